@@ -1,0 +1,37 @@
+cmake_minimum_required(VERSION 3.20)
+
+file(STRINGS include/dwell.h version_line REGEX "define DWELL_VERSION ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(dwell VERSION ${version} LANGUAGES C DESCRIPTION "Profiler and tracer for Linux")
+
+option(DWELL_BUILD_COMMAND "Build the dwell command, and not just the library" ${PROJECT_IS_TOP_LEVEL})
+option(DWELL_BUILD_TESTS "Build the unit tests" OFF)
+option(DWELL_SANITIZE "Build the command and unit tests with ASan and UBSan" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+
+include(GNUInstallDirs)
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Werror -Wshadow -Wconversion -Wstrict-prototypes
+                    -Wmissing-prototypes -Wvla -Wno-missing-field-initializers)
+include_directories(include src)
+
+# The build tree is laid out as an installed one, so the command finds its libraries in both.
+set(private_libdir ${CMAKE_INSTALL_LIBDIR}/dwell)
+file(RELATIVE_PATH private_libdir_from_bin ${CMAKE_INSTALL_FULL_BINDIR}
+     ${CMAKE_INSTALL_FULL_LIBDIR}/dwell)
+
+include(cmake/library.cmake)
+if(DWELL_BUILD_COMMAND)
+  include(cmake/command.cmake)
+endif()
+if(DWELL_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()

@@ -1,0 +1,46 @@
+# The dwell command, and the library that it preloads into programs.
+
+set(processor ${CMAKE_SYSTEM_PROCESSOR})
+if(NOT processor STREQUAL "x86_64")
+  message(FATAL_ERROR "dwell supports only x86-64 so far, and this is ${processor}")
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(dependencies REQUIRED IMPORTED_TARGET libdw libelf libzstd libdeflate)
+find_library(libiberty iberty REQUIRED)
+find_path(xxhash_include xxhash.h REQUIRED)
+
+# Never sanitized and always optimised: it runs inside other people's programs, and relies on
+# tail calls. Binding at load keeps the dynamic loader out of its signal handler.
+set(preload_sources connection.c cpu_timer.c loader_watch.c machine_${processor}.c preload.c
+                    ring_writer.c stack_copy.c threads.c)
+list(TRANSFORM preload_sources PREPEND src/runtime/)
+add_library(dwell-preload MODULE ${preload_sources})
+target_compile_options(dwell-preload PRIVATE -O2 -fno-stack-protector -fno-plt)
+target_link_options(dwell-preload PRIVATE LINKER:-z,now,-z,nodelete,-z,defs)
+set_target_properties(dwell-preload PROPERTIES LIBRARY_OUTPUT_DIRECTORY
+                                               bin/${private_libdir_from_bin})
+install(TARGETS dwell-preload DESTINATION ${private_libdir})
+
+set(core_sources)
+foreach(folder base recording symbols unwind capture profile report)
+  file(GLOB_RECURSE found CONFIGURE_DEPENDS src/${folder}/*.c)
+  list(APPEND core_sources ${found})
+endforeach()
+add_library(dwell_core STATIC ${core_sources})
+target_include_directories(dwell_core SYSTEM PRIVATE ${xxhash_include})
+target_compile_definitions(dwell_core PRIVATE PRELOAD_FOLDER_FROM_BIN="${private_libdir_from_bin}")
+target_link_libraries(dwell_core PUBLIC PkgConfig::dependencies ${libiberty} Threads::Threads m)
+if(DWELL_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(dwell_core PUBLIC ${sanitizers} -O1)
+  target_link_options(dwell_core PUBLIC ${sanitizers})
+endif()
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(dwell_command ${cli_sources})
+target_link_libraries(dwell_command PRIVATE dwell_core)
+set_target_properties(dwell_command PROPERTIES OUTPUT_NAME dwell RUNTIME_OUTPUT_DIRECTORY bin)
+add_dependencies(dwell_command dwell-preload)
+install(TARGETS dwell_command)

@@ -1,0 +1,60 @@
+/* A growing run of bytes or text. A zeroed buffer is empty. */
+#pragma once
+
+#include "base/text.h"
+#include "base/vector.h"
+
+struct buffer {
+    char *items;
+    size_t count;
+    size_t capacity;
+};
+
+#define AUTO_BUFFER CLEANUP(buffer_deinit)
+
+static inline void buffer_add(struct buffer *buffer, const void *bytes, size_t size)
+{
+    vector_append(buffer, bytes, size);
+}
+
+static inline void buffer_add_char(struct buffer *buffer, char byte)
+{
+    vector_push(buffer, byte);
+}
+
+static inline void buffer_add_text(struct buffer *buffer, struct text text)
+{
+    buffer_add(buffer, text.start, text.length);
+}
+
+static inline void buffer_add_string(struct buffer *buffer, const char *string)
+{
+    buffer_add(buffer, string, strlen(string));
+}
+
+static inline void buffer_add_varint(struct buffer *buffer, uint64_t value)
+{
+    vector_reserve(buffer, 10);
+    for (; value >= 0x80; value >>= 7)
+        buffer->items[buffer->count++] = (char)(value | 0x80);
+    buffer->items[buffer->count++] = (char)value;
+}
+
+static inline void buffer_add_zigzag(struct buffer *buffer, int64_t value)
+{
+    buffer_add_varint(buffer, ((uint64_t)value << 1) ^ (uint64_t)(value >> 63));
+}
+
+static inline struct text buffer_text(const struct buffer *buffer)
+{
+    return (struct text){buffer->items ? buffer->items : "", buffer->count};
+}
+
+/* A varint length, then the bytes. */
+void buffer_add_sized(struct buffer *buffer, struct text bytes);
+void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
+/* The contents with a terminator, good until the buffer changes. */
+NEVER_NULL char *buffer_string(struct buffer *buffer);
+/* The contents with a terminator, for the caller to free. Leaves the buffer empty. */
+NEVER_NULL char *buffer_release(struct buffer *buffer);
+void buffer_deinit(struct buffer *buffer);

@@ -1,0 +1,135 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+void close_pointee(const int *descriptor)
+{
+    int saved = errno;
+    if (*descriptor >= 0)
+        close(*descriptor);
+    errno = saved;
+}
+
+bool read_to_end(int descriptor, size_t limit, struct buffer *contents)
+{
+    for (;;) {
+        vector_reserve(contents, 4096);
+        size_t room = LESSER(contents->capacity - contents->count, 1 << 20);
+        ssize_t got = read(descriptor, contents->items + contents->count, room);
+        if (got == 0)
+            return true;
+        if (got < 0 && errno != EINTR)
+            return false;
+        contents->count += (size_t)GREATER(got, 0);
+        if (contents->count > limit) {
+            errno = EFBIG;
+            return false;
+        }
+    }
+}
+
+bool read_file(const char *path, size_t limit, struct buffer *contents)
+{
+    AUTO_CLOSE int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    return descriptor >= 0 && read_to_end(descriptor, limit, contents);
+}
+
+bool write_fully(int descriptor, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t written = write(descriptor, (const char *)bytes + done, size - done);
+        if (written < 0 && errno != EINTR)
+            return false;
+        done += (size_t)GREATER(written, 0);
+    }
+    return true;
+}
+
+struct error *input_init(struct input *input, const char *path, size_t stream_limit)
+{
+    *input = (struct input){0};
+    bool is_stdin = strcmp(path, "-") == 0;
+    AUTO_CLOSE int descriptor = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    if (descriptor < 0 || fstat(descriptor, &status) != 0)
+        return error_from_errno("cannot open");
+    if (S_ISREG(status.st_mode) && status.st_size > 0 && !is_stdin) {
+        void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+        if (bytes == MAP_FAILED)
+            return error_from_errno("cannot read");
+        input->bytes = (struct text){bytes, (size_t)status.st_size};
+        input->mapped = true;
+        return NULL;
+    }
+    if (!read_to_end(descriptor, stream_limit, &input->copy))
+        return errno == EFBIG ? error_new("larger than the limit of %zu MiB", stream_limit >> 20)
+                              : error_from_errno("cannot read");
+    input->bytes = buffer_text(&input->copy);
+    return NULL;
+}
+
+void input_deinit(struct input *input)
+{
+    if (input->mapped)
+        munmap((void *)input->bytes.start, input->bytes.length);
+    buffer_deinit(&input->copy);
+    *input = (struct input){0};
+}
+
+struct error *staged_file_init(struct staged_file *file, const char *path, mode_t mode)
+{
+    *file = (struct staged_file){.path = realpath(path, NULL)};
+    if (!file->path)
+        file->path = copy_string(path);
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+        file->descriptor = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+    } else {
+        AUTO_FREE char *temporary =
+            format_string("%.*s.dwell-%d-%" PRIx64, (int)(path_base(file->path) - file->path),
+                          file->path, getpid(), (uint64_t)monotonic_ns());
+        file->descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        if (file->descriptor >= 0)
+            file->temporary_path = TAKE(temporary);
+    }
+    return file->descriptor < 0 ? error_from_errno("cannot write %s", path) : NULL;
+}
+
+struct error *staged_file_publish(struct staged_file *file)
+{
+    if (file->temporary_path && rename(file->temporary_path, file->path) != 0)
+        return error_from_errno("cannot write %s", file->path);
+    free(TAKE(file->temporary_path));
+    return NULL;
+}
+
+void staged_file_deinit(struct staged_file *file)
+{
+    if (!file->path)
+        return;
+    if (file->temporary_path)
+        unlink(file->temporary_path);
+    close_pointee(&file->descriptor);
+    free(TAKE(file->temporary_path));
+    free(TAKE(file->path));
+}
+
+struct error *write_output(const char *path, struct text bytes)
+{
+    if (!path || strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0)
+        return write_fully(STDOUT_FILENO, bytes.start, bytes.length)
+                   ? NULL
+                   : error_from_errno("cannot write to standard output");
+    CLEANUP(staged_file_deinit) struct staged_file file;
+    TRY(staged_file_init(&file, path, 0666));
+    if (!write_fully(file.descriptor, bytes.start, bytes.length))
+        return error_from_errno("cannot write %s", path);
+    return staged_file_publish(&file);
+}

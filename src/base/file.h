@@ -1,0 +1,42 @@
+/* Whole-file input, and output that appears complete or not at all. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+#define AUTO_CLOSE CLEANUP(close_pointee)
+void close_pointee(const int *descriptor);
+
+/* Appends what is left of the descriptor. Fails, with errno set, past `limit` bytes (EFBIG). */
+bool read_to_end(int descriptor, size_t limit, struct buffer *contents);
+/* For small files, such as those in /proc. False with errno set. */
+bool read_file(const char *path, size_t limit, struct buffer *contents);
+bool write_fully(int descriptor, const void *bytes, size_t size);
+
+/* A regular file is mapped; a pipe is read into memory. */
+struct input {
+    struct text bytes;
+    struct buffer copy;
+    bool mapped;
+};
+
+/* "-" is standard input. `stream_limit` bounds only what has to be copied. */
+struct error *input_init(struct input *input, const char *path, size_t stream_limit);
+void input_deinit(struct input *input);
+
+/* A new file beside the one that it will replace. Devices and pipes are written directly. */
+struct staged_file {
+    int descriptor;
+    char *path;           /* with symbolic links resolved */
+    char *temporary_path; /* NULL once published, or when writing directly */
+};
+
+struct error *staged_file_init(struct staged_file *file, const char *path, mode_t mode);
+struct error *staged_file_publish(struct staged_file *file);
+/* Removes the file unless it was published. */
+void staged_file_deinit(struct staged_file *file);
+
+/* Writes the bytes to the path, or to standard output if that is NULL or "-". */
+struct error *write_output(const char *path, struct text bytes);

@@ -1,0 +1,105 @@
+#include "capture/accounting.h"
+
+#include "base/clock.h"
+#include "capture/proc_files.h"
+
+/* The two measures use different clocks. A smaller difference than this says nothing. */
+#define NOISE_FLOOR_NS (20 * MILLISECOND)
+enum {
+    NOISE_PERIODS = 2,
+    NOISE_PERCENT = 2
+};
+
+void accounting_start_from_now(struct process *process)
+{
+    struct proc_status status;
+    if (!proc_read_status(process->pid, &status))
+        return;
+    process->before_recording = status.own;
+    process->children_before_recording = status.children;
+}
+
+static int64_t timeval_ns(struct timeval time)
+{
+    return time.tv_sec * SECOND + time.tv_usec * MICROSECOND;
+}
+
+void accounting_add_collected(struct accounting *accounting, const struct rusage *usage)
+{
+    accounting->collected.total_ns += timeval_ns(usage->ru_utime) + timeval_ns(usage->ru_stime);
+    accounting->collected.kernel_ns += timeval_ns(usage->ru_stime);
+}
+
+static struct cpu_times since(struct cpu_times now, struct cpu_times before)
+{
+    return (struct cpu_times){now.total_ns - before.total_ns, now.kernel_ns - before.kernel_ns};
+}
+
+void accounting_read(struct accounting *accounting, struct collector *collector)
+{
+    accounting->ended = accounting->collected;
+    /* Parents come first, so a child that ends meanwhile is missed for now, never counted twice. */
+    vector_each (entry, &collector->processes.in_order) {
+        struct process *process = *entry;
+        struct proc_status status;
+        process->is_gone = !proc_read_status(process->pid, &status);
+        process->has_exited = process->is_gone || status.has_exited;
+        if (process->is_gone)
+            continue;
+        process->used = since(status.own, process->before_recording);
+        struct cpu_times children = since(status.children, process->children_before_recording);
+        accounting->ended.total_ns += children.total_ns;
+        accounting->ended.kernel_ns += children.kernel_ns;
+    }
+}
+
+static void settle(struct accounting *accounting, struct collector *collector,
+                   struct process *process, struct cpu_times used, struct cpu_ledger *ledger)
+{
+    int64_t period = collector->cpu_period_ns;
+    int64_t total = used.total_ns / period;
+    int64_t missing = total - ledger->sampled - ledger->unsampled;
+    /* Samples that were lost are in the recording already, and explain that much of a gap. */
+    int64_t explained = LESSER(collector->totals.lost - accounting->lost, missing - ledger->kernel);
+    if (explained > 0) {
+        accounting->lost += explained;
+        ledger->sampled += explained;
+        missing -= explained;
+    }
+    if (!accounting->kernel_is_sampled) {
+        /* The kernel splits its total by sampling too, and far more coarsely than we do. */
+        int64_t kernel = used.kernel_ns / period;
+        kernel = missing <= kernel + kernel / 4 ? missing : kernel;
+        collector_add_gap(collector, process, MARKER_KERNEL, kernel - ledger->kernel);
+        ledger->kernel = GREATER(ledger->kernel, kernel);
+    }
+    missing -= ledger->kernel;
+    if (missing > NOISE_FLOOR_NS / period + NOISE_PERIODS + total * NOISE_PERCENT / 100 ||
+        (ledger->unsampled && missing > 0 && process->has_exited)) {
+        collector_add_gap(collector, process, MARKER_UNSAMPLED, missing);
+        ledger->unsampled += missing;
+    }
+}
+
+void accounting_settle(struct accounting *accounting, struct collector *collector)
+{
+    struct cpu_ledger *ended = &accounting->ended_ledger;
+    vector_each (entry, &collector->processes.in_order) {
+        struct process *process = *entry;
+        if (!process->is_gone) {
+            if (collector->cpu_period_ns)
+                settle(accounting, collector, process, process->used, &process->ledger);
+            continue;
+        }
+        ended->sampled += process->ledger.sampled;
+        ended->kernel += process->ledger.kernel;
+        ended->unsampled += process->ledger.unsampled;
+        process->ledger = (struct cpu_ledger){0};
+    }
+    /* The kernel gives only a sum for processes that have ended, so it goes to the first one. */
+    struct process *root = collector_process(collector, collector->root);
+    if (collector->cpu_period_ns)
+        settle(accounting, collector, root, accounting->ended, ended);
+    root->is_gone = false;
+    process_table_remove_gone(&collector->processes);
+}

@@ -1,0 +1,188 @@
+#include "capture/batch.h"
+
+#include <inttypes.h>
+
+/* These keep a chunk far below the format's limit on its size. */
+enum {
+    FULL_LOCATIONS = 50000,
+    FULL_STACKS = 1 << 20,
+    FULL_EVENTS = 1 << 19
+};
+
+static struct chunk_module describe_module(struct chunk *chunk, const struct module *module)
+{
+    struct chunk_module description = {
+        .path = string_table_intern(&chunk->strings, module->path),
+        .build_id = string_table_intern(
+            &chunk->strings, module->readable ? module->file.build_id : module->identity.build_id),
+    };
+    vector_each (segment, &module->file.segments) {
+        if (!segment->executable)
+            continue;
+        if (!description.end) {
+            description.start = segment->start;
+            description.file_offset = segment->file_offset;
+        }
+        description.end = segment->end;
+    }
+    return description;
+}
+
+static uint32_t add_module(struct batch *batch, struct module *module)
+{
+    if (!module)
+        return 0;
+    struct map_entry *entry = map_insert(&batch->module_ids, (uintptr_t)module);
+    if (!entry->number) {
+        vector_push(&batch->modules, module_retain(module));
+        vector_push(&batch->chunk.modules, describe_module(&batch->chunk, module));
+        entry->number = batch->modules.count;
+    }
+    return (uint32_t)entry->number;
+}
+
+static struct module *module_of(const struct batch *batch, const struct chunk_location *location)
+{
+    return location->module ? batch->modules.items[location->module - 1] : NULL;
+}
+
+static uint32_t add_location(struct batch *batch, struct code_frame frame)
+{
+    struct chunk *chunk = &batch->chunk;
+    uint64_t hash = hash_u64(frame.address + ((uintptr_t)frame.module << 16));
+    id_index_each (candidate, &batch->location_index, hash) {
+        const struct chunk_location *known = &chunk->locations.items[candidate.id];
+        if (known->address == frame.address && module_of(batch, known) == frame.module)
+            return candidate.id + 1;
+    }
+    id_index_add(&batch->location_index, hash, chunk->locations.count);
+    vector_push(&chunk->locations,
+                {.address = frame.address, .module = add_module(batch, frame.module)});
+    return (uint32_t)chunk->locations.count;
+}
+
+uint32_t batch_add_frame(struct batch *batch, uint32_t caller, struct code_frame frame)
+{
+    uint32_t location = add_location(batch, frame);
+    struct map_entry *entry = map_insert(&batch->stack_ids, map_key_pair(caller, location));
+    if (!entry->number) {
+        vector_push(&batch->chunk.stacks, {caller, location});
+        entry->number = batch->chunk.stacks.count;
+    }
+    return (uint32_t)entry->number;
+}
+
+uint32_t batch_add_thread(struct batch *batch, struct process *process, pid_t tid)
+{
+    struct chunk *chunk = &batch->chunk;
+    struct module *executable = process->kernel_view.executable ? process->kernel_view.executable
+                                                                : process->loader_view.executable;
+    struct chunk_thread thread = {.pid = (uint32_t)process->pid, .tid = (uint32_t)tid};
+    thread.process_name =
+        string_table_intern(&chunk->strings, process_thread_name(process, process->pid));
+    thread.name = string_table_intern(&chunk->strings, process_thread_name(process, tid));
+    thread.executable = add_module(batch, executable);
+    uint64_t hash = hash_bytes(&thread, sizeof thread);
+    id_index_each (candidate, &batch->thread_index, hash)
+        if (memcmp(&chunk->threads.items[candidate.id], &thread, sizeof thread) == 0)
+            return candidate.id + 1;
+    id_index_add(&batch->thread_index, hash, chunk->threads.count);
+    vector_push(&chunk->threads, thread);
+    return (uint32_t)chunk->threads.count;
+}
+
+void batch_add_notice(struct batch *batch, const char *notice)
+{
+    string_id id = string_table_intern(&batch->chunk.strings, notice);
+    vector_each (known, &batch->chunk.notices)
+        if (*known == id)
+            return;
+    vector_push(&batch->chunk.notices, id);
+}
+
+bool batch_is_full(const struct batch *batch)
+{
+    const struct chunk *chunk = &batch->chunk;
+    return chunk->locations.count > FULL_LOCATIONS || chunk->stacks.count > FULL_STACKS ||
+           chunk->cpu.samples.count > FULL_EVENTS;
+}
+
+static void add_line(struct chunk *chunk, struct id_index *index, const struct source_frame *frame)
+{
+    struct chunk_function function = {.start_line = frame->start_line};
+    function.symbol = string_table_intern(&chunk->strings, frame->symbol);
+    function.file = string_table_intern(&chunk->strings, frame->file);
+    uint64_t hash = hash_bytes(&function, sizeof function);
+    id_index_each (candidate, index, hash) {
+        if (memcmp(&chunk->functions.items[candidate.id], &function, sizeof function) == 0) {
+            vector_push(&chunk->lines, {candidate.id + 1, frame->line});
+            return;
+        }
+    }
+    id_index_add(index, hash, chunk->functions.count);
+    vector_push(&chunk->functions, function);
+    vector_push(&chunk->lines, {(uint32_t)chunk->functions.count, frame->line});
+}
+
+/* NULL, with a notice, for a module whose file is out of reach. */
+static struct symbolizer *find_symbolizer(struct batch *batch, struct module *module,
+                                          struct warnings *warnings)
+{
+    struct symbolizer *symbolizer = module_symbolizer(module);
+    if (!symbolizer) {
+        AUTO_FREE char *notice = module_unreadable_notice(module);
+        batch_add_notice(batch, notice);
+        warnings_add(warnings, "%s", notice);
+    }
+    return symbolizer;
+}
+
+void batch_symbolize(struct batch *batch, struct warnings *warnings)
+{
+    static const char *const marker_names[] = {
+        [MARKER_UNKNOWN] = FRAME_UNKNOWN,     [MARKER_TRUNCATED] = FRAME_TRUNCATED,
+        [MARKER_KERNEL] = FRAME_KERNEL,       [MARKER_LOST] = FRAME_LOST,
+        [MARKER_UNSAMPLED] = FRAME_UNSAMPLED,
+    };
+    struct chunk *chunk = &batch->chunk;
+    CLEANUP(id_index_deinit) struct id_index functions = {0};
+    CLEANUP(map_deinit) struct map symbolizers = {0};
+    vector_each (location, &chunk->locations) {
+        struct module *module = module_of(batch, location);
+        if (module && !map_find(&symbolizers, location->module))
+            map_insert(&symbolizers, location->module)->pointer =
+                find_symbolizer(batch, module, warnings);
+        struct symbolizer *symbolizer = map_pointer(&symbolizers, location->module);
+
+        location->first_line = (uint32_t)chunk->lines.count;
+        if (symbolizer) {
+            struct source_frames frames = symbolizer_lookup(symbolizer, location->address);
+            for (size_t i = 0; i < frames.count; i++)
+                add_line(chunk, &functions, &frames.items[i]);
+        } else if (module) {
+            AUTO_FREE char *name =
+                format_string("%s+0x%" PRIx64, path_base(module->path), location->address);
+            add_line(chunk, &functions, &(struct source_frame){name, "", 0, 0});
+        } else {
+            add_line(chunk, &functions,
+                     &(struct source_frame){marker_names[location->address], "", 0, 0});
+            location->address = 0;
+        }
+        location->line_count = (uint32_t)chunk->lines.count - location->first_line;
+    }
+}
+
+void batch_destroy(struct batch *batch)
+{
+    if (!batch)
+        return;
+    vector_each (module, &batch->modules)
+        module_release(*module);
+    vector_free(&batch->modules);
+    map_deinit(&batch->module_ids);
+    id_index_deinit(&batch->location_index);
+    map_deinit(&batch->stack_ids);
+    id_index_deinit(&batch->thread_index);
+    chunk_deinit(&batch->chunk);
+    free(batch);
+}

@@ -1,0 +1,37 @@
+/* A chunk in the making. One thread gathers its samples; another then names its addresses. */
+#pragma once
+
+#include "capture/process.h"
+#include "recording/chunk.h"
+#include "unwind/unwinder.h"
+
+enum marker {
+    MARKER_UNKNOWN, /* 0, as the unwinder gives it */
+    MARKER_TRUNCATED,
+    MARKER_KERNEL,
+    MARKER_LOST,
+    MARKER_UNSAMPLED,
+};
+
+static inline struct code_frame marker_frame(enum marker marker)
+{
+    return (struct code_frame){NULL, marker};
+}
+
+struct batch {
+    struct chunk chunk;
+    VECTOR(struct module *) modules; /* beside the chunk's */
+    struct map module_ids;
+    struct id_index location_index;
+    struct map stack_ids;
+    struct id_index thread_index;
+};
+
+/* The id of the stack that is `caller`, or 0 for none, and then the frame. */
+uint32_t batch_add_frame(struct batch *batch, uint32_t caller, struct code_frame frame);
+uint32_t batch_add_thread(struct batch *batch, struct process *process, pid_t tid);
+void batch_add_notice(struct batch *batch, const char *notice);
+bool batch_is_full(const struct batch *batch);
+/* Gives every location its functions and lines. Slow the first time that it meets a module. */
+void batch_symbolize(struct batch *batch, struct warnings *warnings);
+void batch_destroy(struct batch *batch);

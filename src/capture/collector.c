@@ -1,0 +1,128 @@
+#include "capture/collector.h"
+
+#include <dwell.h>
+
+#include "base/clock.h"
+
+enum {
+    CPU_STREAM = 1
+};
+
+void collector_init(struct collector *collector)
+{
+    *collector = (struct collector){
+        .start_ns = monotonic_ns(),
+        .wall_start_ns = clock_ns(CLOCK_REALTIME),
+        .command = "",
+        .sampler = "",
+        .batch = must_calloc(1, sizeof *collector->batch),
+    };
+    module_cache_init(&collector->modules);
+}
+
+struct batch *collector_take_batch(struct collector *collector, int64_t now_ns)
+{
+    struct batch *batch = collector->batch;
+    struct chunk *chunk = &batch->chunk;
+    chunk->info.wall_start_ns = collector->wall_start_ns;
+    chunk->info.end_ns = now_ns - collector->start_ns;
+    chunk->info.command = string_table_intern(&chunk->strings, collector->command);
+    chunk->info.producer = string_table_intern(&chunk->strings, "dwell " DWELL_VERSION);
+    chunk->cpu.period_ns = collector->cpu_period_ns;
+    chunk->cpu.sampler = string_table_intern(&chunk->strings, collector->sampler);
+    chunk->cpu.stream = (struct chunk_stream){CPU_STREAM, collector->cpu_sequence};
+    collector->cpu_sequence += chunk->cpu.samples.count;
+
+    collector->batch = must_calloc(1, sizeof *collector->batch);
+    collector->batch->chunk.info.begin_ns = chunk->info.end_ns;
+    return batch;
+}
+
+struct process *collector_process(struct collector *collector, pid_t pid)
+{
+    collector->totals.processes += !process_table_find(&collector->processes, pid);
+    return process_table_get(&collector->processes, pid);
+}
+
+void collector_map(struct collector *collector, struct process *process, uint64_t start,
+                   uint64_t end, uint64_t offset, const struct file_identity *file)
+{
+    static const char deleted[] = " (deleted)";
+    struct text path = text_of(file->path);
+    if (text_ends_with(path, deleted))
+        path.length -= strlen(deleted);
+    AUTO_FREE char *name = copy_prefix(path.start, path.length);
+    struct file_identity identity = *file;
+    identity.path = name;
+    /* The vDSO of a 32-bit process is not ours. */
+    bool is_vdso = strcmp(name, VDSO_PATH) == 0 && start > UINT32_MAX;
+    bool is_file = name[0] == '/' && name[1] != '/' && !starts_with(name, "/dev/zero");
+    struct module *module = is_file || is_vdso ? module_cache_get(&collector->modules, &identity,
+                                                                  process->pid, start, end)
+                                               : NULL;
+    address_space_map(&process->kernel_view, module, start, end, offset);
+}
+
+static void add_periods(struct collector *collector, struct process *process, pid_t tid,
+                        int64_t time_ns, uint32_t stack, uint32_t periods)
+{
+    struct batch *batch = collector->batch;
+    vector_push(&batch->chunk.cpu.samples, {time_ns - collector->start_ns,
+                                            batch_add_thread(batch, process, tid), stack, periods});
+}
+
+void collector_add_sample(struct collector *collector, const struct cpu_sample *sample)
+{
+    struct batch *batch = collector->batch;
+    code_frame_vector *frames = &collector->frames;
+    frames->count = 0;
+    bool whole = sample->snapshot && unwind(sample->space, sample->snapshot, frames);
+    /* Part-way through exec, a thread has no user code yet. */
+    if (sample->in_kernel && frames->count == 1 && !frames->items[0].module)
+        frames->count = 0;
+    if (!frames->count && !sample->in_kernel)
+        vector_push(frames, marker_frame(MARKER_UNKNOWN));
+
+    uint32_t stack = whole ? 0 : batch_add_frame(batch, 0, marker_frame(MARKER_TRUNCATED));
+    for (size_t i = frames->count; i--;)
+        stack = batch_add_frame(batch, stack, frames->items[i]);
+    if (sample->in_kernel)
+        stack = batch_add_frame(batch, stack, marker_frame(MARKER_KERNEL));
+    add_periods(collector, sample->process, sample->tid, sample->time_ns, stack, sample->periods);
+    sample->process->ledger.sampled += sample->periods;
+    collector->totals.sampled += sample->periods;
+    collector->totals.truncated += whole ? 0 : sample->periods;
+}
+
+void collector_add_gap(struct collector *collector, struct process *process, enum marker marker,
+                       int64_t periods)
+{
+    if (periods <= 0)
+        return;
+    periods = LESSER(periods, UINT32_MAX);
+    add_periods(collector, process, 0, monotonic_ns(),
+                batch_add_frame(collector->batch, 0, marker_frame(marker)), (uint32_t)periods);
+    if (marker == MARKER_LOST)
+        collector->totals.lost += periods;
+    else if (marker == MARKER_KERNEL)
+        collector->totals.kernel_unsampled += periods;
+    else
+        collector->totals.unsampled += periods;
+}
+
+void collector_notice(struct collector *collector, const char *notice)
+{
+    size_t known = collector->warnings.lines.count;
+    warnings_add(&collector->warnings, "%s", notice);
+    if (collector->warnings.lines.count > known)
+        batch_add_notice(collector->batch, vector_last(&collector->warnings.lines));
+}
+
+void collector_deinit(struct collector *collector)
+{
+    batch_destroy(collector->batch);
+    process_table_deinit(&collector->processes);
+    module_cache_deinit(&collector->modules);
+    warnings_deinit(&collector->warnings);
+    vector_free(&collector->frames);
+}

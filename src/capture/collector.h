@@ -1,0 +1,57 @@
+/* Where every source delivers: it unwinds samples into the current batch, and keeps the totals. */
+#pragma once
+
+#include "capture/batch.h"
+
+struct capture_totals {
+    /* In periods. */
+    int64_t sampled;
+    int64_t truncated;
+    int64_t lost;
+    int64_t kernel_unsampled;
+    int64_t unsampled;
+    uint64_t processes;
+};
+
+struct collector {
+    int64_t start_ns; /* CLOCK_MONOTONIC, as are all times given to the collector */
+    int64_t wall_start_ns;
+    const char *command;
+    const char *sampler;
+    int64_t cpu_period_ns;
+    pid_t root;
+
+    struct module_cache modules;
+    struct process_table processes;
+    struct batch *batch;
+    uint64_t cpu_sequence;
+    struct capture_totals totals;
+    struct warnings warnings;
+    code_frame_vector frames;
+};
+
+void collector_init(struct collector *collector);
+/* Ends the current batch, which is now the caller's, and begins the next. */
+NEVER_NULL struct batch *collector_take_batch(struct collector *collector, int64_t now_ns);
+NEVER_NULL struct process *collector_process(struct collector *collector, pid_t pid);
+/* The path in `file` is as the kernel gives it, which need not name a file. */
+void collector_map(struct collector *collector, struct process *process, uint64_t start,
+                   uint64_t end, uint64_t offset, const struct file_identity *file);
+
+struct cpu_sample {
+    struct process *process;
+    pid_t tid;
+    int64_t time_ns;
+    uint32_t periods;
+    bool in_kernel;
+    const struct address_space *space;
+    const struct snapshot *snapshot; /* NULL if the thread's registers could not be had */
+};
+
+void collector_add_sample(struct collector *collector, const struct cpu_sample *sample);
+/* Records CPU time that has no stack, under the marker that says why. */
+void collector_add_gap(struct collector *collector, struct process *process, enum marker marker,
+                       int64_t periods);
+/* Says something once, both to the user now and to whoever reads the recording. */
+void collector_notice(struct collector *collector, const char *notice);
+void collector_deinit(struct collector *collector);

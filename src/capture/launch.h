@@ -1,0 +1,17 @@
+/* Starts the program, held just before its exec so that a sampler can be set up on it. */
+#pragma once
+
+#include "capture/signals.h"
+
+struct launch {
+    pid_t pid;
+    int socket;
+};
+
+/* `environment` is a list of NAME=VALUE to set, which ends with NULL. */
+struct error *launch_hold(struct launch *launch, char *const *command, char *const *environment,
+                          const struct signals *signals);
+/* Lets the program run. Returns 0, or the error number of an exec that failed. */
+int launch_release(struct launch *launch);
+/* Ends a held child without running anything. */
+void launch_abandon(struct launch *launch);

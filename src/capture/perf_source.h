@@ -1,0 +1,19 @@
+/* The perf sampler: turns the kernel's records into processes, mappings and samples. */
+#pragma once
+
+#include "capture/collector.h"
+#include "capture/perf_events.h"
+
+/* Zeroed, it has no rings and yields nothing. */
+struct perf_source {
+    struct perf_events events;
+    bool may_repeat;         /* a thread may have two events */
+    struct map first_events; /* (thread, processor) to the one event that counts */
+    struct buffer unwrapped;
+};
+
+/* Reads what a running process has mapped, for which no records will come. */
+void perf_source_read_mappings(struct collector *collector, struct process *process);
+/* Delivers the records up to this moment, in order of time. */
+void perf_source_drain(struct perf_source *source, struct collector *collector);
+void perf_source_deinit(struct perf_source *source);

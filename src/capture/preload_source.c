@@ -1,0 +1,169 @@
+#include "capture/preload_source.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#include "base/clock.h"
+#include "unwind/machine.h"
+
+struct error *preload_source_init(struct preload_source *source, struct collector *collector)
+{
+    *source = (struct preload_source){.collector = collector};
+    return ring_reader_init(&source->reader);
+}
+
+static void on_image(struct preload_source *source, struct process *process, uint32_t image)
+{
+    address_space_deinit(&process->loader_view);
+    process->image = image;
+    source->images++;
+}
+
+static void on_module(struct preload_source *source, struct process *process,
+                      const struct ring_record *record, struct cursor *bytes)
+{
+    struct wire_module wire;
+    cursor_copy(bytes, &wire, sizeof wire);
+    if (bytes->failed)
+        return;
+    if (record->header.kind == WIRE_MODULE_UNLOAD) {
+        address_space_unload(&process->loader_view, wire.bias);
+        return;
+    }
+    AUTO_FREE char *path = copy_prefix((const char *)bytes->at, cursor_left(bytes));
+    struct file_identity file = {path, wire.inode, wire.modified_ns, ""};
+    struct collector *collector = source->collector;
+    struct module *module = module_cache_get(&collector->modules, &file, process->pid, 0, 0);
+    if (!process->loader_view.executable && !process->kernel_view.executable) {
+        /* A stand-in, for a process that is gone before /proc can be asked for its name. */
+        process_name_thread(process, process->pid, text_of(path_base(path)));
+        process_forget_thread(process, process->pid);
+    }
+    address_space_load(&process->loader_view, module, wire.bias);
+    if (!module->readable) {
+        AUTO_FREE char *notice = module_unreadable_notice(module);
+        collector_notice(collector, notice);
+    }
+}
+
+/* False if the stack cannot be unwound. */
+static bool read_snapshot(const struct wire_stack *stack, struct cursor *bytes,
+                          struct snapshot *snapshot)
+{
+    *snapshot = (struct snapshot){
+        .registers.known = ALL_REGISTERS,
+        .stack_address = stack->address,
+        .stack = cursor_take(bytes, stack->size).at,
+        .stack_size = stack->size,
+    };
+    memcpy(snapshot->registers.values, stack->registers, sizeof stack->registers);
+    return !bytes->failed && !(stack->flags & STACK_MODULES_STALE);
+}
+
+static void on_cpu_sample(struct preload_source *source, struct process *process,
+                          const struct ring_record *record, struct cursor *bytes)
+{
+    struct wire_cpu_sample wire;
+    struct snapshot snapshot;
+    cursor_copy(bytes, &wire, sizeof wire);
+    bool usable = read_snapshot(&wire.stack, bytes, &snapshot);
+    if (wire.periods > INT32_MAX)
+        cursor_fail(bytes);
+    if (bytes->failed)
+        return;
+    struct cpu_sample sample = {
+        .process = process,
+        .tid = record->tid,
+        .time_ns = record->header.time_ns,
+        .periods = (uint32_t)wire.periods,
+        .in_kernel = machine_left_system_call(wire.stack.registers),
+        .space = &process->loader_view,
+        .snapshot = usable ? &snapshot : NULL,
+    };
+    collector_add_sample(source->collector, &sample);
+}
+
+static void deliver(void *context, const struct ring_record *record)
+{
+    struct preload_source *source = context;
+    struct cursor bytes = record->bytes;
+    if (record->pid <= 0 || record->header.time_ns < 0) {
+        source->reader.damaged_rings++;
+        return;
+    }
+    struct process *process = collector_process(source->collector, record->pid);
+    /* A new image whose list of modules was lost must not get the old one's names. */
+    if (record->header.kind == WIRE_IMAGE || record->image != process->image)
+        on_image(source, process, record->image);
+    switch (record->header.kind) {
+    case WIRE_IMAGE:
+        break;
+    case WIRE_MODULE_LOAD:
+    case WIRE_MODULE_UNLOAD:
+        on_module(source, process, record, &bytes);
+        break;
+    case WIRE_CPU_SAMPLE:
+        on_cpu_sample(source, process, record, &bytes);
+        break;
+    default:
+        cursor_fail(&bytes);
+    }
+    source->reader.damaged_rings += bytes.failed;
+}
+
+static void report_troubles(struct preload_source *source)
+{
+    static const struct {
+        enum session_trouble trouble;
+        const char *notice;
+    } notices[] = {
+        {TROUBLE_LOADER_UNWATCHED, "a process did not let dwell watch its dynamic loader, so code "
+                                   "that it loaded with dlopen shows as " FRAME_UNKNOWN},
+        {TROUBLE_MODULES_LOST, "a process could not report all the libraries that it loaded, so "
+                               "some code shows as " FRAME_UNKNOWN},
+        {TROUBLE_NO_TIMER, "some threads got no CPU timer (see `ulimit -i`), so their time shows "
+                           "as " FRAME_UNSAMPLED},
+        {TROUBLE_NO_RING, "some threads got no ring to write to: there were too many at once, or "
+                          "the program's address space is limited"},
+    };
+    struct collector *collector = source->collector;
+    struct session *session = source->reader.session;
+    uint32_t troubles = atomic_exchange(&session->troubles, 0);
+    for (size_t i = 0; i < COUNT_OF(notices); i++)
+        if (troubles & notices[i].trouble)
+            collector_notice(collector, notices[i].notice);
+    if (source->reader.damaged_rings)
+        collector_notice(collector, "the program wrote over the memory that it shares with dwell, "
+                                    "and some records were dropped");
+    source->reader.damaged_rings = 0;
+    collector_add_gap(collector, collector_process(collector, collector->root), MARKER_LOST,
+                      (int64_t)atomic_exchange(&session->lost_periods, 0));
+}
+
+bool preload_source_drain(struct preload_source *source)
+{
+    if (!source->reader.session)
+        return false;
+    bool busy = ring_reader_drain(&source->reader, deliver, source);
+    report_troubles(source);
+    return busy;
+}
+
+static bool is_over(void *context, pid_t pid, pid_t tid, uint32_t image)
+{
+    const struct preload_source *source = context;
+    const struct process *process = process_table_find(&source->collector->processes, pid);
+    /* Signal 0 is not sent: it only asks whether the thread exists. */
+    return (process && process->image > image) ||
+           (tgkill(pid, tid ? tid : pid, 0) != 0 && errno == ESRCH);
+}
+
+void preload_source_sweep(struct preload_source *source)
+{
+    ring_reader_sweep(&source->reader, is_over, source);
+}
+
+void preload_source_deinit(struct preload_source *source)
+{
+    ring_reader_deinit(&source->reader);
+}

@@ -1,0 +1,72 @@
+#include "capture/preloading.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "symbols/go_table.h"
+#include "unwind/machine.h"
+
+/* As execvp will find it. To free, or NULL. */
+static char *find_program(const char *command)
+{
+    if (strchr(command, '/'))
+        return copy_string(command);
+    const char *search_path = getenv("PATH");
+    AUTO_FREE char *folders = copy_string(search_path ? search_path : "/bin:/usr/bin");
+    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
+        AUTO_FREE char *path = format_string("%s/%s", *folder ? folder : ".", command);
+        if (access(path, X_OK) == 0)
+            return TAKE(path);
+    }
+    return NULL;
+}
+
+static bool is_dynamic_loader(const struct elf_file *file)
+{
+    GElf_Shdr header;
+    return elf_file_section(file, ".gnu.version_d", &header);
+}
+
+const char *preloading_obstacle(const char *command)
+{
+    AUTO_FREE char *path = find_program(command);
+    if (!path)
+        return NULL;
+    CLEANUP(elf_file_deinit) struct elf_file file;
+    struct error *not_a_binary = elf_file_open(&file, path);
+    error_free(not_a_binary);
+    if (not_a_binary)
+        return NULL;
+    if (!machine_runs(&file))
+        return "is not a 64-bit program for this processor";
+    if (!file.has_interpreter && !is_dynamic_loader(&file))
+        return go_built(&file) ? "is a statically linked Go program" : "is statically linked";
+    if (((file.status.st_mode & S_ISUID) && file.status.st_uid != getuid()) ||
+        ((file.status.st_mode & S_ISGID) && file.status.st_gid != getgid()))
+        return "is set-user-id or set-group-id";
+    return NULL;
+}
+
+struct error *preloading_variable(const char *library_name, char **variable)
+{
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+    if (!self)
+        return error_from_errno("cannot find where dwell is installed");
+    AUTO_FREE char *expected = format_string("%.*s" PRELOAD_FOLDER_FROM_BIN "/%s",
+                                             (int)(path_base(self) - self), self, library_name);
+    AUTO_FREE char *library = realpath(expected, NULL);
+    if (!library)
+        return error_from_errno("dwell's installation is incomplete: %s", expected);
+    if (strpbrk(library, " :")) {
+        /* LD_PRELOAD has no quoting. This descriptor stays open for as long as we run. */
+        int descriptor = open(library, O_RDONLY | O_CLOEXEC);
+        if (descriptor < 0)
+            return error_from_errno("cannot open %s", library);
+        free(library);
+        library = format_string("/proc/%d/fd/%d", getpid(), descriptor);
+    }
+    const char *others = getenv("LD_PRELOAD");
+    *variable =
+        format_string("LD_PRELOAD=%s%s%s", library, others ? ":" : "", others ? others : "");
+    return NULL;
+}

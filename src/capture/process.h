@@ -1,0 +1,53 @@
+/* The processes that are being recorded. */
+#pragma once
+
+#include "unwind/address_space.h"
+
+enum {
+    TASK_NAME_SIZE = 16
+};
+
+struct cpu_times {
+    int64_t total_ns;
+    int64_t kernel_ns;
+};
+
+/* How much CPU time is in the recording, in periods. */
+struct cpu_ledger {
+    int64_t sampled;
+    int64_t kernel;
+    int64_t unsampled;
+};
+
+struct process {
+    pid_t pid;
+    char name[TASK_NAME_SIZE];
+    struct map thread_names; /* tid to a string */
+    /* Each source of samples is ordered only against its own news of mappings. */
+    struct address_space kernel_view;
+    struct address_space loader_view;
+    uint32_t image; /* that the loader's view is of */
+    struct cpu_ledger ledger;
+    struct cpu_times before_recording;
+    struct cpu_times children_before_recording;
+    struct cpu_times used; /* at the last reading, since the recording began */
+    bool has_exited;       /* though its parent may not have collected it yet */
+    bool is_gone;
+};
+
+struct process_table {
+    VECTOR(struct process *) in_order; /* of appearance, so parents come before their children */
+    struct map by_pid;
+};
+
+struct process *process_table_find(const struct process_table *table, pid_t pid);
+/* Finds the process, or adds it. */
+NEVER_NULL struct process *process_table_get(struct process_table *table, pid_t pid);
+void process_table_remove_gone(struct process_table *table);
+void process_table_deinit(struct process_table *table);
+
+/* The last name given, or else the one in /proc, or else the process's. */
+NEVER_NULL const char *process_thread_name(struct process *process, pid_t tid);
+void process_name_thread(struct process *process, pid_t tid, struct text name);
+void process_forget_thread(struct process *process, pid_t tid);
+void process_forget_threads(struct process *process);

@@ -1,0 +1,60 @@
+/* One run of `dwell record`, from starting the program to collecting its status. */
+#pragma once
+
+#include "capture/accounting.h"
+#include "capture/launch.h"
+#include "capture/perf_source.h"
+#include "capture/preload_source.h"
+#include "capture/spooler.h"
+
+enum sampler_choice {
+    SAMPLER_AUTO,
+    SAMPLER_PERF,
+    SAMPLER_TIMER
+};
+
+struct record_options {
+    const char *output;
+    char *const *command; /* or NULL, to attach */
+    pid_t pid;
+    int64_t cpu_period_ns; /* 0: off */
+    int sampler;           /* an enum sampler_choice */
+    int64_t duration_ns;   /* 0: until the program ends */
+};
+
+struct recorder;
+
+struct recorder_listener {
+    void (*say)(const char *line);
+    void (*progress)(const struct recorder *recorder); /* a few times a second */
+};
+
+struct recorder {
+    const struct record_options *options;
+    const struct recorder_listener *listener;
+    char *command_line;
+    struct signals signals;
+    struct launch launch;
+    struct recording_writer writer;
+    struct spooler spooler;
+    struct collector collector;
+    struct accounting accounting;
+    struct perf_source perf;
+    struct preload_source preload;
+
+    int exec_failure; /* an error number */
+    bool program_is_running;
+    int program_status; /* as wait() gives it */
+    bool everything_ended;
+    int64_t stop_at_ns;
+    int64_t duration_ns;
+};
+
+/* Starts or attaches to the program. On failure no file has been replaced. */
+struct error *recorder_start(struct recorder *recorder, const struct record_options *options,
+                             const struct recorder_listener *listener);
+/* Records until all has ended, the time is up or the user stops it; then completes the file. */
+struct error *recorder_run(struct recorder *recorder);
+/* Waits for a program that we started and that outlives the recording, passing signals on. */
+void recorder_await_program(struct recorder *recorder);
+void recorder_deinit(struct recorder *recorder);

@@ -1,0 +1,164 @@
+#include <errno.h>
+#include <poll.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "capture/recorder.h"
+
+enum {
+    DRAIN_INTERVAL_MS = 10,
+    BUSY_DRAIN_INTERVAL_MS = 1
+};
+
+#define UPKEEP_INTERVAL_NS (250 * MILLISECOND)
+/* Killing the recorder loses less than a second. */
+#define FLUSH_INTERVAL_NS (700 * MILLISECOND)
+/* An early chunk gets debug information loaded while the program still runs. */
+#define FIRST_FLUSH_NS (50 * MILLISECOND)
+/* After Ctrl-C, a program that is quick to exit is recorded to its end. */
+#define EXIT_GRACE_NS SECOND
+
+static void collect_children(struct recorder *recorder)
+{
+    int status;
+    struct rusage usage;
+    pid_t pid;
+    while ((pid = wait4(-1, &status, WNOHANG, &usage)) > 0) {
+        accounting_add_collected(&recorder->accounting, &usage);
+        if (pid == recorder->collector.root && recorder->program_is_running) {
+            recorder->program_is_running = false;
+            recorder->program_status = status;
+        }
+    }
+    recorder->everything_ended = pid < 0 && errno == ECHILD;
+}
+
+static void handle_signals(struct recorder *recorder)
+{
+    for (struct received_signal signal; signals_next(&recorder->signals, &signal);) {
+        if (signal.number == SIGCHLD) {
+            if (recorder->options->command)
+                collect_children(recorder);
+            continue;
+        }
+        pid_t root = recorder->collector.root;
+        bool running = recorder->program_is_running;
+        if (running && !(signal.reached_group && getpgid(root) == getpgrp()))
+            kill(root, signal.number);
+        bool is_stop = signal.number == SIGINT || signal.number == SIGTERM;
+        if (is_stop || (!running && (signal.number == SIGHUP || signal.number == SIGQUIT))) {
+            int64_t stop_at = monotonic_ns() + (running ? EXIT_GRACE_NS : 0);
+            recorder->stop_at_ns = LESSER(recorder->stop_at_ns, stop_at);
+        }
+    }
+}
+
+static void wait_for_work(struct recorder *recorder, int timeout_ms)
+{
+    AUTO_VECTOR VECTOR(struct pollfd) watched = {0};
+    vector_push(&watched, {recorder->signals.descriptor, POLLIN, 0});
+    vector_each (ring, &recorder->perf.events.rings)
+        vector_push(&watched, {ring->descriptor, POLLIN, 0});
+    poll(watched.items, watched.count, timeout_ms);
+    /* An event whose processes have all exited would wake us without end. */
+    for (size_t i = 1; i < watched.count; i++)
+        if (watched.items[i].revents & POLLHUP)
+            recorder->perf.events.rings.items[i - 1].descriptor = -1;
+    if (watched.items[0].revents)
+        handle_signals(recorder);
+}
+
+static bool drain(struct recorder *recorder)
+{
+    perf_source_drain(&recorder->perf, &recorder->collector);
+    return preload_source_drain(&recorder->preload);
+}
+
+static void keep_up(struct recorder *recorder)
+{
+    struct collector *collector = &recorder->collector;
+    accounting_read(&recorder->accounting, collector);
+    drain(recorder);
+    preload_source_sweep(&recorder->preload);
+    bool any_running = false;
+    vector_each (process, &collector->processes.in_order) {
+        any_running |= !(*process)->has_exited;
+        /* Only perf events tell us when a thread changes its name or ends. */
+        if (!recorder->perf.events.rings.count)
+            process_forget_threads(*process);
+    }
+    accounting_settle(&recorder->accounting, collector);
+    if (!recorder->options->command)
+        recorder->everything_ended = !any_running;
+}
+
+static void explain_gaps(struct recorder *recorder)
+{
+    struct collector *collector = &recorder->collector;
+    if (collector->totals.unsampled)
+        collector_notice(collector,
+                         recorder->perf.events.rings.count
+                             ? "some CPU time has no stacks and shows as " FRAME_UNSAMPLED
+                               ": threads shorter than a sampling period, set-user-id programs, "
+                               "or a rate that the kernel throttles"
+                             : "some CPU time has no stacks and shows as " FRAME_UNSAMPLED
+                               ": the timer sampler misses very short threads, and programs that "
+                               "are static or were started without dwell's environment");
+    if (collector->totals.lost)
+        collector_notice(collector, "dwell did not keep up, and the samples that it missed show "
+                                    "as " FRAME_LOST "; a lower --cpu rate helps");
+}
+
+static void flush(struct recorder *recorder, int64_t now, bool is_last)
+{
+    explain_gaps(recorder);
+    struct batch *batch = collector_take_batch(&recorder->collector, now);
+    batch->chunk.is_last = is_last;
+    spooler_submit(&recorder->spooler, batch);
+}
+
+struct error *recorder_run(struct recorder *recorder)
+{
+    struct collector *collector = &recorder->collector;
+    int64_t now = monotonic_ns();
+    int64_t upkeep_at = now + UPKEEP_INTERVAL_NS;
+    int64_t flush_at = now + FIRST_FLUSH_NS;
+    bool busy = false;
+    bool told_of_survivors = !recorder->options->command;
+    while (!recorder->everything_ended && now < recorder->stop_at_ns && !recorder->spooler.failed) {
+        wait_for_work(recorder, busy ? BUSY_DRAIN_INTERVAL_MS : DRAIN_INTERVAL_MS);
+        busy = drain(recorder);
+        now = monotonic_ns();
+        if (now >= upkeep_at && !recorder->everything_ended) {
+            upkeep_at = now + UPKEEP_INTERVAL_NS;
+            keep_up(recorder);
+            if (!recorder->program_is_running && !told_of_survivors) {
+                told_of_survivors = true;
+                recorder->listener->say("the command has exited; recording the processes that it "
+                                        "started until they end (Ctrl-C stops sooner)");
+            }
+            recorder->listener->progress(recorder);
+        }
+        if (batch_is_full(collector->batch) ||
+            (now >= flush_at && spooler_has_room(&recorder->spooler))) {
+            flush_at = now + FLUSH_INTERVAL_NS;
+            flush(recorder, now, false);
+        }
+    }
+    ring_reader_end(&recorder->preload.reader);
+    keep_up(recorder);
+    now = monotonic_ns();
+    recorder->duration_ns = now - collector->start_ns;
+    flush(recorder, now, true);
+    perf_events_deinit(&recorder->perf.events);
+    return recording_writer_finish(&recorder->writer,
+                                   spooler_finish(&recorder->spooler, &collector->warnings));
+}
+
+void recorder_await_program(struct recorder *recorder)
+{
+    perf_events_deinit(&recorder->perf.events);
+    ring_reader_end(&recorder->preload.reader);
+    while (recorder->program_is_running)
+        wait_for_work(recorder, -1);
+}

@@ -1,0 +1,195 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/escape.h"
+#include "capture/preloading.h"
+#include "capture/proc_files.h"
+#include "capture/recorder.h"
+
+static char *describe_command(const struct record_options *options)
+{
+    struct buffer line = {0};
+    AUTO_BUFFER struct buffer words = {0};
+    for (char *const *word = options->command; word && *word; word++)
+        buffer_add(&words, *word, strlen(*word) + 1);
+    if (!options->command)
+        proc_read_command(options->pid, &words);
+    const char *start = buffer_string(&words);
+    for (const char *word = start; word < start + words.count; word += strlen(word) + 1) {
+        if (line.count)
+            buffer_add_char(&line, ' ');
+        escape_shell_word(&line, word);
+    }
+    return buffer_release(&line);
+}
+
+/* Each binary and each perf event takes a descriptor. The program keeps the limit that it had. */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return;
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static void use_perf(struct recorder *recorder)
+{
+    recorder->collector.sampler = "perf";
+    recorder->accounting.kernel_is_sampled = !recorder->perf.events.attributes.exclude_kernel;
+}
+
+static struct error *attach(struct recorder *recorder)
+{
+    const struct record_options *options = recorder->options;
+    struct proc_status status;
+    if (!proc_read_status(options->pid, &status) || status.has_exited)
+        return error_new("there is no process %d", options->pid);
+    recorder->collector.root = options->pid;
+    struct process *process = collector_process(&recorder->collector, options->pid);
+    if (!options->cpu_period_ns)
+        return NULL;
+    if (options->sampler == SAMPLER_TIMER)
+        return error_new("the timer sampler cannot attach to a running process; use "
+                         "--sampler=perf, or start the program with `dwell record -- COMMAND`");
+    raise_descriptor_limit();
+    TRY(error_append(error_wrap(perf_events_open_for_running(&recorder->perf.events, options->pid,
+                                                             options->cpu_period_ns),
+                                "cannot attach to process %d", options->pid),
+                     "; or start the program with `dwell record -- COMMAND`"));
+    recorder->perf.may_repeat = true;
+    use_perf(recorder);
+    accounting_start_from_now(process);
+    perf_source_read_mappings(&recorder->collector, process);
+    return NULL;
+}
+
+static struct error *hold_program(struct recorder *recorder, bool with_timer)
+{
+    const struct record_options *options = recorder->options;
+    AUTO_FREE char *preload = NULL;
+    AUTO_FREE char *session = NULL;
+    if (with_timer) {
+        if (!recorder->preload.reader.session)
+            TRY(preload_source_init(&recorder->preload, &recorder->collector));
+        recorder->preload.reader.session->timer_period_ns = options->cpu_period_ns;
+        TRY(preloading_variable("libdwell-preload.so", &preload));
+        session = format_string(SESSION_VARIABLE "=%s", recorder->preload.reader.address);
+    }
+    return launch_hold(&recorder->launch, options->command, (char *[]){preload, session, NULL},
+                       &recorder->signals);
+}
+
+/* `perf_refusal` is why perf events are not used, if they were tried. */
+static struct error *hold_with_timer(struct recorder *recorder, const char *perf_refusal)
+{
+    const char *program = recorder->options->command[0];
+    const char *obstacle = preloading_obstacle(program);
+    if (obstacle && perf_refusal)
+        return error_new("cannot sample %s: it %s, so the timer sampler cannot be loaded into it, "
+                         "and %s",
+                         program, obstacle, perf_refusal);
+    if (obstacle)
+        return error_new("%s %s, so the timer sampler cannot be loaded into it; use --sampler=perf",
+                         program, obstacle);
+    if (perf_refusal) {
+        AUTO_FREE char *line = format_string("using the timer sampler: %s", perf_refusal);
+        recorder->listener->say(line);
+    }
+    recorder->collector.sampler = "timer";
+    recorder->accounting.kernel_is_sampled = true;
+    return hold_program(recorder, true);
+}
+
+static struct error *hold_with_sampler(struct recorder *recorder)
+{
+    const struct record_options *options = recorder->options;
+    if (!options->cpu_period_ns)
+        return hold_program(recorder, false);
+    if (options->sampler == SAMPLER_TIMER)
+        return hold_with_timer(recorder, NULL);
+
+    TRY(hold_program(recorder, false));
+    struct error *refusal = perf_events_open_for_exec(&recorder->perf.events, recorder->launch.pid,
+                                                      options->cpu_period_ns);
+    if (!refusal) {
+        use_perf(recorder);
+        return NULL;
+    }
+    perf_events_deinit(&recorder->perf.events);
+    launch_abandon(&recorder->launch);
+    if (options->sampler == SAMPLER_PERF)
+        return error_append(refusal, "; or use --sampler=timer");
+    struct error *error = hold_with_timer(recorder, refusal->message);
+    error_free(refusal);
+    return error;
+}
+
+/* When the program closes its end of a pipe, the other end must notice. */
+static void let_go_of_standard_streams(void)
+{
+    AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    dup2(nothing, STDIN_FILENO);
+    dup2(nothing, STDOUT_FILENO);
+}
+
+static struct error *release_program(struct recorder *recorder)
+{
+    recorder->collector.root = recorder->launch.pid;
+    collector_process(&recorder->collector, recorder->launch.pid);
+    raise_descriptor_limit();
+    recorder->exec_failure = launch_release(&recorder->launch);
+    if (recorder->exec_failure) {
+        errno = recorder->exec_failure;
+        return error_from_errno("cannot run %s", recorder->options->command[0]);
+    }
+    recorder->program_is_running = true;
+    let_go_of_standard_streams();
+    return NULL;
+}
+
+struct error *recorder_start(struct recorder *recorder, const struct record_options *options,
+                             const struct recorder_listener *listener)
+{
+    *recorder = (struct recorder){
+        .options = options, .listener = listener, .command_line = describe_command(options)};
+    struct collector *collector = &recorder->collector;
+    collector_init(collector);
+    collector->command = recorder->command_line;
+    collector->cpu_period_ns = options->cpu_period_ns;
+    TRY(signals_init(&recorder->signals, options->command != NULL));
+    TRY(recording_writer_init(&recorder->writer, options->output));
+    if (options->command) {
+        /* A daemon becomes our child when its parent exits, so we know when all have ended. */
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+        TRY(hold_with_sampler(recorder));
+    } else {
+        TRY(attach(recorder));
+    }
+
+    /* An empty first chunk finds a full disk before the program runs. */
+    struct batch *first = collector_take_batch(collector, collector->start_ns);
+    struct error *error = recording_writer_append(&recorder->writer, &first->chunk);
+    batch_destroy(first);
+    TRY(error);
+    TRY(spooler_start(&recorder->spooler, &recorder->writer));
+    if (options->command)
+        TRY(release_program(recorder));
+    recorder->stop_at_ns = options->duration_ns ? monotonic_ns() + options->duration_ns : INT64_MAX;
+    return recording_writer_publish(&recorder->writer);
+}
+
+void recorder_deinit(struct recorder *recorder)
+{
+    launch_abandon(&recorder->launch);
+    error_free(spooler_finish(&recorder->spooler, &recorder->collector.warnings));
+    perf_source_deinit(&recorder->perf);
+    preload_source_deinit(&recorder->preload);
+    collector_deinit(&recorder->collector);
+    recording_writer_deinit(&recorder->writer);
+    signals_deinit(&recorder->signals);
+    free(recorder->command_line);
+}

@@ -1,0 +1,45 @@
+/* The recorder's side of the shared session: yields the records of all rings, in their order. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/cursor.h"
+#include "base/error.h"
+#include "wire/session.h"
+
+struct ring_record {
+    struct wire_header header;
+    pid_t pid;
+    pid_t tid;
+    uint32_t image;
+    struct cursor bytes; /* the whole record. The program can change them while they are read */
+};
+
+struct ring_state {
+    const uint8_t *bytes;
+    uint64_t tail;
+    uint64_t head;
+    struct wire_header next;
+};
+
+/* Zeroed, it has no session and yields nothing. */
+struct ring_reader {
+    int descriptor;
+    struct session *session;
+    char *address; /* the value of SESSION_VARIABLE */
+    VECTOR(struct ring_state) rings;
+    u32_vector pending; /* a heap of the rings that have a record, by its order */
+    uint64_t damaged_rings;
+};
+
+struct error *ring_reader_init(struct ring_reader *reader);
+/* Delivers the records up to this moment. True if a ring was filling up fast. */
+bool ring_reader_drain(struct ring_reader *reader,
+                       void (*deliver)(void *context, const struct ring_record *), void *context);
+/* Frees the empty rings of threads that ended without saying so, as `is_over` tells. */
+void ring_reader_sweep(struct ring_reader *reader,
+                       bool (*is_over)(void *context, pid_t pid, pid_t tid, uint32_t image),
+                       void *context);
+/* Tells every process to stop writing. */
+void ring_reader_end(struct ring_reader *reader);
+void ring_reader_deinit(struct ring_reader *reader);

@@ -1,0 +1,6 @@
+/* Each command takes the words after its name, and returns the exit status. */
+#pragma once
+
+int command_record(char **arguments);
+int command_pprof(char **arguments);
+int command_top(char **arguments);

@@ -1,0 +1,78 @@
+#include <dwell.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "cli/commands.h"
+#include "cli/messages.h"
+
+static const struct command {
+    const char *name;
+    int (*run)(char **arguments);
+    int failure_status;
+    const char *summary;
+} commands[] = {
+    {"record", command_record, EXIT_RECORDER_FAILED,
+     "run a program, or attach to one, and record it"},
+    {"top", command_top, EXIT_FAILED, "list the functions that cost the most"},
+    {"pprof", command_pprof, EXIT_FAILED,
+     "any report on a recording or profile, with pprof's options"},
+};
+
+static int failure_status = EXIT_FAILED;
+
+static void on_exhaustion(void)
+{
+    static const char message[] = "dwell: out of memory\n";
+    write_fully(STDERR_FILENO, message, sizeof message - 1);
+    _exit(failure_status);
+}
+
+/* Or the first file that we open would take the place of one. A program still finds it closed. */
+static void occupy_closed_streams(void)
+{
+    for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+        if (fcntl(descriptor, F_GETFD) < 0)
+            open("/dev/null", O_RDONLY | O_CLOEXEC);
+}
+
+static int print_overview(int descriptor, int status)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_add_string(&text, "dwell shows where a Linux program's time and memory go.\n\n"
+                             "Usage: dwell COMMAND [OPTIONS] ...\n\nCommands:\n");
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        buffer_printf(&text, "  %-10s%s\n", commands[i].name, commands[i].summary);
+    buffer_add_string(&text,
+                      "\nExamples:\n"
+                      "  dwell record -- sqlite3 :memory: '.read query.sql'\n"
+                      "  dwell top recording.dwell\n\n"
+                      "`dwell COMMAND --help` says more; `dwell --version` gives the release.\n");
+    return write_fully(descriptor, text.items, text.count) ? status : EXIT_FAILED;
+}
+
+static int run_command(const char *name, char **arguments)
+{
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(name, commands[i].name) == 0) {
+            failure_status = commands[i].failure_status;
+            return commands[i].run(arguments);
+        }
+    }
+    return fail_usage(EXIT_USAGE, "", error_new("unknown command \"%s\"", name));
+}
+
+int main(int count, char **arguments)
+{
+    memory_on_exhaustion(on_exhaustion);
+    occupy_closed_streams();
+    if (count < 2)
+        return print_overview(STDERR_FILENO, EXIT_USAGE);
+    const char *word = arguments[1] + strspn(arguments[1], "-");
+    if (strcmp(word, "version") == 0)
+        return fail_with(EXIT_FAILED, write_output(NULL, TEXT("dwell " DWELL_VERSION "\n")));
+    if (strcmp(word, "help") != 0 && strcmp(word, "h") != 0)
+        return run_command(arguments[1], arguments + 2);
+    return count > 2 ? run_command(arguments[2], (char *[]){"--help", NULL})
+                     : print_overview(STDOUT_FILENO, EXIT_OK);
+}

@@ -1,0 +1,25 @@
+/* Everything that dwell itself says goes to standard error through here, escaped. */
+#pragma once
+
+#include "base/error.h"
+
+enum exit_status {
+    EXIT_OK = 0,
+    EXIT_FAILED = 1,
+    EXIT_USAGE = 2,
+    /* Of the commands that run a program, as env(1) has them. */
+    EXIT_RECORDER_FAILED = 125,
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127,
+};
+
+/* Prints "dwell: …" on a line. */
+void say(const char *format, ...) PRINTF_LIKE(1, 2);
+/* Prints and empties the warnings. */
+void say_warnings(struct warnings *warnings);
+/* Prints and frees the error. Returns `status`, or EXIT_OK if there is no error. */
+int fail_with(int status, struct error *error);
+/* Likewise, adding where to find help. */
+int fail_usage(int status, const char *command, struct error *error);
+/* A note at the right edge of the terminal, which the next message clears. NULL clears it now. */
+void show_progress(const char *note);

@@ -1,0 +1,143 @@
+#include "cli/options.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+#include "base/quantity.h"
+
+enum {
+    HELP_COLUMN = 26
+};
+
+struct error *set_flag(const struct option *option, void *field, const char *value)
+{
+    (void)option;
+    static const char *const spellings[] = {"false", "true", "f",   "t", "0",
+                                            "1",     "no",   "yes", "n", "y"};
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        if (strcasecmp(value, spellings[i]) == 0) {
+            *(bool *)field = i % 2;
+            return NULL;
+        }
+    }
+    return error_new("\"%s\" is neither true nor false", value);
+}
+
+struct error *set_text(const struct option *option, void *field, const char *value)
+{
+    (void)option;
+    *(const char **)field = value;
+    return NULL;
+}
+
+struct error *set_integer(const struct option *option, void *field, const char *value)
+{
+    (void)option;
+    return parse_integer(value, INT32_MIN, INT32_MAX, field);
+}
+
+struct error *set_real(const struct option *option, void *field, const char *value)
+{
+    (void)option;
+    return parse_real(value, field);
+}
+
+struct error *set_duration(const struct option *option, void *field, const char *value)
+{
+    (void)option;
+    return parse_duration(value, field);
+}
+
+struct error *set_choice(const struct option *option, void *field, const char *value)
+{
+    const char *const *names = option->data;
+    AUTO_BUFFER struct buffer choices = {0};
+    for (int i = 0; names[i]; i++) {
+        if (strcmp(value, names[i]) == 0) {
+            *(int *)field = i;
+            return NULL;
+        }
+        buffer_printf(&choices, "%s%s", i ? ", " : "", names[i]);
+    }
+    return error_new("\"%s\" is not one of %s", value, buffer_string(&choices));
+}
+
+const struct option *options_find(const struct option_table *tables, struct text name, void **field)
+{
+    for (; tables->options; tables++) {
+        for (const struct option *option = tables->options; option->name; option++) {
+            if (text_is(name, option->name)) {
+                *field = (char *)tables->target + option->offset;
+                return option;
+            }
+        }
+    }
+    return NULL;
+}
+
+/* Moves `*next` past the value, if that is a word of its own. */
+static struct error *parse_option(const struct option_table *tables, const char *word, char ***next,
+                                  struct command_line *line)
+{
+    const char *start = word + (word[1] == '-' ? 2 : 1);
+    struct text name = {start, strcspn(start, "=")};
+    struct text spelled = text_between(word, text_end(name));
+    if (text_is(name, "help") || text_is(name, "h")) {
+        line->wants_help = true;
+        return NULL;
+    }
+    void *field;
+    const struct option *option = options_find(tables, name, &field);
+    if (!option)
+        return error_new("unknown option %.*s", TEXT_ARGS(spelled));
+
+    const char *value = "true";
+    bool is_optional = option->value_name && option->value_name[0] == '[';
+    if (*text_end(name))
+        value = text_end(name) + 1;
+    else if (is_optional ? **next && isdigit((unsigned char)***next) : option->value_name != NULL)
+        value = *(*next)++;
+    if (!value)
+        return error_new("%.*s needs a value", TEXT_ARGS(spelled));
+    return error_wrap(option->set(option, field, value), "%.*s", TEXT_ARGS(spelled));
+}
+
+struct error *options_parse(const struct option_table *tables, char **arguments, bool runs_program,
+                            struct command_line *line)
+{
+    for (bool in_options = true; *arguments;) {
+        char *word = *arguments++;
+        if (in_options && strcmp(word, "--") == 0) {
+            in_options = false;
+        } else if (in_options && word[0] == '-' && word[1]) {
+            TRY(parse_option(tables, word, &arguments, line));
+        } else {
+            vector_push(&line->operands, word);
+            in_options &= !runs_program;
+        }
+    }
+    vector_push(&line->operands, NULL);
+    line->operands.count--;
+    return NULL;
+}
+
+void options_describe(const struct option_table *tables, const char *dashes, struct buffer *out)
+{
+    for (; tables->options; tables++) {
+        if (tables->heading)
+            buffer_printf(out, "\n%s:\n", tables->heading);
+        for (const struct option *option = tables->options; option->name; option++) {
+            if (!option->help)
+                continue;
+            size_t start = out->count;
+            const char *value = option->value_name;
+            buffer_printf(out, "  %s%s", option->name[1] ? dashes : "-", option->name);
+            if (value && *value == '[')
+                buffer_printf(out, "[=%s", value + 1);
+            else if (value)
+                buffer_printf(out, "%c%s", option->name[1] ? '=' : ' ', value);
+            buffer_printf(out, "%*s%s\n", GREATER(HELP_COLUMN - (int)(out->count - start), 2), "",
+                          option->help);
+        }
+    }
+}

@@ -1,0 +1,49 @@
+/* Command lines. Every option is accepted as -name and --name, with =value or a space. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+struct option;
+
+/* `field` is at the option's offset in its table's target. A flag given alone has "true". */
+typedef struct error *option_setter(const struct option *option, void *field, const char *value);
+
+struct option {
+    const char *name;
+    /* How help names the value. NULL for a flag; "[N]" for a number that may be left out. */
+    const char *value_name;
+    option_setter *set;
+    size_t offset;
+    const char *help; /* NULL for an alias that help leaves out */
+    const void *data; /* for the setter */
+};
+
+struct option_table {
+    const char *heading;
+    const struct option *options; /* ends with one that has no name */
+    void *target;
+};
+
+/* For fields of type bool, const char *, int64_t, double, and int64_t nanoseconds. */
+option_setter set_flag;
+option_setter set_text;
+option_setter set_integer;
+option_setter set_real;
+option_setter set_duration;
+/* For an int field: the index of the value in `data`, a list of names that ends with NULL. */
+option_setter set_choice;
+
+struct command_line {
+    VECTOR(char *) operands; /* followed by NULL */
+    bool wants_help;
+};
+
+/* `tables` ends with one that has no options. With `runs_program`, an operand ends the options. */
+struct error *options_parse(const struct option_table *tables, char **arguments, bool runs_program,
+                            struct command_line *line);
+/* NULL if no table has it. */
+const struct option *options_find(const struct option_table *tables, struct text name,
+                                  void **field);
+/* `dashes` is "-" or "--", whichever the command's users are used to. */
+void options_describe(const struct option_table *tables, const char *dashes, struct buffer *out);

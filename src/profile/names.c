@@ -1,0 +1,26 @@
+#include "profile/names.h"
+
+#include "base/escape.h"
+
+void profile_demangle(struct profile *profile, enum demangle_style style, bool force)
+{
+    vector_each (function, &profile->functions) {
+        if (!function->system_name ||
+            (function->name && function->name != function->system_name && !force))
+            continue;
+        AUTO_FREE char *name = demangle(profile_string(profile, function->system_name), style);
+        function->name = name ? profile_intern(profile, name) : function->system_name;
+    }
+}
+
+void profile_escape_strings(struct profile *profile, bool controls_too)
+{
+    AUTO_BUFFER struct buffer escaped = {0};
+    for (string_id id = 1; id < string_table_size(&profile->strings); id++) {
+        struct text text = profile_text(profile, id);
+        escaped.count = 0;
+        (controls_too ? escape_printable : escape_invalid)(&escaped, text);
+        if (escaped.count != text.length)
+            string_table_replace(&profile->strings, id, buffer_text(&escaped));
+    }
+}

@@ -1,0 +1,165 @@
+#include "profile/recording_stacks.h"
+
+static string_id import_string(struct recording_stacks *stacks, string_id id)
+{
+    return profile_intern_text(stacks->builder.profile,
+                               string_table_text(&stacks->chunk->strings, id));
+}
+
+static uint32_t import_module(struct recording_stacks *stacks, const struct chunk_module *module)
+{
+    struct mapping mapping = {
+        .start = module->start,
+        .limit = module->end,
+        .file_offset = module->file_offset,
+        .has_functions = true,
+        .has_filenames = true,
+        .has_line_numbers = true,
+        .has_inline_frames = true,
+    };
+    mapping.file = import_string(stacks, module->path);
+    mapping.build_id = import_string(stacks, module->build_id);
+    uint32_t index = builder_mapping(&stacks->builder, mapping);
+    if (index == stacks->program_weights.count)
+        vector_push(&stacks->program_weights, 0);
+    return index;
+}
+
+static void import_locations(struct recording_stacks *stacks, u32_vector *locations)
+{
+    const struct chunk *chunk = stacks->chunk;
+    AUTO_VECTOR u32_vector functions = {0};
+    vector_each (function, &chunk->functions) {
+        string_id symbol = import_string(stacks, function->symbol);
+        struct function imported = {symbol, symbol, import_string(stacks, function->file),
+                                    function->start_line};
+        vector_push(&functions, builder_function(&stacks->builder, imported));
+    }
+    AUTO_VECTOR line_vector lines = {0};
+    vector_each (line, &chunk->lines)
+        vector_push(&lines, {functions.items[line->function - 1], line->line, 0});
+    vector_each (location, &chunk->locations) {
+        struct location imported = {
+            .address = location->address,
+            .mapping = location->module ? stacks->mappings.items[location->module - 1] : NO_MAPPING,
+            .line_count = location->line_count,
+        };
+        vector_push(locations, builder_location(&stacks->builder, imported,
+                                                lines.items + location->first_line));
+    }
+}
+
+static uint32_t import_thread(struct recording_stacks *stacks, const struct chunk_thread *thread)
+{
+    struct profile *profile = stacks->builder.profile;
+    struct label labels[4];
+    size_t count = 0;
+    const struct {
+        const char *key;
+        string_id name;
+        uint32_t number;
+    } parts[] = {{"process", thread->process_name, 0},
+                 {"thread", thread->name, 0},
+                 {"pid", 0, thread->pid},
+                 {"tid", 0, thread->tid}};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        string_id key = profile_intern(profile, parts[i].key);
+        if (parts[i].name || parts[i].number)
+            labels[count++] =
+                (struct label){key, import_string(stacks, parts[i].name), 0, parts[i].number};
+    }
+    return profile_add_label_set(profile, labels, count);
+}
+
+static uint32_t add_node(struct recording_stacks *stacks, uint32_t caller, uint32_t location)
+{
+    struct map_entry *entry = map_insert(&stacks->node_ids, map_key_pair(caller, location));
+    if (!entry->number) {
+        vector_push(&stacks->nodes,
+                    {caller, location, caller ? stacks->nodes.items[caller - 1].depth + 1 : 1});
+        entry->number = stacks->nodes.count;
+    }
+    return (uint32_t)entry->number;
+}
+
+void recording_stacks_enter_chunk(struct recording_stacks *stacks, const struct chunk *chunk)
+{
+    stacks->chunk = chunk;
+    stacks->mappings.count = stacks->stacks.count = stacks->threads.count = 0;
+    vector_each (module, &chunk->modules)
+        vector_push(&stacks->mappings, import_module(stacks, module));
+    AUTO_VECTOR u32_vector locations = {0};
+    import_locations(stacks, &locations);
+    vector_each (stack, &chunk->stacks) {
+        uint32_t caller = stack->caller ? stacks->stacks.items[stack->caller - 1] : 0;
+        vector_push(&stacks->stacks,
+                    add_node(stacks, caller, locations.items[stack->location - 1]));
+    }
+    vector_each (thread, &chunk->threads)
+        vector_push(&stacks->threads, import_thread(stacks, thread));
+}
+
+uint32_t recording_stacks_tally(struct recording_stacks *stacks, uint32_t thread, uint32_t stack)
+{
+    uint32_t program = stacks->chunk->threads.items[thread - 1].executable;
+    if (program)
+        stacks->program_weights.items[stacks->mappings.items[program - 1]]++;
+    struct tally tally = {stacks->stacks.items[stack - 1], stacks->threads.items[thread - 1], {0}};
+    struct map_entry *entry =
+        map_insert(&stacks->tally_ids, map_key_pair(tally.node, tally.label_set));
+    if (!entry->number) {
+        vector_push(&stacks->tallies, tally);
+        entry->number = stacks->tallies.count;
+    }
+    return (uint32_t)entry->number - 1;
+}
+
+/* Reports are headed by the program that did the most, not by the shell that started it. */
+static void put_busiest_program_first(struct recording_stacks *stacks)
+{
+    uint32_t busiest = 0;
+    for (uint32_t i = 1; i < stacks->program_weights.count; i++)
+        if (stacks->program_weights.items[i] > stacks->program_weights.items[busiest])
+            busiest = i;
+    profile_make_main_mapping(stacks->builder.profile, busiest);
+}
+
+struct error *recording_stacks_finish(struct recording_stacks *stacks,
+                                      const enum recording_value *columns)
+{
+    struct profile *profile = stacks->builder.profile;
+    uint64_t frame_count = 0;
+    vector_each (tally, &stacks->tallies)
+        frame_count += stacks->nodes.items[tally->node - 1].depth;
+    if (frame_count > PROFILE_MAX_FRAMES)
+        return error_new("its stacks have more frames than the limit of %d; read a part of it "
+                         "with -from and -to",
+                         PROFILE_MAX_FRAMES);
+
+    AUTO_VECTOR u32_vector frames = {0};
+    vector_each (tally, &stacks->tallies) {
+        if (memcmp(tally->values, (int64_t[RECORDING_VALUES]){0}, sizeof tally->values) == 0)
+            continue;
+        frames.count = 0;
+        for (uint32_t id = tally->node; id; id = stacks->nodes.items[id - 1].caller)
+            vector_push(&frames, stacks->nodes.items[id - 1].location);
+        int64_t *values = profile_add_sample(profile, frames.items, frames.count, tally->label_set);
+        for (size_t i = 0; i < profile->sample_types.count; i++)
+            values[i] = tally->values[columns[i]];
+    }
+    put_busiest_program_first(stacks);
+    return NULL;
+}
+
+void recording_stacks_deinit(struct recording_stacks *stacks)
+{
+    builder_deinit(&stacks->builder);
+    vector_free(&stacks->nodes);
+    map_deinit(&stacks->node_ids);
+    vector_free(&stacks->tallies);
+    map_deinit(&stacks->tally_ids);
+    vector_free(&stacks->program_weights);
+    vector_free(&stacks->mappings);
+    vector_free(&stacks->stacks);
+    vector_free(&stacks->threads);
+}

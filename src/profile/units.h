@@ -1,0 +1,22 @@
+/* Units of measure, converted and printed as pprof does it. */
+#pragma once
+
+#include "base/memory.h"
+
+struct scaled {
+    double value;
+    const char *unit; /* static, or the `to` that was passed */
+};
+
+/* Returned by value, so that several can be arguments of one printf. */
+struct figure {
+    char text[96];
+};
+
+/* `to` may be "auto" or "minimum", for the largest unit in which the value is at least 1. */
+struct scaled unit_scale(int64_t value, const char *from, const char *to);
+bool units_convertible(const char *a, const char *b);
+/* "1.50MB". Exact when nothing has to be divided. */
+struct figure format_value(int64_t value, const char *from, const char *to);
+/* Six characters, such as " 7.64%". */
+struct figure format_percent(int64_t value, int64_t total);

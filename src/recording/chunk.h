@@ -1,0 +1,109 @@
+/*
+ * The contents of one chunk of a recording, as docs/recording-format.md specifies them. A chunk
+ * refers to nothing outside itself. In every table, id N is item N - 1 and id 0 means none.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/cursor.h"
+#include "base/error.h"
+#include "base/string_table.h"
+
+enum {
+    CHUNK_MAX_STACK_DEPTH = 65536,
+    CHUNK_MAX_INLINE_DEPTH = 1024,
+};
+
+/* Frames that stand for something other than code. Their locations have no module. */
+#define FRAME_TRUNCATED "[truncated]"
+#define FRAME_KERNEL "[kernel]"
+#define FRAME_UNKNOWN "[unknown]"
+#define FRAME_LOST "[lost]"
+#define FRAME_UNSAMPLED "[unsampled]"
+
+struct chunk_info {
+    int64_t wall_start_ns; /* the recording's start, since the Unix epoch */
+    int64_t begin_ns;      /* this chunk's period; all other times count from the start too */
+    int64_t end_ns;
+    string_id command;
+    string_id producer;
+};
+
+struct chunk_module {
+    string_id path;
+    string_id build_id; /* hexadecimal */
+    uint64_t start;     /* the code's addresses as the file numbers them */
+    uint64_t end;
+    uint64_t file_offset; /* of `start` */
+};
+
+struct chunk_function {
+    string_id symbol; /* as the binary has it: readers demangle */
+    string_id file;
+    uint32_t start_line;
+};
+
+struct chunk_line {
+    uint32_t function;
+    uint32_t line;
+};
+
+struct chunk_location {
+    uint64_t address;
+    uint32_t module;
+    uint32_t first_line; /* an index into `lines`; the innermost inlined function comes first */
+    uint32_t line_count;
+};
+
+/* Stacks form a tree: each is its caller's stack and one more location. */
+struct chunk_stack {
+    uint32_t caller;
+    uint32_t location;
+};
+
+struct chunk_thread {
+    uint32_t pid;
+    uint32_t tid; /* 0: the process as a whole */
+    string_id name;
+    string_id process_name;
+    uint32_t executable; /* a module */
+};
+
+/* Events are numbered from 0 within their stream, and the numbers run on from chunk to chunk. */
+struct chunk_stream {
+    uint64_t id;
+    uint64_t first_sequence;
+};
+
+struct chunk_cpu_sample {
+    int64_t time_ns;
+    uint32_t thread;
+    uint32_t stack;
+    uint32_t periods;
+};
+
+struct chunk_cpu_samples {
+    struct chunk_stream stream;
+    int64_t period_ns; /* 0: the CPU was not sampled */
+    string_id sampler;
+    VECTOR(struct chunk_cpu_sample) samples;
+};
+
+struct chunk {
+    struct chunk_info info;
+    struct string_table strings;
+    VECTOR(struct chunk_module) modules;
+    VECTOR(struct chunk_function) functions;
+    VECTOR(struct chunk_line) lines;
+    VECTOR(struct chunk_location) locations;
+    VECTOR(struct chunk_stack) stacks;
+    VECTOR(struct chunk_thread) threads;
+    struct chunk_cpu_samples cpu;
+    VECTOR(string_id) notices; /* what the recorder missed, in words for the reader */
+    bool is_last;
+};
+
+void chunk_encode(const struct chunk *chunk, struct buffer *payload);
+/* Fills a zeroed chunk. On success every id in it is in range. */
+struct error *chunk_decode(struct cursor payload, struct chunk *chunk);
+void chunk_deinit(struct chunk *chunk);

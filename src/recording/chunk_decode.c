@@ -1,0 +1,216 @@
+#include <inttypes.h>
+
+#include "recording/chunk.h"
+#include "recording/format.h"
+
+enum {
+    MAX_EVENT_FIELDS = 64
+};
+
+struct decoder {
+    struct chunk *chunk;
+    struct cursor body;
+    u32_vector string_ids; /* the file may repeat a string; the table does not */
+    u32_vector stack_depths;
+};
+
+static uint64_t number_within(struct cursor *cursor, uint64_t minimum, uint64_t maximum)
+{
+    uint64_t value = cursor_varint(cursor);
+    if (value >= minimum && value <= maximum)
+        return value;
+    cursor_fail(cursor);
+    return 0;
+}
+
+static uint32_t read_u32(struct cursor *cursor)
+{
+    return (uint32_t)number_within(cursor, 0, UINT32_MAX);
+}
+
+static int64_t read_time(struct cursor *cursor)
+{
+    return (int64_t)number_within(cursor, 0, INT64_MAX / 2);
+}
+
+static uint32_t required_id(struct cursor *cursor, size_t table_size)
+{
+    return (uint32_t)number_within(cursor, 1, table_size);
+}
+
+static uint32_t optional_id(struct cursor *cursor, size_t table_size)
+{
+    return (uint32_t)number_within(cursor, 0, table_size);
+}
+
+static string_id read_string(struct decoder *decoder)
+{
+    uint32_t id = optional_id(&decoder->body, decoder->string_ids.count);
+    return id ? decoder->string_ids.items[id - 1] : 0;
+}
+
+static void decode_string(struct decoder *decoder)
+{
+    vector_push(&decoder->string_ids,
+                string_table_add(&decoder->chunk->strings, cursor_text(decoder->body)));
+}
+
+static void decode_info(struct decoder *decoder)
+{
+    struct chunk_info *info = &decoder->chunk->info;
+    info->wall_start_ns = read_time(&decoder->body);
+    info->begin_ns = read_time(&decoder->body);
+    info->end_ns = read_time(&decoder->body);
+    info->command = read_string(decoder);
+    info->producer = read_string(decoder);
+}
+
+static void decode_module(struct decoder *decoder)
+{
+    struct chunk_module *module = vector_extend(&decoder->chunk->modules, 1);
+    module->path = read_string(decoder);
+    module->build_id = read_string(decoder);
+    module->start = cursor_varint(&decoder->body);
+    module->end = cursor_varint(&decoder->body);
+    module->file_offset = cursor_varint(&decoder->body);
+}
+
+static void decode_function(struct decoder *decoder)
+{
+    struct chunk_function *function = vector_extend(&decoder->chunk->functions, 1);
+    function->symbol = read_string(decoder);
+    function->file = read_string(decoder);
+    function->start_line = read_u32(&decoder->body);
+}
+
+static void decode_location(struct decoder *decoder)
+{
+    struct chunk *chunk = decoder->chunk;
+    struct cursor *body = &decoder->body;
+    struct chunk_location *location = vector_extend(&chunk->locations, 1);
+    location->module = optional_id(body, chunk->modules.count);
+    location->address = cursor_varint(body);
+    location->first_line = (uint32_t)chunk->lines.count;
+    location->line_count = (uint32_t)number_within(body, 1, CHUNK_MAX_INLINE_DEPTH);
+    for (uint32_t i = 0; i < location->line_count && !body->failed; i++) {
+        struct chunk_line *line = vector_extend(&chunk->lines, 1);
+        line->function = required_id(body, chunk->functions.count);
+        line->line = read_u32(body);
+    }
+}
+
+static void decode_stacks(struct decoder *decoder)
+{
+    struct chunk *chunk = decoder->chunk;
+    struct cursor *body = &decoder->body;
+    for (uint64_t left = cursor_varint(body); left && !body->failed; left--) {
+        uint32_t distance = optional_id(body, chunk->stacks.count);
+        uint32_t caller = distance ? (uint32_t)chunk->stacks.count + 1 - distance : 0;
+        uint32_t depth = caller ? decoder->stack_depths.items[caller - 1] + 1 : 1;
+        vector_push(&chunk->stacks, {caller, required_id(body, chunk->locations.count)});
+        vector_push(&decoder->stack_depths, depth);
+        if (depth > CHUNK_MAX_STACK_DEPTH)
+            cursor_fail(body);
+    }
+}
+
+static void decode_thread(struct decoder *decoder)
+{
+    struct chunk_thread *thread = vector_extend(&decoder->chunk->threads, 1);
+    thread->pid = read_u32(&decoder->body);
+    thread->tid = read_u32(&decoder->body);
+    thread->name = read_string(decoder);
+    thread->process_name = read_string(decoder);
+    thread->executable = optional_id(&decoder->body, decoder->chunk->modules.count);
+}
+
+/* Walks the events of a stream's record, which all start alike. */
+struct event_reader {
+    struct cursor events;
+    uint64_t left;
+    uint64_t unknown_fields;
+    int64_t time_ns;
+    bool started;
+};
+
+static struct event_reader read_stream_header(struct cursor *body, struct chunk_stream *stream,
+                                              unsigned known_fields)
+{
+    struct event_reader reader = {0};
+    stream->id = cursor_varint(body);
+    stream->first_sequence = number_within(body, 0, INT64_MAX);
+    reader.left = cursor_varint(body);
+    reader.unknown_fields = number_within(body, known_fields, MAX_EVENT_FIELDS) - known_fields;
+    return reader;
+}
+
+/* Moves to the next event and reads its time. A fault shows as a failure of `body`. */
+static bool next_event(struct event_reader *reader, struct cursor *body)
+{
+    if (body->failed)
+        return false;
+    for (uint64_t i = 0; reader->started && i < reader->unknown_fields; i++)
+        cursor_varint(&reader->events);
+    reader->started = true;
+    if (reader->events.failed)
+        cursor_fail(body);
+    if (body->failed || !reader->left--)
+        return false;
+    if (__builtin_add_overflow(reader->time_ns, cursor_zigzag(&reader->events), &reader->time_ns))
+        cursor_fail(&reader->events);
+    return true;
+}
+
+static void decode_cpu_samples(struct decoder *decoder)
+{
+    struct chunk *chunk = decoder->chunk;
+    struct cursor *body = &decoder->body;
+    if (chunk->cpu.period_ns)
+        cursor_fail(body);
+    struct event_reader reader = read_stream_header(body, &chunk->cpu.stream, CPU_SAMPLE_FIELDS);
+    chunk->cpu.period_ns = (int64_t)number_within(body, 1, INT32_MAX);
+    chunk->cpu.sampler = read_string(decoder);
+    reader.events = cursor_sized(body);
+    while (next_event(&reader, body)) {
+        struct chunk_cpu_sample *sample = vector_extend(&chunk->cpu.samples, 1);
+        sample->time_ns = reader.time_ns;
+        sample->thread = required_id(&reader.events, chunk->threads.count);
+        sample->stack = required_id(&reader.events, chunk->stacks.count);
+        sample->periods = read_u32(&reader.events);
+    }
+}
+
+static void decode_notice(struct decoder *decoder)
+{
+    vector_push(&decoder->chunk->notices, read_string(decoder));
+}
+
+static void decode_end(struct decoder *decoder)
+{
+    decoder->chunk->is_last = true;
+}
+
+static void (*const decoders[])(struct decoder *) = {
+    [RECORD_STRING] = decode_string,     [RECORD_INFO] = decode_info,
+    [RECORD_MODULE] = decode_module,     [RECORD_FUNCTION] = decode_function,
+    [RECORD_LOCATION] = decode_location, [RECORD_STACKS] = decode_stacks,
+    [RECORD_THREAD] = decode_thread,     [RECORD_NOTICE] = decode_notice,
+    [RECORD_END] = decode_end,           [RECORD_CPU_SAMPLES] = decode_cpu_samples,
+};
+
+struct error *chunk_decode(struct cursor payload, struct chunk *chunk)
+{
+    struct decoder decoder = {.chunk = chunk};
+    struct error *error = NULL;
+    while (cursor_left(&payload) && !error) {
+        uint64_t kind = cursor_varint(&payload);
+        decoder.body = cursor_sized(&payload);
+        if (kind < COUNT_OF(decoders) && decoders[kind])
+            decoders[kind](&decoder);
+        if (decoder.body.failed)
+            error = error_new("a record of kind %" PRIu64 " is malformed", kind);
+    }
+    vector_free(&decoder.string_ids);
+    vector_free(&decoder.stack_depths);
+    return error;
+}

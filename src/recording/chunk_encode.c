@@ -1,0 +1,104 @@
+#include "recording/chunk.h"
+#include "recording/format.h"
+
+struct encoder {
+    struct buffer *payload;
+    struct buffer body;
+};
+
+static void add_numbers(struct encoder *encoder, const uint64_t *numbers, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        buffer_add_varint(&encoder->body, numbers[i]);
+}
+
+#define ADD(encoder, ...) \
+    add_numbers(encoder, (uint64_t[]){__VA_ARGS__}, COUNT_OF(((uint64_t[]){__VA_ARGS__})))
+
+static void end_record(struct encoder *encoder, enum record_kind kind)
+{
+    buffer_add_varint(encoder->payload, kind);
+    buffer_add_sized(encoder->payload, buffer_text(&encoder->body));
+    encoder->body.count = 0;
+}
+
+static void encode_symbols(struct encoder *encoder, const struct chunk *chunk)
+{
+    vector_each (module, &chunk->modules) {
+        ADD(encoder, module->path, module->build_id, module->start, module->end,
+            module->file_offset);
+        end_record(encoder, RECORD_MODULE);
+    }
+    vector_each (function, &chunk->functions) {
+        ADD(encoder, function->symbol, function->file, function->start_line);
+        end_record(encoder, RECORD_FUNCTION);
+    }
+    vector_each (location, &chunk->locations) {
+        ADD(encoder, location->module, location->address, location->line_count);
+        for (uint32_t i = 0; i < location->line_count; i++) {
+            struct chunk_line line = chunk->lines.items[location->first_line + i];
+            ADD(encoder, line.function, line.line);
+        }
+        end_record(encoder, RECORD_LOCATION);
+    }
+}
+
+static void encode_stacks(struct encoder *encoder, const struct chunk *chunk)
+{
+    ADD(encoder, chunk->stacks.count);
+    for (size_t id = 1; id <= chunk->stacks.count; id++) {
+        struct chunk_stack stack = chunk->stacks.items[id - 1];
+        ADD(encoder, stack.caller ? id - stack.caller : 0, stack.location);
+    }
+    end_record(encoder, RECORD_STACKS);
+}
+
+static void add_time_step(struct encoder *encoder, int64_t *previous, int64_t time)
+{
+    buffer_add_zigzag(&encoder->body, (int64_t)((uint64_t)time - (uint64_t)*previous));
+    *previous = time;
+}
+
+static void encode_cpu_samples(struct encoder *encoder, const struct chunk_cpu_samples *cpu)
+{
+    ADD(encoder, cpu->stream.id, cpu->stream.first_sequence, cpu->samples.count, CPU_SAMPLE_FIELDS,
+        (uint64_t)cpu->period_ns, cpu->sampler);
+    struct encoder events = {0};
+    int64_t time = 0;
+    vector_each (sample, &cpu->samples) {
+        add_time_step(&events, &time, sample->time_ns);
+        ADD(&events, sample->thread, sample->stack, sample->periods);
+    }
+    buffer_add_sized(&encoder->body, buffer_text(&events.body));
+    buffer_deinit(&events.body);
+    end_record(encoder, RECORD_CPU_SAMPLES);
+}
+
+void chunk_encode(const struct chunk *chunk, struct buffer *payload)
+{
+    struct encoder encoder = {payload, {0}};
+    vector_each (string, &chunk->strings.strings) {
+        buffer_add_text(&encoder.body, *string);
+        end_record(&encoder, RECORD_STRING);
+    }
+    const struct chunk_info *info = &chunk->info;
+    ADD(&encoder, (uint64_t)info->wall_start_ns, (uint64_t)info->begin_ns, (uint64_t)info->end_ns,
+        info->command, info->producer);
+    end_record(&encoder, RECORD_INFO);
+    encode_symbols(&encoder, chunk);
+    encode_stacks(&encoder, chunk);
+    vector_each (thread, &chunk->threads) {
+        ADD(&encoder, thread->pid, thread->tid, thread->name, thread->process_name,
+            thread->executable);
+        end_record(&encoder, RECORD_THREAD);
+    }
+    if (chunk->cpu.period_ns)
+        encode_cpu_samples(&encoder, &chunk->cpu);
+    vector_each (notice, &chunk->notices) {
+        ADD(&encoder, *notice);
+        end_record(&encoder, RECORD_NOTICE);
+    }
+    if (chunk->is_last)
+        end_record(&encoder, RECORD_END);
+    buffer_deinit(&encoder.body);
+}

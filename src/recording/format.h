@@ -1,0 +1,43 @@
+/* The numbers that docs/recording-format.md fixes. None of them may change. */
+#pragma once
+
+#include <stdint.h>
+
+#define RECORDING_MAGIC "\211DWELL\r\n"
+
+enum {
+    RECORDING_VERSION = 1,
+    RECORDING_MAGIC_SIZE = 8,
+    RECORDING_MAX_PAYLOAD = 256 << 20,
+};
+
+struct chunk_header {
+    char magic[RECORDING_MAGIC_SIZE];
+    uint32_t version;
+    uint32_t sequence; /* of the chunk within its recording, from 0 */
+    uint64_t recording_id;
+    uint32_t stored_size;
+    uint32_t payload_size;
+    uint32_t stored_checksum;
+    uint32_t header_checksum; /* of all that comes before it */
+};
+
+_Static_assert(sizeof(struct chunk_header) == 40, "the header has no padding");
+
+enum record_kind {
+    RECORD_STRING = 1,
+    RECORD_INFO = 2,
+    RECORD_MODULE = 3,
+    RECORD_FUNCTION = 4,
+    RECORD_LOCATION = 5,
+    RECORD_STACKS = 6,
+    RECORD_THREAD = 7,
+    RECORD_NOTICE = 8,
+    RECORD_END = 9,
+    RECORD_CPU_SAMPLES = 16,
+};
+
+/* How many numbers each event has today. Later releases may add more. */
+enum {
+    CPU_SAMPLE_FIELDS = 4
+};

@@ -1,0 +1,161 @@
+#include "recording/reader.h"
+
+#include <inttypes.h>
+#include <libdeflate.h>
+#include <zstd.h>
+
+#include "recording/format.h"
+
+/* Damage makes the reader check some bytes twice. A file made to abuse that is given up on. */
+enum {
+    MAX_WASTE_FACTOR = 8
+};
+
+struct recording_progress {
+    uint64_t next_chunk;
+    bool ended;
+};
+
+bool recording_starts(struct text bytes)
+{
+    return text_starts_with(bytes, RECORDING_MAGIC);
+}
+
+static bool read_header(struct text bytes, size_t offset, struct chunk_header *header)
+{
+    struct cursor cursor = cursor_from(cursor_over(bytes.start, bytes.length), offset);
+    cursor_copy(&cursor, header, sizeof *header);
+    return !cursor.failed && memcmp(header->magic, RECORDING_MAGIC, RECORDING_MAGIC_SIZE) == 0 &&
+           header->header_checksum ==
+               libdeflate_crc32(0, header, offsetof(struct chunk_header, header_checksum));
+}
+
+/* The offset of the first sound header at or after `offset`, or the length of the bytes. */
+static size_t find_header(struct text bytes, size_t offset, struct chunk_header *header)
+{
+    while (offset < bytes.length && !read_header(bytes, offset, header)) {
+        const char *next = memmem(bytes.start + offset + 1, bytes.length - offset - 1,
+                                  RECORDING_MAGIC, RECORDING_MAGIC_SIZE);
+        offset = next ? (size_t)(next - bytes.start) : bytes.length;
+    }
+    return offset;
+}
+
+bool recording_is_within(struct text bytes)
+{
+    struct chunk_header header;
+    return find_header(bytes, 0, &header) < bytes.length;
+}
+
+void recording_reader_init(struct recording_reader *reader, struct text bytes,
+                           struct warnings *warnings)
+{
+    *reader = (struct recording_reader){.bytes = bytes, .warnings = warnings};
+}
+
+static struct error *unpack(struct recording_reader *reader, const struct chunk_header *header)
+{
+    size_t start = reader->offset + sizeof *header;
+    if (header->stored_size > reader->bytes.length - start)
+        return error_new("it is cut short");
+    if (header->payload_size > RECORDING_MAX_PAYLOAD)
+        return error_new("it unpacks to more than the limit of %d MiB",
+                         RECORDING_MAX_PAYLOAD >> 20);
+    const char *stored = reader->bytes.start + start;
+    if (libdeflate_crc32(0, stored, header->stored_size) != header->stored_checksum) {
+        reader->wasted_bytes += header->stored_size;
+        return error_new("its checksum is wrong");
+    }
+    vector_reserve(&reader->payload, header->payload_size);
+    size_t size =
+        ZSTD_decompress(reader->payload.items, header->payload_size, stored, header->stored_size);
+    if (size != header->payload_size) {
+        reader->wasted_bytes += header->stored_size;
+        return error_new("it does not unpack");
+    }
+    return chunk_decode(cursor_over(reader->payload.items, size), &reader->chunk);
+}
+
+/* False for a chunk that was read before. */
+static bool note_progress(struct recording_reader *reader, const struct chunk_header *header)
+{
+    struct map_entry *entry = map_insert(&reader->recordings, header->recording_id);
+    if (!entry->pointer)
+        entry->pointer = must_calloc(1, sizeof(struct recording_progress));
+    struct recording_progress *progress = entry->pointer;
+    if (header->sequence < progress->next_chunk) {
+        warnings_add(reader->warnings, "chunks that are repeated or out of order were skipped");
+        return false;
+    }
+    if (header->sequence > progress->next_chunk)
+        warnings_add(reader->warnings,
+                     "%" PRIu64 " chunk(s) missing before %.2fs; the figures leave that time out",
+                     header->sequence - progress->next_chunk,
+                     (double)reader->chunk.info.begin_ns / 1e9);
+    progress->next_chunk = (uint64_t)header->sequence + 1;
+    progress->ended = reader->chunk.is_last;
+    reader->recording_id = header->recording_id;
+    reader->chunk_count++;
+    return true;
+}
+
+static void skip_to(struct recording_reader *reader, size_t offset, const char *reason)
+{
+    warnings_add(reader->warnings, "skipped a damaged chunk, bytes %zu to %zu: %s", reader->offset,
+                 offset, reason);
+    reader->offset = offset;
+}
+
+bool recording_reader_next(struct recording_reader *reader)
+{
+    while (reader->offset < reader->bytes.length && !reader->error) {
+        chunk_deinit(&reader->chunk);
+        struct chunk_header header;
+        size_t found = find_header(reader->bytes, reader->offset, &header);
+        if (found != reader->offset) {
+            skip_to(reader, found, "it has no valid header");
+            continue;
+        }
+        if (header.version != RECORDING_VERSION) {
+            reader->error = error_new("its format version is %u and this dwell reads version %d; "
+                                      "use a newer dwell",
+                                      header.version, RECORDING_VERSION);
+            break;
+        }
+        struct error *damage = unpack(reader, &header);
+        if (!damage) {
+            reader->offset += sizeof header + header.stored_size;
+            if (note_progress(reader, &header))
+                return true;
+            continue;
+        }
+        skip_to(reader, find_header(reader->bytes, reader->offset + 1, &header), damage->message);
+        error_free(damage);
+        if (reader->wasted_bytes / MAX_WASTE_FACTOR > reader->bytes.length)
+            reader->error = error_new("the recording is too badly damaged to read");
+    }
+    return false;
+}
+
+struct error *recording_reader_finish(struct recording_reader *reader)
+{
+    if (reader->error)
+        return TAKE(reader->error);
+    if (!reader->chunk_count)
+        return error_new("the recording is cut short or damaged, and has no intact chunk");
+    map_each (entry, &reader->recordings)
+        if (!((struct recording_progress *)entry->pointer)->ended)
+            warnings_add(reader->warnings, "the recording is incomplete: it was cut short, or its "
+                                           "recorder was killed or is still running");
+    return NULL;
+}
+
+void recording_reader_deinit(struct recording_reader *reader)
+{
+    map_each (entry, &reader->recordings)
+        free(entry->pointer);
+    map_deinit(&reader->recordings);
+    chunk_deinit(&reader->chunk);
+    buffer_deinit(&reader->payload);
+    error_free(reader->error);
+}

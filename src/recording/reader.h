@@ -1,0 +1,30 @@
+/* The one reader under every command: yields a recording's intact chunks, and says what is not. */
+#pragma once
+
+#include "base/map.h"
+#include "recording/chunk.h"
+
+struct recording_reader {
+    struct text bytes;
+    size_t offset;
+    struct warnings *warnings;
+    struct chunk chunk;    /* the current one */
+    uint64_t recording_id; /* its recording: a file may hold several, end to end */
+    uint64_t chunk_count;
+    struct map recordings; /* id to struct recording_progress */
+    uint64_t wasted_bytes;
+    struct buffer payload;
+    struct error *error;
+};
+
+bool recording_starts(struct text bytes);
+/* True also when the start is damaged, at the price of a search. */
+bool recording_is_within(struct text bytes);
+
+void recording_reader_init(struct recording_reader *reader, struct text bytes,
+                           struct warnings *warnings);
+/* Moves `reader->chunk` on. After false, call recording_reader_finish. */
+bool recording_reader_next(struct recording_reader *reader);
+/* Says why the reading stopped, if it was not the end of a file with something in it. */
+struct error *recording_reader_finish(struct recording_reader *reader);
+void recording_reader_deinit(struct recording_reader *reader);

@@ -1,0 +1,27 @@
+/* Appends chunks to a recording's file. */
+#pragma once
+
+#include "base/file.h"
+#include "recording/chunk.h"
+
+struct recording_writer {
+    struct staged_file file;
+    char *name;        /* as the user gave it */
+    char *backup_path; /* the file that was there before, until this one is complete */
+    uint64_t recording_id;
+    uint32_t chunk_count;
+    uint64_t size;
+    struct ZSTD_CCtx_s *compressor;
+};
+
+/* Whatever is at the path stays there until the writer publishes. */
+struct error *recording_writer_init(struct recording_writer *writer, const char *path);
+struct error *recording_writer_append(struct recording_writer *writer, const struct chunk *chunk);
+/* Puts the file in place, where it is readable from now on. An earlier one waits as PATH.old. */
+struct error *recording_writer_publish(struct recording_writer *writer);
+/*
+ * Drops the earlier file. After a failure it restores that one instead, keeps the new chunks as
+ * PATH.partial, and returns the failure with a word on where they are.
+ */
+struct error *recording_writer_finish(struct recording_writer *writer, struct error *failure);
+void recording_writer_deinit(struct recording_writer *writer);

@@ -1,0 +1,66 @@
+/* The call graph: what each place costs, and what flows from callers to callees. */
+#pragma once
+
+#include "report/places.h"
+
+struct graph_node {
+    uint32_t place;
+    struct weight flat;
+    struct weight cum;
+    /* Runs of `edges_in` and `edges_out`, the heaviest edge first. */
+    uint32_t first_in;
+    uint32_t in_count;
+    uint32_t first_out;
+    uint32_t out_count;
+};
+
+struct graph_edge {
+    uint32_t from;
+    uint32_t to;
+    struct weight weight;
+    bool is_inline;
+    bool is_residual; /* it passes over nodes that are not shown */
+    bool is_dropped;
+};
+
+struct graph {
+    struct view *view;
+    struct places places;
+    VECTOR(struct graph_node) nodes; /* beside the places */
+    u32_vector shown;                /* nodes, in the report's order */
+    bool is_trimmed;                 /* edges join only nodes that are shown */
+    VECTOR(struct graph_edge) edges;
+    u32_vector edges_in;
+    u32_vector edges_out;
+
+    size_t dropped_nodes;
+    size_t dropped_edges;
+    size_t count_before_limit;
+};
+
+#define AUTO_GRAPH CLEANUP(graph_deinit)
+
+/* Sums the nodes and shows every one that has a cost, in no order. There are no edges yet. */
+void graph_init(struct graph *graph, struct view *view, bool by_binary);
+/* Makes the edges anew. */
+void graph_connect(struct graph *graph);
+/* Rebuilds each node's runs of edges, leaving out those that are marked as dropped. */
+void graph_index_edges(struct graph *graph);
+void graph_deinit(struct graph *graph);
+
+static inline const char *graph_title(struct graph *graph, uint32_t node)
+{
+    return places_title(&graph->places, graph->nodes.items[node].place);
+}
+
+static inline struct graph_edge *graph_edge_in(const struct graph *graph,
+                                               const struct graph_node *node, uint32_t index)
+{
+    return &graph->edges.items[graph->edges_in.items[node->first_in + index]];
+}
+
+static inline struct graph_edge *graph_edge_out(const struct graph *graph,
+                                                const struct graph_node *node, uint32_t index)
+{
+    return &graph->edges.items[graph->edges_out.items[node->first_out + index]];
+}

@@ -1,0 +1,117 @@
+#include "report/graph_trim.h"
+
+static int compare_nodes(const void *left, const void *right, void *context)
+{
+    struct graph *graph = context;
+    const struct graph_node *a = &graph->nodes.items[*(const uint32_t *)left];
+    const struct graph_node *b = &graph->nodes.items[*(const uint32_t *)right];
+    int by_flat = COMPARE(llabs(b->flat.sum), llabs(a->flat.sum));
+    int by_cum = COMPARE(llabs(b->cum.sum), llabs(a->cum.sum));
+    int order = graph->view->settings.sort == SORT_CUM ? by_cum : by_flat;
+    if (!order)
+        order = places_compare(&graph->places, a->place, b->place);
+    return order ? order : COMPARE(a, b);
+}
+
+static int64_t cutoff_for(const struct graph *graph, double fraction)
+{
+    int64_t total = 0;
+    vector_each (node, &graph->shown)
+        total += graph->nodes.items[*node].flat.sum;
+    return llabs(scale_value(total, fraction));
+}
+
+static void drop_light_nodes(struct graph *graph, int64_t cutoff)
+{
+    size_t kept = 0;
+    vector_each (node, &graph->shown)
+        if (llabs(graph->nodes.items[*node].cum.sum) >= cutoff)
+            graph->shown.items[kept++] = *node;
+    graph->dropped_nodes = graph->shown.count - kept;
+    graph->is_trimmed = graph->dropped_nodes > 0;
+    graph->shown.count = graph->count_before_limit = kept;
+}
+
+static size_t drop_light_edges(struct graph *graph, int64_t cutoff)
+{
+    size_t dropped = 0;
+    vector_each (shown, &graph->shown) {
+        const struct graph_node *node = &graph->nodes.items[*shown];
+        for (uint32_t i = 0; i < node->in_count; i++) {
+            struct graph_edge *edge = graph_edge_in(graph, node, i);
+            edge->is_dropped = llabs(edge->weight.sum) < cutoff;
+            dropped += edge->is_dropped;
+        }
+    }
+    if (dropped)
+        graph_index_edges(graph);
+    return dropped;
+}
+
+void graph_trim(struct graph *graph)
+{
+    const struct report_settings *settings = &graph->view->settings;
+    int64_t edge_cutoff = cutoff_for(graph, settings->edge_fraction);
+    drop_light_nodes(graph, cutoff_for(graph, settings->node_fraction));
+    vector_sort_with(&graph->shown, compare_nodes, graph);
+    if (settings->node_count > 0 && graph->shown.count > (size_t)settings->node_count) {
+        graph->shown.count = (size_t)settings->node_count;
+        graph->is_trimmed = true;
+    }
+    graph_connect(graph);
+    drop_light_edges(graph, edge_cutoff);
+}
+
+void graph_choose_unit(const struct graph *graph, bool whole_numbers)
+{
+    struct view *view = graph->view;
+    if (strcmp(view->output_unit, "minimum") != 0 || !graph->shown.count)
+        return;
+    int64_t smallest = 0;
+    vector_each (shown, &graph->shown) {
+        const struct graph_node *node = &graph->nodes.items[*shown];
+        int64_t flat = weight_value(node->flat);
+        int64_t value = llabs(flat ? flat : weight_value(node->cum));
+        if (value && (!smallest || value < smallest))
+            smallest = value;
+    }
+    int64_t largest = view_divided(view, view->total);
+    smallest = smallest ? view_divided(view, smallest) : largest;
+    const char *from = view_sample_unit(view);
+    const char *unit = unit_scale(smallest, from, "minimum").unit;
+    /* Two decimals are printed, so the smallest may go down to 0.01 of a larger unit. */
+    int64_t hundredfold = scale_value(smallest, 100);
+    if (!whole_numbers && hundredfold < largest &&
+        unit != unit_scale(largest, from, "minimum").unit)
+        unit = unit_scale(hundredfold, from, "minimum").unit;
+    view->output_unit = *unit ? unit : from;
+}
+
+static void describe_dropped(const struct view *view, struct buffer *out, size_t count,
+                             const char *what, const char *measure, double fraction)
+{
+    if (count)
+        buffer_printf(out, "Dropped %zu %s%s (%s <= %s)\n", count, what, count > 1 ? "s" : "",
+                      measure, view_figure(view, llabs(scale_value(view->total, fraction))).text);
+}
+
+void graph_describe(const struct graph *graph, struct buffer *out)
+{
+    const struct view *view = graph->view;
+    if (!view->settings.compact_labels)
+        view_describe_profile(view, out);
+    int64_t shown = 0;
+    vector_each (node, &graph->shown)
+        shown += weight_value(graph->nodes.items[*node].flat);
+    struct figure percent = view_percent(view, shown);
+    buffer_printf(out, "Showing nodes accounting for %s, %s of %s total\n",
+                  view_figure(view, shown).text, percent.text + strspn(percent.text, " "),
+                  view_figure(view, view->total).text);
+    if (!view->total)
+        return;
+    describe_dropped(view, out, graph->dropped_nodes, "node", "cum", view->settings.node_fraction);
+    describe_dropped(view, out, graph->dropped_edges, "edge", "freq", view->settings.edge_fraction);
+    if (graph->shown.count && graph->shown.count < graph->count_before_limit)
+        buffer_printf(out, "Showing top %zu nodes out of %zu\n", graph->shown.count,
+                      graph->count_before_limit);
+}

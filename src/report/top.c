@@ -1,0 +1,34 @@
+#include "report/graph_trim.h"
+#include "report/writers.h"
+
+static const char *inlining_note(const struct graph *graph, const struct graph_node *node)
+{
+    uint32_t inlined = 0;
+    for (uint32_t i = 0; i < node->in_count; i++)
+        inlined += graph_edge_in(graph, node, i)->is_inline;
+    if (!inlined)
+        return "";
+    return inlined == node->in_count ? " (inline)" : " (partial-inline)";
+}
+
+struct error *write_top(struct view *view, struct buffer *out)
+{
+    AUTO_GRAPH struct graph graph;
+    graph_init(&graph, view, false);
+    graph_trim(&graph);
+    graph_choose_unit(&graph, false);
+    graph_describe(&graph, out);
+    buffer_add_string(out, "      flat  flat%   sum%        cum   cum%\n");
+    int64_t running_sum = 0;
+    vector_each (shown, &graph.shown) {
+        const struct graph_node *node = &graph.nodes.items[*shown];
+        int64_t flat = weight_value(node->flat);
+        int64_t cum = weight_value(node->cum);
+        running_sum += flat;
+        buffer_printf(out, "%10s %s %s %10s %s  %s%s\n", view_figure(view, flat).text,
+                      view_percent(view, flat).text, view_percent(view, running_sum).text,
+                      view_figure(view, cum).text, view_percent(view, cum).text,
+                      graph_title(&graph, *shown), inlining_note(&graph, node));
+    }
+    return NULL;
+}

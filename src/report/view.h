@@ -1,0 +1,60 @@
+/* A profile as one report sees it: one sample type chosen, its total taken, its figures formatted.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "profile/profile.h"
+#include "profile/units.h"
+#include "report/settings.h"
+
+struct view {
+    struct profile *profile;
+    struct report_settings settings;
+    struct warnings *warnings;
+    size_t value_index;
+    const char *output_unit;
+    int64_t total;
+};
+
+/* Changes the profile as the settings ask. */
+struct error *view_init(struct view *view, struct profile *profile,
+                        const struct report_settings *settings, struct warnings *warnings);
+
+static inline const char *view_sample_unit(const struct view *view)
+{
+    return profile_string(view->profile, view->profile->sample_types.items[view->value_index].unit);
+}
+
+/* A sum of values, and for -mean the sum of the counts that it is divided by. */
+struct weight {
+    int64_t sum;
+    int64_t divisor;
+};
+
+static inline struct weight view_weight(const struct view *view, const struct sample *sample)
+{
+    const int64_t *values = sample_values(view->profile, sample);
+    return (struct weight){values[view->value_index], view->settings.mean ? values[0] : 0};
+}
+
+static inline void weight_add(struct weight *weight, struct weight more)
+{
+    weight->sum += more.sum;
+    weight->divisor += more.divisor;
+}
+
+static inline int64_t weight_value(struct weight weight)
+{
+    return weight.divisor ? weight.sum / weight.divisor : weight.sum;
+}
+
+/* value * factor, rounded towards zero and kept in range. */
+int64_t scale_value(int64_t value, double factor);
+/* Applies -divide_by. */
+int64_t view_divided(const struct view *view, int64_t value);
+struct figure view_figure(const struct view *view, int64_t value);
+struct figure view_percent(const struct view *view, int64_t value);
+/* "cpu", or "mean_cpu". */
+struct figure view_type_name(const struct view *view);
+/* The lines that say what the profile is of: its file, type, time and so on. */
+void view_describe_profile(const struct view *view, struct buffer *out);

@@ -1,0 +1,120 @@
+#include "runtime/connection.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+static struct session *session;
+static char *rings[SESSION_SLOTS];
+
+/*
+ * In a page that the kernel zeroes in a child. So a child made by a raw system call, which runs no
+ * fork handlers, is not connected, and cannot write into its parent's rings.
+ */
+static uint64_t no_owner;
+static uint64_t *owner = &no_owner;
+
+static void *mapped(long result)
+{
+    return result < 0 && result > -SESSION_PAGE ? NULL : (void *)result;
+}
+
+/* The path goes through the recorder's process id, which another process may have by now. */
+static long open_session(const char *variable)
+{
+    char path[64];
+    char link[128];
+    const char *expected = strchr(variable, ' ');
+    if (!expected || (size_t)(expected - variable) >= sizeof path)
+        return -1;
+    machine_copy(path, variable, (size_t)(expected - variable));
+    path[expected++ - variable] = '\0';
+    long length = SYSTEM_CALL(readlinkat, AT_FDCWD, path, link, sizeof link);
+    if (length != (long)strlen(expected) || memcmp(link, expected, (size_t)length) != 0)
+        return -1;
+    return SYSTEM_CALL(openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC);
+}
+
+static void start_image(void)
+{
+    *owner = ring_owner((uint32_t)SYSTEM_CALL(getpid), ++session->last_image);
+}
+
+bool connection_open(void)
+{
+    const char *variable = getenv(SESSION_VARIABLE);
+    long descriptor = variable ? open_session(variable) : -1;
+    if (descriptor < 0)
+        return false;
+    session = mapped(
+        SYSTEM_CALL(mmap, NULL, sizeof *session, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor));
+    SYSTEM_CALL(close, descriptor);
+    struct stat namespace = {0};
+    SYSTEM_CALL(newfstatat, AT_FDCWD, "/proc/self/ns/pid", &namespace);
+    if (!session || session->layout != SESSION_LAYOUT || session->ended ||
+        session->pid_namespace != namespace.st_ino)
+        return false;
+    SYSTEM_CALL(madvise, session, sizeof *session, MADV_DONTDUMP);
+
+    void *page = mapped(SYSTEM_CALL(mmap, NULL, SESSION_PAGE, PROT_READ | PROT_WRITE,
+                                    MAP_PRIVATE | MAP_ANONYMOUS, -1));
+    if (!page || SYSTEM_CALL(madvise, page, SESSION_PAGE, MADV_WIPEONFORK) != 0)
+        return false;
+    owner = page;
+    start_image();
+    return true;
+}
+
+bool connection_resume_in_child(void)
+{
+    /* The first process of a new namespace has no parent that it can see. */
+    if (owner == &no_owner || session->ended || SYSTEM_CALL(getppid) == 0) {
+        owner = &no_owner;
+        return false;
+    }
+    start_image();
+    return true;
+}
+
+struct session *connection_session(void)
+{
+    return *owner && !atomic_load_explicit(&session->ended, memory_order_relaxed) ? session : NULL;
+}
+
+uint64_t connection_owner(void)
+{
+    return *owner;
+}
+
+char *connection_ring(uint32_t slot)
+{
+    if (rings[slot])
+        return rings[slot];
+    /*
+     * Resizing a shared mapping from nothing gives a second view of the same file, so no
+     * descriptor is needed, and the program pays address space only for the rings that it uses.
+     */
+    size_t skipped = ring_offset(slot);
+    char *view = mapped(SYSTEM_CALL(mremap, session, 0, skipped + RING_SIZE, MREMAP_MAYMOVE));
+    if (!view)
+        return NULL;
+    SYSTEM_CALL(munmap, view, skipped);
+    rings[slot] = view + skipped;
+    return rings[slot];
+}
+
+bool connection_check_recorder(void)
+{
+    if (SYSTEM_CALL(kill, session->recorder_pid, 0) == -ESRCH)
+        session->ended = true;
+    return !session->ended;
+}
+
+void connection_report(enum session_trouble trouble)
+{
+    if (session)
+        session->troubles |= trouble;
+}

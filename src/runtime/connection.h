@@ -1,0 +1,17 @@
+/* This process's link to its recorder. It holds no descriptor. All of it is signal-safe. */
+#pragma once
+
+#include "runtime/machine.h"
+
+/* Maps the session that the environment names. False if there is none that we can use. */
+bool connection_open(void);
+/* In the child of a fork, which is not connected until it calls this. */
+bool connection_resume_in_child(void);
+/* NULL when not connected, or when the recording has ended. */
+struct session *connection_session(void);
+uint64_t connection_owner(void);
+/* NULL if the ring cannot be mapped. */
+char *connection_ring(uint32_t slot);
+/* Ends the session for every process if the recorder has gone. */
+bool connection_check_recorder(void);
+void connection_report(enum session_trouble trouble);

@@ -1,0 +1,111 @@
+#include "runtime/cpu_timer.h"
+
+#include <time.h>
+
+#include "runtime/stack_copy.h"
+
+/*
+ * glibc reserves this signal to spread setuid() over threads. It lets no program block it, wait
+ * for it or handle it, so using it takes nothing from the program: SIGPROF stays the program's.
+ * The kernel raises a CPU timer on the way back to user code, so no system call is interrupted,
+ * and it deletes the timer and its pending signal at exec.
+ */
+enum {
+    SAMPLING_SIGNAL = 33,
+    KERNEL_SIGNAL_SET_SIZE = 8
+};
+
+static void (*volatile displaced_handler)(int, siginfo_t *, void *);
+static THREAD_LOCAL struct ring_writer writer;
+static THREAD_LOCAL int timer;
+static THREAD_LOCAL uint64_t timer_owner; /* a forked child does not inherit the timer */
+
+static void delete_timer(void)
+{
+    if (timer_owner && timer_owner == connection_owner())
+        SYSTEM_CALL(timer_delete, timer);
+    timer_owner = 0;
+}
+
+static void pass_on(int signal, siginfo_t *info, void *context)
+{
+    void (*handler)(int, siginfo_t *, void *) = displaced_handler;
+    if ((void *)handler == (void *)SIG_DFL) {
+        SYSTEM_CALL(rt_sigaction, signal, &(struct kernel_action){0}, NULL, KERNEL_SIGNAL_SET_SIZE);
+        SYSTEM_CALL(tkill, machine_thread_id(), signal);
+    } else if ((void *)handler != (void *)SIG_IGN) {
+        handler(signal, info, context);
+    }
+}
+
+static void on_signal(int signal, siginfo_t *info, void *context)
+{
+    if (info->si_code != SI_TIMER) {
+        pass_on(signal, info, context);
+        return;
+    }
+    struct session *session = connection_session();
+    if (!session || !timer_owner) {
+        delete_timer();
+        return;
+    }
+    /* CPU timers fire only at the kernel's tick, which may be several periods long. */
+    uint64_t periods = 1 + (uint64_t)info->si_overrun;
+    uint64_t registers[REGISTER_COUNT];
+    machine_read_context(context, registers);
+    size_t size = sizeof(struct wire_cpu_sample);
+    struct wire_cpu_sample *sample = stack_copy_reserve(&writer, DROP_WHEN_FULL, registers, &size);
+    if (!sample) {
+        session->lost_periods += periods;
+        return;
+    }
+    sample->periods = periods;
+    ring_writer_commit(&writer, WIRE_CPU_SAMPLE, size);
+}
+
+void cpu_timer_reclaim_signal(void)
+{
+    struct session *session = connection_session();
+    struct kernel_action action = {0};
+    if (!session || !session->timer_period_ns ||
+        SYSTEM_CALL(rt_sigaction, SAMPLING_SIGNAL, NULL, &action, KERNEL_SIGNAL_SET_SIZE) != 0 ||
+        action.handler == on_signal)
+        return;
+    displaced_handler = action.handler;
+    action = (struct kernel_action){
+        .handler = on_signal, .flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK, .mask = UINT64_MAX};
+    machine_complete_action(&action);
+    SYSTEM_CALL(rt_sigaction, SAMPLING_SIGNAL, &action, NULL, KERNEL_SIGNAL_SET_SIZE);
+}
+
+static struct timespec timespec_of(int64_t nanoseconds)
+{
+    return (struct timespec){nanoseconds / 1000000000, nanoseconds % 1000000000};
+}
+
+void cpu_timer_start_thread(void)
+{
+    struct session *session = connection_session();
+    if (!session || !session->timer_period_ns)
+        return;
+    cpu_timer_reclaim_signal();
+    SYSTEM_CALL(rt_sigprocmask, SIG_UNBLOCK, &(uint64_t){UINT64_C(1) << (SAMPLING_SIGNAL - 1)},
+                NULL, KERNEL_SIGNAL_SET_SIZE);
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SAMPLING_SIGNAL};
+    event._sigev_un._tid = machine_thread_id();
+    if (SYSTEM_CALL(timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &timer) != 0) {
+        connection_report(TROUBLE_NO_TIMER);
+        return;
+    }
+    timer_owner = connection_owner();
+    /* Starting half-way rounds a thread's time to the nearest period, and not down. */
+    struct itimerspec times = {timespec_of(session->timer_period_ns),
+                               timespec_of(session->timer_period_ns / 2)};
+    SYSTEM_CALL(timer_settime, timer, 0, &times);
+}
+
+void cpu_timer_stop_thread(void)
+{
+    delete_timer();
+    ring_writer_close(&writer);
+}

@@ -1,0 +1,12 @@
+/*
+ * Tells the recorder which modules are loaded where, before any of their code runs. It listens
+ * where debuggers do, on the loader's own notification, so dlopen is not wrapped and $ORIGIN works.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+void loader_watch_start(void);
+void loader_watch_resume_in_child(void);
+/* Whether the recorder has missed a change, and would give addresses the wrong names. */
+bool loader_watch_is_stale(void);

@@ -1,0 +1,58 @@
+#include "runtime/stack_copy.h"
+
+#include <sys/uio.h>
+
+#include "runtime/loader_watch.h"
+
+enum {
+    FOREIGN_STACK_COPY = 64 << 10, /* a coroutine's or a signal stack, whose end we do not know */
+    CROWDED_STACK_COPY = 8 << 10,  /* a truncated stack is better than none */
+};
+
+static THREAD_LOCAL uintptr_t stack_low;
+static THREAD_LOCAL uintptr_t stack_top;
+
+void stack_copy_set_bounds(uintptr_t low, uintptr_t top)
+{
+    stack_low = low;
+    stack_top = top;
+}
+
+static size_t copy_what_is_mapped(void *destination, uintptr_t address, size_t size)
+{
+    struct iovec to = {destination, size};
+    struct iovec from = {(void *)address, size};
+    long copied = SYSTEM_CALL(process_vm_readv, machine_thread_id(), &to, 1, &from, 1);
+    return copied > 0 ? (size_t)copied : 0;
+}
+
+void *stack_copy_reserve(struct ring_writer *writer, enum when_full when_full,
+                         const uint64_t registers[REGISTER_COUNT], size_t *record_size)
+{
+    uintptr_t address = registers[REGISTER_SP];
+    bool is_own_stack = address >= stack_low + RED_ZONE_SIZE && address < stack_top;
+    size_t size = FOREIGN_STACK_COPY;
+    if (is_own_stack) {
+        address -= RED_ZONE_SIZE;
+        size = stack_top - address < MAX_STACK_COPY ? stack_top - address : MAX_STACK_COPY;
+    }
+    char *record = ring_writer_reserve(writer, *record_size + size, when_full);
+    if (!record && size > CROWDED_STACK_COPY) {
+        size = CROWDED_STACK_COPY;
+        record = ring_writer_reserve(writer, *record_size + size, DROP_WHEN_FULL);
+    }
+    if (!record)
+        return NULL;
+
+    struct wire_stack *stack = (struct wire_stack *)(record + *record_size) - 1;
+    if (is_own_stack)
+        machine_copy(stack + 1, (const void *)address, size);
+    else
+        size = copy_what_is_mapped(stack + 1, address, size);
+    machine_copy(stack->registers, registers, sizeof stack->registers);
+    stack->address = address;
+    stack->size = (uint32_t)size;
+    stack->flags = loader_watch_is_stale() ? STACK_MODULES_STALE : 0;
+    *record_size += size;
+    return record;
+}

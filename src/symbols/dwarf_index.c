@@ -1,0 +1,221 @@
+#include "symbols/dwarf_index.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+
+#include "base/string_table.h"
+
+enum {
+    MAX_DIE_NESTING = 128
+};
+
+struct die_range {
+    uint64_t start;
+    uint64_t end;
+    union {
+        Dwarf_Die function;
+        size_t unit;
+    };
+};
+
+typedef VECTOR(struct die_range) die_range_vector;
+
+struct unit {
+    Dwarf_Die lines; /* differs from `tree` when the DWARF is split into a .dwo file */
+    Dwarf_Die tree;
+    die_range_vector functions;
+    bool indexed;
+};
+
+struct dwarf_index {
+    Dwarf *dwarf;
+    VECTOR(struct unit) units;
+    die_range_vector unit_ranges;
+    struct string_table paths;
+};
+
+static void add_ranges(die_range_vector *ranges, Dwarf_Die *die, struct die_range range)
+{
+    Dwarf_Addr base;
+    for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &range.start, &range.end)) > 0;)
+        /* Linkers leave the functions that they discard at address 0 or 1. */
+        if (range.start > 1 && range.start < range.end)
+            vector_push(ranges, range);
+}
+
+static int compare_ranges(const void *left, const void *right)
+{
+    return COMPARE(((const struct die_range *)left)->start,
+                   ((const struct die_range *)right)->start);
+}
+
+struct dwarf_index *dwarf_index_create(const struct elf_file *file)
+{
+    GElf_Shdr header;
+    if (!elf_file_section(file, ".debug_info", &header) &&
+        !elf_file_section(file, ".zdebug_info", &header))
+        return NULL;
+    Dwarf *dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+    if (!dwarf)
+        return NULL;
+    struct dwarf_index *index = must_calloc(1, sizeof *index);
+    index->dwarf = dwarf;
+    struct unit unit = {0};
+    uint8_t type;
+    for (Dwarf_CU *at = NULL;
+         dwarf_get_units(dwarf, at, &at, NULL, &type, &unit.lines, NULL) == 0;) {
+        if (type != DW_UT_compile && type != DW_UT_skeleton)
+            continue;
+        add_ranges(&index->unit_ranges, &unit.lines,
+                   (struct die_range){.unit = index->units.count});
+        vector_push(&index->units, unit);
+    }
+    vector_sort(&index->unit_ranges, compare_ranges);
+    return index;
+}
+
+static bool may_hold_functions(int tag)
+{
+    return tag == DW_TAG_namespace || tag == DW_TAG_module || tag == DW_TAG_subprogram ||
+           tag == DW_TAG_lexical_block || tag == DW_TAG_structure_type ||
+           tag == DW_TAG_class_type || tag == DW_TAG_union_type || tag == DW_TAG_enumeration_type;
+}
+
+static void collect_functions(struct unit *unit, Dwarf_Die *parent, unsigned nesting)
+{
+    Dwarf_Die die;
+    if (nesting > MAX_DIE_NESTING || dwarf_child(parent, &die) != 0)
+        return;
+    do {
+        int tag = dwarf_tag(&die);
+        if (tag == DW_TAG_subprogram)
+            add_ranges(&unit->functions, &die, (struct die_range){.function = die});
+        if (may_hold_functions(tag))
+            collect_functions(unit, &die, nesting + 1);
+    } while (dwarf_siblingof(&die, &die) == 0);
+}
+
+static void index_unit(struct unit *unit)
+{
+    uint8_t type = 0;
+    dwarf_cu_info(unit->lines.cu, NULL, &type, NULL, &unit->tree, NULL, NULL, NULL);
+    if (type != DW_UT_skeleton || !unit->tree.addr)
+        unit->tree = unit->lines;
+    collect_functions(unit, &unit->tree, 0);
+    vector_sort(&unit->functions, compare_ranges);
+    unit->indexed = true;
+}
+
+static const char *string_attribute(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static uint32_t number_attribute(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word value;
+    return dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &value) == 0
+               ? (uint32_t)value
+               : 0;
+}
+
+static const char *symbol_of(Dwarf_Die *die)
+{
+    const char *name = string_attribute(die, DW_AT_linkage_name);
+    if (!name)
+        name = string_attribute(die, DW_AT_MIPS_linkage_name);
+    /* In C, a linkage name is an internal alias that says less than the plain one. */
+    if (!name || !(starts_with(name, "_Z") || starts_with(name, "_R")))
+        name = string_attribute(die, DW_AT_name);
+    return name ? name : "";
+}
+
+static const char *full_path(struct dwarf_index *index, struct unit *unit, const char *file)
+{
+    const char *folder = string_attribute(&unit->lines, DW_AT_comp_dir);
+    if (!file || *file == '/' || !folder || *folder != '/')
+        return file ? file : "";
+    AUTO_FREE char *path = format_string("%s/%s", folder, file + (starts_with(file, "./") ? 2 : 0));
+    return string_table_get(&index->paths, string_table_intern(&index->paths, path));
+}
+
+static const char *call_file(struct unit *unit, Dwarf_Die *call)
+{
+    Dwarf_Files *files;
+    size_t count;
+    if (dwarf_getsrcfiles(&unit->lines, &files, &count) != 0)
+        return NULL;
+    return dwarf_filesrc(files, number_attribute(call, DW_AT_call_file), NULL, NULL);
+}
+
+/* Moves to the inlined call directly within `scope` that holds the address. */
+static bool enter_inlined_call(Dwarf_Die *scope, uint64_t address, unsigned nesting)
+{
+    Dwarf_Die die;
+    if (nesting > MAX_DIE_NESTING || dwarf_child(scope, &die) != 0)
+        return false;
+    do {
+        Dwarf_Die inner = die;
+        int tag = dwarf_tag(&die);
+        bool found = tag == DW_TAG_inlined_subroutine && dwarf_haspc(&die, address) > 0;
+        /* A block need not have addresses of its own. */
+        if (found ||
+            (tag == DW_TAG_lexical_block && enter_inlined_call(&inner, address, nesting + 1))) {
+            *scope = inner;
+            return true;
+        }
+    } while (dwarf_siblingof(&die, &die) == 0);
+    return false;
+}
+
+void dwarf_index_lookup(struct dwarf_index *index, uint64_t address, source_frame_vector *frames)
+{
+    const struct die_range *range = vector_find_range(&index->unit_ranges, address);
+    if (!range)
+        return;
+    struct unit *unit = &index->units.items[range->unit];
+    if (!unit->indexed)
+        index_unit(unit);
+
+    Dwarf_Line *row = dwarf_getsrc_die(&unit->lines, address);
+    int line = 0;
+    dwarf_lineno(row, &line);
+    struct source_frame frame = {"", full_path(index, unit, dwarf_linesrc(row, NULL, NULL)),
+                                 (uint32_t)line, 0};
+    range = vector_find_range(&unit->functions, address);
+    if (!range) {
+        vector_push(frames, frame);
+        return;
+    }
+
+    Dwarf_Die scopes[MAX_INLINE_DEPTH];
+    size_t depth = 0;
+    Dwarf_Die scope = range->function;
+    do
+        scopes[depth++] = scope;
+    while (depth < MAX_INLINE_DEPTH && enter_inlined_call(&scope, address, 0));
+    while (depth--) {
+        frame.symbol = symbol_of(&scopes[depth]);
+        frame.start_line = number_attribute(&scopes[depth], DW_AT_decl_line);
+        vector_push(frames, frame);
+        if (depth) {
+            frame.file = full_path(index, unit, call_file(unit, &scopes[depth]));
+            frame.line = number_attribute(&scopes[depth], DW_AT_call_line);
+        }
+    }
+}
+
+void dwarf_index_destroy(struct dwarf_index *index)
+{
+    if (!index)
+        return;
+    vector_each (unit, &index->units)
+        vector_free(&unit->functions);
+    vector_free(&index->units);
+    vector_free(&index->unit_ranges);
+    string_table_deinit(&index->paths);
+    dwarf_end(index->dwarf);
+    free(index);
+}

@@ -1,0 +1,13 @@
+/* Source lines and inlined calls from DWARF. Each unit is indexed when it is first asked about. */
+#pragma once
+
+#include "symbols/elf_file.h"
+#include "symbols/source_frame.h"
+
+struct dwarf_index;
+
+/* NULL if the file has no DWARF. The file must outlive the index. */
+struct dwarf_index *dwarf_index_create(const struct elf_file *file);
+/* Appends the frames at the address, if it has any. A symbol that is not known is empty. */
+void dwarf_index_lookup(struct dwarf_index *index, uint64_t address, source_frame_vector *frames);
+void dwarf_index_destroy(struct dwarf_index *index);

@@ -1,0 +1,47 @@
+/* Go's function table (.gopclntab), as Go 1.18 and later write it. It survives stripping. */
+#pragma once
+
+#include "symbols/elf_file.h"
+#include "symbols/source_frame.h"
+
+/* Points into the file, which must outlive it. */
+struct go_table {
+    const struct elf_file *file;
+    bool has_start_lines; /* the layout of Go 1.20 and later */
+    uint8_t instruction_unit;
+    uint64_t function_count;
+    uint64_t text_start;
+    uint64_t function_data; /* where inlining trees are counted from; 0 if that was not found */
+    struct cursor names;
+    struct cursor unit_files;
+    struct cursor file_names;
+    struct cursor value_tables;
+    struct cursor functions;
+};
+
+struct go_function {
+    uint64_t entry;
+    const char *name;
+    uint32_t start_line;
+    bool is_outermost;
+    bool switches_stack;
+    /* Offsets of its tables. */
+    uint32_t frame_sizes;
+    uint32_t files;
+    uint32_t lines;
+    uint32_t inline_indexes;
+    uint32_t inline_tree;
+    uint32_t unit;
+};
+
+/* Whether the Go toolchain built the file, of whatever version. */
+bool go_built(const struct elf_file *file);
+/* False if the file has no table that we can read. */
+bool go_table_init(struct go_table *table, const struct elf_file *file);
+bool go_table_function(const struct go_table *table, uint64_t address,
+                       struct go_function *function);
+/* How far the stack pointer is below the return address at this instruction; -1 if not known. */
+int32_t go_table_frame_size(const struct go_table *table, const struct go_function *function,
+                            uint64_t address);
+/* Appends the frames at the address, if it is Go code. */
+void go_table_lookup(const struct go_table *table, uint64_t address, source_frame_vector *frames);

@@ -1,0 +1,136 @@
+#include "symbols/symbolizer.h"
+
+#include <inttypes.h>
+
+#include "base/map.h"
+#include "symbols/debug_file.h"
+#include "symbols/dwarf_index.h"
+#include "symbols/function_bounds.h"
+#include "symbols/go_table.h"
+#include "symbols/symbol_table.h"
+
+struct symbolizer {
+    char *path;
+    struct elf_file file;
+    struct go_table go;
+    /* Loaded for the first address that is not Go code. */
+    bool native_loaded;
+    struct elf_file debug_file;
+    struct symbol_table symbols;
+    range_vector function_bounds;
+    struct dwarf_index *dwarf;
+
+    struct map results; /* address to struct source_frames */
+    struct arena arena;
+};
+
+struct error *symbolizer_create(int descriptor, const char *path, struct symbolizer **result)
+{
+    struct elf_file file;
+    struct error *error = elf_file_init(&file, descriptor);
+    if (error) {
+        elf_file_deinit(&file);
+        return error;
+    }
+    struct symbolizer *symbolizer = must_malloc(sizeof *symbolizer);
+    *symbolizer =
+        (struct symbolizer){.path = copy_string(path), .file = file, .debug_file.descriptor = -1};
+    go_table_init(&symbolizer->go, &symbolizer->file);
+    *result = symbolizer;
+    return NULL;
+}
+
+const struct elf_file *symbolizer_file(const struct symbolizer *symbolizer)
+{
+    return &symbolizer->file;
+}
+
+static void load_native(struct symbolizer *symbolizer)
+{
+    symbolizer->dwarf = dwarf_index_create(&symbolizer->file);
+    symbol_table_add_file(&symbolizer->symbols, &symbolizer->file);
+    if (!symbolizer->dwarf &&
+        debug_file_open(&symbolizer->debug_file, &symbolizer->file, symbolizer->path)) {
+        symbolizer->dwarf = dwarf_index_create(&symbolizer->debug_file);
+        symbol_table_add_file(&symbolizer->symbols, &symbolizer->debug_file);
+    }
+    symbol_table_add_import_stubs(&symbolizer->symbols, &symbolizer->file);
+    symbol_table_sort(&symbolizer->symbols);
+    function_bounds_read(&symbolizer->file, &symbolizer->function_bounds);
+    symbolizer->native_loaded = true;
+}
+
+/* The copies and pieces that a compiler makes of a function count as that function. */
+static const char *without_clone_suffix(struct arena *arena, const char *name)
+{
+    static const char *const suffixes[] = {".cold",      ".part.", ".isra.",   ".constprop.",
+                                           ".lto_priv.", ".llvm.", ".__uniq.", ".localalias"};
+    for (const char *dot = strchr(name + 1, '.'); dot; dot = strchr(dot + 1, '.'))
+        for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+            if (!starts_with(dot, suffixes[i]))
+                continue;
+            char next = dot[strlen(suffixes[i])];
+            if (next == '\0' || next == '.' || (next >= '0' && next <= '9'))
+                return arena_strndup(arena, name, (size_t)(dot - name));
+        }
+    return name;
+}
+
+static void lookup_native(struct symbolizer *symbolizer, uint64_t address,
+                          source_frame_vector *frames)
+{
+    if (!symbolizer->native_loaded)
+        load_native(symbolizer);
+    if (symbolizer->dwarf)
+        dwarf_index_lookup(symbolizer->dwarf, address, frames);
+    if (!frames->count)
+        vector_push(frames, {"", "", 0, 0});
+
+    const struct address_range *bounds = vector_find_range(&symbolizer->function_bounds, address);
+    uint64_t entry = bounds ? bounds->start : address;
+    const struct symbol *symbol = symbol_table_covering(&symbolizer->symbols, address);
+    if (!symbol) {
+        symbol = symbol_table_starting_at(&symbolizer->symbols, entry);
+        if (symbol && symbol->end != symbol->start)
+            symbol = NULL; /* it has a size, and ends before the address */
+    }
+    if (symbol)
+        vector_last(frames).symbol = without_clone_suffix(&symbolizer->arena, symbol->name);
+    vector_each (frame, frames)
+        if (!*frame->symbol)
+            frame->symbol = arena_printf(&symbolizer->arena, "%s+0x%" PRIx64,
+                                         path_base(symbolizer->path), entry);
+}
+
+struct source_frames symbolizer_lookup(struct symbolizer *symbolizer, uint64_t address)
+{
+    const struct source_frames *known = map_pointer(&symbolizer->results, address);
+    if (known)
+        return *known;
+    AUTO_VECTOR source_frame_vector frames = {0};
+    go_table_lookup(&symbolizer->go, address, &frames);
+    if (!frames.count)
+        lookup_native(symbolizer, address, &frames);
+    struct source_frames result = {
+        arena_copy(&symbolizer->arena, frames.items, frames.count * sizeof *frames.items),
+        frames.count,
+    };
+    map_insert(&symbolizer->results, address)->pointer =
+        arena_copy(&symbolizer->arena, &result, sizeof result);
+    return result;
+}
+
+void symbolizer_destroy(struct symbolizer *symbolizer)
+{
+    if (!symbolizer)
+        return;
+    map_deinit(&symbolizer->results);
+    arena_deinit(&symbolizer->arena);
+    dwarf_index_destroy(symbolizer->dwarf);
+    vector_free(&symbolizer->function_bounds);
+    symbol_table_deinit(&symbolizer->symbols);
+    elf_file_deinit(&symbolizer->debug_file);
+    elf_file_deinit(&symbolizer->file);
+    free(symbolizer->path);
+    free(symbolizer);
+}

@@ -1,0 +1,19 @@
+/* Names the addresses of one binary, from the best information that it has. */
+#pragma once
+
+#include "symbols/elf_file.h"
+#include "symbols/source_frame.h"
+
+struct symbolizer;
+
+struct source_frames {
+    const struct source_frame *items; /* innermost first */
+    size_t count;                     /* at least 1 */
+};
+
+/* Takes the descriptor. The path names code that has no symbol, and leads to a debug file. */
+struct error *symbolizer_create(int descriptor, const char *path, struct symbolizer **result);
+const struct elf_file *symbolizer_file(const struct symbolizer *symbolizer);
+/* The result lives as long as the symbolizer. Code with no symbol is named "libfoo.so+0x1a40". */
+struct source_frames symbolizer_lookup(struct symbolizer *symbolizer, uint64_t address);
+void symbolizer_destroy(struct symbolizer *symbolizer);

@@ -1,0 +1,16 @@
+/* What the unwinder has to know about the processor's instructions. */
+#pragma once
+
+#include "symbols/elf_file.h"
+#include "wire/registers.h"
+
+bool machine_runs(const struct elf_file *file);
+/* Whether a call instruction could end just before this address. */
+bool machine_follows_call(const struct elf_file *file, uint64_t address);
+/* The target of the direct call that ends just before this address, or 0. */
+uint64_t machine_call_target(const struct elf_file *file, uint64_t address);
+/* Whether the instruction jumps through a table, as an import stub does, with the stack as it is.
+ */
+bool machine_is_table_jump(const struct elf_file *file, uint64_t address);
+/* Whether a thread with these registers was stopped on its way back from a system call. */
+bool machine_left_system_call(const uint64_t registers[REGISTER_COUNT]);

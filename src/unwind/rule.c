@@ -1,0 +1,166 @@
+#include "unwind/rule.h"
+
+#include <dwarf.h>
+
+#include "unwind/machine.h"
+
+/* The dynamic loader's first instructions have no unwind entry, and are no longer than this. */
+enum {
+    ENTRY_CODE_SIZE = 96
+};
+
+void rule_table_init(struct rule_table *table, const struct elf_file *file)
+{
+    *table = (struct rule_table){.file = file};
+    if (!machine_runs(file))
+        return;
+    table->eh_frame = dwarf_getcfi_elf(file->elf);
+    go_table_init(&table->go, file);
+}
+
+static bool describe_go(const struct rule_table *table, uint64_t address, struct unwind_rule *rule)
+{
+    struct go_function function;
+    if (!go_table_function(&table->go, address, &function))
+        return false;
+    const char *name = function.name;
+    rule->go_frame_size = go_table_frame_size(&table->go, &function, address);
+    /* The runtime fakes a call to these from whatever instruction a signal stopped. */
+    rule->interrupts_caller = strcmp(name, "runtime.asyncPreempt") == 0;
+    if (strcmp(name, "runtime.sigtramp") == 0 || strcmp(name, "runtime.morestack") == 0)
+        rule->kind = RULE_NONE; /* the goroutine that they work for is out of reach */
+    else if (function.is_outermost || strcmp(name, "runtime.mcall") == 0)
+        rule->kind = RULE_OUTERMOST;
+    else if (rule->go_frame_size >= 0)
+        rule->kind = function.switches_stack ? RULE_GO_SWITCH : RULE_GO;
+    return true;
+}
+
+static struct place expression_place(struct arena *arena, enum place_kind kind,
+                                     const Dwarf_Op *operations, size_t count)
+{
+    if (count > UINT8_MAX)
+        return (struct place){.kind = PLACE_UNKNOWN};
+    return (struct place){.kind = kind,
+                          .operation_count = (uint8_t)count,
+                          .operations = arena_copy(arena, operations, count * sizeof *operations)};
+}
+
+static struct place relative_place(uint64_t base, uint64_t offset)
+{
+    if (base >= REGISTER_COUNT)
+        return (struct place){.kind = PLACE_UNKNOWN};
+    return (struct place){.kind = PLACE_RELATIVE, .base = (uint8_t)base, .offset = (int64_t)offset};
+}
+
+/* libdw gives every rule as an expression. The usual ones get a form that is quick to apply. */
+static struct place register_place(struct arena *arena, const Dwarf_Op *operations, size_t count)
+{
+    if (count == 1 && operations[0].atom == DW_OP_regx)
+        return relative_place(operations[0].number, 0);
+    if (count == 1 && operations[0].atom == DW_OP_call_frame_cfa)
+        return (struct place){.kind = PLACE_SAVED};
+    if (count == 2 && operations[0].atom == DW_OP_call_frame_cfa &&
+        operations[1].atom == DW_OP_plus_uconst)
+        return (struct place){.kind = PLACE_SAVED, .offset = (int64_t)operations[1].number};
+    if (operations[count - 1].atom == DW_OP_stack_value)
+        return expression_place(arena, PLACE_COMPUTED, operations, count - 1);
+    return expression_place(arena, PLACE_SAVED_BY_CODE, operations, count);
+}
+
+static bool is_frame_address(const Dwarf_Op *operations, size_t count)
+{
+    return count == 2 && operations[0].atom == DW_OP_call_frame_cfa &&
+           operations[1].atom == DW_OP_stack_value;
+}
+
+static void describe_frame(struct arena *arena, Dwarf_Frame *frame, struct unwind_rule *rule)
+{
+    Dwarf_Op *operations;
+    size_t count;
+    if (dwarf_frame_info(frame, NULL, NULL, &rule->returns_from_signal) != REGISTER_PC ||
+        dwarf_frame_cfa(frame, &operations, &count) != 0 || !count)
+        return;
+    rule->interrupts_caller = rule->returns_from_signal;
+    rule->frame_address = count == 1 && operations[0].atom == DW_OP_bregx
+                              ? relative_place(operations[0].number, operations[0].number2)
+                              : expression_place(arena, PLACE_COMPUTED, operations, count);
+    rule->kind = RULE_OUTERMOST; /* unless the return address has a place */
+    for (int target = 0; target < REGISTER_COUNT; target++) {
+        Dwarf_Op storage[3];
+        if (dwarf_frame_register(frame, target, storage, &operations, &count) != 0) {
+            rule->kind = RULE_NONE;
+            return;
+        }
+        /* With no rule, the calling convention says whether the register is kept. */
+        if (!count || (target == REGISTER_SP && is_frame_address(operations, count)))
+            continue;
+        struct place place = register_place(arena, operations, count);
+        place.target = (uint8_t)target;
+        rule->places[rule->place_count++] = place;
+        if (target == REGISTER_PC)
+            rule->kind = RULE_NATIVE;
+    }
+}
+
+/* Where a program built with -g and -fno-asynchronous-unwind-tables has its rules. */
+static Dwarf_CFI *debug_frame(struct rule_table *table)
+{
+    GElf_Shdr header;
+    if (!table->tried_debug_frame && !table->go.file &&
+        elf_file_section(table->file, ".debug_frame", &header))
+        table->debug_frame_owner = dwarf_begin_elf(table->file->elf, DWARF_C_READ, NULL);
+    table->tried_debug_frame = true;
+    return dwarf_getcfi(table->debug_frame_owner);
+}
+
+static void describe_native(struct rule_table *table, uint64_t address, struct unwind_rule *rule)
+{
+    const struct elf_file *file = table->file;
+    AUTO_FREE Dwarf_Frame *frame = NULL;
+    if (dwarf_cfi_addrframe(table->eh_frame, address, &frame) == 0 ||
+        dwarf_cfi_addrframe(debug_frame(table), address, &frame) == 0) {
+        describe_frame(&table->arena, frame, rule);
+    } else if (file->header.e_entry && address - file->header.e_entry < ENTRY_CODE_SIZE &&
+               !file->has_interpreter) {
+        rule->kind = RULE_OUTERMOST;
+    } else if (machine_is_table_jump(file, address)) {
+        /* Some linkers write no unwind entry for their import stubs. */
+        rule->kind = RULE_NATIVE;
+        rule->frame_address = relative_place(REGISTER_SP, sizeof(uint64_t));
+        rule->places[rule->place_count++] = (struct place){
+            .kind = PLACE_SAVED, .target = REGISTER_PC, .offset = -(int64_t)sizeof(uint64_t)};
+    }
+}
+
+const struct unwind_rule *rule_table_get(struct rule_table *table, uint64_t address)
+{
+    const struct unwind_rule *known = map_pointer(&table->rules, address);
+    if (known)
+        return known;
+    static const struct unwind_rule no_rule = {.kind = RULE_NONE, .ends_call = true};
+    if (!machine_runs(table->file) || elf_file_was_overwritten(table->file))
+        return &no_rule;
+
+    AUTO_FREE struct unwind_rule *rule =
+        must_calloc(1, sizeof *rule + REGISTER_COUNT * sizeof *rule->places);
+    if (describe_go(table, address, rule)) {
+        rule->ends_call = true; /* the runtime makes up return addresses */
+    } else {
+        describe_native(table, address, rule);
+        rule->ends_call =
+            rule->returns_from_signal || machine_follows_call(table->file, address + 1);
+    }
+    void *kept =
+        arena_copy(&table->arena, rule, sizeof *rule + rule->place_count * sizeof *rule->places);
+    map_insert(&table->rules, address)->pointer = kept;
+    return kept;
+}
+
+void rule_table_deinit(struct rule_table *table)
+{
+    dwarf_cfi_end(table->eh_frame);
+    dwarf_end(table->debug_frame_owner);
+    map_deinit(&table->rules);
+    arena_deinit(&table->arena);
+}

@@ -1,0 +1,60 @@
+/* How to get from the frame at one address to its caller's. Worked out once for each address. */
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include "base/arena.h"
+#include "base/map.h"
+#include "symbols/go_table.h"
+
+enum rule_kind {
+    RULE_NONE,      /* nothing describes this code */
+    RULE_OUTERMOST, /* the start of a thread or goroutine */
+    RULE_NATIVE,
+    RULE_GO,
+    RULE_GO_SWITCH, /* Go code that moves the stack pointer to another stack */
+};
+
+enum place_kind {
+    PLACE_UNKNOWN,
+    PLACE_SAVED,         /* in memory at the frame's address (the CFA) plus `offset` */
+    PLACE_RELATIVE,      /* the value is register `base` plus `offset` */
+    PLACE_SAVED_BY_CODE, /* in memory at the address that the expression gives */
+    PLACE_COMPUTED,      /* the value is what the expression gives */
+};
+
+struct place {
+    uint8_t kind;
+    uint8_t target; /* the caller's register that this recovers */
+    uint8_t base;
+    uint8_t operation_count;
+    union {
+        int64_t offset;
+        const Dwarf_Op *operations;
+    };
+};
+
+struct unwind_rule {
+    uint8_t kind;
+    bool returns_from_signal;
+    bool interrupts_caller; /* the caller's address is where it was stopped, not after a call */
+    bool ends_call;         /* the next address is one that a call can return to */
+    uint8_t place_count;
+    int32_t go_frame_size;
+    struct place frame_address;
+    struct place places[]; /* of the registers that differ in the caller */
+};
+
+struct rule_table {
+    const struct elf_file *file;
+    struct go_table go;
+    Dwarf_CFI *eh_frame;
+    Dwarf *debug_frame_owner;
+    bool tried_debug_frame;
+    struct map rules;
+    struct arena arena;
+};
+
+void rule_table_init(struct rule_table *table, const struct elf_file *file);
+NEVER_NULL const struct unwind_rule *rule_table_get(struct rule_table *table, uint64_t address);
+void rule_table_deinit(struct rule_table *table);

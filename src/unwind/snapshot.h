@@ -1,0 +1,51 @@
+/* A stopped thread, as either sampler copies it. */
+#pragma once
+
+#include <string.h>
+
+#include "base/memory.h"
+#include "wire/registers.h"
+
+struct registers {
+    uint64_t values[REGISTER_COUNT];
+    uint32_t known; /* a bit for each */
+};
+
+enum {
+    ALL_REGISTERS = (1 << REGISTER_COUNT) - 1
+};
+
+struct snapshot {
+    struct registers registers;
+    uint64_t stack_address;
+    const uint8_t *stack;
+    size_t stack_size;
+    /* Optional: the return addresses found by following frame pointers, across stacks. */
+    const uint64_t *chain;
+    size_t chain_length;
+    bool is_at_call; /* the program counter is a return address, not an interrupted instruction */
+};
+
+static inline bool snapshot_read(const struct snapshot *snapshot, uint64_t address, uint64_t *word)
+{
+    uint64_t offset = address - snapshot->stack_address;
+    if (snapshot->stack_size < sizeof *word || offset > snapshot->stack_size - sizeof *word)
+        return false;
+    memcpy(word, snapshot->stack + offset, sizeof *word);
+    return true;
+}
+
+static inline bool register_read(const struct registers *registers, uint64_t number,
+                                 uint64_t *value)
+{
+    if (number >= REGISTER_COUNT || !(registers->known >> number & 1))
+        return false;
+    *value = registers->values[number];
+    return true;
+}
+
+static inline void register_write(struct registers *registers, unsigned number, uint64_t value)
+{
+    registers->values[number] = value;
+    registers->known |= 1U << number;
+}

@@ -1,0 +1,112 @@
+/*
+ * The memory that a recorder shares with the processes it observes: a header, then one ring for
+ * each slot. A thread claims a slot and appends records; the recorder consumes them. The program
+ * can write anything here, so the recorder trusts none of it.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "wire/registers.h"
+
+/* "PATH LINK": a path that opens the memory, and what it must be a symbolic link to. */
+#define SESSION_VARIABLE "DWELL_SESSION"
+
+enum {
+    SESSION_LAYOUT = 1, /* raised with any change to this file */
+    SESSION_PAGE = 4096,
+    SESSION_SLOTS = 8192,
+    RING_SIZE = 2 << 20,
+    MAX_STACK_COPY = 512 << 10,
+};
+
+struct ring_slot {
+    _Alignas(64) _Atomic uint64_t owner; /* see ring_owner; 0 if the slot is free */
+    _Atomic uint32_t tid;
+    _Atomic uint32_t closed;            /* the writer has finished; the recorder frees the slot */
+    _Atomic uint64_t head;              /* bytes written so far */
+    _Alignas(64) _Atomic uint64_t tail; /* bytes consumed so far */
+};
+
+/* An image is what a process runs between one fork or exec and the next. */
+static inline uint64_t ring_owner(uint32_t pid, uint32_t image)
+{
+    return (uint64_t)pid << 32 | image;
+}
+
+enum session_trouble {
+    TROUBLE_LOADER_UNWATCHED = 1 << 0,
+    TROUBLE_MODULES_LOST = 1 << 1,
+    TROUBLE_NO_TIMER = 1 << 2,
+    TROUBLE_NO_RING = 1 << 3,
+};
+
+struct session {
+    uint32_t layout;
+    int32_t recorder_pid;
+    uint64_t pid_namespace;  /* an inode: in another namespace, ids would mean other processes */
+    int64_t timer_period_ns; /* 0: no timers */
+    _Atomic uint32_t ended;
+    _Atomic uint32_t slots_used; /* no slot from this one on has ever been claimed */
+    _Atomic uint32_t last_image;
+    _Atomic uint32_t troubles;
+    _Atomic uint64_t lost_periods;
+    _Alignas(64) _Atomic uint64_t next_order;
+    _Alignas(SESSION_PAGE) struct ring_slot slots[SESSION_SLOTS];
+};
+
+static inline uint64_t ring_offset(uint32_t slot)
+{
+    return sizeof(struct session) + (uint64_t)slot * RING_SIZE;
+}
+
+enum wire_kind {
+    WIRE_PADDING, /* up to the end of the ring; has only `size` and `kind` */
+    WIRE_IMAGE,   /* no modules are loaded; a list of them follows */
+    WIRE_MODULE_LOAD,
+    WIRE_MODULE_UNLOAD,
+    WIRE_CPU_SAMPLE,
+};
+
+/*
+ * A record is published before its thread does anything that another record could depend on, and
+ * takes its `order` from one counter. So that order agrees with cause and effect across rings.
+ */
+struct wire_header {
+    uint32_t size; /* of the whole record; a multiple of 8 */
+    uint32_t kind;
+    uint64_t order;
+    int64_t time_ns; /* CLOCK_MONOTONIC */
+};
+
+struct wire_module {
+    struct wire_header header;
+    uint64_t bias;
+    uint64_t inode;
+    int64_t modified_ns;
+    char path[];
+};
+
+enum {
+    STACK_MODULES_STALE = 1 << 0
+};
+
+/* The copy of the stack follows the record that holds this. */
+struct wire_stack {
+    uint64_t registers[REGISTER_COUNT];
+    uint64_t address;
+    uint32_t size;
+    uint32_t flags;
+};
+
+struct wire_cpu_sample {
+    struct wire_header header;
+    uint64_t periods;
+    struct wire_stack stack;
+};
+
+static inline uint32_t wire_aligned(uint64_t size)
+{
+    return (uint32_t)((size + 7) & ~UINT64_C(7));
+}

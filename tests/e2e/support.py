@@ -1,0 +1,108 @@
+"""Runs the installed dwell, and reads what it prints."""
+
+import collections
+import os
+import pathlib
+import shutil
+import subprocess
+
+import pytest
+
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+PROGRAMS = ROOT / "tests/programs"
+WORKLOADS = ROOT / "bench/workloads"
+PREFIX = pathlib.Path(os.environ.get("DWELL_PREFIX", ROOT / "build/dev/installed"))
+DWELL = PREFIX / "bin/dwell"
+# Readers run under ASan and UBSan in every test, unless it says otherwise.
+SANITIZED = os.environ.get("DWELL_SANITIZED", ROOT / "build/dev/sanitized/bin/dwell")
+GO = {
+    "1.19": "/usr/lib/go-1.19/bin/go",
+    "1.26": os.environ.get("DWELL_GO", os.path.expanduser("~/.cache/dwell/go1.26/bin/go")),
+}
+SANITIZER_STATUS = 99
+NOBODY = 65534
+TIMEOUT = 120
+
+os.environ["ASAN_OPTIONS"] = os.environ["UBSAN_OPTIONS"] = f"exitcode={SANITIZER_STATUS}"
+
+
+def unavailable(what):
+    if os.environ.get("CI"):
+        pytest.fail(f"{what} is missing")
+    pytest.skip(f"{what} is missing")
+
+
+def tool(name):
+    return shutil.which(name) or unavailable(name)
+
+
+def run(*command, status=0, text=True, **options):
+    """Runs a command to its end, and checks its status unless that is None."""
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    result = subprocess.run([str(word) for word in command], capture_output=True, text=text,
+                            timeout=TIMEOUT, **options)
+    assert result.returncode != SANITIZER_STATUS, result.stderr
+    assert status is None or result.returncode == status, result.stderr
+    return result
+
+
+def pprof(*arguments, **options):
+    return run(SANITIZED, "pprof", *arguments, **options)
+
+
+def as_nobody():
+    """Options for `run` that drop root, if we have it."""
+    return {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
+
+
+class Stacks(collections.Counter):
+    """Folded stacks: a tuple of frames, root first, to its value."""
+
+    @classmethod
+    def parse(cls, text):
+        stacks = cls()
+        for line in text.splitlines():
+            frames, value = line.rsplit(" ", 1)
+            stacks[tuple(frames.split(";"))] += int(value)
+        return stacks
+
+    def where(self, wanted):
+        return Stacks({stack: value for stack, value in self.items() if wanted(stack)})
+
+    def through(self, frame):
+        return self.where(lambda stack: frame in stack)
+
+    def ending_in(self, *frames):
+        return self.where(lambda stack: stack[-len(frames):] == frames)
+
+    @property
+    def whole(self):
+        return self.where(lambda stack: stack[0] != "[truncated]")
+
+    @property
+    def ms(self):
+        return self.total() / 1e6
+
+
+def folded(*arguments):
+    return Stacks.parse(pprof("-folded", *arguments).stdout)
+
+
+def top_rows(text):
+    """The table of a -top report: each name to its flat and cum figures, as printed."""
+    table = text.split("cum%\n", 1)[1]
+    rows = (line.split(None, 5) for line in table.splitlines())
+    return {row[5]: (row[0], row[3]) for row in rows}
+
+
+Recorded = collections.namedtuple("Recorded", "path stdout stderr stacks")
+
+
+def record(path, *command, options=(), dwell=(DWELL,), **run_options):
+    result = run(*dwell, "record", "-o", path, *options, "--", *command, **run_options)
+    return Recorded(path, result.stdout, result.stderr, folded(path))
+
+
+def about(expected, share=0.15):
+    return pytest.approx(expected, rel=share)

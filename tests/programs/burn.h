@@ -1,0 +1,30 @@
+/* Spends CPU time in the function that it is used in, however loaded the machine is. */
+#pragma once
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+/* Keeps a function whole, under its own name, and out of tail calls' way. */
+#define DISTINCT __attribute__((noinline, used))
+#define NO_TAIL_CALL() __asm__ volatile("" ::: "memory")
+
+#define CHECK(condition) \
+    do { \
+        if (!(condition)) { \
+            fprintf(stderr, "%s:%d: failed: %s\n", __FILE__, __LINE__, #condition); \
+            exit(90); \
+        } \
+    } while (0)
+
+static inline __attribute__((always_inline)) long thread_cpu_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+#define BURN(milliseconds) \
+    for (long until = thread_cpu_ms() + (milliseconds); thread_cpu_ms() < until;) \
+        for (long step = 0; step < 400000; step++) \
+    __asm__ volatile("")
