@@ -4,7 +4,7 @@ local function fibonacci(n)
 end
 
 local checksum = 0
-for round = 1, tonumber(arg[1] or 30) do
+for round = 1, tonumber(arg[1] or 45) do
   local words = {}
   for i = 1, 20000 do
     words[i] = string.format("%x", (i * 2654435761 + round) % 4294967296)

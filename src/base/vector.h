@@ -53,6 +53,15 @@ void vector_free_untyped(void *vector);
             memcpy(vector_extend(vector, appended_), source, appended_ *vector_item_size(vector)); \
     } while (0)
 
+/* For an index that was validated elsewhere: a mistake there stops the program here. */
+#define vector_at(vector, index) \
+    (*({ \
+        size_t index_ = (index); \
+        if (!(vector)->items || index_ >= (vector)->count) \
+            abort(); \
+        (vector)->items + index_; \
+    }))
+
 #define vector_last(vector) ((vector)->items[(vector)->count - 1])
 
 #define vector_each(item, vector) \

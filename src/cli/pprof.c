@@ -77,7 +77,12 @@ static struct error *run(const char *path, const struct request *request, struct
         return error_new("-%s is not for a terminal; use -output", request->kind->name);
     AUTO_PROFILE struct profile profile;
     profile_init(&profile);
-    TRY(error_wrap(load(path, request, &profile, warnings), "%s", path));
+    struct warnings own = {0};
+    struct error *error = load(path, request, &profile, &own);
+    vector_each (line, &own.lines)
+        warnings_add(warnings, "%s: %s", path, *line);
+    warnings_deinit(&own);
+    TRY(error_wrap(error, "%s", path));
     AUTO_BUFFER struct buffer out = {0};
     TRY(report_generate(request->kind, &profile, &request->settings, warnings, &out));
     return write_output(request->output, buffer_text(&out));
@@ -102,10 +107,10 @@ static int analyse(const char *command, char **arguments, const struct report_ki
                                  "  dwell pprof -proto -output cpu.pb.gz recording.dwell\n");
         return fail_with(EXIT_FAILED, write_output(NULL, buffer_text(&text)));
     }
-    if (!error && (line.operands.count != 1 || !request.kind))
-        error = error_new("give one report and one recording");
     if (error)
         return fail_usage(EXIT_USAGE, command, error);
+    if (line.operands.count != 1 || !request.kind)
+        return fail_usage(EXIT_USAGE, command, error_new("give one report and one recording"));
     struct warnings warnings = {0};
     error = run(line.operands.items[0], &request, &warnings);
     say_warnings(&warnings);

@@ -37,7 +37,7 @@ static void import_locations(struct recording_stacks *stacks, u32_vector *locati
     }
     AUTO_VECTOR line_vector lines = {0};
     vector_each (line, &chunk->lines)
-        vector_push(&lines, {functions.items[line->function - 1], line->line, 0});
+        vector_push(&lines, {vector_at(&functions, line->function - 1), line->line, 0});
     vector_each (location, &chunk->locations) {
         struct location imported = {
             .address = location->address,
@@ -93,7 +93,7 @@ void recording_stacks_enter_chunk(struct recording_stacks *stacks, const struct 
     vector_each (stack, &chunk->stacks) {
         uint32_t caller = stack->caller ? stacks->stacks.items[stack->caller - 1] : 0;
         vector_push(&stacks->stacks,
-                    add_node(stacks, caller, locations.items[stack->location - 1]));
+                    add_node(stacks, caller, vector_at(&locations, stack->location - 1)));
     }
     vector_each (thread, &chunk->threads)
         vector_push(&stacks->threads, import_thread(stacks, thread));

@@ -110,7 +110,7 @@ bool recording_reader_next(struct recording_reader *reader)
 {
     while (reader->offset < reader->bytes.length && !reader->error) {
         chunk_deinit(&reader->chunk);
-        struct chunk_header header;
+        struct chunk_header header = {0};
         size_t found = find_header(reader->bytes, reader->offset, &header);
         if (found != reader->offset) {
             skip_to(reader, found, "it has no valid header");

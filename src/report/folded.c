@@ -6,11 +6,11 @@
 /* The format has no quoting, and a semicolon, as in Rust's "[u8; 4]", would split the frame. */
 static void add_frame(struct buffer *path, const char *title)
 {
-    size_t start = path->count;
+    for (const char *semicolon; (semicolon = strchr(title, ';')); title = semicolon + 1) {
+        buffer_add_text(path, text_between(title, semicolon));
+        buffer_add_char(path, ':');
+    }
     buffer_add_string(path, title);
-    for (char *at = path->items + start;
-         (at = memchr(at, ';', (size_t)(path->items + path->count - at)));)
-        *at = ':';
 }
 
 struct error *write_folded(struct view *view, struct buffer *out)

@@ -92,7 +92,7 @@ static void connect_sample(struct connector *connector, const struct sample *sam
                 if (memory->caller != caller)
                     *memory = (struct step_memory){memory->node, caller,
                                                    find_edge(connector, caller, memory->node)};
-                if (connector->last_sample.items[memory->edge] != stamp) {
+                if (vector_at(&connector->last_sample, memory->edge) != stamp) {
                     connector->last_sample.items[memory->edge] = stamp;
                     struct graph_edge *edge = &graph->edges.items[memory->edge];
                     weight_add(&edge->weight, weight);

@@ -49,9 +49,8 @@ static void *try_reserve(struct ring_writer *writer, uint64_t tail, size_t size)
         return NULL;
     if (!wraps)
         return writer->bytes + offset;
-    uint32_t *padding = (uint32_t *)(writer->bytes + offset);
-    padding[0] = (uint32_t)to_end;
-    padding[1] = WIRE_PADDING;
+    const uint32_t padding[] = {(uint32_t)to_end, WIRE_PADDING};
+    machine_copy(writer->bytes + offset, padding, sizeof padding);
     writer->head += to_end;
     return writer->bytes;
 }

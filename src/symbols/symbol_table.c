@@ -3,8 +3,10 @@
 /* glibc gives one function names such as read, __read, __libc_read and __GI___libc_read. */
 static unsigned obscurity_of(const GElf_Sym *symbol, const char *name)
 {
-    bool mangled = starts_with(name, "_Z") || starts_with(name, "_R");
-    unsigned underscores = mangled ? 0 : (unsigned)LESSER(strspn(name, "_"), 3);
+    /* The vDSO's plain aliases would look as if libc's functions called themselves. */
+    bool is_known =
+        starts_with(name, "_Z") || starts_with(name, "_R") || starts_with(name, "__vdso_");
+    unsigned underscores = is_known ? 0 : 1 + (unsigned)LESSER(strspn(name, "_"), 2);
     const char *version = strchr(name, '@');
     bool superseded = version && version[1] != '@';
     return (unsigned)(symbol->st_size == 0) << 20 | (unsigned)superseded << 19 |

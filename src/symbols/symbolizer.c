@@ -89,6 +89,8 @@ static void lookup_native(struct symbolizer *symbolizer, uint64_t address,
     const struct address_range *bounds = vector_find_range(&symbolizer->function_bounds, address);
     uint64_t entry = bounds ? bounds->start : address;
     const struct symbol *symbol = symbol_table_covering(&symbolizer->symbols, address);
+    if (!symbol)
+        symbol = symbol_table_starting_at(&symbolizer->symbols, address);
     if (!symbol) {
         symbol = symbol_table_starting_at(&symbolizer->symbols, entry);
         if (symbol && symbol->end != symbol->start)

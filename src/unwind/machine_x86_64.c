@@ -32,7 +32,7 @@ bool machine_follows_call(const struct elf_file *file, uint64_t address)
 bool machine_is_table_jump(const struct elf_file *file, uint64_t address)
 {
     struct cursor code = elf_file_at(file, address);
-    return cursor_u8(&code) == INDIRECT_GROUP && cursor_u8(&code) == 0x25;
+    return cursor_u16(&code) == (0x25 << 8 | INDIRECT_GROUP);
 }
 
 bool machine_left_system_call(const uint64_t registers[REGISTER_COUNT])

@@ -41,7 +41,7 @@ static struct place expression_place(struct arena *arena, enum place_kind kind,
 {
     if (count > UINT8_MAX)
         return (struct place){.kind = PLACE_UNKNOWN};
-    return (struct place){.kind = kind,
+    return (struct place){.kind = (uint8_t)kind,
                           .operation_count = (uint8_t)count,
                           .operations = arena_copy(arena, operations, count * sizeof *operations)};
 }

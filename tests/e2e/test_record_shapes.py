@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support import SANITIZED, WORKLOADS, about, folded, pprof, run, tool
+from support import SANITIZED, WORKLOADS, about, pprof, run, tool, top_rows
 
 
 def test_a_known_split_and_the_kernels_total(record, build):
@@ -28,12 +28,14 @@ def test_stripped_real_programs_have_whole_stacks(record, command, frame):
     assert stacks.through("__libc_start_main").through(frame).total() >= 0.95 * stacks.total()
 
 
-def test_threads_that_block_every_signal(record, build):
+def test_threads_that_block_every_signal(record, build, reference_pprof):
     recorded = record(build("threads.c"))
     assert recorded.stacks.whole.through("posix_worker").ms == about(600)
     assert recorded.stacks.whole.through("c11_worker").ms == about(300)
     assert not recorded.stacks.through("run_thread").through("posix_worker")
-    assert folded("-tagfocus=thread=alpha", recorded.path).ms == about(300)
+    pprof("-proto", "-output", f"{recorded.path}.pb.gz", recorded.path)
+    alpha = run(reference_pprof, "-top", "-tagfocus=thread=alpha", f"{recorded.path}.pb.gz").stdout
+    assert float(top_rows(alpha)["posix_worker"][1].removesuffix("ms")) == about(300)
 
 
 def test_threads_too_short_to_sample_are_counted_and_said(record, build):
@@ -82,12 +84,14 @@ def test_exec_with_an_empty_environment(record, build, sampler):
     recorded = record(build("bare_exec.c"))
     assert recorded.stdout == "survived\n"
     assert recorded.stacks.through("before_exec").ms == about(100, 0.2)
-    assert recorded.stacks.through("after_exec" if sampler == "perf" else "[unsampled]").ms == about(300)
+    after = "after_exec" if sampler == "perf" else "[unsampled]"
+    assert recorded.stacks.through(after).ms == about(300)
 
 
 def test_exec_through_a_shell(record, build):
     program = build("split.c")
-    recorded = record("sh", "-c", f"for i in $(seq 200); do /bin/true; done; {program} 5; exec {program} 5")
+    script = f"for i in $(seq 200); do /bin/true; done; {program} 5; exec {program} 5"
+    recorded = record("sh", "-c", script)
     assert recorded.stacks.ending_in("main", "three_parts").ms == about(300)
     assert "File: split\n" in pprof("-top", recorded.path).stdout
 

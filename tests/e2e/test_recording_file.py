@@ -104,7 +104,7 @@ def test_samples_keep_their_time():
 
 
 @pytest.mark.parametrize("options", [[], ["-cum", "-lines"], ["-sample_index=samples"]])
-def test_pprof_reads_the_proto_with_the_same_figures(real_recording, reference_pprof, tmp_path, options):
+def test_pprof_reads_the_same_figures(real_recording, reference_pprof, tmp_path, options):
     pprof("-proto", "-output", tmp_path / "cpu.pb.gz", real_recording)
     ours = run(support.SANITIZED, "top", *options, real_recording).stdout
     assert ours == run(reference_pprof, "-top", *options, tmp_path / "cpu.pb.gz").stdout

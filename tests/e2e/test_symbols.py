@@ -52,8 +52,10 @@ def test_code_without_a_symbol_is_named_by_its_unwind_entry(record, build, works
 
 @pytest.mark.parametrize("route", ["debuglink", "debuglink without an id", "build id", "stale"])
 def test_separate_debug_files(record, build, workspace, monkeypatch, route):
-    original = build("names.cpp", "-Wl,--build-id=" + ("none" if "without" in route else "0xabcd1234"))
-    debug = workspace / ("ids/.build-id/ab/cd1234.debug" if route == "build id" else ".debug/app.debug")
+    build_id = "none" if "without" in route else "0xabcd1234"
+    original = build("names.cpp", f"-Wl,--build-id={build_id}")
+    by_id = "ids/.build-id/ab/cd1234.debug"
+    debug = workspace / (by_id if route == "build id" else ".debug/app.debug")
     debug.parent.mkdir(parents=True)
     monkeypatch.setenv("DWELL_DEBUG_PATH", str(workspace / "ids"))
     run(tool("objcopy"), "--only-keep-debug", original, debug)
@@ -102,10 +104,11 @@ def test_go(perf_events, record, build, version, flags):
     hot_line = f"main.mix {line_of('gowork/main.go', 'the hot line')}"
     assert folded("-lines", recorded.path).ending_in(hot_line).total() > 0.3 * in_leaf.total()
 
-    switched = recorded.stacks.whole.through("main.allocate").through("runtime.(*mheap).alloc.func1")
+    closure = "runtime.(*mheap).alloc.func1"
+    switched = recorded.stacks.whole.through("main.allocate").through(closure)
     assert switched
     for stack in switched:
-        at = stack.index("runtime.(*mheap).alloc.func1")
+        at = stack.index(closure)
         assert stack[at - 2:at] == ("runtime.(*mheap).alloc", "runtime.systemstack")
 
 

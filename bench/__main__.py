@@ -1,0 +1,21 @@
+"""Runs the benchmarks that are named, or all of them, and prints Markdown tables."""
+
+import pathlib
+import sys
+import tempfile
+
+from bench import record
+
+BENCHMARKS = {"record": record.run}
+
+
+def main(names: list[str]) -> None:
+    unknown = set(names) - set(BENCHMARKS)
+    if unknown:
+        sys.exit(f"bench: no {', '.join(sorted(unknown))}; there is {', '.join(BENCHMARKS)}")
+    for name in names or BENCHMARKS:
+        with tempfile.TemporaryDirectory() as scratch:
+            BENCHMARKS[name](pathlib.Path(scratch))
+
+
+main(sys.argv[1:])

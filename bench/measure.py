@@ -1,0 +1,86 @@
+"""Times commands against each other, and prints the results."""
+
+import os
+import pathlib
+import statistics
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+ROOT = pathlib.Path(__file__).resolve().parents[1]
+WORKLOADS = ROOT / "bench/workloads"
+DWELL = pathlib.Path(os.environ["DWELL_PREFIX"]) / "bin/dwell"
+LIBRARIES = pathlib.Path("/usr/lib/x86_64-linux-gnu")
+
+Command = Sequence[str | pathlib.Path]
+
+
+@dataclass
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: float
+
+
+def output_of(command: Command) -> str:
+    return subprocess.run(command, check=True, capture_output=True, text=True,
+                          errors="replace").stdout
+
+
+def cost_of(command: Command) -> Cost:
+    start = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    seconds = time.perf_counter() - start
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+
+
+class Race:
+    """Runs the commands in turn, round after round, so that drift touches them all alike."""
+
+    def __init__(self, commands: Mapping[str, Command], rounds: int) -> None:
+        self.costs: dict[str, list[Cost]] = {name: [] for name in commands}
+        for _ in range(rounds):
+            for name, command in commands.items():
+                self.costs[name].append(cost_of(command))
+
+    def seconds(self, name: str) -> float:
+        return statistics.median(cost.seconds for cost in self.costs[name])
+
+    def peak_bytes(self, name: str) -> float:
+        return statistics.median(cost.peak_bytes for cost in self.costs[name])
+
+    def ratio(self, name: str, to: str) -> float:
+        """The median, over the rounds, of one's wall time divided by the other's."""
+        return statistics.median(
+            a.seconds / b.seconds for a, b in zip(self.costs[name], self.costs[to]))
+
+
+def compile_program(source: pathlib.Path, scratch: pathlib.Path) -> pathlib.Path:
+    compiler = "g++" if source.suffix == ".cpp" else "gcc"
+    output_of([compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", "-o", scratch / source.stem,
+               source])
+    return scratch / source.stem
+
+
+def folded(recording: pathlib.Path, *options: str) -> dict[str, int]:
+    lines = output_of([DWELL, "pprof", "-folded", *options, recording]).splitlines()
+    return {stack: int(value) for stack, value in (line.rsplit(" ", 1) for line in lines)}
+
+
+def total_through(stacks: Mapping[str, int], frame: str) -> int:
+    return sum(value for stack, value in stacks.items() if frame in stack.split(";"))
+
+
+def size(count: float) -> str:
+    return f"{count / 2**20:.1f} MiB" if count >= 2**20 else f"{count / 2**10:.0f} KiB"
+
+
+def print_table(title: str, heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    print(f"\n### {title}\n")
+    for row in [heading, ["---"] * len(heading), *rows]:
+        print("| " + " | ".join(row) + " |", flush=True)
