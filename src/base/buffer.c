@@ -8,6 +8,13 @@ void buffer_add_sized(struct buffer *buffer, struct text bytes)
     buffer_add_text(buffer, bytes);
 }
 
+void buffer_add_aligned(struct buffer *buffer, const char *string, size_t width)
+{
+    for (size_t used = text_width(text_of(string)); used < width; used++)
+        buffer_add_char(buffer, ' ');
+    buffer_add_string(buffer, string);
+}
+
 void buffer_printf(struct buffer *buffer, const char *format, ...)
 {
     for (size_t needed = 128;;) {

@@ -52,6 +52,8 @@ static inline struct text buffer_text(const struct buffer *buffer)
 
 /* A varint length, then the bytes. */
 void buffer_add_sized(struct buffer *buffer, struct text bytes);
+/* Right-aligned in `width` characters. */
+void buffer_add_aligned(struct buffer *buffer, const char *string, size_t width);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 /* The contents with a terminator, good until the buffer changes. */
 NEVER_NULL char *buffer_string(struct buffer *buffer);

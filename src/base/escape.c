@@ -51,6 +51,16 @@ void escape_printable(struct buffer *out, struct text text)
     escape_bytes(out, text, false);
 }
 
+void escape_xml(struct buffer *out, struct text text)
+{
+    for (const char *at = text.start; at < text_end(text); at++) {
+        if (*at && strchr("<>&\"'", *at))
+            buffer_printf(out, "&#%d;", *at);
+        else
+            buffer_add_char(out, *at);
+    }
+}
+
 void escape_shell_word(struct buffer *out, const char *word)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"

@@ -7,5 +7,7 @@
 void escape_invalid(struct buffer *out, struct text text);
 /* So do control characters, which could move a terminal's cursor or forge a line. */
 void escape_printable(struct buffer *out, struct text text);
+/* For XML's text and attributes. */
+void escape_xml(struct buffer *out, struct text text);
 /* One word of a shell command, quoted if it has to be. */
 void escape_shell_word(struct buffer *out, const char *word);

@@ -133,3 +133,21 @@ struct error *write_output(const char *path, struct text bytes)
         return error_from_errno("cannot write %s", path);
     return staged_file_publish(&file);
 }
+
+struct error *write_numbered_file(const char *prefix, const char *suffix, struct text bytes, char **path)
+{
+    for (unsigned number = 1;; number++) {
+        AUTO_FREE char *candidate = format_string("%s%03u%s", prefix, number, suffix);
+        AUTO_CLOSE int descriptor = open(candidate, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (descriptor < 0 && errno == EEXIST)
+            continue;
+        if (descriptor >= 0 && write_fully(descriptor, bytes.start, bytes.length)) {
+            *path = TAKE(candidate);
+            return NULL;
+        }
+        struct error *error = error_from_errno("cannot write %s", candidate);
+        if (descriptor >= 0)
+            unlink(candidate);
+        return error;
+    }
+}

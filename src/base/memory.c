@@ -2,6 +2,9 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+
+enum { HUGE_PAGE = 2 << 20 };
 
 static void (*exhaustion_handler)(void);
 
@@ -64,4 +67,12 @@ char *format_string(const char *format, ...)
     char *text = vformat_string(format, arguments);
     va_end(arguments);
     return text;
+}
+
+void *memory_expect_dense(void *block, size_t size)
+{
+    size_t skipped = -(uintptr_t)block % HUGE_PAGE;
+    if (size >= skipped + HUGE_PAGE)
+        madvise((char *)block + skipped, (size - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    return block;
 }

@@ -39,6 +39,9 @@ NEVER_NULL char *copy_prefix(const char *text, size_t length);
 NEVER_NULL char *format_string(const char *format, ...) PRINTF_LIKE(1, 2);
 NEVER_NULL char *vformat_string(const char *format, va_list arguments) PRINTF_LIKE(1, 0);
 
+/* Asks for huge pages, for a large block that is about to be filled. Returns the block. */
+void *memory_expect_dense(void *block, size_t size);
+
 static inline void free_pointee(void *address)
 {
     free(*(void **)address);

@@ -56,8 +56,32 @@ static inline bool starts_with(const char *string, const char *prefix)
     return strncmp(string, prefix, strlen(prefix)) == 0;
 }
 
+/* How many characters the UTF-8 text has. */
+static inline size_t text_width(struct text text)
+{
+    size_t width = 0;
+    for (size_t i = 0; i < text.length; i++)
+        width += (text.start[i] & 0xc0) != 0x80;
+    return width;
+}
+
+/* The first `width` characters of the UTF-8 text. */
+static inline struct text text_head(struct text text, size_t width)
+{
+    size_t length = 0;
+    while (length < text.length && ((text.start[length] & 0xc0) == 0x80 || width--))
+        length++;
+    return (struct text){text.start, length};
+}
+
 static inline const char *path_base(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
+}
+
+/* For sorting an array of strings. */
+static inline int compare_strings(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
 }

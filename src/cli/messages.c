@@ -52,6 +52,11 @@ void say(const char *format, ...)
     write_fully(STDERR_FILENO, line.items, line.count);
 }
 
+void say_line(const char *line)
+{
+    say("%s", line);
+}
+
 void say_warnings(struct warnings *warnings)
 {
     vector_each (line, &warnings->lines)

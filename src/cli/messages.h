@@ -15,6 +15,7 @@ enum exit_status {
 
 /* Prints "dwell: …" on a line. */
 void say(const char *format, ...) PRINTF_LIKE(1, 2);
+void say_line(const char *line);
 /* Prints and empties the warnings. */
 void say_warnings(struct warnings *warnings);
 /* Prints and frees the error. Returns `status`, or EXIT_OK if there is no error. */

@@ -42,6 +42,16 @@ struct error *set_real(const struct option *option, void *field, const char *val
     return parse_real(value, field);
 }
 
+struct error *set_positive_real(const struct option *option, void *field, const char *value)
+{
+    double number;
+    TRY(set_real(option, &number, value));
+    if (number <= 0)
+        return error_new("it must be above zero");
+    *(double *)field = number;
+    return NULL;
+}
+
 struct error *set_duration(const struct option *option, void *field, const char *value)
 {
     (void)option;
@@ -60,6 +70,30 @@ struct error *set_choice(const struct option *option, void *field, const char *v
         buffer_printf(&choices, "%s%s", i ? ", " : "", names[i]);
     }
     return error_new("\"%s\" is not one of %s", value, buffer_string(&choices));
+}
+
+struct error *set_to_choice(const struct option *option, void *field, const char *value)
+{
+    bool is_chosen;
+    TRY(set_flag(option, &is_chosen, value));
+    if (is_chosen)
+        *(int *)field = *(const int *)option->data;
+    return NULL;
+}
+
+static struct error *check_exclusive(struct command_line *line, const struct option *option)
+{
+    vector_each (earlier, &line->choices)
+        if ((*earlier)->offset == option->offset && *earlier != option)
+            return error_new("it conflicts with -%s", (*earlier)->name);
+    vector_push(&line->choices, option);
+    return NULL;
+}
+
+void command_line_deinit(struct command_line *line)
+{
+    vector_free(&line->operands);
+    vector_free(&line->choices);
 }
 
 const struct option *options_find(const struct option_table *tables, struct text name, void **field)
@@ -99,7 +133,10 @@ static struct error *parse_option(const struct option_table *tables, const char 
         value = *(*next)++;
     if (!value)
         return error_new("%.*s needs a value", TEXT_ARGS(spelled));
-    return error_wrap(option->set(option, field, value), "%.*s", TEXT_ARGS(spelled));
+    struct error *error = option->set(option, field, value);
+    if (!error && option->set == set_to_choice && *(int *)field == *(const int *)option->data)
+        error = check_exclusive(line, option);
+    return error_wrap(error, "%.*s", TEXT_ARGS(spelled));
 }
 
 struct error *options_parse(const struct option_table *tables, char **arguments, bool runs_program,

@@ -30,14 +30,21 @@ option_setter set_flag;
 option_setter set_text;
 option_setter set_integer;
 option_setter set_real;
+option_setter set_positive_real;
 option_setter set_duration;
 /* For an int field: the index of the value in `data`, a list of names that ends with NULL. */
 option_setter set_choice;
+/* For a flag that sets an int field to the int at `data`. Two for one field exclude each other. */
+option_setter set_to_choice;
 
 struct command_line {
     VECTOR(char *) operands; /* followed by NULL */
     bool wants_help;
+    VECTOR(const struct option *) choices;
 };
+
+#define AUTO_COMMAND_LINE CLEANUP(command_line_deinit)
+void command_line_deinit(struct command_line *line);
 
 /* `tables` ends with one that has no options. With `runs_program`, an operand ends the options. */
 struct error *options_parse(const struct option_table *tables, char **arguments, bool runs_program,

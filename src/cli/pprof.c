@@ -1,120 +1,217 @@
+#include <strings.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/messages.h"
-#include "cli/options.h"
-#include "profile/from_recording.h"
-#include "profile/names.h"
-#include "recording/reader.h"
-#include "report/report.h"
+#include "cli/report_options.h"
+#include "cli/shell.h"
+#include "profile/load.h"
 
 struct request {
     const struct report_kind *kind;
-    const char *output;
-    struct time_window window;
-    struct report_settings settings;
+    struct report_request report;
+    struct load_options load;
+    source_vector diff_bases;
 };
 
 static struct error *set_report(const struct option *option, void *field, const char *value)
 {
+    struct request *request = field;
+    const struct report_kind *kind = option->data;
+    bool is_chosen = true;
+    if (kind->traits & REPORT_HAS_SUBJECT)
+        request->report.settings.subject = value;
+    else
+        TRY(set_flag(option, &is_chosen, value));
+    if (!is_chosen)
+        return NULL;
+    if (request->kind && request->kind != kind && (request->kind->write != write_top || kind->write != write_top))
+        return error_new("choose one report: there is already -%s", request->kind->name);
+    request->kind = kind;
+    return NULL;
+}
+
+static struct error *add_source(const struct option *option, void *field, const char *value)
+{
+    (void)option;
+    if (*value)
+        vector_push((source_vector *)field, value);
+    return NULL;
+}
+
+static struct error *set_sample_type(const struct option *option, void *field, const char *value)
+{
+    struct report_settings *settings = field;
+    bool is_chosen;
+    TRY(set_flag(option, &is_chosen, value));
+    if (is_chosen) {
+        settings->sample_index = option->data;
+        settings->mean |= starts_with(option->name, "mean_");
+    }
+    return NULL;
+}
+
+static struct error *set_symbolize(const struct option *option, void *field, const char *value)
+{
+    struct load_options *load = field;
+    AUTO_FREE char *modes = copy_string(value);
+    for (char *rest = modes, *mode; (mode = strsep(&rest, ":"));) {
+        if (strcasecmp(mode, "none") == 0 || strcasecmp(mode, "no") == 0)
+            load->no_symbols = true;
+        else if (strcasecmp(mode, "fastlocal") == 0)
+            load->symbolize.names_only = true;
+        else if (strcasecmp(mode, "force") == 0)
+            load->symbolize.force = true;
+        else if (strcasecmp(mode, "remote") == 0)
+            return error_new("\"remote\" is not supported: give the binary, or set PPROF_BINARY_PATH");
+        else if (starts_with(mode, "demangle="))
+            TRY(set_choice(option, &load->demangle, mode + strlen("demangle=")));
+        else if (*mode && strcasecmp(mode, "local") != 0)
+            return error_new("\"%s\" is not one of none, local, fastlocal, force, demangle=STYLE", mode);
+    }
+    return NULL;
+}
+
+static struct error *refuse(const struct option *option, void *field, const char *value)
+{
+    (void)field;
     (void)value;
-    const struct report_kind **kind = field;
-    if (*kind && (*kind)->write != ((const struct report_kind *)option->data)->write)
-        return error_new("there is already a report, -%s", (*kind)->name);
-    *kind = option->data;
-    return NULL;
+    return error_new("this option of pprof's is not supported; %s", (const char *)option->data);
 }
 
-static struct error *set_cum(const struct option *option, void *field, const char *value)
-{
-    bool on;
-    TRY(set_flag(option, &on, value));
-    *(int *)field = on ? SORT_CUM : SORT_FLAT;
-    return NULL;
-}
+#define LOAD(name) offsetof(struct request, load.name)
+#define SAMPLE_TYPE(name, type, help) {name, NULL, set_sample_type, offsetof(struct request, report.settings), help, type}
+#define REFUSED(name, advice) {name, NULL, refuse, 0, NULL, advice}
 
-static struct error *set_lines(const struct option *option, void *field, const char *value)
-{
-    bool on;
-    TRY(set_flag(option, &on, value));
-    *(int *)field = on ? BY_LINE : BY_FUNCTION;
-    return NULL;
-}
-
-#define FIELD(name) offsetof(struct request, name)
-
-static const struct option request_options[] = {
-    {"output", "FILE", set_text, FIELD(output), "write the report to FILE", NULL},
-    {"sample_index", "TYPE", set_text, FIELD(settings.sample_index), "samples or cpu", NULL},
-    {"cum", NULL, set_cum, FIELD(settings.sort), "sort by cost with callees", NULL},
-    {"lines", NULL, set_lines, FIELD(settings.granularity), "a row for each source line", NULL},
-    {"nodecount", "N", set_integer, FIELD(settings.node_count), "show at most N rows", NULL},
-    {"nodefraction", "F", set_real, FIELD(settings.node_fraction), "hide rows below F of the total",
-     NULL},
-    {"unit", "UNIT", set_text, FIELD(settings.unit), "show figures in this unit, such as ms", NULL},
-    {"from", "TIME", set_duration, FIELD(window.from_ns), "use a recording from this time on",
-     NULL},
-    {"to", "TIME", set_duration, FIELD(window.to_ns), "use a recording up to this time", NULL},
+static const struct option source_options[] = {
+    {"runtime", NULL, set_flag, LOAD(parse.keep_runtime), "hide no frames of a runtime or an allocator"},
+    {"base", "SOURCE", add_source, LOAD(bases), "subtract this profile"},
+    {"diff_base", "SOURCE", add_source, offsetof(struct request, diff_bases), "likewise, and give percentages of it"},
+    {"normalize", NULL, set_flag, LOAD(normalize), "first scale the profile to the base's total"},
+    {"from", "TIME", set_duration, LOAD(parse.window.from_ns), "use a recording from this time on"},
+    {"to", "TIME", set_duration, LOAD(parse.window.to_ns), "use a recording up to this time"},
+    {"seconds", "N", set_integer, LOAD(fetch.seconds), "have a server profile itself for N seconds"},
+    {"timeout", "N", set_integer, LOAD(fetch.timeout), "give up on a server after N seconds"},
+    {"tls_ca", "FILE", set_text, LOAD(fetch.tls_ca), "the certificates to trust"},
+    {"tls_cert", "FILE", set_text, LOAD(fetch.tls_cert), "a client certificate"},
+    {"tls_key", "FILE", set_text, LOAD(fetch.tls_key), "its key"},
+    {"symbolize", "MODE:...", set_symbolize, offsetof(struct request, load),
+     "none, local, fastlocal, force, demangle=templates|full|none",
+     (const char *const[]){"default", "templates", "full", "none", NULL}},
+    {"buildid", "ID", set_text, LOAD(build_id), "the program's build id, if the profile has none"},
+    {"add_comment", "TEXT", set_text, LOAD(comment), "add a comment to the profile"},
+    SAMPLE_TYPE("inuse_space", "inuse_space", "short for -sample_index=inuse_space; likewise for other types"),
+    SAMPLE_TYPE("inuse_objects", "inuse_objects", NULL),
+    SAMPLE_TYPE("alloc_space", "alloc_space", NULL),
+    SAMPLE_TYPE("alloc_objects", "alloc_objects", NULL),
+    SAMPLE_TYPE("contentions", "contentions", NULL),
+    SAMPLE_TYPE("total_delay", "delay", NULL),
+    SAMPLE_TYPE("mean_delay", "delay", NULL),
+    REFUSED("http", "-flame and -svg write pictures that a browser shows"),
+    REFUSED("no_browser", "-flame and -svg write pictures that a browser shows"),
+    REFUSED("web", "use -svg or -flame, and open the file"),
+    REFUSED("weblist", "use -list or -disasm"),
+    REFUSED("eog", "use -svg, and open the file"),
+    REFUSED("evince", "use -pdf, and open the file"),
+    REFUSED("gv", "use -ps, and open the file"),
+    REFUSED("kcachegrind", "use -callgrind, and open the file"),
+    REFUSED("tools", "dwell reads binaries itself"),
     {0},
 };
 
-static struct error *load(const char *path, const struct request *request, struct profile *profile,
-                          struct warnings *warnings)
+static int print_help(const char *command, const struct option_table *tables)
 {
-    CLEANUP(input_deinit) struct input input;
-    TRY(input_init(&input, path, (size_t)1 << 30));
-    if (!recording_starts(input.bytes) && !recording_is_within(input.bytes))
-        return error_new("not a recording");
-    TRY(profile_from_recording(profile, input.bytes, request->window, warnings));
-    profile_demangle(profile, DEMANGLE_SHORT, false);
-    return profile_validate(profile);
+    AUTO_BUFFER struct buffer text = {0};
+    bool is_top = strcmp(command, "top") == 0;
+    buffer_printf(&text, "Usage: dwell %s %s[OPTIONS] [BINARY] SOURCE...\n\n%s\n"
+                         "A SOURCE is a recording, a profile in any format that pprof reads, folded stacks,\n"
+                         "perf script's output, a URL, or - for standard input. Several are summed.\n"
+                         "BINARY, and the folders of PPROF_BINARY_PATH, give names to bare addresses.\n",
+                  command, is_top ? "" : "[-REPORT] ",
+                  is_top ? "Lists the functions that cost the most. It is `dwell pprof -top`."
+                         : "Reports on profiles, with pprof's options. With no report, starts a shell.");
+    options_describe(tables + is_top, "-", &text);
+    buffer_add_string(&text, is_top ? "\nExamples:\n"
+                                      "  dwell top recording.dwell\n"
+                                      "  dwell top -cum -focus=parse -nodecount=20 recording.dwell\n"
+                                      "  dwell top -diff_base=before.dwell after.dwell\n"
+                                    : "\nExamples:\n"
+                                      "  dwell pprof -list 'main\\.handle' recording.dwell\n"
+                                      "  dwell pprof -flame -output flame.svg recording.dwell\n"
+                                      "  dwell pprof -top -seconds 10 localhost:6060/debug/pprof/profile\n"
+                                      "  dwell pprof ./server cpu.prof\n");
+    return fail_with(EXIT_FAILED, write_output(NULL, buffer_text(&text)));
 }
 
-static struct error *run(const char *path, const struct request *request, struct warnings *warnings)
+static bool is_binary(const char *path)
 {
-    if ((request->kind->traits & REPORT_IS_BINARY) && !request->output && isatty(STDOUT_FILENO))
-        return error_new("-%s is not for a terminal; use -output", request->kind->name);
-    AUTO_PROFILE struct profile profile;
-    profile_init(&profile);
-    struct warnings own = {0};
-    struct error *error = load(path, request, &profile, &own);
-    vector_each (line, &own.lines)
-        warnings_add(warnings, "%s: %s", path, *line);
-    warnings_deinit(&own);
-    TRY(error_wrap(error, "%s", path));
-    AUTO_BUFFER struct buffer out = {0};
-    TRY(report_generate(request->kind, &profile, &request->settings, warnings, &out));
-    return write_output(request->output, buffer_text(&out));
+    AUTO_CLOSE int descriptor = elf_open_path(path);
+    char magic[SELFMAG];
+    return descriptor >= 0 && read(descriptor, magic, SELFMAG) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
-static int analyse(const char *command, char **arguments, const struct report_kind *kind)
+static struct error *complete_request(struct request *request, const struct command_line *line)
 {
-    struct request request = {.kind = kind, .settings = DEFAULT_REPORT_SETTINGS};
-    AUTO_VECTOR VECTOR(struct option) reports = {0};
-    for (kind = report_kinds; kind->name; kind++)
-        vector_push(&reports, {kind->name, NULL, set_report, FIELD(kind), kind->help, kind});
-    vector_push(&reports, {0});
-    const struct option_table tables[] = {
-        {"Reports", reports.items, &request}, {"Options", request_options, &request}, {0}};
-    AUTO_VECTOR struct command_line line = {0};
-    struct error *error = options_parse(tables, arguments, false, &line);
-    if (!error && line.wants_help) {
-        AUTO_BUFFER struct buffer text = {0};
-        buffer_printf(&text, "Usage: dwell %s [OPTIONS] FILE\n", command);
-        options_describe(tables, "-", &text);
-        buffer_add_string(&text, "\nExamples:\n  dwell top -cum recording.dwell\n"
-                                 "  dwell pprof -proto -output cpu.pb.gz recording.dwell\n");
-        return fail_with(EXIT_FAILED, write_output(NULL, buffer_text(&text)));
+    struct load_options *load = &request->load;
+    vector_each (operand, &line->operands) {
+        if (operand == line->operands.items && line->operands.count > 1 && is_binary(*operand))
+            load->program = *operand;
+        else
+            vector_push(&load->sources, *operand);
+        if (!request->kind && strcmp(*operand, "-") == 0)
+            return error_new("the shell needs standard input for itself; choose a report, such as -top");
     }
-    if (error)
-        return fail_usage(EXIT_USAGE, command, error);
-    if (line.operands.count != 1 || !request.kind)
-        return fail_usage(EXIT_USAGE, command, error_new("give one report and one recording"));
+    if (!load->sources.count)
+        return error_new("give a recording or a profile to read");
+    if (load->bases.count && request->diff_bases.count)
+        return error_new("-base and -diff_base cannot both be given");
+    load->is_diff_base = request->diff_bases.count > 0;
+    vector_append(&load->bases, request->diff_bases.items, request->diff_bases.count);
+    if (load->normalize && !load->bases.count)
+        return error_new("-normalize needs -base or -diff_base");
+    if (load->parse.window.to_ns && load->parse.window.to_ns <= load->parse.window.from_ns)
+        return error_new("-to must be later than -from");
+    return NULL;
+}
+
+static struct error *run(const struct request *request)
+{
     struct warnings warnings = {0};
-    error = run(line.operands.items[0], &request, &warnings);
+    AUTO_PROFILE struct profile profile;
+    struct error *error = profile_load(&profile, &request->load, &warnings);
     say_warnings(&warnings);
-    return fail_with(EXIT_FAILED, error);
+    TRY(error);
+    return request->kind ? run_report(request->kind, &profile, &request->report, isatty(STDOUT_FILENO))
+                         : shell_run(&profile, &request->report);
+}
+
+static void request_deinit(struct request *request)
+{
+    vector_free(&request->load.sources);
+    vector_free(&request->load.bases);
+    vector_free(&request->diff_bases);
+}
+
+static int analyse(const char *command, char **arguments, const struct report_kind *implied)
+{
+    CLEANUP(request_deinit) struct request request = {
+        .kind = implied, .report.settings = DEFAULT_REPORT_SETTINGS, .load.announce = say_line};
+    AUTO_VECTOR VECTOR(struct option) reports = {0};
+    for (const struct report_kind *kind = report_kinds; kind->name; kind++)
+        vector_push(&reports, {kind->name, kind->traits & REPORT_HAS_SUBJECT ? "REGEX" : NULL, set_report, 0, kind->help, kind});
+    vector_push(&reports, {0});
+    struct option_table tables[REPORT_OPTION_TABLES + 3] = {{"Reports", reports.items, &request}};
+    report_option_tables(tables + 1, &request.report);
+    tables[REPORT_OPTION_TABLES + 1] = (struct option_table){"Sources", source_options, &request};
+
+    AUTO_COMMAND_LINE struct command_line line = {0};
+    struct error *error = options_parse(tables, arguments, false, &line);
+    if (!error && line.wants_help)
+        return print_help(command, tables);
+    if (!error)
+        error = complete_request(&request, &line);
+    return error ? fail_usage(EXIT_USAGE, command, error) : fail_with(EXIT_FAILED, run(&request));
 }
 
 int command_pprof(char **arguments)

@@ -78,11 +78,6 @@ static int print_help(const struct option_table *tables)
     return fail_with(EXIT_RECORDER_FAILED, write_output(NULL, buffer_text(&text)));
 }
 
-static void say_line(const char *line)
-{
-    say("%s", line);
-}
-
 static void draw_progress(const struct recorder *recorder)
 {
     const struct collector *collector = &recorder->collector;
@@ -165,7 +160,7 @@ int command_record(char **arguments)
     struct record_options options = {.output = "recording.dwell",
                                      .cpu_period_ns = SECOND / DEFAULT_HZ};
     const struct option_table tables[] = {{"Options", record_options, &options}, {0}};
-    AUTO_VECTOR struct command_line line = {0};
+    AUTO_COMMAND_LINE struct command_line line = {0};
     struct error *error = options_parse(tables, arguments, true, &line);
     if (!error && line.wants_help)
         return print_help(tables);

@@ -24,3 +24,17 @@ void profile_escape_strings(struct profile *profile, bool controls_too)
             string_table_replace(&profile->strings, id, buffer_text(&escaped));
     }
 }
+
+struct text function_bare_name(struct text name)
+{
+    /* PowerPC's symbols start with a dot. */
+    const char *start = name.start + text_starts_with(name, ".");
+    for (const char *at = start; at < text_end(name); at++) {
+        struct text before = text_between(start, at);
+        /* Not the receiver in Go's "pkg.(*T).Method", nor a part of a C++ name. */
+        if (*at == '(' && before.length && !text_ends_with(before, ".") && !text_ends_with(before, "operator") &&
+            !text_starts_with(text_between(at, text_end(name)), "(anonymous namespace)"))
+            return before;
+    }
+    return text_between(start, text_end(name));
+}

@@ -1,5 +1,7 @@
 #include "profile/profile.h"
 
+#include <ctype.h>
+
 #include "base/buffer.h"
 
 void profile_init(struct profile *profile)
@@ -54,6 +56,19 @@ static struct error *check_sums(const struct profile *profile)
     return NULL;
 }
 
+static bool has_too_many_inlined_frames(const struct profile *profile)
+{
+    uint64_t deepest = 0;
+    vector_each (location, &profile->locations)
+        deepest = GREATER(deepest, location->line_count);
+    if (deepest * profile->frames.count <= PROFILE_MAX_INLINED_FRAMES)
+        return false;
+    uint64_t count = 0;
+    vector_each (frame, &profile->frames)
+        count += vector_at(&profile->locations, *frame).line_count;
+    return count > PROFILE_MAX_INLINED_FRAMES;
+}
+
 struct error *profile_validate(const struct profile *profile)
 {
     if (profile->sample_types.count > PROFILE_MAX_SAMPLE_TYPES)
@@ -63,6 +78,8 @@ struct error *profile_validate(const struct profile *profile)
     vector_each (sample, &profile->samples)
         if (sample->depth > PROFILE_MAX_DEPTH)
             return error_new("a stack is deeper than the limit of %d frames", PROFILE_MAX_DEPTH);
+    if (has_too_many_inlined_frames(profile))
+        return error_new("more frames, with the inlined ones, than the limit of %d", PROFILE_MAX_INLINED_FRAMES);
     return check_sums(profile);
 }
 
@@ -167,6 +184,24 @@ void profile_make_main_mapping(struct profile *profile, uint32_t mapping)
     vector_each (location, &profile->locations)
         if (location->mapping == 0 || location->mapping == mapping)
             location->mapping = mapping - location->mapping;
+}
+
+static bool may_be_program(const char *path)
+{
+    for (const char *at = path; (at = strstr(at, ".so")); at++)
+        if (!at[3] || ((at[3] == '.' || at[3] == '_') && isdigit((unsigned char)at[4])))
+            return false;
+    return *path && *path != '[' && !starts_with(path, "/anon_hugepage");
+}
+
+void profile_guess_main_mapping(struct profile *profile)
+{
+    for (uint32_t i = 0; i < profile->mappings.count; i++) {
+        if (may_be_program(profile_string(profile, profile->mappings.items[i].file))) {
+            profile_make_main_mapping(profile, i);
+            return;
+        }
+    }
 }
 
 void profile_keep_samples(struct profile *profile,

@@ -15,6 +15,7 @@ enum {
     PROFILE_MAX_LABELS = 4096, /* of one sample */
     PROFILE_MAX_DEPTH = 1 << 20,
     PROFILE_MAX_FRAMES = 1 << 28,  /* of all stacks together */
+    PROFILE_MAX_INLINED_FRAMES = 1 << 30,
     PROFILE_MAX_ENTRIES = 1 << 25, /* of samples, locations, functions and so on, each */
 };
 
@@ -130,6 +131,8 @@ int64_t *profile_add_sample(struct profile *profile, const uint32_t *frames, siz
                             uint32_t label_set);
 /* Swaps the mapping with the first. */
 void profile_make_main_mapping(struct profile *profile, uint32_t mapping);
+/* For formats that do not say: the first that is neither a library nor the kernel's. */
+void profile_guess_main_mapping(struct profile *profile);
 /* Keeps the samples for which `keep` returns true. It may shorten their stacks. */
 void profile_keep_samples(struct profile *profile,
                           bool (*keep)(void *context, struct profile *, struct sample *),
@@ -198,4 +201,10 @@ static inline struct label_list profile_labels(const struct profile *profile, ui
 {
     struct label_set set = profile->label_sets.items[label_set];
     return (struct label_list){profile->labels.items + set.first, set.count};
+}
+
+/* A key may have several values. Whether this is the last of them. */
+static inline bool label_ends_key(struct label_list labels, const struct label *label)
+{
+    return label == &vector_last(&labels) || label[1].key != label->key || !label[1].text != !label->text;
 }

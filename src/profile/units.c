@@ -43,6 +43,16 @@ static const struct unit units[] = {
     {COMPUTE, false, "P*GCU", 1e15, {"petagcu"}},
 };
 
+int64_t scale_value(int64_t value, double factor)
+{
+    double scaled = (double)value * factor;
+    if (factor == 1)
+        return value;
+    if (!(fabs(scaled) < 0x1p63))
+        return scaled > 0 ? INT64_MAX : -INT64_MAX;
+    return (int64_t)scaled;
+}
+
 static const struct unit *find_unit(const char *name)
 {
     size_t length = strlen(name);

@@ -13,6 +13,8 @@ struct figure {
     char text[96];
 };
 
+/* value * factor, rounded towards zero and kept in range. */
+int64_t scale_value(int64_t value, double factor);
 /* `to` may be "auto" or "minimum", for the largest unit in which the value is at least 1. */
 struct scaled unit_scale(int64_t value, const char *from, const char *to);
 bool units_convertible(const char *a, const char *b);

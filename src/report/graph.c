@@ -37,16 +37,34 @@ static bool is_worth_showing(const struct graph *graph, const struct graph_node 
     return own > 0 || (own < 0 && !graph->view->settings.drop_negative);
 }
 
-void graph_init(struct graph *graph, struct view *view, bool by_binary)
+void graph_init(struct graph *graph, struct view *view, unsigned options)
 {
     *graph = (struct graph){.view = view};
-    places_init(&graph->places, view, by_binary);
-    for (uint32_t place = 0; place < graph->places.all.count; place++)
-        vector_push(&graph->nodes, {.place = place});
-    sum_nodes(graph);
+    places_init(&graph->places, view, options & GRAPH_BY_BINARY);
+    if ((options & GRAPH_MAY_BE_TREE) && view->settings.call_tree) {
+        call_tree_init(&graph->tree, view, &graph->places);
+        vector_each (node, &graph->tree.nodes)
+            vector_push(&graph->nodes, {node->place, node->flat, node->cum});
+        vector_at(&graph->nodes, 0) = (struct graph_node){0}; /* the root is never shown */
+    } else {
+        for (uint32_t place = 0; place < graph->places.all.count; place++)
+            vector_push(&graph->nodes, {.place = place});
+        sum_nodes(graph);
+    }
     for (uint32_t node = 0; node < graph->nodes.count; node++)
         if (is_worth_showing(graph, &graph->nodes.items[node]))
             vector_push(&graph->shown, node);
+}
+
+void graph_nodes_of_sample(const struct graph *graph, const struct sample *sample, u32_vector *nodes)
+{
+    places_of_sample(&graph->places, sample, nodes);
+    if (!graph->tree.nodes.count)
+        return;
+    uint32_t node = graph->tree.sample_leaves.items[sample - graph->view->profile->samples.items];
+    nodes->count = node ? nodes->count : 0;
+    for (size_t i = nodes->count; i--; node = graph->tree.nodes.items[node].parent)
+        nodes->items[i] = node;
 }
 
 struct connector {
@@ -106,19 +124,14 @@ static void connect_sample(struct connector *connector, const struct sample *sam
     }
 }
 
-void graph_connect(struct graph *graph)
+static void connect_samples(struct graph *graph, const bool *is_joined)
 {
-    AUTO_FREE bool *is_shown = must_calloc(graph->nodes.count, sizeof *is_shown);
-    vector_each (node, &graph->shown)
-        is_shown[*node] = true;
     AUTO_FREE struct step_memory *steps = must_calloc(graph->places.steps.count, sizeof *steps);
     for (size_t i = 0; i < graph->places.steps.count; i++) {
         uint32_t node = graph->places.steps.items[i];
-        steps[i] =
-            (struct step_memory){is_shown[node] || !graph->is_trimmed ? node : NO_NODE, NO_NODE, 0};
+        steps[i] = (struct step_memory){is_joined[node] ? node : NO_NODE, NO_NODE, 0};
     }
     struct connector connector = {.graph = graph, .steps = steps};
-    graph->edges.count = 0;
     uint32_t stamp = 0;
     vector_each (sample, &graph->view->profile->samples) {
         struct weight weight = view_weight(graph->view, sample);
@@ -127,6 +140,33 @@ void graph_connect(struct graph *graph)
     }
     map_deinit(&connector.edge_ids);
     vector_free(&connector.last_sample);
+}
+
+/* Each node hangs from its nearest ancestor that is joined. */
+static void connect_tree(struct graph *graph, const bool *is_joined)
+{
+    AUTO_FREE struct graph_edge *into = must_calloc(graph->nodes.count, sizeof *into);
+    for (uint32_t index = 1; index < graph->nodes.count; index++) {
+        const struct tree_node *node = &graph->tree.nodes.items[index];
+        into[index] = (struct graph_edge){node->parent, index, node->cum, node->is_inline};
+        if (node->parent && !is_joined[node->parent]) {
+            into[index].from = into[node->parent].from;
+            into[index].is_inline &= into[node->parent].is_inline;
+            into[index].is_residual = true;
+        }
+        if (is_joined[index] && into[index].from)
+            vector_push(&graph->edges, into[index]);
+    }
+}
+
+void graph_connect(struct graph *graph)
+{
+    AUTO_FREE bool *is_joined = must_malloc(graph->nodes.count);
+    memset(is_joined, !graph->is_trimmed, graph->nodes.count);
+    vector_each (node, &graph->shown)
+        is_joined[*node] = true;
+    graph->edges.count = 0;
+    (graph->tree.nodes.count ? connect_tree : connect_samples)(graph, is_joined);
     graph_index_edges(graph);
 }
 
@@ -178,6 +218,7 @@ void graph_index_edges(struct graph *graph)
 void graph_deinit(struct graph *graph)
 {
     places_deinit(&graph->places);
+    call_tree_deinit(&graph->tree);
     vector_free(&graph->nodes);
     vector_free(&graph->shown);
     vector_free(&graph->edges);

@@ -1,7 +1,7 @@
 /* The call graph: what each place costs, and what flows from callers to callees. */
 #pragma once
 
-#include "report/places.h"
+#include "report/call_tree.h"
 
 struct graph_node {
     uint32_t place;
@@ -26,7 +26,8 @@ struct graph_edge {
 struct graph {
     struct view *view;
     struct places places;
-    VECTOR(struct graph_node) nodes; /* beside the places */
+    struct call_tree tree;           /* for -call_tree; otherwise empty */
+    VECTOR(struct graph_node) nodes; /* beside the tree's nodes, or else the places */
     u32_vector shown;                /* nodes, in the report's order */
     bool is_trimmed;                 /* edges join only nodes that are shown */
     VECTOR(struct graph_edge) edges;
@@ -38,10 +39,17 @@ struct graph {
     size_t count_before_limit;
 };
 
+enum graph_option {
+    GRAPH_BY_BINARY = 1 << 0,
+    GRAPH_MAY_BE_TREE = 1 << 1, /* -call_tree applies */
+};
+
 #define AUTO_GRAPH CLEANUP(graph_deinit)
 
 /* Sums the nodes and shows every one that has a cost, in no order. There are no edges yet. */
-void graph_init(struct graph *graph, struct view *view, bool by_binary);
+void graph_init(struct graph *graph, struct view *view, unsigned options);
+/* Replaces `nodes` with those of a sample, from its root to its leaf. */
+void graph_nodes_of_sample(const struct graph *graph, const struct sample *sample, u32_vector *nodes);
 /* Makes the edges anew. */
 void graph_connect(struct graph *graph);
 /* Rebuilds each node's runs of edges, leaving out those that are marked as dropped. */

@@ -1,19 +1,50 @@
 #include "report/graph_trim.h"
 
+struct ranking {
+    struct graph *graph;
+    const int64_t *scores;
+};
+
 static int compare_nodes(const void *left, const void *right, void *context)
 {
-    struct graph *graph = context;
-    const struct graph_node *a = &graph->nodes.items[*(const uint32_t *)left];
-    const struct graph_node *b = &graph->nodes.items[*(const uint32_t *)right];
-    int by_flat = COMPARE(llabs(b->flat.sum), llabs(a->flat.sum));
-    int by_cum = COMPARE(llabs(b->cum.sum), llabs(a->cum.sum));
-    int order = graph->view->settings.sort == SORT_CUM ? by_cum : by_flat;
+    const struct ranking *ranking = context;
+    uint32_t a = *(const uint32_t *)left;
+    uint32_t b = *(const uint32_t *)right;
+    if (ranking->scores[a] != ranking->scores[b])
+        return COMPARE(ranking->scores[b], ranking->scores[a]);
+    struct graph *graph = ranking->graph;
+    const struct graph_node *first = &graph->nodes.items[a];
+    const struct graph_node *second = &graph->nodes.items[b];
+    int order = strcmp(graph_title(graph, a), graph_title(graph, b));
     if (!order)
-        order = places_compare(&graph->places, a->place, b->place);
+        order = COMPARE(llabs(second->flat.sum), llabs(first->flat.sum));
+    if (!order)
+        order = COMPARE(llabs(second->cum.sum), llabs(first->cum.sum));
+    if (!order)
+        order = places_compare(&graph->places, first->place, second->place);
     return order ? order : COMPARE(a, b);
 }
 
-static int64_t cutoff_for(const struct graph *graph, double fraction)
+void graph_sort(struct graph *graph, int64_t (*score)(const struct graph *, const struct graph_node *))
+{
+    AUTO_FREE int64_t *scores = must_calloc(graph->nodes.count, sizeof *scores);
+    vector_each (node, &graph->shown)
+        scores[*node] = llabs(score(graph, &graph->nodes.items[*node]));
+    vector_sort_with(&graph->shown, compare_nodes, (&(struct ranking){graph, scores}));
+}
+
+static int64_t cost_to_sort_by(const struct graph *graph, const struct graph_node *node)
+{
+    return graph->view->settings.sort == SORT_CUM ? node->cum.sum : node->flat.sum;
+}
+
+void graph_keep_first(struct graph *graph, size_t count)
+{
+    graph->is_trimmed |= count < graph->shown.count;
+    graph->shown.count = LESSER(count, graph->shown.count);
+}
+
+int64_t graph_cutoff(const struct graph *graph, double fraction)
 {
     int64_t total = 0;
     vector_each (node, &graph->shown)
@@ -21,7 +52,7 @@ static int64_t cutoff_for(const struct graph *graph, double fraction)
     return llabs(scale_value(total, fraction));
 }
 
-static void drop_light_nodes(struct graph *graph, int64_t cutoff)
+void graph_drop_light_nodes(struct graph *graph, int64_t cutoff)
 {
     size_t kept = 0;
     vector_each (node, &graph->shown)
@@ -32,7 +63,7 @@ static void drop_light_nodes(struct graph *graph, int64_t cutoff)
     graph->shown.count = graph->count_before_limit = kept;
 }
 
-static size_t drop_light_edges(struct graph *graph, int64_t cutoff)
+size_t graph_drop_light_edges(struct graph *graph, int64_t cutoff)
 {
     size_t dropped = 0;
     vector_each (shown, &graph->shown) {
@@ -51,15 +82,13 @@ static size_t drop_light_edges(struct graph *graph, int64_t cutoff)
 void graph_trim(struct graph *graph)
 {
     const struct report_settings *settings = &graph->view->settings;
-    int64_t edge_cutoff = cutoff_for(graph, settings->edge_fraction);
-    drop_light_nodes(graph, cutoff_for(graph, settings->node_fraction));
-    vector_sort_with(&graph->shown, compare_nodes, graph);
-    if (settings->node_count > 0 && graph->shown.count > (size_t)settings->node_count) {
-        graph->shown.count = (size_t)settings->node_count;
-        graph->is_trimmed = true;
-    }
+    int64_t edge_cutoff = graph_cutoff(graph, settings->edge_fraction);
+    graph_drop_light_nodes(graph, graph_cutoff(graph, settings->node_fraction));
+    graph_sort(graph, cost_to_sort_by);
+    if (settings->node_count > 0)
+        graph_keep_first(graph, (size_t)settings->node_count);
     graph_connect(graph);
-    drop_light_edges(graph, edge_cutoff);
+    graph_drop_light_edges(graph, edge_cutoff);
 }
 
 void graph_choose_unit(const struct graph *graph, bool whole_numbers)
@@ -100,6 +129,7 @@ void graph_describe(const struct graph *graph, struct buffer *out)
     const struct view *view = graph->view;
     if (!view->settings.compact_labels)
         view_describe_profile(view, out);
+    view_describe_filters(view, out);
     int64_t shown = 0;
     vector_each (node, &graph->shown)
         shown += weight_value(graph->nodes.items[*node].flat);
@@ -114,4 +144,14 @@ void graph_describe(const struct graph *graph, struct buffer *out)
     if (graph->shown.count && graph->shown.count < graph->count_before_limit)
         buffer_printf(out, "Showing top %zu nodes out of %zu\n", graph->shown.count,
                       graph->count_before_limit);
+}
+
+void graph_write_figures(const struct graph *graph, const struct graph_node *node, int64_t *running_sum, struct buffer *out)
+{
+    const struct view *view = graph->view;
+    int64_t flat = weight_value(node->flat);
+    int64_t cum = weight_value(node->cum);
+    *running_sum += flat;
+    buffer_printf(out, "%10s %s %s %10s %s", view_figure(view, flat).text, view_percent(view, flat).text,
+                  view_percent(view, *running_sum).text, view_figure(view, cum).text, view_percent(view, cum).text);
 }

@@ -65,12 +65,9 @@ void places_init(struct places *places, const struct view *view, bool by_binary)
             const struct line *line = &location_lines(profile, location)[i];
             struct place place = place_of_line(view, line, files[line->function]);
             place.address = address;
-            /* By file, every function of a file is one place, wherever it starts. */
-            if (by_binary || (!place.name && view->settings.granularity != BY_FILE)) {
+            if (by_binary || !place.name) {
                 place.binary = binary;
                 place.start_line = line_function(profile, line)->start_line;
-            } else if (!place.name && !place.file) {
-                place.binary = binary;
             }
             vector_push(&places->steps, add_place(places, &place));
             if (view->settings.no_inlines)
@@ -126,6 +123,16 @@ int places_compare(struct places *places, uint32_t a, uint32_t b)
         order = strcmp(profile_string(places->profile, first->binary),
                        profile_string(places->profile, second->binary));
     return order ? order : COMPARE(a, b);
+}
+
+void places_of_sample(const struct places *places, const struct sample *sample, u32_vector *stack)
+{
+    stack->count = 0;
+    for (uint32_t i = sample->depth; i--;) {
+        const uint32_t *bounds = places->starts.items + sample_frames(places->profile, sample)[i];
+        for (uint32_t step = bounds[0]; step < bounds[1]; step++)
+            vector_push(stack, places->steps.items[step]);
+    }
 }
 
 void places_deinit(struct places *places)

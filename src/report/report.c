@@ -1,12 +1,35 @@
 #include "report/report.h"
 
+#include "base/subprocess.h"
 #include "profile/names.h"
 
+enum {
+    DEFAULT_NODE_COUNT = 80,
+    LISTING = REPORT_HAS_SUBJECT | REPORT_SHOWS_ALL,
+};
+
 const struct report_kind report_kinds[] = {
-    {"top", write_top, 0, "a table of the functions that cost the most"},
-    {"text", write_top, 0, "the same as -top"},
-    {"folded", write_folded, REPORT_SHOWS_ALL, "a line for each stack: root;...;leaf VALUE"},
-    {"proto", write_proto, REPORT_IS_BINARY, "the profile as gzipped profile.proto"},
+    {"top", write_top, REPORT_HAS_ALL_ROWS, NULL, "a table of the functions that cost the most"},
+    {"text", write_top, REPORT_HAS_ALL_ROWS, NULL, "the same as top"},
+    {"tree", write_tree, 0, NULL, "each function with its callers and callees"},
+    {"peek", write_tree, LISTING, NULL, "the callers and callees of the matching functions"},
+    {"list", write_list, LISTING | REPORT_BY_LINE, NULL, "their source, with the cost of each line"},
+    {"disasm", write_disasm, LISTING | REPORT_BY_ADDRESS, NULL, "their machine code, likewise"},
+    {"traces", write_traces, 0, NULL, "every sample, with its stack and tags"},
+    {"tags", write_tags, 0, NULL, "the cost of each value of each tag"},
+    {"raw", write_raw, REPORT_IS_PROFILE, NULL, "the profile's tables, as they are"},
+    {"comments", write_comments, 0, NULL, "the profile's comments"},
+    {"folded", write_folded, 0, NULL, "a line for each stack: root;...;leaf VALUE"},
+    {"flame", write_flame, 0, ".svg", "a flame graph, as an SVG file"},
+    {"dot", write_dot, 0, NULL, "the call graph, in Graphviz's language"},
+    {"svg", write_dot, REPORT_IS_LAID_OUT, ".svg", "the call graph, drawn by Graphviz"},
+    {"png", write_dot, REPORT_IS_LAID_OUT, ".png", "likewise"},
+    {"pdf", write_dot, REPORT_IS_LAID_OUT, ".pdf", "likewise"},
+    {"gif", write_dot, REPORT_IS_LAID_OUT, ".gif", "likewise"},
+    {"ps", write_dot, REPORT_IS_LAID_OUT, ".ps", "likewise"},
+    {"callgrind", write_callgrind, REPORT_SHOWS_ALL | REPORT_BY_ADDRESS, ".callgraph.out", "the call graph, for KCachegrind"},
+    {"proto", write_proto, REPORT_IS_PROFILE | REPORT_KEEPS_CONTROLS, ".pb.gz", "the profile, as gzipped profile.proto"},
+    {"topproto", write_top_proto, REPORT_HAS_ALL_ROWS | REPORT_KEEPS_CONTROLS, ".pb.gz", "the rows of top, as a profile"},
     {0},
 };
 
@@ -18,19 +41,64 @@ const struct report_kind *report_kind_named(const char *name)
     return NULL;
 }
 
+static struct report_settings settings_for(unsigned traits, struct report_settings settings)
+{
+    if (traits & (REPORT_BY_LINE | REPORT_BY_ADDRESS))
+        settings.granularity = traits & REPORT_BY_LINE ? BY_LINE : BY_ADDRESS;
+    if (settings.node_count < 0)
+        settings.node_count = traits & REPORT_HAS_ALL_ROWS ? 0 : DEFAULT_NODE_COUNT;
+    if (!settings.trim || (traits & REPORT_SHOWS_ALL)) {
+        settings.node_count = 0;
+        settings.node_fraction = settings.edge_fraction = 0;
+    }
+    if (!(traits & REPORT_HAS_SUBJECT))
+        settings.subject = NULL;
+    return settings;
+}
+
+static void remove_inlined_functions(struct profile *profile)
+{
+    vector_each (location, &profile->locations) {
+        if (location->line_count > 1) {
+            location->first_line += location->line_count - 1;
+            location->line_count = 1;
+        }
+    }
+    vector_each (mapping, &profile->mappings)
+        mapping->has_inline_frames = false;
+}
+
 struct error *report_generate(const struct report_kind *kind, struct profile *profile,
                               const struct report_settings *settings, struct warnings *warnings,
                               struct buffer *out)
 {
-    struct report_settings own = *settings;
-    if (!own.trim || (kind->traits & REPORT_SHOWS_ALL)) {
-        own.node_count = 0;
-        own.node_fraction = own.edge_fraction = 0;
-    }
-    struct view view;
+    struct report_settings own = settings_for(kind->traits, *settings);
+    if ((kind->traits & REPORT_HAS_SUBJECT) && (!own.subject || !*own.subject))
+        return error_new("%s needs a regular expression; \".\" matches every function", kind->name);
+    AUTO_VIEW struct view view;
     TRY(view_init(&view, profile, &own, warnings));
-    if (!view.total)
-        warnings_add(warnings, "the profile has no samples of type %s", view_type_name(&view).text);
-    profile_escape_strings(profile, !(kind->traits & REPORT_IS_BINARY));
-    return kind->write(&view, out);
+    if ((kind->traits & REPORT_IS_PROFILE) && own.no_inlines)
+        remove_inlined_functions(profile);
+    profile_escape_strings(profile, !(kind->traits & REPORT_KEEPS_CONTROLS));
+    profile_tag_units(profile, &view.tag_units, warnings);
+    if (!(kind->traits & REPORT_IS_LAID_OUT))
+        return kind->write(&view, out);
+
+    AUTO_BUFFER struct buffer graph = {0};
+    TRY(kind->write(&view, &graph));
+    AUTO_FREE char *format = format_string("-T%s", kind->name);
+    return error_wrap(subprocess_run((const char *[]){"dot", format, NULL}, buffer_text(&graph), out),
+                      "-%s needs Graphviz (-flame and -dot do not)", kind->name);
+}
+
+static struct error *write_summary(struct view *view, struct buffer *out)
+{
+    view_describe_profile(view, out);
+    return NULL;
+}
+
+struct error *report_summary(struct profile *profile, const struct report_settings *settings,
+                             struct warnings *warnings, struct buffer *out)
+{
+    return report_generate(&(struct report_kind){"summary", write_summary}, profile, settings, warnings, out);
 }

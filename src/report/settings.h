@@ -1,7 +1,7 @@
 /* The options that shape a report. Their names and defaults are pprof's. */
 #pragma once
 
-#include "base/memory.h"
+#include "profile/filter.h"
 
 enum granularity {
     BY_FUNCTION,
@@ -18,10 +18,16 @@ enum sort_order {
 
 /* A string is NULL or empty when it is not set. */
 struct report_settings {
+    const char *subject; /* the pattern that -peek, -list and -disasm take */
     const char *sample_index;
     bool mean;
     double divide_by;
     const char *unit;
+
+    struct filters filters;
+    bool relative_percentages;
+    const char *tag_root;
+    const char *tag_leaf;
 
     int granularity;
     bool no_inlines;
@@ -34,6 +40,8 @@ struct report_settings {
     double edge_fraction;
     bool drop_negative;
     bool compact_labels;
+    bool call_tree;
+    bool intel_syntax;
 
     const char *source_path;
     const char *trim_path;

@@ -14,7 +14,7 @@ static const char *inlining_note(const struct graph *graph, const struct graph_n
 struct error *write_top(struct view *view, struct buffer *out)
 {
     AUTO_GRAPH struct graph graph;
-    graph_init(&graph, view, false);
+    graph_init(&graph, view, 0);
     graph_trim(&graph);
     graph_choose_unit(&graph, false);
     graph_describe(&graph, out);
@@ -22,13 +22,8 @@ struct error *write_top(struct view *view, struct buffer *out)
     int64_t running_sum = 0;
     vector_each (shown, &graph.shown) {
         const struct graph_node *node = &graph.nodes.items[*shown];
-        int64_t flat = weight_value(node->flat);
-        int64_t cum = weight_value(node->cum);
-        running_sum += flat;
-        buffer_printf(out, "%10s %s %s %10s %s  %s%s\n", view_figure(view, flat).text,
-                      view_percent(view, flat).text, view_percent(view, running_sum).text,
-                      view_figure(view, cum).text, view_percent(view, cum).text,
-                      graph_title(&graph, *shown), inlining_note(&graph, node));
+        graph_write_figures(&graph, node, &running_sum, out);
+        buffer_printf(out, "  %s%s\n", graph_title(&graph, *shown), inlining_note(&graph, node));
     }
     return NULL;
 }

@@ -3,15 +3,31 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/escape.h"
+#include "base/scan.h"
 
+enum { SHOWN_FILTER_WIDTH = 80 };
+
+/* Sums magnitudes, so that gains and losses do not cancel. With -diff_base, of the base alone. */
 static int64_t compute_total(const struct view *view)
 {
-    struct weight total = {0};
-    vector_each (sample, &view->profile->samples) {
-        struct weight weight = view_weight(view, sample);
-        weight_add(&total, (struct weight){llabs(weight.sum), weight.divisor});
+    struct profile *profile = view->profile;
+    AUTO_FREE bool *is_base = must_calloc(profile->label_sets.count, sizeof *is_base);
+    string_id key = profile_intern(profile, DIFF_BASE_KEY);
+    for (uint32_t set = 0; set < profile->label_sets.count; set++) {
+        struct label_list labels = profile_labels(profile, set);
+        vector_each (label, &labels)
+            is_base[set] |= label->key == key && text_is(profile_text(profile, label->text), "true");
     }
-    return weight_value(total);
+    struct weight totals[2] = {0};
+    vector_each (sample, &profile->samples) {
+        struct weight weight = view_weight(view, sample);
+        weight_add(&totals[is_base[sample->label_set]], (struct weight){llabs(weight.sum), weight.divisor});
+    }
+    if (totals[true].sum > 0)
+        return weight_value(totals[true]);
+    weight_add(&totals[false], totals[true]);
+    return weight_value(totals[false]);
 }
 
 struct error *view_init(struct view *view, struct profile *profile,
@@ -19,27 +35,43 @@ struct error *view_init(struct view *view, struct profile *profile,
 {
     *view = (struct view){.profile = profile, .settings = *settings, .warnings = warnings};
     TRY(profile_find_sample_type(profile, settings->sample_index, &view->value_index));
-    view->output_unit = settings->unit;
+    view->output_unit = settings->unit && *settings->unit ? settings->unit : "minimum";
+    profile_add_tag_frames(profile, settings->tag_root, true, view->output_unit, warnings);
+    profile_add_tag_frames(profile, settings->tag_leaf, false, view->output_unit, warnings);
     view->total = compute_total(view);
+    if (!view->total)
+        warnings_add(warnings, "the profile has no samples of type %s", view_type_name(view).text);
+    TRY(profile_filter(profile, &settings->filters, warnings));
+    if (settings->relative_percentages)
+        view->total = compute_total(view);
     return NULL;
 }
 
-int64_t scale_value(int64_t value, double factor)
+void view_deinit(struct view *view)
 {
-    double scaled = (double)value * factor;
-    if (scaled >= 0x1p63 || scaled <= -0x1p63)
-        return scaled > 0 ? INT64_MAX : -INT64_MAX;
-    return (int64_t)scaled;
+    map_deinit(&view->tag_units);
 }
 
 int64_t view_divided(const struct view *view, int64_t value)
 {
-    return view->settings.divide_by == 1 ? value : scale_value(value, 1 / view->settings.divide_by);
+    return scale_value(value, 1 / view->settings.divide_by);
+}
+
+int64_t view_whole_units(const struct view *view, int64_t value)
+{
+    value = view_divided(view, value);
+    double scaled = unit_scale(value, view_sample_unit(view), view->output_unit).value;
+    return scaled == (double)value ? value : scale_value(1, scaled);
 }
 
 struct figure view_figure(const struct view *view, int64_t value)
 {
     return format_value(view_divided(view, value), view_sample_unit(view), view->output_unit);
+}
+
+struct figure view_figure_or_dot(const struct view *view, int64_t value)
+{
+    return value ? view_figure(view, value) : (struct figure){"."};
 }
 
 struct figure view_percent(const struct view *view, int64_t value)
@@ -67,6 +99,36 @@ static void describe_duration(const struct view *view, struct buffer *out)
     buffer_add_char(out, '\n');
 }
 
+void view_add_comment(const struct view *view, string_id comment, struct buffer *out)
+{
+    /* A comment, unlike a name, may have several lines. */
+    struct text rest = profile_text(view->profile, comment);
+    for (struct text line; text_split(rest, "\\x0a", &line, &rest);)
+        buffer_printf(out, "%.*s\n", TEXT_ARGS(line));
+    buffer_printf(out, "%.*s\n", TEXT_ARGS(rest));
+}
+
+void view_describe_filters(const struct view *view, struct buffer *out)
+{
+    const struct filters *filters = &view->settings.filters;
+    const char *const named[][2] = {
+        {"focus", filters->focus}, {"ignore", filters->ignore}, {"hide", filters->hide},
+        {"show", filters->show}, {"show_from", filters->show_from}, {"tagfocus", filters->tag_focus},
+        {"tagignore", filters->tag_ignore}, {"tagshow", filters->tag_show}, {"taghide", filters->tag_hide},
+    };
+    const char *heading = "Active filters:\n";
+    for (size_t i = 0; i < COUNT_OF(named); i++) {
+        if (!named[i][1] || !*named[i][1])
+            continue;
+        AUTO_FREE char *filter = format_string("%s=%s", named[i][0], named[i][1]);
+        struct text shown = text_head(text_of(filter), SHOWN_FILTER_WIDTH);
+        buffer_printf(out, "%s   ", heading);
+        escape_printable(out, shown);
+        buffer_add_string(out, *text_end(shown) ? "…\n" : "\n");
+        heading = "";
+    }
+}
+
 void view_describe_profile(const struct view *view, struct buffer *out)
 {
     const struct profile *profile = view->profile;
@@ -77,7 +139,7 @@ void view_describe_profile(const struct view *view, struct buffer *out)
         buffer_printf(out, "Build ID: %s\n", profile_string(profile, program->build_id));
     vector_each (comment, &profile->comments)
         if (*profile_string(profile, *comment) != '#')
-            buffer_printf(out, "%s\n", profile_string(profile, *comment));
+            view_add_comment(view, *comment, out);
     if (*view_type_name(view).text)
         buffer_printf(out, "Type: %s\n", view_type_name(view).text);
     if (profile->doc_url)
@@ -89,4 +151,9 @@ void view_describe_profile(const struct view *view, struct buffer *out)
         buffer_printf(out, "Time: %s\n", time);
     if (profile->duration_ns)
         describe_duration(view, out);
+}
+
+struct error *view_no_match(const struct view *view)
+{
+    return error_new("no matches found for regexp: %s", view->settings.subject);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "profile/profile.h"
+#include "profile/tags.h"
 #include "profile/units.h"
 #include "report/settings.h"
 
@@ -14,11 +14,16 @@ struct view {
     size_t value_index;
     const char *output_unit;
     int64_t total;
+    struct map tag_units;
 };
+
+#define AUTO_VIEW CLEANUP(view_deinit)
 
 /* Changes the profile as the settings ask. */
 struct error *view_init(struct view *view, struct profile *profile,
                         const struct report_settings *settings, struct warnings *warnings);
+
+void view_deinit(struct view *view);
 
 static inline const char *view_sample_unit(const struct view *view)
 {
@@ -48,13 +53,19 @@ static inline int64_t weight_value(struct weight weight)
     return weight.divisor ? weight.sum / weight.divisor : weight.sum;
 }
 
-/* value * factor, rounded towards zero and kept in range. */
-int64_t scale_value(int64_t value, double factor);
 /* Applies -divide_by. */
 int64_t view_divided(const struct view *view, int64_t value);
+/* In the output unit, for formats that have only integers. */
+int64_t view_whole_units(const struct view *view, int64_t value);
 struct figure view_figure(const struct view *view, int64_t value);
 struct figure view_percent(const struct view *view, int64_t value);
+/* "." for zero, as listings show it. */
+struct figure view_figure_or_dot(const struct view *view, int64_t value);
 /* "cpu", or "mean_cpu". */
 struct figure view_type_name(const struct view *view);
 /* The lines that say what the profile is of: its file, type, time and so on. */
 void view_describe_profile(const struct view *view, struct buffer *out);
+void view_describe_filters(const struct view *view, struct buffer *out);
+void view_add_comment(const struct view *view, string_id comment, struct buffer *out);
+/* For a report whose subject matches nothing. */
+NEVER_NULL struct error *view_no_match(const struct view *view);

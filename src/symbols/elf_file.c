@@ -1,6 +1,7 @@
 #include "symbols/elf_file.h"
 
 #include <elfutils/libdwelf.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -20,9 +21,7 @@ static void read_program_headers(struct elf_file *file)
     GElf_Phdr header;
     for (int i = 0; gelf_getphdr(file->elf, i, &header); i++) {
         if (header.p_type == PT_LOAD)
-            vector_push(&file->segments,
-                        {header.p_vaddr, header.p_vaddr + header.p_filesz, header.p_offset,
-                         header.p_flags & PF_X, header.p_flags & PF_W});
+            vector_push(&file->segments, {header.p_vaddr, header.p_vaddr + header.p_filesz, header.p_vaddr + header.p_memsz, header.p_offset, header.p_flags & PF_X});
         else if (header.p_type == PT_GNU_EH_FRAME)
             file->eh_frame_header = header.p_vaddr;
         else if (header.p_type == PT_INTERP)
@@ -58,10 +57,20 @@ struct error *elf_file_init(struct elf_file *file, int descriptor)
     return NULL;
 }
 
+int elf_open_path(const char *path)
+{
+    /* The path may come from someone else's profile, and merely opening a device can do harm. */
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+        errno = ENOEXEC;
+        return -1;
+    }
+    return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+}
+
 struct error *elf_file_open(struct elf_file *file, const char *path)
 {
-    /* The path may come from someone else's profile: a pipe or a terminal must not hold us up. */
-    return elf_file_init(file, open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+    return elf_file_init(file, elf_open_path(path));
 }
 
 void elf_file_deinit(struct elf_file *file)

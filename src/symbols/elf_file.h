@@ -14,9 +14,9 @@ enum {
 struct elf_segment {
     uint64_t start;
     uint64_t end; /* of the part that is in the file */
+    uint64_t memory_end;
     uint64_t file_offset;
     bool executable;
-    bool writable;
 };
 
 /* One thread at a time may use it: libelf loads parts lazily. */
@@ -32,6 +32,8 @@ struct elf_file {
     char build_id[2 * BUILD_ID_MAX_BYTES + 1]; /* hexadecimal, or empty */
 };
 
+/* A descriptor for a regular file, or -1 with errno set. */
+int elf_open_path(const char *path);
 /* Takes the descriptor, which may be -1 with errno set. Deinitialise after a failure too. */
 struct error *elf_file_init(struct elf_file *file, int descriptor);
 struct error *elf_file_open(struct elf_file *file, const char *path);

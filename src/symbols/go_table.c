@@ -154,6 +154,7 @@ bool go_table_function(const struct go_table *table, uint64_t address, struct go
         else
             high = middle;
     }
+    function->end = table->text_start + u32_at(table->functions, 2 * low);
     return low > 0 && low <= table->function_count &&
            read_function(table, u32_at(table->functions, 2 * low - 1), function);
 }

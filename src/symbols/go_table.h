@@ -21,6 +21,7 @@ struct go_table {
 
 struct go_function {
     uint64_t entry;
+    uint64_t end; /* the next function's entry */
     const char *name;
     uint32_t start_line;
     bool is_outermost;

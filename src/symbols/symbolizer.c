@@ -5,7 +5,6 @@
 #include "base/map.h"
 #include "symbols/debug_file.h"
 #include "symbols/dwarf_index.h"
-#include "symbols/function_bounds.h"
 #include "symbols/go_table.h"
 #include "symbols/symbol_table.h"
 
@@ -120,6 +119,28 @@ struct source_frames symbolizer_lookup(struct symbolizer *symbolizer, uint64_t a
     map_insert(&symbolizer->results, address)->pointer =
         arena_copy(&symbolizer->arena, &result, sizeof result);
     return result;
+}
+
+bool symbolizer_covers(const struct symbolizer *symbolizer, uint64_t address)
+{
+    vector_each (segment, &symbolizer->file.segments)
+        if (segment->executable && address >= segment->start && address < segment->memory_end)
+            return true;
+    return false;
+}
+
+struct address_range symbolizer_function_range(struct symbolizer *symbolizer, uint64_t address)
+{
+    struct go_function function;
+    if (go_table_function(&symbolizer->go, address, &function))
+        return (struct address_range){function.entry, function.end};
+    if (!symbolizer->native_loaded)
+        load_native(symbolizer);
+    const struct symbol *symbol = symbol_table_covering(&symbolizer->symbols, address);
+    if (symbol)
+        return (struct address_range){symbol->start, symbol->end};
+    const struct address_range *bounds = vector_find_range(&symbolizer->function_bounds, address);
+    return bounds ? *bounds : (struct address_range){0};
 }
 
 void symbolizer_destroy(struct symbolizer *symbolizer)

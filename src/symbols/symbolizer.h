@@ -1,7 +1,7 @@
 /* Names the addresses of one binary, from the best information that it has. */
 #pragma once
 
-#include "symbols/elf_file.h"
+#include "symbols/function_bounds.h"
 #include "symbols/source_frame.h"
 
 struct symbolizer;
@@ -16,4 +16,8 @@ struct error *symbolizer_create(int descriptor, const char *path, struct symboli
 const struct elf_file *symbolizer_file(const struct symbolizer *symbolizer);
 /* The result lives as long as the symbolizer. Code with no symbol is named "libfoo.so+0x1a40". */
 struct source_frames symbolizer_lookup(struct symbolizer *symbolizer, uint64_t address);
+/* Whether the address is in the binary's code. */
+bool symbolizer_covers(const struct symbolizer *symbolizer, uint64_t address);
+/* The addresses of the whole function that this one is in. Empty if they are not known. */
+struct address_range symbolizer_function_range(struct symbolizer *symbolizer, uint64_t address);
 void symbolizer_destroy(struct symbolizer *symbolizer);

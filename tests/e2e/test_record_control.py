@@ -98,11 +98,14 @@ def test_an_interrupt_reaches_the_program_once(start_recording, build, workspace
 
 
 def test_a_terminal_shows_progress_and_ctrl_c_ends_it(spawn, sampler, build, workspace):
+    def take_terminal():
+        os.close(os.open(os.ttyname(0), os.O_RDWR))
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job inherits it ignored
     keyboard, terminal = pty.openpty()
     recorder = spawn(DWELL, "record", f"--sampler={sampler}", build("split.c"), 1000, cwd=workspace,
                      stdin=terminal, stdout=terminal, stderr=terminal,
                      env={**os.environ, "TERM": "xterm"},
-                     preexec_fn=lambda: os.close(os.open(os.ttyname(0), os.O_RDWR)))
+                     preexec_fn=take_terminal)
     os.close(terminal)
     screen = b""
     while not re.search(rb"recording, \d+s, \d{3,} samples", screen):

@@ -1,5 +1,6 @@
-#include "profile/proto.h"
-#include "profile/proto_fields.h"
+#include "base/gzip.h"
+#include "profile/formats/proto.h"
+#include "profile/formats/proto_fields.h"
 
 struct writer {
     const struct profile *profile;
@@ -161,7 +162,7 @@ static void write_header(struct writer *writer)
     add_number(out, PROFILE_DOC_URL, string_index(writer, profile->doc_url));
 }
 
-void proto_write(const struct profile *profile, struct buffer *out)
+static void write_message(const struct profile *profile, struct buffer *out)
 {
     AUTO_FREE uint32_t *string_indexes =
         must_calloc(string_table_size(&profile->strings), sizeof(uint32_t));
@@ -187,4 +188,11 @@ void proto_write(const struct profile *profile, struct buffer *out)
     buffer_deinit(&writer.message);
     buffer_deinit(&writer.part);
     vector_free(&writer.strings);
+}
+
+void proto_write_gzipped(const struct profile *profile, struct buffer *out)
+{
+    AUTO_BUFFER struct buffer message = {0};
+    write_message(profile, &message);
+    gzip_compress(buffer_text(&message), out);
 }

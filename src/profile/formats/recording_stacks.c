@@ -1,4 +1,4 @@
-#include "profile/recording_stacks.h"
+#include "profile/formats/recording_stacks.h"
 
 static string_id import_string(struct recording_stacks *stacks, string_id id)
 {

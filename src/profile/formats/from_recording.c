@@ -1,6 +1,6 @@
-#include "profile/from_recording.h"
+#include "profile/formats/from_recording.h"
 
-#include "profile/recording_stacks.h"
+#include "profile/formats/recording_stacks.h"
 #include "recording/reader.h"
 
 struct conversion {
@@ -63,8 +63,9 @@ static void add_cpu_samples(struct conversion *conversion, const struct chunk_cp
 }
 
 struct error *profile_from_recording(struct profile *profile, struct text bytes,
-                                     struct time_window window, struct warnings *warnings)
+                                     const struct parse_options *options, struct warnings *warnings)
 {
+    struct time_window window = options->window;
     window.to_ns = window.to_ns ? window.to_ns : INT64_MAX;
     struct conversion conversion = {profile, window, warnings, {.builder = {profile}}, 0, false};
     CLEANUP(recording_reader_deinit) struct recording_reader reader;

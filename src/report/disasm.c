@@ -1,0 +1,155 @@
+/* -disasm: the machine code of the matching functions, with the cost of each instruction. */
+#include <inttypes.h>
+
+#include "base/escape.h"
+#include "base/regex.h"
+#include "profile/binaries.h"
+#include "report/groups.h"
+#include "report/writers.h"
+#include "symbols/demangle.h"
+#include "symbols/disassemble.h"
+
+enum { INSTRUCTION_WIDTH = 40 };
+
+/* A place that has samples, and the instruction and function of a binary that it is in. */
+struct sampled {
+    struct address_range function;
+    uint64_t address; /* the binary's own */
+    uint32_t place;
+};
+
+struct disassembly {
+    struct view *view;
+    struct places places;
+    struct regex *subject;
+    uint64_t wanted_address; /* the subject as a number, or 0 */
+    struct buffer *out;
+    size_t routine_count;
+};
+
+static int compare_sampled(const void *left, const void *right)
+{
+    return COMPARE(((const struct sampled *)left)->address, ((const struct sampled *)right)->address);
+}
+
+static char *readable_name(const char *symbol)
+{
+    char *name = demangle(symbol, DEMANGLE_SHORT);
+    return name ? name : copy_string(symbol);
+}
+
+static void write_instruction(struct disassembly *job, const struct binary *binary, uint64_t address,
+                              const char *text, struct source_frame *previous)
+{
+    struct source_frames frames = symbolizer_lookup(binary->symbolizer, address);
+    const struct source_frame *frame = frames.items;
+    buffer_printf(job->out, "%10" PRIx64 ": %s", address, text);
+    if (*frame->file && (frame->line != previous->line || strcmp(frame->symbol, previous->symbol) != 0)) {
+        AUTO_FREE char *name = readable_name(frame->symbol);
+        AUTO_FREE char *note = format_string("%*s;%s %s:%u", (int)(INSTRUCTION_WIDTH - LESSER(strlen(text), INSTRUCTION_WIDTH - 1)),
+                                             "", name, path_base(frame->file), frame->line);
+        escape_printable(job->out, text_of(note));
+    }
+    buffer_add_char(job->out, '\n');
+    *previous = *frame;
+}
+
+/* The run from `first` to `end` is one function's. `costs` has one for each of them. */
+static void write_routine(struct disassembly *job, const struct binary *binary, const struct sampled *first,
+                          const struct sampled *end, const struct group_cost *costs, struct group_cost total)
+{
+    struct source_frames frames = symbolizer_lookup(binary->symbolizer, first->address);
+    AUTO_FREE char *name = readable_name(vector_last(&frames).symbol);
+    buffer_add_string(job->out, "ROUTINE ======================== ");
+    escape_printable(job->out, text_of(name));
+    buffer_add_char(job->out, '\n');
+    write_group_cost(job->view, total, job->out);
+    struct address_range range = first->function;
+    struct source_frame previous = {"", "", 0, 0};
+    struct instruction instruction;
+    for (uint64_t address = range.start; address < range.end; address += instruction.size) {
+        if (!disassemble(symbolizer_file(binary->symbolizer), address, job->view->settings.intel_syntax, &instruction)) {
+            buffer_add_string(job->out, " Error: the file has no x86-64 code here\n");
+            break;
+        }
+        /* A caller's address is inside its call instruction. */
+        struct group_cost cost = {0};
+        for (; first < end && first->address < address + instruction.size; first++, costs++) {
+            weight_add(&cost.flat, costs->flat);
+            weight_add(&cost.cum, costs->cum);
+        }
+        write_cost_columns(job->view, cost, job->out);
+        write_instruction(job, binary, address, instruction.text, &previous);
+    }
+    job->routine_count++;
+}
+
+static void write_routines(struct disassembly *job, const struct binary *binary, const struct sampled *sampled, size_t count)
+{
+    AUTO_FREE uint32_t *instructions = groups_create(&job->places);
+    AUTO_FREE uint32_t *functions = groups_create(&job->places);
+    for (uint32_t i = 0, first = 0; i < count; i++) {
+        first = sampled[i].function.start == sampled[first].function.start ? first : i;
+        instructions[sampled[i].place] = i;
+        functions[sampled[i].place] = first;
+    }
+    AUTO_FREE struct group_cost *costs = sum_groups(job->view, &job->places, instructions, count);
+    AUTO_FREE struct group_cost *totals = sum_groups(job->view, &job->places, functions, count);
+    for (size_t first = 0, end = 1; end <= count; end++) {
+        if (end < count && sampled[end].function.start == sampled[first].function.start)
+            continue;
+        if (totals[first].cum.sum)
+            write_routine(job, binary, sampled + first, sampled + end, costs + first, totals[first]);
+        first = end;
+    }
+}
+
+static struct error *write_mapping(struct disassembly *job, const struct mapping *mapping)
+{
+    const struct profile *profile = job->view->profile;
+    AUTO_BINARY struct binary binary = {0};
+    AUTO_VECTOR VECTOR(struct sampled) sampled = {0};
+    for (uint32_t index = 0; index < job->places.all.count; index++) {
+        const struct place *place = &job->places.all.items[index];
+        bool is_named = regex_matches_id(job->subject, &profile->strings, place->name);
+        if (place->binary != mapping->file || (!is_named && !job->wanted_address) ||
+            (mapping->limit && (place->address < mapping->start || place->address >= mapping->limit)))
+            continue;
+        if (!binary.symbolizer)
+            TRY(binary_init(&binary, profile, mapping));
+        uint64_t address = place->address - binary.bias;
+        struct address_range function = symbolizer_function_range(binary.symbolizer, address);
+        uint64_t wanted = job->wanted_address - binary.bias;
+        if (function.end && (is_named || (wanted >= function.start && wanted < function.end)))
+            vector_push(&sampled, {function, address, index});
+    }
+    vector_sort(&sampled, compare_sampled);
+    if (sampled.count)
+        write_routines(job, &binary, sampled.items, sampled.count);
+    return NULL;
+}
+
+struct error *write_disasm(struct view *view, struct buffer *out)
+{
+    const char *pattern = view->settings.subject;
+    AUTO_REGEX struct regex *subject = NULL;
+    TRY(regex_create(pattern, &subject));
+    struct disassembly job = {view, {0}, subject, starts_with(pattern, "0x") ? strtoull(pattern, NULL, 16) : 0, out, 0};
+    view->settings.no_inlines = true;
+    places_init(&job.places, view, true);
+    buffer_printf(out, "Total: %s\n", view_figure(view, view->total).text);
+    bool lacks_binary = false;
+    vector_each (mapping, &view->profile->mappings) {
+        struct error *error = write_mapping(&job, mapping);
+        if (error)
+            warnings_add(view->warnings, "cannot disassemble %s", error->message);
+        lacks_binary |= error != NULL;
+        error_free(error);
+    }
+    places_deinit(&job.places);
+    TRY(regex_check(subject));
+    if (job.routine_count)
+        return NULL;
+    return lacks_binary ? error_new("-disasm needs the binary: put it before the profile, or set PPROF_BINARY_PATH")
+                        : view_no_match(view);
+}

@@ -1,0 +1,17 @@
+/* Finds and reads the source files that a profile names. */
+#pragma once
+
+#include "base/buffer.h"
+#include "report/settings.h"
+
+/* Zeroed, it is ready. */
+struct source_finder {
+    bool has_asked_go;
+    char *go_root;
+    char *go_module_cache;
+};
+
+/* `path` is as reports show it. */
+struct error *source_finder_read(struct source_finder *finder, const struct report_settings *settings,
+                                 const char *path, struct buffer *contents);
+void source_finder_deinit(struct source_finder *finder);
