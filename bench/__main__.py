@@ -4,9 +4,9 @@ import pathlib
 import sys
 import tempfile
 
-from bench import record
+from bench import pprof, record
 
-BENCHMARKS = {"record": record.run}
+BENCHMARKS = {"record": record.run, "pprof": pprof.run}
 
 
 def main(names: list[str]) -> None:

@@ -79,14 +79,21 @@ CURSOR_READER(cursor_u32, uint32_t)
 CURSOR_READER(cursor_u64, uint64_t)
 
 /* Unsigned LEB128, which is also protobuf's varint. */
-static inline uint64_t cursor_varint(struct cursor *cursor)
+static ALWAYS_INLINE uint64_t cursor_varint(struct cursor *cursor)
 {
+    const uint8_t *at = cursor->at;
+    if (__builtin_expect(at < cursor->end && *at < 0x80, true)) {
+        cursor->at = at + 1;
+        return *at;
+    }
     uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64 && cursor->at < cursor->end; shift += 7) {
-        uint8_t byte = *cursor->at++;
+    for (unsigned shift = 0; shift < 64 && at < cursor->end; shift += 7) {
+        uint8_t byte = *at++;
         value |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
+        if (byte < 0x80) {
+            cursor->at = at;
             return value;
+        }
     }
     cursor_fail(cursor);
     return 0;
@@ -99,7 +106,7 @@ static inline int64_t cursor_zigzag(struct cursor *cursor)
 }
 
 /* A varint length, then that many bytes. */
-static inline struct cursor cursor_sized(struct cursor *cursor)
+static ALWAYS_INLINE struct cursor cursor_sized(struct cursor *cursor)
 {
     return cursor_take(cursor, cursor_varint(cursor));
 }

@@ -134,7 +134,8 @@ struct error *write_output(const char *path, struct text bytes)
     return staged_file_publish(&file);
 }
 
-struct error *write_numbered_file(const char *prefix, const char *suffix, struct text bytes, char **path)
+struct error *write_numbered_file(const char *prefix, const char *suffix, struct text bytes,
+                                  char **path)
 {
     for (unsigned number = 1;; number++) {
         AUTO_FREE char *candidate = format_string("%s%03u%s", prefix, number, suffix);

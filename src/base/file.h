@@ -39,6 +39,7 @@ struct error *staged_file_publish(struct staged_file *file);
 void staged_file_deinit(struct staged_file *file);
 
 /* Writes to the first free name of PREFIX001SUFFIX, PREFIX002SUFFIX and so on, which is to free. */
-struct error *write_numbered_file(const char *prefix, const char *suffix, struct text bytes, char **path);
+struct error *write_numbered_file(const char *prefix, const char *suffix, struct text bytes,
+                                  char **path);
 /* Writes the bytes to the path, or to standard output if that is NULL or "-". */
 struct error *write_output(const char *path, struct text bytes);

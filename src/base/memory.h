@@ -12,6 +12,7 @@
 #define AUTO_FREE CLEANUP(free_pointee)
 #define PRINTF_LIKE(format_at, arguments_at) \
     __attribute__((format(printf, format_at, arguments_at)))
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 #define NEVER_NULL __attribute__((returns_nonnull))
 
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))

@@ -3,7 +3,11 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
-enum answer { NOT_ASKED, NO, YES };
+enum answer {
+    NOT_ASKED,
+    NO,
+    YES
+};
 
 struct regex {
     char *pattern;
@@ -54,8 +58,8 @@ bool regex_matches(struct regex *regex, struct text subject)
     int result = pcre2_match(regex->code, (PCRE2_SPTR)subject.start, subject.length, 0, 0,
                              regex->match, NULL);
     if (result == PCRE2_ERROR_JIT_STACKLIMIT)
-        result = pcre2_match(regex->code, (PCRE2_SPTR)subject.start, subject.length, 0, PCRE2_NO_JIT,
-                             regex->match, NULL);
+        result = pcre2_match(regex->code, (PCRE2_SPTR)subject.start, subject.length, 0,
+                             PCRE2_NO_JIT, regex->match, NULL);
     regex->gave_up = result < PCRE2_ERROR_NOMATCH;
     return result >= 0;
 }
@@ -73,8 +77,9 @@ bool regex_matches_id(struct regex *regex, const struct string_table *strings, s
 struct text regex_group(const struct regex *regex, size_t number)
 {
     const size_t *bounds = pcre2_get_ovector_pointer(regex->match) + 2 * number;
-    return bounds[0] == PCRE2_UNSET ? TEXT("")
-                                    : (struct text){regex->subject.start + bounds[0], bounds[1] - bounds[0]};
+    return bounds[0] == PCRE2_UNSET
+               ? TEXT("")
+               : (struct text){regex->subject.start + bounds[0], bounds[1] - bounds[0]};
 }
 
 struct error *regex_check(const struct regex *regex)

@@ -2,7 +2,9 @@
 
 #include <ctype.h>
 
-enum { QUOTED_LENGTH = 60 };
+enum {
+    QUOTED_LENGTH = 60
+};
 
 static void advance(struct text *text, size_t count)
 {
@@ -93,10 +95,12 @@ static bool scan_digits(struct text *text, unsigned base, uint64_t *value)
     size_t length = 0;
     for (*value = 0; length < text->length; length++) {
         unsigned character = (unsigned char)text->start[length];
-        unsigned digit = character - '0' < 10 ? character - '0' : (((character | 0x20) - 'a') & 0xff) + 10;
+        unsigned digit =
+            character - '0' < 10 ? character - '0' : (((character | 0x20) - 'a') & 0xff) + 10;
         if (digit >= base)
             break;
-        if (__builtin_mul_overflow(*value, base, value) || __builtin_add_overflow(*value, digit, value))
+        if (__builtin_mul_overflow(*value, base, value) ||
+            __builtin_add_overflow(*value, digit, value))
             return false;
     }
     advance(text, length);

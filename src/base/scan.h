@@ -6,7 +6,7 @@
 
 struct lines {
     struct text rest;
-    size_t number; /* of `line`, from 1 */
+    size_t number;    /* of `line`, from 1 */
     struct text line; /* without the white space around it */
     bool is_indented;
 };
@@ -16,7 +16,8 @@ struct lines lines_of(struct text text);
 /* Moves to the next line that is not blank. LF, CRLF and CR all end a line. */
 bool lines_next(struct lines *lines);
 /* "line 12: expected …, but found "…"" */
-NEVER_NULL MUST_CHECK struct error *lines_unexpected(const struct lines *lines, const char *expected);
+NEVER_NULL MUST_CHECK struct error *lines_unexpected(const struct lines *lines,
+                                                     const char *expected);
 
 struct text text_trim(struct text text);
 bool text_contains(struct text text, const char *part);

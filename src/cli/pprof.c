@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <strings.h>
 #include <unistd.h>
 
@@ -26,7 +27,8 @@ static struct error *set_report(const struct option *option, void *field, const 
         TRY(set_flag(option, &is_chosen, value));
     if (!is_chosen)
         return NULL;
-    if (request->kind && request->kind != kind && (request->kind->write != write_top || kind->write != write_top))
+    if (request->kind && request->kind != kind &&
+        (request->kind->write != write_top || kind->write != write_top))
         return error_new("choose one report: there is already -%s", request->kind->name);
     request->kind = kind;
     return NULL;
@@ -64,11 +66,13 @@ static struct error *set_symbolize(const struct option *option, void *field, con
         else if (strcasecmp(mode, "force") == 0)
             load->symbolize.force = true;
         else if (strcasecmp(mode, "remote") == 0)
-            return error_new("\"remote\" is not supported: give the binary, or set PPROF_BINARY_PATH");
+            return error_new(
+                "\"remote\" is not supported: give the binary, or set PPROF_BINARY_PATH");
         else if (starts_with(mode, "demangle="))
             TRY(set_choice(option, &load->demangle, mode + strlen("demangle=")));
         else if (*mode && strcasecmp(mode, "local") != 0)
-            return error_new("\"%s\" is not one of none, local, fastlocal, force, demangle=STYLE", mode);
+            return error_new("\"%s\" is not one of none, local, fastlocal, force, demangle=STYLE",
+                             mode);
     }
     return NULL;
 }
@@ -81,17 +85,26 @@ static struct error *refuse(const struct option *option, void *field, const char
 }
 
 #define LOAD(name) offsetof(struct request, load.name)
-#define SAMPLE_TYPE(name, type, help) {name, NULL, set_sample_type, offsetof(struct request, report.settings), help, type}
-#define REFUSED(name, advice) {name, NULL, refuse, 0, NULL, advice}
+#define SAMPLE_TYPE(name, type, help) \
+    { \
+        name, NULL, set_sample_type, offsetof(struct request, report.settings), help, type \
+    }
+#define REFUSED(name, advice) \
+    { \
+        name, NULL, refuse, 0, NULL, advice \
+    }
 
 static const struct option source_options[] = {
-    {"runtime", NULL, set_flag, LOAD(parse.keep_runtime), "hide no frames of a runtime or an allocator"},
+    {"runtime", NULL, set_flag, LOAD(parse.keep_runtime),
+     "hide no frames of a runtime or an allocator"},
     {"base", "SOURCE", add_source, LOAD(bases), "subtract this profile"},
-    {"diff_base", "SOURCE", add_source, offsetof(struct request, diff_bases), "likewise, and give percentages of it"},
+    {"diff_base", "SOURCE", add_source, offsetof(struct request, diff_bases),
+     "likewise, and give percentages of it"},
     {"normalize", NULL, set_flag, LOAD(normalize), "first scale the profile to the base's total"},
     {"from", "TIME", set_duration, LOAD(parse.window.from_ns), "use a recording from this time on"},
     {"to", "TIME", set_duration, LOAD(parse.window.to_ns), "use a recording up to this time"},
-    {"seconds", "N", set_integer, LOAD(fetch.seconds), "have a server profile itself for N seconds"},
+    {"seconds", "N", set_integer, LOAD(fetch.seconds),
+     "have a server profile itself for N seconds"},
     {"timeout", "N", set_integer, LOAD(fetch.timeout), "give up on a server after N seconds"},
     {"tls_ca", "FILE", set_text, LOAD(fetch.tls_ca), "the certificates to trust"},
     {"tls_cert", "FILE", set_text, LOAD(fetch.tls_cert), "a client certificate"},
@@ -101,7 +114,8 @@ static const struct option source_options[] = {
      (const char *const[]){"default", "templates", "full", "none", NULL}},
     {"buildid", "ID", set_text, LOAD(build_id), "the program's build id, if the profile has none"},
     {"add_comment", "TEXT", set_text, LOAD(comment), "add a comment to the profile"},
-    SAMPLE_TYPE("inuse_space", "inuse_space", "short for -sample_index=inuse_space; likewise for other types"),
+    SAMPLE_TYPE("inuse_space", "inuse_space",
+                "short for -sample_index=inuse_space; likewise for other types"),
     SAMPLE_TYPE("inuse_objects", "inuse_objects", NULL),
     SAMPLE_TYPE("alloc_space", "alloc_space", NULL),
     SAMPLE_TYPE("alloc_objects", "alloc_objects", NULL),
@@ -124,23 +138,26 @@ static int print_help(const char *command, const struct option_table *tables)
 {
     AUTO_BUFFER struct buffer text = {0};
     bool is_top = strcmp(command, "top") == 0;
-    buffer_printf(&text, "Usage: dwell %s %s[OPTIONS] [BINARY] SOURCE...\n\n%s\n"
-                         "A SOURCE is a recording, a profile in any format that pprof reads, folded stacks,\n"
-                         "perf script's output, a URL, or - for standard input. Several are summed.\n"
-                         "BINARY, and the folders of PPROF_BINARY_PATH, give names to bare addresses.\n",
-                  command, is_top ? "" : "[-REPORT] ",
-                  is_top ? "Lists the functions that cost the most. It is `dwell pprof -top`."
-                         : "Reports on profiles, with pprof's options. With no report, starts a shell.");
+    buffer_printf(
+        &text,
+        "Usage: dwell %s %s[OPTIONS] [BINARY] SOURCE...\n\n%s\n"
+        "A SOURCE is a recording, a profile in any format that pprof reads, folded stacks,\n"
+        "perf script's output, a URL, or - for standard input. Several are summed.\n"
+        "BINARY, and the folders of PPROF_BINARY_PATH, give names to bare addresses.\n",
+        command, is_top ? "" : "[-REPORT] ",
+        is_top ? "Lists the functions that cost the most. It is `dwell pprof -top`."
+               : "Reports on profiles, with pprof's options. With no report, starts a shell.");
     options_describe(tables + is_top, "-", &text);
-    buffer_add_string(&text, is_top ? "\nExamples:\n"
-                                      "  dwell top recording.dwell\n"
-                                      "  dwell top -cum -focus=parse -nodecount=20 recording.dwell\n"
-                                      "  dwell top -diff_base=before.dwell after.dwell\n"
-                                    : "\nExamples:\n"
-                                      "  dwell pprof -list 'main\\.handle' recording.dwell\n"
-                                      "  dwell pprof -flame -output flame.svg recording.dwell\n"
-                                      "  dwell pprof -top -seconds 10 localhost:6060/debug/pprof/profile\n"
-                                      "  dwell pprof ./server cpu.prof\n");
+    buffer_add_string(&text,
+                      is_top ? "\nExamples:\n"
+                               "  dwell top recording.dwell\n"
+                               "  dwell top -cum -focus=parse -nodecount=20 recording.dwell\n"
+                               "  dwell top -diff_base=before.dwell after.dwell\n"
+                             : "\nExamples:\n"
+                               "  dwell pprof -list 'main\\.handle' recording.dwell\n"
+                               "  dwell pprof -flame -output flame.svg recording.dwell\n"
+                               "  dwell pprof -top -seconds 10 localhost:6060/debug/pprof/profile\n"
+                               "  dwell pprof ./server cpu.prof\n");
     return fail_with(EXIT_FAILED, write_output(NULL, buffer_text(&text)));
 }
 
@@ -148,7 +165,8 @@ static bool is_binary(const char *path)
 {
     AUTO_CLOSE int descriptor = elf_open_path(path);
     char magic[SELFMAG];
-    return descriptor >= 0 && read(descriptor, magic, SELFMAG) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
+    return descriptor >= 0 && read(descriptor, magic, SELFMAG) == SELFMAG &&
+           memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
 static struct error *complete_request(struct request *request, const struct command_line *line)
@@ -160,7 +178,8 @@ static struct error *complete_request(struct request *request, const struct comm
         else
             vector_push(&load->sources, *operand);
         if (!request->kind && strcmp(*operand, "-") == 0)
-            return error_new("the shell needs standard input for itself; choose a report, such as -top");
+            return error_new(
+                "the shell needs standard input for itself; choose a report, such as -top");
     }
     if (!load->sources.count)
         return error_new("give a recording or a profile to read");
@@ -175,15 +194,26 @@ static struct error *complete_request(struct request *request, const struct comm
     return NULL;
 }
 
+/* Each source needs much the same blocks as the last. Handing them back between costs page faults.
+ */
+static void keep_freed_memory(void)
+{
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, 64 << 20);
+}
+
 static struct error *run(const struct request *request)
 {
+    if (request->load.sources.count > 1)
+        keep_freed_memory();
     struct warnings warnings = {0};
     AUTO_PROFILE struct profile profile;
     struct error *error = profile_load(&profile, &request->load, &warnings);
     say_warnings(&warnings);
     TRY(error);
-    return request->kind ? run_report(request->kind, &profile, &request->report, isatty(STDOUT_FILENO))
-                         : shell_run(&profile, &request->report);
+    return request->kind
+               ? run_report(request->kind, &profile, &request->report, isatty(STDOUT_FILENO))
+               : shell_run(&profile, &request->report);
 }
 
 static void request_deinit(struct request *request)
@@ -195,11 +225,13 @@ static void request_deinit(struct request *request)
 
 static int analyse(const char *command, char **arguments, const struct report_kind *implied)
 {
-    CLEANUP(request_deinit) struct request request = {
+    CLEANUP(request_deinit)
+    struct request request = {
         .kind = implied, .report.settings = DEFAULT_REPORT_SETTINGS, .load.announce = say_line};
     AUTO_VECTOR VECTOR(struct option) reports = {0};
     for (const struct report_kind *kind = report_kinds; kind->name; kind++)
-        vector_push(&reports, {kind->name, kind->traits & REPORT_HAS_SUBJECT ? "REGEX" : NULL, set_report, 0, kind->help, kind});
+        vector_push(&reports, {kind->name, kind->traits & REPORT_HAS_SUBJECT ? "REGEX" : NULL,
+                               set_report, 0, kind->help, kind});
     vector_push(&reports, {0});
     struct option_table tables[REPORT_OPTION_TABLES + 3] = {{"Reports", reports.items, &request}};
     report_option_tables(tables + 1, &request.report);

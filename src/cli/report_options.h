@@ -9,7 +9,9 @@ struct report_request {
     const char *output;
 };
 
-enum { REPORT_OPTION_TABLES = 3 };
+enum {
+    REPORT_OPTION_TABLES = 3
+};
 
 /* Fills that many tables, whose options set `request`. */
 void report_option_tables(struct option_table *tables, struct report_request *request);

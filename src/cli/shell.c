@@ -8,7 +8,9 @@
 #include "cli/messages.h"
 #include "cli/shell_input.h"
 
-enum { DEFAULT_TOP_ROWS = 10 };
+enum {
+    DEFAULT_TOP_ROWS = 10
+};
 
 struct shell {
     const struct profile *profile;
@@ -22,7 +24,8 @@ static const char *keep(struct shell *shell, struct text text)
     return arena_strndup(&shell->kept, text.start, text.length);
 }
 
-static struct error *assign(struct shell *shell, const struct option *option, void *field, const char *value)
+static struct error *assign(struct shell *shell, const struct option *option, void *field,
+                            const char *value)
 {
     size_t index;
     if (field == &shell->request.settings.sample_index)
@@ -52,7 +55,8 @@ static bool choose_sample_type(struct shell *shell, struct text word)
 
 static void add_alternative(struct shell *shell, const char **pattern, struct text more)
 {
-    *pattern = arena_printf(&shell->kept, "%s%s%.*s", *pattern ? *pattern : "", *pattern ? "|" : "", TEXT_ARGS(more));
+    *pattern = arena_printf(&shell->kept, "%s%s%.*s", *pattern ? *pattern : "", *pattern ? "|" : "",
+                            TEXT_ARGS(more));
 }
 
 /* "[COUNT] [-cum] [FOCUS…] [-IGNORE…] [>FILE]", which hold for one report. */
@@ -91,7 +95,8 @@ static struct error *report(struct shell *shell, struct text line)
     struct text digits = {text_end(word), 0};
     while (digits.start > word.start && strchr("0123456789", digits.start[-1]))
         digits = (struct text){digits.start - 1, digits.length + 1};
-    const struct report_kind *kind = report_kind_named(keep(shell, text_between(word.start, digits.start)));
+    const struct report_kind *kind =
+        report_kind_named(keep(shell, text_between(word.start, digits.start)));
     void *field;
     if (!kind && options_find(shell->tables, word, &field))
         return error_new("did you mean %.*s=%.*s?", TEXT_ARGS(word), TEXT_ARGS(text_trim(line)));
@@ -118,17 +123,21 @@ static struct error *help(const struct shell *shell, struct text topic)
     if (option && option->help)
         buffer_printf(&text, "%s: %s\n", option->name, option->help);
     if (!topic.length)
-        buffer_add_string(&text, "Commands, which take [COUNT] [-cum] [FOCUS...] [-IGNORE...] [>FILE]:\n");
+        buffer_add_string(&text,
+                          "Commands, which take [COUNT] [-cum] [FOCUS...] [-IGNORE...] [>FILE]:\n");
     for (const struct report_kind *kind = report_kinds; kind->name; kind++)
         if (!topic.length || text_is(topic, kind->name))
-            buffer_printf(&text, "  %-10s%-14s%s\n", kind->name, kind->traits & REPORT_HAS_SUBJECT ? "REGEX" : "", kind->help);
+            buffer_printf(&text, "  %-10s%-14s%s\n", kind->name,
+                          kind->traits & REPORT_HAS_SUBJECT ? "REGEX" : "", kind->help);
     if (!topic.length) {
-        buffer_add_string(&text, "  o, options              show the options, which NAME=VALUE sets\n"
-                                 "  :                       clear focus, ignore, hide, tagfocus and tagignore\n"
-                                 "  q, quit, exit           leave\n");
+        buffer_add_string(
+            &text, "  o, options              show the options, which NAME=VALUE sets\n"
+                   "  :                       clear focus, ignore, hide, tagfocus and tagignore\n"
+                   "  q, quit, exit           leave\n");
         options_describe(shell->tables, "", &text);
     }
-    return text.count ? write_output(NULL, buffer_text(&text)) : error_new("there is no help on \"%.*s\"", TEXT_ARGS(topic));
+    return text.count ? write_output(NULL, buffer_text(&text))
+                      : error_new("there is no help on \"%.*s\"", TEXT_ARGS(topic));
 }
 
 static void describe_value(const struct option *option, const void *field, struct buffer *out)
@@ -177,7 +186,8 @@ static struct error *execute(struct shell *shell, struct text line)
         return assign(shell, option, field, has_value ? keep(shell, text_trim(value)) : NULL);
     if (text_is(line, ":")) {
         struct filters *filters = &shell->request.settings.filters;
-        filters->focus = filters->ignore = filters->hide = filters->tag_focus = filters->tag_ignore = NULL;
+        filters->focus = filters->ignore = filters->hide = filters->tag_focus =
+            filters->tag_ignore = NULL;
         return NULL;
     }
     if (text_is(line, "o") || text_is(line, "options"))
@@ -188,7 +198,8 @@ static struct error *execute(struct shell *shell, struct text line)
     return !line.length || choose_sample_type(shell, line) ? NULL : report(shell, line);
 }
 
-static void list_completions(struct shell *shell, const struct profile *shown, word_vector *commands, word_vector *names)
+static void list_completions(struct shell *shell, const struct profile *shown,
+                             word_vector *commands, word_vector *names)
 {
     for (const struct report_kind *kind = report_kinds; kind->name; kind++)
         vector_push(commands, kind->name);
@@ -196,7 +207,8 @@ static void list_completions(struct shell *shell, const struct profile *shown, w
     vector_append(commands, others, COUNT_OF(others));
     for (const struct option_table *table = shell->tables; table->options; table++)
         for (const struct option *option = table->options; option->name; option++)
-            vector_push(commands, arena_printf(&shell->kept, "%s%s", option->name, option->value_name ? "=" : ""));
+            vector_push(commands, arena_printf(&shell->kept, "%s%s", option->name,
+                                               option->value_name ? "=" : ""));
     vector_each (type, &shown->sample_types) {
         vector_push(commands, keep(shell, profile_text(shown, type->type)));
         vector_push(names, vector_last(commands));
@@ -218,7 +230,8 @@ static struct error *greet(struct shell *shell, word_vector *commands, word_vect
     say_warnings(&warnings);
     TRY(error);
     list_completions(shell, &copy, commands, names);
-    buffer_add_string(&text, "Entering interactive mode (type \"help\" for commands, \"o\" for options)\n");
+    buffer_add_string(
+        &text, "Entering interactive mode (type \"help\" for commands, \"o\" for options)\n");
     return write_output(NULL, buffer_text(&text));
 }
 

@@ -27,7 +27,8 @@ static char **complete(const char *prefix, int start, int end)
     rl_attempted_completion_over = 1;
     char **matches = rl_completion_matches(prefix, next_completion);
     /* An option completes to "name=", and its value follows with no space. */
-    rl_completion_append_character = matches && text_ends_with(text_of(matches[0]), "=") ? '\0' : ' ';
+    rl_completion_append_character =
+        matches && text_ends_with(text_of(matches[0]), "=") ? '\0' : ' ';
     return matches;
 }
 

@@ -4,8 +4,9 @@
 #include <strings.h>
 #include <unistd.h>
 
-
-enum { PAGE = 4096 };
+enum {
+    PAGE = 4096
+};
 
 static bool find_bias(const struct elf_file *file, const struct mapping *mapping, uint64_t *bias)
 {
@@ -39,9 +40,16 @@ static struct error *open_as(struct binary *binary, const struct profile *profil
     return NULL;
 }
 
-struct error *binary_init(struct binary *binary, const struct profile *profile, const struct mapping *mapping)
+struct error *binary_init(struct binary *binary, const struct profile *profile,
+                          const struct mapping *mapping)
 {
     const char *path = profile_string(profile, mapping->file);
+    const struct mapping *program = profile->mappings.items;
+    *binary = (struct binary){0};
+    if (mapping != program && !mapping->build_id && !mapping->is_users_choice &&
+        access(profile_string(profile, program->file), F_OK) != 0)
+        return error_new("the libraries here: the program is missing, so the profile may be from "
+                         "another machine");
     return error_wrap(open_as(binary, profile, mapping, path), "%s", path);
 }
 
@@ -64,6 +72,7 @@ PRINTF_LIKE(2, 3) static bool try_path(const struct search *search, const char *
     va_end(arguments);
     AUTO_BINARY struct binary binary;
     struct error *error = open_as(&binary, search->profile, search->mapping, path);
+    search->mapping->is_users_choice = !error;
     if (!error)
         search->mapping->file = profile_intern(search->profile, path);
     else if (binary.symbolizer)
@@ -91,21 +100,24 @@ static bool search_root(const struct search *search, const char *root)
     const char *name = path_base(path);
     int folder_length = (int)(name - path);
     bool has_id = strlen(id) > 2 && !id[strspn(id, "0123456789abcdefABCDEF")];
-    if (has_id && (try_path(search, "%s/%s/%s", root, id, name) || try_folder_of_build(search, root, id) ||
-                   try_path(search, "%s/%s/%s", root, path, id) ||
-                   try_path(search, "%s/%.2s/%s.debug", root, id, id + 2)))
+    if (has_id &&
+        (try_path(search, "%s/%s/%s", root, id, name) || try_folder_of_build(search, root, id) ||
+         try_path(search, "%s/%s/%s", root, path, id) ||
+         try_path(search, "%s/%.2s/%s.debug", root, id, id + 2)))
         return true;
-    return *name && (try_path(search, "%s/%s", root, name) || try_path(search, "%s/%s", root, path) ||
-                     try_path(search, "%s/%s.debug", root, path) ||
-                     try_path(search, "%s/%.*s.debug/%s.debug", root, folder_length, path, name) ||
-                     try_path(search, "%s/usr/lib/debug/%s.debug", root, path));
+    return *name &&
+           (try_path(search, "%s/%s", root, name) || try_path(search, "%s/%s", root, path) ||
+            try_path(search, "%s/%s.debug", root, path) ||
+            try_path(search, "%s/%.*s.debug/%s.debug", root, folder_length, path, name) ||
+            try_path(search, "%s/usr/lib/debug/%s.debug", root, path));
 }
 
 static char *search_path(void)
 {
     const char *given = getenv("PPROF_BINARY_PATH");
     const char *home = getenv("HOME");
-    return given && *given ? copy_string(given) : format_string("%s/pprof/binaries", home ? home : "");
+    return given && *given ? copy_string(given)
+                           : format_string("%s/pprof/binaries", home ? home : "");
 }
 
 void profile_locate_binaries(struct profile *profile, const char *program, const char *build_id,
@@ -119,12 +131,15 @@ void profile_locate_binaries(struct profile *profile, const char *program, const
     struct mapping *first = profile->mappings.items;
     if (build_id && !first->build_id)
         first->build_id = profile_intern(profile, build_id);
+    first->is_users_choice = program != NULL;
     if (program)
         first->file = profile_intern(profile, program);
     vector_each (mapping, &profile->mappings) {
         AUTO_FREE char *roots = search_path();
-        for (char *rest = roots, *root; !(program && mapping == first) && (root = strsep(&rest, ":"));)
-            if (access(root, X_OK) == 0 && search_root(&(struct search){profile, mapping, warnings}, root))
+        for (char *rest = roots, *root;
+             !(program && mapping == first) && (root = strsep(&rest, ":"));)
+            if (access(root, X_OK) == 0 &&
+                search_root(&(struct search){profile, mapping, warnings}, root))
                 break;
     }
 }

@@ -1,4 +1,5 @@
-/* The binaries that a profile's mappings stand for: finding them, and naming addresses with them. */
+/* The binaries that a profile's mappings stand for: finding them, and naming addresses with them.
+ */
 #pragma once
 
 #include "profile/profile.h"
@@ -12,7 +13,8 @@ struct binary {
 #define AUTO_BINARY CLEANUP(binary_deinit)
 
 /* Refuses a file that is not the build which the mapping describes. */
-struct error *binary_init(struct binary *binary, const struct profile *profile, const struct mapping *mapping);
+struct error *binary_init(struct binary *binary, const struct profile *profile,
+                          const struct mapping *mapping);
 void binary_deinit(struct binary *binary);
 
 /*
@@ -27,4 +29,5 @@ struct symbolize_options {
     bool names_only; /* no lines, and no inlined functions */
 };
 
-void profile_symbolize(struct profile *profile, struct symbolize_options options, struct warnings *warnings);
+void profile_symbolize(struct profile *profile, struct symbolize_options options,
+                       struct warnings *warnings);

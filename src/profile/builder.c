@@ -63,8 +63,8 @@ static bool is_same_location(const struct profile *profile, const struct locatio
     return true;
 }
 
-uint32_t builder_location(struct profile_builder *builder, struct location location,
-                          const struct line *lines)
+static uint32_t find_or_add_location(struct profile_builder *builder, struct location location,
+                                     const struct line *lines)
 {
     struct profile *profile = builder->profile;
     uint64_t hash = hash_pair(location.address, location.mapping);
@@ -79,20 +79,49 @@ uint32_t builder_location(struct profile_builder *builder, struct location locat
     return profile_add_location(profile, location, lines);
 }
 
+uint32_t builder_location(struct profile_builder *builder, struct location location,
+                          const struct line *lines)
+{
+    const struct profile *profile = builder->profile;
+    uint32_t index = builder->likely_location;
+    if (index >= builder->locations.count ||
+        !is_same_location(profile, &profile->locations.items[index], &location, lines))
+        index = find_or_add_location(builder, location, lines);
+    builder->likely_location = index + 1;
+    return index;
+}
+
+static bool is_same_sample(const struct profile *profile, uint32_t index, const uint32_t *frames,
+                           size_t depth, uint32_t label_set)
+{
+    const struct sample *known = &profile->samples.items[index];
+    return known->depth == depth && known->label_set == label_set &&
+           (!depth || memcmp(sample_frames(profile, known), frames, depth * sizeof *frames) == 0);
+}
+
+static uint32_t find_or_add_sample(struct profile_builder *builder, const uint32_t *frames,
+                                   size_t depth, uint32_t label_set)
+{
+    struct profile *profile = builder->profile;
+    uint64_t hash = hash_bytes(frames, depth * sizeof *frames) + hash_u64(label_set);
+    id_index_each (candidate, &builder->samples, hash)
+        if (is_same_sample(profile, candidate.id, frames, depth, label_set))
+            return candidate.id;
+    id_index_add(&builder->samples, hash, profile->samples.count);
+    profile_add_sample(profile, frames, depth, label_set);
+    return (uint32_t)profile->samples.count - 1;
+}
+
 int64_t *builder_sample(struct profile_builder *builder, const uint32_t *frames, size_t depth,
                         uint32_t label_set)
 {
-    struct profile *profile = builder->profile;
-    size_t size = depth * sizeof *frames;
-    uint64_t hash = hash_bytes(frames, size) + hash_u64(label_set);
-    id_index_each (candidate, &builder->samples, hash) {
-        const struct sample *known = &profile->samples.items[candidate.id];
-        if (known->depth == depth && known->label_set == label_set &&
-            (!size || memcmp(sample_frames(profile, known), frames, size) == 0))
-            return sample_values(profile, known);
-    }
-    id_index_add(&builder->samples, hash, profile->samples.count);
-    return profile_add_sample(profile, frames, depth, label_set);
+    const struct profile *profile = builder->profile;
+    uint32_t index = builder->likely_sample;
+    if (index >= profile->samples.count ||
+        !is_same_sample(profile, index, frames, depth, label_set))
+        index = find_or_add_sample(builder, frames, depth, label_set);
+    builder->likely_sample = index + 1;
+    return sample_values(profile, &profile->samples.items[index]);
 }
 
 void builder_deinit(struct profile_builder *builder)

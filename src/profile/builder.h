@@ -9,6 +9,9 @@ struct profile_builder {
     struct id_index functions;
     struct id_index locations;
     struct id_index samples;
+    /* Profiles of one process list things in much the same order, so the next is tried first. */
+    uint32_t likely_location;
+    uint32_t likely_sample;
 };
 
 #define AUTO_BUILDER CLEANUP(builder_deinit)

@@ -3,9 +3,13 @@
 #include "base/regex.h"
 #include "profile/names.h"
 
-enum { MATCHES = 1 << 0, IN_RUNTIME = 1 << 1 };
+enum {
+    MATCHES = 1 << 0,
+    IN_RUNTIME = 1 << 1
+};
 
-static struct error *compile_whole(const struct profile *profile, string_id pattern, struct regex **regex)
+static struct error *compile_whole(const struct profile *profile, string_id pattern,
+                                   struct regex **regex)
 {
     /* It is tried alone first, so that an error quotes the pattern as the profile has it. */
     AUTO_REGEX struct regex *alone = NULL;
@@ -21,8 +25,10 @@ static struct error *classify_functions(const struct profile *profile, uint8_t *
     TRY(compile_whole(profile, profile->drop_frames, &drop));
     TRY(compile_whole(profile, profile->keep_frames, &keep));
     for (size_t i = 0; i < profile->functions.count; i++) {
-        struct text name = function_bare_name(profile_text(profile, profile->functions.items[i].name));
-        if (name.length && drop && regex_matches(drop, name) && !(keep && regex_matches(keep, name)))
+        struct text name =
+            function_bare_name(profile_text(profile, profile->functions.items[i].name));
+        if (name.length && drop && regex_matches(drop, name) &&
+            !(keep && regex_matches(keep, name)))
             classes[i] |= MATCHES;
         if (text_starts_with(name, "runtime.") || text_starts_with(name, "internal/runtime/"))
             classes[i] |= IN_RUNTIME;
@@ -38,9 +44,12 @@ static bool find_new_leaf(const struct profile *profile, const struct sample *sa
     bool found = false;
     bool all_runtime = true;
     for (uint32_t frame = sample->depth; frame--;) {
-        const struct location *location = &profile->locations.items[sample_frames(profile, sample)[frame]];
+        const struct location *location =
+            &profile->locations.items[sample_frames(profile, sample)[frame]];
         for (uint32_t line = GREATER(location->line_count, 1); line--;) {
-            unsigned class = location->line_count ? classes[location_lines(profile, location)[line].function] : 0;
+            unsigned class = location->line_count
+                                 ? classes[location_lines(profile, location)[line].function]
+                                 : 0;
             /* An allocator's entry point takes its callees with it. */
             if (class == MATCHES && found)
                 return true;
@@ -83,7 +92,8 @@ void profile_elide(struct profile *profile, struct warnings *warnings)
     struct error *error = classify_functions(profile, classes);
     profile->drop_frames = profile->keep_frames = 0;
     if (error) {
-        warnings_add(warnings, "the profile's drop_frames and keep_frames are ignored: %s", error->message);
+        warnings_add(warnings, "the profile's drop_frames and keep_frames are ignored: %s",
+                     error->message);
         error_free(error);
         return;
     }

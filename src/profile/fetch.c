@@ -1,25 +1,31 @@
 #include "profile/fetch.h"
 
 #include <ctype.h>
-#include <curl/curl.h>
 #include <dwell.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/curl.h"
 #include "base/file.h"
 #include "base/scan.h"
 #include "profile/formats/proto.h"
 
 #define INSECURE_SCHEME "https+insecure://"
 
-enum { DEFAULT_TIMEOUT = 60, TIMEOUT_MARGIN = 5, MAX_REDIRECTS = 10, QUOTED_REPLY = 200 };
+enum {
+    DEFAULT_TIMEOUT = 60,
+    TIMEOUT_MARGIN = 5,
+    MAX_REDIRECTS = 10,
+    QUOTED_REPLY = 200
+};
 
 bool source_is_url(const char *source)
 {
     if (access(source, F_OK) == 0)
         return false;
-    if (starts_with(source, "http://") || starts_with(source, "https://") || starts_with(source, INSECURE_SCHEME))
+    if (starts_with(source, "http://") || starts_with(source, "https://") ||
+        starts_with(source, INSECURE_SCHEME))
         return true;
     struct text host;
     struct text port;
@@ -56,7 +62,8 @@ static char *complete_url(const char *source, int64_t *seconds)
             *seconds = LESSER(given, INT32_MAX);
     }
     if (*seconds > 0)
-        buffer_printf(&url, "%cseconds=%" PRId64, strchr(buffer_string(&url), '?') ? '&' : '?', *seconds);
+        buffer_printf(&url, "%cseconds=%" PRId64, strchr(buffer_string(&url), '?') ? '&' : '?',
+                      *seconds);
     return buffer_release(&url);
 }
 
@@ -76,50 +83,53 @@ static size_t receive(const char *bytes, size_t size, size_t count, void *contex
 
 static void destroy_handle(CURL **handle)
 {
-    curl_easy_cleanup(*handle);
+    curl.destroy(*handle);
 }
 
 struct error *fetch_url(const char *source, const struct fetch_options *options, size_t size_limit,
                         void (*announce)(const char *line), struct buffer *body)
 {
+    TRY(curl_load());
     int64_t seconds = options->seconds;
     AUTO_FREE char *url = complete_url(source, &seconds);
-    int64_t timeout = options->timeout > 0 ? options->timeout : seconds > 0 ? seconds + seconds / 2 + TIMEOUT_MARGIN : DEFAULT_TIMEOUT;
+    int64_t timeout = options->timeout > 0 ? options->timeout
+                      : seconds > 0        ? seconds + seconds / 2 + TIMEOUT_MARGIN
+                                           : DEFAULT_TIMEOUT;
     AUTO_FREE char *announcement = format_string("fetching %s", url);
     announce(announcement);
 
-    CLEANUP(destroy_handle) CURL *handle = curl_easy_init();
+    CLEANUP(destroy_handle) CURL *handle = curl.create();
     if (!handle)
         memory_exhausted();
     char failure[CURL_ERROR_SIZE] = "";
     struct download download = {body, size_limit};
     long verifies = !starts_with(source, INSECURE_SCHEME);
-    curl_easy_setopt(handle, CURLOPT_URL, url);
-    curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
-    curl_easy_setopt(handle, CURLOPT_USERAGENT, "dwell/" DWELL_VERSION);
-    curl_easy_setopt(handle, CURLOPT_FOLLOWLOCATION, 1L);
-    curl_easy_setopt(handle, CURLOPT_MAXREDIRS, (long)MAX_REDIRECTS);
-    curl_easy_setopt(handle, CURLOPT_TIMEOUT, (long)timeout);
-    curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, failure);
-    curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, receive);
-    curl_easy_setopt(handle, CURLOPT_WRITEDATA, &download);
-    curl_easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, verifies);
-    curl_easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, verifies * 2);
-    curl_easy_setopt(handle, CURLOPT_SSLCERT, options->tls_cert);
-    curl_easy_setopt(handle, CURLOPT_SSLKEY, options->tls_key);
+    curl.set(handle, CURLOPT_URL, url);
+    curl.set(handle, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl.set(handle, CURLOPT_USERAGENT, "dwell/" DWELL_VERSION);
+    curl.set(handle, CURLOPT_FOLLOWLOCATION, 1L);
+    curl.set(handle, CURLOPT_MAXREDIRS, (long)MAX_REDIRECTS);
+    curl.set(handle, CURLOPT_TIMEOUT, (long)timeout);
+    curl.set(handle, CURLOPT_NOSIGNAL, 1L);
+    curl.set(handle, CURLOPT_ERRORBUFFER, failure);
+    curl.set(handle, CURLOPT_WRITEFUNCTION, receive);
+    curl.set(handle, CURLOPT_WRITEDATA, &download);
+    curl.set(handle, CURLOPT_SSL_VERIFYPEER, verifies);
+    curl.set(handle, CURLOPT_SSL_VERIFYHOST, verifies * 2);
+    curl.set(handle, CURLOPT_SSLCERT, options->tls_cert);
+    curl.set(handle, CURLOPT_SSLKEY, options->tls_key);
     if (options->tls_ca)
-        curl_easy_setopt(handle, CURLOPT_CAINFO, options->tls_ca);
+        curl.set(handle, CURLOPT_CAINFO, options->tls_ca);
 
-    CURLcode result = curl_easy_perform(handle);
+    CURLcode result = curl.perform(handle);
     if (result == CURLE_WRITE_ERROR)
         return error_new("the reply is larger than the limit of %zu MiB", size_limit >> 20);
     if (result == CURLE_OPERATION_TIMEDOUT)
         return error_new("timed out after %" PRId64 "s; -timeout sets how long to wait", timeout);
     if (result != CURLE_OK)
-        return error_new("%s", *failure ? failure : curl_easy_strerror(result));
+        return error_new("%s", *failure ? failure : curl.describe(result));
     long status = 0;
-    curl_easy_getinfo(handle, CURLINFO_RESPONSE_CODE, &status);
+    curl.get(handle, CURLINFO_RESPONSE_CODE, &status);
     if (status != 200)
         return error_new("the server answered with status %ld: %.*s", status,
                          TEXT_ARGS(text_head(text_trim(buffer_text(body)), QUOTED_REPLY)));

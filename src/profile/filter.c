@@ -4,20 +4,23 @@
 #include "profile/names.h"
 #include "profile/tags.h"
 
-static bool binary_matches(const struct profile *profile, const struct location *location, struct regex *regex)
+static bool binary_matches(const struct profile *profile, const struct location *location,
+                           struct regex *regex)
 {
     return location->mapping != NO_MAPPING &&
            regex_matches_id(regex, &profile->strings, location_file(profile, location));
 }
 
-static bool line_matches(const struct profile *profile, const struct line *line, struct regex *regex)
+static bool line_matches(const struct profile *profile, const struct line *line,
+                         struct regex *regex)
 {
     const struct function *function = line_function(profile, line);
     return regex_matches_id(regex, &profile->strings, function->name) ||
            regex_matches_id(regex, &profile->strings, function->file);
 }
 
-/* Each of these looks at one location, may drop inlined functions from it, and says if it matched. */
+/* Each of these looks at one location, may drop inlined functions from it, and says if it matched.
+ */
 
 static bool mark_matching(struct profile *profile, struct location *location, struct regex *regex)
 {
@@ -27,7 +30,8 @@ static bool mark_matching(struct profile *profile, struct location *location, st
     return binary_matches(profile, location, regex);
 }
 
-static void keep_lines(struct profile *profile, struct location *location, struct regex *regex, bool matching)
+static void keep_lines(struct profile *profile, struct location *location, struct regex *regex,
+                       bool matching)
 {
     struct line *lines = location_lines(profile, location);
     bool whole = binary_matches(profile, location, regex);
@@ -79,7 +83,8 @@ static bool mark_new_leaf(struct profile *profile, struct location *location, st
 
 /* Each of these takes the marks of all locations, and says whether the sample stays. */
 
-static uint32_t first_marked(const bool *marks, const struct profile *profile, const struct sample *sample)
+static uint32_t first_marked(const bool *marks, const struct profile *profile,
+                             const struct sample *sample)
 {
     uint32_t frame = 0;
     while (frame < sample->depth && !marks[sample_frames(profile, sample)[frame]])
@@ -98,7 +103,8 @@ static bool keep_unmarked(void *marks, struct profile *profile, struct sample *s
 }
 
 /* A frame goes if it has no lines left and its mark is `emptied`. */
-static bool drop_emptied(const bool *marks, struct profile *profile, struct sample *sample, bool emptied)
+static bool drop_emptied(const bool *marks, struct profile *profile, struct sample *sample,
+                         bool emptied)
 {
     uint32_t *frames = sample_frames(profile, sample);
     uint32_t kept = 0;
@@ -172,9 +178,11 @@ struct error *profile_filter(struct profile *profile, const struct filters *filt
         {"prune_from", filters->prune_from, mark_new_leaf, cut_below},
     };
     for (size_t i = 0; i < COUNT_OF(frame_filters); i++)
-        TRY(error_wrap(filter_frames(profile, &frame_filters[i], warnings), "%s", frame_filters[i].name));
+        TRY(error_wrap(filter_frames(profile, &frame_filters[i], warnings), "%s",
+                       frame_filters[i].name));
     TRY(error_wrap(profile_filter_by_tag(profile, filters->tag_focus, true, warnings), "tagfocus"));
-    TRY(error_wrap(profile_filter_by_tag(profile, filters->tag_ignore, false, warnings), "tagignore"));
+    TRY(error_wrap(profile_filter_by_tag(profile, filters->tag_ignore, false, warnings),
+                   "tagignore"));
     TRY(error_wrap(profile_filter_tags(profile, filters->tag_show, true, warnings), "tagshow"));
     return error_wrap(profile_filter_tags(profile, filters->tag_hide, false, warnings), "taghide");
 }

@@ -1,4 +1,5 @@
-/* pprof's filters. A pattern for frames matches a function's name, its file or its binary's path. */
+/* pprof's filters. A pattern for frames matches a function's name, its file or its binary's path.
+ */
 #pragma once
 
 #include "profile/profile.h"

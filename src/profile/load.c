@@ -1,27 +1,44 @@
 #include "profile/load.h"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include "base/file.h"
+#include "base/parallel.h"
 #include "profile/elide.h"
 #include "profile/merge.h"
 #include "profile/names.h"
 #include "profile/sample_types.h"
 #include "profile/tags.h"
 
-enum { MAX_STREAM_SIZE = 1 << 30, MAX_WORKERS = 128 };
+enum {
+    MAX_STREAM_SIZE = 1 << 30
+};
+
+/* How far parsing may run ahead of the sum, for each worker. */
+enum {
+    LEAD = 2
+};
+
+struct parsed {
+    bool is_ready;
+    struct profile profile;
+    struct warnings warnings;
+    struct error *error;
+};
 
 /* Workers parse sources side by side, and add them in order, so the result is always the same. */
 struct pipeline {
     const struct load_options *options;
     const source_vector *sources;
     struct warnings *warnings;
+    struct parsed *window; /* source N waits at N modulo the size */
+    size_t window_size;
     pthread_mutex_t lock;
-    pthread_cond_t turn_changed;
+    pthread_cond_t progressed;
     size_t next_to_parse;
     size_t next_to_add;
-    struct merger merger; /* belongs, as `warnings` does, to the worker whose turn it is */
+    bool is_adding;
+    struct merger merger; /* belongs, as `warnings` does, to the worker that is adding */
     struct error *error;
 };
 
@@ -38,46 +55,59 @@ static struct error *read_source(const char *source, const struct load_options *
     return profile_parse(profile, input.bytes, &options->parse, warnings);
 }
 
-static void process_source(struct pipeline *pipeline, size_t index)
+static void parsed_deinit(struct parsed *parsed)
 {
-    const char *source = pipeline->sources->items[index];
-    AUTO_PROFILE struct profile profile = {0};
-    CLEANUP(warnings_deinit) struct warnings own = {0};
-    struct error *error = read_source(source, pipeline->options, &profile, &own);
-
-    pthread_mutex_lock(&pipeline->lock);
-    while (pipeline->next_to_add != index)
-        pthread_cond_wait(&pipeline->turn_changed, &pipeline->lock);
-    bool has_failed = pipeline->error != NULL;
-    pthread_mutex_unlock(&pipeline->lock);
-
-    const char *name = strcmp(source, "-") == 0 ? "standard input" : source;
-    if (!error && !has_failed)
-        error = merger_add(&pipeline->merger, &profile, &own);
-    vector_each (line, &own.lines)
-        warnings_add(pipeline->warnings, "%s: %s", name, *line);
-
-    pthread_mutex_lock(&pipeline->lock);
-    if (has_failed)
-        error_free(error);
-    else
-        pipeline->error = error_wrap(error, "%s", name);
-    pipeline->next_to_add++;
-    pthread_cond_broadcast(&pipeline->turn_changed);
-    pthread_mutex_unlock(&pipeline->lock);
+    profile_deinit(&parsed->profile);
+    warnings_deinit(&parsed->warnings);
+    error_free(TAKE(parsed->error));
 }
 
-static void *work(void *context)
+static struct error *add_to_sum(struct pipeline *pipeline, const char *source,
+                                struct parsed *parsed)
 {
+    const char *name = strcmp(source, "-") == 0 ? "standard input" : source;
+    struct error *error = parsed->error
+                              ? TAKE(parsed->error)
+                              : merger_add(&pipeline->merger, &parsed->profile, &parsed->warnings);
+    vector_each (line, &parsed->warnings.lines)
+        warnings_add(pipeline->warnings, "%s: %s", name, *line);
+    parsed_deinit(parsed);
+    return error_wrap(error, "%s", name);
+}
+
+static void work(void *context, size_t worker)
+{
+    (void)worker;
     struct pipeline *pipeline = context;
-    for (;;) {
-        pthread_mutex_lock(&pipeline->lock);
-        size_t index = pipeline->error ? SIZE_MAX : pipeline->next_to_parse++;
-        pthread_mutex_unlock(&pipeline->lock);
-        if (index >= pipeline->sources->count)
-            return NULL;
-        process_source(pipeline, index);
+    const source_vector *sources = pipeline->sources;
+    pthread_mutex_lock(&pipeline->lock);
+    while (!pipeline->error && pipeline->next_to_add < sources->count) {
+        struct parsed *oldest = &pipeline->window[pipeline->next_to_add % pipeline->window_size];
+        size_t index = pipeline->next_to_parse;
+        if (oldest->is_ready && !pipeline->is_adding) {
+            pipeline->is_adding = true;
+            const char *source = sources->items[pipeline->next_to_add];
+            pthread_mutex_unlock(&pipeline->lock);
+            struct error *error = add_to_sum(pipeline, source, oldest);
+            pthread_mutex_lock(&pipeline->lock);
+            pipeline->error = error;
+            pipeline->is_adding = oldest->is_ready = false;
+            pipeline->next_to_add++;
+            pthread_cond_broadcast(&pipeline->progressed);
+        } else if (index < sources->count &&
+                   index < pipeline->next_to_add + pipeline->window_size) {
+            struct parsed *parsed =
+                &pipeline->window[pipeline->next_to_parse++ % pipeline->window_size];
+            pthread_mutex_unlock(&pipeline->lock);
+            parsed->error = read_source(sources->items[index], pipeline->options, &parsed->profile,
+                                        &parsed->warnings);
+            pthread_mutex_lock(&pipeline->lock);
+            parsed->is_ready = true;
+        } else {
+            pthread_cond_wait(&pipeline->progressed, &pipeline->lock);
+        }
     }
+    pthread_mutex_unlock(&pipeline->lock);
 }
 
 static size_t count_urls(const source_vector *sources)
@@ -91,19 +121,20 @@ static size_t count_urls(const source_vector *sources)
 static struct error *load_all(const source_vector *sources, const struct load_options *options,
                               struct profile *sum, struct warnings *warnings)
 {
-    struct pipeline pipeline = {options, sources, warnings, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
-    cpu_set_t processors;
-    size_t wanted = sched_getaffinity(0, sizeof processors, &processors) == 0 ? (size_t)CPU_COUNT(&processors) : 1;
     /* Servers are all asked at once, so that their profiles cover the same seconds. */
-    wanted += count_urls(sources);
-    wanted = LESSER(LESSER(wanted, sources->count), MAX_WORKERS);
-    pthread_t helpers[MAX_WORKERS];
-    size_t started = 0;
-    while (started + 1 < wanted && pthread_create(&helpers[started], NULL, work, &pipeline) == 0)
-        started++;
-    work(&pipeline);
-    while (started)
-        pthread_join(helpers[--started], NULL);
+    size_t workers = processor_count() + count_urls(sources);
+    workers = LESSER(LESSER(workers, sources->count), MAX_PARALLEL);
+    AUTO_FREE struct parsed *window = must_calloc(workers * LEAD, sizeof *window);
+    struct pipeline pipeline = {options,
+                                sources,
+                                warnings,
+                                window,
+                                workers * LEAD,
+                                PTHREAD_MUTEX_INITIALIZER,
+                                PTHREAD_COND_INITIALIZER};
+    run_in_parallel(workers, work, &pipeline);
+    for (size_t i = 0; i < pipeline.window_size; i++)
+        parsed_deinit(&window[i]);
     struct error *error = pipeline.error ? pipeline.error : merger_finish(&pipeline.merger, sum);
     merger_deinit(&pipeline.merger);
     return error;
@@ -114,20 +145,22 @@ static struct error *subtract_base(struct profile *profile, const struct load_op
 {
     AUTO_PROFILE struct profile base = {0};
     TRY(load_all(&options->bases, options, &base, warnings));
-    TRY(error_wrap(profiles_agree_on_types(profile, &base, warnings), "%s", options->bases.items[0]));
+    TRY(error_wrap(profiles_agree_on_types(profile, &base, warnings), "%s",
+                   options->bases.items[0]));
     if (options->normalize)
         TRY(profile_normalize(profile, &base));
     if (options->is_diff_base)
         profile_add_tag(&base, DIFF_BASE_KEY, "true");
     vector_each (value, &base.values)
-        *value = (int64_t)-(uint64_t)*value;
+        *value = (int64_t) - (uint64_t)*value;
     AUTO_MERGER struct merger merger = {0};
     TRY(merger_add(&merger, profile, warnings));
     TRY(merger_add(&merger, &base, warnings));
     return merger_finish(&merger, profile);
 }
 
-static void save_copy(const struct profile *profile, const struct load_options *options, struct warnings *warnings)
+static void save_copy(const struct profile *profile, const struct load_options *options,
+                      struct warnings *warnings)
 {
     AUTO_FREE char *path = NULL;
     struct error *error = fetch_save_copy(profile, &path);
@@ -140,7 +173,8 @@ static void save_copy(const struct profile *profile, const struct load_options *
     options->announce(line);
 }
 
-struct error *profile_load(struct profile *profile, const struct load_options *options, struct warnings *warnings)
+struct error *profile_load(struct profile *profile, const struct load_options *options,
+                           struct warnings *warnings)
 {
     *profile = (struct profile){0};
     TRY(load_all(&options->sources, options, profile, warnings));
@@ -149,7 +183,8 @@ struct error *profile_load(struct profile *profile, const struct load_options *o
     profile_locate_binaries(profile, options->program, options->build_id, warnings);
     if (!options->no_symbols) {
         profile_symbolize(profile, options->symbolize, warnings);
-        profile_demangle(profile, (enum demangle_style)options->demangle, options->symbolize.force || options->demangle != DEMANGLE_SHORT);
+        profile_demangle(profile, (enum demangle_style)options->demangle,
+                         options->symbolize.force || options->demangle != DEMANGLE_SHORT);
     }
     if (options->comment && *options->comment)
         profile_add_comment(profile, text_of(options->comment));

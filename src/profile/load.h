@@ -27,4 +27,5 @@ struct load_options {
 };
 
 /* Initialises the profile, also on failure. */
-struct error *profile_load(struct profile *profile, const struct load_options *options, struct warnings *warnings);
+struct error *profile_load(struct profile *profile, const struct load_options *options,
+                           struct warnings *warnings);

@@ -25,7 +25,8 @@ static uint32_t *blank_table(size_t count)
 static string_id import_string(struct import *import, string_id id)
 {
     if (import->strings[id] == NOT_YET)
-        import->strings[id] = profile_intern_text(import->builder->profile, profile_text(import->source, id));
+        import->strings[id] =
+            profile_intern_text(import->builder->profile, profile_text(import->source, id));
     return import->strings[id];
 }
 
@@ -66,7 +67,8 @@ static uint32_t import_location(struct import *import, uint32_t index)
     vector_append(&import->lines, location_lines(source, &location), location.line_count);
     vector_each (line, &import->lines)
         line->function = import_function(import, line->function);
-    return import->locations[index] = builder_location(import->builder, location, import->lines.items);
+    return import->locations[index] =
+               builder_location(import->builder, location, import->lines.items);
 }
 
 static uint32_t import_label_set(struct import *import, uint32_t index)
@@ -75,10 +77,11 @@ static uint32_t import_label_set(struct import *import, uint32_t index)
         struct label_list labels = profile_labels(import->source, index);
         import->labels.count = 0;
         vector_each (label, &labels)
-            vector_push(&import->labels, {import_string(import, label->key), import_string(import, label->text),
-                                          import_string(import, label->unit), label->number});
-        import->label_sets[index] =
-            profile_add_label_set(import->builder->profile, import->labels.items, import->labels.count);
+            vector_push(&import->labels,
+                        {import_string(import, label->key), import_string(import, label->text),
+                         import_string(import, label->unit), label->number});
+        import->label_sets[index] = profile_add_label_set(
+            import->builder->profile, import->labels.items, import->labels.count);
     }
     return import->label_sets[index];
 }
@@ -95,22 +98,20 @@ static struct error *import_samples(struct import *import)
 {
     const struct profile *source = import->source;
     struct profile *sum = import->builder->profile;
-    AUTO_VECTOR u32_vector frames = {0};
+    const uint32_t *locations = import->locations;
     bool overflowed = false;
     vector_each (sample, &source->samples) {
         if (all_zero(source, sample))
             continue;
-        frames.count = 0;
-        uint32_t *stack = vector_extend(&frames, sample->depth);
-        for (uint32_t i = 0; i < sample->depth; i++) {
-            uint32_t location = sample_frames(source, sample)[i];
-            stack[i] = import->locations[location] != NOT_YET ? import->locations[location]
-                                                              : import_location(import, location);
-        }
+        uint32_t *stack = sample_frames(source, sample);
+        for (uint32_t *frame = stack, *end = stack + sample->depth; frame < end; frame++)
+            *frame =
+                locations[*frame] != NOT_YET ? locations[*frame] : import_location(import, *frame);
         int64_t *values = builder_sample(import->builder, stack, sample->depth,
                                          import_label_set(import, sample->label_set));
         for (size_t i = 0; i < sum->sample_types.count; i++)
-            overflowed |= __builtin_add_overflow(values[i], sample_values(source, sample)[i], &values[i]);
+            overflowed |=
+                __builtin_add_overflow(values[i], sample_values(source, sample)[i], &values[i]);
         if (sum->frames.count > PROFILE_MAX_FRAMES)
             return error_new("the sum has more frames than the limit of %d", PROFILE_MAX_FRAMES);
     }
@@ -129,7 +130,8 @@ static void import_header(struct import *import)
     struct profile *sum = import->builder->profile;
     if (!sum->sample_types.count)
         vector_each (type, &source->sample_types)
-            vector_push(&sum->sample_types, {import_string(import, type->type), import_string(import, type->unit)});
+            vector_push(&sum->sample_types,
+                        {import_string(import, type->type), import_string(import, type->unit)});
     if (source->time_ns && (!sum->time_ns || source->time_ns < sum->time_ns))
         sum->time_ns = source->time_ns;
     if (__builtin_add_overflow(sum->duration_ns, source->duration_ns, &sum->duration_ns))
@@ -148,15 +150,16 @@ static void import_header(struct import *import)
         import_mapping(import, 0);
 }
 
-/* The source has the sum's sample types. */
-static struct error *import_profile(struct merger *merger, const struct profile *source)
+/* The source has the sum's sample types. Its stacks are overwritten. */
+static struct error *import_profile(struct merger *merger, struct profile *source)
 {
     AUTO_FREE uint32_t *strings = blank_table(string_table_size(&source->strings));
     AUTO_FREE uint32_t *mappings = blank_table(source->mappings.count);
     AUTO_FREE uint32_t *functions = blank_table(source->functions.count);
     AUTO_FREE uint32_t *locations = blank_table(source->locations.count);
     AUTO_FREE uint32_t *label_sets = blank_table(source->label_sets.count);
-    struct import import = {&merger->builder, source, strings, mappings, functions, locations, label_sets};
+    struct import import = {&merger->builder, source,    strings,   mappings,
+                            functions,        locations, label_sets};
     import_header(&import);
     struct error *error = import_samples(&import);
     vector_free(&import.lines);

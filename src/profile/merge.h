@@ -12,7 +12,8 @@ struct merger {
 
 #define AUTO_MERGER CLEANUP(merger_deinit)
 
-/* Keeps the sample types that all have, each in its finest unit. May empty `profile`. */
+/* Keeps the sample types that all have, each in its finest unit. `profile` is then only fit to be
+ * freed. */
 struct error *merger_add(struct merger *merger, struct profile *profile, struct warnings *warnings);
 /* Replaces `result`. A single profile comes back as it went in. */
 struct error *merger_finish(struct merger *merger, struct profile *result);

@@ -32,7 +32,8 @@ struct text function_bare_name(struct text name)
     for (const char *at = start; at < text_end(name); at++) {
         struct text before = text_between(start, at);
         /* Not the receiver in Go's "pkg.(*T).Method", nor a part of a C++ name. */
-        if (*at == '(' && before.length && !text_ends_with(before, ".") && !text_ends_with(before, "operator") &&
+        if (*at == '(' && before.length && !text_ends_with(before, ".") &&
+            !text_ends_with(before, "operator") &&
             !text_starts_with(text_between(at, text_end(name)), "(anonymous namespace)"))
             return before;
     }

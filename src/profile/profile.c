@@ -79,7 +79,8 @@ struct error *profile_validate(const struct profile *profile)
         if (sample->depth > PROFILE_MAX_DEPTH)
             return error_new("a stack is deeper than the limit of %d frames", PROFILE_MAX_DEPTH);
     if (has_too_many_inlined_frames(profile))
-        return error_new("more frames, with the inlined ones, than the limit of %d", PROFILE_MAX_INLINED_FRAMES);
+        return error_new("more frames, with the inlined ones, than the limit of %d",
+                         PROFILE_MAX_INLINED_FRAMES);
     return check_sums(profile);
 }
 

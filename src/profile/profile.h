@@ -14,7 +14,7 @@ enum {
     PROFILE_MAX_INLINE_DEPTH = 4096,
     PROFILE_MAX_LABELS = 4096, /* of one sample */
     PROFILE_MAX_DEPTH = 1 << 20,
-    PROFILE_MAX_FRAMES = 1 << 28,  /* of all stacks together */
+    PROFILE_MAX_FRAMES = 1 << 28, /* of all stacks together */
     PROFILE_MAX_INLINED_FRAMES = 1 << 30,
     PROFILE_MAX_ENTRIES = 1 << 25, /* of samples, locations, functions and so on, each */
 };
@@ -35,6 +35,7 @@ struct mapping {
     bool has_filenames;
     bool has_line_numbers;
     bool has_inline_frames;
+    bool is_users_choice; /* the user said which file it is, or where to look for it */
 };
 
 struct function {
@@ -206,5 +207,6 @@ static inline struct label_list profile_labels(const struct profile *profile, ui
 /* A key may have several values. Whether this is the last of them. */
 static inline bool label_ends_key(struct label_list labels, const struct label *label)
 {
-    return label == &vector_last(&labels) || label[1].key != label->key || !label[1].text != !label->text;
+    return label == &vector_last(&labels) || label[1].key != label->key ||
+           !label[1].text != !label->text;
 }

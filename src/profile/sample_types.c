@@ -10,7 +10,8 @@ static struct error *scale_type(struct profile *profile, size_t type, double fac
     vector_each (sample, &profile->samples) {
         int64_t *value = &sample_values(profile, sample)[type];
         /* A whole factor, such as that between two units, loses nothing this way. */
-        long double scaled = factor == floor(factor) ? (long double)*value * factor : round((double)*value * factor);
+        long double scaled =
+            factor == floor(factor) ? (long double)*value * factor : round((double)*value * factor);
         if (!(fabsl(scaled) < 0x1p63L))
             return error_new("overflow: a scaled value does not fit in 64 bits");
         *value = (int64_t)scaled;
@@ -50,8 +51,8 @@ static char *list_types(const struct profile *profile)
     return buffer_release(&list);
 }
 
-static bool is_same_type(const struct profile *first, struct value_type a, const struct profile *second,
-                         struct value_type b)
+static bool is_same_type(const struct profile *first, struct value_type a,
+                         const struct profile *second, struct value_type b)
 {
     return text_equal(profile_text(first, a.type), profile_text(second, b.type)) &&
            units_convertible(profile_string(first, a.unit), profile_string(second, b.unit));
@@ -76,8 +77,9 @@ static struct error *refine_units(struct profile *profile, const struct profile 
             TRY(scale_type(profile, i, factor));
     }
     if (is_same_type(profile, profile->period_type, other, other->period_type))
-        profile->period = scale_value(profile->period, refine_unit(profile, &profile->period_type.unit,
-                                                                   profile_string(other, other->period_type.unit)));
+        profile->period = scale_value(profile->period,
+                                      refine_unit(profile, &profile->period_type.unit,
+                                                  profile_string(other, other->period_type.unit)));
     return NULL;
 }
 
@@ -90,7 +92,8 @@ struct error *profiles_agree_on_types(struct profile *first, struct profile *sec
     size_t count = 0;
     for (size_t i = 0; i < first->sample_types.count; i++) {
         for (size_t j = 0; j < second->sample_types.count; j++) {
-            if (!taken[j] && is_same_type(first, first->sample_types.items[i], second, second->sample_types.items[j])) {
+            if (!taken[j] && is_same_type(first, first->sample_types.items[i], second,
+                                          second->sample_types.items[j])) {
                 taken[j] = true;
                 in_first[count] = i;
                 in_second[count++] = j;
@@ -102,13 +105,16 @@ struct error *profiles_agree_on_types(struct profile *first, struct profile *sec
         AUTO_FREE char *ours = list_types(first);
         AUTO_FREE char *theirs = list_types(second);
         if (!count)
-            return error_new("incompatible sample types: [%s] and [%s] have none in common", ours, theirs);
-        warnings_add(warnings, "only the sample types common to [%s] and [%s] are kept", ours, theirs);
+            return error_new("incompatible sample types: [%s] and [%s] have none in common", ours,
+                             theirs);
+        warnings_add(warnings, "only the sample types common to [%s] and [%s] are kept", ours,
+                     theirs);
     }
     /* "samples" of CPU time and "samples" of anything else do not add up. */
     if (first->period_type.type && second->period_type.type &&
         !is_same_type(first, first->period_type, second, second->period_type))
-        return error_new("incompatible period types: %s and %s", profile_string(first, first->period_type.type),
+        return error_new("incompatible period types: %s and %s",
+                         profile_string(first, first->period_type.type),
                          profile_string(second, second->period_type.type));
     select_types(first, in_first, count);
     select_types(second, in_second, count);

@@ -5,7 +5,8 @@
 static bool is_placeholder(const struct profile *profile, const struct location *location)
 {
     return location->line_count == 1 &&
-           text_is(profile_text(profile, line_function(profile, location_lines(profile, location))->name),
+           text_is(profile_text(profile,
+                                line_function(profile, location_lines(profile, location))->name),
                    UNNAMED_RUNTIME_FRAME);
 }
 
@@ -14,7 +15,8 @@ static bool needs_names(const struct profile *profile, const struct location *lo
     if (location->mapping == NO_MAPPING || !location->address)
         return false;
     const struct mapping *mapping = &profile->mappings.items[location->mapping];
-    bool claims_names = mapping->has_functions || mapping->has_filenames || mapping->has_line_numbers;
+    bool claims_names =
+        mapping->has_functions || mapping->has_filenames || mapping->has_line_numbers;
     return force || (!claims_names && (!location->line_count || is_placeholder(profile, location)));
 }
 
@@ -36,9 +38,11 @@ static void name_location(struct profile_builder *builder, const struct binary *
     location->is_folded = false;
     vector_each (frame, &frames) {
         string_id name = profile_intern(profile, frame->symbol);
-        struct function function = {name, name, profile_intern(profile, names_only ? "" : frame->file),
+        struct function function = {name, name,
+                                    profile_intern(profile, names_only ? "" : frame->file),
                                     names_only ? 0 : frame->start_line};
-        vector_push(&profile->lines, {builder_function(builder, function), names_only ? 0 : frame->line, 0});
+        vector_push(&profile->lines,
+                    {builder_function(builder, function), names_only ? 0 : frame->line, 0});
         mapping->has_functions = mapping->has_inline_frames = true;
         mapping->has_filenames |= function.file != 0;
         mapping->has_line_numbers |= vector_last(&profile->lines).line != 0;
@@ -48,12 +52,14 @@ static void name_location(struct profile_builder *builder, const struct binary *
 /* Such as the vDSO, and anonymous memory. */
 static bool is_never_a_file(const char *path)
 {
-    return *path_base(path) == '[' || starts_with(path_base(path), "linux-vdso") || starts_with(path, "//anon") ||
-           starts_with(path, "/memfd:") || starts_with(path, "/dev/");
+    return *path_base(path) == '[' || starts_with(path_base(path), "linux-vdso") ||
+           starts_with(path, "//anon") || starts_with(path, "/memfd:") ||
+           starts_with(path, "/dev/");
 }
 
-static void symbolize_mapping(struct profile_builder *builder, size_t index, const u32_vector *locations,
-                              bool names_only, struct warnings *warnings)
+static void symbolize_mapping(struct profile_builder *builder, size_t index,
+                              const u32_vector *locations, bool names_only,
+                              struct warnings *warnings)
 {
     struct profile *profile = builder->profile;
     const struct mapping *mapping = &profile->mappings.items[index];
@@ -71,7 +77,8 @@ static void symbolize_mapping(struct profile_builder *builder, size_t index, con
     AUTO_BINARY struct binary binary;
     struct error *error = binary_init(&binary, profile, mapping);
     if (error) {
-        warnings_add(warnings, "no names from %s (PPROF_BINARY_PATH says where else to look)", error->message);
+        warnings_add(warnings, "no names from %s (PPROF_BINARY_PATH says where else to look)",
+                     error->message);
         error_free(error);
         return;
     }
@@ -79,7 +86,8 @@ static void symbolize_mapping(struct profile_builder *builder, size_t index, con
         name_location(builder, &binary, &profile->locations.items[*location], names_only);
 }
 
-void profile_symbolize(struct profile *profile, struct symbolize_options options, struct warnings *warnings)
+void profile_symbolize(struct profile *profile, struct symbolize_options options,
+                       struct warnings *warnings)
 {
     AUTO_FREE u32_vector *by_mapping = must_calloc(profile->mappings.count, sizeof *by_mapping);
     for (uint32_t i = 0; i < profile->locations.count; i++)

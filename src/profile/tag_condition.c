@@ -36,7 +36,8 @@ static bool parse_bound(struct condition *condition, struct text text, double *b
         if (!isalpha((unsigned char)text.start[i]))
             return false;
     AUTO_FREE char *unit = copy_prefix(text.start, text.length);
-    struct scaled scaled = unit_scale(number, unit, condition->is_range ? condition->unit.text : unit);
+    struct scaled scaled =
+        unit_scale(number, unit, condition->is_range ? condition->unit.text : unit);
     if (condition->is_range && strcmp(scaled.unit, condition->unit.text) != 0)
         return false;
     memmove(condition->unit.text, scaled.unit, strlen(scaled.unit) + 1);
@@ -52,7 +53,8 @@ static bool parse_range(struct condition *condition, struct text text)
     text_split(text, ":", &low, &high);
     condition->low = -INFINITY;
     condition->high = INFINITY;
-    return (low.length || high.length) && (!low.length || parse_bound(condition, low, &condition->low)) &&
+    return (low.length || high.length) &&
+           (!low.length || parse_bound(condition, low, &condition->low)) &&
            (!high.length || parse_bound(condition, high, &condition->high));
 }
 
@@ -72,7 +74,8 @@ static struct error *parse_condition(struct condition *condition, const char *so
 
 static bool is_in_range(const struct condition *condition, const struct label *label)
 {
-    struct scaled scaled = unit_scale(label->number, tag_unit(&condition->tag_units, label), condition->unit.text);
+    struct scaled scaled =
+        unit_scale(label->number, tag_unit(&condition->tag_units, label), condition->unit.text);
     return strcmp(scaled.unit, condition->unit.text) == 0 && scaled.value >= condition->low &&
            scaled.value <= condition->high;
 }
@@ -83,15 +86,17 @@ static bool any_label_matches(const struct profile *profile, struct label_list l
 {
     vector_each (label, &labels) {
         if (!label->text != condition->is_range ||
-            (condition->key.length && !text_equal(condition->key, profile_text(profile, label->key))))
+            (condition->key.length &&
+             !text_equal(condition->key, profile_text(profile, label->key))))
             continue;
         if (condition->is_range) {
             if (is_in_range(condition, label))
                 return true;
             continue;
         }
-        AUTO_FREE char *subject = format_string("%s%s%s", condition->key.length ? "" : profile_string(profile, label->key),
-                                                condition->key.length ? "" : ":", profile_string(profile, label->text));
+        AUTO_FREE char *subject = format_string(
+            "%s%s%s", condition->key.length ? "" : profile_string(profile, label->key),
+            condition->key.length ? "" : ":", profile_string(profile, label->text));
         if (regex_matches(pattern, text_of(subject)))
             return true;
     }
@@ -99,7 +104,8 @@ static bool any_label_matches(const struct profile *profile, struct label_list l
 }
 
 /* With a key, one of the patterns has to match; without, all. */
-static bool holds(const struct profile *profile, struct label_list labels, const struct condition *condition)
+static bool holds(const struct profile *profile, struct label_list labels,
+                  const struct condition *condition)
 {
     if (condition->is_range)
         return any_label_matches(profile, labels, condition, NULL);
@@ -133,7 +139,10 @@ struct error *profile_filter_by_tag(struct profile *profile, const char *source,
     if (profile->samples.count == (keep_matching ? 0 : before)) {
         warn_of_no_match(warnings, keep_matching ? "tagfocus" : "tagignore");
         if (condition.is_range)
-            warnings_add(warnings, "\"%s\" was taken as a number or range; put a string tag's value in parentheses", source);
+            warnings_add(
+                warnings,
+                "\"%s\" was taken as a number or range; put a string tag's value in parentheses",
+                source);
     }
     return NULL;
 }

@@ -22,12 +22,15 @@ void profile_tag_units(const struct profile *profile, struct map *units, struct 
     map_each (entry, units) {
         const char *key = profile_string(profile, (string_id)entry->key);
         if (!entry->pointer)
-            entry->pointer = (void *)(strcmp(key, "alignment") == 0 || strcmp(key, "request") == 0 ? "bytes" : key);
+            entry->pointer =
+                (void *)(strcmp(key, "alignment") == 0 || strcmp(key, "request") == 0 ? "bytes"
+                                                                                      : key);
     }
 }
 
 /* Gives each sample what `edit` makes of its labels. */
-static void edit_labels(struct profile *profile, void (*edit)(void *context, label_vector *), void *context)
+static void edit_labels(struct profile *profile, void (*edit)(void *context, label_vector *),
+                        void *context)
 {
     AUTO_VECTOR u32_vector edited = {0};
     AUTO_VECTOR label_vector labels = {0};
@@ -54,7 +57,8 @@ static void set_label(void *context, label_vector *labels)
 void profile_add_tag(struct profile *profile, const char *key, const char *text)
 {
     edit_labels(profile, set_label,
-                &(struct label){.key = profile_intern(profile, key), .text = profile_intern(profile, text)});
+                &(struct label){.key = profile_intern(profile, key),
+                                .text = profile_intern(profile, text)});
 }
 
 struct key_filter {
@@ -91,8 +95,8 @@ struct error *profile_filter_tags(struct profile *profile, const char *pattern, 
     return regex_check(regex);
 }
 
-static uint32_t tag_frame(struct profile_builder *builder, uint32_t set, struct text key, const char *unit,
-                          bool *matched)
+static uint32_t tag_frame(struct profile_builder *builder, uint32_t set, struct text key,
+                          const char *unit, bool *matched)
 {
     struct profile *profile = builder->profile;
     string_id key_id = profile_intern_text(profile, key);
@@ -101,17 +105,20 @@ static uint32_t tag_frame(struct profile_builder *builder, uint32_t set, struct 
     vector_each (label, &labels)
         if (label->key == key_id)
             buffer_printf(&name, "%s%s", name.count ? "," : "",
-                          label->text ? profile_string(profile, label->text)
-                                      : format_value(label->number, profile_string(profile, label->unit),
-                                                     label->unit ? unit : "").text);
+                          label->text
+                              ? profile_string(profile, label->text)
+                              : format_value(label->number, profile_string(profile, label->unit),
+                                             label->unit ? unit : "")
+                                    .text);
     *matched |= name.count > 0;
-    struct function function = {.name = profile_intern_text(profile, buffer_text(&name)), .file = key_id};
+    struct function function = {.name = profile_intern_text(profile, buffer_text(&name)),
+                                .file = key_id};
     return builder_location(builder, (struct location){.mapping = NO_MAPPING, .line_count = 1},
                             &(struct line){.function = builder_function(builder, function)});
 }
 
-void profile_add_tag_frames(struct profile *profile, const char *keys, bool at_root, const char *unit,
-                            struct warnings *warnings)
+void profile_add_tag_frames(struct profile *profile, const char *keys, bool at_root,
+                            const char *unit, struct warnings *warnings)
 {
     /* The first key is nearest the root, and frames are listed from the leaf. */
     AUTO_VECTOR VECTOR(struct text) key_list = {0};
@@ -126,7 +133,8 @@ void profile_add_tag_frames(struct profile *profile, const char *keys, bool at_r
         return;
 
     AUTO_BUILDER struct profile_builder builder = {profile};
-    CLEANUP(map_deinit) struct map starts = {0}; /* a label set to where its frames are in `added` */
+    CLEANUP(map_deinit)
+    struct map starts = {0}; /* a label set to where its frames are in `added` */
     AUTO_VECTOR u32_vector added = {0};
     AUTO_VECTOR __auto_type old = profile->frames;
     memset(&profile->frames, 0, sizeof profile->frames);
@@ -143,7 +151,8 @@ void profile_add_tag_frames(struct profile *profile, const char *keys, bool at_r
         vector_append(&profile->frames, tags, at_root ? 0 : key_list.count);
         vector_append(&profile->frames, old.items + sample->first_frame, sample->depth);
         vector_append(&profile->frames, tags, at_root ? key_list.count : 0);
-        *sample = (struct sample){(uint32_t)first, (uint32_t)(profile->frames.count - first), sample->label_set};
+        *sample = (struct sample){(uint32_t)first, (uint32_t)(profile->frames.count - first),
+                                  sample->label_set};
     }
     if (!matched)
         warn_of_no_match(warnings, at_root ? "tagroot" : "tagleaf");

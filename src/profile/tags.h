@@ -24,8 +24,8 @@ struct error *profile_filter_by_tag(struct profile *profile, const char *source,
 struct error *profile_filter_tags(struct profile *profile, const char *pattern, bool keep_matching,
                                   struct warnings *warnings);
 /* Adds a frame for each of the keys, separated by commas, that is named after its value. */
-void profile_add_tag_frames(struct profile *profile, const char *keys, bool at_root, const char *unit,
-                            struct warnings *warnings);
+void profile_add_tag_frames(struct profile *profile, const char *keys, bool at_root,
+                            const char *unit, struct warnings *warnings);
 
 static inline void warn_of_no_match(struct warnings *warnings, const char *option)
 {

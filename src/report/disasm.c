@@ -9,7 +9,9 @@
 #include "symbols/demangle.h"
 #include "symbols/disassemble.h"
 
-enum { INSTRUCTION_WIDTH = 40 };
+enum {
+    INSTRUCTION_WIDTH = 40
+};
 
 /* A place that has samples, and the instruction and function of a binary that it is in. */
 struct sampled {
@@ -29,7 +31,8 @@ struct disassembly {
 
 static int compare_sampled(const void *left, const void *right)
 {
-    return COMPARE(((const struct sampled *)left)->address, ((const struct sampled *)right)->address);
+    return COMPARE(((const struct sampled *)left)->address,
+                   ((const struct sampled *)right)->address);
 }
 
 static char *readable_name(const char *symbol)
@@ -38,16 +41,18 @@ static char *readable_name(const char *symbol)
     return name ? name : copy_string(symbol);
 }
 
-static void write_instruction(struct disassembly *job, const struct binary *binary, uint64_t address,
-                              const char *text, struct source_frame *previous)
+static void write_instruction(struct disassembly *job, const struct binary *binary,
+                              uint64_t address, const char *text, struct source_frame *previous)
 {
     struct source_frames frames = symbolizer_lookup(binary->symbolizer, address);
     const struct source_frame *frame = frames.items;
     buffer_printf(job->out, "%10" PRIx64 ": %s", address, text);
-    if (*frame->file && (frame->line != previous->line || strcmp(frame->symbol, previous->symbol) != 0)) {
+    if (*frame->file &&
+        (frame->line != previous->line || strcmp(frame->symbol, previous->symbol) != 0)) {
         AUTO_FREE char *name = readable_name(frame->symbol);
-        AUTO_FREE char *note = format_string("%*s;%s %s:%u", (int)(INSTRUCTION_WIDTH - LESSER(strlen(text), INSTRUCTION_WIDTH - 1)),
-                                             "", name, path_base(frame->file), frame->line);
+        AUTO_FREE char *note = format_string(
+            "%*s;%s %s:%u", (int)(INSTRUCTION_WIDTH - LESSER(strlen(text), INSTRUCTION_WIDTH - 1)),
+            "", name, path_base(frame->file), frame->line);
         escape_printable(job->out, text_of(note));
     }
     buffer_add_char(job->out, '\n');
@@ -55,8 +60,9 @@ static void write_instruction(struct disassembly *job, const struct binary *bina
 }
 
 /* The run from `first` to `end` is one function's. `costs` has one for each of them. */
-static void write_routine(struct disassembly *job, const struct binary *binary, const struct sampled *first,
-                          const struct sampled *end, const struct group_cost *costs, struct group_cost total)
+static void write_routine(struct disassembly *job, const struct binary *binary,
+                          const struct sampled *first, const struct sampled *end,
+                          const struct group_cost *costs, struct group_cost total)
 {
     struct source_frames frames = symbolizer_lookup(binary->symbolizer, first->address);
     AUTO_FREE char *name = readable_name(vector_last(&frames).symbol);
@@ -68,7 +74,8 @@ static void write_routine(struct disassembly *job, const struct binary *binary, 
     struct source_frame previous = {"", "", 0, 0};
     struct instruction instruction;
     for (uint64_t address = range.start; address < range.end; address += instruction.size) {
-        if (!disassemble(symbolizer_file(binary->symbolizer), address, job->view->settings.intel_syntax, &instruction)) {
+        if (!disassemble(symbolizer_file(binary->symbolizer), address,
+                         job->view->settings.intel_syntax, &instruction)) {
             buffer_add_string(job->out, " Error: the file has no x86-64 code here\n");
             break;
         }
@@ -84,7 +91,8 @@ static void write_routine(struct disassembly *job, const struct binary *binary, 
     job->routine_count++;
 }
 
-static void write_routines(struct disassembly *job, const struct binary *binary, const struct sampled *sampled, size_t count)
+static void write_routines(struct disassembly *job, const struct binary *binary,
+                           const struct sampled *sampled, size_t count)
 {
     AUTO_FREE uint32_t *instructions = groups_create(&job->places);
     AUTO_FREE uint32_t *functions = groups_create(&job->places);
@@ -99,7 +107,8 @@ static void write_routines(struct disassembly *job, const struct binary *binary,
         if (end < count && sampled[end].function.start == sampled[first].function.start)
             continue;
         if (totals[first].cum.sum)
-            write_routine(job, binary, sampled + first, sampled + end, costs + first, totals[first]);
+            write_routine(job, binary, sampled + first, sampled + end, costs + first,
+                          totals[first]);
         first = end;
     }
 }
@@ -113,7 +122,8 @@ static struct error *write_mapping(struct disassembly *job, const struct mapping
         const struct place *place = &job->places.all.items[index];
         bool is_named = regex_matches_id(job->subject, &profile->strings, place->name);
         if (place->binary != mapping->file || (!is_named && !job->wanted_address) ||
-            (mapping->limit && (place->address < mapping->start || place->address >= mapping->limit)))
+            (mapping->limit &&
+             (place->address < mapping->start || place->address >= mapping->limit)))
             continue;
         if (!binary.symbolizer)
             TRY(binary_init(&binary, profile, mapping));
@@ -134,7 +144,8 @@ struct error *write_disasm(struct view *view, struct buffer *out)
     const char *pattern = view->settings.subject;
     AUTO_REGEX struct regex *subject = NULL;
     TRY(regex_create(pattern, &subject));
-    struct disassembly job = {view, {0}, subject, starts_with(pattern, "0x") ? strtoull(pattern, NULL, 16) : 0, out, 0};
+    struct disassembly job = {
+        view, {0}, subject, starts_with(pattern, "0x") ? strtoull(pattern, NULL, 16) : 0, out, 0};
     view->settings.no_inlines = true;
     places_init(&job.places, view, true);
     buffer_printf(out, "Total: %s\n", view_figure(view, view->total).text);
@@ -150,6 +161,7 @@ struct error *write_disasm(struct view *view, struct buffer *out)
     TRY(regex_check(subject));
     if (job.routine_count)
         return NULL;
-    return lacks_binary ? error_new("-disasm needs the binary: put it before the profile, or set PPROF_BINARY_PATH")
+    return lacks_binary ? error_new("-disasm needs the binary: put it before the profile, or set "
+                                    "PPROF_BINARY_PATH")
                         : view_no_match(view);
 }

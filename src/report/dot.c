@@ -9,7 +9,11 @@
 #include "report/writers.h"
 
 /* Graphviz fails on a string of 16 KiB, and on a box that is too wide. */
-enum { MAX_QUOTED_WIDTH = 1000, SMALLEST_FONT = 8, FONT_RANGE = 16 };
+enum {
+    MAX_QUOTED_WIDTH = 1000,
+    SMALLEST_FONT = 8,
+    FONT_RANGE = 16
+};
 
 struct drawing {
     struct graph graph;
@@ -77,7 +81,8 @@ static void add_short_name(struct buffer *label, const char *name)
 static void add_share(struct buffer *label, const struct view *view, int64_t value)
 {
     struct figure percent = view_percent(view, value);
-    buffer_printf(label, "%s (%s)", view_figure(view, value).text, percent.text + strspn(percent.text, " "));
+    buffer_printf(label, "%s (%s)", view_figure(view, value).text,
+                  percent.text + strspn(percent.text, " "));
 }
 
 static void describe_node(struct graph *graph, uint32_t index, struct buffer *label)
@@ -92,7 +97,8 @@ static void describe_node(struct graph *graph, uint32_t index, struct buffer *la
     else if (!place->file)
         buffer_add_string(label, graph_title(graph, index));
     if (place->file)
-        buffer_printf(label, "%s%s", label->count ? "\n" : "", path_base(profile_string(view->profile, place->file)));
+        buffer_printf(label, "%s%s", label->count ? "\n" : "",
+                      path_base(profile_string(view->profile, place->file)));
     if (place->file && place->line)
         buffer_printf(label, ":%" PRId64, place->line);
     label->count = text_head(buffer_text(label), MAX_QUOTED_WIDTH / 2).length;
@@ -112,21 +118,24 @@ static void write_node(struct drawing *drawing, uint32_t index, int64_t largest_
     struct graph *graph = &drawing->graph;
     const struct graph_node *node = &graph->nodes.items[index];
     int64_t cum = weight_value(node->cum);
-    double prominence = largest_flat ? sqrt((double)llabs(weight_value(node->flat)) / (double)largest_flat) : 0;
+    double prominence =
+        largest_flat ? sqrt((double)llabs(weight_value(node->flat)) / (double)largest_flat) : 0;
     AUTO_BUFFER struct buffer label = {0};
     describe_node(graph, index, &label);
-    AUTO_FREE char *tooltip = format_string("%s (%s)", graph_title(graph, index), view_figure(graph->view, cum).text);
+    AUTO_FREE char *tooltip =
+        format_string("%s (%s)", graph_title(graph, index), view_figure(graph->view, cum).text);
     buffer_printf(drawing->out, "N%u [label=\"", drawing->numbers[index]);
     add_quoted(drawing->out, buffer_text(&label), "\\n");
     buffer_printf(drawing->out, "\" id=\"node%u\" fontsize=%d shape=box", drawing->numbers[index],
                   SMALLEST_FONT + (int)ceil(FONT_RANGE * prominence));
     add_attribute(drawing->out, "tooltip", text_of(tooltip));
-    buffer_printf(drawing->out, " color=\"%s\" fillcolor=\"%s\"]\n", colour(graph->view, cum, false).text,
-                  colour(graph->view, cum, true).text);
+    buffer_printf(drawing->out, " color=\"%s\" fillcolor=\"%s\"]\n",
+                  colour(graph->view, cum, false).text, colour(graph->view, cum, true).text);
 }
 
 /* Returns the box's name. */
-static struct figure write_box(struct drawing *drawing, const char *parent, const char *label, int64_t value)
+static struct figure write_box(struct drawing *drawing, const char *parent, const char *label,
+                               int64_t value)
 {
     struct figure name;
     snprintf(name.text, sizeof name.text, "T%zu", ++drawing->box_count);
@@ -146,7 +155,8 @@ static struct weight shown_weight(const struct drawing *drawing, const struct no
 }
 
 /* Neighbouring sizes share a box when there are many. */
-static void write_sizes(struct drawing *drawing, struct node_tag_list tags, string_id text, const char *parent)
+static void write_sizes(struct drawing *drawing, struct node_tag_list tags, string_id text,
+                        const char *parent)
 {
     AUTO_VECTOR node_tag_vector sizes = {0};
     vector_each (tag, &tags)
@@ -158,17 +168,21 @@ static void write_sizes(struct drawing *drawing, struct node_tag_list tags, stri
         struct weight weight = {0};
         for (size_t i = first; i <= last; i++)
             weight_add(&weight, shown_weight(drawing, &sizes.items[i]));
-        AUTO_FREE char *label = format_string("%s%s%s", format_value(sizes.items[first].size, "bytes", "auto").text,
-                                              last > first ? ".." : "",
-                                              last > first ? format_value(sizes.items[last].size, "bytes", "auto").text : "");
+        AUTO_FREE char *label = format_string(
+            "%s%s%s", format_value(sizes.items[first].size, "bytes", "auto").text,
+            last > first ? ".." : "",
+            last > first ? format_value(sizes.items[last].size, "bytes", "auto").text : "");
         write_box(drawing, parent, label, weight_value(weight));
     }
 }
 
 static int compare_by_weight(const void *left, const void *right, void *drawing)
 {
-    int order = COMPARE(llabs(shown_weight(drawing, right).sum), llabs(shown_weight(drawing, left).sum));
-    return order ? order : COMPARE(((const struct node_tag *)left)->text, ((const struct node_tag *)right)->text);
+    int order =
+        COMPARE(llabs(shown_weight(drawing, right).sum), llabs(shown_weight(drawing, left).sum));
+    return order ? order
+                 : COMPARE(((const struct node_tag *)left)->text,
+                           ((const struct node_tag *)right)->text);
 }
 
 static void write_tag_boxes(struct drawing *drawing, uint32_t node)
@@ -182,8 +196,9 @@ static void write_tag_boxes(struct drawing *drawing, uint32_t node)
     vector_sort_with(&texts, compare_by_weight, drawing);
     texts.count = LESSER(texts.count, MAX_TAG_BOXES);
     vector_each (tag, &texts) {
-        struct figure box = write_box(drawing, parent, profile_string(drawing->graph.view->profile, tag->text),
-                                      weight_value(shown_weight(drawing, tag)));
+        struct figure box =
+            write_box(drawing, parent, profile_string(drawing->graph.view->profile, tag->text),
+                      weight_value(shown_weight(drawing, tag)));
         write_sizes(drawing, tags, tag->text, box.text);
     }
     write_sizes(drawing, tags, 0, parent);
@@ -195,16 +210,20 @@ static void write_edge(struct drawing *drawing, const struct graph_edge *edge, b
     const struct view *view = graph->view;
     int64_t value = weight_value(edge->weight);
     double share = view->total ? fmin(fabs((double)value / (double)view->total), 1) : 0;
-    AUTO_FREE char *label = format_string(" %s%s", view_figure(view, value).text, edge->is_inline ? "\n (inline)" : "");
-    AUTO_FREE char *tooltip = format_string("%s %s %s (%s)", graph_title(graph, edge->from), edge->is_residual ? "..." : "->",
-                                            graph_title(graph, edge->to), view_figure(view, value).text);
-    buffer_printf(drawing->out, "N%u -> N%u [label=\"", drawing->numbers[edge->from], drawing->numbers[edge->to]);
+    AUTO_FREE char *label =
+        format_string(" %s%s", view_figure(view, value).text, edge->is_inline ? "\n (inline)" : "");
+    AUTO_FREE char *tooltip = format_string(
+        "%s %s %s (%s)", graph_title(graph, edge->from), edge->is_residual ? "..." : "->",
+        graph_title(graph, edge->to), view_figure(view, value).text);
+    buffer_printf(drawing->out, "N%u -> N%u [label=\"", drawing->numbers[edge->from],
+                  drawing->numbers[edge->to]);
     add_quoted(drawing->out, text_of(label), "\\n");
-    buffer_printf(drawing->out, "\" weight=%d penwidth=%d color=\"%s\"", 1 + (int)(share * 100), 1 + (int)(share * 5),
-                  colour(view, value, false).text);
+    buffer_printf(drawing->out, "\" weight=%d penwidth=%d color=\"%s\"", 1 + (int)(share * 100),
+                  1 + (int)(share * 5), colour(view, value, false).text);
     add_attribute(drawing->out, "tooltip", text_of(tooltip));
     add_attribute(drawing->out, "labeltooltip", text_of(tooltip));
-    buffer_printf(drawing->out, "%s%s]\n", edge->is_residual ? " style=\"dotted\"" : "", passes_boxes ? " minlen=2" : "");
+    buffer_printf(drawing->out, "%s%s]\n", edge->is_residual ? " style=\"dotted\"" : "",
+                  passes_boxes ? " minlen=2" : "");
 }
 
 static void write_legend(struct drawing *drawing)
@@ -214,7 +233,8 @@ static void write_legend(struct drawing *drawing)
     graph_describe(&drawing->graph, &legend);
     string_id program = profile->mappings.count ? profile->mappings.items->file : 0;
     buffer_add_string(drawing->out, "digraph \"");
-    add_quoted(drawing->out, text_of(program ? path_base(profile_string(profile, program)) : "unnamed"), "");
+    add_quoted(drawing->out,
+               text_of(program ? path_base(profile_string(profile, program)) : "unnamed"), "");
     buffer_add_string(drawing->out, "\" {\nnode [style=filled fillcolor=\"#f8f8f8\"]\n"
                                     "subgraph cluster_L { legend [shape=box fontsize=16 label=\"");
     add_quoted(drawing->out, buffer_text(&legend), "\\l");

@@ -7,7 +7,13 @@
 #include "report/call_tree.h"
 #include "report/writers.h"
 
-enum { WIDTH = 1400, MARGIN = 10, ROW_HEIGHT = 17, LINE_HEIGHT = 15, TEXT_INSET = 3 };
+enum {
+    WIDTH = 1400,
+    MARGIN = 10,
+    ROW_HEIGHT = 17,
+    LINE_HEIGHT = 15,
+    TEXT_INSET = 3
+};
 
 #define CHARACTER_WIDTH 7.3
 #define NARROWEST_BOX 0.2
@@ -44,10 +50,11 @@ static struct figure fill_of(const struct flame *flame, uint32_t node, const cha
     double net = (double)flame->tree.nodes.items[node].cum.sum / (double)flame->sizes[node];
     int pale = 240 - (int)(120 * fmin(fabs(net), 1));
     if (flame->is_difference)
-        snprintf(fill.text, sizeof fill.text, "rgb(%d,%d,%d)", net < 0 ? pale : 240, pale, net < 0 ? 240 : pale);
+        snprintf(fill.text, sizeof fill.text, "rgb(%d,%d,%d)", net < 0 ? pale : 240, pale,
+                 net < 0 ? 240 : pale);
     else if (node && *title != '[')
-        snprintf(fill.text, sizeof fill.text, "rgb(%d,%d,%d)", 235 + (int)(hash % 20), 125 + (int)((hash >> 8) % 95),
-                 60 + (int)((hash >> 16) % 45));
+        snprintf(fill.text, sizeof fill.text, "rgb(%d,%d,%d)", 235 + (int)(hash % 20),
+                 125 + (int)((hash >> 8) % 95), 60 + (int)((hash >> 16) % 45));
     return fill;
 }
 
@@ -59,13 +66,15 @@ static void draw_box(struct flame *flame, uint32_t node, uint32_t depth, double 
     const char *title = node ? places_title(&flame->places, tree_node->place) : "all";
     int64_t value = weight_value(tree_node->cum);
     struct figure percent = view_percent(flame->view, value);
-    AUTO_FREE char *tooltip = format_string("%s (%s, %s)", title, view_figure(flame->view, value).text,
-                                            percent.text + strspn(percent.text, " "));
+    AUTO_FREE char *tooltip =
+        format_string("%s (%s, %s)", title, view_figure(flame->view, value).text,
+                      percent.text + strspn(percent.text, " "));
     int y = -(int)(depth + 1) * ROW_HEIGHT;
     buffer_add_string(out, "<g><title>");
     escape_xml(out, text_of(tooltip));
-    buffer_printf(out, "</title><rect x=\"%.2f\" y=\"%d\" width=\"%.2f\" height=\"%d\" fill=\"%s\"/>", x, y,
-                  width > 2 ? width - 0.5 : width, ROW_HEIGHT - 1, fill_of(flame, node, title).text);
+    buffer_printf(
+        out, "</title><rect x=\"%.2f\" y=\"%d\" width=\"%.2f\" height=\"%d\" fill=\"%s\"/>", x, y,
+        width > 2 ? width - 0.5 : width, ROW_HEIGHT - 1, fill_of(flame, node, title).text);
     size_t room = (size_t)fmax((width - 2 * TEXT_INSET) / CHARACTER_WIDTH, 0);
     if (room >= 3) {
         bool fits = text_width(text_of(title)) <= room;
@@ -103,7 +112,8 @@ static void describe(const struct flame *flame, struct buffer *heading)
     view_describe_profile(flame->view, heading);
     view_describe_filters(flame->view, heading);
     if (flame->hidden)
-        buffer_printf(heading, "%zu branches are too narrow to draw; -focus widens them\n", flame->hidden);
+        buffer_printf(heading, "%zu branches are too narrow to draw; -focus widens them\n",
+                      flame->hidden);
     if (!flame->sizes[0])
         buffer_add_string(heading, "There are no samples\n");
 }
@@ -129,12 +139,13 @@ struct error *write_flame(struct view *view, struct buffer *out)
         buffer_add_string(&texts, "</text>\n");
     }
     unsigned base = top + MARGIN + flame.depth * ROW_HEIGHT;
-    buffer_printf(out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
-                       "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %d %u\" width=\"100%%\" "
-                       "font-family=\"DejaVu Sans Mono, Menlo, monospace\" font-size=\"12\">\n"
-                       "<style>g g:hover rect { stroke: #000 }</style>\n"
-                       "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n%s"
-                       "<g transform=\"translate(0 %u)\">\n",
+    buffer_printf(out,
+                  "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+                  "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %d %u\" width=\"100%%\" "
+                  "font-family=\"DejaVu Sans Mono, Menlo, monospace\" font-size=\"12\">\n"
+                  "<style>g g:hover rect { stroke: #000 }</style>\n"
+                  "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n%s"
+                  "<g transform=\"translate(0 %u)\">\n",
                   WIDTH, base + MARGIN, buffer_string(&texts), base);
     buffer_add_text(out, buffer_text(&flame.boxes));
     buffer_add_string(out, "</g>\n</svg>\n");

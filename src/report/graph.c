@@ -1,35 +1,6 @@
 #include "report/graph.h"
 
-#include "base/map.h"
-
-#define NO_NODE UINT32_MAX
-
-static void sum_nodes(struct graph *graph)
-{
-    const struct profile *profile = graph->view->profile;
-    const uint32_t *starts = graph->places.starts.items;
-    const uint32_t *steps = graph->places.steps.items;
-    struct graph_node *nodes = graph->nodes.items;
-    /* A recursive function counts once in each sample. */
-    AUTO_FREE uint32_t *last_sample = must_calloc(graph->nodes.count, sizeof *last_sample);
-    uint32_t stamp = 0;
-    vector_each (sample, &profile->samples) {
-        struct weight weight = view_weight(graph->view, sample);
-        if ((!weight.sum && !weight.divisor) || !sample->depth)
-            continue;
-        const uint32_t *frames = sample_frames(profile, sample);
-        stamp++;
-        for (uint32_t i = 0; i < sample->depth; i++) {
-            for (uint32_t step = starts[frames[i]]; step < starts[frames[i] + 1]; step++) {
-                uint32_t node = steps[step];
-                if (last_sample[node] != stamp)
-                    weight_add(&nodes[node].cum, weight);
-                last_sample[node] = stamp;
-            }
-        }
-        weight_add(&nodes[steps[starts[frames[0] + 1] - 1]].flat, weight);
-    }
-}
+#include "report/graph_tally.h"
 
 static bool is_worth_showing(const struct graph *graph, const struct graph_node *node)
 {
@@ -49,14 +20,15 @@ void graph_init(struct graph *graph, struct view *view, unsigned options)
     } else {
         for (uint32_t place = 0; place < graph->places.all.count; place++)
             vector_push(&graph->nodes, {.place = place});
-        sum_nodes(graph);
+        graph_tally_nodes(graph);
     }
     for (uint32_t node = 0; node < graph->nodes.count; node++)
         if (is_worth_showing(graph, &graph->nodes.items[node]))
             vector_push(&graph->shown, node);
 }
 
-void graph_nodes_of_sample(const struct graph *graph, const struct sample *sample, u32_vector *nodes)
+void graph_nodes_of_sample(const struct graph *graph, const struct sample *sample,
+                           u32_vector *nodes)
 {
     places_of_sample(&graph->places, sample, nodes);
     if (!graph->tree.nodes.count)
@@ -65,81 +37,6 @@ void graph_nodes_of_sample(const struct graph *graph, const struct sample *sampl
     nodes->count = node ? nodes->count : 0;
     for (size_t i = nodes->count; i--; node = graph->tree.nodes.items[node].parent)
         nodes->items[i] = node;
-}
-
-struct connector {
-    struct graph *graph;
-    struct map edge_ids;
-    u32_vector last_sample; /* for each edge */
-    /* For each step, its node, and the edge that last led to it: most have few callers. */
-    struct step_memory {
-        uint32_t node;
-        uint32_t caller;
-        uint32_t edge;
-    } * steps;
-};
-
-static uint32_t find_edge(struct connector *connector, uint32_t from, uint32_t to)
-{
-    struct map_entry *entry = map_insert(&connector->edge_ids, map_key_pair(from, to));
-    if (!entry->number) {
-        vector_push(&connector->graph->edges, {.from = from, .to = to, .is_inline = true});
-        vector_push(&connector->last_sample, 0);
-        entry->number = connector->graph->edges.count;
-    }
-    return (uint32_t)entry->number - 1;
-}
-
-static void connect_sample(struct connector *connector, const struct sample *sample,
-                           struct weight weight, uint32_t stamp)
-{
-    struct graph *graph = connector->graph;
-    const uint32_t *starts = graph->places.starts.items;
-    const uint32_t *frames = sample_frames(graph->view->profile, sample);
-    uint32_t caller = NO_NODE;
-    bool skipped = false;
-    for (uint32_t i = sample->depth; i--;) {
-        uint32_t first = starts[frames[i]];
-        for (uint32_t step = first; step < starts[frames[i] + 1]; step++) {
-            struct step_memory *memory = &connector->steps[step];
-            if (memory->node == NO_NODE) {
-                skipped = true;
-                continue;
-            }
-            if (caller != NO_NODE && caller != memory->node) {
-                if (memory->caller != caller)
-                    *memory = (struct step_memory){memory->node, caller,
-                                                   find_edge(connector, caller, memory->node)};
-                if (vector_at(&connector->last_sample, memory->edge) != stamp) {
-                    connector->last_sample.items[memory->edge] = stamp;
-                    struct graph_edge *edge = &graph->edges.items[memory->edge];
-                    weight_add(&edge->weight, weight);
-                    edge->is_residual |= skipped;
-                    edge->is_inline &= step != first;
-                }
-            }
-            caller = memory->node;
-            skipped = false;
-        }
-    }
-}
-
-static void connect_samples(struct graph *graph, const bool *is_joined)
-{
-    AUTO_FREE struct step_memory *steps = must_calloc(graph->places.steps.count, sizeof *steps);
-    for (size_t i = 0; i < graph->places.steps.count; i++) {
-        uint32_t node = graph->places.steps.items[i];
-        steps[i] = (struct step_memory){is_joined[node] ? node : NO_NODE, NO_NODE, 0};
-    }
-    struct connector connector = {.graph = graph, .steps = steps};
-    uint32_t stamp = 0;
-    vector_each (sample, &graph->view->profile->samples) {
-        struct weight weight = view_weight(graph->view, sample);
-        if (weight.sum || weight.divisor)
-            connect_sample(&connector, sample, weight, ++stamp);
-    }
-    map_deinit(&connector.edge_ids);
-    vector_free(&connector.last_sample);
 }
 
 /* Each node hangs from its nearest ancestor that is joined. */
@@ -166,7 +63,7 @@ void graph_connect(struct graph *graph)
     vector_each (node, &graph->shown)
         is_joined[*node] = true;
     graph->edges.count = 0;
-    (graph->tree.nodes.count ? connect_tree : connect_samples)(graph, is_joined);
+    (graph->tree.nodes.count ? connect_tree : graph_tally_edges)(graph, is_joined);
     graph_index_edges(graph);
 }
 
@@ -181,7 +78,7 @@ static int compare_edges(const void *left, const void *right, void *context)
         order = places_compare(&graph->places, nodes[a->from].place, nodes[b->from].place);
     if (!order)
         order = places_compare(&graph->places, nodes[a->to].place, nodes[b->to].place);
-    return order ? order : COMPARE(a, b);
+    return order ? order : COMPARE(map_key_pair(a->from, a->to), map_key_pair(b->from, b->to));
 }
 
 void graph_index_edges(struct graph *graph)

@@ -49,7 +49,8 @@ enum graph_option {
 /* Sums the nodes and shows every one that has a cost, in no order. There are no edges yet. */
 void graph_init(struct graph *graph, struct view *view, unsigned options);
 /* Replaces `nodes` with those of a sample, from its root to its leaf. */
-void graph_nodes_of_sample(const struct graph *graph, const struct sample *sample, u32_vector *nodes);
+void graph_nodes_of_sample(const struct graph *graph, const struct sample *sample,
+                           u32_vector *nodes);
 /* Makes the edges anew. */
 void graph_connect(struct graph *graph);
 /* Rebuilds each node's runs of edges, leaving out those that are marked as dropped. */

@@ -28,8 +28,9 @@ static double spread(const struct graph *graph, const uint32_t *edges, uint32_t 
 
 static int64_t interest(const struct graph *graph, const struct graph_node *node)
 {
-    double bits = spread(graph, graph->edges_in.items + node->first_in, node->in_count, 0) +
-                  spread(graph, graph->edges_out.items + node->first_out, node->out_count, node->flat.sum);
+    double bits =
+        spread(graph, graph->edges_in.items + node->first_in, node->in_count, 0) +
+        spread(graph, graph->edges_out.items + node->first_out, node->out_count, node->flat.sum);
     return scale_value(1, trunc(bits * (double)node->cum.sum) + (double)node->flat.sum);
 }
 
@@ -74,7 +75,8 @@ static void drop_redundant_edges(struct graph *graph)
     for (size_t shown = graph->shown.count; shown--;) {
         const struct graph_node *node = &graph->nodes.items[graph->shown.items[shown]];
         for (uint32_t i = node->in_count; i-- && graph_edge_in(graph, node, i)->is_residual;)
-            graph_edge_in(graph, node, i)->is_dropped = has_other_path(graph, graph_edge_in(graph, node, i));
+            graph_edge_in(graph, node, i)->is_dropped =
+                has_other_path(graph, graph_edge_in(graph, node, i));
     }
     graph_index_edges(graph);
 }

@@ -25,7 +25,8 @@ static int compare_nodes(const void *left, const void *right, void *context)
     return order ? order : COMPARE(a, b);
 }
 
-void graph_sort(struct graph *graph, int64_t (*score)(const struct graph *, const struct graph_node *))
+void graph_sort(struct graph *graph,
+                int64_t (*score)(const struct graph *, const struct graph_node *))
 {
     AUTO_FREE int64_t *scores = must_calloc(graph->nodes.count, sizeof *scores);
     vector_each (node, &graph->shown)
@@ -146,12 +147,14 @@ void graph_describe(const struct graph *graph, struct buffer *out)
                       graph->count_before_limit);
 }
 
-void graph_write_figures(const struct graph *graph, const struct graph_node *node, int64_t *running_sum, struct buffer *out)
+void graph_write_figures(const struct graph *graph, const struct graph_node *node,
+                         int64_t *running_sum, struct buffer *out)
 {
     const struct view *view = graph->view;
     int64_t flat = weight_value(node->flat);
     int64_t cum = weight_value(node->cum);
     *running_sum += flat;
-    buffer_printf(out, "%10s %s %s %10s %s", view_figure(view, flat).text, view_percent(view, flat).text,
-                  view_percent(view, *running_sum).text, view_figure(view, cum).text, view_percent(view, cum).text);
+    buffer_printf(out, "%10s %s %s %10s %s", view_figure(view, flat).text,
+                  view_percent(view, flat).text, view_percent(view, *running_sum).text,
+                  view_figure(view, cum).text, view_percent(view, cum).text);
 }

@@ -11,11 +11,13 @@ void graph_drop_light_nodes(struct graph *graph, int64_t cutoff);
 size_t graph_drop_light_edges(struct graph *graph, int64_t cutoff);
 void graph_keep_first(struct graph *graph, size_t count);
 /* Sorts the nodes that are shown by the magnitude of their scores. */
-void graph_sort(struct graph *graph, int64_t (*score)(const struct graph *, const struct graph_node *));
+void graph_sort(struct graph *graph,
+                int64_t (*score)(const struct graph *, const struct graph_node *));
 
 /* Unless the user named a unit, picks one in which the smallest node still shows. */
 void graph_choose_unit(const struct graph *graph, bool whole_numbers);
 /* The report's heading. */
 void graph_describe(const struct graph *graph, struct buffer *out);
 /* The five columns of a node's row: flat, flat%, sum%, cum and cum%. */
-void graph_write_figures(const struct graph *graph, const struct graph_node *node, int64_t *running_sum, struct buffer *out);
+void graph_write_figures(const struct graph *graph, const struct graph_node *node,
+                         int64_t *running_sum, struct buffer *out);

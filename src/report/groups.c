@@ -31,8 +31,10 @@ struct group_cost *sum_groups(const struct view *view, const struct places *plac
 
 void write_group_cost(const struct view *view, struct group_cost cost, struct buffer *out)
 {
-    buffer_printf(out, "%10s %10s (flat, cum) %s of Total\n", view_figure(view, weight_value(cost.flat)).text,
-                  view_figure(view, weight_value(cost.cum)).text, view_percent(view, weight_value(cost.cum)).text);
+    buffer_printf(out, "%10s %10s (flat, cum) %s of Total\n",
+                  view_figure(view, weight_value(cost.flat)).text,
+                  view_figure(view, weight_value(cost.cum)).text,
+                  view_percent(view, weight_value(cost.cum)).text);
 }
 
 void write_cost_columns(const struct view *view, struct group_cost cost, struct buffer *out)

@@ -9,7 +9,9 @@
 #include "report/source_files.h"
 #include "report/writers.h"
 
-enum { CONTEXT_LINES = 5 };
+enum {
+    CONTEXT_LINES = 5
+};
 
 /* A routine is what one function has in one file. */
 struct routine {
@@ -35,9 +37,11 @@ static int compare_places(const void *left, const void *right, void *context)
     const struct places *places = context;
     const struct place *a = &places->all.items[*(const uint32_t *)left];
     const struct place *b = &places->all.items[*(const uint32_t *)right];
-    int order = strcmp(profile_string(places->profile, a->name), profile_string(places->profile, b->name));
+    int order =
+        strcmp(profile_string(places->profile, a->name), profile_string(places->profile, b->name));
     if (!order)
-        order = strcmp(profile_string(places->profile, a->file), profile_string(places->profile, b->file));
+        order = strcmp(profile_string(places->profile, a->file),
+                       profile_string(places->profile, b->file));
     return order ? order : COMPARE(a->line, b->line);
 }
 
@@ -46,7 +50,8 @@ static void add_place(struct listing *listing, const struct place *place)
     struct routine *routine = listing->routines.count ? &vector_last(&listing->routines) : NULL;
     if (!routine || routine->name != place->name || routine->file != place->file) {
         routine = vector_extend(&listing->routines, 1);
-        *routine = (struct routine){place->name, place->file, INT64_MAX, 0, listing->lines.count, 0};
+        *routine =
+            (struct routine){place->name, place->file, INT64_MAX, 0, listing->lines.count, 0};
     }
     int64_t line = LESSER(GREATER(place->line, 0), INT32_MAX);
     int64_t start = place->start_line > 0 ? place->start_line : line - CONTEXT_LINES;
@@ -90,7 +95,8 @@ static void write_source_line(struct text line, struct buffer *out)
     buffer_add_char(out, '\n');
 }
 
-static void write_source(struct listing *listing, const struct routine *routine, struct text source, struct buffer *out)
+static void write_source(struct listing *listing, const struct routine *routine, struct text source,
+                         struct buffer *out)
 {
     size_t next = routine->first_line;
     size_t end = next + routine->line_count;
@@ -104,7 +110,8 @@ static void write_source(struct listing *listing, const struct routine *routine,
         while (next < end && listing->lines.items[next] < number)
             next++;
         bool has_cost = next < end && listing->lines.items[next] == number;
-        write_cost_columns(listing->view, has_cost ? listing->line_costs[next] : (struct group_cost){0}, out);
+        write_cost_columns(listing->view,
+                           has_cost ? listing->line_costs[next] : (struct group_cost){0}, out);
         buffer_printf(out, "%6" PRId64 ":", number);
         write_source_line(line, out);
     }
@@ -113,7 +120,8 @@ static void write_source(struct listing *listing, const struct routine *routine,
                      profile_string(listing->view->profile, routine->file));
 }
 
-static void write_routine(struct listing *listing, const struct routine *routine, struct buffer *out)
+static void write_routine(struct listing *listing, const struct routine *routine,
+                          struct buffer *out)
 {
     const struct view *view = listing->view;
     const char *name = profile_string(view->profile, routine->name);

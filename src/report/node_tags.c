@@ -19,7 +19,8 @@ static struct set_tags *describe_sets(struct profile *profile)
         vector_each (label, &labels) {
             const char *key = profile_string(profile, label->key);
             if (label->text && strcmp(key, DIFF_BASE_KEY) != 0)
-                buffer_printf(&text, "%s%s:%s", text.count ? "\n" : "", key, profile_string(profile, label->text));
+                buffer_printf(&text, "%s%s:%s", text.count ? "\n" : "", key,
+                              profile_string(profile, label->text));
             if (!label->text && strcmp(key, "bytes") == 0)
                 sets[set] = (struct set_tags){0, true, label->number};
         }
@@ -55,7 +56,8 @@ static int compare_tags(const void *left, const void *right)
 
 static void add_weight(node_tag_vector *tags, struct id_index *index, struct node_tag more)
 {
-    uint64_t hash = hash_pair(map_key_pair(more.node, more.text), (uint64_t)more.size + more.is_size);
+    uint64_t hash =
+        hash_pair(map_key_pair(more.node, more.text), (uint64_t)more.size + more.is_size);
     id_index_each (candidate, index, hash) {
         struct node_tag *tag = &vector_at(tags, candidate.id);
         if (compare_tags(tag, &more) == 0) {
@@ -68,7 +70,8 @@ static void add_weight(node_tag_vector *tags, struct id_index *index, struct nod
     vector_push(tags, more);
 }
 
-void node_tags_gather(const struct graph *graph, size_t node_count, int64_t cutoff, node_tag_vector *tags)
+void node_tags_gather(const struct graph *graph, size_t node_count, int64_t cutoff,
+                      node_tag_vector *tags)
 {
     struct profile *profile = graph->view->profile;
     AUTO_FREE struct set_tags *sets = describe_sets(profile);
@@ -93,9 +96,11 @@ void node_tags_gather(const struct graph *graph, size_t node_count, int64_t cuto
             stamps[*node] = stamp;
             struct weight flat = *node == vector_last(&nodes) ? weight : (struct weight){0};
             if (set.text)
-                add_weight(tags, &index, (struct node_tag){*node, set.text, false, 0, flat, weight});
+                add_weight(tags, &index,
+                           (struct node_tag){*node, set.text, false, 0, flat, weight});
             if (set.has_size)
-                add_weight(tags, &index, (struct node_tag){*node, set.text, true, set.size, flat, weight});
+                add_weight(tags, &index,
+                           (struct node_tag){*node, set.text, true, set.size, flat, weight});
         }
     }
     size_t kept = 0;

@@ -14,8 +14,10 @@ struct node_tag {
 
 typedef VECTOR(struct node_tag) node_tag_vector;
 
-/* The tags of the first `node_count` nodes shown that reach the cutoff: by node, text, then size. */
-void node_tags_gather(const struct graph *graph, size_t node_count, int64_t cutoff, node_tag_vector *tags);
+/* The tags of the first `node_count` nodes shown that reach the cutoff: by node, text, then size.
+ */
+void node_tags_gather(const struct graph *graph, size_t node_count, int64_t cutoff,
+                      node_tag_vector *tags);
 /* Those of one node. Can be walked with vector_each. */
 struct node_tag_list {
     const struct node_tag *items;

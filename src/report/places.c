@@ -75,6 +75,7 @@ void places_init(struct places *places, const struct view *view, bool by_binary)
         }
     }
     vector_push(&places->starts, (uint32_t)places->steps.count);
+    vector_append(&places->steps, (uint32_t[STEP_PADDING]){0}, STEP_PADDING);
     memset(vector_extend(&places->titles, places->all.count), 0,
            places->all.count * sizeof(const char *));
 }
@@ -125,14 +126,30 @@ int places_compare(struct places *places, uint32_t a, uint32_t b)
     return order ? order : COMPARE(a, b);
 }
 
-void places_of_sample(const struct places *places, const struct sample *sample, u32_vector *stack)
+void places_gather(const struct places *places, const uint32_t *by_step,
+                   const struct sample *sample, u32_vector *stack)
 {
+    const uint32_t *frames = sample_frames(places->profile, sample);
+    const uint32_t *starts = places->starts.items;
     stack->count = 0;
+    vector_reserve(stack, (size_t)sample->depth * STEP_PADDING);
+    uint32_t *next = stack->items;
+    /* Each frame is looked up a turn early, so that its loads need not wait for the store. */
+    const uint32_t *upcoming = sample->depth ? starts + frames[sample->depth - 1] : starts;
     for (uint32_t i = sample->depth; i--;) {
-        const uint32_t *bounds = places->starts.items + sample_frames(places->profile, sample)[i];
-        for (uint32_t step = bounds[0]; step < bounds[1]; step++)
-            vector_push(stack, places->steps.items[step]);
+        uint32_t first = upcoming[0];
+        uint32_t count = upcoming[1] - first;
+        upcoming = starts + frames[i - (i > 0)];
+        /* Copying a fixed amount spares a branch that no processor could predict. */
+        memcpy(next, by_step + first, STEP_PADDING * sizeof *next);
+        if (count > STEP_PADDING) {
+            stack->count = (size_t)(next - stack->items);
+            vector_reserve(stack, count + (size_t)i * STEP_PADDING);
+            next = memcpy(stack->items + stack->count, by_step + first, count * sizeof *next);
+        }
+        next += count;
     }
+    stack->count = (size_t)(next - stack->items);
 }
 
 void places_deinit(struct places *places)

@@ -18,6 +18,11 @@ struct place {
     uint32_t unused; /* there is no padding, so places compare as bytes */
 };
 
+/* `steps` ends with this many that belong to no location. */
+enum {
+    STEP_PADDING = 4
+};
+
 struct places {
     struct profile *profile;
     VECTOR(struct place) all;
@@ -37,6 +42,14 @@ void places_init(struct places *places, const struct view *view, bool by_binary)
 NEVER_NULL const char *places_title(struct places *places, uint32_t place);
 /* By title, and never equal for two places. */
 int places_compare(struct places *places, uint32_t a, uint32_t b);
-/* Replaces `stack` with the places of a sample, from its root to its leaf. */
-void places_of_sample(const struct places *places, const struct sample *sample, u32_vector *stack);
+/* Replaces `stack` with what `by_step` holds for each step of a sample, from its root to its leaf.
+ */
+void places_gather(const struct places *places, const uint32_t *by_step,
+                   const struct sample *sample, u32_vector *stack);
 void places_deinit(struct places *places);
+
+static inline void places_of_sample(const struct places *places, const struct sample *sample,
+                                    u32_vector *stack)
+{
+    places_gather(places, places->steps.items, sample, stack);
+}

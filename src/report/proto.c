@@ -32,11 +32,13 @@ struct error *write_top_proto(struct view *view, struct buffer *out)
     vector_each (shown, &graph.shown) {
         const struct graph_node *node = &graph.nodes.items[*shown];
         const struct place *place = &graph.places.all.items[node->place];
-        struct function function = {.name = profile_intern_text(&rows, profile_text(source, place->name)),
-                                    .start_line = place->start_line};
+        struct function function = {
+            .name = profile_intern_text(&rows, profile_text(source, place->name)),
+            .start_line = place->start_line};
         function.file = profile_intern_text(&rows, profile_text(source, place->file));
         uint32_t location = profile_add_location(
-            &rows, (struct location){.address = place->address, .mapping = NO_MAPPING, .line_count = 1},
+            &rows,
+            (struct location){.address = place->address, .mapping = NO_MAPPING, .line_count = 1},
             &(struct line){builder_function(&builder, function), place->line, place->column});
         int64_t *values = profile_add_sample(&rows, &location, 1, 0);
         values[0] = view_whole_units(view, weight_value(node->cum));

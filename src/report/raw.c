@@ -65,7 +65,8 @@ static void write_header(const struct view *view, struct buffer *out)
     }
     if (profile->doc_url)
         buffer_printf(out, "Doc: %s\n", profile_string(profile, profile->doc_url));
-    buffer_printf(out, "PeriodType: %s %s\nPeriod: %" PRId64 "\n", profile_string(profile, profile->period_type.type),
+    buffer_printf(out, "PeriodType: %s %s\nPeriod: %" PRId64 "\n",
+                  profile_string(profile, profile->period_type.type),
                   profile_string(profile, profile->period_type.unit), profile->period);
     if (profile->time_ns)
         write_time(profile->time_ns, out);
@@ -73,12 +74,14 @@ static void write_header(const struct view *view, struct buffer *out)
         write_duration(profile->duration_ns, out);
     buffer_add_string(out, "Samples:\n");
     vector_each (type, &profile->sample_types)
-        buffer_printf(out, "%s/%s%s%c", profile_string(profile, type->type), profile_string(profile, type->unit),
+        buffer_printf(out, "%s/%s%s%c", profile_string(profile, type->type),
+                      profile_string(profile, type->unit),
                       type->type == profile->default_sample_type ? "[dflt]" : "",
                       type == &vector_last(&profile->sample_types) ? '\n' : ' ');
 }
 
-static void write_labels(const struct profile *profile, struct label_list labels, struct buffer *out)
+static void write_labels(const struct profile *profile, struct label_list labels,
+                         struct buffer *out)
 {
     const struct label *previous = NULL;
     vector_each (label, &labels) {
@@ -89,7 +92,8 @@ static void write_labels(const struct profile *profile, struct label_list labels
         if (label->text)
             buffer_add_text(out, profile_text(profile, label->text));
         else
-            buffer_printf(out, "%" PRId64 "%s%s", label->number, label->unit ? " " : "", profile_string(profile, label->unit));
+            buffer_printf(out, "%" PRId64 "%s%s", label->number, label->unit ? " " : "",
+                          profile_string(profile, label->unit));
         buffer_add_char(out, label_ends_key(labels, label) ? ']' : ' ');
         previous = label;
     }
@@ -105,7 +109,8 @@ static void write_labels(const struct profile *profile, struct label_list labels
             item->source_id = item->source_id ? item->source_id : ++highest; \
     } while (0)
 
-static void write_location(const struct profile *profile, const struct location *location, struct buffer *out)
+static void write_location(const struct profile *profile, const struct location *location,
+                           struct buffer *out)
 {
     buffer_printf(out, "%6" PRIu64 ": 0x%" PRIx64 " ", location->source_id, location->address);
     if (location->mapping != NO_MAPPING)
@@ -115,8 +120,9 @@ static void write_location(const struct profile *profile, const struct location 
         const struct line *line = &location_lines(profile, location)[i];
         const struct function *function = line_function(profile, line);
         buffer_printf(out, "%s%s %s:%" PRId64 ":%" PRId64 " s=%" PRId64, i ? "\n             " : "",
-                      profile_string(profile, function->name), profile_string(profile, function->file),
-                      line->line, line->column, function->start_line);
+                      profile_string(profile, function->name),
+                      profile_string(profile, function->file), line->line, line->column,
+                      function->start_line);
         if (function->name != function->system_name)
             buffer_printf(out, "(%s)", profile_string(profile, function->system_name));
     }
@@ -134,7 +140,9 @@ struct error *write_raw(struct view *view, struct buffer *out)
             buffer_printf(out, " %10" PRId64, sample_values(profile, sample)[i]);
         buffer_add_string(out, ": ");
         for (uint32_t i = 0; i < sample->depth; i++)
-            buffer_printf(out, "%" PRIu64 " ", vector_at(&profile->locations, sample_frames(profile, sample)[i]).source_id);
+            buffer_printf(
+                out, "%" PRIu64 " ",
+                vector_at(&profile->locations, sample_frames(profile, sample)[i]).source_id);
         write_labels(profile, profile_labels(profile, sample->label_set), out);
         buffer_add_char(out, '\n');
     }
@@ -143,10 +151,11 @@ struct error *write_raw(struct view *view, struct buffer *out)
         write_location(profile, location, out);
     buffer_add_string(out, "Mappings\n");
     vector_each (mapping, &profile->mappings)
-        buffer_printf(out, "%" PRIu64 ": 0x%" PRIx64 "/0x%" PRIx64 "/0x%" PRIx64 " %s %s %s%s%s%s\n", mapping->source_id,
-                      mapping->start, mapping->limit, mapping->file_offset, profile_string(profile, mapping->file),
-                      profile_string(profile, mapping->build_id), mapping->has_functions ? "[FN]" : "",
-                      mapping->has_filenames ? "[FL]" : "", mapping->has_line_numbers ? "[LN]" : "",
-                      mapping->has_inline_frames ? "[IN]" : "");
+        buffer_printf(
+            out, "%" PRIu64 ": 0x%" PRIx64 "/0x%" PRIx64 "/0x%" PRIx64 " %s %s %s%s%s%s\n",
+            mapping->source_id, mapping->start, mapping->limit, mapping->file_offset,
+            profile_string(profile, mapping->file), profile_string(profile, mapping->build_id),
+            mapping->has_functions ? "[FN]" : "", mapping->has_filenames ? "[FL]" : "",
+            mapping->has_line_numbers ? "[LN]" : "", mapping->has_inline_frames ? "[IN]" : "");
     return NULL;
 }

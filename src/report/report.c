@@ -13,7 +13,8 @@ const struct report_kind report_kinds[] = {
     {"text", write_top, REPORT_HAS_ALL_ROWS, NULL, "the same as top"},
     {"tree", write_tree, 0, NULL, "each function with its callers and callees"},
     {"peek", write_tree, LISTING, NULL, "the callers and callees of the matching functions"},
-    {"list", write_list, LISTING | REPORT_BY_LINE, NULL, "their source, with the cost of each line"},
+    {"list", write_list, LISTING | REPORT_BY_LINE, NULL,
+     "their source, with the cost of each line"},
     {"disasm", write_disasm, LISTING | REPORT_BY_ADDRESS, NULL, "their machine code, likewise"},
     {"traces", write_traces, 0, NULL, "every sample, with its stack and tags"},
     {"tags", write_tags, 0, NULL, "the cost of each value of each tag"},
@@ -27,9 +28,12 @@ const struct report_kind report_kinds[] = {
     {"pdf", write_dot, REPORT_IS_LAID_OUT, ".pdf", "likewise"},
     {"gif", write_dot, REPORT_IS_LAID_OUT, ".gif", "likewise"},
     {"ps", write_dot, REPORT_IS_LAID_OUT, ".ps", "likewise"},
-    {"callgrind", write_callgrind, REPORT_SHOWS_ALL | REPORT_BY_ADDRESS, ".callgraph.out", "the call graph, for KCachegrind"},
-    {"proto", write_proto, REPORT_IS_PROFILE | REPORT_KEEPS_CONTROLS, ".pb.gz", "the profile, as gzipped profile.proto"},
-    {"topproto", write_top_proto, REPORT_HAS_ALL_ROWS | REPORT_KEEPS_CONTROLS, ".pb.gz", "the rows of top, as a profile"},
+    {"callgrind", write_callgrind, REPORT_SHOWS_ALL | REPORT_BY_ADDRESS, ".callgraph.out",
+     "the call graph, for KCachegrind"},
+    {"proto", write_proto, REPORT_IS_PROFILE | REPORT_KEEPS_CONTROLS, ".pb.gz",
+     "the profile, as gzipped profile.proto"},
+    {"topproto", write_top_proto, REPORT_HAS_ALL_ROWS | REPORT_KEEPS_CONTROLS, ".pb.gz",
+     "the rows of top, as a profile"},
     {0},
 };
 
@@ -56,8 +60,10 @@ static struct report_settings settings_for(unsigned traits, struct report_settin
     return settings;
 }
 
-static void remove_inlined_functions(struct profile *profile)
+static void remove_inlined_functions(struct profile *profile, bool keep_columns)
 {
+    vector_each (line, &profile->lines)
+        line->column = keep_columns ? line->column : 0;
     vector_each (location, &profile->locations) {
         if (location->line_count > 1) {
             location->first_line += location->line_count - 1;
@@ -78,7 +84,7 @@ struct error *report_generate(const struct report_kind *kind, struct profile *pr
     AUTO_VIEW struct view view;
     TRY(view_init(&view, profile, &own, warnings));
     if ((kind->traits & REPORT_IS_PROFILE) && own.no_inlines)
-        remove_inlined_functions(profile);
+        remove_inlined_functions(profile, own.show_columns);
     profile_escape_strings(profile, !(kind->traits & REPORT_KEEPS_CONTROLS));
     profile_tag_units(profile, &view.tag_units, warnings);
     if (!(kind->traits & REPORT_IS_LAID_OUT))
@@ -87,8 +93,9 @@ struct error *report_generate(const struct report_kind *kind, struct profile *pr
     AUTO_BUFFER struct buffer graph = {0};
     TRY(kind->write(&view, &graph));
     AUTO_FREE char *format = format_string("-T%s", kind->name);
-    return error_wrap(subprocess_run((const char *[]){"dot", format, NULL}, buffer_text(&graph), out),
-                      "-%s needs Graphviz (-flame and -dot do not)", kind->name);
+    return error_wrap(
+        subprocess_run((const char *[]){"dot", format, NULL}, buffer_text(&graph), out),
+        "-%s needs Graphviz (-flame and -dot do not)", kind->name);
 }
 
 static struct error *write_summary(struct view *view, struct buffer *out)
@@ -100,5 +107,6 @@ static struct error *write_summary(struct view *view, struct buffer *out)
 struct error *report_summary(struct profile *profile, const struct report_settings *settings,
                              struct warnings *warnings, struct buffer *out)
 {
-    return report_generate(&(struct report_kind){"summary", write_summary}, profile, settings, warnings, out);
+    return report_generate(&(struct report_kind){"summary", write_summary}, profile, settings,
+                           warnings, out);
 }

@@ -5,11 +5,11 @@
 
 enum report_trait {
     REPORT_HAS_SUBJECT = 1 << 0,
-    REPORT_SHOWS_ALL = 1 << 1,   /* trimming does not apply */
+    REPORT_SHOWS_ALL = 1 << 1,    /* trimming does not apply */
     REPORT_HAS_ALL_ROWS = 1 << 2, /* unless -nodecount is given */
     REPORT_BY_LINE = 1 << 3,
     REPORT_BY_ADDRESS = 1 << 4,
-    REPORT_IS_PROFILE = 1 << 5,  /* it is the profile itself, so -noinlines changes the profile */
+    REPORT_IS_PROFILE = 1 << 5, /* it is the profile itself, so -noinlines changes the profile */
     REPORT_KEEPS_CONTROLS = 1 << 6,
     REPORT_IS_LAID_OUT = 1 << 7, /* by Graphviz, in the format of the same name */
 };

@@ -8,7 +8,9 @@
 #include "base/subprocess.h"
 #include "report/source_path.h"
 
-enum { MAX_SOURCE_SIZE = 256 << 20 };
+enum {
+    MAX_SOURCE_SIZE = 256 << 20
+};
 
 PRINTF_LIKE(2, 3) static bool try_path(struct buffer *contents, const char *format, ...)
 {
@@ -55,49 +57,62 @@ static void ask_go(struct source_finder *finder)
     finder->has_asked_go = true;
     AUTO_BUFFER struct buffer answer = {0};
     /* A go.mod in this folder must not make Go download another toolchain. */
-    error_free(subprocess_run((const char *[]){"env", "GOTOOLCHAIN=local", "go", "env", "GOROOT", "GOMODCACHE", NULL},
-                              TEXT(""), &answer));
+    error_free(subprocess_run(
+        (const char *[]){"env", "GOTOOLCHAIN=local", "go", "env", "GOROOT", "GOMODCACHE", NULL},
+        TEXT(""), &answer));
     struct lines lines = lines_of(buffer_text(&answer));
     const char *root = getenv("GOROOT");
     lines_next(&lines);
-    finder->go_root = root && *root ? copy_string(root) : copy_prefix(lines.line.start, lines.line.length);
+    finder->go_root =
+        root && *root ? copy_string(root) : copy_prefix(lines.line.start, lines.line.length);
     lines_next(&lines);
     finder->go_module_cache = copy_prefix(lines.line.start, lines.line.length);
 }
 
-static bool try_go_installation(struct source_finder *finder, struct buffer *contents, const char *path)
+static bool try_go_installation(struct source_finder *finder, struct buffer *contents,
+                                const char *path)
 {
     if (!text_ends_with(text_of(path), ".go") && !text_ends_with(text_of(path), ".s"))
         return false;
     if (!finder->has_asked_go)
         ask_go(finder);
     if (!strchr(path, '@'))
-        return *finder->go_root && try_path(contents, "%s/src/%s", finder->go_root,
-                                            path + (starts_with(path, "$GOROOT/src/") ? strlen("$GOROOT/src/") : 0));
+        return *finder->go_root &&
+               try_path(contents, "%s/src/%s", finder->go_root,
+                        path + (starts_with(path, "$GOROOT/src/") ? strlen("$GOROOT/src/") : 0));
     /* The module cache writes "X" as "!x" in a module's name. */
     AUTO_BUFFER struct buffer cached = {0};
     for (const char *at = path; *at != '@'; at++)
-        buffer_printf(&cached, "%s%c", isupper((unsigned char)*at) ? "!" : "", tolower((unsigned char)*at));
-    return *finder->go_module_cache &&
-           try_path(contents, "%s/%s%s", finder->go_module_cache, buffer_string(&cached), strchr(path, '@'));
+        buffer_printf(&cached, "%s%c", isupper((unsigned char)*at) ? "!" : "",
+                      tolower((unsigned char)*at));
+    return *finder->go_module_cache && try_path(contents, "%s/%s%s", finder->go_module_cache,
+                                                buffer_string(&cached), strchr(path, '@'));
 }
 
-struct error *source_finder_read(struct source_finder *finder, const struct report_settings *settings,
-                                 const char *path, struct buffer *contents)
+struct error *source_finder_read(struct source_finder *finder,
+                                 const struct report_settings *settings, const char *path,
+                                 struct buffer *contents)
 {
     AUTO_FREE char *here = realpath(".", NULL);
-    const char *search_path = settings->source_path && *settings->source_path ? settings->source_path : here ? here : ".";
+    const char *search_path = settings->source_path && *settings->source_path
+                                  ? settings->source_path
+                              : here ? here
+                                     : ".";
     if (*path == '/' && try_path(contents, "%s", path))
         return NULL;
     /* A file that was built elsewhere may be under a folder here that has the same name. */
-    AUTO_FREE char *relative = *path == '/' ? source_path_shown(path, &(struct report_settings){.source_path = search_path}) : copy_string(path);
+    AUTO_FREE char *relative =
+        *path == '/'
+            ? source_path_shown(path, &(struct report_settings){.source_path = search_path})
+            : copy_string(path);
     AUTO_FREE char *folders = copy_string(search_path);
     for (char *rest = folders, *folder; *relative != '/' && (folder = strsep(&rest, ":"));)
         if (try_folder_and_parents(contents, folder, relative))
             return NULL;
     if (*path != '/' && try_go_installation(finder, contents, path))
         return NULL;
-    return error_new("could not find file %s on path %s; see -source_path and -trim_path", path, search_path);
+    return error_new("could not find file %s on path %s; see -source_path and -trim_path", path,
+                     search_path);
 }
 
 void source_finder_deinit(struct source_finder *finder)

@@ -12,6 +12,7 @@ struct source_finder {
 };
 
 /* `path` is as reports show it. */
-struct error *source_finder_read(struct source_finder *finder, const struct report_settings *settings,
-                                 const char *path, struct buffer *contents);
+struct error *source_finder_read(struct source_finder *finder,
+                                 const struct report_settings *settings, const char *path,
+                                 struct buffer *contents);
 void source_finder_deinit(struct source_finder *finder);

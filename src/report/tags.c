@@ -13,14 +13,20 @@ static void sum_tags(const struct view *view, tag_row_vector *rows)
     struct profile *profile = view->profile;
     CLEANUP(map_deinit) struct map set_weights = {0};
     vector_each (sample, &profile->samples)
-        map_insert(&set_weights, sample->label_set)->number += (uint64_t)view_weight(view, sample).sum;
+        map_insert(&set_weights, sample->label_set)->number +=
+            (uint64_t)view_weight(view, sample).sum;
     CLEANUP(map_deinit) struct map row_ids = {0};
     map_each (set, &set_weights) {
         struct label_list labels = profile_labels(profile, (uint32_t)set->key);
         vector_each (label, &labels) {
             /* Numbers that print alike share a row. */
-            string_id value = label->text ? label->text
-                : profile_intern(profile, format_value(label->number, tag_unit(&view->tag_units, label), view->output_unit).text);
+            string_id value =
+                label->text
+                    ? label->text
+                    : profile_intern(profile,
+                                     format_value(label->number, tag_unit(&view->tag_units, label),
+                                                  view->output_unit)
+                                         .text);
             struct map_entry *row = map_insert(&row_ids, map_key_pair(label->key, value));
             if (!row->number) {
                 vector_push(rows, {label->key, value, 0});
@@ -46,11 +52,12 @@ static char *share_of(const struct view *view, int64_t weight)
 {
     if (view->total <= 0)
         return format_string("%s:", view_figure(view, weight).text);
-    return format_string("%s (%s):", view_figure(view, weight).text, view_percent(view, weight).text);
+    return format_string("%s (%s):", view_figure(view, weight).text,
+                         view_percent(view, weight).text);
 }
 
-static void write_key(const struct view *view, const struct tag_row *first, const struct tag_row *end,
-                      struct buffer *out)
+static void write_key(const struct view *view, const struct tag_row *first,
+                      const struct tag_row *end, struct buffer *out)
 {
     int64_t total = 0;
     size_t share_width = 0;
@@ -60,7 +67,8 @@ static void write_key(const struct view *view, const struct tag_row *first, cons
         total += row->weight;
     }
     struct text key = profile_text(view->profile, first->key);
-    buffer_printf(out, " %s: Total %s of %s", key.start, view_figure(view, total).text, view_figure(view, view->total).text);
+    buffer_printf(out, " %s: Total %s of %s", key.start, view_figure(view, total).text,
+                  view_figure(view, view->total).text);
     if (view->total > 0)
         buffer_printf(out, " (%s)", view_percent(view, total).text);
     for (const struct tag_row *row = first; row < end; row++) {

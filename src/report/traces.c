@@ -15,8 +15,11 @@ static void write_labels(const struct view *view, const struct sample *sample, s
             buffer_add_aligned(&line, profile_string(profile, label->key), 10);
             buffer_add_string(&line, ": ");
         }
-        buffer_printf(&line, " %s", label->text ? profile_string(profile, label->text)
-                                                : format_value(label->number, tag_unit(&view->tag_units, label), "auto").text);
+        buffer_printf(
+            &line, " %s",
+            label->text
+                ? profile_string(profile, label->text)
+                : format_value(label->number, tag_unit(&view->tag_units, label), "auto").text);
         if (label_ends_key(labels, label))
             vector_push(&lines[!label->text], buffer_release(&line));
     }

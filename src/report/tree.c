@@ -3,10 +3,11 @@
 #include "report/graph_trim.h"
 #include "report/writers.h"
 
-static const char rule[] = "----------------------------------------------------------+-------------\n";
+static const char rule[] =
+    "----------------------------------------------------------+-------------\n";
 
-static void write_edge(struct graph *graph, const struct graph_edge *edge, uint32_t other, int64_t cum,
-                       struct buffer *out)
+static void write_edge(struct graph *graph, const struct graph_edge *edge, uint32_t other,
+                       int64_t cum, struct buffer *out)
 {
     buffer_printf(out, "%50s %s |   %s%s\n", view_figure(graph->view, edge->weight.sum).text,
                   format_percent(edge->weight.sum, cum).text, graph_title(graph, other),
@@ -22,7 +23,9 @@ struct error *write_tree(struct view *view, struct buffer *out)
     graph_trim(&graph);
     graph_choose_unit(&graph, false);
     graph_describe(&graph, out);
-    buffer_printf(out, "%s      flat  flat%%   sum%%        cum   cum%%   calls calls%% + context \t \t \n", rule);
+    buffer_printf(
+        out, "%s      flat  flat%%   sum%%        cum   cum%%   calls calls%% + context \t \t \n",
+        rule);
     int64_t running_sum = 0;
     bool matched = false;
     vector_each (shown, &graph.shown) {
@@ -33,11 +36,13 @@ struct error *write_tree(struct view *view, struct buffer *out)
         int64_t cum = weight_value(node->cum);
         buffer_add_string(out, rule);
         for (uint32_t i = 0; i < node->in_count; i++)
-            write_edge(&graph, graph_edge_in(&graph, node, i), graph_edge_in(&graph, node, i)->from, cum, out);
+            write_edge(&graph, graph_edge_in(&graph, node, i), graph_edge_in(&graph, node, i)->from,
+                       cum, out);
         graph_write_figures(&graph, node, &running_sum, out);
         buffer_printf(out, "                | %s\n", graph_title(&graph, *shown));
         for (uint32_t i = 0; i < node->out_count; i++)
-            write_edge(&graph, graph_edge_out(&graph, node, i), graph_edge_out(&graph, node, i)->to, cum, out);
+            write_edge(&graph, graph_edge_out(&graph, node, i), graph_edge_out(&graph, node, i)->to,
+                       cum, out);
     }
     if (graph.shown.count)
         buffer_add_string(out, rule);

@@ -6,7 +6,9 @@
 #include "base/escape.h"
 #include "base/scan.h"
 
-enum { SHOWN_FILTER_WIDTH = 80 };
+enum {
+    SHOWN_FILTER_WIDTH = 80
+};
 
 /* Sums magnitudes, so that gains and losses do not cancel. With -diff_base, of the base alone. */
 static int64_t compute_total(const struct view *view)
@@ -17,12 +19,14 @@ static int64_t compute_total(const struct view *view)
     for (uint32_t set = 0; set < profile->label_sets.count; set++) {
         struct label_list labels = profile_labels(profile, set);
         vector_each (label, &labels)
-            is_base[set] |= label->key == key && text_is(profile_text(profile, label->text), "true");
+            is_base[set] |=
+                label->key == key && text_is(profile_text(profile, label->text), "true");
     }
     struct weight totals[2] = {0};
     vector_each (sample, &profile->samples) {
         struct weight weight = view_weight(view, sample);
-        weight_add(&totals[is_base[sample->label_set]], (struct weight){llabs(weight.sum), weight.divisor});
+        weight_add(&totals[is_base[sample->label_set]],
+                   (struct weight){llabs(weight.sum), weight.divisor});
     }
     if (totals[true].sum > 0)
         return weight_value(totals[true]);
@@ -112,9 +116,15 @@ void view_describe_filters(const struct view *view, struct buffer *out)
 {
     const struct filters *filters = &view->settings.filters;
     const char *const named[][2] = {
-        {"focus", filters->focus}, {"ignore", filters->ignore}, {"hide", filters->hide},
-        {"show", filters->show}, {"show_from", filters->show_from}, {"tagfocus", filters->tag_focus},
-        {"tagignore", filters->tag_ignore}, {"tagshow", filters->tag_show}, {"taghide", filters->tag_hide},
+        {"focus", filters->focus},
+        {"ignore", filters->ignore},
+        {"hide", filters->hide},
+        {"show", filters->show},
+        {"show_from", filters->show_from},
+        {"tagfocus", filters->tag_focus},
+        {"tagignore", filters->tag_ignore},
+        {"tagshow", filters->tag_show},
+        {"taghide", filters->tag_hide},
     };
     const char *heading = "Active filters:\n";
     for (size_t i = 0; i < COUNT_OF(named); i++) {

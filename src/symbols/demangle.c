@@ -63,7 +63,7 @@ static char *shorten(const char *name, bool keep_templates, bool keep_marks)
             return copy_string(name);
         if (*at == '<' && keep_templates)
             buffer_add_text(&result, text_between(at, end));
-        else if (*at == '<' && text_ends_with(buffer_text(&result), " "))
+        else if (*at == '<' && keep_marks && text_ends_with(buffer_text(&result), " "))
             result.count--;
         else if (*at == '(' && keep_marks)
             buffer_add_string(&result, "()");
@@ -74,10 +74,10 @@ static char *shorten(const char *name, bool keep_templates, bool keep_marks)
 
 static bool looks_like_cpp(const char *name)
 {
-    bool is_java = strstr(name, ".<"); /* Class.<init> */
-    bool is_go = strstr(name, "]).");  /* (*T[...]).Method */
-    bool is_rust = (*name == '<' && strstr(name, ">::")) || strstr(name, "::<"); /* <T as U>::f */
-    bool is_julia = *name == '(' && !literal_length(name, name);                 /* (::T)(n::Int) */
+    bool is_java = strstr(name, ".<");                           /* Class.<init> */
+    bool is_go = strstr(name, "]).");                            /* (*T[...]).Method */
+    bool is_rust = *name == '<' && strstr(name, ">::");          /* <T as U>::f */
+    bool is_julia = *name == '(' && !literal_length(name, name); /* (::T)(n::Int) */
     if (is_java || is_go || is_rust || is_julia)
         return false;
     return strpbrk(name, "<>[]") || strstr(name, "::");

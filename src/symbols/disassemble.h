@@ -8,4 +8,5 @@ struct instruction {
 };
 
 /* False if the file has no bytes there, or is for another processor. */
-bool disassemble(const struct elf_file *file, uint64_t address, bool intel_syntax, struct instruction *instruction);
+bool disassemble(const struct elf_file *file, uint64_t address, bool intel_syntax,
+                 struct instruction *instruction);

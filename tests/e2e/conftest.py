@@ -1,6 +1,7 @@
 import contextlib
 import functools
 import hashlib
+import itertools
 import os
 import pathlib
 import shutil
@@ -18,6 +19,13 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40,
     suppress_health_check=hypothesis.HealthCheck.all())
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_personal_settings(monkeypatch, tmp_path):
+    monkeypatch.setenv("PPROF_TMPDIR", str(tmp_path / "saved"))
+    monkeypatch.setenv("PPROF_BINARY_PATH", str(tmp_path / "binaries"))
+    monkeypatch.setenv("no_proxy", "*")
 
 
 @pytest.fixture(scope="session")
@@ -117,3 +125,15 @@ def spawn():
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Writes bytes or text to a new file, and gives its path."""
+    numbers = itertools.count()
+
+    def save(content):
+        path = tmp_path / f"input{next(numbers)}"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+    return save

@@ -11,6 +11,7 @@ import pytest
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 PROGRAMS = ROOT / "tests/programs"
 WORKLOADS = ROOT / "bench/workloads"
+PROFILES = ROOT.parent / "shared/profiles"
 PREFIX = pathlib.Path(os.environ.get("DWELL_PREFIX", ROOT / "build/dev/installed"))
 DWELL = PREFIX / "bin/dwell"
 # Readers run under ASan and UBSan in every test, unless it says otherwise.
@@ -34,6 +35,15 @@ def unavailable(what):
 
 def tool(name):
     return shutil.which(name) or unavailable(name)
+
+
+def library(name):
+    path = pathlib.Path("/usr/lib/x86_64-linux-gnu") / name
+    return path if path.exists() else unavailable(name)
+
+
+def shared_profile(name):
+    return PROFILES / name if (PROFILES / name).exists() else unavailable(f"../shared ({name})")
 
 
 def run(*command, status=0, text=True, **options):
@@ -94,6 +104,11 @@ def top_rows(text):
     table = text.split("cum%\n", 1)[1]
     rows = (line.split(None, 5) for line in table.splitlines())
     return {row[5]: (row[0], row[3]) for row in rows}
+
+
+def flat_rows(*arguments, **options):
+    rows = top_rows(pprof("-top", "-trim=false", *arguments, **options).stdout)
+    return {name: flat for name, (flat, _) in rows.items() if flat != "0"}
 
 
 Recorded = collections.namedtuple("Recorded", "path stdout stderr stacks")

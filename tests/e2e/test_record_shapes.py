@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support import SANITIZED, WORKLOADS, about, pprof, run, tool, top_rows
+from support import SANITIZED, WORKLOADS, about, folded, pprof, run, tool
 
 
 def test_a_known_split_and_the_kernels_total(record, build):
@@ -28,14 +28,12 @@ def test_stripped_real_programs_have_whole_stacks(record, command, frame):
     assert stacks.through("__libc_start_main").through(frame).total() >= 0.95 * stacks.total()
 
 
-def test_threads_that_block_every_signal(record, build, reference_pprof):
+def test_threads_that_block_every_signal(record, build):
     recorded = record(build("threads.c"))
     assert recorded.stacks.whole.through("posix_worker").ms == about(600)
     assert recorded.stacks.whole.through("c11_worker").ms == about(300)
     assert not recorded.stacks.through("run_thread").through("posix_worker")
-    pprof("-proto", "-output", f"{recorded.path}.pb.gz", recorded.path)
-    alpha = run(reference_pprof, "-top", "-tagfocus=thread=alpha", f"{recorded.path}.pb.gz").stdout
-    assert float(top_rows(alpha)["posix_worker"][1].removesuffix("ms")) == about(300)
+    assert folded("-tagfocus=thread=alpha", recorded.path).ms == about(300)
 
 
 def test_threads_too_short_to_sample_are_counted_and_said(record, build):

@@ -22,7 +22,8 @@ static bool is_folded(struct lines lines)
         if ((unsigned char)stack.start[i] < '\t')
             return false;
     scan_literal(&count, "-");
-    return count.length && isdigit((unsigned char)*count.start) && (stack.length || lines.is_indented);
+    return count.length && isdigit((unsigned char)*count.start) &&
+           (stack.length || lines.is_indented);
 }
 
 static void add_frame(struct named_stacks *stacks, struct text name)
@@ -33,7 +34,8 @@ static void add_frame(struct named_stacks *stacks, struct text name)
     string_id id = profile_intern_text(stacks->builder.profile, name);
     /* Any other name is as its author wants it, and is not shortened. */
     bool is_mangled = text_starts_with(name, "_Z") || text_starts_with(name, "_R");
-    named_stacks_add_frame(stacks, (struct function){.name = id, .system_name = is_mangled ? id : 0}, 0,
+    named_stacks_add_frame(stacks,
+                           (struct function){.name = id, .system_name = is_mangled ? id : 0}, 0,
                            (struct location){.mapping = NO_MAPPING});
 }
 
@@ -49,7 +51,8 @@ static struct error *read_folded(struct profile *profile, struct lines lines)
         int64_t value;
         split_line(lines.line, &stack, &count);
         if (!scan_integer(&count, &value) || count.length)
-            return lines_unexpected(&lines, "a folded stack, a space and a whole number below 2^63");
+            return lines_unexpected(&lines,
+                                    "a folded stack, a space and a whole number below 2^63");
         for (struct text leaf; text_split_last(stack, ';', &stack, &leaf);)
             add_frame(&stacks, leaf);
         add_frame(&stacks, stack);

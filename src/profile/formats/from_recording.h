@@ -4,4 +4,5 @@
 #include "profile/formats/parse.h"
 
 struct error *profile_from_recording(struct profile *profile, struct text bytes,
-                                     const struct parse_options *options, struct warnings *warnings);
+                                     const struct parse_options *options,
+                                     struct warnings *warnings);

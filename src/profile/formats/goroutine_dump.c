@@ -3,15 +3,17 @@
 #include "profile/formats/named_stacks.h"
 
 /* A crash's message comes before the first goroutine. */
-enum { MAX_PREAMBLE_LINES = 100 };
+enum {
+    MAX_PREAMBLE_LINES = 100
+};
 
 /* "goroutine 7 [chan receive, 2 minutes]:" */
 static bool scan_header(struct text line, struct text *state)
 {
     int64_t id;
     struct text rest;
-    if (!text_ends_with(line, "]:") || !scan_literal(&line, "goroutine ") || !scan_integer(&line, &id) ||
-        !text_split(line, "[", &rest, state))
+    if (!text_ends_with(line, "]:") || !scan_literal(&line, "goroutine ") ||
+        !scan_integer(&line, &id) || !text_split(line, "[", &rest, state))
         return false;
     state->length -= strlen("]:");
     text_split(*state, ",", state, &rest);

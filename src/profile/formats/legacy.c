@@ -8,7 +8,8 @@ static const struct {
     const char *keep;
 } elisions[] = {
     [ELIDE_PROFILER] = {"ProfileData::Add|(ProfileData|CpuProfiler)::prof_handler|"
-                        "__pthread_sighandler|__restore", ""},
+                        "__pthread_sighandler|__restore",
+                        ""},
     [ELIDE_ALLOCATOR] =
         {"(tc_)?(malloc|calloc|realloc|p?valloc|memalign|posix_memalign|c?free)|aligned_alloc|"
          "__posix_memalign|__libc_malloc|operator new(\\[\\])?|__builtin_(vec_)?(new|delete)|"
@@ -22,7 +23,8 @@ static const struct {
     [ELIDE_LOCKS] = {"(base::)?(RecordLock|SubmitMutex|SubmitSpinLock)ProfileData.*|"
                      "((base::)?Mutex::)?(AwaitCommon|(Reader)?Unlock).*|"
                      "((base::)?MutexLock::)?~MutexLock.*|(SpinLock::)?(Slow)?Unlock.*|"
-                     "(SpinLockHolder::)?~SpinLockHolder.*", ""},
+                     "(SpinLockHolder::)?~SpinLockHolder.*",
+                     ""},
 };
 
 bool legacy_scan_stack(struct legacy *legacy, struct text text, int adjustment)
@@ -38,14 +40,15 @@ int64_t *legacy_add_sample(struct legacy *legacy)
     uint32_t labels = profile_add_label_set(profile, legacy->labels.items, legacy->labels.count);
     int64_t *values = profile_add_sample(profile, NULL, 0, labels);
     vector_last(&profile->samples).first_frame = (uint32_t)legacy->stack_start;
-    vector_last(&profile->samples).depth = (uint32_t)(legacy->addresses.count - legacy->stack_start);
+    vector_last(&profile->samples).depth =
+        (uint32_t)(legacy->addresses.count - legacy->stack_start);
     legacy->stack_start = legacy->addresses.count;
     legacy->labels.count = 0;
     return values;
 }
 
-void legacy_name_address(struct legacy *legacy, uint64_t address, struct text name, struct text file,
-                         int64_t line)
+void legacy_name_address(struct legacy *legacy, uint64_t address, struct text name,
+                         struct text file, int64_t line)
 {
     struct map_entry *entry = map_insert(&legacy->names, address);
     if (entry->number)
@@ -58,7 +61,8 @@ void legacy_name_address(struct legacy *legacy, uint64_t address, struct text na
 
 void legacy_label_size(struct legacy *legacy, int64_t bytes)
 {
-    vector_push(&legacy->labels, {.key = profile_intern(legacy->profile, "bytes"), .number = bytes});
+    vector_push(&legacy->labels,
+                {.key = profile_intern(legacy->profile, "bytes"), .number = bytes});
 }
 
 int64_t legacy_multiply(struct legacy *legacy, int64_t a, int64_t b)
@@ -106,12 +110,14 @@ void legacy_drop_repeated_leaves(struct legacy *legacy)
 static uint32_t add_location(struct legacy *legacy, uint64_t address)
 {
     const struct map_entry *name = map_find(&legacy->names, address);
-    struct location location = {.address = address, .mapping = NO_MAPPING, .line_count = name != NULL};
+    struct location location = {
+        .address = address, .mapping = NO_MAPPING, .line_count = name != NULL};
     return profile_add_location(legacy->profile, location,
                                 name ? &legacy->lines.items[name->number - 1] : NULL);
 }
 
-struct error *legacy_finish(struct legacy *legacy, struct text memory_map, enum legacy_elision elision)
+struct error *legacy_finish(struct legacy *legacy, struct text memory_map,
+                            enum legacy_elision elision)
 {
     struct profile *profile = legacy->profile;
     if (legacy->overflowed)
@@ -132,8 +138,9 @@ struct error *legacy_finish(struct legacy *legacy, struct text memory_map, enum 
         }
     }
     legacy_read_memory_map(profile, memory_map);
-    AUTO_FREE char *drop = format_string("%s%s", elisions[elision].drop,
-                                         legacy->unnamed_runtime.count ? "|" UNNAMED_RUNTIME_FRAME : "");
+    AUTO_FREE char *drop =
+        format_string("%s%s", elisions[elision].drop,
+                      legacy->unnamed_runtime.count ? "|" UNNAMED_RUNTIME_FRAME : "");
     profile->drop_frames = profile_intern(profile, drop);
     profile->keep_frames = profile_intern(profile, elisions[elision].keep);
     return NULL;

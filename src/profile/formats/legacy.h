@@ -8,7 +8,11 @@
 /* Stands for a frame of Go's runtime whose name the text form leaves out. */
 #define UNNAMED_RUNTIME_FRAME "runtime.<unnamed>"
 
-enum legacy_elision { ELIDE_PROFILER, ELIDE_ALLOCATOR, ELIDE_LOCKS };
+enum legacy_elision {
+    ELIDE_PROFILER,
+    ELIDE_ALLOCATOR,
+    ELIDE_LOCKS
+};
 
 struct legacy {
     struct profile *profile;
@@ -18,7 +22,7 @@ struct legacy {
     size_t stack_start;
     struct map names; /* an address to one more than its index in `lines` */
     line_vector lines;
-    label_vector labels; /* of the sample being read */
+    label_vector labels;        /* of the sample being read */
     struct map unnamed_runtime; /* addresses, which another stack may yet name */
     bool overflowed;
 };
@@ -26,12 +30,13 @@ struct legacy {
 #define AUTO_LEGACY CLEANUP(legacy_deinit)
 #define LEGACY_INIT(profile) ((struct legacy){profile, {profile}})
 
-/* Reads "0x… 0x…" into the stack being built, with `adjustment` added to each. False if there is more. */
+/* Reads "0x… 0x…" into the stack being built, with `adjustment` added to each. False if there is
+ * more. */
 bool legacy_scan_stack(struct legacy *legacy, struct text text, int adjustment);
 /* Ends the stack being built. Returns the sample's values. */
 int64_t *legacy_add_sample(struct legacy *legacy);
-void legacy_name_address(struct legacy *legacy, uint64_t address, struct text name, struct text file,
-                         int64_t line);
+void legacy_name_address(struct legacy *legacy, uint64_t address, struct text name,
+                         struct text file, int64_t line);
 void legacy_label_size(struct legacy *legacy, int64_t bytes);
 int64_t legacy_multiply(struct legacy *legacy, int64_t a, int64_t b);
 int64_t legacy_truncate(struct legacy *legacy, double value);
@@ -42,7 +47,8 @@ void legacy_drop_caller(struct legacy *legacy, struct sample *sample);
 /* A profiler that unwinds from its signal handler may record the leaf twice. */
 void legacy_drop_repeated_leaves(struct legacy *legacy);
 /* Makes the locations, and reads the mappings from the text, which may be empty. */
-struct error *legacy_finish(struct legacy *legacy, struct text memory_map, enum legacy_elision elision);
+struct error *legacy_finish(struct legacy *legacy, struct text memory_map,
+                            enum legacy_elision elision);
 void legacy_deinit(struct legacy *legacy);
 
 bool legacy_starts_memory_map(struct text line);
@@ -54,4 +60,5 @@ void legacy_read_memory_map(struct profile *profile, struct text text);
 /* Reads the "#" lines that follow a stack of Go's, for its names and labels. */
 void legacy_read_go_comments(struct legacy *legacy, struct lines *lines);
 /* Reads the list that ends a Java profile, of addresses and their names, and finishes. */
-struct error *legacy_finish_java(struct legacy *legacy, struct lines lines, enum legacy_elision elision);
+struct error *legacy_finish_java(struct legacy *legacy, struct lines lines,
+                                 enum legacy_elision elision);

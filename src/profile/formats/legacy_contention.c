@@ -3,7 +3,9 @@
 #include "profile/formats/formats.h"
 #include "profile/formats/legacy.h"
 
-enum { JAVA_HEAP_PERIOD = 512 << 10 };
+enum {
+    JAVA_HEAP_PERIOD = 512 << 10
+};
 
 struct attributes {
     int64_t cycles_per_second;
@@ -12,12 +14,14 @@ struct attributes {
 };
 
 /* Reads the "NAME = VALUE" lines after the first, and leaves `lines` at the last of them. */
-static struct error *read_attributes(struct legacy *legacy, struct lines *lines, struct attributes *attributes)
+static struct error *read_attributes(struct legacy *legacy, struct lines *lines,
+                                     struct attributes *attributes)
 {
     *attributes = (struct attributes){.period = -1, .resolution = TEXT("")};
     struct text name;
     struct text value;
-    for (struct lines ahead = *lines; lines_next(&ahead) && text_split(ahead.line, "=", &name, &value); *lines = ahead) {
+    for (struct lines ahead = *lines;
+         lines_next(&ahead) && text_split(ahead.line, "=", &name, &value); *lines = ahead) {
         name = text_trim(name);
         int64_t number = 0;
         if (text_is(name, "resolution"))
@@ -39,7 +43,8 @@ static struct error *read_attributes(struct legacy *legacy, struct lines *lines,
 }
 
 /* "AMOUNT COUNT @ ADDRESSES" */
-static bool scan_sample(struct legacy *legacy, struct text line, int adjustment, int64_t *count, int64_t *amount)
+static bool scan_sample(struct legacy *legacy, struct text line, int adjustment, int64_t *count,
+                        int64_t *amount)
 {
     return scan_integer(&line, amount) && scan_integer(&line, count) && scan_literal(&line, "@") &&
            legacy_scan_stack(legacy, line, adjustment);
@@ -47,7 +52,8 @@ static bool scan_sample(struct legacy *legacy, struct text line, int adjustment,
 
 static bool is_contention(struct lines lines)
 {
-    return text_starts_with(lines.line, "--- contention") || text_starts_with(lines.line, "--- mutex:");
+    return text_starts_with(lines.line, "--- contention") ||
+           text_starts_with(lines.line, "--- mutex:");
 }
 
 static struct error *read_contention(struct profile *profile, struct lines lines)
@@ -99,7 +105,8 @@ static struct error *read_java(struct profile *profile, struct lines lines)
     if (attributes.period >= 0)
         profile_set_period(profile, "contentions", "count", attributes.period);
 
-    for (struct lines ahead = lines; lines_next(&ahead) && !text_starts_with(ahead.line, "0x"); lines = ahead) {
+    for (struct lines ahead = lines; lines_next(&ahead) && !text_starts_with(ahead.line, "0x");
+         lines = ahead) {
         int64_t values[2];
         if (!scan_sample(&legacy, ahead.line, 0, &values[0], &values[1]) || (is_heap && !values[0]))
             return lines_unexpected(&ahead, "\"AMOUNT COUNT @ ADDRESSES\"");
@@ -122,7 +129,8 @@ static void name_java_address(struct legacy *legacy, uint64_t address, struct te
     struct text before;
     struct text after;
     int64_t line = 0;
-    if (text_ends_with(text, ")") && text_split_last(text, '(', &before, &after) && text_ends_with(before, " ")) {
+    if (text_ends_with(text, ")") && text_split_last(text, '(', &before, &after) &&
+        text_ends_with(before, " ")) {
         name = text_trim(before);
         file = (struct text){after.start, after.length - 1};
         if (text_split_last(file, ':', &before, &after) && scan_integer(&after, &line))
@@ -133,7 +141,8 @@ static void name_java_address(struct legacy *legacy, uint64_t address, struct te
     legacy_name_address(legacy, address, name, file, GREATER(line, 0));
 }
 
-struct error *legacy_finish_java(struct legacy *legacy, struct lines lines, enum legacy_elision elision)
+struct error *legacy_finish_java(struct legacy *legacy, struct lines lines,
+                                 enum legacy_elision elision)
 {
     for (uint64_t address; lines_next(&lines);)
         if (scan_literal(&lines.line, "0x") && scan_hex(&lines.line, &address))

@@ -23,7 +23,8 @@ static uint64_t next_word(struct words *words)
 static bool read_header(struct text bytes, struct words *words)
 {
     for (unsigned layout = 0; layout < 4; layout++) {
-        *words = (struct words){cursor_over(bytes.start, bytes.length), layout < 2 ? 4 : 8, layout % 2};
+        *words =
+            (struct words){cursor_over(bytes.start, bytes.length), layout < 2 ? 4 : 8, layout % 2};
         uint64_t header[5];
         for (size_t i = 0; i < COUNT_OF(header); i++)
             header[i] = next_word(words);
@@ -42,12 +43,14 @@ bool cpu_binary_recognises(struct text bytes)
 }
 
 /* Each record is a count, a depth and the addresses. One with the count 0 ends the list. */
-static struct error *read_samples(struct legacy *legacy, struct words *words, struct warnings *warnings)
+static struct error *read_samples(struct legacy *legacy, struct words *words,
+                                  struct warnings *warnings)
 {
     while (cursor_left(&words->cursor)) {
         uint64_t count = next_word(words);
         uint64_t depth = next_word(words);
-        if (words->cursor.failed || depth > cursor_left(&words->cursor) / words->size || count > INT64_MAX)
+        if (words->cursor.failed || depth > cursor_left(&words->cursor) / words->size ||
+            count > INT64_MAX)
             return error_new("the CPU profile is cut short or damaged");
         for (uint64_t i = 0; i < depth; i++)
             vector_push(&legacy->addresses, next_word(words) - (i > 0 && !words->is_java));
@@ -76,8 +79,10 @@ static bool drop_handler_frame(struct legacy *legacy, struct warnings *warnings)
         vector_each (each, &profile->samples)
             if (each->depth > 1 && legacy->addresses.items[each->first_frame + 1] == caller)
                 legacy_drop_caller(legacy, each);
-        warnings_add(warnings, "0x%" PRIx64 " is the caller in nearly every stack, so it is taken "
-                     "for the profiler's signal handler and hidden; -runtime shows it", caller);
+        warnings_add(warnings,
+                     "0x%" PRIx64 " is the caller in nearly every stack, so it is taken "
+                     "for the profiler's signal handler and hidden; -runtime shows it",
+                     caller);
         return true;
     }
     return false;

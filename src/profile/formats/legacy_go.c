@@ -57,7 +57,8 @@ void legacy_read_go_comments(struct legacy *legacy, struct lines *lines)
 {
     AUTO_VECTOR u64_vector listed = {0};
     bool has_names = false;
-    for (struct lines ahead = *lines; lines_next(&ahead) && scan_literal(&ahead.line, "#"); *lines = ahead) {
+    for (struct lines ahead = *lines; lines_next(&ahead) && scan_literal(&ahead.line, "#");
+         *lines = ahead) {
         if (scan_literal(&ahead.line, "labels:"))
             read_labels(legacy, ahead.line);
         else
@@ -70,7 +71,8 @@ void legacy_read_go_comments(struct legacy *legacy, struct lines *lines)
     /* The comments expand inlined calls, but leave out the runtime at the leaf and at the root. */
     uint64_t root = vector_last(addresses);
     size_t first_listed = legacy->stack_start;
-    while (first_listed < addresses->count && addresses->items[first_listed] != vector_at(&listed, 0))
+    while (first_listed < addresses->count &&
+           addresses->items[first_listed] != vector_at(&listed, 0))
         first_listed++;
     addresses->count = first_listed < addresses->count ? first_listed : legacy->stack_start;
     for (size_t i = legacy->stack_start; i < addresses->count; i++)

@@ -15,8 +15,8 @@ struct heap_layout {
 
 static bool scan_pair(struct text *text, int64_t *pair)
 {
-    return scan_integer(text, &pair[0]) && scan_literal(text, ":") && scan_integer(text, &pair[1]) &&
-           (pair[0] || !pair[1]);
+    return scan_integer(text, &pair[0]) && scan_literal(text, ":") &&
+           scan_integer(text, &pair[1]) && (pair[0] || !pair[1]);
 }
 
 /* "12: 3456 [78: 9012]" */
@@ -36,9 +36,11 @@ static void add_sample_types(struct profile *profile, bool has_allocated, bool h
     profile_add_sample_type(profile, has_short_names ? "space" : "inuse_space", "bytes");
 }
 
-static void add_heap_sample(struct legacy *legacy, struct heap_counts counts, struct heap_layout layout)
+static void add_heap_sample(struct legacy *legacy, struct heap_counts counts,
+                            struct heap_layout layout)
 {
-    const int64_t *sized = counts.in_use[0] || !layout.has_allocated ? counts.in_use : counts.allocated;
+    const int64_t *sized =
+        counts.in_use[0] || !layout.has_allocated ? counts.in_use : counts.allocated;
     legacy_label_size(legacy, sized[0] ? sized[1] / sized[0] : 0);
     if (layout.is_sampled) {
         legacy_unsample(legacy, counts.in_use, legacy->profile->period);
@@ -60,14 +62,16 @@ static bool is_heap(struct lines lines)
 static bool read_heap_header(struct profile *profile, struct text line, struct heap_layout *layout)
 {
     struct heap_counts totals;
-    if (!scan_literal(&line, "heap profile:") || !scan_counts(&line, &totals) || !scan_literal(&line, "@"))
+    if (!scan_literal(&line, "heap profile:") || !scan_counts(&line, &totals) ||
+        !scan_literal(&line, "@"))
         return false;
     struct text kind = scan_word(&line);
     int64_t period = 0;
     if (text_split(kind, "/", &kind, &line))
         scan_integer(&line, &period);
     bool is_growth = text_starts_with(kind, "growth") || text_starts_with(kind, "fragmentation");
-    layout->is_sampled = text_is(kind, "heap") || text_is(kind, "heap_v2") || text_is(kind, "heapz_v2");
+    layout->is_sampled =
+        text_is(kind, "heap") || text_is(kind, "heap_v2") || text_is(kind, "heapz_v2");
     layout->has_allocated = false;
     for (int i = 0; i < 2 && !is_growth; i++)
         layout->has_allocated |= totals.allocated[i] && totals.allocated[i] != totals.in_use[i];
@@ -89,7 +93,8 @@ static struct error *read_heap(struct profile *profile, struct lines lines)
         struct heap_counts counts;
         if (scan_literal(&line, "#"))
             continue;
-        if (!scan_counts(&line, &counts) || !scan_literal(&line, "@") || !legacy_scan_stack(&legacy, line, -1))
+        if (!scan_counts(&line, &counts) || !scan_literal(&line, "@") ||
+            !legacy_scan_stack(&legacy, line, -1))
             return lines_unexpected(&lines, "\"COUNT: BYTES [COUNT: BYTES] @ ADDRESSES\"");
         legacy_read_go_comments(&legacy, &lines);
         add_heap_sample(&legacy, counts, layout);
@@ -108,7 +113,8 @@ static struct error *read_jemalloc(struct profile *profile, struct lines lines)
     int64_t period;
     struct heap_counts counts;
     if (!scan_literal(&lines.line, "heap_v2/") || !scan_integer(&lines.line, &period) ||
-        !lines_next(&lines) || !scan_literal(&lines.line, "t*:") || !scan_counts(&lines.line, &counts))
+        !lines_next(&lines) || !scan_literal(&lines.line, "t*:") ||
+        !scan_counts(&lines.line, &counts))
         return lines_unexpected(&lines, "jemalloc's period and totals");
     struct heap_layout layout = {counts.allocated[0] != 0, true};
     profile_set_period(profile, "space", "bytes", period);

@@ -1,8 +1,16 @@
+#include <limits.h>
+
 #include "base/buffer.h"
 #include "profile/formats/legacy.h"
 
+enum {
+    MAX_VARIABLES = 16
+};
+
 /* Where a program that is not position-independent is linked. */
-enum { USUAL_PROGRAM_START = 0x400000 };
+enum {
+    USUAL_PROGRAM_START = 0x400000
+};
 
 bool legacy_starts_memory_map(struct text line)
 {
@@ -29,8 +37,8 @@ static bool scan_kernel_columns(struct text *text, uint64_t *offset)
 {
     struct text rest = *text;
     uint64_t numbers[4];
-    if (!scan_hex(&rest, &numbers[0]) || !scan_hex(&rest, &numbers[1]) || !scan_literal(&rest, ":") ||
-        !scan_hex(&rest, &numbers[2]) || !scan_hex(&rest, &numbers[3]))
+    if (!scan_hex(&rest, &numbers[0]) || !scan_hex(&rest, &numbers[1]) ||
+        !scan_literal(&rest, ":") || !scan_hex(&rest, &numbers[2]) || !scan_hex(&rest, &numbers[3]))
         return false;
     *offset = numbers[0];
     *text = rest;
@@ -87,9 +95,35 @@ static bool extend(struct mapping *last, const struct mapping *next)
     return true;
 }
 
+/* "NAME=VALUE" in a map defines $NAME for the lines after it. */
+struct variables {
+    struct {
+        char *reference;
+        char *value;
+    } items[MAX_VARIABLES];
+    size_t count;
+};
+
+static struct text expand(const struct variables *variables, struct text line,
+                          struct buffer *expanded)
+{
+    struct text before;
+    struct text after;
+    for (size_t i = 0; i < variables->count; i++) {
+        if (text_split(line, variables->items[i].reference, &before, &after)) {
+            expanded->count = 0;
+            buffer_printf(expanded, "%.*s%s%.*s", TEXT_ARGS(before), variables->items[i].value,
+                          TEXT_ARGS(after));
+            return buffer_text(expanded);
+        }
+    }
+    return line;
+}
+
 static void read_mappings(struct profile *profile, struct text text)
 {
-    struct text build = TEXT("$build"); /* "build=PATH" defines it */
+    struct variables variables = {0};
+    CLEANUP(arena_deinit) struct arena arena = {0};
     AUTO_BUFFER struct buffer expanded = {0};
     for (struct lines lines = lines_of(text); lines_next(&lines);) {
         struct text line = lines.line;
@@ -99,19 +133,18 @@ static void read_mappings(struct profile *profile, struct text text)
         if (text_split(line, "] ", &before, &after) && !text_contains(before, "[") &&
             text_contains(before, ":"))
             line = after;
-        if (text_split(line, "=", &before, &after) && text_is(text_trim(before), "build")) {
-            build = text_head(text_trim(after), 4096);
-            continue;
-        }
-        if (text_split(line, "$build", &before, &after)) {
-            expanded.count = 0;
-            buffer_printf(&expanded, "%.*s%.*s%.*s", TEXT_ARGS(before), TEXT_ARGS(build), TEXT_ARGS(after));
-            line = buffer_text(&expanded);
-        }
+        line = expand(&variables, line, &expanded);
         struct mapping mapping;
-        if (parse_code_mapping(profile, line, &mapping) &&
-            !(profile->mappings.count && extend(&vector_last(&profile->mappings), &mapping)))
-            vector_push(&profile->mappings, mapping);
+        if (parse_code_mapping(profile, line, &mapping)) {
+            if (!profile->mappings.count || !extend(&vector_last(&profile->mappings), &mapping))
+                vector_push(&profile->mappings, mapping);
+        } else if (text_split(line, "=", &before, &after) && variables.count < MAX_VARIABLES &&
+                   line.length < PATH_MAX) {
+            variables.items[variables.count].reference =
+                arena_printf(&arena, "$%.*s", TEXT_ARGS(text_trim(before)));
+            variables.items[variables.count++].value =
+                arena_printf(&arena, "%.*s", TEXT_ARGS(text_trim(after)));
+        }
     }
 }
 
@@ -154,7 +187,8 @@ static void assign_mappings(struct profile *profile)
             if (location->address >= mapping->start)
                 continue;
             /* The start of the file may have been remapped, and be missing from the map. */
-            if (mapping->file_offset && location->address >= mapping->start - mapping->file_offset) {
+            if (mapping->file_offset &&
+                location->address >= mapping->start - mapping->file_offset) {
                 mapping->start -= mapping->file_offset;
                 mapping->file_offset = 0;
                 continue;

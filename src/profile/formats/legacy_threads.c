@@ -26,7 +26,8 @@ static struct error *read_go_count(struct profile *profile, struct lines lines)
         int64_t count;
         if (scan_literal(&line, "#"))
             continue;
-        if (!scan_integer(&line, &count) || !scan_literal(&line, "@") || !legacy_scan_stack(&legacy, line, -1))
+        if (!scan_integer(&line, &count) || !scan_literal(&line, "@") ||
+            !legacy_scan_stack(&legacy, line, -1))
             return lines_unexpected(&lines, "\"COUNT @ ADDRESSES\"");
         legacy_read_go_comments(&legacy, &lines);
         *legacy_add_sample(&legacy) = count;
@@ -54,7 +55,8 @@ static void read_thread(struct legacy *legacy, struct lines *lines)
         uint64_t address;
         for (struct text rest = lines->line; text_split(rest, "0x", &before, &rest);)
             if (scan_hex(&rest, &address))
-                vector_push(&legacy->addresses, address - (legacy->addresses.count > legacy->stack_start));
+                vector_push(&legacy->addresses,
+                            address - (legacy->addresses.count > legacy->stack_start));
     }
     if (repeats)
         legacy->addresses.count = legacy->stack_start;
@@ -69,7 +71,8 @@ static struct error *read_threadz(struct profile *profile, struct lines lines)
     count_in(profile, TEXT("thread"));
     AUTO_LEGACY struct legacy legacy = LEGACY_INIT(profile);
     if (!starts_thread(lines.line))
-        while (lines_next(&lines) && *lines.line.start != '-' && !legacy_starts_memory_map(lines.line))
+        while (lines_next(&lines) && *lines.line.start != '-' &&
+               !legacy_starts_memory_map(lines.line))
             continue;
     while (starts_thread(lines.line))
         read_thread(&legacy, &lines);

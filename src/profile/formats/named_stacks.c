@@ -15,15 +15,16 @@ void named_stacks_add_label(struct named_stacks *stacks, const char *key, struct
 {
     struct profile *profile = stacks->builder.profile;
     if (text.length)
-        vector_push(&stacks->labels,
-                    {.key = profile_intern(profile, key), .text = profile_intern_text(profile, text)});
+        vector_push(&stacks->labels, {.key = profile_intern(profile, key),
+                                      .text = profile_intern_text(profile, text)});
 }
 
 void named_stacks_add_sample(struct named_stacks *stacks, const int64_t *values)
 {
     struct profile *profile = stacks->builder.profile;
     uint32_t labels = profile_add_label_set(profile, stacks->labels.items, stacks->labels.count);
-    int64_t *sums = builder_sample(&stacks->builder, stacks->frames.items, stacks->frames.count, labels);
+    int64_t *sums =
+        builder_sample(&stacks->builder, stacks->frames.items, stacks->frames.count, labels);
     for (size_t i = 0; i < profile->sample_types.count; i++)
         stacks->overflowed |= __builtin_add_overflow(sums[i], values[i], &sums[i]);
     stacks->frames.count = stacks->labels.count = 0;
@@ -31,7 +32,8 @@ void named_stacks_add_sample(struct named_stacks *stacks, const int64_t *values)
 
 struct error *named_stacks_check(const struct named_stacks *stacks)
 {
-    return stacks->overflowed ? error_new("overflow: a stack's total does not fit in 64 bits") : NULL;
+    return stacks->overflowed ? error_new("overflow: a stack's total does not fit in 64 bits")
+                              : NULL;
 }
 
 void named_stacks_deinit(struct named_stacks *stacks)

@@ -9,12 +9,15 @@
 
 /* In order of trial: the loosest shapes come last. */
 static const struct text_format *const text_formats[] = {
-    &heap_format,    &jemalloc_format,       &go_count_format,    &java_format,   &contention_format,
-    &threadz_format, &goroutine_dump_format, &perf_script_format, &folded_format,
+    &heap_format,           &jemalloc_format,    &go_count_format,
+    &java_format,           &contention_format,  &threadz_format,
+    &goroutine_dump_format, &perf_script_format, &folded_format,
 };
 
 /* Every format shows in this many bytes whether it is text. */
-enum { SNIFFED_SIZE = 4096 };
+enum {
+    SNIFFED_SIZE = 4096
+};
 
 struct parser {
     struct merger merger;
@@ -49,7 +52,8 @@ static struct error *add_piece(struct parser *parser, struct profile *piece)
     return merger_add(&parser->merger, piece, parser->warnings);
 }
 
-static struct error *read_texts(struct parser *parser, const struct text_format *format, struct lines lines)
+static struct error *read_texts(struct parser *parser, const struct text_format *format,
+                                struct lines lines)
 {
     while (lines.line.length) {
         struct lines next = lines;
@@ -73,13 +77,15 @@ static struct error *read_protos(struct parser *parser, struct text bytes, bool 
         struct text rest = text_between(bytes.start + offset, text_end(bytes));
         while (member < parser->member_ends.count && parser->member_ends.items[member] <= offset)
             member++;
-        size_t hint = member < parser->member_ends.count ? parser->member_ends.items[member] - offset : 0;
+        size_t hint =
+            member < parser->member_ends.count ? parser->member_ends.items[member] - offset : 0;
         length = is_concatenated ? proto_first_length(rest, hint) : rest.length;
         AUTO_PROFILE struct profile piece;
         profile_init(&piece);
         TRY(error_wrap(proto_read(&piece, (struct text){rest.start, length}), "%s",
-                       is_concatenated ? "it seems to be several profiles, which cannot be told apart"
-                                       : "malformed profile"));
+                       is_concatenated
+                           ? "it seems to be several profiles, which cannot be told apart"
+                           : "malformed profile"));
         TRY(add_piece(parser, &piece));
     }
     return NULL;
@@ -102,7 +108,8 @@ static struct error *explain_unknown(struct text bytes, const struct lines *line
     return error_new("unrecognized format: it is neither a profile nor a recording");
 }
 
-static struct error *read_any(struct parser *parser, struct text bytes, const struct parse_options *options)
+static struct error *read_any(struct parser *parser, struct text bytes,
+                              const struct parse_options *options)
 {
     struct lines lines;
     const struct text_format *format = find_text_format(bytes, &lines);
@@ -110,6 +117,8 @@ static struct error *read_any(struct parser *parser, struct text bytes, const st
     struct proto_outline outline = {0};
     if (!format && !is_cpu && !is_text(bytes) && !recording_starts(bytes))
         outline = proto_outline(bytes);
+    /* A recording whose first bytes are damaged can start like anything. */
+    outline.is_proto = outline.is_proto && (outline.is_whole || !recording_is_within(bytes));
 
     AUTO_PROFILE struct profile piece;
     profile_init(&piece);

@@ -8,7 +8,14 @@
     "^(.{1,64}?)\\s+(?:(-?\\d+)/)?(-?\\d+)\\s+(?:\\[\\d+\\]\\s+)?\\d+\\.\\d+:" \
     "(?:\\s+(\\d+)(?=\\s))?(?:\\s+(\\S+):(?!\\S))?(.*)$"
 
-enum { GROUP_COMMAND = 1, GROUP_PID, GROUP_TID, GROUP_PERIOD, GROUP_EVENT, GROUP_REST };
+enum {
+    GROUP_COMMAND = 1,
+    GROUP_PID,
+    GROUP_TID,
+    GROUP_PERIOD,
+    GROUP_EVENT,
+    GROUP_REST
+};
 
 static bool is_perf_script(struct lines lines)
 {
@@ -33,7 +40,8 @@ static struct value_type event_type(struct profile *profile, const struct regex 
     bool is_time = regex_group(header, GROUP_PERIOD).length &&
                    (text_starts_with(event, "cpu-clock") || text_starts_with(event, "task-clock"));
     if (is_time)
-        return (struct value_type){profile_intern(profile, "cpu"), profile_intern(profile, "nanoseconds")};
+        return (struct value_type){profile_intern(profile, "cpu"),
+                                   profile_intern(profile, "nanoseconds")};
     return (struct value_type){profile_intern_text(profile, event.length ? event : TEXT("events")),
                                profile_intern(profile, "count")};
 }
@@ -70,9 +78,11 @@ static bool read_frame(struct named_stacks *stacks, struct text line)
         symbol = rest;
     if (binary.length && !text_is(binary, "[unknown]") && !text_is(binary, "inlined"))
         location.mapping = builder_mapping(
-            &stacks->builder, (struct mapping){.file = profile_intern_text(profile, binary), .has_functions = true});
+            &stacks->builder,
+            (struct mapping){.file = profile_intern_text(profile, binary), .has_functions = true});
     string_id name = text_is(symbol, "[unknown]") ? 0 : profile_intern_text(profile, symbol);
-    named_stacks_add_frame(stacks, (struct function){.name = name, .system_name = name}, 0, location);
+    named_stacks_add_frame(stacks, (struct function){.name = name, .system_name = name}, 0,
+                           location);
     return true;
 }
 
@@ -80,11 +90,13 @@ static void add_id_label(struct named_stacks *stacks, const char *key, struct te
 {
     int64_t id;
     if (scan_integer(&digits, &id) && id > 0)
-        vector_push(&stacks->labels, {.key = profile_intern(stacks->builder.profile, key), .number = id});
+        vector_push(&stacks->labels,
+                    {.key = profile_intern(stacks->builder.profile, key), .number = id});
 }
 
 /* Leaves `lines` at the next header, or at the end. */
-static struct error *read_sample(struct named_stacks *stacks, struct regex *header, struct lines *lines)
+static struct error *read_sample(struct named_stacks *stacks, struct regex *header,
+                                 struct lines *lines)
 {
     struct profile *profile = stacks->builder.profile;
     int64_t values[PROFILE_MAX_SAMPLE_TYPES] = {1};
@@ -114,7 +126,8 @@ static struct error *read_perf_script(struct profile *profile, struct lines line
     for (struct lines ahead = lines; ahead.line.length; lines_next(&ahead))
         if (is_header(header, &ahead) &&
             type_index(profile, event_type(profile, header)) == PROFILE_MAX_SAMPLE_TYPES)
-            return error_new("more kinds of event than the limit of %d", PROFILE_MAX_SAMPLE_TYPES - 1);
+            return error_new("more kinds of event than the limit of %d",
+                             PROFILE_MAX_SAMPLE_TYPES - 1);
     AUTO_NAMED_STACKS struct named_stacks stacks = {.builder = {profile}};
     while (is_header(header, &lines))
         TRY(read_sample(&stacks, header, &lines));

@@ -6,6 +6,7 @@
 
 struct proto_outline {
     bool is_proto;        /* it starts as a profile does, though it may be damaged */
+    bool is_whole;        /* it ends as one does too */
     bool is_concatenated; /* several profiles, end to end */
 };
 

@@ -94,7 +94,7 @@ struct field {
 };
 
 /* False at the end of the message, and also if it is malformed, which fails the cursor. */
-static inline bool next_field(struct cursor *message, struct field *field)
+static ALWAYS_INLINE bool next_field(struct cursor *message, struct field *field)
 {
     /* No field starts with a zero byte. Some producers pad their output with them. */
     if (message->at == message->end || !*message->at) {
@@ -104,7 +104,8 @@ static inline bool next_field(struct cursor *message, struct field *field)
         return false;
     }
     uint64_t tag = cursor_varint(message);
-    *field = (struct field){tag >> 3, 0, {message->at, message->at, false}, (tag & 7) == WIRE_SIZED};
+    *field =
+        (struct field){tag >> 3, 0, {message->at, message->at, false}, (tag & 7) == WIRE_SIZED};
     if (field->is_sized)
         field->bytes = cursor_sized(message);
     else if ((tag & 7) == WIRE_VARINT)

@@ -1,4 +1,5 @@
-/* Protobuf has no framing, so profiles that were joined with `cat` are told apart by their shape. */
+/* Protobuf has no framing, so profiles that were joined with `cat` are told apart by their shape.
+ */
 #include "profile/formats/proto.h"
 #include "profile/formats/proto_fields.h"
 
@@ -12,7 +13,8 @@ static bool has_its_wire_type(const struct field *field)
 {
     if (field->number >= PROFILE_FIELDS || field->number == PROFILE_COMMENT)
         return true;
-    return field->is_sized == (field->number <= PROFILE_STRING || field->number == PROFILE_PERIOD_TYPE);
+    return field->is_sized ==
+           (field->number <= PROFILE_STRING || field->number == PROFILE_PERIOD_TYPE);
 }
 
 struct proto_outline proto_outline(struct text bytes)
@@ -30,12 +32,14 @@ struct proto_outline proto_outline(struct text bytes)
     bool repeats = runs[PROFILE_TIME] > 1 || runs[PROFILE_PERIOD_TYPE] > 1 ||
                    (runs[PROFILE_SAMPLE_TYPE] > 1 && runs[PROFILE_SAMPLE_TYPE] <= empty_strings);
     return (struct proto_outline){runs[PROFILE_SAMPLE_TYPE] || empty_strings,
+                                  !message.failed && !cursor_left(&message),
                                   repeats && empty_strings > 1};
 }
 
 size_t proto_first_length(struct text bytes, size_t hint)
 {
-    /* The next one starts between the two empty strings, most likely with the field this one did. */
+    /* The next one starts between the two empty strings, most likely with the field this one did.
+     */
     uint64_t first = 0;
     uint64_t previous = 0;
     size_t boundary = 0;

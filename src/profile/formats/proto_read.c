@@ -6,7 +6,11 @@
 
 #define NOT_FOUND UINT32_MAX
 
-enum { MAX_VARINT_SIZE = 10, MAX_COMMENTS = 65536 };
+enum {
+    MAX_VARINT_SIZE = 10,
+    MAX_COMMENTS = 65536,
+    USUAL_STRINGS = 65536
+};
 
 /* From the ids in the file to indexes. Ids are nearly always 1, 2, 3 and so on. */
 struct id_table {
@@ -20,6 +24,7 @@ struct reader {
     struct error *error; /* the first; once it is set, the rest of the work winds down */
     size_t counts[PROFILE_FIELDS];
     size_t sample_bytes;
+    VECTOR(const uint8_t *) tables; /* where each field starts that is not a sample */
     u32_vector strings;
     struct id_table mappings;
     struct id_table functions;
@@ -27,7 +32,8 @@ struct reader {
     label_vector labels;
 };
 
-#define FAIL(reader, ...) ((reader)->error = (reader)->error ? (reader)->error : error_new(__VA_ARGS__))
+#define FAIL(reader, ...) \
+    ((reader)->error = (reader)->error ? (reader)->error : error_new(__VA_ARGS__))
 
 static uint32_t find_id(const struct id_table *table, uint64_t id)
 {
@@ -58,14 +64,15 @@ static string_id find_string(struct reader *reader, uint64_t index)
     return 0;
 }
 
-static void check_sound(struct reader *reader, const struct cursor *message)
+static ALWAYS_INLINE void check_sound(struct reader *reader, const struct cursor *message)
 {
-    if (message->failed)
+    if (__builtin_expect(message->failed, false))
         FAIL(reader, "its protobuf data is cut short or damaged");
 }
 
 /* For a message whose fields are all numbers: puts each at its number, and 0 for a missing one. */
-static void read_numbers(struct reader *reader, struct cursor message, uint64_t *numbers, size_t count)
+static ALWAYS_INLINE void read_numbers(struct reader *reader, struct cursor message,
+                                       uint64_t *numbers, size_t count)
 {
     memset(numbers, 0, count * sizeof *numbers);
     for (struct field field; next_field(&message, &field);)
@@ -75,7 +82,7 @@ static void read_numbers(struct reader *reader, struct cursor message, uint64_t 
 }
 
 /* A repeated number is a packed list, or stands alone. Yields each in turn. */
-static bool next_number(struct field *field, uint64_t *number)
+static ALWAYS_INLINE bool next_number(struct field *field, uint64_t *number)
 {
     if (field->is_sized && !cursor_left(&field->bytes))
         return false;
@@ -96,20 +103,21 @@ static void read_mapping(struct reader *reader, struct cursor message)
 {
     uint64_t fields[MAPPING_FIELDS];
     read_numbers(reader, message, fields, COUNT_OF(fields));
-    add_id(reader, &reader->mappings, "mapping", fields[MAPPING_ID], reader->profile->mappings.count,
-           reader->counts[PROFILE_MAPPING]);
-    vector_push(&reader->profile->mappings, {
-        .start = fields[MAPPING_START],
-        .limit = fields[MAPPING_LIMIT],
-        .file_offset = fields[MAPPING_OFFSET],
-        .file = find_string(reader, fields[MAPPING_FILE]),
-        .build_id = find_string(reader, fields[MAPPING_BUILD_ID]),
-        .source_id = fields[MAPPING_ID],
-        .has_functions = fields[MAPPING_HAS_FUNCTIONS],
-        .has_filenames = fields[MAPPING_HAS_FILENAMES],
-        .has_line_numbers = fields[MAPPING_HAS_LINE_NUMBERS],
-        .has_inline_frames = fields[MAPPING_HAS_INLINE_FRAMES],
-    });
+    add_id(reader, &reader->mappings, "mapping", fields[MAPPING_ID],
+           reader->profile->mappings.count, reader->counts[PROFILE_MAPPING]);
+    vector_push(&reader->profile->mappings,
+                {
+                    .start = fields[MAPPING_START],
+                    .limit = fields[MAPPING_LIMIT],
+                    .file_offset = fields[MAPPING_OFFSET],
+                    .file = find_string(reader, fields[MAPPING_FILE]),
+                    .build_id = find_string(reader, fields[MAPPING_BUILD_ID]),
+                    .source_id = fields[MAPPING_ID],
+                    .has_functions = fields[MAPPING_HAS_FUNCTIONS],
+                    .has_filenames = fields[MAPPING_HAS_FILENAMES],
+                    .has_line_numbers = fields[MAPPING_HAS_LINE_NUMBERS],
+                    .has_inline_frames = fields[MAPPING_HAS_INLINE_FRAMES],
+                });
 }
 
 static void read_function(struct reader *reader, struct cursor message)
@@ -118,12 +126,13 @@ static void read_function(struct reader *reader, struct cursor message)
     read_numbers(reader, message, fields, COUNT_OF(fields));
     add_id(reader, &reader->functions, "function", fields[FUNCTION_ID],
            reader->profile->functions.count, reader->counts[PROFILE_FUNCTION]);
-    vector_push(&reader->profile->functions, {
-        .name = find_string(reader, fields[FUNCTION_NAME]),
-        .system_name = find_string(reader, fields[FUNCTION_SYSTEM_NAME]),
-        .file = find_string(reader, fields[FUNCTION_FILE]),
-        .start_line = (int64_t)fields[FUNCTION_START_LINE],
-    });
+    vector_push(&reader->profile->functions,
+                {
+                    .name = find_string(reader, fields[FUNCTION_NAME]),
+                    .system_name = find_string(reader, fields[FUNCTION_SYSTEM_NAME]),
+                    .file = find_string(reader, fields[FUNCTION_FILE]),
+                    .start_line = (int64_t)fields[FUNCTION_START_LINE],
+                });
 }
 
 static void read_line(struct reader *reader, struct cursor message, struct location *location)
@@ -133,12 +142,15 @@ static void read_line(struct reader *reader, struct cursor message, struct locat
     uint32_t function = find_id(&reader->functions, fields[LINE_FUNCTION]);
     if (function == NOT_FOUND) {
         if (fields[LINE_FUNCTION])
-            FAIL(reader, "a location refers to function %" PRIu64 ", which is missing", fields[LINE_FUNCTION]);
+            FAIL(reader, "a location refers to function %" PRIu64 ", which is missing",
+                 fields[LINE_FUNCTION]);
         return;
     }
-    vector_push(&reader->profile->lines, {function, (int64_t)fields[LINE_LINE], (int64_t)fields[LINE_COLUMN]});
+    vector_push(&reader->profile->lines,
+                {function, (int64_t)fields[LINE_LINE], (int64_t)fields[LINE_COLUMN]});
     if (++location->line_count > PROFILE_MAX_INLINE_DEPTH)
-        FAIL(reader, "a location has more inlined calls than the limit of %d", PROFILE_MAX_INLINE_DEPTH);
+        FAIL(reader, "a location has more inlined calls than the limit of %d",
+             PROFILE_MAX_INLINE_DEPTH);
 }
 
 static void read_location(struct reader *reader, struct cursor message)
@@ -251,8 +263,6 @@ static void count_field(struct reader *reader, struct field field)
         FAIL(reader, "more sample types than the limit of %d", PROFILE_MAX_SAMPLE_TYPES);
     if (field.number == PROFILE_SAMPLE)
         reader->sample_bytes += cursor_left(&field.bytes);
-    if (field.number == PROFILE_STRING)
-        vector_push(&reader->strings, profile_intern_text(reader->profile, cursor_text(field.bytes)));
 }
 
 static void read_comments(struct reader *reader, struct field field)
@@ -311,24 +321,55 @@ static void read_plain_field(struct reader *reader, struct field field)
     }
 }
 
+static void read_if_string(struct reader *reader, struct field field)
+{
+    if (field.number == PROFILE_STRING)
+        vector_push(&reader->strings,
+                    profile_intern_text(reader->profile, cursor_text(field.bytes)));
+}
+
 static void read_if_location(struct reader *reader, struct field field)
 {
     if (field.number == PROFILE_LOCATION)
         read_location(reader, field.bytes);
 }
 
-static void read_if_sample(struct reader *reader, struct field field)
+static ALWAYS_INLINE void read_tables(struct reader *reader,
+                                      void (*read)(struct reader *, struct field))
 {
-    if (field.number == PROFILE_SAMPLE)
-        read_sample(reader, field.bytes);
+    vector_each (start, &reader->tables) {
+        struct field field;
+        if (!reader->error &&
+            next_field(&(struct cursor){*start, (const uint8_t *)text_end(reader->bytes)}, &field))
+            read(reader, field);
+    }
 }
 
-static void read_pass(struct reader *reader, void (*read)(struct reader *, struct field))
+static void survey(struct reader *reader)
 {
     struct cursor message = cursor_over(reader->bytes.start, reader->bytes.length);
-    for (struct field field; !reader->error && next_field(&message, &field);)
-        read(reader, field);
+    struct field field;
+    for (const uint8_t *start = message.at; !reader->error && next_field(&message, &field);
+         start = message.at) {
+        count_field(reader, field);
+        if (field.number != PROFILE_SAMPLE && field.number < PROFILE_FIELDS)
+            vector_push(&reader->tables, start);
+    }
     check_sound(reader, &message);
+}
+
+static void read_samples(struct reader *reader)
+{
+    u32_vector *frames = &reader->profile->frames;
+    if (!reader->error && reader->profile->locations.count) {
+        /* A frame takes about two bytes. */
+        vector_reserve(frames, LESSER(reader->sample_bytes / 2, PROFILE_MAX_DEPTH * 16));
+        memory_expect_dense(frames->items, frames->capacity * sizeof(uint32_t));
+    }
+    struct cursor message = cursor_over(reader->bytes.start, reader->bytes.length);
+    for (struct field field; !reader->error && next_field(&message, &field);)
+        if (field.number == PROFILE_SAMPLE)
+            read_sample(reader, field.bytes);
 }
 
 static void id_table_deinit(struct id_table *table)
@@ -341,17 +382,15 @@ struct error *proto_read(struct profile *profile, struct text bytes)
 {
     /* Fields come in any order, so each pass reads those whose references are known by then. */
     struct reader reader = {.profile = profile, .bytes = bytes};
-    read_pass(&reader, count_field);
+    survey(&reader);
+    id_index_reserve(&profile->strings.index, LESSER(reader.counts[PROFILE_STRING], USUAL_STRINGS));
+    read_tables(&reader, read_if_string);
     if (!reader.strings.count || reader.strings.items[0])
         FAIL(&reader, "its string table is missing, or does not start with the empty string");
-    read_pass(&reader, read_plain_field);
-    read_pass(&reader, read_if_location);
-    if (!reader.error && profile->locations.count) {
-        /* A frame takes about two bytes. */
-        vector_reserve(&profile->frames, LESSER(reader.sample_bytes / 2, PROFILE_MAX_DEPTH * 16));
-        memory_expect_dense(profile->frames.items, profile->frames.capacity * sizeof(uint32_t));
-    }
-    read_pass(&reader, read_if_sample);
+    read_tables(&reader, read_plain_field);
+    read_tables(&reader, read_if_location);
+    read_samples(&reader);
+    vector_free(&reader.tables);
     vector_free(&reader.strings);
     vector_free(&reader.labels);
     id_table_deinit(&reader.mappings);

@@ -1,0 +1,195 @@
+#include "report/graph_tally.h"
+
+#include "base/parallel.h"
+
+enum {
+    FRAMES_WORTH_A_THREAD = 250000,
+    MAX_PARTS = 8,
+    RECENT_PAIR_BITS = 15
+};
+
+/* For edges, a step is a joined node's index plus one, or 0, shifted up to make room for CALLED. */
+enum {
+    CALLED = 1 << 0,
+    RESIDUAL = 1 << 1
+};
+
+/* Kept small: every frame of every sample updates one. */
+struct tally {
+    struct weight weight;
+    uint32_t last_sample;
+    uint32_t marks;
+};
+
+/* Every pair of neighbours gets a tally, also those that will be no edge: that saves branches. */
+struct pairs {
+    struct map ids;
+    VECTOR(struct tally) tallies;
+    struct recent_pair {
+        uint64_t key; /* plus one, so that a zeroed entry matches nothing */
+        size_t id;
+    } recent[1 << RECENT_PAIR_BITS];
+};
+
+/* Each part takes a run of the samples, and has results of its own. */
+struct job {
+    const struct graph *graph;
+    const uint32_t *steps;
+    size_t part_count;
+    struct tally *cums[MAX_PARTS];
+    struct weight *flats[MAX_PARTS];
+    struct pairs *pairs[MAX_PARTS];
+};
+
+static struct job job_for(const struct graph *graph, const uint32_t *steps)
+{
+    size_t worthwhile = 1 + graph->view->profile->frames.count / FRAMES_WORTH_A_THREAD;
+    size_t possible = LESSER(processor_count(), MAX_PARTS);
+    return (struct job){graph, steps, LESSER(worthwhile, possible)};
+}
+
+struct walk {
+    uint32_t next;
+    uint32_t end;
+    struct weight weight;
+    u32_vector stack;
+};
+
+static struct walk walk_of(const struct job *job, size_t part)
+{
+    size_t count = job->graph->view->profile->samples.count;
+    return (struct walk){(uint32_t)(count * part / job->part_count),
+                         (uint32_t)(count * (part + 1) / job->part_count)};
+}
+
+/* Moves to the next sample that has a cost and a stack. `next` then differs for each. */
+static bool walk_on(const struct job *job, struct walk *walk)
+{
+    const struct view *view = job->graph->view;
+    while (walk->next < walk->end) {
+        const struct sample *sample = &view->profile->samples.items[walk->next++];
+        walk->weight = view_weight(view, sample);
+        if ((walk->weight.sum || walk->weight.divisor) && sample->depth) {
+            places_gather(&job->graph->places, job->steps, sample, &walk->stack);
+            return true;
+        }
+    }
+    vector_free(&walk->stack);
+    return false;
+}
+
+/* Recursion counts once in each sample. Whether it occurs is unpredictable, so there is no branch.
+ */
+static inline void count_once(struct tally *tally, struct weight weight, uint32_t sample,
+                              uint32_t marks)
+{
+    int64_t is_first = -(int64_t)(tally->last_sample != sample);
+    tally->last_sample = sample;
+    tally->marks |= marks & (uint32_t)is_first;
+    weight_add(&tally->weight, (struct weight){weight.sum & is_first, weight.divisor & is_first});
+}
+
+static void tally_nodes(void *context, size_t part)
+{
+    struct job *job = context;
+    struct tally *cums = job->cums[part] = must_calloc(job->graph->nodes.count, sizeof *cums);
+    struct weight *flats = job->flats[part] = must_calloc(job->graph->nodes.count, sizeof *flats);
+    for (struct walk walk = walk_of(job, part); walk_on(job, &walk);) {
+        const struct walk here = walk;
+        for (size_t i = 0; i < here.stack.count; i++)
+            count_once(&cums[here.stack.items[i]], here.weight, here.next, 0);
+        weight_add(&flats[vector_last(&here.stack)], here.weight);
+    }
+}
+
+void graph_tally_nodes(struct graph *graph)
+{
+    struct job job = job_for(graph, graph->places.steps.items);
+    run_in_parallel(job.part_count, tally_nodes, &job);
+    for (size_t part = 0; part < job.part_count; part++) {
+        for (size_t node = 0; node < graph->nodes.count; node++) {
+            weight_add(&graph->nodes.items[node].cum, job.cums[part][node].weight);
+            weight_add(&graph->nodes.items[node].flat, job.flats[part][node]);
+        }
+        free(job.cums[part]);
+        free(job.flats[part]);
+    }
+}
+
+static inline struct tally *find_pair(struct pairs *pairs, uint64_t key)
+{
+    struct recent_pair *recent =
+        &pairs->recent[key * 0x9e3779b97f4a7c15U >> (64 - RECENT_PAIR_BITS)];
+    if (__builtin_expect(recent->key != key + 1, false)) {
+        struct map_entry *entry = map_insert(&pairs->ids, key);
+        if (!entry->number) {
+            vector_push(&pairs->tallies, {0});
+            entry->number = pairs->tallies.count;
+        }
+        *recent = (struct recent_pair){key + 1, entry->number - 1};
+    }
+    return &pairs->tallies.items[recent->id];
+}
+
+static void tally_pairs(void *context, size_t part)
+{
+    struct job *job = context;
+    struct pairs *pairs = job->pairs[part] = must_calloc(1, sizeof *pairs);
+    vector_reserve(&pairs->tallies, 1);
+    for (struct walk walk = walk_of(job, part); walk_on(job, &walk);) {
+        const struct walk here = walk;
+        uint32_t caller = 0;
+        uint32_t skipped = 0;
+        for (size_t i = 0; i < here.stack.count; i++) {
+            uint32_t step = here.stack.items[i];
+            uint32_t callee = step >> 1;
+            count_once(find_pair(pairs, map_key_pair(caller, callee)), here.weight, here.next,
+                       (step & CALLED) | skipped);
+            uint32_t is_hidden = -(uint32_t)!callee;
+            caller = callee | (caller & is_hidden);
+            skipped = RESIDUAL & is_hidden;
+        }
+    }
+}
+
+static void add_edges(struct graph *graph, struct map *edge_ids, const struct pairs *pairs)
+{
+    map_each (pair, &pairs->ids) {
+        uint32_t caller = (uint32_t)(pair->key >> 32);
+        uint32_t callee = (uint32_t)pair->key;
+        if (!caller || !callee || caller == callee)
+            continue;
+        struct map_entry *id = map_insert(edge_ids, pair->key);
+        if (!id->number) {
+            vector_push(&graph->edges, {.from = caller - 1, .to = callee - 1, .is_inline = true});
+            id->number = graph->edges.count;
+        }
+        struct graph_edge *edge = &vector_at(&graph->edges, id->number - 1);
+        struct tally tally = vector_at(&pairs->tallies, pair->number - 1);
+        weight_add(&edge->weight, tally.weight);
+        edge->is_inline &= !(tally.marks & CALLED);
+        edge->is_residual |= (tally.marks & RESIDUAL) != 0;
+    }
+}
+
+void graph_tally_edges(struct graph *graph, const bool *is_joined)
+{
+    const struct places *places = &graph->places;
+    AUTO_FREE uint32_t *steps = must_calloc(places->steps.count, sizeof *steps);
+    for (size_t location = 0; location + 1 < places->starts.count; location++) {
+        const uint32_t *bounds = places->starts.items + location;
+        for (uint32_t step = bounds[0]; step < bounds[1]; step++)
+            if (is_joined[places->steps.items[step]])
+                steps[step] =
+                    (places->steps.items[step] + 1) << 1 | (step == bounds[0] ? CALLED : 0);
+    }
+    struct job job = job_for(graph, steps);
+    run_in_parallel(job.part_count, tally_pairs, &job);
+    CLEANUP(map_deinit) struct map edge_ids = {0};
+    for (size_t part = 0; part < job.part_count; part++) {
+        AUTO_FREE struct pairs *pairs = job.pairs[part];
+        add_edges(graph, &edge_ids, pairs);
+        map_deinit(&pairs->ids);
+        vector_free(&pairs->tallies);
+    }
+}
