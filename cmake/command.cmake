@@ -1,4 +1,4 @@
-# The dwell command, and the library that it preloads into programs.
+# The dwell command, and the libraries that it preloads into programs.
 
 set(processor ${CMAKE_SYSTEM_PROCESSOR})
 if(NOT processor STREQUAL "x86_64")
@@ -14,17 +14,22 @@ find_library(zydis Zydis REQUIRED)
 find_library(libiberty iberty REQUIRED)
 find_path(xxhash_include xxhash.h REQUIRED)
 
-# Never sanitized and always optimised: it runs inside other people's programs, and relies on
-# tail calls. Binding at load keeps the dynamic loader out of its signal handler.
-set(preload_sources connection.c cpu_timer.c loader_watch.c machine_${processor}.c preload.c
-                    ring_writer.c stack_copy.c threads.c)
-list(TRANSFORM preload_sources PREPEND src/runtime/)
-add_library(dwell-preload MODULE ${preload_sources})
-target_compile_options(dwell-preload PRIVATE -O2 -fno-stack-protector -fno-plt)
-target_link_options(dwell-preload PRIVATE LINKER:-z,now,-z,nodelete,-z,defs)
-set_target_properties(dwell-preload PROPERTIES LIBRARY_OUTPUT_DIRECTORY
-                                               bin/${private_libdir_from_bin})
-install(TARGETS dwell-preload DESTINATION ${private_libdir})
+# Never sanitized and always optimised: these run inside other people's programs, and rely on tail
+# calls. Binding at load keeps the dynamic loader out of the signal handler and of malloc. Without
+# debug information, a hook is one frame in a stack and not several inlined ones.
+function(add_preloaded_library name)
+  set(sources block_table.c connection.c cpu_timer.c heap_sampler.c loader_watch.c
+              machine_${processor}.c preload.c ring_writer.c stack_copy.c threads.c ${ARGN})
+  list(TRANSFORM sources PREPEND src/runtime/)
+  add_library(${name} MODULE ${sources})
+  target_compile_options(${name} PRIVATE -O2 -g0 -fno-stack-protector -fno-plt -fno-builtin-malloc
+                                         -fno-semantic-interposition)
+  target_link_options(${name} PRIVATE LINKER:-z,now,-z,nodelete,-z,defs)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY bin/${private_libdir_from_bin})
+  install(TARGETS ${name} DESTINATION ${private_libdir})
+endfunction()
+add_preloaded_library(dwell-preload)
+add_preloaded_library(dwell-preload-heap heap_hooks.c heap_operators.c)
 
 set(core_sources)
 foreach(folder base recording symbols unwind capture profile report)
@@ -45,7 +50,7 @@ file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(dwell_command ${cli_sources})
 target_link_libraries(dwell_command PRIVATE dwell_core)
 set_target_properties(dwell_command PROPERTIES OUTPUT_NAME dwell RUNTIME_OUTPUT_DIRECTORY bin)
-add_dependencies(dwell_command dwell-preload)
+add_dependencies(dwell_command dwell-preload dwell-preload-heap)
 if(NOT DWELL_BUILD_TESTS AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
   set_target_properties(dwell_core dwell_command PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
 endif()

@@ -2,7 +2,7 @@
 
 include(CMakePackageConfigHelpers)
 
-set(library_sources src/runtime/version.c)
+set(library_sources src/runtime/pool_api.c src/runtime/version.c)
 add_library(dwell SHARED ${library_sources})
 add_library(dwell_static STATIC ${library_sources})
 set_target_properties(dwell PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
+#include <strings.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -64,5 +65,20 @@ struct error *parse_duration(const char *text, int64_t *nanoseconds)
     if (total > 4e18)
         return error_new("%s is too long a time", text);
     *nanoseconds = llround(total);
+    return NULL;
+}
+
+struct error *parse_size(const char *text, uint64_t *bytes)
+{
+    static const char prefixes[] = "kmg";
+    char *unit;
+    uint64_t number = strtoull(text, &unit, 10);
+    const char *prefix = *unit ? strchr(prefixes, tolower((unsigned char)*unit)) : NULL;
+    unsigned shift = prefix ? 10 * (unsigned)(prefix - prefixes + 1) : 0;
+    unit += prefix ? 1 + (unit[1] == 'i') : 0;
+    if (!isdigit((unsigned char)*text) || (*unit && strcasecmp(unit, "b") != 0) || !number ||
+        number > (UINT64_C(1) << 40) >> shift)
+        return error_new("\"%s\" is not a size such as 4096, 64k or 1M, from 1 to 1024G", text);
+    *bytes = number << shift;
     return NULL;
 }

@@ -104,7 +104,7 @@ bool batch_is_full(const struct batch *batch)
 {
     const struct chunk *chunk = &batch->chunk;
     return chunk->locations.count > FULL_LOCATIONS || chunk->stacks.count > FULL_STACKS ||
-           chunk->cpu.samples.count > FULL_EVENTS;
+           chunk->cpu.samples.count + chunk->heap.events.count > FULL_EVENTS;
 }
 
 static void add_line(struct chunk *chunk, struct id_index *index, const struct source_frame *frame)

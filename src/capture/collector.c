@@ -3,9 +3,10 @@
 #include <dwell.h>
 
 #include "base/clock.h"
+#include "capture/heap_events.h"
 
 enum {
-    CPU_STREAM = 1
+    CPU_STREAM = 1, HEAP_STREAM
 };
 
 void collector_init(struct collector *collector)
@@ -32,10 +33,19 @@ struct batch *collector_take_batch(struct collector *collector, int64_t now_ns)
     chunk->cpu.sampler = string_table_intern(&chunk->strings, collector->sampler);
     chunk->cpu.stream = (struct chunk_stream){CPU_STREAM, collector->cpu_sequence};
     collector->cpu_sequence += chunk->cpu.samples.count;
+    chunk->heap.period = collector->heap_period;
+    chunk->heap.stream = (struct chunk_stream){HEAP_STREAM, collector->heap_sequence};
+    collector->heap_sequence += chunk->heap.events.count;
 
     collector->batch = must_calloc(1, sizeof *collector->batch);
     collector->batch->chunk.info.begin_ns = chunk->info.end_ns;
     return batch;
+}
+
+void collector_make_room(struct collector *collector)
+{
+    if (batch_is_full(collector->batch))
+        collector->submit(collector->submit_context, collector_take_batch(collector, monotonic_ns()));
 }
 
 struct process *collector_process(struct collector *collector, pid_t pid)
@@ -60,6 +70,8 @@ void collector_map(struct collector *collector, struct process *process, uint64_
     struct module *module = is_file || is_vdso ? module_cache_get(&collector->modules, &identity,
                                                                   process->pid, start, end)
                                                : NULL;
+    if (module && !process->kernel_view.executable)
+        heap_check_program(collector, module);
     address_space_map(&process->kernel_view, module, start, end, offset);
 }
 
@@ -69,6 +81,15 @@ static void add_periods(struct collector *collector, struct process *process, pi
     struct batch *batch = collector->batch;
     vector_push(&batch->chunk.cpu.samples, {time_ns - collector->start_ns,
                                             batch_add_thread(batch, process, tid), stack, periods});
+}
+
+uint32_t collector_add_stack(struct collector *collector, size_t skipped, bool is_whole)
+{
+    struct batch *batch = collector->batch;
+    uint32_t stack = is_whole ? 0 : batch_add_frame(batch, 0, marker_frame(MARKER_TRUNCATED));
+    for (size_t i = collector->frames.count; i > skipped; i--)
+        stack = batch_add_frame(batch, stack, collector->frames.items[i - 1]);
+    return stack;
 }
 
 void collector_add_sample(struct collector *collector, const struct cpu_sample *sample)
@@ -83,15 +104,14 @@ void collector_add_sample(struct collector *collector, const struct cpu_sample *
     if (!frames->count && !sample->in_kernel)
         vector_push(frames, marker_frame(MARKER_UNKNOWN));
 
-    uint32_t stack = whole ? 0 : batch_add_frame(batch, 0, marker_frame(MARKER_TRUNCATED));
-    for (size_t i = frames->count; i--;)
-        stack = batch_add_frame(batch, stack, frames->items[i]);
+    uint32_t stack = collector_add_stack(collector, 0, whole);
     if (sample->in_kernel)
         stack = batch_add_frame(batch, stack, marker_frame(MARKER_KERNEL));
     add_periods(collector, sample->process, sample->tid, sample->time_ns, stack, sample->periods);
     sample->process->ledger.sampled += sample->periods;
     collector->totals.sampled += sample->periods;
     collector->totals.truncated += whole ? 0 : sample->periods;
+    collector_make_room(collector);
 }
 
 void collector_add_gap(struct collector *collector, struct process *process, enum marker marker,

@@ -11,6 +11,8 @@ struct capture_totals {
     int64_t kernel_unsampled;
     int64_t unsampled;
     uint64_t processes;
+    uint64_t heap_samples;
+    uint64_t heap_events_lost;
 };
 
 struct collector {
@@ -19,12 +21,19 @@ struct collector {
     const char *command;
     const char *sampler;
     int64_t cpu_period_ns;
+    uint64_t heap_period;
+    bool heap_was_explained; /* a notice says why some program has no heap samples */
     pid_t root;
+
+    /* Takes a batch that is full. */
+    void (*submit)(void *context, struct batch *batch);
+    void *submit_context;
 
     struct module_cache modules;
     struct process_table processes;
     struct batch *batch;
-    uint64_t cpu_sequence;
+    uint64_t cpu_sequence; /* of the first event in the batch */
+    uint64_t heap_sequence;
     struct capture_totals totals;
     struct warnings warnings;
     code_frame_vector frames;
@@ -33,10 +42,15 @@ struct collector {
 void collector_init(struct collector *collector);
 /* Ends the current batch, which is now the caller's, and begins the next. */
 NEVER_NULL struct batch *collector_take_batch(struct collector *collector, int64_t now_ns);
+/* Between two events, hands the batch over if it is full. */
+void collector_make_room(struct collector *collector);
 NEVER_NULL struct process *collector_process(struct collector *collector, pid_t pid);
 /* The path in `file` is as the kernel gives it, which need not name a file. */
 void collector_map(struct collector *collector, struct process *process, uint64_t start,
                    uint64_t end, uint64_t offset, const struct file_identity *file);
+
+/* The batch's id for the stack in `frames`, less that many of the innermost. */
+uint32_t collector_add_stack(struct collector *collector, size_t skipped, bool is_whole);
 
 struct cpu_sample {
     struct process *process;

@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "base/clock.h"
+#include "capture/heap_events.h"
 #include "unwind/machine.h"
 
 struct error *preload_source_init(struct preload_source *source, struct collector *collector)
@@ -12,11 +13,25 @@ struct error *preload_source_init(struct preload_source *source, struct collecto
     return ring_reader_init(&source->reader);
 }
 
-static void on_image(struct preload_source *source, struct process *process, uint32_t image)
+/* A process that starts after another has been collected must not seem to overlap with it. */
+static void release_heaps_of_ended(struct preload_source *source, int64_t time_ns)
+{
+    vector_each (entry, &source->collector->processes.in_order) {
+        struct process *process = *entry;
+        if (process->heap_blocks.count && (process->is_gone || (kill(process->pid, 0) != 0 && errno == ESRCH)) &&
+            !ring_reader_has_unread(&source->reader, process->pid))
+            heap_release_all(source->collector, process, time_ns, HEAP_LEFT_AT_EXIT);
+    }
+}
+
+static void on_image(struct preload_source *source, struct process *process, const struct ring_record *record)
 {
     address_space_deinit(&process->loader_view);
-    process->image = image;
-    source->images++;
+    if (record->image == process->image)
+        return;
+    process->image = record->image;
+    heap_release_all(source->collector, process, record->header.time_ns, HEAP_FREED); /* by exec */
+    release_heaps_of_ended(source, record->header.time_ns);
 }
 
 static void on_module(struct preload_source *source, struct process *process,
@@ -39,6 +54,8 @@ static void on_module(struct preload_source *source, struct process *process,
         process_name_thread(process, process->pid, text_of(path_base(path)));
         process_forget_thread(process, process->pid);
     }
+    if (!process->loader_view.executable)
+        heap_check_program(collector, module);
     address_space_load(&process->loader_view, module, wire.bias);
     if (!module->readable) {
         AUTO_FREE char *notice = module_unreadable_notice(module);
@@ -83,6 +100,38 @@ static void on_cpu_sample(struct preload_source *source, struct process *process
     collector_add_sample(source->collector, &sample);
 }
 
+static void on_allocation(struct preload_source *source, struct process *process, const struct ring_record *record, struct cursor *bytes)
+{
+    struct wire_allocation wire;
+    struct snapshot snapshot;
+    cursor_copy(bytes, &wire, sizeof wire);
+    bool usable = read_snapshot(&wire.stack, bytes, &snapshot);
+    if (wire.size > INT64_MAX)
+        cursor_fail(bytes);
+    if (bytes->failed)
+        return;
+    snapshot.is_at_call = true;
+    snapshot.registers.known = PRESERVED_REGISTERS | 1 << REGISTER_SP | 1 << REGISTER_PC;
+    struct heap_allocation allocation = {
+        .process = process,
+        .tid = record->tid,
+        .time_ns = record->header.time_ns,
+        .id = record->header.order,
+        .size = wire.size,
+        .is_from_pool = wire.is_from_pool,
+        .snapshot = usable ? &snapshot : NULL,
+    };
+    heap_add_allocation(source->collector, &allocation);
+}
+
+static void on_free(struct preload_source *source, struct process *process, struct cursor *bytes)
+{
+    struct wire_free wire;
+    cursor_copy(bytes, &wire, sizeof wire);
+    if (!bytes->failed)
+        heap_add_free(source->collector, process, wire.header.time_ns, wire.block);
+}
+
 static void deliver(void *context, const struct ring_record *record)
 {
     struct preload_source *source = context;
@@ -94,7 +143,7 @@ static void deliver(void *context, const struct ring_record *record)
     struct process *process = collector_process(source->collector, record->pid);
     /* A new image whose list of modules was lost must not get the old one's names. */
     if (record->header.kind == WIRE_IMAGE || record->image != process->image)
-        on_image(source, process, record->image);
+        on_image(source, process, record);
     switch (record->header.kind) {
     case WIRE_IMAGE:
         break;
@@ -104,6 +153,12 @@ static void deliver(void *context, const struct ring_record *record)
         break;
     case WIRE_CPU_SAMPLE:
         on_cpu_sample(source, process, record, &bytes);
+        break;
+    case WIRE_ALLOCATION:
+        on_allocation(source, process, record, &bytes);
+        break;
+    case WIRE_FREE:
+        on_free(source, process, &bytes);
         break;
     default:
         cursor_fail(&bytes);
@@ -125,6 +180,7 @@ static void report_troubles(struct preload_source *source)
                            "as " FRAME_UNSAMPLED},
         {TROUBLE_NO_RING, "some threads got no ring to write to: there were too many at once, or "
                           "the program's address space is limited"},
+        {TROUBLE_NO_HEAP, "the kernel did not let a process set up heap sampling"},
     };
     struct collector *collector = source->collector;
     struct session *session = source->reader.session;
@@ -136,6 +192,7 @@ static void report_troubles(struct preload_source *source)
         collector_notice(collector, "the program wrote over the memory that it shares with dwell, "
                                     "and some records were dropped");
     source->reader.damaged_rings = 0;
+    collector->totals.heap_events_lost += atomic_exchange(&session->lost_heap_events, 0);
     collector_add_gap(collector, collector_process(collector, collector->root), MARKER_LOST,
                       (int64_t)atomic_exchange(&session->lost_periods, 0));
 }
@@ -145,6 +202,7 @@ bool preload_source_drain(struct preload_source *source)
     if (!source->reader.session)
         return false;
     bool busy = ring_reader_drain(&source->reader, deliver, source);
+    release_heaps_of_ended(source, monotonic_ns());
     report_troubles(source);
     return busy;
 }

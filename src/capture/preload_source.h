@@ -8,7 +8,6 @@
 struct preload_source {
     struct ring_reader reader;
     struct collector *collector;
-    uint64_t images;
 };
 
 struct error *preload_source_init(struct preload_source *source, struct collector *collector);

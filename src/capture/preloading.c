@@ -27,24 +27,38 @@ static bool is_dynamic_loader(const struct elf_file *file)
     return elf_file_section(file, ".gnu.version_d", &header);
 }
 
-const char *preloading_obstacle(const char *command)
+enum preload_obstacle preloading_obstacle_of(const struct elf_file *file)
+{
+    if (!machine_runs(file))
+        return OBSTACLE_FOREIGN;
+    if (!file->has_interpreter && !is_dynamic_loader(file))
+        return go_built(file) ? OBSTACLE_STATIC_GO : OBSTACLE_STATIC;
+    if (((file->status.st_mode & S_ISUID) && file->status.st_uid != getuid()) ||
+        ((file->status.st_mode & S_ISGID) && file->status.st_gid != getgid()))
+        return OBSTACLE_PRIVILEGED;
+    return OBSTACLE_NONE;
+}
+
+enum preload_obstacle preloading_obstacle(const char *command)
 {
     AUTO_FREE char *path = find_program(command);
     if (!path)
-        return NULL;
+        return OBSTACLE_NONE;
     CLEANUP(elf_file_deinit) struct elf_file file;
     struct error *not_a_binary = elf_file_open(&file, path);
     error_free(not_a_binary);
-    if (not_a_binary)
-        return NULL;
-    if (!machine_runs(&file))
-        return "is not a 64-bit program for this processor";
-    if (!file.has_interpreter && !is_dynamic_loader(&file))
-        return go_built(&file) ? "is a statically linked Go program" : "is statically linked";
-    if (((file.status.st_mode & S_ISUID) && file.status.st_uid != getuid()) ||
-        ((file.status.st_mode & S_ISGID) && file.status.st_gid != getgid()))
-        return "is set-user-id or set-group-id";
-    return NULL;
+    return not_a_binary ? OBSTACLE_NONE : preloading_obstacle_of(&file);
+}
+
+const char *preloading_obstacle_text(enum preload_obstacle obstacle)
+{
+    static const char *const texts[] = {
+        [OBSTACLE_FOREIGN] = "is not a 64-bit program for this processor",
+        [OBSTACLE_STATIC] = "is statically linked",
+        [OBSTACLE_STATIC_GO] = "is a statically linked Go program",
+        [OBSTACLE_PRIVILEGED] = "is set-user-id or set-group-id",
+    };
+    return texts[obstacle];
 }
 
 struct error *preloading_variable(const char *library_name, char **variable)

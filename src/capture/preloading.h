@@ -1,9 +1,20 @@
 /* Getting dwell's library into a program. */
 #pragma once
 
-#include "base/error.h"
+#include "symbols/elf_file.h"
 
-/* Why the command cannot be given a preloaded library, such as "is statically linked"; or NULL. */
-const char *preloading_obstacle(const char *command);
+/* Why a program cannot be given a preloaded library. */
+enum preload_obstacle {
+    OBSTACLE_NONE,
+    OBSTACLE_FOREIGN,
+    OBSTACLE_STATIC,
+    OBSTACLE_STATIC_GO,
+    OBSTACLE_PRIVILEGED,
+};
+
+enum preload_obstacle preloading_obstacle(const char *command);
+enum preload_obstacle preloading_obstacle_of(const struct elf_file *file);
+/* Such as "is statically linked"; NULL for none. */
+const char *preloading_obstacle_text(enum preload_obstacle obstacle);
 /* "LD_PRELOAD=…" with the library of this name first. To free. */
 struct error *preloading_variable(const char *library_name, char **variable);

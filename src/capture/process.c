@@ -22,6 +22,7 @@ struct process *process_table_get(struct process_table *table, pid_t pid)
 static void process_destroy(struct process *process)
 {
     process_forget_threads(process);
+    map_deinit(&process->heap_blocks);
     address_space_deinit(&process->kernel_view);
     address_space_deinit(&process->loader_view);
     free(process);

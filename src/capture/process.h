@@ -27,6 +27,7 @@ struct process {
     struct address_space kernel_view;
     struct address_space loader_view;
     uint32_t image; /* that the loader's view is of */
+    struct map heap_blocks; /* a live block's id to the sequence number of its allocation */
     struct cpu_ledger ledger;
     struct cpu_times before_recording;
     struct cpu_times children_before_recording;

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "capture/heap_events.h"
 #include "capture/recorder.h"
 
 enum {
@@ -112,6 +113,7 @@ static void explain_gaps(struct recorder *recorder)
 static void flush(struct recorder *recorder, int64_t now, bool is_last)
 {
     explain_gaps(recorder);
+    heap_explain_gaps(&recorder->collector, is_last);
     struct batch *batch = collector_take_batch(&recorder->collector, now);
     batch->chunk.is_last = is_last;
     spooler_submit(&recorder->spooler, batch);
@@ -139,10 +141,9 @@ struct error *recorder_run(struct recorder *recorder)
             }
             recorder->listener->progress(recorder);
         }
-        if (batch_is_full(collector->batch) ||
-            (now >= flush_at && spooler_has_room(&recorder->spooler))) {
+        if (now >= flush_at && spooler_has_room(&recorder->spooler)) {
             flush_at = now + FLUSH_INTERVAL_NS;
-            flush(recorder, now, false);
+            flush(recorder, monotonic_ns(), false);
         }
     }
     ring_reader_end(&recorder->preload.reader);

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/escape.h"
-#include "capture/preloading.h"
+#include "capture/heap_events.h"
 #include "capture/proc_files.h"
 #include "capture/recorder.h"
 
@@ -72,11 +72,13 @@ static struct error *hold_program(struct recorder *recorder, bool with_timer)
     const struct record_options *options = recorder->options;
     AUTO_FREE char *preload = NULL;
     AUTO_FREE char *session = NULL;
-    if (with_timer) {
+    bool with_heap = options->heap_period && !recorder->heap_is_out_of_reach;
+    if (with_timer || with_heap) {
         if (!recorder->preload.reader.session)
             TRY(preload_source_init(&recorder->preload, &recorder->collector));
-        recorder->preload.reader.session->timer_period_ns = options->cpu_period_ns;
-        TRY(preloading_variable("libdwell-preload.so", &preload));
+        recorder->preload.reader.session->timer_period_ns = with_timer ? options->cpu_period_ns : 0;
+        recorder->preload.reader.session->heap_period = options->heap_period;
+        TRY(preloading_variable(with_heap ? "libdwell-preload-heap.so" : "libdwell-preload.so", &preload));
         session = format_string(SESSION_VARIABLE "=%s", recorder->preload.reader.address);
     }
     return launch_hold(&recorder->launch, options->command, (char *[]){preload, session, NULL},
@@ -87,7 +89,7 @@ static struct error *hold_program(struct recorder *recorder, bool with_timer)
 static struct error *hold_with_timer(struct recorder *recorder, const char *perf_refusal)
 {
     const char *program = recorder->options->command[0];
-    const char *obstacle = preloading_obstacle(program);
+    const char *obstacle = preloading_obstacle_text(preloading_obstacle(program));
     if (obstacle && perf_refusal)
         return error_new("cannot sample %s: it %s, so the timer sampler cannot be loaded into it, "
                          "and %s",
@@ -107,6 +109,11 @@ static struct error *hold_with_timer(struct recorder *recorder, const char *perf
 static struct error *hold_with_sampler(struct recorder *recorder)
 {
     const struct record_options *options = recorder->options;
+    enum preload_obstacle obstacle = options->heap_period ? preloading_obstacle(options->command[0]) : OBSTACLE_NONE;
+    if (obstacle) {
+        heap_explain_obstacle(&recorder->collector, options->command[0], obstacle);
+        recorder->heap_is_out_of_reach = true;
+    }
     if (!options->cpu_period_ns)
         return hold_program(recorder, false);
     if (options->sampler == SAMPLER_TIMER)
@@ -151,6 +158,11 @@ static struct error *release_program(struct recorder *recorder)
     return NULL;
 }
 
+static void submit_to_spooler(void *spooler, struct batch *batch)
+{
+    spooler_submit(spooler, batch);
+}
+
 struct error *recorder_start(struct recorder *recorder, const struct record_options *options,
                              const struct recorder_listener *listener)
 {
@@ -158,8 +170,11 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
         .options = options, .listener = listener, .command_line = describe_command(options)};
     struct collector *collector = &recorder->collector;
     collector_init(collector);
+    collector->submit = submit_to_spooler;
+    collector->submit_context = &recorder->spooler;
     collector->command = recorder->command_line;
     collector->cpu_period_ns = options->cpu_period_ns;
+    collector->heap_period = options->heap_period;
     TRY(signals_init(&recorder->signals, options->command != NULL));
     TRY(recording_writer_init(&recorder->writer, options->output));
     if (options->command) {

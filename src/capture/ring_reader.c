@@ -160,6 +160,17 @@ bool ring_reader_drain(struct ring_reader *reader,
     return busy;
 }
 
+bool ring_reader_has_unread(const struct ring_reader *reader, pid_t pid)
+{
+    uint32_t used = reader->session->slots_used;
+    for (uint32_t index = 0; index < LESSER(used, SESSION_SLOTS); index++) {
+        const struct ring_slot *slot = &reader->session->slots[index];
+        if ((pid_t)(slot->owner >> 32) == pid && slot->head != slot->tail)
+            return true;
+    }
+    return false;
+}
+
 void ring_reader_sweep(struct ring_reader *reader,
                        bool (*is_over)(void *context, pid_t pid, pid_t tid, uint32_t image),
                        void *context)

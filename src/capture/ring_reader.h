@@ -36,6 +36,7 @@ struct error *ring_reader_init(struct ring_reader *reader);
 /* Delivers the records up to this moment. True if a ring was filling up fast. */
 bool ring_reader_drain(struct ring_reader *reader,
                        void (*deliver)(void *context, const struct ring_record *), void *context);
+bool ring_reader_has_unread(const struct ring_reader *reader, pid_t pid);
 /* Frees the empty rings of threads that ended without saying so, as `is_over` tells. */
 void ring_reader_sweep(struct ring_reader *reader,
                        bool (*is_over)(void *context, pid_t pid, pid_t tid, uint32_t image),

@@ -14,6 +14,7 @@
 enum {
     DEFAULT_HZ = 1000,
     MAX_HZ = 20000,
+    DEFAULT_HEAP_PERIOD = 512 << 10,
     SIGNAL_STATUS_BASE = 128
 };
 
@@ -24,6 +25,15 @@ static struct error *set_rate(const struct option *option, void *field, const ch
     if (strcmp(value, "off") != 0)
         TRY(parse_integer(value, 1, MAX_HZ, &hertz));
     *(int64_t *)field = hertz ? SECOND / hertz : 0;
+    return NULL;
+}
+
+static struct error *set_heap_period(const struct option *option, void *field, const char *value)
+{
+    (void)option;
+    if (strcmp(value, "true") != 0 && strcmp(value, "off") != 0)
+        return parse_size(value, field);
+    *(uint64_t *)field = strcmp(value, "off") == 0 ? 0 : DEFAULT_HEAP_PERIOD;
     return NULL;
 }
 
@@ -51,6 +61,7 @@ static const struct option record_options[] = {
     {"pid", "PID", set_pid, FIELD(pid), NULL, NULL},
     {"cpu", "HZ|off", set_rate, FIELD(cpu_period_ns),
      "samples for each second of CPU time (default: 1000)", NULL},
+    {"heap", "[BYTES]", set_heap_period, FIELD(heap_period), "also sample allocations, every 512k on average; 1 is exact", NULL},
     {"sampler", "KIND", set_choice, FIELD(sampler),
      "perf, timer, or auto: perf where it is allowed (default)",
      (const char *const[]){"auto", "perf", "timer", NULL}},
@@ -65,7 +76,7 @@ static int print_help(const struct option_table *tables)
     buffer_add_string(&text,
                       "Usage: dwell record [OPTIONS] -- COMMAND...\n"
                       "       dwell record [OPTIONS] -p PID\n\n"
-                      "Records where a program spends its CPU time, with all its threads and the\n"
+                      "Records where a program's CPU time and memory go, with all its threads and the\n"
                       "processes that it starts. Ctrl-C ends the recording.\n");
     options_describe(tables, "--", &text);
     buffer_add_string(
@@ -74,7 +85,8 @@ static int print_help(const struct option_table *tables)
                "Examples:\n"
                "  dwell record -- sqlite3 :memory: '.read query.sql'\n"
                "  dwell record -o build.dwell --cpu=250 -- make -j8\n"
-               "  dwell record -p \"$(pidof redis-server)\" --duration 30s\n");
+               "  dwell record --heap -- ./server\n"
+                      "  dwell record -p \"$(pidof redis-server)\" --duration 30s\n");
     return fail_with(EXIT_RECORDER_FAILED, write_output(NULL, buffer_text(&text)));
 }
 
@@ -129,6 +141,9 @@ static void summarize(const struct recorder *recorder)
     AUTO_BUFFER struct buffer file = {0};
     buffer_add_string(&file, *output == '-' ? "./" : "");
     escape_shell_word(&file, output);
+    uint64_t heap_samples = recorder->collector.totals.heap_samples;
+    if (heap_samples)
+        say("%" PRIu64 " heap samples: dwell top -alloc_space %s, or -inuse_space [-at=peak]", heap_samples, buffer_string(&file));
     say("next: dwell top %s", buffer_string(&file));
 }
 
@@ -167,6 +182,8 @@ int command_record(char **arguments)
     if (!error && !line.operands.count == !options.pid)
         error = error_new(options.pid ? "give either a command or -p, not both"
                                       : "give a command to run, or -p PID");
+    if (!error && options.pid && options.heap_period)
+        error = error_new("--heap cannot attach to a running process; start it with `dwell record --heap -- COMMAND`");
     if (!error && (!*options.output || strcmp(options.output, "-") == 0))
         error = error_new("-o needs the name of a file: standard output is the program's");
     if (error)

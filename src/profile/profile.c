@@ -262,5 +262,7 @@ struct error *profile_find_sample_type(const struct profile *profile, const char
     AUTO_BUFFER struct buffer names = {0};
     vector_each (type, &profile->sample_types)
         buffer_printf(&names, " %s", profile_string(profile, type->type));
-    return error_new("sample_index \"%s\" must be one of:%s", wanted, buffer_string(&names));
+    bool wants_heap = starts_with(wanted, "inuse_") || starts_with(wanted, "alloc_");
+    return error_new("sample_index \"%s\" must be one of:%s%s", wanted, buffer_string(&names),
+                     wants_heap ? " (a recording has heap samples if it was made with --heap)" : "");
 }

@@ -10,6 +10,7 @@ void chunk_deinit(struct chunk *chunk)
     vector_free(&chunk->stacks);
     vector_free(&chunk->threads);
     vector_free(&chunk->cpu.samples);
+    vector_free(&chunk->heap.events);
     vector_free(&chunk->notices);
     *chunk = (struct chunk){0};
 }

@@ -89,6 +89,34 @@ struct chunk_cpu_samples {
     VECTOR(struct chunk_cpu_sample) samples;
 };
 
+enum heap_event_kind {
+    HEAP_ALLOCATED,
+    HEAP_POOL_ALLOCATED,
+    HEAP_FREED,
+    HEAP_LEFT_AT_EXIT, /* the block's process ended without freeing it */
+    HEAP_EVENT_KINDS,
+};
+
+static inline bool heap_kind_allocates(uint32_t kind)
+{
+    return kind == HEAP_ALLOCATED || kind == HEAP_POOL_ALLOCATED;
+}
+
+struct chunk_heap_event {
+    int64_t time_ns;
+    /* For an allocation, its size. Otherwise, how many events ago the block was allocated. */
+    uint64_t amount;
+    uint32_t kind;   /* may be one that a later release has added */
+    uint32_t thread; /* these two only for an allocation */
+    uint32_t stack;
+};
+
+struct chunk_heap_events {
+    struct chunk_stream stream;
+    uint64_t period; /* the mean bytes between samples; 1: every block; 0: not recorded */
+    VECTOR(struct chunk_heap_event) events;
+};
+
 struct chunk {
     struct chunk_info info;
     struct string_table strings;
@@ -99,6 +127,7 @@ struct chunk {
     VECTOR(struct chunk_stack) stacks;
     VECTOR(struct chunk_thread) threads;
     struct chunk_cpu_samples cpu;
+    struct chunk_heap_events heap;
     VECTOR(string_id) notices; /* what the recorder missed, in words for the reader */
     bool is_last;
 };

@@ -180,6 +180,26 @@ static void decode_cpu_samples(struct decoder *decoder)
     }
 }
 
+static void decode_heap_events(struct decoder *decoder)
+{
+    struct chunk *chunk = decoder->chunk;
+    struct cursor *body = &decoder->body;
+    if (chunk->heap.period)
+        cursor_fail(body);
+    struct event_reader reader = read_stream_header(body, &chunk->heap.stream, HEAP_EVENT_FIELDS);
+    chunk->heap.period = number_within(body, 1, INT64_MAX);
+    reader.events = cursor_sized(body);
+    while (next_event(&reader, body)) {
+        struct chunk_heap_event *event = vector_extend(&chunk->heap.events, 1);
+        event->time_ns = reader.time_ns;
+        event->kind = read_u32(&reader.events);
+        event->amount = number_within(&reader.events, 0, INT64_MAX);
+        uint64_t least_id = heap_kind_allocates(event->kind);
+        event->thread = (uint32_t)number_within(&reader.events, least_id, chunk->threads.count);
+        event->stack = (uint32_t)number_within(&reader.events, least_id, chunk->stacks.count);
+    }
+}
+
 static void decode_notice(struct decoder *decoder)
 {
     vector_push(&decoder->chunk->notices, read_string(decoder));
@@ -196,6 +216,7 @@ static void (*const decoders[])(struct decoder *) = {
     [RECORD_LOCATION] = decode_location, [RECORD_STACKS] = decode_stacks,
     [RECORD_THREAD] = decode_thread,     [RECORD_NOTICE] = decode_notice,
     [RECORD_END] = decode_end,           [RECORD_CPU_SAMPLES] = decode_cpu_samples,
+    [RECORD_HEAP_EVENTS] = decode_heap_events,
 };
 
 struct error *chunk_decode(struct cursor payload, struct chunk *chunk)

@@ -59,6 +59,13 @@ static void add_time_step(struct encoder *encoder, int64_t *previous, int64_t ti
     *previous = time;
 }
 
+static void end_stream(struct encoder *encoder, struct encoder *events, enum record_kind kind)
+{
+    buffer_add_sized(&encoder->body, buffer_text(&events->body));
+    buffer_deinit(&events->body);
+    end_record(encoder, kind);
+}
+
 static void encode_cpu_samples(struct encoder *encoder, const struct chunk_cpu_samples *cpu)
 {
     ADD(encoder, cpu->stream.id, cpu->stream.first_sequence, cpu->samples.count, CPU_SAMPLE_FIELDS,
@@ -69,9 +76,19 @@ static void encode_cpu_samples(struct encoder *encoder, const struct chunk_cpu_s
         add_time_step(&events, &time, sample->time_ns);
         ADD(&events, sample->thread, sample->stack, sample->periods);
     }
-    buffer_add_sized(&encoder->body, buffer_text(&events.body));
-    buffer_deinit(&events.body);
-    end_record(encoder, RECORD_CPU_SAMPLES);
+    end_stream(encoder, &events, RECORD_CPU_SAMPLES);
+}
+
+static void encode_heap_events(struct encoder *encoder, const struct chunk_heap_events *heap)
+{
+    ADD(encoder, heap->stream.id, heap->stream.first_sequence, heap->events.count, HEAP_EVENT_FIELDS, heap->period);
+    struct encoder events = {0};
+    int64_t time = 0;
+    vector_each (event, &heap->events) {
+        add_time_step(&events, &time, event->time_ns);
+        ADD(&events, event->kind, event->amount, event->thread, event->stack);
+    }
+    end_stream(encoder, &events, RECORD_HEAP_EVENTS);
 }
 
 void chunk_encode(const struct chunk *chunk, struct buffer *payload)
@@ -94,6 +111,8 @@ void chunk_encode(const struct chunk *chunk, struct buffer *payload)
     }
     if (chunk->cpu.period_ns)
         encode_cpu_samples(&encoder, &chunk->cpu);
+    if (chunk->heap.period)
+        encode_heap_events(&encoder, &chunk->heap);
     vector_each (notice, &chunk->notices) {
         ADD(&encoder, *notice);
         end_record(&encoder, RECORD_NOTICE);

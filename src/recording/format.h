@@ -35,9 +35,11 @@ enum record_kind {
     RECORD_NOTICE = 8,
     RECORD_END = 9,
     RECORD_CPU_SAMPLES = 16,
+    RECORD_HEAP_EVENTS = 17,
 };
 
 /* How many numbers each event has today. Later releases may add more. */
 enum {
-    CPU_SAMPLE_FIELDS = 4
+    CPU_SAMPLE_FIELDS = 4,
+    HEAP_EVENT_FIELDS = 5
 };

@@ -73,7 +73,7 @@ static void add_short_name(struct buffer *label, const char *name)
         if (is_ellipsis)
             buffer_add_string(label, "…");
         else
-            buffer_add_char(label, splits ? '\n' : *at);
+            buffer_add(label, splits ? "\n" : at, 1);
         at += is_ellipsis ? 2 : is_scope;
     }
 }

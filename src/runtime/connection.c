@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -16,11 +15,6 @@ static char *rings[SESSION_SLOTS];
  */
 static uint64_t no_owner;
 static uint64_t *owner = &no_owner;
-
-static void *mapped(long result)
-{
-    return result < 0 && result > -SESSION_PAGE ? NULL : (void *)result;
-}
 
 /* The path goes through the recorder's process id, which another process may have by now. */
 static long open_session(const char *variable)
@@ -43,13 +37,16 @@ static void start_image(void)
     *owner = ring_owner((uint32_t)SYSTEM_CALL(getpid), ++session->last_image);
 }
 
-bool connection_open(void)
+bool connection_open(char *const *environment)
 {
-    const char *variable = getenv(SESSION_VARIABLE);
+    const char *variable = NULL;
+    for (; *environment; environment++)
+        if (strncmp(*environment, SESSION_VARIABLE "=", sizeof SESSION_VARIABLE) == 0)
+            variable = *environment + sizeof SESSION_VARIABLE;
     long descriptor = variable ? open_session(variable) : -1;
     if (descriptor < 0)
         return false;
-    session = mapped(
+    session = machine_mapped(
         SYSTEM_CALL(mmap, NULL, sizeof *session, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor));
     SYSTEM_CALL(close, descriptor);
     struct stat namespace = {0};
@@ -59,8 +56,7 @@ bool connection_open(void)
         return false;
     SYSTEM_CALL(madvise, session, sizeof *session, MADV_DONTDUMP);
 
-    void *page = mapped(SYSTEM_CALL(mmap, NULL, SESSION_PAGE, PROT_READ | PROT_WRITE,
-                                    MAP_PRIVATE | MAP_ANONYMOUS, -1));
+    void *page = machine_map_private(SESSION_PAGE);
     if (!page || SYSTEM_CALL(madvise, page, SESSION_PAGE, MADV_WIPEONFORK) != 0)
         return false;
     owner = page;
@@ -98,7 +94,7 @@ char *connection_ring(uint32_t slot)
      * descriptor is needed, and the program pays address space only for the rings that it uses.
      */
     size_t skipped = ring_offset(slot);
-    char *view = mapped(SYSTEM_CALL(mremap, session, 0, skipped + RING_SIZE, MREMAP_MAYMOVE));
+    char *view = machine_mapped(SYSTEM_CALL(mremap, session, 0, skipped + RING_SIZE, MREMAP_MAYMOVE));
     if (!view)
         return NULL;
     SYSTEM_CALL(munmap, view, skipped);

@@ -4,7 +4,7 @@
 #include "runtime/machine.h"
 
 /* Maps the session that the environment names. False if there is none that we can use. */
-bool connection_open(void);
+bool connection_open(char *const *environment);
 /* In the child of a fork, which is not connected until it calls this. */
 bool connection_resume_in_child(void);
 /* NULL when not connected, or when the recording has ended. */

@@ -7,7 +7,9 @@
 #include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <ucontext.h>
 
 #include "wire/session.h"
@@ -28,6 +30,24 @@ static inline pid_t machine_thread_id(void)
     return (pid_t)SYSTEM_CALL(gettid);
 }
 
+/* The result of a system call that maps memory, or NULL. */
+static inline void *machine_mapped(long result)
+{
+    return result < 0 && result > -SESSION_PAGE ? NULL : (void *)result;
+}
+
+static inline void *machine_map_private(size_t size)
+{
+    return machine_mapped(SYSTEM_CALL(mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1));
+}
+
+static inline int64_t machine_now_ns(void)
+{
+    struct timespec now = {0};
+    SYSTEM_CALL(clock_gettime, CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
 /* As the kernel has it, which is not as libc has it. */
 struct kernel_action {
     void (*handler)(int, siginfo_t *, void *);
@@ -39,6 +59,8 @@ struct kernel_action {
 /* Fills in what the kernel needs to return from the handler. */
 void machine_complete_action(struct kernel_action *action);
 void machine_read_context(const ucontext_t *context, uint64_t registers[REGISTER_COUNT]);
+/* Stores those that a call keeps, and the return address, as the caller has them. */
+void machine_read_registers(uint64_t registers[REGISTER_COUNT]);
 /* Not memcpy: a sanitizer's would object to the red zones in the program's stack. */
 void machine_copy(void *destination, const void *source, size_t size);
 /* Makes a function that only returns go to `replacement`. False if its code is not as expected. */

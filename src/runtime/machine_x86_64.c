@@ -46,6 +46,20 @@ void machine_read_context(const ucontext_t *context, uint64_t registers[REGISTER
         registers[i] = (uint64_t)context->uc_mcontext.gregs[places[i]];
 }
 
+__asm__(".pushsection .text\n"
+        ".globl machine_read_registers\n"
+        ".hidden machine_read_registers\n"
+        ".type machine_read_registers, @function\n"
+        "machine_read_registers: .cfi_startproc\n"
+        "movq %rbx, 3*8(%rdi); movq %rbp, 6*8(%rdi)\n"
+        "movq %r12, 12*8(%rdi); movq %r13, 13*8(%rdi)\n"
+        "movq %r14, 14*8(%rdi); movq %r15, 15*8(%rdi)\n"
+        "leaq 8(%rsp), %rax; movq %rax, 7*8(%rdi)\n"
+        "movq (%rsp), %rax; movq %rax, 16*8(%rdi)\n"
+        "ret; .cfi_endproc\n"
+        ".size machine_read_registers, . - machine_read_registers\n"
+        ".popsection");
+
 void machine_copy(void *destination, const void *source, size_t size)
 {
     __asm__ volatile("rep movsb" : "+D"(destination), "+S"(source), "+c"(size) : : "memory");

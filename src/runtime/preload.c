@@ -1,11 +1,13 @@
 #include "runtime/preload.h"
 
 #include <errno.h>
+#include <link.h>
 #include <pthread.h>
 #include <unistd.h>
 
 #include "runtime/connection.h"
 #include "runtime/cpu_timer.h"
+#include "runtime/heap_sampler.h"
 #include "runtime/loader_watch.h"
 #include "runtime/threads.h"
 
@@ -22,18 +24,35 @@ static void resume_in_child(void)
         return;
     loader_watch_resume_in_child();
     cpu_timer_start_thread();
+    heap_sampler_resume_in_child();
+}
+
+/* A preinit function runs once the loader is done, but before libc has set `environ`. */
+static char *const *find_environment(void)
+{
+    if (environ || _r_debug.r_state != RT_CONSISTENT)
+        return environ;
+    char *const *words = main_stack_end;
+    return words + 1 + (uintptr_t)words[0] + 1;
+}
+
+static bool started;
+
+bool preload_has_started(void)
+{
+    return started;
 }
 
 bool preload_start(void)
 {
     /* No other thread exists yet: creating one comes through here first. */
-    static bool started;
-    if (!started && environ) {
+    if (!started && find_environment()) {
         started = true;
         int saved_errno = errno;
         threads_find_originals();
-        if (connection_open()) {
+        if (connection_open(find_environment())) {
             loader_watch_start();
+            heap_sampler_start();
             pthread_atfork(NULL, NULL, resume_in_child);
             threads_adopt_main();
         }

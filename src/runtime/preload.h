@@ -8,3 +8,5 @@
  * each hook that they can reach calls this. False if this process is not being recorded.
  */
 bool preload_start(void);
+/* False while it is still too early in the process for that. */
+bool preload_has_started(void);

@@ -9,13 +9,6 @@ enum {
     PATIENCE_NS = 2000000000,
 };
 
-static int64_t now_ns(void)
-{
-    struct timespec now = {0};
-    SYSTEM_CALL(clock_gettime, CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
-
 static bool claim(struct ring_writer *writer, struct session *session)
 {
     uint64_t owner = connection_owner();
@@ -69,8 +62,8 @@ void *ring_writer_reserve(struct ring_writer *writer, size_t size, enum when_ful
             writer->gave_up_at == tail + 1)
             return NULL;
         if (!deadline)
-            deadline = now_ns() + PATIENCE_NS;
-        else if (now_ns() > deadline)
+            deadline = machine_now_ns() + PATIENCE_NS;
+        else if (machine_now_ns() > deadline)
             writer->gave_up_at = tail + 1;
         SYSTEM_CALL(nanosleep, &(struct timespec){.tv_nsec = NAP_NS});
     }
@@ -83,7 +76,7 @@ uint64_t ring_writer_commit(struct ring_writer *writer, enum wire_kind kind, siz
         return 0;
     uint64_t order = session->next_order++;
     *(struct wire_header *)(writer->bytes + writer->head % RING_SIZE) =
-        (struct wire_header){wire_aligned(size), kind, order, now_ns()};
+        (struct wire_header){wire_aligned(size), kind, order, machine_now_ns()};
     writer->head += wire_aligned(size);
     atomic_store_explicit(&writer->slot->head, writer->head, memory_order_release);
     return order;

@@ -7,6 +7,7 @@
 #include <threads.h>
 
 #include "runtime/cpu_timer.h"
+#include "runtime/heap_sampler.h"
 #include "runtime/preload.h"
 #include "runtime/stack_copy.h"
 
@@ -19,8 +20,6 @@ enum {
     /* However large the limit, the kernel maps nothing else this close to the main stack. */
     MAIN_STACK_GAP = 64 << 20,
 };
-
-extern void *main_stack_end __asm__("__libc_stack_end");
 
 typedef void *(*start_function)(void *);
 
@@ -46,10 +45,12 @@ void threads_find_originals(void)
 /* Waits for the last round of destructors, so that the program's own are sampled. */
 static void on_thread_exit(void *round)
 {
-    if ((uintptr_t)round < PTHREAD_DESTRUCTOR_ITERATIONS)
+    if ((uintptr_t)round < PTHREAD_DESTRUCTOR_ITERATIONS) {
         pthread_setspecific(exit_key, (char *)round + 1);
-    else
-        cpu_timer_stop_thread();
+        return;
+    }
+    cpu_timer_stop_thread();
+    heap_sampler_stop_thread();
 }
 
 static void adopt(uintptr_t stack_low, uintptr_t stack_top)
@@ -123,7 +124,7 @@ EXPORTED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 {
     struct launch *launch = prepare_launch(start, argument, attributes);
     if (!original_pthread_create)
-        threads_find_originals(); /* called from a preinit function, before libc is ready */
+        threads_find_originals();
     return finish_launch(launch,
                          original_pthread_create(thread, attributes, launch ? run_thread : start,
                                                  launch ? launch : argument));

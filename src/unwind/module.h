@@ -26,6 +26,7 @@ struct module {
     /* For the thread that unwinds. */
     struct elf_file file;
     struct rule_table rules;
+    bool allocator_was_checked;
     /* For the thread that names addresses. */
     struct symbolizer *symbolizer;
 };

@@ -40,6 +40,7 @@ enum session_trouble {
     TROUBLE_MODULES_LOST = 1 << 1,
     TROUBLE_NO_TIMER = 1 << 2,
     TROUBLE_NO_RING = 1 << 3,
+    TROUBLE_NO_HEAP = 1 << 4,
 };
 
 struct session {
@@ -47,11 +48,13 @@ struct session {
     int32_t recorder_pid;
     uint64_t pid_namespace;  /* an inode: in another namespace, ids would mean other processes */
     int64_t timer_period_ns; /* 0: no timers */
+    uint64_t heap_period;    /* the mean bytes between samples; 1: every block; 0: none */
     _Atomic uint32_t ended;
     _Atomic uint32_t slots_used; /* no slot from this one on has ever been claimed */
     _Atomic uint32_t last_image;
     _Atomic uint32_t troubles;
     _Atomic uint64_t lost_periods;
+    _Atomic uint64_t lost_heap_events;
     _Alignas(64) _Atomic uint64_t next_order;
     _Alignas(SESSION_PAGE) struct ring_slot slots[SESSION_SLOTS];
 };
@@ -67,6 +70,8 @@ enum wire_kind {
     WIRE_MODULE_LOAD,
     WIRE_MODULE_UNLOAD,
     WIRE_CPU_SAMPLE,
+    WIRE_ALLOCATION,
+    WIRE_FREE,
 };
 
 /*
@@ -104,6 +109,19 @@ struct wire_cpu_sample {
     struct wire_header header;
     uint64_t periods;
     struct wire_stack stack;
+};
+
+/* The block's id is this record's order. The stack's first frame is the sampler's own. */
+struct wire_allocation {
+    struct wire_header header;
+    uint64_t size;
+    uint64_t is_from_pool;
+    struct wire_stack stack;
+};
+
+struct wire_free {
+    struct wire_header header;
+    uint64_t block;
 };
 
 static inline uint32_t wire_aligned(uint64_t size)

@@ -1,6 +1,7 @@
 #include "profile/formats/from_recording.h"
 
-#include "profile/formats/recording_stacks.h"
+#include "profile/allocator_frames.h"
+#include "profile/formats/recording_heap.h"
 #include "recording/reader.h"
 
 struct conversion {
@@ -8,7 +9,9 @@ struct conversion {
     struct time_window window;
     struct warnings *warnings;
     struct recording_stacks stacks;
+    struct heap_replay heap;
     int64_t cpu_period_ns;
+    int64_t end_ns;
     bool overflowed;
 };
 
@@ -26,6 +29,7 @@ static void add_description(struct conversion *conversion, const struct chunk *c
     const struct chunk_info *info = &chunk->info;
     int64_t begin = GREATER(info->begin_ns, conversion->window.from_ns);
     int64_t end = LESSER(info->end_ns, conversion->window.to_ns);
+    conversion->end_ns = GREATER(conversion->end_ns, info->end_ns);
     if (begin <= end) {
         conversion->overflowed |=
             __builtin_add_overflow(profile->duration_ns, end - begin, &profile->duration_ns);
@@ -40,53 +44,81 @@ static void add_description(struct conversion *conversion, const struct chunk *c
     }
 }
 
-/* Samples may be stamped a moment before the recording's start. */
-static bool in_window(struct time_window window, int64_t time_ns)
-{
-    return (time_ns >= window.from_ns || !window.from_ns) && time_ns < window.to_ns;
-}
-
 static void add_cpu_samples(struct conversion *conversion, const struct chunk_cpu_samples *cpu)
 {
     conversion->cpu_period_ns = GREATER(conversion->cpu_period_ns, cpu->period_ns);
     vector_each (sample, &cpu->samples) {
-        if (!in_window(conversion->window, sample->time_ns))
+        if (!time_window_holds(conversion->window, sample->time_ns))
             continue;
-        uint32_t tally = recording_stacks_tally(&conversion->stacks, sample->thread, sample->stack);
-        int64_t *values = conversion->stacks.tallies.items[tally].values;
-        conversion->overflowed |=
-            __builtin_add_overflow(values[VALUE_SAMPLES], sample->periods,
-                                   &values[VALUE_SAMPLES]) ||
-            __builtin_add_overflow(values[VALUE_CPU], sample->periods * cpu->period_ns,
-                                   &values[VALUE_CPU]);
+        uint32_t tally = recording_stacks_tally(&conversion->stacks, sample->thread, sample->stack, (struct label_list){0});
+        long double *values = conversion->stacks.tallies.items[tally].values;
+        values[VALUE_SAMPLES] += sample->periods;
+        values[VALUE_CPU] += (long double)(sample->periods * cpu->period_ns);
     }
+}
+
+/* Returns the first of the values that the profile has. */
+static enum recording_value add_sample_types(struct conversion *conversion)
+{
+    static const char *const types[RECORDING_VALUES][2] = {
+        {"samples", "count"},       {"cpu", "nanoseconds"},     {"alloc_objects", "count"},
+        {"alloc_space", "bytes"},   {"inuse_objects", "count"}, {"inuse_space", "bytes"},
+    };
+    struct profile *profile = conversion->profile;
+    uint64_t heap_period = conversion->heap.period;
+    bool has_cpu = conversion->cpu_period_ns || !heap_period;
+    enum recording_value first = has_cpu ? VALUE_SAMPLES : VALUE_ALLOC_OBJECTS;
+    for (size_t i = first; i <= (heap_period ? VALUE_INUSE_SPACE : VALUE_CPU); i++)
+        profile_add_sample_type(profile, types[i][0], types[i][1]);
+    if (has_cpu)
+        profile_set_period(profile, "cpu", "nanoseconds", conversion->cpu_period_ns);
+    else
+        profile_set_period(profile, "space", "bytes", (int64_t)heap_period);
+    /* Whoever names a moment is asking about memory. */
+    if (has_cpu && heap_period && !conversion->heap.moment.kind)
+        profile->default_sample_type = profile_intern(profile, "cpu");
+    if (!conversion->cpu_period_ns && !heap_period)
+        warnings_add(conversion->warnings, "it was recorded with --cpu=off, so it has no CPU samples");
+    return first;
+}
+
+static struct error *finish(struct conversion *conversion, const struct parse_options *options)
+{
+    if (conversion->overflowed)
+        return error_new("overflow: its duration does not fit in 64 bits");
+    if (options->in_use_at.kind && !conversion->heap.period)
+        return error_new("-at needs heap samples, which `dwell record --heap` takes");
+    int64_t latest = GREATER(GREATER(options->window.from_ns, options->window.to_ns), options->in_use_at.time_ns);
+    if (latest > conversion->end_ns)
+        warnings_add(conversion->warnings, "the recording ends at %.2fs, before the time that was asked for",
+                     (double)conversion->end_ns / 1e9);
+    heap_replay_explain(&conversion->heap, conversion->profile, conversion->warnings);
+    enum recording_value first = add_sample_types(conversion);
+    TRY(recording_stacks_finish(&conversion->stacks, first));
+    if (conversion->heap.period && !options->keep_runtime)
+        profile_hide_allocator_frames(conversion->profile, VALUE_ALLOC_OBJECTS - first);
+    return NULL;
 }
 
 struct error *profile_from_recording(struct profile *profile, struct text bytes,
                                      const struct parse_options *options, struct warnings *warnings)
 {
-    struct time_window window = options->window;
-    window.to_ns = window.to_ns ? window.to_ns : INT64_MAX;
-    struct conversion conversion = {profile, window, warnings, {.builder = {profile}}, 0, false};
+    struct conversion conversion = {profile, options->window, warnings, {.builder = {profile}}};
+    if (!conversion.window.to_ns)
+        conversion.window.to_ns = INT64_MAX;
+    heap_replay_init(&conversion.heap, bytes, conversion.window, options->in_use_at);
     CLEANUP(recording_reader_deinit) struct recording_reader reader;
     recording_reader_init(&reader, bytes, warnings);
     while (recording_reader_next(&reader)) {
         recording_stacks_enter_chunk(&conversion.stacks, &reader.chunk);
         add_description(&conversion, &reader.chunk);
         add_cpu_samples(&conversion, &reader.chunk.cpu);
+        heap_replay_chunk(&conversion.heap, &reader, &conversion.stacks);
     }
     struct error *error = recording_reader_finish(&reader);
-    if (!error && conversion.overflowed)
-        error = error_new("overflow: a total does not fit in 64 bits");
-    if (!error) {
-        profile_add_sample_type(profile, "samples", "count");
-        profile_add_sample_type(profile, "cpu", "nanoseconds");
-        profile_set_period(profile, "cpu", "nanoseconds", conversion.cpu_period_ns);
-        if (!conversion.cpu_period_ns)
-            warnings_add(warnings, "it was recorded with --cpu=off, so it has no CPU samples");
-        error = recording_stacks_finish(&conversion.stacks,
-                                        (enum recording_value[]){VALUE_SAMPLES, VALUE_CPU});
-    }
+    if (!error)
+        error = finish(&conversion, options);
+    heap_replay_deinit(&conversion.heap);
     recording_stacks_deinit(&conversion.stacks);
     return error;
 }

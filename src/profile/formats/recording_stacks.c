@@ -1,5 +1,9 @@
 #include "profile/formats/recording_stacks.h"
 
+#include <math.h>
+
+enum { MAX_RECORDING_LABELS = 8 };
+
 static string_id import_string(struct recording_stacks *stacks, string_id id)
 {
     return profile_intern_text(stacks->builder.profile,
@@ -99,12 +103,22 @@ void recording_stacks_enter_chunk(struct recording_stacks *stacks, const struct 
         vector_push(&stacks->threads, import_thread(stacks, thread));
 }
 
-uint32_t recording_stacks_tally(struct recording_stacks *stacks, uint32_t thread, uint32_t stack)
+static uint32_t with_labels(struct profile *profile, uint32_t set, struct label_list more)
+{
+    struct label labels[MAX_RECORDING_LABELS];
+    struct label_list known = profile_labels(profile, set);
+    memcpy(mempcpy(labels, known.items, known.count * sizeof *labels), more.items, more.count * sizeof *labels);
+    return profile_add_label_set(profile, labels, known.count + more.count);
+}
+
+uint32_t recording_stacks_tally(struct recording_stacks *stacks, uint32_t thread, uint32_t stack, struct label_list more)
 {
     uint32_t program = stacks->chunk->threads.items[thread - 1].executable;
     if (program)
         stacks->program_weights.items[stacks->mappings.items[program - 1]]++;
     struct tally tally = {stacks->stacks.items[stack - 1], stacks->threads.items[thread - 1], {0}};
+    if (more.count)
+        tally.label_set = with_labels(stacks->builder.profile, tally.label_set, more);
     struct map_entry *entry =
         map_insert(&stacks->tally_ids, map_key_pair(tally.node, tally.label_set));
     if (!entry->number) {
@@ -124,8 +138,7 @@ static void put_busiest_program_first(struct recording_stacks *stacks)
     profile_make_main_mapping(stacks->builder.profile, busiest);
 }
 
-struct error *recording_stacks_finish(struct recording_stacks *stacks,
-                                      const enum recording_value *columns)
+struct error *recording_stacks_finish(struct recording_stacks *stacks, enum recording_value first)
 {
     struct profile *profile = stacks->builder.profile;
     uint64_t frame_count = 0;
@@ -137,15 +150,25 @@ struct error *recording_stacks_finish(struct recording_stacks *stacks,
                          PROFILE_MAX_FRAMES);
 
     AUTO_VECTOR u32_vector frames = {0};
+    /* What rounding takes from one estimate goes to the next, so that totals have no bias. */
+    long double carried[RECORDING_VALUES] = {0};
     vector_each (tally, &stacks->tallies) {
-        if (memcmp(tally->values, (int64_t[RECORDING_VALUES]){0}, sizeof tally->values) == 0)
+        int64_t values[RECORDING_VALUES] = {0};
+        for (size_t i = 0; i < RECORDING_VALUES; i++) {
+            if (fabsl(tally->values[i]) >= 0x1p63L - 1)
+                return error_new("overflow: a total does not fit in 64 bits");
+            if (fabsl(tally->values[i]) >= 0.5L) {
+                values[i] = llroundl(tally->values[i] + carried[i]);
+                carried[i] += tally->values[i] - (long double)values[i];
+            }
+        }
+        if (memcmp(values, (int64_t[RECORDING_VALUES]){0}, sizeof values) == 0)
             continue;
         frames.count = 0;
         for (uint32_t id = tally->node; id; id = stacks->nodes.items[id - 1].caller)
             vector_push(&frames, stacks->nodes.items[id - 1].location);
-        int64_t *values = profile_add_sample(profile, frames.items, frames.count, tally->label_set);
-        for (size_t i = 0; i < profile->sample_types.count; i++)
-            values[i] = tally->values[columns[i]];
+        memcpy(profile_add_sample(profile, frames.items, frames.count, tally->label_set), values + first,
+               profile->sample_types.count * sizeof *values);
     }
     put_busiest_program_first(stacks);
     return NULL;

@@ -8,14 +8,18 @@
 enum recording_value {
     VALUE_SAMPLES,
     VALUE_CPU,
+    VALUE_ALLOC_OBJECTS,
+    VALUE_ALLOC_SPACE,
+    VALUE_INUSE_OBJECTS,
+    VALUE_INUSE_SPACE,
     RECORDING_VALUES,
 };
 
-/* The sums for one stack on one thread. */
+/* The sums for one stack with one set of labels. It is either CPU time or heap blocks of one size. */
 struct tally {
     uint32_t node;
     uint32_t label_set;
-    int64_t values[RECORDING_VALUES];
+    long double values[RECORDING_VALUES]; /* holds any 64-bit integer exactly, and estimates too */
 };
 
 struct recording_stacks {
@@ -38,9 +42,8 @@ struct recording_stacks {
 };
 
 void recording_stacks_enter_chunk(struct recording_stacks *stacks, const struct chunk *chunk);
-/* The index of the tally for an event of the current chunk. */
-uint32_t recording_stacks_tally(struct recording_stacks *stacks, uint32_t thread, uint32_t stack);
-/* Adds a sample for each tally that is not all zero, with the values that `columns` lists. */
-struct error *recording_stacks_finish(struct recording_stacks *stacks,
-                                      const enum recording_value *columns);
+/* The tally for an event of the current chunk, which has its thread's labels and any others given. */
+uint32_t recording_stacks_tally(struct recording_stacks *stacks, uint32_t thread, uint32_t stack, struct label_list more);
+/* Adds a sample for each tally that is not all zero. The profile's types are those from `first` on. */
+struct error *recording_stacks_finish(struct recording_stacks *stacks, enum recording_value first);
 void recording_stacks_deinit(struct recording_stacks *stacks);

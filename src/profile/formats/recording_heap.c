@@ -1,0 +1,151 @@
+#include "profile/formats/recording_heap.h"
+
+#include <math.h>
+
+#include "profile/units.h"
+
+/* How many blocks of this size one sample stands for. */
+static double weight_of(uint64_t size, uint64_t period)
+{
+    return period == 1 ? 1 : -1 / expm1(-((double)size + 1) / (double)period);
+}
+
+static bool is_at_very_end(const struct heap_replay *replay)
+{
+    return replay->moment.kind == AT_WINDOW_END && replay->window.to_ns == INT64_MAX;
+}
+
+/* In use is the change from the window's start to the moment, which from time 0 is all of it. */
+static bool changes_in_use(const struct heap_replay *replay, const struct chunk_heap_event *event)
+{
+    /* At the very end, each process counts as it was when it ended: that is what it leaked. */
+    if (event->kind == HEAP_LEFT_AT_EXIT && is_at_very_end(replay))
+        return false;
+    struct time_window span = replay->window;
+    if (replay->moment.kind != AT_WINDOW_END)
+        span.to_ns = replay->moment.kind == AT_TIME ? replay->moment.time_ns : INT64_MAX;
+    return time_window_holds(span, event->time_ns) &&
+           (replay->moment.kind != AT_PEAK || replay->event_count <= replay->peak.event_count);
+}
+
+static uint32_t tally_for(struct recording_stacks *stacks, const struct chunk_heap_event *event)
+{
+    struct profile *profile = stacks->builder.profile;
+    struct label labels[2] = {{.key = profile_intern(profile, "bytes"), .number = (int64_t)event->amount}};
+    labels[0].unit = labels[0].key;
+    if (event->kind == HEAP_POOL_ALLOCATED)
+        labels[1] = (struct label){.key = profile_intern(profile, "allocator"), .text = profile_intern(profile, "pool")};
+    return recording_stacks_tally(stacks, event->thread, event->stack, (struct label_list){labels, labels[1].key ? 2 : 1});
+}
+
+static void remember(struct heap_replay *replay, uint64_t sequence, struct live_block block)
+{
+    if (!replay->spare_blocks.count) {
+        vector_push(&replay->spare_blocks, (uint32_t)replay->blocks.count);
+        vector_extend(&replay->blocks, 1);
+    }
+    uint32_t index = replay->spare_blocks.items[--replay->spare_blocks.count];
+    replay->blocks.items[index] = block;
+    map_insert(&replay->live, sequence)->number = index;
+}
+
+/* False for a block whose allocation was in a chunk that is missing. */
+static bool forget(struct heap_replay *replay, uint64_t sequence, struct live_block *block)
+{
+    const struct map_entry *entry = map_find(&replay->live, sequence);
+    if (!entry)
+        return false;
+    *block = replay->blocks.items[entry->number];
+    vector_push(&replay->spare_blocks, (uint32_t)entry->number);
+    map_remove(&replay->live, sequence);
+    return true;
+}
+
+static void add_to(long double *count_and_size, const struct live_block *block, int sign)
+{
+    count_and_size[0] += sign * block->weight;
+    count_and_size[1] += sign * block->weight * (long double)block->size;
+}
+
+/* With no `stacks`, it only looks for the peak. */
+static void replay_event(struct heap_replay *replay, const struct chunk_heap_event *event, uint64_t sequence,
+                         struct recording_stacks *stacks)
+{
+    bool allocates = heap_kind_allocates(event->kind);
+    struct live_block block;
+    replay->event_count++;
+    replay->has_kind[event->kind] = true;
+    if (allocates) {
+        block = (struct live_block){event->amount, weight_of(event->amount, replay->period), stacks ? tally_for(stacks, event) : 0};
+        remember(replay, sequence, block);
+    } else if (!forget(replay, sequence - event->amount, &block)) {
+        return;
+    }
+    if (!stacks) {
+        replay->bytes_in_use += (allocates ? 1 : -1) * block.weight * (long double)block.size;
+        if (replay->bytes_in_use > replay->peak.bytes + 0.5L && time_window_holds(replay->window, event->time_ns))
+            replay->peak = (struct heap_peak){replay->bytes_in_use, replay->event_count, event->time_ns};
+        return;
+    }
+    long double *values = stacks->tallies.items[block.tally].values;
+    if (allocates && time_window_holds(replay->window, event->time_ns))
+        add_to(values + VALUE_ALLOC_OBJECTS, &block, 1);
+    if (changes_in_use(replay, event))
+        add_to(values + VALUE_INUSE_OBJECTS, &block, allocates ? 1 : -1);
+}
+
+void heap_replay_chunk(struct heap_replay *replay, const struct recording_reader *reader, struct recording_stacks *stacks)
+{
+    const struct chunk_heap_events *heap = &reader->chunk.heap;
+    if (!heap->period)
+        return;
+    if (reader->recording_id != replay->recording_id)
+        map_deinit(&replay->live); /* sequence numbers start again */
+    replay->recording_id = reader->recording_id;
+    replay->period = heap->period;
+    uint64_t sequence = heap->stream.first_sequence;
+    vector_each (event, &heap->events) {
+        if (event->kind < HEAP_EVENT_KINDS)
+            replay_event(replay, event, sequence, stacks);
+        sequence++;
+    }
+}
+
+void heap_replay_init(struct heap_replay *replay, struct text bytes, struct time_window window, struct heap_moment moment)
+{
+    *replay = (struct heap_replay){window, moment};
+    if (moment.kind != AT_PEAK)
+        return;
+    CLEANUP(heap_replay_deinit) struct heap_replay search = *replay;
+    CLEANUP(warnings_deinit) struct warnings said_later = {0};
+    CLEANUP(recording_reader_deinit) struct recording_reader reader;
+    recording_reader_init(&reader, bytes, &said_later);
+    while (recording_reader_next(&reader))
+        heap_replay_chunk(&search, &reader, NULL);
+    replay->peak = search.peak;
+}
+
+void heap_replay_explain(const struct heap_replay *replay, struct profile *profile, struct warnings *warnings)
+{
+    if (replay->has_kind[HEAP_ALLOCATED] && replay->has_kind[HEAP_POOL_ALLOCATED])
+        warnings_add(warnings, "a pool's blocks are counted as well as any memory that it took from malloc; "
+                               "-tagfocus=allocator=pool and -tagignore=allocator=pool tell them apart");
+    if (!replay->period || (is_at_very_end(replay) && !replay->window.from_ns))
+        return;
+    int64_t moment = replay->moment.kind == AT_PEAK   ? replay->peak.time_ns
+                     : replay->moment.kind == AT_TIME ? replay->moment.time_ns
+                                                      : replay->window.to_ns;
+    AUTO_FREE char *when = moment == INT64_MAX ? copy_string("the end")
+        : format_string("%s%s", replay->moment.kind == AT_PEAK ? "the peak, " : "", format_value(moment, "ns", "auto").text);
+    AUTO_FREE char *comment = replay->window.from_ns
+        ? format_string("In use: the change from %s to %s", format_value(replay->window.from_ns, "ns", "auto").text, when)
+        : format_string("In use: at %s", when);
+    profile_add_comment(profile, text_of(comment));
+}
+
+void heap_replay_deinit(struct heap_replay *replay)
+{
+    map_deinit(&replay->live);
+    vector_free(&replay->blocks);
+    vector_free(&replay->spare_blocks);
+}
