@@ -4,9 +4,9 @@ import pathlib
 import sys
 import tempfile
 
-from bench import pprof, record
+from bench import heap, pprof, record
 
-BENCHMARKS = {"record": record.run, "pprof": pprof.run}
+BENCHMARKS = {"record": record.run, "pprof": pprof.run, "heap": heap.run}
 
 
 def main(names: list[str]) -> None:

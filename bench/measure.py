@@ -24,16 +24,21 @@ class Cost:
 
 
 def output_of(command: Command) -> str:
-    return subprocess.run(command, check=True, capture_output=True, text=True,
-                          errors="replace").stdout
+    return subprocess.run(
+        command, check=True, capture_output=True, text=True, errors="replace"
+    ).stdout
 
 
 def cost_of(command: Command) -> Cost:
     # A child of this process would start with Python's own peak memory as its high-water mark.
     with tempfile.NamedTemporaryFile("r") as peak:
         start = time.perf_counter()
-        subprocess.run(["/usr/bin/time", "-f", "%M", "-o", peak.name, *command], check=True,
-                       stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        subprocess.run(
+            ["/usr/bin/time", "-f", "%M", "-o", peak.name, *command],
+            check=True,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
         return Cost(time.perf_counter() - start, int(peak.read()) * 1024)
 
 
@@ -55,13 +60,15 @@ class Race:
     def ratio(self, name: str, to: str) -> float:
         """The median, over the rounds, of one's wall time divided by the other's."""
         return statistics.median(
-            a.seconds / b.seconds for a, b in zip(self.costs[name], self.costs[to]))
+            a.seconds / b.seconds for a, b in zip(self.costs[name], self.costs[to])
+        )
 
 
 def compile_program(source: pathlib.Path, scratch: pathlib.Path) -> pathlib.Path:
     compiler = "g++" if source.suffix == ".cpp" else "gcc"
-    output_of([compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", "-o", scratch / source.stem,
-               source])
+    output_of(
+        [compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", "-o", scratch / source.stem, source]
+    )
     return scratch / source.stem
 
 

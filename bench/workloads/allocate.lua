@@ -1,12 +1,11 @@
--- Does little but allocate: builds and drops binary trees, for about two seconds.
+-- Does little but allocate: builds and drops small binary trees, for about a second.
 local function tree(depth)
   if depth == 0 then return {} end
   return {tree(depth - 1), tree(depth - 1)}
 end
 
-local kept = tree(16)
 local count = 0
-for _ = 1, 1200 do
-  count = count + #tree(12)
+for _ = 1, 10000 do
+  count = count + #tree(8)
 end
-print(count, #kept)
+print(count)

@@ -6,7 +6,8 @@
 #include "capture/heap_events.h"
 
 enum {
-    CPU_STREAM = 1, HEAP_STREAM
+    CPU_STREAM = 1,
+    HEAP_STREAM
 };
 
 void collector_init(struct collector *collector)
@@ -45,7 +46,8 @@ struct batch *collector_take_batch(struct collector *collector, int64_t now_ns)
 void collector_make_room(struct collector *collector)
 {
     if (batch_is_full(collector->batch))
-        collector->submit(collector->submit_context, collector_take_batch(collector, monotonic_ns()));
+        collector->submit(collector->submit_context,
+                          collector_take_batch(collector, monotonic_ns()));
 }
 
 struct process *collector_process(struct collector *collector, pid_t pid)

@@ -15,11 +15,14 @@ struct heap_allocation {
 };
 
 void heap_add_allocation(struct collector *collector, const struct heap_allocation *allocation);
-void heap_add_free(struct collector *collector, struct process *process, int64_t time_ns, uint64_t id);
+void heap_add_free(struct collector *collector, struct process *process, int64_t time_ns,
+                   uint64_t id);
 /* Ends every live block of the process, with an event of this kind. */
-void heap_release_all(struct collector *collector, struct process *process, int64_t time_ns, enum heap_event_kind kind);
+void heap_release_all(struct collector *collector, struct process *process, int64_t time_ns,
+                      enum heap_event_kind kind);
 
-void heap_explain_obstacle(struct collector *collector, const char *program, enum preload_obstacle obstacle);
+void heap_explain_obstacle(struct collector *collector, const char *program,
+                           enum preload_obstacle obstacle);
 /* Gives notice if the program's allocations will not all pass through the hooks. */
 void heap_check_program(struct collector *collector, struct module *program);
 void heap_explain_gaps(struct collector *collector, bool is_last);

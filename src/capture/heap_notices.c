@@ -3,16 +3,20 @@
 #include "capture/heap_events.h"
 #include "symbols/symbol_table.h"
 
-#define GO_ADVICE "use Go's own heap profile (runtime/pprof, or /debug/pprof/heap), which `dwell pprof` reads"
+#define GO_ADVICE \
+    "use Go's own heap profile (runtime/pprof, or /debug/pprof/heap), which `dwell pprof` reads"
 
-static void explain(struct collector *collector, const char *program, const char *reason, const char *advice)
+static void explain(struct collector *collector, const char *program, const char *reason,
+                    const char *advice)
 {
-    AUTO_FREE char *notice = format_string("no heap samples from %s: it %s; %s", path_base(program), reason, advice);
+    AUTO_FREE char *notice =
+        format_string("no heap samples from %s: it %s; %s", path_base(program), reason, advice);
     collector_notice(collector, notice);
     collector->heap_was_explained = true;
 }
 
-void heap_explain_obstacle(struct collector *collector, const char *program, enum preload_obstacle obstacle)
+void heap_explain_obstacle(struct collector *collector, const char *program,
+                           enum preload_obstacle obstacle)
 {
     static const char *const advice[] = {
         [OBSTACLE_FOREIGN] = "build it for x86-64",
@@ -23,10 +27,12 @@ void heap_explain_obstacle(struct collector *collector, const char *program, enu
     explain(collector, program, preloading_obstacle_text(obstacle), advice[obstacle]);
 }
 
-/* As it is called when it takes malloc's place, and when Rust or a prefix keeps it beside malloc. */
+/* As it is called when it takes malloc's place, and when Rust or a prefix keeps it beside malloc.
+ */
 static const char *own_allocator(const struct elf_file *file)
 {
-    static const char *const names[] = {"malloc", "je_malloc", "_rjem_malloc", "tc_malloc", "mi_malloc_aligned"};
+    static const char *const names[] = {"malloc", "je_malloc", "_rjem_malloc", "tc_malloc",
+                                        "mi_malloc_aligned"};
     CLEANUP(symbol_table_deinit) struct symbol_table table = {0};
     symbol_table_add_file(&table, file);
     vector_each (symbol, &table.symbols)
@@ -47,27 +53,37 @@ void heap_check_program(struct collector *collector, struct module *program)
         return;
     }
     if (go_built(&program->file)) {
-        explain(collector, program->path, "is a Go program, and only its C code's allocations are seen", GO_ADVICE);
+        explain(collector, program->path,
+                "is a Go program, and only its C code's allocations are seen", GO_ADVICE);
         return;
     }
     const char *allocator = own_allocator(&program->file);
-    AUTO_FREE char *reason = format_string("has an allocator linked in (%s), whose own blocks dwell cannot see", allocator ? allocator : "");
+    AUTO_FREE char *reason =
+        format_string("has an allocator linked in (%s), whose own blocks dwell cannot see",
+                      allocator ? allocator : "");
     if (allocator)
         explain(collector, program->path, reason,
-                "link that as a shared library, use its own profiler, or report blocks with dwell_heap_alloc");
+                "link that as a shared library, use its own profiler, or report blocks with "
+                "dwell_heap_alloc");
 }
 
 void heap_explain_gaps(struct collector *collector, bool is_last)
 {
     const struct capture_totals *totals = &collector->totals;
     if (totals->heap_events_lost) {
-        AUTO_FREE char *count = format_string("%" PRIu64 " heap events were lost in all", totals->heap_events_lost);
-        collector_notice(collector, "some allocations or frees were lost, so heap figures may be too low or too high: "
-                                    "dwell stalled, or a signal handler allocated");
+        AUTO_FREE char *count =
+            format_string("%" PRIu64 " heap events were lost in all", totals->heap_events_lost);
+        collector_notice(
+            collector,
+            "some allocations or frees were lost, so heap figures may be too low or too high: "
+            "dwell stalled, or a signal handler allocated");
         if (is_last)
             collector_notice(collector, count);
     }
-    if (is_last && collector->heap_period && !totals->heap_samples && !collector->heap_was_explained)
-        collector_notice(collector, "there are no heap samples: the program allocated too little (--heap=1 records every "
-                                    "block), or it is static or has its own allocator (see dwell_heap_alloc)");
+    if (is_last && collector->heap_period && !totals->heap_samples &&
+        !collector->heap_was_explained)
+        collector_notice(
+            collector,
+            "there are no heap samples: the program allocated too little (--heap=1 records every "
+            "block), or it is static or has its own allocator (see dwell_heap_alloc)");
 }

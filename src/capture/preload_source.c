@@ -18,13 +18,15 @@ static void release_heaps_of_ended(struct preload_source *source, int64_t time_n
 {
     vector_each (entry, &source->collector->processes.in_order) {
         struct process *process = *entry;
-        if (process->heap_blocks.count && (process->is_gone || (kill(process->pid, 0) != 0 && errno == ESRCH)) &&
+        if (process->heap_blocks.count &&
+            (process->is_gone || (kill(process->pid, 0) != 0 && errno == ESRCH)) &&
             !ring_reader_has_unread(&source->reader, process->pid))
             heap_release_all(source->collector, process, time_ns, HEAP_LEFT_AT_EXIT);
     }
 }
 
-static void on_image(struct preload_source *source, struct process *process, const struct ring_record *record)
+static void on_image(struct preload_source *source, struct process *process,
+                     const struct ring_record *record)
 {
     address_space_deinit(&process->loader_view);
     if (record->image == process->image)
@@ -100,7 +102,8 @@ static void on_cpu_sample(struct preload_source *source, struct process *process
     collector_add_sample(source->collector, &sample);
 }
 
-static void on_allocation(struct preload_source *source, struct process *process, const struct ring_record *record, struct cursor *bytes)
+static void on_allocation(struct preload_source *source, struct process *process,
+                          const struct ring_record *record, struct cursor *bytes)
 {
     struct wire_allocation wire;
     struct snapshot snapshot;

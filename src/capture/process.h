@@ -26,7 +26,7 @@ struct process {
     /* Each source of samples is ordered only against its own news of mappings. */
     struct address_space kernel_view;
     struct address_space loader_view;
-    uint32_t image; /* that the loader's view is of */
+    uint32_t image;         /* that the loader's view is of */
     struct map heap_blocks; /* a live block's id to the sequence number of its allocation */
     struct cpu_ledger ledger;
     struct cpu_times before_recording;

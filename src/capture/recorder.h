@@ -18,7 +18,7 @@ struct record_options {
     char *const *command; /* or NULL, to attach */
     pid_t pid;
     int64_t cpu_period_ns; /* 0: off */
-    uint64_t heap_period; /* 0: off */
+    uint64_t heap_period;  /* 0: off */
     int sampler;           /* an enum sampler_choice */
     int64_t duration_ns;   /* 0: until the program ends */
 };

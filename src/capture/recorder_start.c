@@ -78,7 +78,8 @@ static struct error *hold_program(struct recorder *recorder, bool with_timer)
             TRY(preload_source_init(&recorder->preload, &recorder->collector));
         recorder->preload.reader.session->timer_period_ns = with_timer ? options->cpu_period_ns : 0;
         recorder->preload.reader.session->heap_period = options->heap_period;
-        TRY(preloading_variable(with_heap ? "libdwell-preload-heap.so" : "libdwell-preload.so", &preload));
+        TRY(preloading_variable(with_heap ? "libdwell-preload-heap.so" : "libdwell-preload.so",
+                                &preload));
         session = format_string(SESSION_VARIABLE "=%s", recorder->preload.reader.address);
     }
     return launch_hold(&recorder->launch, options->command, (char *[]){preload, session, NULL},
@@ -109,7 +110,8 @@ static struct error *hold_with_timer(struct recorder *recorder, const char *perf
 static struct error *hold_with_sampler(struct recorder *recorder)
 {
     const struct record_options *options = recorder->options;
-    enum preload_obstacle obstacle = options->heap_period ? preloading_obstacle(options->command[0]) : OBSTACLE_NONE;
+    enum preload_obstacle obstacle =
+        options->heap_period ? preloading_obstacle(options->command[0]) : OBSTACLE_NONE;
     if (obstacle) {
         heap_explain_obstacle(&recorder->collector, options->command[0], obstacle);
         recorder->heap_is_out_of_reach = true;

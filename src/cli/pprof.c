@@ -80,8 +80,12 @@ static struct error *set_symbolize(const struct option *option, void *field, con
 static struct error *set_moment(const struct option *option, void *field, const char *value)
 {
     struct heap_moment *moment = field;
-    moment->kind = strcmp(value, "peak") == 0 ? AT_PEAK : strcmp(value, "end") == 0 ? AT_WINDOW_END : AT_TIME;
-    return moment->kind == AT_TIME ? error_append(set_duration(option, &moment->time_ns, value), ", nor peak or end") : NULL;
+    moment->kind = strcmp(value, "peak") == 0  ? AT_PEAK
+                   : strcmp(value, "end") == 0 ? AT_WINDOW_END
+                                               : AT_TIME;
+    return moment->kind == AT_TIME
+               ? error_append(set_duration(option, &moment->time_ns, value), ", nor peak or end")
+               : NULL;
 }
 
 static struct error *refuse(const struct option *option, void *field, const char *value)
@@ -110,7 +114,8 @@ static const struct option source_options[] = {
     {"normalize", NULL, set_flag, LOAD(normalize), "first scale the profile to the base's total"},
     {"from", "TIME", set_duration, LOAD(parse.window.from_ns), "use a recording from this time on"},
     {"to", "TIME", set_duration, LOAD(parse.window.to_ns), "use a recording up to this time"},
-    {"at", "MOMENT", set_moment, LOAD(parse.in_use_at), "memory in use at the end (default), the peak, or a time"},
+    {"at", "MOMENT", set_moment, LOAD(parse.in_use_at),
+     "memory in use at the end (default), the peak, or a time"},
     {"seconds", "N", set_integer, LOAD(fetch.seconds),
      "have a server profile itself for N seconds"},
     {"timeout", "N", set_integer, LOAD(fetch.timeout), "give up on a server after N seconds"},
@@ -160,6 +165,8 @@ static int print_help(const char *command, const struct option_table *tables)
                       is_top ? "\nExamples:\n"
                                "  dwell top recording.dwell\n"
                                "  dwell top -cum -focus=parse -nodecount=20 recording.dwell\n"
+                               "  dwell top -inuse_space -at=peak recording.dwell\n"
+                               "  dwell top -inuse_space -from=1m -to=10m recording.dwell\n"
                                "  dwell top -diff_base=before.dwell after.dwell\n"
                              : "\nExamples:\n"
                                "  dwell pprof -list 'main\\.handle' recording.dwell\n"
@@ -199,7 +206,8 @@ static struct error *complete_request(struct request *request, const struct comm
         return error_new("-normalize needs -base or -diff_base");
     if (load->parse.window.to_ns && load->parse.window.to_ns <= load->parse.window.from_ns)
         return error_new("-to must be later than -from");
-    if (load->parse.in_use_at.kind == AT_TIME && load->parse.in_use_at.time_ns < load->parse.window.from_ns)
+    if (load->parse.in_use_at.kind == AT_TIME &&
+        load->parse.in_use_at.time_ns < load->parse.window.from_ns)
         return error_new("-at must not be earlier than -from");
     return NULL;
 }

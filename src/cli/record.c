@@ -61,7 +61,8 @@ static const struct option record_options[] = {
     {"pid", "PID", set_pid, FIELD(pid), NULL, NULL},
     {"cpu", "HZ|off", set_rate, FIELD(cpu_period_ns),
      "samples for each second of CPU time (default: 1000)", NULL},
-    {"heap", "[BYTES]", set_heap_period, FIELD(heap_period), "also sample allocations, every 512k on average; 1 is exact", NULL},
+    {"heap", "[BYTES]", set_heap_period, FIELD(heap_period),
+     "also sample allocations, every 512k on average; 1 is exact", NULL},
     {"sampler", "KIND", set_choice, FIELD(sampler),
      "perf, timer, or auto: perf where it is allowed (default)",
      (const char *const[]){"auto", "perf", "timer", NULL}},
@@ -73,11 +74,11 @@ static const struct option record_options[] = {
 static int print_help(const struct option_table *tables)
 {
     AUTO_BUFFER struct buffer text = {0};
-    buffer_add_string(&text,
-                      "Usage: dwell record [OPTIONS] -- COMMAND...\n"
-                      "       dwell record [OPTIONS] -p PID\n\n"
-                      "Records where a program's CPU time and memory go, with all its threads and the\n"
-                      "processes that it starts. Ctrl-C ends the recording.\n");
+    buffer_add_string(
+        &text, "Usage: dwell record [OPTIONS] -- COMMAND...\n"
+               "       dwell record [OPTIONS] -p PID\n\n"
+               "Records where a program's CPU time and memory go, with all its threads and the\n"
+               "processes that it starts. Ctrl-C ends the recording.\n");
     options_describe(tables, "--", &text);
     buffer_add_string(
         &text, "\nThe exit status is the program's, or 125 if dwell fails, 126 if the program\n"
@@ -86,7 +87,7 @@ static int print_help(const struct option_table *tables)
                "  dwell record -- sqlite3 :memory: '.read query.sql'\n"
                "  dwell record -o build.dwell --cpu=250 -- make -j8\n"
                "  dwell record --heap -- ./server\n"
-                      "  dwell record -p \"$(pidof redis-server)\" --duration 30s\n");
+               "  dwell record -p \"$(pidof redis-server)\" --duration 30s\n");
     return fail_with(EXIT_RECORDER_FAILED, write_output(NULL, buffer_text(&text)));
 }
 
@@ -143,7 +144,8 @@ static void summarize(const struct recorder *recorder)
     escape_shell_word(&file, output);
     uint64_t heap_samples = recorder->collector.totals.heap_samples;
     if (heap_samples)
-        say("%" PRIu64 " heap samples: dwell top -alloc_space %s, or -inuse_space [-at=peak]", heap_samples, buffer_string(&file));
+        say("%" PRIu64 " heap samples: dwell top -alloc_space %s, or -inuse_space [-at=peak]",
+            heap_samples, buffer_string(&file));
     say("next: dwell top %s", buffer_string(&file));
 }
 
@@ -183,7 +185,8 @@ int command_record(char **arguments)
         error = error_new(options.pid ? "give either a command or -p, not both"
                                       : "give a command to run, or -p PID");
     if (!error && options.pid && options.heap_period)
-        error = error_new("--heap cannot attach to a running process; start it with `dwell record --heap -- COMMAND`");
+        error = error_new("--heap cannot attach to a running process; start it with `dwell record "
+                          "--heap -- COMMAND`");
     if (!error && (!*options.output || strcmp(options.output, "-") == 0))
         error = error_new("-o needs the name of a file: standard output is the program's");
     if (error)

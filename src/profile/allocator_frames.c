@@ -6,9 +6,14 @@
 #include "symbols/demangle.h"
 
 /* In order of how readily a frame is hidden. */
-enum frame_class { USER, LIBRARY, ALLOCATOR };
+enum frame_class {
+    USER,
+    LIBRARY,
+    ALLOCATOR
+};
 
-static const char allocator_binaries[] = "/lib(dwell|jemalloc|tcmalloc|mimalloc|[alt]san)[^/]*\\.so[^/]*$";
+static const char allocator_binaries[] =
+    "/lib(dwell|jemalloc|tcmalloc|mimalloc|[alt]san)[^/]*\\.so[^/]*$";
 static const char library_binaries[] =
     "/(lib(c|m|dl|rt|pthread|stdc\\+\\+|gcc_s|c\\+\\+|c\\+\\+abi|std)|ld)([-.][^/]*)?\\.so[^/]*$";
 static const char allocator_names[] =
@@ -33,27 +38,35 @@ static void classify(const struct profile *profile, const struct classes *classe
     AUTO_REGEX struct regex *library_binary = regex_create_fixed(library_binaries);
     for (size_t i = 0; i < profile->mappings.count; i++) {
         struct text path = profile_text(profile, profile->mappings.items[i].file);
-        classes->of_mappings[i] = regex_matches(allocator_binary, path) ? ALLOCATOR : regex_matches(library_binary, path) ? LIBRARY : USER;
+        classes->of_mappings[i] = regex_matches(allocator_binary, path) ? ALLOCATOR
+                                  : regex_matches(library_binary, path) ? LIBRARY
+                                                                        : USER;
     }
     AUTO_REGEX struct regex *allocator_name = regex_create_fixed(allocator_names);
     AUTO_REGEX struct regex *library_file = regex_create_fixed(library_files);
     AUTO_REGEX struct regex *library_name = regex_create_fixed(library_names);
     for (size_t i = 0; i < profile->functions.count; i++) {
         const struct function *function = &profile->functions.items[i];
-        AUTO_FREE char *readable = demangle(profile_string(profile, function->system_name), DEMANGLE_SHORT);
+        AUTO_FREE char *readable =
+            demangle(profile_string(profile, function->system_name), DEMANGLE_SHORT);
         struct text name = readable ? text_of(readable) : profile_text(profile, function->name);
-        bool is_library = function->file ? regex_matches_id(library_file, &profile->strings, function->file)
-                                         : regex_matches(library_name, name) || text_is(name, FRAME_TRUNCATED);
-        classes->of_functions[i] = regex_matches(allocator_name, name) ? ALLOCATOR : is_library ? LIBRARY : USER;
+        bool is_library = function->file
+                              ? regex_matches_id(library_file, &profile->strings, function->file)
+                              : regex_matches(library_name, name) || text_is(name, FRAME_TRUNCATED);
+        classes->of_functions[i] = regex_matches(allocator_name, name) ? ALLOCATOR
+                                   : is_library                        ? LIBRARY
+                                                                       : USER;
     }
 }
 
 /* Finds the innermost frame whose class is at most `wanted`. */
-static bool find_innermost(const struct profile *profile, const struct sample *sample, const struct classes *classes,
-                           enum frame_class wanted, struct frame_position *position)
+static bool find_innermost(const struct profile *profile, const struct sample *sample,
+                           const struct classes *classes, enum frame_class wanted,
+                           struct frame_position *position)
 {
     for (uint32_t frame = 0; frame < sample->depth; frame++) {
-        const struct location *location = &profile->locations.items[sample_frames(profile, sample)[frame]];
+        const struct location *location =
+            &profile->locations.items[sample_frames(profile, sample)[frame]];
         if (location->mapping != NO_MAPPING && classes->of_mappings[location->mapping] > wanted)
             continue;
         for (uint32_t line = 0; line < location->line_count; line++) {

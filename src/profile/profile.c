@@ -264,5 +264,6 @@ struct error *profile_find_sample_type(const struct profile *profile, const char
         buffer_printf(&names, " %s", profile_string(profile, type->type));
     bool wants_heap = starts_with(wanted, "inuse_") || starts_with(wanted, "alloc_");
     return error_new("sample_index \"%s\" must be one of:%s%s", wanted, buffer_string(&names),
-                     wants_heap ? " (a recording has heap samples if it was made with --heap)" : "");
+                     wants_heap ? " (a recording has heap samples if it was made with --heap)"
+                                : "");
 }

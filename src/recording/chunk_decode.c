@@ -211,11 +211,16 @@ static void decode_end(struct decoder *decoder)
 }
 
 static void (*const decoders[])(struct decoder *) = {
-    [RECORD_STRING] = decode_string,     [RECORD_INFO] = decode_info,
-    [RECORD_MODULE] = decode_module,     [RECORD_FUNCTION] = decode_function,
-    [RECORD_LOCATION] = decode_location, [RECORD_STACKS] = decode_stacks,
-    [RECORD_THREAD] = decode_thread,     [RECORD_NOTICE] = decode_notice,
-    [RECORD_END] = decode_end,           [RECORD_CPU_SAMPLES] = decode_cpu_samples,
+    [RECORD_STRING] = decode_string,
+    [RECORD_INFO] = decode_info,
+    [RECORD_MODULE] = decode_module,
+    [RECORD_FUNCTION] = decode_function,
+    [RECORD_LOCATION] = decode_location,
+    [RECORD_STACKS] = decode_stacks,
+    [RECORD_THREAD] = decode_thread,
+    [RECORD_NOTICE] = decode_notice,
+    [RECORD_END] = decode_end,
+    [RECORD_CPU_SAMPLES] = decode_cpu_samples,
     [RECORD_HEAP_EVENTS] = decode_heap_events,
 };
 

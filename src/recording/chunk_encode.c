@@ -81,7 +81,8 @@ static void encode_cpu_samples(struct encoder *encoder, const struct chunk_cpu_s
 
 static void encode_heap_events(struct encoder *encoder, const struct chunk_heap_events *heap)
 {
-    ADD(encoder, heap->stream.id, heap->stream.first_sequence, heap->events.count, HEAP_EVENT_FIELDS, heap->period);
+    ADD(encoder, heap->stream.id, heap->stream.first_sequence, heap->events.count,
+        HEAP_EVENT_FIELDS, heap->period);
     struct encoder events = {0};
     int64_t time = 0;
     vector_each (event, &heap->events) {

@@ -45,7 +45,10 @@ struct error *view_init(struct view *view, struct profile *profile,
     view->total = compute_total(view);
     if (!view->total)
         warnings_add(warnings, "the profile has no samples of type %s%s", view_type_name(view).text,
-                     starts_with(view_type_name(view).text, "inuse_") ? ": nothing that was sampled is in use; try -alloc_space, or for a recording -at=peak" : "");
+                     starts_with(view_type_name(view).text, "inuse_")
+                         ? ": nothing that was sampled is in use; try -alloc_space, or for a "
+                           "recording -at=peak"
+                         : "");
     TRY(profile_filter(profile, &settings->filters, warnings));
     if (settings->relative_percentages)
         view->total = compute_total(view);

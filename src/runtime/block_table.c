@@ -3,7 +3,11 @@
 #include <sys/mman.h>
 #include <time.h>
 
-enum { SMALLEST_SHARD = SESSION_PAGE / sizeof(struct block), SPINS = 200, NAP_NS = 20000 };
+enum {
+    SMALLEST_SHARD = SESSION_PAGE / sizeof(struct block),
+    SPINS = 200,
+    NAP_NS = 20000
+};
 
 bool block_table_init(struct block_table *table)
 {
@@ -31,7 +35,8 @@ static void unlock(struct block_shard *shard)
 static void adjust_filter(struct block_table *table, uintptr_t address, int change)
 {
     _Atomic uint8_t *count = &table->filter[block_filter_index(address)];
-    for (uint8_t old = *count; old != UINT8_MAX && !atomic_compare_exchange_weak(count, &old, (uint8_t)(old + change));)
+    for (uint8_t old = *count;
+         old != UINT8_MAX && !atomic_compare_exchange_weak(count, &old, (uint8_t)(old + change));)
         continue;
 }
 
@@ -64,7 +69,8 @@ bool block_table_put(struct block_table *table, struct block block)
 {
     struct block_shard *shard = shard_of(table, block.address);
     lock(shard);
-    bool has_room = shard->count * 2 < shard->capacity || resize(shard, shard->capacity ? shard->capacity * 2 : SMALLEST_SHARD);
+    bool has_room = shard->count * 2 < shard->capacity ||
+                    resize(shard, shard->capacity ? shard->capacity * 2 : SMALLEST_SHARD);
     if (has_room) {
         shard->blocks[position_of(shard->blocks, shard->capacity, block.address)] = block;
         shard->count++;
@@ -90,7 +96,8 @@ static void remove_at(struct block_table *table, struct block_shard *shard, size
 
 static void shrink_and_unlock(struct block_shard *shard)
 {
-    while (shard->capacity > SMALLEST_SHARD && shard->count * 16 < shard->capacity && resize(shard, shard->capacity / 2))
+    while (shard->capacity > SMALLEST_SHARD && shard->count * 16 < shard->capacity &&
+           resize(shard, shard->capacity / 2))
         continue;
     unlock(shard);
 }
@@ -109,7 +116,8 @@ uint64_t block_table_take(struct block_table *table, uintptr_t address)
     return id;
 }
 
-void block_table_take_range(struct block_table *table, uintptr_t start, size_t size, void (*taken)(uint64_t id))
+void block_table_take_range(struct block_table *table, uintptr_t start, size_t size,
+                            void (*taken)(uint64_t id))
 {
     for (struct block_shard *shard = table->shards; shard < table->shards + BLOCK_SHARDS; shard++) {
         if (!shard->count)

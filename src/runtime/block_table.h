@@ -6,7 +6,10 @@
 
 #include "runtime/machine.h"
 
-enum { BLOCK_SHARDS = 64, BLOCK_FILTER_SIZE = 1 << 18 };
+enum {
+    BLOCK_SHARDS = 64,
+    BLOCK_FILTER_SIZE = 1 << 18
+};
 
 struct block {
     uintptr_t address;
@@ -50,4 +53,5 @@ bool block_table_put(struct block_table *table, struct block block);
 /* Removes the block and returns its id, or 0. */
 uint64_t block_table_take(struct block_table *table, uintptr_t address);
 /* Removes each block that starts in the range, and passes its id on. */
-void block_table_take_range(struct block_table *table, uintptr_t start, size_t size, void (*taken)(uint64_t id));
+void block_table_take_range(struct block_table *table, uintptr_t start, size_t size,
+                            void (*taken)(uint64_t id));

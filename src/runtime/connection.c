@@ -94,7 +94,8 @@ char *connection_ring(uint32_t slot)
      * descriptor is needed, and the program pays address space only for the rings that it uses.
      */
     size_t skipped = ring_offset(slot);
-    char *view = machine_mapped(SYSTEM_CALL(mremap, session, 0, skipped + RING_SIZE, MREMAP_MAYMOVE));
+    char *view =
+        machine_mapped(SYSTEM_CALL(mremap, session, 0, skipped + RING_SIZE, MREMAP_MAYMOVE));
     if (!view)
         return NULL;
     SYSTEM_CALL(munmap, view, skipped);

@@ -1,8 +1,8 @@
 /* Stands in for the malloc family, and forwards to whichever allocator comes next. */
 #include "runtime/heap_hooks.h"
 
-#include <dlfcn.h>
 #include <errno.h>
+#include <gnu/libc-version.h>
 
 #include "runtime/pool_hooks.h"
 
@@ -29,6 +29,9 @@ static struct {
     EACH_FUNCTION(POINTER)
 } next = {.free = first_free};
 
+/* glibc's functions never call one another through us, so they can be reached by a plain jump. */
+static bool next_is_glibc;
+
 void heap_hooks_resolve(void)
 {
     /* The first call comes before there are threads, as creating one allocates. */
@@ -40,6 +43,8 @@ void heap_hooks_resolve(void)
     bool state = heap_pause();
 #define RESOLVE(name) next.name = dlsym(RTLD_NEXT, #name);
     EACH_FUNCTION(RESOLVE)
+    next_is_glibc = module_of(next.realloc) == module_of(gnu_get_libc_version) &&
+                    module_of(next.calloc) == module_of(next.realloc);
     heap_hooks_resolve_operators((void *)next.malloc);
     heap_resume(state);
     errno = saved_errno;
@@ -68,30 +73,50 @@ void *malloc(size_t size)
     return block;
 }
 
-void free(void *block)
+__attribute__((noinline)) static void free_maybe_sampled(void *block)
 {
     heap_note_free(FROM_MALLOC, block);
     next.free(block);
 }
 
+void free(void *block)
+{
+    if (heap_may_be_sampled(FROM_MALLOC, block))
+        free_maybe_sampled(block);
+    else
+        next.free(block);
+}
+
 void *calloc(size_t count, size_t size)
 {
+    if (next_is_glibc && heap_passes(count * size))
+        return next.calloc(count, size);
     return COUNTED(count * size, NEXT(calloc)(count, size));
+}
+
+static void *resize(void *block, size_t size)
+{
+    uint64_t id = heap_may_be_sampled(FROM_MALLOC, block) ? heap_detach(FROM_MALLOC, block) : 0;
+    void *moved = NEXT(realloc)(block, size);
+    if (id && !moved && size)
+        heap_reattach(block, id);
+    else if (id)
+        heap_report_free(id);
+    return moved;
+}
+
+/* Apart, so that the usual case needs no frame. Its name makes it a part of realloc in reports. */
+static void *counted_realloc(void *block, size_t size) __asm__("realloc.part.0");
+__attribute__((noinline)) static void *counted_realloc(void *block, size_t size)
+{
+    return COUNTED(size, resize(block, size));
 }
 
 void *realloc(void *block, size_t size)
 {
-    uint64_t id = heap_may_be_sampled(FROM_MALLOC, block) ? heap_detach(FROM_MALLOC, block) : 0;
-    if (__builtin_expect(!id, true))
-        return COUNTED(size, NEXT(realloc)(block, size));
-    return COUNTED(size, ({
-        void *moved = next.realloc(block, size);
-        if (!moved && size)
-            heap_reattach(block, id);
-        else
-            heap_report_free(id);
-        moved;
-    }));
+    if (next_is_glibc && !heap_may_be_sampled(FROM_MALLOC, block) && heap_passes(size))
+        return next.realloc(block, size);
+    return counted_realloc(block, size);
 }
 
 void *reallocarray(void *block, size_t count, size_t size)

@@ -1,7 +1,15 @@
 /* What the stand-ins for the C and the C++ allocation functions share. */
 #pragma once
 
+#include <dlfcn.h>
+
 #include "runtime/heap_sampler.h"
+
+static inline void *module_of(void *function)
+{
+    Dl_info info;
+    return dladdr(function, &info) ? info.dli_fbase : NULL;
+}
 
 /* Finds the functions that the program would have called without us. Any hook may come first. */
 void heap_hooks_resolve(void);

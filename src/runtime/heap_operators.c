@@ -2,7 +2,6 @@
  * Stands in for C++'s operator new and operator delete. The C++ library's own call malloc and
  * free, where they are counted, so these only jump to them. An allocator's own do not.
  */
-#include <dlfcn.h>
 #include <stdlib.h>
 
 #include "runtime/heap_hooks.h"
@@ -40,12 +39,6 @@ struct operator_target {
 EACH_NEW(TARGET)
 EACH_DELETE(TARGET)
 
-static void *module_of(void *function)
-{
-    Dl_info info;
-    return dladdr(function, &info) ? info.dli_fbase : NULL;
-}
-
 static void resolve(struct operator_target *target, const char *name, bool is_allocators)
 {
     target->function = dlsym(RTLD_NEXT, name);
@@ -68,7 +61,8 @@ void heap_hooks_resolve_operators(void *next_malloc)
 }
 
 /* For C++ code that a C program has loaded with dlopen, and whose library we cannot see. */
-static void *new_for_plugin(const char *name, void *caller, bool is_aligned, size_t size, uintptr_t second, uintptr_t third)
+static void *new_for_plugin(const char *name, void *caller, bool is_aligned, size_t size,
+                            uintptr_t second, uintptr_t third)
 {
     size_t nonzero = size ? size : 1;
     size_t rounded = (nonzero + second - 1) & -second;
@@ -93,7 +87,8 @@ static void *new_for_plugin(const char *name, void *caller, bool is_aligned, siz
         if (!next_##name.function) \
             heap_hooks_resolve(); \
         if (!next_##name.function) \
-            return new_for_plugin("_" #name, __builtin_return_address(0), is_aligned, size, second, third); \
+            return new_for_plugin("_" #name, __builtin_return_address(0), is_aligned, size, \
+                                  second, third); \
         return COUNTED(size, ((new_function *)next_##name.function)(size, second, third)); \
     }
 

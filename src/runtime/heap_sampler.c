@@ -6,7 +6,9 @@
 #define LN_2_FRACTION 0xb17217f7d1cf79abU /* times 2^64 */
 #define NEVER (UINT64_MAX / 2)
 
-enum { FRACTION_BITS = 32 };
+enum {
+    FRACTION_BITS = 32
+};
 
 THREAD_LOCAL uint64_t heap_countdown;
 THREAD_LOCAL uint64_t heap_slow_calls;
@@ -76,8 +78,11 @@ static void draw_countdown(void)
     if (!random_state)
         random_state = mix_bits((uint64_t)machine_now_ns() + ((uint64_t)machine_thread_id() << 40));
     random_state += 0x9e3779b97f4a7c15U;
-    uint64_t means = (uint64_t)((unsigned __int128)negative_log2(mix_bits(random_state) | 1) * LN_2_FRACTION >> 64);
-    heap_countdown = period == 1 ? 0 : (uint64_t)((unsigned __int128)means * period >> FRACTION_BITS);
+    uint64_t means =
+        (uint64_t)((unsigned __int128)negative_log2(mix_bits(random_state) | 1) * LN_2_FRACTION >>
+                   64);
+    heap_countdown =
+        period == 1 ? 0 : (uint64_t)((unsigned __int128)means * period >> FRACTION_BITS);
 }
 
 static void count_loss(void)
@@ -116,14 +121,16 @@ static void send_free(uint64_t id)
     ring_writer_commit(&writer, WIRE_FREE, sizeof *record);
 }
 
-static void send_allocation(enum block_source source, const void *block, size_t size, const uint64_t *registers)
+static void send_allocation(enum block_source source, const void *block, size_t size,
+                            const uint64_t *registers)
 {
     /* The address is in use again, so its last block was freed in some way that we do not see. */
     uint64_t id = block_table_take(&heap_blocks[source], (uintptr_t)block);
     if (id)
         send_free(id);
     size_t record_size = sizeof(struct wire_allocation);
-    struct wire_allocation *record = stack_copy_reserve(&writer, WAIT_WHEN_FULL, registers, &record_size);
+    struct wire_allocation *record =
+        stack_copy_reserve(&writer, WAIT_WHEN_FULL, registers, &record_size);
     if (!record) {
         count_loss();
         return;
@@ -145,7 +152,8 @@ static bool is_recording(void)
     return is_connected && period;
 }
 
-__attribute__((noinline)) void heap_sample_allocation(enum block_source source, const void *block, size_t size)
+__attribute__((noinline)) void heap_sample_allocation(enum block_source source, const void *block,
+                                                      size_t size)
 {
     heap_slow_calls++;
     if (is_paused || !is_recording())

@@ -7,7 +7,11 @@
 
 #include "runtime/block_table.h"
 
-enum block_source { FROM_MALLOC, FROM_POOL, BLOCK_SOURCES };
+enum block_source {
+    FROM_MALLOC,
+    FROM_POOL,
+    BLOCK_SOURCES
+};
 
 #pragma GCC visibility push(hidden)
 /* 0 until a thread's first call, and always when every block is recorded. */

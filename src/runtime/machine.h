@@ -38,7 +38,8 @@ static inline void *machine_mapped(long result)
 
 static inline void *machine_map_private(size_t size)
 {
-    return machine_mapped(SYSTEM_CALL(mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1));
+    return machine_mapped(
+        SYSTEM_CALL(mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1));
 }
 
 static inline int64_t machine_now_ns(void)

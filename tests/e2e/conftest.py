@@ -16,8 +16,13 @@ import support
 from support import GO, PROGRAMS, run, tool
 
 hypothesis.settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, max_examples=40,
-    suppress_health_check=hypothesis.HealthCheck.all())
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=hypothesis.HealthCheck.all(),
+)
 hypothesis.settings.load_profile("seeded")
 
 
@@ -57,6 +62,7 @@ def go_environment():
 @pytest.fixture(scope="session")
 def build(public_folder):
     """Compiles one of tests/programs, once for each set of flags."""
+
     @functools.cache
     def compile_program(name, *flags, compiler=None):
         source = PROGRAMS / name
@@ -64,15 +70,32 @@ def build(public_folder):
         folder.mkdir()
         binary = folder / source.stem
         if source.is_dir():
-            run(tool(GO[compiler or "1.26"]), "build", "-o", binary, *flags, cwd=source,
-                env=go_environment())
+            run(
+                tool(GO[compiler or "1.26"]),
+                "build",
+                "-o",
+                binary,
+                *flags,
+                cwd=source,
+                env=go_environment(),
+            )
         elif source.suffix == ".rs":
             run(tool("rustc"), "-O", "-g", *flags, "-o", binary, source)
         else:
             compiler = compiler or {".c": "gcc", ".cpp": "g++"}[source.suffix]
-            run(tool(compiler), "-O2", "-g", "-D_GNU_SOURCE", "-pthread", "-o", binary, source,
-                *flags)
+            run(
+                tool(compiler),
+                "-O2",
+                "-g",
+                "-D_GNU_SOURCE",
+                "-pthread",
+                "-o",
+                binary,
+                source,
+                *flags,
+            )
         return binary
+
     return compile_program
 
 
@@ -80,15 +103,28 @@ def build(public_folder):
 def reference_pprof(public_folder):
     """What `go tool pprof` of Go 1.26 runs."""
     binary = public_folder / "pprof"
-    run(tool(GO["1.26"]), "build", "-o", binary, "cmd/pprof",
-        env={**go_environment(), "CGO_ENABLED": "0"})
+    run(
+        tool(GO["1.26"]),
+        "build",
+        "-o",
+        binary,
+        "cmd/pprof",
+        env={**go_environment(), "CGO_ENABLED": "0"},
+    )
     return binary
 
 
 @pytest.fixture(scope="session")
 def perf_events(public_folder):
-    result = run(support.DWELL, "record", "--sampler=perf", "-o", public_folder / "probe", "true",
-                 status=None)
+    result = run(
+        support.DWELL,
+        "record",
+        "--sampler=perf",
+        "-o",
+        public_folder / "probe",
+        "true",
+        status=None,
+    )
     if "perf events are denied" in result.stderr:
         support.unavailable("permission to use perf events")
 
@@ -103,9 +139,15 @@ def sampler(request):
 @pytest.fixture
 def record(sampler, workspace):
     """Records a command under each sampler in turn."""
+
     def record_command(*command, options=(), **run_options):
-        return support.record(workspace / "recording.dwell", *command,
-                              options=(f"--sampler={sampler}", *options), **run_options)
+        return support.record(
+            workspace / "recording.dwell",
+            *command,
+            options=(f"--sampler={sampler}", *options),
+            **run_options,
+        )
+
     return record_command
 
 
@@ -117,9 +159,13 @@ def spawn():
     def start(*command, **options):
         for stream in ("stdin", "stdout", "stderr"):
             options.setdefault(stream, subprocess.PIPE)
-        started.append(subprocess.Popen([str(word) for word in command], text=True,
-                                        start_new_session=True, **options))
+        started.append(
+            subprocess.Popen(
+                [str(word) for word in command], text=True, start_new_session=True, **options
+            )
+        )
         return started[-1]
+
     yield start
     for process in started:
         with contextlib.suppress(ProcessLookupError):
@@ -136,4 +182,5 @@ def saved(tmp_path):
         path = tmp_path / f"input{next(numbers)}"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return path
+
     return save

@@ -50,8 +50,9 @@ def run(*command, status=0, text=True, **options):
     """Runs a command to its end, and checks its status unless that is None."""
     if "input" not in options:
         options.setdefault("stdin", subprocess.DEVNULL)
-    result = subprocess.run([str(word) for word in command], capture_output=True, text=text,
-                            timeout=TIMEOUT, **options)
+    result = subprocess.run(
+        [str(word) for word in command], capture_output=True, text=text, timeout=TIMEOUT, **options
+    )
     assert result.returncode != SANITIZER_STATUS, result.stderr
     assert status is None or result.returncode == status, result.stderr
     return result
@@ -84,7 +85,7 @@ class Stacks(collections.Counter):
         return self.where(lambda stack: frame in stack)
 
     def ending_in(self, *frames):
-        return self.where(lambda stack: stack[-len(frames):] == frames)
+        return self.where(lambda stack: stack[-len(frames) :] == frames)
 
     @property
     def whole(self):

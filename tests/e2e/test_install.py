@@ -33,8 +33,11 @@ def test_misuse_exits_with_2(arguments):
 
 def test_pkg_config(moved_dwell, tmp_path):
     libraries = moved_dwell.parents[1] / "lib"
-    environment = {**os.environ, "PKG_CONFIG_PATH": f"{libraries}/pkgconfig",
-                   "LD_LIBRARY_PATH": str(libraries)}
+    environment = {
+        **os.environ,
+        "PKG_CONFIG_PATH": f"{libraries}/pkgconfig",
+        "LD_LIBRARY_PATH": str(libraries),
+    }
     flags = run(tool("pkg-config"), "--cflags", "--libs", "dwell", env=environment).stdout.split()
     run("cc", "-xc", "-", "-o", tmp_path / "app", *flags, input=CONSUMER)
     assert run(tmp_path / "app", env=environment).stdout == run(DWELL, "--version").stdout
@@ -44,7 +47,8 @@ def test_cmake_package(moved_dwell, tmp_path):
     (tmp_path / "app.c").write_text(CONSUMER)
     (tmp_path / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.20)\nproject(app C)\nfind_package(dwell 0.1 REQUIRED)\n"
-        "add_executable(app app.c)\ntarget_link_libraries(app dwell::dwell)\n")
+        "add_executable(app app.c)\ntarget_link_libraries(app dwell::dwell)\n"
+    )
     run("cmake", "-S", tmp_path, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={moved_dwell.parents[1]}")
     run("cmake", "--build", tmp_path)
     assert run(tmp_path / "app").stdout == run(DWELL, "--version").stdout

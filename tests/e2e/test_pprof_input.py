@@ -15,20 +15,38 @@ from support import DWELL, Stacks, folded, pprof, run
 MAPS = "\nMAPPED_LIBRARIES:\n00400000-00500000 r-xp 00000000 08:01 12 /opt/my app\n"
 TEXTS = {
     "folded": ("main;a b 3\nmain;c 4\n", "main;a b 3\nmain;c 4"),
-    "heap": ("heap profile: 1: 64 [1: 64] @ heapprofile\n1: 64 [1: 64] @ 0x400100\n" + MAPS,
-             "[my app] 64"),
-    "jemalloc": ("heap_v2/1\n  t*: 2: 32 [0: 0]\n@ 0x400100\n  t*: 2: 32 [0: 0]\n  t0: 2: 32 [0: 0]\n"
-                 + MAPS, "[my app] 32"),
-    "count": ("goroutine profile: total 2\n2 @ 0x11 0x21 0x31\n#\t0x20\tmain.f+0x1\t/a b.go:3\n",
-              "runtime.goexit;main.f 2"),
-    "contention": ("--- mutex:\ncycles/second=1000000000\nsampling period=2\n50 1 @ 0x21\n"
-                   "#\t0x20\tmain.lock+0x1\ta.go:3\n", "main.lock 100"),
-    "java": ("--- contentionz 1 ---\nformat = java\nresolution = microseconds\n 7 1 @ 0x3\n\n"
-             " 0x3 a.B.wait (B.java:3)\n", "a.B.wait 7"),
-    "dump": ("panic: oops\n\ngoroutine 1 [running]:\nmain.(*T).f(0x1, {0x2})\n\t/a.go:3 +0x1\n"
-             "main.main()\n\t/a.go:9 +0x2\nexit status 2\n", "main.main;main.(*T).f 1"),
-    "perf": ("my app 7/8 [001] 1.5: 250 cycles:u:\n\t10 f(int)+0x1 (/my app)\n\t20 main (/my app)\n",
-             "main;f(int) 250"),
+    "heap": (
+        "heap profile: 1: 64 [1: 64] @ heapprofile\n1: 64 [1: 64] @ 0x400100\n" + MAPS,
+        "[my app] 64",
+    ),
+    "jemalloc": (
+        "heap_v2/1\n  t*: 2: 32 [0: 0]\n@ 0x400100\n  t*: 2: 32 [0: 0]\n  t0: 2: 32 [0: 0]\n"
+        + MAPS,
+        "[my app] 32",
+    ),
+    "count": (
+        "goroutine profile: total 2\n2 @ 0x11 0x21 0x31\n#\t0x20\tmain.f+0x1\t/a b.go:3\n",
+        "runtime.goexit;main.f 2",
+    ),
+    "contention": (
+        "--- mutex:\ncycles/second=1000000000\nsampling period=2\n50 1 @ 0x21\n"
+        "#\t0x20\tmain.lock+0x1\ta.go:3\n",
+        "main.lock 100",
+    ),
+    "java": (
+        "--- contentionz 1 ---\nformat = java\nresolution = microseconds\n 7 1 @ 0x3\n\n"
+        " 0x3 a.B.wait (B.java:3)\n",
+        "a.B.wait 7",
+    ),
+    "dump": (
+        "panic: oops\n\ngoroutine 1 [running]:\nmain.(*T).f(0x1, {0x2})\n\t/a.go:3 +0x1\n"
+        "main.main()\n\t/a.go:9 +0x2\nexit status 2\n",
+        "main.main;main.(*T).f 1",
+    ),
+    "perf": (
+        "my app 7/8 [001] 1.5: 250 cycles:u:\n\t10 f(int)+0x1 (/my app)\n\t20 main (/my app)\n",
+        "main;f(int) 250",
+    ),
 }
 FORMS = {
     "as is": lambda text: text,
@@ -51,20 +69,24 @@ def test_text_as_people_save_it(saved, name):
     assert folded(saved(text + text)) == stacks + stacks
 
 
-@pytest.mark.parametrize("content, cause", [
-    ("a;b 1\na;c 1.5\n", "line 2: expected a folded stack"),
-    ("a;b 1\na;c\n", 'found "a;c"'),
-    ("a 99999999999999999999\n", "below 2^63"),
-    ("a 9000000000000000000\n" * 2, "overflow"),
-    ("a;b 1\n".encode("utf-16"), "UTF-16"),
-    ("Dear reader,\n", "unrecognized format"),
-    ("heap profile: 1: 64 [1: 64] @ heapprofile\n1: 64 [1:\n", "line 2"),
-    (struct.pack("<7Q", 0, 3, 0, 1000, 0, 1, 2**60), "cut short"),
-    (make_profile(("a;b", 1))[:-1], "cut short"),
-    (make_profile(("a", [1, 2])), "2 values"),
-    (make_profile() + message((2, message((1, 9), (2, 1)))), "location 9, which is missing"),
-    (make_profile() + message((13, 99)), "string 99"),
-], ids=range(12))
+@pytest.mark.parametrize(
+    "content, cause",
+    [
+        ("a;b 1\na;c 1.5\n", "line 2: expected a folded stack"),
+        ("a;b 1\na;c\n", 'found "a;c"'),
+        ("a 99999999999999999999\n", "below 2^63"),
+        ("a 9000000000000000000\n" * 2, "overflow"),
+        ("a;b 1\n".encode("utf-16"), "UTF-16"),
+        ("Dear reader,\n", "unrecognized format"),
+        ("heap profile: 1: 64 [1: 64] @ heapprofile\n1: 64 [1:\n", "line 2"),
+        (struct.pack("<7Q", 0, 3, 0, 1000, 0, 1, 2**60), "cut short"),
+        (make_profile(("a;b", 1))[:-1], "cut short"),
+        (make_profile(("a", [1, 2])), "2 values"),
+        (make_profile() + message((2, message((1, 9), (2, 1)))), "location 9, which is missing"),
+        (make_profile() + message((13, 99)), "string 99"),
+    ],
+    ids=range(12),
+)
 def test_bad_input_names_the_file_and_the_cause(saved, content, cause):
     path = saved(content)
     result = pprof("-top", path, status=1)
@@ -72,8 +94,13 @@ def test_bad_input_names_the_file_and_the_cause(saved, content, cause):
 
 
 SEEDS = [text.encode() for text, _ in TEXTS.values()] + [
-    make_profile(("a;b+c", [1, 2], {"k": "v", "bytes": 8}), ("a;runtime.x", [-3, 4]),
-                 types=["n/count", "t/ms"], drop_frames="runtime.*")] * 6
+    make_profile(
+        ("a;b+c", [1, 2], {"k": "v", "bytes": 8}),
+        ("a;runtime.x", [-3, 4]),
+        types=["n/count", "t/ms"],
+        drop_frames="runtime.*",
+    )
+] * 6
 
 
 @given(st.data())
@@ -82,7 +109,7 @@ def test_mangled_input_never_crashes(saved, reports, data):
     content = bytearray(data.draw(st.sampled_from(SEEDS)))
     for _ in range(data.draw(st.integers(1, 3))):
         at = data.draw(st.integers(0, len(content) - 1))
-        content[at:at + data.draw(st.integers(0, 2))] = data.draw(st.binary(max_size=2))
+        content[at : at + data.draw(st.integers(0, 2))] = data.draw(st.binary(max_size=2))
     for report in reports:
         assert pprof(report, saved(bytes(content)), status=None).returncode in (0, 1)
 
@@ -98,26 +125,38 @@ def deep_recording():
     records = spec.chunk_of_work("f", 1, 0)[:7] + [
         (spec.STACKS, spec.varints(count, 0, 1, *[1, 1] * (count - 1))),
         (spec.THREAD, spec.varints(1, 1, 0, 0, 0)),
-        (spec.CPU_SAMPLES, spec.varints(1, 0, count, 4, 1000, 0) + spec.sized(
-            b"".join(spec.varints(0, 1, stack + 1, 1) for stack in range(count))))]
+        (
+            spec.CPU_SAMPLES,
+            spec.varints(1, 0, count, 4, 1000, 0)
+            + spec.sized(b"".join(spec.varints(0, 1, stack + 1, 1) for stack in range(count))),
+        ),
+    ]
     return spec.pack_chunk(records)
 
 
-@pytest.mark.parametrize("make, cause", [
-    (bomb, "unpack"),
-    (lambda: gzip.compress(bytes(100 << 20), 9), "more than the limit of 64 MiB"),
-    (lambda: make_profile() + b"\x12" + spec.varints(2**50), "cut short"),
-    (lambda: message((1, b"")) * 300 + message((6, b"")), "sample types than the limit"),
-    (lambda: make_profile(("a;" * (2**20 + 1), 1)), "deeper than the limit"),
-    (lambda: "a;" * 2**21 + "a 1\n", "deeper than the limit"),
-    (lambda: make_profile(("+".join(["a"] * 5000), 1)), "inlined calls than the limit"),
-    (lambda: make_profile(("a", 1, {f"k{i}": 1 for i in range(5000)})), "labels than the limit"),
-    (deep_recording, "frames than the limit"),
-], ids=range(9))
+@pytest.mark.parametrize(
+    "make, cause",
+    [
+        (bomb, "unpack"),
+        (lambda: gzip.compress(bytes(100 << 20), 9), "more than the limit of 64 MiB"),
+        (lambda: make_profile() + b"\x12" + spec.varints(2**50), "cut short"),
+        (lambda: message((1, b"")) * 300 + message((6, b"")), "sample types than the limit"),
+        (lambda: make_profile(("a;" * (2**20 + 1), 1)), "deeper than the limit"),
+        (lambda: "a;" * 2**21 + "a 1\n", "deeper than the limit"),
+        (lambda: make_profile(("+".join(["a"] * 5000), 1)), "inlined calls than the limit"),
+        (
+            lambda: make_profile(("a", 1, {f"k{i}": 1 for i in range(5000)})),
+            "labels than the limit",
+        ),
+        (deep_recording, "frames than the limit"),
+    ],
+    ids=range(9),
+)
 def test_input_past_a_limit_is_refused_under_a_memory_cap(saved, make, cause):
     def confine():
         resource.setrlimit(resource.RLIMIT_AS, (256 << 20, 256 << 20))
         resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+
     assert cause in run(DWELL, "top", saved(make()), status=1, preexec_fn=confine).stderr
 
 

@@ -10,10 +10,12 @@ from profile_maker import make_profile
 from support import Stacks, flat_rows, folded, pprof, run, top_rows
 
 FRAMES = st.lists(st.sampled_from(["a", "b", "c", "d+a", "a+e+b", "é f"]), min_size=1, max_size=6)
-LABELS = st.dictionaries(st.sampled_from(["user", "bytes"]),
-                         st.sampled_from(["x", "y\nz", 64, -1]), max_size=2)
-SAMPLES = st.lists(st.tuples(FRAMES.map(";".join), st.integers(1, 2**56), LABELS),
-                   min_size=1, max_size=12)
+LABELS = st.dictionaries(
+    st.sampled_from(["user", "bytes"]), st.sampled_from(["x", "y\nz", 64, -1]), max_size=2
+)
+SAMPLES = st.lists(
+    st.tuples(FRAMES.map(";".join), st.integers(1, 2**56), LABELS), min_size=1, max_size=12
+)
 
 
 @given(SAMPLES)
@@ -32,9 +34,11 @@ def test_flat_sums_to_the_total_and_cum_counts_a_sample_once(saved, samples, gra
     assert sum(int(flat) for flat, _ in rows.values()) == sum(sample[1] for sample in samples)
     if granularity == "-functions":
         for name, (_, cum) in rows.items():
-            assert int(cum) == sum(value for stack, value, _ in samples
-                                   if name.removesuffix(" (inline)").removesuffix(" (partial-inline)")
-                                   in stack.replace("+", ";").split(";"))
+            assert int(cum) == sum(
+                value
+                for stack, value, _ in samples
+                if name.split(" (")[0] in stack.replace("+", ";").split(";")
+            )
 
 
 @given(st.lists(SAMPLES, min_size=2, max_size=5), st.randoms(use_true_random=False))
@@ -43,33 +47,51 @@ def test_merging_is_free_of_order(saved, groups, random):
     paths = [saved(profile) for profile in profiles]
     whole = saved(make_profile(*(sample for samples in groups for sample in samples)))
     for report in "-tree", "-tags":
-        assert pprof(report, *random.sample(paths, len(paths))).stdout == pprof(report, whole).stdout
+        assert (
+            pprof(report, *random.sample(paths, len(paths))).stdout == pprof(report, whole).stdout
+        )
     for joined in b"".join(profiles), b"".join(map(gzip.compress, profiles)):
         assert folded(saved(joined)) == folded(whole)
 
 
-@pytest.mark.parametrize("stack, expected", [
-    ("main;runtime.call32;user;runtime.new;internal/runtime/maps.grow", "main;runtime.call32;user"),
-    ("main;runtime.gopanic+user+runtime.new", "main;runtime.gopanic;user"),
-    ("main;runtime.cgocall;c_code;runtime.cgocallback;user", None),
-    ("runtime.goexit;runtime.kept;runtime.(*mheap).alloc", None),
-    ("main;runtime.new;runtime.kept;runtime.grow", "main;runtime.new;runtime.kept"),
-    ("main;helper+malloc+arena;sbrk", "main;helper"),
-    ("main;runtime.cgocall;malloc(unsigned long);arena", "main"),
-    ("malloc;main", None),
-    ("main;pkg.(*malloc).Run;mallocate", None),
-])
+@pytest.mark.parametrize(
+    "stack, expected",
+    [
+        (
+            "main;runtime.call32;user;runtime.new;internal/runtime/maps.grow",
+            "main;runtime.call32;user",
+        ),
+        ("main;runtime.gopanic+user+runtime.new", "main;runtime.gopanic;user"),
+        ("main;runtime.cgocall;c_code;runtime.cgocallback;user", None),
+        ("runtime.goexit;runtime.kept;runtime.(*mheap).alloc", None),
+        ("main;runtime.new;runtime.kept;runtime.grow", "main;runtime.new;runtime.kept"),
+        ("main;helper+malloc+arena;sbrk", "main;helper"),
+        ("main;runtime.cgocall;malloc(unsigned long);arena", "main"),
+        ("malloc;main", None),
+        ("main;pkg.(*malloc).Run;mallocate", None),
+    ],
+)
 def test_elision(saved, stack, expected):
-    path = saved(make_profile((stack, 5), keep_frames=r"runtime\.kept",
-                              drop_frames=r"malloc|runtime\..*|internal/runtime/.*"))
+    path = saved(
+        make_profile(
+            (stack, 5),
+            keep_frames=r"runtime\.kept",
+            drop_frames=r"malloc|runtime\..*|internal/runtime/.*",
+        )
+    )
     whole = stack.replace("+", ";")
     assert pprof("-folded", path).stdout == f"{expected or whole} 5\n"
     assert pprof("-folded", "-runtime", path).stdout == f"{whole} 5\n"
 
 
 def test_a_location_is_cut_only_where_it_is_the_leaf(saved):
-    path = saved(make_profile(("main;user+runtime.call", 1), ("main;user+runtime.call;callback", 2),
-                              drop_frames=r"runtime\..*"))
+    path = saved(
+        make_profile(
+            ("main;user+runtime.call", 1),
+            ("main;user+runtime.call;callback", 2),
+            drop_frames=r"runtime\..*",
+        )
+    )
     assert folded(path) == Stacks.parse("main;user 1\nmain;user;runtime.call;callback 2")
 
 
@@ -93,13 +115,21 @@ def test_a_missing_source_is_an_error_and_replaces_no_output(saved, tmp_path):
     assert "absent: cannot open" in result.stderr and output.read_text() == "earlier"
 
 
-@pytest.mark.parametrize("options, message", [
-    (["-top", "-tree"], "one report"), (["-top", "-cum", "-flat"], "conflicts with -cum"),
-    (["-top", "-lines", "-files"], "conflicts"), (["-top", "-focus=("], "bad regular expression"),
-    (["-top", "-normalize"], "needs -base"), (["-top", "-divide_by=0"], "above zero"),
-    (["-top", "-base=a", "-diff_base=b"], "cannot both"), (["-eog"], "-eog: this option"),
-    (["-top", "-symbolize=remote"], '"remote" is not supported'), (["-top", "-tools=x"], "-tools:"),
-])
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        (["-top", "-tree"], "one report"),
+        (["-top", "-cum", "-flat"], "conflicts with -cum"),
+        (["-top", "-lines", "-files"], "conflicts"),
+        (["-top", "-focus=("], "bad regular expression"),
+        (["-top", "-normalize"], "needs -base"),
+        (["-top", "-divide_by=0"], "above zero"),
+        (["-top", "-base=a", "-diff_base=b"], "cannot both"),
+        (["-eog"], "-eog: this option"),
+        (["-top", "-symbolize=remote"], '"remote" is not supported'),
+        (["-top", "-tools=x"], "-tools:"),
+    ],
+)
 def test_misuse_is_refused_by_name(saved, options, message):
     assert message in pprof(*options, saved("a 1\n"), status=2).stderr
 

@@ -6,22 +6,35 @@ import pytest
 
 from support import PROFILES, SANITIZED, pprof, run, shared_profile
 
-REAL = sorted(path.name for path in PROFILES.glob("real/*")
-              if not re.match(r"text-|SOURCES", path.name)) or ["any profile"]
+REAL = sorted(
+    path.name for path in PROFILES.glob("real/*") if not re.match(r"text-|SOURCES", path.name)
+) or ["any profile"]
 REPORTS = ["-top", "-tree", "-peek=e", "-traces", "-tags", "-raw", "-comments", "-callgrind"]
 OPTIONS = [
-    "-top -cum -lines -showcolumns", "-top -addresses -noinlines -nodecount=20", "-text -files",
-    "-top -mean -filefunctions", "-top -sample_index=0 -trim=false -drop_negative",
-    "-top -tagroot=handler,bytes -tagleaf=tenant -unit=ms -divide_by=3", "-raw -noinlines",
+    "-top -cum -lines -showcolumns",
+    "-top -addresses -noinlines -nodecount=20",
+    "-text -files",
+    "-top -mean -filefunctions",
+    "-top -sample_index=0 -trim=false -drop_negative",
+    "-top -tagroot=handler,bytes -tagleaf=tenant -unit=ms -divide_by=3",
+    "-raw -noinlines",
     "-tree -focus=e -ignore=mall -hide=runtime -nodefraction=0.02 -edgefraction=0.01",
     r"-tree -show=r -show_from=main -prune_from=^runtime\.mallocgc$ -relative_percentages",
-    "-tags -tagfocus=1kb: -tagignore=handler=json", "-traces -taghide=tenant -tagfocus=a,e",
+    "-tags -tagfocus=1kb: -tagignore=handler=json",
+    "-traces -taghide=tenant -tagfocus=a,e",
     "-traces -tagshow=tenant -compact_labels -add_comment=hello",
     "-top -lines -trim_path=runtime:/usr/local -source_path=/work/wl",
 ]
-VARIED = ["go126-svc-a-cpu.pb.gz", "go126-svc-a-heap.pb.gz", "go126-svc-a-mutex.pb.gz",
-          "pprof-diffbase-cpu.pb.gz", "gperftools-cpu-symbolized.pb.gz", "gpprof-java.heap",
-          "gpprof-cppbench.contention", "pyroscope-jfr-cpu.pb.gz"]
+VARIED = [
+    "go126-svc-a-cpu.pb.gz",
+    "go126-svc-a-heap.pb.gz",
+    "go126-svc-a-mutex.pb.gz",
+    "pprof-diffbase-cpu.pb.gz",
+    "gperftools-cpu-symbolized.pb.gz",
+    "gpprof-java.heap",
+    "gpprof-cppbench.contention",
+    "pyroscope-jfr-cpu.pb.gz",
+]
 
 
 def without_ties(report, options):
@@ -64,18 +77,24 @@ def test_options(reference_pprof, options):
         assert_same(reference_pprof, options.split(), shared_profile(f"real/{name}"))
 
 
-@pytest.mark.parametrize("options, names", [
-    ([], ["parca-many-1.pb.gz", "parca-many-2.pb.gz", "parca-many-3.pb.gz"]),
-    ([], ["go126-compile-http-cpu.pb.gz", "go126-compile-template-cpu.pb.gz"]),
-    (["-base"], ["go126-svc-a-early-heap.pb.gz", "go126-svc-a-heap.pb.gz"]),
-    (["-diff_base"], ["ddtrace-heap.before.pprof", "ddtrace-heap.after.pprof"]),
-    (["-normalize", "-diff_base"], ["go126-compile-template-cpu.pb.gz",
-                                    "go126-compile-http-cpu.pb.gz"]),
-])
+@pytest.mark.parametrize(
+    "options, names",
+    [
+        ([], ["parca-many-1.pb.gz", "parca-many-2.pb.gz", "parca-many-3.pb.gz"]),
+        ([], ["go126-compile-http-cpu.pb.gz", "go126-compile-template-cpu.pb.gz"]),
+        (["-base"], ["go126-svc-a-early-heap.pb.gz", "go126-svc-a-heap.pb.gz"]),
+        (["-diff_base"], ["ddtrace-heap.before.pprof", "ddtrace-heap.after.pprof"]),
+        (
+            ["-normalize", "-diff_base"],
+            ["go126-compile-template-cpu.pb.gz", "go126-compile-http-cpu.pb.gz"],
+        ),
+    ],
+)
 def test_merges_and_differences(reference_pprof, options, names):
     for report in "-top", "-raw", "-tags":
-        assert_same(reference_pprof, [report, *options],
-                    *(shared_profile(f"real/{name}") for name in names))
+        assert_same(
+            reference_pprof, [report, *options], *(shared_profile(f"real/{name}") for name in names)
+        )
 
 
 @pytest.mark.parametrize("report", ["-proto", "-topproto"])
@@ -84,6 +103,7 @@ def test_the_reference_reads_our_profiles_as_its_own(reference_pprof, tmp_path, 
     def reread(*tool):
         run(*tool, report, "-output", tmp_path / "out", shared_profile(f"real/{name}"))
         return run(reference_pprof, "-top", "-lines", tmp_path / "out").stdout
+
     assert without_ties(reread(SANITIZED, "pprof"), []) == without_ties(reread(reference_pprof), [])
 
 
@@ -93,4 +113,5 @@ def test_graphs_have_the_same_nodes_and_edges(reference_pprof, name, options):
     def parts(*tool):
         graph = run(*tool, "-dot", *options, shared_profile(f"real/{name}")).stdout
         return sorted(re.findall(r'(?m)^N\d+ (?:-> N\d+ )?\[.* tooltip="([^"]*)"', graph))
+
     assert parts(SANITIZED, "pprof") == parts(reference_pprof) != []

@@ -41,8 +41,9 @@ def test_list_finds_moved_sources_and_keeps_them_text(saved, tmp_path):
 def test_disasm_has_objdumps_instructions_and_tops_figures(recording, build, syntax, operand):
     listing = pprof("-disasm=three_parts", "-unit=ms", *syntax, recording).stdout
     rows = re.findall(r"(?m)^ *(\S+) +\S+ +([0-9a-f]+): ", listing)
-    objdump = run(tool("objdump"), "--disassemble=three_parts", "--no-show-raw-insn",
-                  build("split.c")).stdout
+    objdump = run(
+        tool("objdump"), "--disassemble=three_parts", "--no-show-raw-insn", build("split.c")
+    ).stdout
     assert [address for _, address in rows] == re.findall(r"(?m)^ +([0-9a-f]+):", objdump)
     flat, cum = top_rows(pprof("-top", "-noinlines", "-unit=ms", recording).stdout)["three_parts"]
     assert re.search(rf"{flat} +{cum} \(flat, cum\)", listing) and operand in listing
@@ -52,10 +53,14 @@ def test_disasm_has_objdumps_instructions_and_tops_figures(recording, build, syn
 def test_valgrind_reads_the_callgrind_report(saved):
     path = saved(pprof("-callgrind", saved(make_profile(("main;a", 7), ("main;b", 3)))).stdout)
     report = run(tool("callgrind_annotate"), "--auto=no", path).stdout
-    assert re.search(r"(?m)^ *7 .*source.c:a", report) and re.search(r"(?m)^ *3 .*source.c:b", report)
+    assert re.search(r"(?m)^ *7 .*source.c:a", report) and re.search(
+        r"(?m)^ *3 .*source.c:b", report
+    )
 
 
-@pytest.mark.parametrize("report, start", [("-png", b"\x89PNG"), ("-pdf", b"%PDF"), ("-gif", b"GIF8")])
+@pytest.mark.parametrize(
+    "report, start", [("-png", b"\x89PNG"), ("-pdf", b"%PDF"), ("-gif", b"GIF8")]
+)
 def test_graphviz_formats(recording, report, start):
     tool("dot")
     assert pprof(report, recording, text=False).stdout.startswith(start)
@@ -66,15 +71,31 @@ def test_graphviz_formats(recording, report, start):
 def test_names_and_labels_cannot_break_a_picture(saved, report):
     tool("dot")
     name = HOSTILE.replace(";", ",")
-    path = saved(make_profile((f"main;{name}", 5, {HOSTILE: HOSTILE}), ("main;" + "w" * 40000, 5),
-                              comments=[HOSTILE]))
+    path = saved(
+        make_profile(
+            (f"main;{name}", 5, {HOSTILE: HOSTILE}), ("main;" + "w" * 40000, 5), comments=[HOSTILE]
+        )
+    )
     picture = xml.fromstring(pprof(report, path).stdout)
     assert not list(picture.iter(f"{SVG}script"))
     assert any(r'[label="\<b>&amp;</text><script>\x1b[2J' in text for text in picture.itertext())
 
 
-@pytest.mark.parametrize("report", ["-top", "-tree", "-traces", "-tags", "-raw", "-comments",
-                                    "-folded", "-callgrind", "-dot", "-list=."])
+@pytest.mark.parametrize(
+    "report",
+    [
+        "-top",
+        "-tree",
+        "-traces",
+        "-tags",
+        "-raw",
+        "-comments",
+        "-folded",
+        "-callgrind",
+        "-dot",
+        "-list=.",
+    ],
+)
 def test_names_and_labels_cannot_drive_a_terminal(saved, report):
     path = saved(make_profile((HOSTILE, 5, {HOSTILE: HOSTILE}), comments=[HOSTILE]))
     output = pprof(report, path).stdout
@@ -85,6 +106,7 @@ def test_a_flame_graphs_widths_are_the_costs(saved):
     def boxes(*arguments):
         groups = xml.fromstring(pprof("-flame", *arguments).stdout).find(f"{SVG}g")
         return {group[0].text: group[1].attrib for group in groups}
+
     plain = boxes(saved("main;a 30\nmain;b 10\n"))
     a, b, main = plain["a (30, 75.00%)"], plain["b (10, 25.00%)"], plain["main (40, 100%)"]
     assert float(a["width"]) == pytest.approx(3 * float(b["width"]), rel=0.01)
@@ -96,34 +118,53 @@ def test_a_flame_graphs_widths_are_the_costs(saved):
 
 @pytest.fixture
 def service(saved):
-    return saved(make_profile(*((f"main;serve;step{i}", [1, 10 + i], {"user": "xy"[i % 2]})
-                                for i in range(14)), types=["calls/count", "time/ms"]))
+    return saved(
+        make_profile(
+            *((f"main;serve;step{i}", [1, 10 + i], {"user": "xy"[i % 2]}) for i in range(14)),
+            types=["calls/count", "time/ms"],
+        )
+    )
 
 
-@pytest.mark.parametrize("commands, options", [
-    ("top", "-top -nodecount=10"),
-    ("top3 -cum", "-top -nodecount=3 -cum"),
-    ("top 4 step1 step2 -step12", "-top -nodecount=4 -focus=step1|step2 -ignore=step12"),
-    ("focus = step1\ncalls\nlines\ntree", "-tree -focus=step1 -sample_index=calls -lines"),
-    ("hide=serve\n:\nsort=cum\nmean_time\npeek main", "-peek=main -cum -mean"),
-    ("tags y", "-tags -tagfocus=y"),
-    ("nonsense\nfocus=(\nsample_index=9\nlist\nnodecount\ntop1\nquit\ntop", "-top -nodecount=1"),
-])
+@pytest.mark.parametrize(
+    "commands, options",
+    [
+        ("top", "-top -nodecount=10"),
+        ("top3 -cum", "-top -nodecount=3 -cum"),
+        ("top 4 step1 step2 -step12", "-top -nodecount=4 -focus=step1|step2 -ignore=step12"),
+        ("focus = step1\ncalls\nlines\ntree", "-tree -focus=step1 -sample_index=calls -lines"),
+        ("hide=serve\n:\nsort=cum\nmean_time\npeek main", "-peek=main -cum -mean"),
+        ("tags y", "-tags -tagfocus=y"),
+        (
+            "nonsense\nfocus=(\nsample_index=9\nlist\nnodecount\ntop1\nquit\ntop",
+            "-top -nodecount=1",
+        ),
+    ],
+)
 def test_the_shell_gives_what_the_command_line_does(service, commands, options):
     session = pprof(service, input=commands).stdout.split("for options)\n")[1]
     assert session == pprof("-compact_labels", *options.split(), service).stdout
 
 
 def test_the_shell_writes_files_and_helps(service, tmp_path):
-    output = pprof(service, input="top > rows\nflame\nfocus=x\no\nhelp\nhelp hide", cwd=tmp_path).stdout
+    output = pprof(
+        service, input="top > rows\nflame\nfocus=x\no\nhelp\nhelp hide", cwd=tmp_path
+    ).stdout
     assert "step13" in (tmp_path / "rows").read_text() and (tmp_path / "profile001.svg").exists()
     assert re.search(r"focus += x\n(.*\n)*  disasm(.*\n)*hide: ", output)
 
 
 def test_completion_and_history_on_a_terminal(service, spawn):
     keyboard, terminal = pty.openpty()
-    shell = spawn(DWELL, "pprof", service, stdin=terminal, stdout=terminal, stderr=terminal,
-                  env={**os.environ, "TERM": "xterm"})
+    shell = spawn(
+        DWELL,
+        "pprof",
+        service,
+        stdin=terminal,
+        stdout=terminal,
+        stderr=terminal,
+        env={**os.environ, "TERM": "xterm"},
+    )
     os.close(terminal)
 
     def type_and_read(keys):
@@ -132,6 +173,7 @@ def test_completion_and_history_on_a_terminal(service, spawn):
         while b"\n(pprof) " not in screen:
             screen += os.read(keyboard, 4096)
         return screen
+
     type_and_read(b"")
     assert b"| serve\r\n" in type_and_read(b"pee\tser\t\n")
     assert b"| serve\r\n" in type_and_read(b"\x1b[A\n")

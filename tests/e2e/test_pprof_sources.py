@@ -8,7 +8,7 @@ import urllib.request
 
 import pytest
 
-from support import (GO, about, flat_rows, folded, library, pprof, run, tool, top_rows)
+from support import GO, about, flat_rows, folded, library, pprof, run, tool, top_rows
 
 Server = collections.namedtuple("Server", "url secure_url certificate binary")
 
@@ -26,7 +26,9 @@ def server(spawn, build, tmp_path):
 
 
 def test_a_cpu_profile_over_http(server, tmp_path, reference_pprof):
-    result = pprof("-top", "-seconds", 1, server.url.removeprefix("http://") + "/profile?seconds=99")
+    result = pprof(
+        "-top", "-seconds", 1, server.url.removeprefix("http://") + "/profile?seconds=99"
+    )
     assert "main.fibonacci" in top_rows(result.stdout) and "seconds=1" in result.stderr
     (copy,) = (tmp_path / "saved").iterdir()
     assert run(reference_pprof, "-top", copy).stdout == result.stdout
@@ -38,7 +40,9 @@ def test_list_agrees_with_top_and_finds_trimmed_sources(server, tmp_path, monkey
     rows = top_rows(pprof("-top", "-unit=ms", tmp_path / "cpu").stdout)
     listing = pprof("-list", r"main\.fibonacci|^sort\.Slice$", "-unit=ms", tmp_path / "cpu").stdout
     assert re.findall(r"(\S+) +(\S+) \(flat, cum\)", listing) == [
-        rows["main.fibonacci"], rows["sort.Slice"]]
+        rows["main.fibonacci"],
+        rows["sort.Slice"],
+    ]
     assert "func Slice(x any" in listing
 
 
@@ -50,8 +54,10 @@ def test_server_failures_are_named(server):
 
 def test_tls(server):
     assert "certificate" in pprof("-top", server.secure_url + "/heap", status=1).stderr
-    for arguments in (["-tls_ca", server.certificate, server.secure_url + "/heap"],
-                      [server.secure_url.replace("https", "https+insecure") + "/heap"]):
+    for arguments in (
+        ["-tls_ca", server.certificate, server.secure_url + "/heap"],
+        [server.secure_url.replace("https", "https+insecure") + "/heap"],
+    ):
         assert flat_rows("-unit=MB", *arguments)["main.belowReflect"] == "32MB"
 
 
@@ -60,15 +66,23 @@ def test_go_text_forms(server, saved):
     assert flat_rows("-unit=MB", heap)["main.belowReflect"] == "32MB"
     assert "main.belowReflect" not in flat_rows("-runtime", heap)
     assert folded("-runtime", server.binary, heap).through("runtime.makeslice").through("main.main")
-    assert flat_rows('-tagfocus=role=^a "b"$', server.url + "/goroutine?debug=1") == {"main.parked": "3"}
+    assert flat_rows('-tagfocus=role=^a "b"$', server.url + "/goroutine?debug=1") == {
+        "main.parked": "3"
+    }
     assert flat_rows(server.url + "/goroutine?debug=2")["main.parked"] == "3"
 
 
 @pytest.fixture
 def gperftools_profile(build, workspace):
     shutil.copy(build("names.cpp"), workspace / "app")
-    run(workspace / "app", env={"LD_PRELOAD": library("libprofiler.so.0"), "CPUPROFILE_FREQUENCY": "250",
-                                "CPUPROFILE": workspace / "cpu.prof"})
+    run(
+        workspace / "app",
+        env={
+            "LD_PRELOAD": library("libprofiler.so.0"),
+            "CPUPROFILE_FREQUENCY": "250",
+            "CPUPROFILE": workspace / "cpu.prof",
+        },
+    )
     (workspace / "binaries").mkdir()
     (workspace / "app").rename(workspace / "binaries/app")
     return workspace / "cpu.prof"
@@ -77,11 +91,14 @@ def gperftools_profile(build, workspace):
 def test_a_binary_names_a_gperftools_profile(gperftools_profile, workspace, monkeypatch):
     def leaf(*arguments):
         return folded("-runtime", *arguments, gperftools_profile).most_common(1)[0][0][-1]
+
     binary = workspace / "binaries/app"
     assert leaf() == leaf("-symbolize=none", binary) == "[app]"
     assert "PPROF_BINARY_PATH" in pprof("-top", gperftools_profile).stderr
     assert leaf(binary) == "geometry::inlined_helper"
-    assert leaf("-symbolize=fastlocal:demangle=full", binary) == "geometry::Solver<long>::solve(long)"
+    assert (
+        leaf("-symbolize=fastlocal:demangle=full", binary) == "geometry::Solver<long>::solve(long)"
+    )
     monkeypatch.setenv("PPROF_BINARY_PATH", f"/nowhere:{binary.parent}")
     assert leaf() == "geometry::inlined_helper"
 
@@ -93,16 +110,32 @@ def test_another_build_gives_no_names(gperftools_profile, build):
 
 def test_jemalloc(build, workspace):
     program = build("forking.c")
-    run(program, 1, cwd=workspace, env={"LD_PRELOAD": library("libjemalloc.so.2"),
-                                        "MALLOC_CONF": "prof:true,prof_final:true"})
+    run(
+        program,
+        1,
+        cwd=workspace,
+        env={"LD_PRELOAD": library("libjemalloc.so.2"), "MALLOC_CONF": "prof:true,prof_final:true"},
+    )
     (dump,) = workspace.glob("*.heap")
     assert flat_rows("-unit=GB", dump)["main"] == "1GB"
 
 
 @pytest.mark.parametrize("options", [["--call-graph", "dwarf"], []], ids=["stacks", "leaves"])
 def test_perf_script_from_standard_input(perf_events, build, workspace, options):
-    run(tool("perf"), "record", "-o", "perf.data", "-N", "-e", "cpu-clock:u", "-F", "500", *options,
-        build("split.c"), cwd=workspace)
+    run(
+        tool("perf"),
+        "record",
+        "-o",
+        "perf.data",
+        "-N",
+        "-e",
+        "cpu-clock:u",
+        "-F",
+        "500",
+        *options,
+        build("split.c"),
+        cwd=workspace,
+    )
     text = run("perf", "script", "-i", "perf.data", "--header", cwd=workspace).stdout
     assert float(flat_rows("-unit=ms", "-", input=text)["three_parts"][:-2]) == about(300, 0.25)
     assert "perf script" in pprof("-top", workspace / "perf.data", status=1).stderr

@@ -32,10 +32,12 @@ def program_of(recorder):
 @pytest.fixture
 def start_recording(spawn, sampler, workspace):
     def start(*command, options=()):
-        recorder = spawn(DWELL, "record", f"--sampler={sampler}", *options, "--", *command,
-                         cwd=workspace)
+        recorder = spawn(
+            DWELL, "record", f"--sampler={sampler}", *options, "--", *command, cwd=workspace
+        )
         assert recorder.stdout.readline() == "started\n"
         return recorder
+
     return start
 
 
@@ -51,6 +53,7 @@ def test_the_program_inherits_signal_settings_and_limits(record):
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
         resource.setrlimit(resource.RLIMIT_NOFILE, (100, 1000))
+
     command = ["grep", "-hE", "^(SigBlk|SigIgn|Max open)", "/proc/self/status", "/proc/self/limits"]
     assert record(*command, preexec_fn=prepare).stdout == run(*command, preexec_fn=prepare).stdout
 
@@ -62,24 +65,28 @@ def test_a_reader_sees_the_program_close_its_output(start_recording):
     assert recorder.returncode == 0
 
 
-@pytest.mark.parametrize("arguments, status, message", [
-    (["--", "no-such-program"], 127, "no-such-program: No such file"),
-    (["--", "/etc/passwd"], 126, "Permission denied"),
-    ([], 125, "give a command"),
-    (["--cpu=fast", "true"], 125, '--cpu: "fast" is not a whole number'),
-    (["--cpu", "0", "true"], 125, "between 1 and"),
-    (["-duration=soon", "true"], 125, "not a time"),
-    (["--sampler=magic", "true"], 125, "not one of auto, perf, timer"),
-    (["--colour", "true"], 125, "unknown option --colour"),
-    (["-p", "1", "true"], 125, "not both"),
-    (["-p", "2147483647"], 125, "no process 2147483647"),
-    (["-o", "missing/file", "true"], 125, "missing/file: No such file"),
-])
+@pytest.mark.parametrize(
+    "arguments, status, message",
+    [
+        (["--", "no-such-program"], 127, "no-such-program: No such file"),
+        (["--", "/etc/passwd"], 126, "Permission denied"),
+        ([], 125, "give a command"),
+        (["--cpu=fast", "true"], 125, '--cpu: "fast" is not a whole number'),
+        (["--cpu", "0", "true"], 125, "between 1 and"),
+        (["-duration=soon", "true"], 125, "not a time"),
+        (["--sampler=magic", "true"], 125, "not one of auto, perf, timer"),
+        (["--colour", "true"], 125, "unknown option --colour"),
+        (["-p", "1", "true"], 125, "not both"),
+        (["-p", "2147483647"], 125, "no process 2147483647"),
+        (["-o", "missing/file", "true"], 125, "missing/file: No such file"),
+    ],
+)
 def test_a_failed_run_leaves_the_earlier_recording(workspace, arguments, status, message):
     (workspace / "recording.dwell").write_text("earlier")
     assert message in run(DWELL, "record", *arguments, status=status, cwd=workspace).stderr
     assert {path.name: path.read_text() for path in workspace.iterdir()} == {
-        "recording.dwell": "earlier"}
+        "recording.dwell": "earlier"
+    }
 
 
 def test_a_recording_replaces_the_last_and_is_private(record, workspace):
@@ -101,11 +108,21 @@ def test_a_terminal_shows_progress_and_ctrl_c_ends_it(spawn, sampler, build, wor
     def take_terminal():
         os.close(os.open(os.ttyname(0), os.O_RDWR))
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job inherits it ignored
+
     keyboard, terminal = pty.openpty()
-    recorder = spawn(DWELL, "record", f"--sampler={sampler}", build("split.c"), 1000, cwd=workspace,
-                     stdin=terminal, stdout=terminal, stderr=terminal,
-                     env={**os.environ, "TERM": "xterm"},
-                     preexec_fn=take_terminal)
+    recorder = spawn(
+        DWELL,
+        "record",
+        f"--sampler={sampler}",
+        build("split.c"),
+        1000,
+        cwd=workspace,
+        stdin=terminal,
+        stdout=terminal,
+        stderr=terminal,
+        env={**os.environ, "TERM": "xterm"},
+        preexec_fn=take_terminal,
+    )
     os.close(terminal)
     screen = b""
     while not re.search(rb"recording, \d+s, \d{3,} samples", screen):
@@ -157,8 +174,15 @@ def test_a_full_disk_is_found_before_the_program_runs():
 
 def test_running_out_of_room_keeps_both_recordings(perf_events, build, workspace):
     (workspace / "recording.dwell").write_text("earlier")
-    result = run(DWELL, "record", build("split.c"), 30, cwd=workspace, status=125,
-                 preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)))
+    result = run(
+        DWELL,
+        "record",
+        build("split.c"),
+        30,
+        cwd=workspace,
+        status=125,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)),
+    )
     assert "cannot write recording.dwell: File too large" in result.stderr
     assert result.stdout == "started\nfinished\n"
     assert (workspace / "recording.dwell").read_text() == "earlier"
@@ -167,15 +191,24 @@ def test_running_out_of_room_keeps_both_recordings(perf_events, build, workspace
 
 @pytest.mark.parametrize("user", [{}, as_nobody()], ids=["as is", "not root"])
 def test_kernel_time_is_reported(record, moved_dwell, user):
-    recorded = record("bash", "-c", "TIMEFORMAT=%S; time dd if=/dev/zero of=/dev/null bs=1M "
-                      "count=20000 status=none", dwell=[moved_dwell], **user)
+    recorded = record(
+        "bash",
+        "-c",
+        "TIMEFORMAT=%S; time dd if=/dev/zero of=/dev/null bs=1M " "count=20000 status=none",
+        dwell=[moved_dwell],
+        **user,
+    )
     kernel_ms = float(recorded.stderr.split()[0]) * 1000
     assert recorded.stacks.ending_in("[kernel]").ms == about(kernel_ms, 0.2)
 
 
 def test_without_root_and_perf_events_auto_uses_the_timer(moved_dwell, build, workspace):
-    recorded = support.record(workspace / "file", build("split.c"),
-                              dwell=[build("deny_perf.c"), moved_dwell], **as_nobody())
+    recorded = support.record(
+        workspace / "file",
+        build("split.c"),
+        dwell=[build("deny_perf.c"), moved_dwell],
+        **as_nobody(),
+    )
     assert recorded.stderr.count("using the timer sampler: perf events are denied") == 1
     assert recorded.stacks.whole.ending_in("main", "three_parts").ms == about(300)
 

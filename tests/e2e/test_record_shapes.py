@@ -16,10 +16,14 @@ def test_a_known_split_and_the_kernels_total(record, build):
     assert stacks.ending_in("main", "one_part").ms == about(250, 0.2)
 
 
-@pytest.mark.parametrize("command, frame", [
-    (["sqlite3", ":memory:", f".read {WORKLOADS}/query.sql"], "sqlite3_step"),
-    (["lua5.4", WORKLOADS / "compute.lua", "10"], "lua_pcallk"),
-], ids=["sqlite3", "lua"])
+@pytest.mark.parametrize(
+    "command, frame",
+    [
+        (["sqlite3", ":memory:", f".read {WORKLOADS}/query.sql"], "sqlite3_step"),
+        (["lua5.4", WORKLOADS / "compute.lua", "10"], "lua_pcallk"),
+    ],
+    ids=["sqlite3", "lua"],
+)
 def test_stripped_real_programs_have_whole_stacks(record, command, frame):
     recorded = record(tool(command[0]), *command[1:])
     assert recorded.stdout == run(*command).stdout
@@ -53,8 +57,10 @@ def test_threads_too_short_to_sample_are_counted_and_said(record, build):
 def plugin_host(build, workspace):
     (workspace / "plugins").mkdir()
     for name in ("first", "second"):
-        shutil.copy(build("plugin.c", "-shared", "-fPIC", f"-DENTRY={name}_work"),
-                    workspace / f"plugins/lib{name}.so")
+        shutil.copy(
+            build("plugin.c", "-shared", "-fPIC", f"-DENTRY={name}_work"),
+            workspace / f"plugins/lib{name}.so",
+        )
     return shutil.copy(build("plugin_host.c", "-Wl,-rpath,$ORIGIN/plugins"), workspace)
 
 

@@ -19,18 +19,24 @@ def record(workspace):
     return lambda *command, **options: support.record(workspace / "file", *command, **options)
 
 
-@pytest.mark.parametrize("compiler, flags", [
-    ("g++", ()), ("g++", ("-gdwarf-4", "-no-pie")), ("g++", ("-gsplit-dwarf",)),
-    ("g++", ("-gz", "-fno-asynchronous-unwind-tables", "-fno-exceptions")),
-    ("clang++", ("-fuse-ld=lld",)),
-])
+@pytest.mark.parametrize(
+    "compiler, flags",
+    [
+        ("g++", ()),
+        ("g++", ("-gdwarf-4", "-no-pie")),
+        ("g++", ("-gsplit-dwarf",)),
+        ("g++", ("-gz", "-fno-asynchronous-unwind-tables", "-fno-exceptions")),
+        ("clang++", ("-fuse-ld=lld",)),
+    ],
+)
 def test_cpp_lines_and_inlined_frames(record, build, compiler, flags):
     recorded = record(build("names.cpp", *flags, compiler=compiler))
     frames = ("geometry::Solver::solve", "geometry::inlined_helper")
     assert recorded.stacks.whole.ending_in("main", *frames).ms == about(300)
     assert folded("-lines", recorded.path).ending_in(
         f"{frames[0]} {line_of('names.cpp', 'the call')}",
-        f"{frames[1]} {line_of('names.cpp', 'the hot line')}").ms == about(300)
+        f"{frames[1]} {line_of('names.cpp', 'the hot line')}",
+    ).ms == about(300)
 
 
 @pytest.mark.parametrize("flag", ["-static", "-static-pie"])
@@ -42,8 +48,12 @@ def test_static_programs(perf_events, record, build, flag):
 def test_code_without_a_symbol_is_named_by_its_unwind_entry(record, build, workspace):
     """`main` is exported and so keeps its name, which its neighbours must not get."""
     original = build("split.c", "-Wl,--export-dynamic", "-fno-reorder-functions")
-    addresses = {name: int(address, 16) for address, name in
-                 re.findall(r"^(\w+) t (\w+)$", run(tool("nm"), original).stdout, re.MULTILINE)}
+    addresses = {
+        name: int(address, 16)
+        for address, name in re.findall(
+            r"^(\w+) t (\w+)$", run(tool("nm"), original).stdout, re.MULTILINE
+        )
+    }
     run(tool("strip"), "-o", workspace / "bare", original)
     stacks = record(workspace / "bare").stacks
     assert stacks.ending_in("main", f"bare+{addresses['three_parts']:#x}").ms == about(300)
@@ -74,8 +84,10 @@ def test_a_recording_reads_after_its_binary_is_gone(record, build, workspace):
 
 
 def test_a_binary_rebuilt_in_place_between_runs(sampler, record, build, workspace):
-    script = "".join(f"cat {build(name)} > app; chmod +x app; ./app; sleep 1.5; "
-                     for name in ("names.cpp", "split.c"))
+    script = "".join(
+        f"cat {build(name)} > app; chmod +x app; ./app; sleep 1.5; "
+        for name in ("names.cpp", "split.c")
+    )
     stacks = record("sh", "-c", script, cwd=workspace, options=[f"--sampler={sampler}"]).stacks
     assert stacks.through("geometry::inlined_helper").ms == about(300)
     assert stacks.through("three_parts").ms == about(300)
@@ -90,10 +102,16 @@ def test_rust(sampler, record, build, flags):
 
 
 @pytest.mark.parametrize("version", support.GO)
-@pytest.mark.parametrize("flags", [
-    (), ("-ldflags=-s -w",), ("-buildmode=pie", "-ldflags=-s -w"),
-    ("-buildmode=pie", "-ldflags=-s -w -linkmode=external"),
-], ids=["plain", "stripped", "pie", "external"])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        (),
+        ("-ldflags=-s -w",),
+        ("-buildmode=pie", "-ldflags=-s -w"),
+        ("-buildmode=pie", "-ldflags=-s -w -linkmode=external"),
+    ],
+    ids=["plain", "stripped", "pie", "external"],
+)
 def test_go(perf_events, record, build, version, flags):
     recorded = record(build("gowork", *flags, compiler=version))
     in_leaf = recorded.stacks.through("main.leaf")
@@ -109,7 +127,7 @@ def test_go(perf_events, record, build, version, flags):
     assert switched
     for stack in switched:
         at = stack.index(closure)
-        assert stack[at - 2:at] == ("runtime.(*mheap).alloc", "runtime.systemstack")
+        assert stack[at - 2 : at] == ("runtime.(*mheap).alloc", "runtime.systemstack")
 
 
 @pytest.mark.parametrize("version", support.GO)

@@ -1,4 +1,4 @@
-/* Spends CPU time in the function that it is used in, however loaded the machine is. */
+/* What the test programs share. BURN spends CPU time where it stands, whatever the load. */
 #pragma once
 
 #include <stdio.h>
@@ -28,3 +28,10 @@ static inline __attribute__((always_inline)) long thread_cpu_ms(void)
     for (long until = thread_cpu_ms() + (milliseconds); thread_cpu_ms() < until;) \
         for (long step = 0; step < 400000; step++) \
     __asm__ volatile("")
+
+/* Stops the compiler from removing an allocation that nothing reads. */
+static inline __attribute__((always_inline)) void *used(void *block)
+{
+    __asm__ volatile("" : "+r"(block) : : "memory");
+    return block;
+}

@@ -50,7 +50,8 @@ static void add_cpu_samples(struct conversion *conversion, const struct chunk_cp
     vector_each (sample, &cpu->samples) {
         if (!time_window_holds(conversion->window, sample->time_ns))
             continue;
-        uint32_t tally = recording_stacks_tally(&conversion->stacks, sample->thread, sample->stack, (struct label_list){0});
+        uint32_t tally = recording_stacks_tally(&conversion->stacks, sample->thread, sample->stack,
+                                                (struct label_list){0});
         long double *values = conversion->stacks.tallies.items[tally].values;
         values[VALUE_SAMPLES] += sample->periods;
         values[VALUE_CPU] += (long double)(sample->periods * cpu->period_ns);
@@ -61,8 +62,8 @@ static void add_cpu_samples(struct conversion *conversion, const struct chunk_cp
 static enum recording_value add_sample_types(struct conversion *conversion)
 {
     static const char *const types[RECORDING_VALUES][2] = {
-        {"samples", "count"},       {"cpu", "nanoseconds"},     {"alloc_objects", "count"},
-        {"alloc_space", "bytes"},   {"inuse_objects", "count"}, {"inuse_space", "bytes"},
+        {"samples", "count"},     {"cpu", "nanoseconds"},     {"alloc_objects", "count"},
+        {"alloc_space", "bytes"}, {"inuse_objects", "count"}, {"inuse_space", "bytes"},
     };
     struct profile *profile = conversion->profile;
     uint64_t heap_period = conversion->heap.period;
@@ -78,7 +79,8 @@ static enum recording_value add_sample_types(struct conversion *conversion)
     if (has_cpu && heap_period && !conversion->heap.moment.kind)
         profile->default_sample_type = profile_intern(profile, "cpu");
     if (!conversion->cpu_period_ns && !heap_period)
-        warnings_add(conversion->warnings, "it was recorded with --cpu=off, so it has no CPU samples");
+        warnings_add(conversion->warnings,
+                     "it was recorded with --cpu=off, so it has no CPU samples");
     return first;
 }
 
@@ -88,9 +90,11 @@ static struct error *finish(struct conversion *conversion, const struct parse_op
         return error_new("overflow: its duration does not fit in 64 bits");
     if (options->in_use_at.kind && !conversion->heap.period)
         return error_new("-at needs heap samples, which `dwell record --heap` takes");
-    int64_t latest = GREATER(GREATER(options->window.from_ns, options->window.to_ns), options->in_use_at.time_ns);
+    int64_t latest = GREATER(GREATER(options->window.from_ns, options->window.to_ns),
+                             options->in_use_at.time_ns);
     if (latest > conversion->end_ns)
-        warnings_add(conversion->warnings, "the recording ends at %.2fs, before the time that was asked for",
+        warnings_add(conversion->warnings,
+                     "the recording ends at %.2fs, before the time that was asked for",
                      (double)conversion->end_ns / 1e9);
     heap_replay_explain(&conversion->heap, conversion->profile, conversion->warnings);
     enum recording_value first = add_sample_types(conversion);

@@ -17,7 +17,11 @@ static inline bool time_window_holds(struct time_window window, int64_t time_ns)
 
 /* The moment at which memory in use is taken. */
 struct heap_moment {
-    enum { AT_WINDOW_END, AT_TIME, AT_PEAK } kind;
+    enum {
+        AT_WINDOW_END,
+        AT_TIME,
+        AT_PEAK
+    } kind;
     int64_t time_ns;
 };
 

@@ -31,11 +31,14 @@ static bool changes_in_use(const struct heap_replay *replay, const struct chunk_
 static uint32_t tally_for(struct recording_stacks *stacks, const struct chunk_heap_event *event)
 {
     struct profile *profile = stacks->builder.profile;
-    struct label labels[2] = {{.key = profile_intern(profile, "bytes"), .number = (int64_t)event->amount}};
+    struct label labels[2] = {
+        {.key = profile_intern(profile, "bytes"), .number = (int64_t)event->amount}};
     labels[0].unit = labels[0].key;
     if (event->kind == HEAP_POOL_ALLOCATED)
-        labels[1] = (struct label){.key = profile_intern(profile, "allocator"), .text = profile_intern(profile, "pool")};
-    return recording_stacks_tally(stacks, event->thread, event->stack, (struct label_list){labels, labels[1].key ? 2 : 1});
+        labels[1] = (struct label){.key = profile_intern(profile, "allocator"),
+                                   .text = profile_intern(profile, "pool")};
+    return recording_stacks_tally(stacks, event->thread, event->stack,
+                                  (struct label_list){labels, labels[1].key ? 2 : 1});
 }
 
 static void remember(struct heap_replay *replay, uint64_t sequence, struct live_block block)
@@ -68,23 +71,26 @@ static void add_to(long double *count_and_size, const struct live_block *block, 
 }
 
 /* With no `stacks`, it only looks for the peak. */
-static void replay_event(struct heap_replay *replay, const struct chunk_heap_event *event, uint64_t sequence,
-                         struct recording_stacks *stacks)
+static void replay_event(struct heap_replay *replay, const struct chunk_heap_event *event,
+                         uint64_t sequence, struct recording_stacks *stacks)
 {
     bool allocates = heap_kind_allocates(event->kind);
     struct live_block block;
     replay->event_count++;
     replay->has_kind[event->kind] = true;
     if (allocates) {
-        block = (struct live_block){event->amount, weight_of(event->amount, replay->period), stacks ? tally_for(stacks, event) : 0};
+        block = (struct live_block){event->amount, weight_of(event->amount, replay->period),
+                                    stacks ? tally_for(stacks, event) : 0};
         remember(replay, sequence, block);
     } else if (!forget(replay, sequence - event->amount, &block)) {
         return;
     }
     if (!stacks) {
         replay->bytes_in_use += (allocates ? 1 : -1) * block.weight * (long double)block.size;
-        if (replay->bytes_in_use > replay->peak.bytes + 0.5L && time_window_holds(replay->window, event->time_ns))
-            replay->peak = (struct heap_peak){replay->bytes_in_use, replay->event_count, event->time_ns};
+        if (replay->bytes_in_use > replay->peak.bytes + 0.5L &&
+            time_window_holds(replay->window, event->time_ns))
+            replay->peak =
+                (struct heap_peak){replay->bytes_in_use, replay->event_count, event->time_ns};
         return;
     }
     long double *values = stacks->tallies.items[block.tally].values;
@@ -94,7 +100,8 @@ static void replay_event(struct heap_replay *replay, const struct chunk_heap_eve
         add_to(values + VALUE_INUSE_OBJECTS, &block, allocates ? 1 : -1);
 }
 
-void heap_replay_chunk(struct heap_replay *replay, const struct recording_reader *reader, struct recording_stacks *stacks)
+void heap_replay_chunk(struct heap_replay *replay, const struct recording_reader *reader,
+                       struct recording_stacks *stacks)
 {
     const struct chunk_heap_events *heap = &reader->chunk.heap;
     if (!heap->period)
@@ -111,7 +118,8 @@ void heap_replay_chunk(struct heap_replay *replay, const struct recording_reader
     }
 }
 
-void heap_replay_init(struct heap_replay *replay, struct text bytes, struct time_window window, struct heap_moment moment)
+void heap_replay_init(struct heap_replay *replay, struct text bytes, struct time_window window,
+                      struct heap_moment moment)
 {
     *replay = (struct heap_replay){window, moment};
     if (moment.kind != AT_PEAK)
@@ -125,21 +133,28 @@ void heap_replay_init(struct heap_replay *replay, struct text bytes, struct time
     replay->peak = search.peak;
 }
 
-void heap_replay_explain(const struct heap_replay *replay, struct profile *profile, struct warnings *warnings)
+void heap_replay_explain(const struct heap_replay *replay, struct profile *profile,
+                         struct warnings *warnings)
 {
     if (replay->has_kind[HEAP_ALLOCATED] && replay->has_kind[HEAP_POOL_ALLOCATED])
-        warnings_add(warnings, "a pool's blocks are counted as well as any memory that it took from malloc; "
-                               "-tagfocus=allocator=pool and -tagignore=allocator=pool tell them apart");
+        warnings_add(warnings,
+                     "a pool's blocks are counted as well as any memory that it took from malloc; "
+                     "-tagfocus=allocator=pool and -tagignore=allocator=pool tell them apart");
     if (!replay->period || (is_at_very_end(replay) && !replay->window.from_ns))
         return;
     int64_t moment = replay->moment.kind == AT_PEAK   ? replay->peak.time_ns
                      : replay->moment.kind == AT_TIME ? replay->moment.time_ns
                                                       : replay->window.to_ns;
-    AUTO_FREE char *when = moment == INT64_MAX ? copy_string("the end")
-        : format_string("%s%s", replay->moment.kind == AT_PEAK ? "the peak, " : "", format_value(moment, "ns", "auto").text);
-    AUTO_FREE char *comment = replay->window.from_ns
-        ? format_string("In use: the change from %s to %s", format_value(replay->window.from_ns, "ns", "auto").text, when)
-        : format_string("In use: at %s", when);
+    AUTO_FREE char *when =
+        moment == INT64_MAX
+            ? copy_string("the end")
+            : format_string("%s%s", replay->moment.kind == AT_PEAK ? "the peak, " : "",
+                            format_value(moment, "ns", "auto").text);
+    AUTO_FREE char *comment =
+        replay->window.from_ns
+            ? format_string("In use: the change from %s to %s",
+                            format_value(replay->window.from_ns, "ns", "auto").text, when)
+            : format_string("In use: at %s", when);
     profile_add_comment(profile, text_of(comment));
 }
 

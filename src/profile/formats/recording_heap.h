@@ -1,4 +1,5 @@
-/* Replays a recording's allocations and frees, to estimate what was allocated and what is in use. */
+/* Replays a recording's allocations and frees, to estimate what was allocated and what is in use.
+ */
 #pragma once
 
 #include "profile/formats/parse.h"
@@ -30,9 +31,12 @@ struct heap_replay {
 };
 
 /* To find the peak, this reads the recording once by itself. */
-void heap_replay_init(struct heap_replay *replay, struct text bytes, struct time_window window, struct heap_moment moment);
+void heap_replay_init(struct heap_replay *replay, struct text bytes, struct time_window window,
+                      struct heap_moment moment);
 /* Adds the current chunk's events to the tallies. */
-void heap_replay_chunk(struct heap_replay *replay, const struct recording_reader *reader, struct recording_stacks *stacks);
+void heap_replay_chunk(struct heap_replay *replay, const struct recording_reader *reader,
+                       struct recording_stacks *stacks);
 /* Says which moment the figures are of, and what they count twice. */
-void heap_replay_explain(const struct heap_replay *replay, struct profile *profile, struct warnings *warnings);
+void heap_replay_explain(const struct heap_replay *replay, struct profile *profile,
+                         struct warnings *warnings);
 void heap_replay_deinit(struct heap_replay *replay);

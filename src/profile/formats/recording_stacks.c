@@ -2,7 +2,9 @@
 
 #include <math.h>
 
-enum { MAX_RECORDING_LABELS = 8 };
+enum {
+    MAX_RECORDING_LABELS = 8
+};
 
 static string_id import_string(struct recording_stacks *stacks, string_id id)
 {
@@ -107,11 +109,13 @@ static uint32_t with_labels(struct profile *profile, uint32_t set, struct label_
 {
     struct label labels[MAX_RECORDING_LABELS];
     struct label_list known = profile_labels(profile, set);
-    memcpy(mempcpy(labels, known.items, known.count * sizeof *labels), more.items, more.count * sizeof *labels);
+    memcpy(mempcpy(labels, known.items, known.count * sizeof *labels), more.items,
+           more.count * sizeof *labels);
     return profile_add_label_set(profile, labels, known.count + more.count);
 }
 
-uint32_t recording_stacks_tally(struct recording_stacks *stacks, uint32_t thread, uint32_t stack, struct label_list more)
+uint32_t recording_stacks_tally(struct recording_stacks *stacks, uint32_t thread, uint32_t stack,
+                                struct label_list more)
 {
     uint32_t program = stacks->chunk->threads.items[thread - 1].executable;
     if (program)
@@ -167,8 +171,8 @@ struct error *recording_stacks_finish(struct recording_stacks *stacks, enum reco
         frames.count = 0;
         for (uint32_t id = tally->node; id; id = stacks->nodes.items[id - 1].caller)
             vector_push(&frames, stacks->nodes.items[id - 1].location);
-        memcpy(profile_add_sample(profile, frames.items, frames.count, tally->label_set), values + first,
-               profile->sample_types.count * sizeof *values);
+        memcpy(profile_add_sample(profile, frames.items, frames.count, tally->label_set),
+               values + first, profile->sample_types.count * sizeof *values);
     }
     put_busiest_program_first(stacks);
     return NULL;

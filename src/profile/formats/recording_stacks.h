@@ -15,7 +15,8 @@ enum recording_value {
     RECORDING_VALUES,
 };
 
-/* The sums for one stack with one set of labels. It is either CPU time or heap blocks of one size. */
+/* The sums for one stack with one set of labels. It is either CPU time or heap blocks of one size.
+ */
 struct tally {
     uint32_t node;
     uint32_t label_set;
@@ -42,8 +43,11 @@ struct recording_stacks {
 };
 
 void recording_stacks_enter_chunk(struct recording_stacks *stacks, const struct chunk *chunk);
-/* The tally for an event of the current chunk, which has its thread's labels and any others given. */
-uint32_t recording_stacks_tally(struct recording_stacks *stacks, uint32_t thread, uint32_t stack, struct label_list more);
-/* Adds a sample for each tally that is not all zero. The profile's types are those from `first` on. */
+/* The tally for an event of the current chunk, which has its thread's labels and any others given.
+ */
+uint32_t recording_stacks_tally(struct recording_stacks *stacks, uint32_t thread, uint32_t stack,
+                                struct label_list more);
+/* Adds a sample for each tally that is not all zero. The profile's types are those from `first` on.
+ */
 struct error *recording_stacks_finish(struct recording_stacks *stacks, enum recording_value first);
 void recording_stacks_deinit(struct recording_stacks *stacks);
