@@ -103,6 +103,13 @@ def test_a_binary_names_a_gperftools_profile(gperftools_profile, workspace, monk
     assert leaf() == "geometry::inlined_helper"
 
 
+def test_the_caller_of_the_only_hot_function_is_not_taken_for_a_handler(
+    gperftools_profile, workspace
+):
+    stacks = folded(workspace / "binaries/app", gperftools_profile)
+    assert stacks.through("main").total() > 0.9 * stacks.total()
+
+
 def test_another_build_gives_no_names(gperftools_profile, build):
     result = pprof("-top", "-buildid=abcd", build("names.cpp"), gperftools_profile)
     assert "build id" in result.stderr and "geometry" not in result.stdout

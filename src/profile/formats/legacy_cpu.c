@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "base/cursor.h"
+#include "base/regex.h"
 #include "profile/formats/formats.h"
 #include "profile/formats/legacy.h"
 
@@ -64,8 +65,23 @@ static struct error *read_samples(struct legacy *legacy, struct words *words,
     return NULL;
 }
 
+/* A program with one hot function also has one caller in every stack, and that must stay. */
+static bool may_be_handler(uint64_t address, struct text memory_map)
+{
+    AUTO_PROFILE struct profile map;
+    profile_init(&map);
+    legacy_read_memory_map(&map, memory_map);
+    AUTO_REGEX struct regex *handlers =
+        regex_create_fixed("lib(c|pthread|profiler|tcmalloc\\w*)[-.][^/]*$");
+    vector_each (mapping, &map.mappings)
+        if (mapping->file && address >= mapping->start && address < mapping->limit)
+            return regex_matches(handlers, profile_text(&map, mapping->file));
+    return true;
+}
+
 /* Old profilers left their own signal handler as the second frame of nearly every stack. */
-static bool drop_handler_frame(struct legacy *legacy, struct warnings *warnings)
+static bool drop_handler_frame(struct legacy *legacy, struct text memory_map,
+                               struct warnings *warnings)
 {
     struct profile *profile = legacy->profile;
     CLEANUP(map_deinit) struct map callers = {0};
@@ -76,6 +92,8 @@ static bool drop_handler_frame(struct legacy *legacy, struct warnings *warnings)
         uint64_t caller = legacy->addresses.items[sample->first_frame + 1];
         if (++map_insert(&callers, caller)->number < nearly_all)
             continue;
+        if (!may_be_handler(caller, memory_map))
+            return false;
         vector_each (each, &profile->samples)
             if (each->depth > 1 && legacy->addresses.items[each->first_frame + 1] == caller)
                 legacy_drop_caller(legacy, each);
@@ -104,8 +122,8 @@ struct error *cpu_binary_read(struct profile *profile, struct text bytes,
     if (words.is_java)
         return legacy_finish_java(&legacy, lines_of(rest), ELIDE_PROFILER);
     /* The handler, then the kernel's trampoline. */
-    if (!options->keep_runtime && drop_handler_frame(&legacy, warnings))
-        drop_handler_frame(&legacy, warnings);
+    if (!options->keep_runtime && drop_handler_frame(&legacy, rest, warnings))
+        drop_handler_frame(&legacy, rest, warnings);
     legacy_drop_repeated_leaves(&legacy);
     return legacy_finish(&legacy, rest, ELIDE_PROFILER);
 }
