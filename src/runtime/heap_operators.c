@@ -78,28 +78,29 @@ static void *new_for_plugin(const char *name, void *caller, bool is_aligned, siz
     return own && module_of(own) != module_of(new_for_plugin) ? own(size, second, third) : NULL;
 }
 
+/* The counting is out of line, so that the usual path is one jump and needs no frame. */
 #define DEFINE_NEW(name, is_aligned) \
+    __attribute__((noinline)) static void *count_##name(size_t size, uintptr_t second, \
+                                                        uintptr_t third, void *caller) \
+    { \
+        if (!next_##name.function) \
+            heap_hooks_resolve(); \
+        if (!next_##name.function) \
+            return new_for_plugin("_" #name, caller, is_aligned, size, second, third); \
+        return COUNTED(size, ((new_function *)next_##name.function)(size, second, third)); \
+    } \
     EXPORTED new_function hook_##name __asm__("_" #name); \
     void *hook_##name(size_t size, uintptr_t second, uintptr_t third) \
     { \
         if (next_##name.shortcut) \
             return ((new_function *)next_##name.shortcut)(size, second, third); \
-        if (!next_##name.function) \
-            heap_hooks_resolve(); \
-        if (!next_##name.function) \
-            return new_for_plugin("_" #name, __builtin_return_address(0), is_aligned, size, \
-                                  second, third); \
-        return COUNTED(size, ((new_function *)next_##name.function)(size, second, third)); \
+        return count_##name(size, second, third, __builtin_return_address(0)); \
     }
 
 #define DEFINE_DELETE(name, unused) \
-    EXPORTED delete_function hook_##name __asm__("_" #name); \
-    void hook_##name(void *block, uintptr_t second, uintptr_t third) \
+    __attribute__((noinline)) static void count_##name(void *block, uintptr_t second, \
+                                                       uintptr_t third) \
     { \
-        if (next_##name.shortcut) { \
-            ((delete_function *)next_##name.shortcut)(block, second, third); \
-            return; \
-        } \
         if (!next_##name.function) \
             heap_hooks_resolve(); \
         heap_note_free(FROM_MALLOC, block); \
@@ -107,6 +108,14 @@ static void *new_for_plugin(const char *name, void *caller, bool is_aligned, siz
             ((delete_function *)next_##name.function)(block, second, third); \
         else \
             free(block); \
+    } \
+    EXPORTED delete_function hook_##name __asm__("_" #name); \
+    void hook_##name(void *block, uintptr_t second, uintptr_t third) \
+    { \
+        if (next_##name.shortcut) \
+            ((delete_function *)next_##name.shortcut)(block, second, third); \
+        else \
+            count_##name(block, second, third); \
     }
 
 EACH_NEW(DEFINE_NEW)

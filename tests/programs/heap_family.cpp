@@ -1,5 +1,4 @@
-/* Each way to allocate, in a function of its own: it frees one block of 4,096 bytes and keeps one.
- */
+/* Each way to allocate has a function, which frees one block of 4,096 bytes and keeps one. */
 #include <cstring>
 #include <malloc.h>
 #include <new>
@@ -15,7 +14,7 @@ using std::nothrow;
     DISTINCT static void by_##name() \
     { \
         void *block = used(allocate); \
-        CHECK(block &&malloc_usable_size(block) >= size); \
+        CHECK(block != nullptr && malloc_usable_size(block) >= size); \
         release; \
         used(allocate); \
     }
@@ -29,35 +28,34 @@ static inline __attribute__((always_inline)) void *posix_block()
     return block;
 }
 
+/* clang-format off */
 #define EACH_WAY(way) \
-    way(malloc, malloc(size), free(block)) way(calloc, calloc(4, size / 4), free(block)) way( \
-        realloc, realloc(used(nullptr), size), \
-        free(block)) way(reallocarray, reallocarray(used(nullptr), 4, size / 4), \
-                         free(block)) way(memalign, memalign(64, size), free(block)) \
-        way(aligned_alloc, aligned_alloc(64, size), free(block)) way(posix_memalign, \
-                                                                     posix_block(), free(block)) \
-            way(valloc, valloc(size), free(block)) way(strdup, strdup(text), free(block)) way( \
-                new, operator new(size), operator delete(block)) \
-                way(new_sized, operator new(size), operator delete(block, size)) way( \
-                    new_nothrow, operator new(size, nothrow), operator delete(block, nothrow)) \
-                    way(new_aligned, operator new(size, wide), operator delete(block, wide)) way( \
-                        new_aligned_sized, operator new(size, wide), \
-                                           operator delete(block, size, wide)) \
-                        way(new_aligned_nothrow, operator new(size, wide, nothrow), \
-                                                 operator delete(block, wide, nothrow)) \
-                            way(array, operator new[](size), operator delete[](block)) way( \
-                                array_sized, operator new[](size), operator delete[](block, size)) \
-                                way(array_nothrow, operator new[](size, nothrow), \
-                                                   operator delete[](block, nothrow)) \
-                                    way(array_aligned, operator new[](size, wide), \
-                                                       operator delete[](block, wide)) \
-                                        way(array_aligned_sized, operator new[](size, wide), \
-                                                                 operator delete[](block, size, \
-                                                                                   wide)) \
-                                            way(array_aligned_nothrow, \
-                                                operator new[](size, wide, nothrow), \
-                                                operator delete[](block, wide, nothrow))
+    way(malloc, malloc(size), free(block)) \
+    way(calloc, calloc(4, size / 4), free(block)) \
+    way(realloc, realloc(used(nullptr), size), free(block)) \
+    way(reallocarray, reallocarray(used(nullptr), 4, size / 4), free(block)) \
+    way(memalign, memalign(64, size), free(block)) \
+    way(aligned_alloc, aligned_alloc(64, size), free(block)) \
+    way(posix_memalign, posix_block(), free(block)) \
+    way(valloc, valloc(size), free(block)) \
+    way(strdup, strdup(text), free(block)) \
+    way(new, operator new(size), operator delete(block)) \
+    way(new_sized, operator new(size), operator delete(block, size)) \
+    way(new_nothrow, operator new(size, nothrow), operator delete(block, nothrow)) \
+    way(new_aligned, operator new(size, wide), operator delete(block, wide)) \
+    way(new_aligned_sized, operator new(size, wide), operator delete(block, size, wide)) \
+    way(new_aligned_nothrow, operator new(size, wide, nothrow), \
+        operator delete(block, wide, nothrow)) \
+    way(array, operator new[](size), operator delete[](block)) \
+    way(array_sized, operator new[](size), operator delete[](block, size)) \
+    way(array_nothrow, operator new[](size, nothrow), operator delete[](block, nothrow)) \
+    way(array_aligned, operator new[](size, wide), operator delete[](block, wide)) \
+    way(array_aligned_sized, operator new[](size, wide), operator delete[](block, size, wide)) \
+    way(array_aligned_nothrow, operator new[](size, wide, nothrow), \
+        operator delete[](block, wide, nothrow))
+/* clang-format on */
 
+/* NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the kept blocks are what is tested. */
 EACH_WAY(WAY)
 
 int main()
