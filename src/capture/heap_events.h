@@ -25,4 +25,6 @@ void heap_explain_obstacle(struct collector *collector, const char *program,
                            enum preload_obstacle obstacle);
 /* Gives notice if the program's allocations will not all pass through the hooks. */
 void heap_check_program(struct collector *collector, struct module *program);
+/* For a process that has ended, or at the end: gives notice if its last program had no hooks. */
+void heap_check_process(struct collector *collector, const struct process *process);
 void heap_explain_gaps(struct collector *collector, bool is_last);

@@ -2,6 +2,7 @@
 
 #include "capture/heap_events.h"
 #include "symbols/symbol_table.h"
+#include "wire/session.h"
 
 #define GO_ADVICE \
     "use Go's own heap profile (runtime/pprof, or /debug/pprof/heap), which `dwell pprof` reads"
@@ -65,6 +66,16 @@ void heap_check_program(struct collector *collector, struct module *program)
         explain(collector, program->path, reason,
                 "link that as a shared library, use its own profiler, or report blocks with "
                 "dwell_heap_alloc");
+}
+
+void heap_check_process(struct collector *collector, const struct process *process)
+{
+    const struct module *program = process->kernel_view.executable;
+    if (collector->heap_period && process->exec_ns > process->image_ns && program &&
+        program->readable && !preloading_obstacle_of(&program->file))
+        explain(collector, program->path,
+                "was started without dwell's environment, or as another user",
+                "pass LD_PRELOAD and " SESSION_VARIABLE " on to it, or record it directly");
 }
 
 void heap_explain_gaps(struct collector *collector, bool is_last)

@@ -13,6 +13,7 @@ struct delivery {
     struct collector *collector;
     const struct perf_ring *ring;
     struct perf_event_header header;
+    int64_t time_ns;
     struct cursor body;
 };
 
@@ -71,7 +72,7 @@ static void on_sample(struct delivery *delivery)
     struct cursor *body = &delivery->body;
     pid_t pid = (pid_t)cursor_u32(body);
     pid_t tid = (pid_t)cursor_u32(body);
-    int64_t time_ns = (int64_t)cursor_u64(body);
+    cursor_u64(body); /* the time */
     /* A thread on its way out has no ids any more. */
     if (pid <= 0 || tid <= 0 || is_repeat(delivery, (uint32_t)tid, cursor_u64(body)))
         return;
@@ -80,7 +81,7 @@ static void on_sample(struct delivery *delivery)
     struct cpu_sample sample = {
         .process = process,
         .tid = tid,
-        .time_ns = time_ns,
+        .time_ns = delivery->time_ns,
         .periods = 1,
         .in_kernel =
             (delivery->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER,
@@ -120,6 +121,7 @@ static void on_name(struct delivery *delivery)
     if (delivery->header.misc & PERF_RECORD_MISC_COMM_EXEC) {
         address_space_deinit(&process->kernel_view);
         process_forget_threads(process);
+        process->exec_ns = delivery->time_ns;
     }
     process_name_thread(process, tid, text_of(cursor_string(body)));
 }
@@ -186,7 +188,8 @@ static void deliver_next(struct perf_source *source, struct collector *collector
                          const struct perf_ring *ring)
 {
     uint64_t tail = ring->control->data_tail;
-    struct delivery delivery = {source, collector, ring, header_at(ring, tail), {0}};
+    struct delivery delivery = {source,          collector, ring, header_at(ring, tail),
+                                next_time(ring), {0}};
     size_t size = delivery.header.size;
     size_t to_end = ring->size - tail % ring->size;
     const void *record = ring->bytes + tail % ring->size;

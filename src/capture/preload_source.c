@@ -32,6 +32,7 @@ static void on_image(struct preload_source *source, struct process *process,
     if (record->image == process->image)
         return;
     process->image = record->image;
+    process->image_ns = record->header.time_ns;
     heap_release_all(source->collector, process, record->header.time_ns, HEAP_FREED); /* by exec */
     release_heaps_of_ended(source, record->header.time_ns);
 }

@@ -27,6 +27,8 @@ struct process {
     struct address_space kernel_view;
     struct address_space loader_view;
     uint32_t image;         /* that the loader's view is of */
+    int64_t image_ns;       /* when that image began */
+    int64_t exec_ns;        /* the last exec, as perf events tell */
     struct map heap_blocks; /* a live block's id to the sequence number of its allocation */
     struct cpu_ledger ledger;
     struct cpu_times before_recording;

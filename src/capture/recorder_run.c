@@ -75,7 +75,7 @@ static bool drain(struct recorder *recorder)
     return preload_source_drain(&recorder->preload);
 }
 
-static void keep_up(struct recorder *recorder)
+static void keep_up(struct recorder *recorder, bool is_last)
 {
     struct collector *collector = &recorder->collector;
     accounting_read(&recorder->accounting, collector);
@@ -84,6 +84,8 @@ static void keep_up(struct recorder *recorder)
     bool any_running = false;
     vector_each (process, &collector->processes.in_order) {
         any_running |= !(*process)->has_exited;
+        if ((*process)->has_exited || is_last)
+            heap_check_process(collector, *process);
         /* Only perf events tell us when a thread changes its name or ends. */
         if (!recorder->perf.events.rings.count)
             process_forget_threads(*process);
@@ -133,7 +135,7 @@ struct error *recorder_run(struct recorder *recorder)
         now = monotonic_ns();
         if (now >= upkeep_at && !recorder->everything_ended) {
             upkeep_at = now + UPKEEP_INTERVAL_NS;
-            keep_up(recorder);
+            keep_up(recorder, false);
             if (!recorder->program_is_running && !told_of_survivors) {
                 told_of_survivors = true;
                 recorder->listener->say("the command has exited; recording the processes that it "
@@ -147,7 +149,7 @@ struct error *recorder_run(struct recorder *recorder)
         }
     }
     ring_reader_end(&recorder->preload.reader);
-    keep_up(recorder);
+    keep_up(recorder, true);
     now = monotonic_ns();
     recorder->duration_ns = now - collector->start_ns;
     flush(recorder, now, true);

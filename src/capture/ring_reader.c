@@ -5,12 +5,24 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
     BUSY_RING = 128 << 10,
     SMALLEST_RECORD = 8
 };
+
+/* Takes the place of glibc's list for this thread, which locks no robust mutex. */
+static void announce_liveness(struct session *session)
+{
+    static struct robust_list_head list;
+    static struct robust_list entry = {&list.list};
+    list = (struct robust_list_head){
+        {&entry}, (long)((uintptr_t)&session->recorder_tid - (uintptr_t)&entry), NULL};
+    session->recorder_tid = (uint32_t)gettid();
+    syscall(SYS_set_robust_list, &list, sizeof list);
+}
 
 struct error *ring_reader_init(struct ring_reader *reader)
 {
@@ -39,7 +51,7 @@ struct error *ring_reader_init(struct ring_reader *reader)
         .address = format_string("/proc/%d/fd/%d /memfd:%s (deleted)", getpid(), descriptor, name),
     };
     reader->session->layout = SESSION_LAYOUT;
-    reader->session->recorder_pid = getpid();
+    announce_liveness(reader->session);
     reader->session->pid_namespace = namespace.st_ino;
     reader->session->next_order = 1;
     return NULL;
@@ -186,7 +198,7 @@ void ring_reader_sweep(struct ring_reader *reader,
 void ring_reader_end(struct ring_reader *reader)
 {
     if (reader->session)
-        reader->session->ended = true;
+        reader->session->recorder_tid = 0;
 }
 
 void ring_reader_deinit(struct ring_reader *reader)

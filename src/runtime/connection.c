@@ -1,6 +1,5 @@
 #include "runtime/connection.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -51,7 +50,7 @@ bool connection_open(char *const *environment)
     SYSTEM_CALL(close, descriptor);
     struct stat namespace = {0};
     SYSTEM_CALL(newfstatat, AT_FDCWD, "/proc/self/ns/pid", &namespace);
-    if (!session || session->layout != SESSION_LAYOUT || session->ended ||
+    if (!session || session->layout != SESSION_LAYOUT || !session_is_live(session) ||
         session->pid_namespace != namespace.st_ino)
         return false;
     SYSTEM_CALL(madvise, session, sizeof *session, MADV_DONTDUMP);
@@ -67,7 +66,7 @@ bool connection_open(char *const *environment)
 bool connection_resume_in_child(void)
 {
     /* The first process of a new namespace has no parent that it can see. */
-    if (owner == &no_owner || session->ended || SYSTEM_CALL(getppid) == 0) {
+    if (owner == &no_owner || !session_is_live(session) || SYSTEM_CALL(getppid) == 0) {
         owner = &no_owner;
         return false;
     }
@@ -77,7 +76,7 @@ bool connection_resume_in_child(void)
 
 struct session *connection_session(void)
 {
-    return *owner && !atomic_load_explicit(&session->ended, memory_order_relaxed) ? session : NULL;
+    return *owner && session_is_live(session) ? session : NULL;
 }
 
 uint64_t connection_owner(void)
@@ -101,13 +100,6 @@ char *connection_ring(uint32_t slot)
     SYSTEM_CALL(munmap, view, skipped);
     rings[slot] = view + skipped;
     return rings[slot];
-}
-
-bool connection_check_recorder(void)
-{
-    if (SYSTEM_CALL(kill, session->recorder_pid, 0) == -ESRCH)
-        session->ended = true;
-    return !session->ended;
 }
 
 void connection_report(enum session_trouble trouble)

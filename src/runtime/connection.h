@@ -12,6 +12,4 @@ struct session *connection_session(void);
 uint64_t connection_owner(void);
 /* NULL if the ring cannot be mapped. */
 char *connection_ring(uint32_t slot);
-/* Ends the session for every process if the recorder has gone. */
-bool connection_check_recorder(void);
 void connection_report(enum session_trouble trouble);

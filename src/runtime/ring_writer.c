@@ -17,7 +17,9 @@ static bool claim(struct ring_writer *writer, struct session *session)
         uint64_t unowned = 0;
         if (slot->owner || !atomic_compare_exchange_strong(&slot->owner, &unowned, owner))
             continue;
-        slot->tid = (uint32_t)machine_thread_id();
+        /* A vfork child borrows its parent's writer, which will outlive it. */
+        bool is_borrowed = (uint64_t)SYSTEM_CALL(getpid) != owner >> 32;
+        slot->tid = is_borrowed ? 0 : (uint32_t)machine_thread_id();
         for (uint32_t used = session->slots_used; used <= index;)
             atomic_compare_exchange_weak(&session->slots_used, &used, index + 1);
         char *bytes = connection_ring(index);
@@ -58,7 +60,7 @@ void *ring_writer_reserve(struct ring_writer *writer, size_t size, enum when_ful
         void *room = try_reserve(writer, tail, wire_aligned(size));
         if (room)
             return room;
-        if (!connection_check_recorder() || when_full == DROP_WHEN_FULL ||
+        if (!session_is_live(session) || when_full == DROP_WHEN_FULL ||
             writer->gave_up_at == tail + 1)
             return NULL;
         if (!deadline)

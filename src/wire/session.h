@@ -5,7 +5,9 @@
  */
 #pragma once
 
+#include <linux/futex.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "wire/registers.h"
@@ -45,11 +47,12 @@ enum session_trouble {
 
 struct session {
     uint32_t layout;
-    int32_t recorder_pid;
+    /* Not 0 while it records. It is a robust futex, so the kernel clears it if the recorder dies.
+     */
+    _Atomic uint32_t recorder_tid;
     uint64_t pid_namespace;  /* an inode: in another namespace, ids would mean other processes */
     int64_t timer_period_ns; /* 0: no timers */
     uint64_t heap_period;    /* the mean bytes between samples; 1: every block; 0: none */
-    _Atomic uint32_t ended;
     _Atomic uint32_t slots_used; /* no slot from this one on has ever been claimed */
     _Atomic uint32_t last_image;
     _Atomic uint32_t troubles;
@@ -58,6 +61,11 @@ struct session {
     _Alignas(64) _Atomic uint64_t next_order;
     _Alignas(SESSION_PAGE) struct ring_slot slots[SESSION_SLOTS];
 };
+
+static inline bool session_is_live(const struct session *session)
+{
+    return atomic_load_explicit(&session->recorder_tid, memory_order_relaxed) & FUTEX_TID_MASK;
+}
 
 static inline uint64_t ring_offset(uint32_t slot)
 {

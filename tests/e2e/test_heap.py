@@ -243,6 +243,10 @@ def test_no_heap_samples_always_has_a_reason(perf_events, record, build, name, f
     assert reason in pprof("-top", "-inuse_space", recorded.path).stderr
 
 
+def test_a_child_with_an_empty_environment_is_named(perf_events, record, build):
+    assert "from bare_exec: it was started without" in record(build("bare_exec.c")).stderr
+
+
 def test_asking_for_heap_figures_that_were_not_recorded(record):
     path = record("true", heap="--heap=off").path
     for option in "-inuse_space", "-at=peak":

@@ -152,6 +152,19 @@ def test_killing_dwell_loses_a_second_at_most(start_recording, build, workspace)
     assert "incomplete" in pprof("-top", workspace / "recording.dwell").stderr
 
 
+@pytest.mark.parametrize("sampler", ["timer"])
+def test_timers_stop_once_dwell_is_killed(start_recording):
+    script = "echo started; read line; for i in {1..200000}; do :; done; wc -l < /proc/$$/timers"
+    if not os.path.exists("/proc/self/timers"):
+        support.unavailable("/proc/PID/timers")
+    recorder = start_recording("bash", "-c", script)
+    timers = pathlib.Path(f"/proc/{program_of(recorder)}/timers")
+    assert timers.read_text()
+    recorder.kill()
+    os.waitid(os.P_PID, recorder.pid, os.WEXITED | os.WNOWAIT)
+    assert recorder.communicate("\n")[0] == "0\n"
+
+
 def test_a_stalled_recorder_counts_what_it_lost(start_recording, build, workspace):
     recorder = start_recording("sh", "-c", f"echo started; read line; exec {build('big_stacks.c')}")
     program = program_of(recorder)
