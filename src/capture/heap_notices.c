@@ -28,8 +28,7 @@ void heap_explain_obstacle(struct collector *collector, const char *program,
     explain(collector, program, preloading_obstacle_text(obstacle), advice[obstacle]);
 }
 
-/* As it is called when it takes malloc's place, and when Rust or a prefix keeps it beside malloc.
- */
+/* A linked-in allocator either takes malloc's name, or has a prefix and stands beside it. */
 static const char *own_allocator(const struct elf_file *file)
 {
     static const char *const names[] = {"malloc", "je_malloc", "_rjem_malloc", "tc_malloc",
@@ -59,13 +58,13 @@ void heap_check_program(struct collector *collector, struct module *program)
         return;
     }
     const char *allocator = own_allocator(&program->file);
-    AUTO_FREE char *reason =
-        format_string("has an allocator linked in (%s), whose own blocks dwell cannot see",
-                      allocator ? allocator : "");
-    if (allocator)
-        explain(collector, program->path, reason,
-                "link that as a shared library, use its own profiler, or report blocks with "
-                "dwell_heap_alloc");
+    if (!allocator)
+        return;
+    AUTO_FREE char *reason = format_string(
+        "has an allocator linked in (%s), whose own blocks dwell cannot see", allocator);
+    explain(collector, program->path, reason,
+            "link that as a shared library, use its own profiler, or report blocks with "
+            "dwell_heap_alloc");
 }
 
 void heap_check_process(struct collector *collector, const struct process *process)
