@@ -12,6 +12,11 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
 endif()
 
+set(processor ${CMAKE_SYSTEM_PROCESSOR})
+if(NOT processor STREQUAL "x86_64")
+  message(FATAL_ERROR "dwell supports only x86-64 so far, and this is ${processor}")
+endif()
+
 include(GNUInstallDirs)
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS ON)

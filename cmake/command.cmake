@@ -1,10 +1,5 @@
 # The dwell command, and the libraries that it preloads into programs.
 
-set(processor ${CMAKE_SYSTEM_PROCESSOR})
-if(NOT processor STREQUAL "x86_64")
-  message(FATAL_ERROR "dwell supports only x86-64 so far, and this is ${processor}")
-endif()
-
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(dependencies REQUIRED IMPORTED_TARGET libdw libelf libzstd libdeflate libpcre2-8
@@ -18,10 +13,11 @@ find_path(xxhash_include xxhash.h REQUIRED)
 # calls. Binding at load keeps the dynamic loader out of the signal handler and of malloc. Without
 # debug information, a hook is one frame in a stack and not several inlined ones.
 function(add_preloaded_library name)
-  set(sources block_table.c connection.c cpu_timer.c heap_sampler.c loader_watch.c
-              machine_${processor}.c preload.c ring_writer.c stack_copy.c threads.c ${ARGN})
+  set(sources block_table.c cpu_timer.c heap_sampler.c loader_watch.c preload.c ring_writer.c
+              stack_copy.c threads.c ${ARGN})
   list(TRANSFORM sources PREPEND src/runtime/)
-  add_library(${name} MODULE ${sources})
+  add_library(${name} MODULE ${sources} ${event_sources})
+  target_compile_definitions(${name} PRIVATE PRELOADED)
   target_compile_options(${name} PRIVATE -O2 -g0 -fno-stack-protector -fno-plt -fno-builtin-malloc
                                          -fno-semantic-interposition)
   target_link_options(${name} PRIVATE LINKER:-z,now,-z,nodelete,-z,defs)
@@ -32,7 +28,7 @@ add_preloaded_library(dwell-preload)
 add_preloaded_library(dwell-preload-heap heap_hooks.c heap_operators.c)
 
 set(core_sources)
-foreach(folder base recording symbols unwind capture profile report)
+foreach(folder base recording symbols unwind capture profile timeline report export)
   file(GLOB_RECURSE found CONFIGURE_DEPENDS src/${folder}/*.c)
   list(APPEND core_sources ${found})
 endforeach()

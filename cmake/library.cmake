@@ -2,11 +2,33 @@
 
 include(CMakePackageConfigHelpers)
 
-set(library_sources src/runtime/pool_api.c src/runtime/version.c)
-add_library(dwell SHARED ${library_sources})
-add_library(dwell_static STATIC ${library_sources})
+# What both libdwell and the preloaded libraries hold.
+set(event_sources connection.c event_edges.c event_ring.c event_writer.c machine_${processor}.c
+                  thread_hooks.c)
+list(TRANSFORM event_sources PREPEND src/runtime/)
+
+# Always optimised: this runs inside other people's programs, and relies on tail calls.
+file(GLOB api_sources CONFIGURE_DEPENDS src/runtime/api/*.c)
+add_library(dwell_objects OBJECT ${api_sources} ${event_sources})
+target_compile_options(dwell_objects PRIVATE -O2 -fno-plt -fno-semantic-interposition -fno-lto)
+set_target_properties(dwell_objects PROPERTIES POSITION_INDEPENDENT_CODE ON
+                                               INTERPROCEDURAL_OPTIMIZATION OFF)
+
+# An archive of one object that shows only the API, so that no name of ours meets a program's.
+function(add_sealed_archive name objects output_name)
+  set(object ${CMAKE_CURRENT_BINARY_DIR}/${output_name}.o)
+  add_custom_command(OUTPUT ${object}
+    COMMAND ${CMAKE_LINKER} -r -o ${object} $<TARGET_OBJECTS:${objects}>
+    COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${object}
+    DEPENDS ${objects} $<TARGET_OBJECTS:${objects}> COMMAND_EXPAND_LISTS)
+  add_library(${name} STATIC ${object})
+  set_target_properties(${name} PROPERTIES OUTPUT_NAME ${output_name} LINKER_LANGUAGE C)
+endfunction()
+
+add_library(dwell SHARED $<TARGET_OBJECTS:dwell_objects>)
+target_link_options(dwell PRIVATE LINKER:-z,now,-z,nodelete)
+add_sealed_archive(dwell_static dwell_objects dwell)
 set_target_properties(dwell PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
-set_target_properties(dwell_static PROPERTIES OUTPUT_NAME dwell POSITION_INDEPENDENT_CODE ON)
 foreach(target dwell dwell_static)
   add_library(dwell::${target} ALIAS ${target})
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

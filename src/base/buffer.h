@@ -32,17 +32,33 @@ static inline void buffer_add_string(struct buffer *buffer, const char *string)
     buffer_add(buffer, string, strlen(string));
 }
 
+enum {
+    MAX_VARINT_SIZE = 10
+};
+
+/* Returns the end of what it wrote. */
+static inline char *put_varint(char *at, uint64_t value)
+{
+    for (; value >= 0x80; value >>= 7)
+        *at++ = (char)(value | 0x80);
+    *at = (char)value;
+    return at + 1;
+}
+
+static inline uint64_t zigzag(int64_t value)
+{
+    return ((uint64_t)value << 1) ^ (uint64_t)(value >> 63);
+}
+
 static inline void buffer_add_varint(struct buffer *buffer, uint64_t value)
 {
-    vector_reserve(buffer, 10);
-    for (; value >= 0x80; value >>= 7)
-        buffer->items[buffer->count++] = (char)(value | 0x80);
-    buffer->items[buffer->count++] = (char)value;
+    vector_reserve(buffer, MAX_VARINT_SIZE);
+    buffer->count = (size_t)(put_varint(buffer->items + buffer->count, value) - buffer->items);
 }
 
 static inline void buffer_add_zigzag(struct buffer *buffer, int64_t value)
 {
-    buffer_add_varint(buffer, ((uint64_t)value << 1) ^ (uint64_t)(value >> 63));
+    buffer_add_varint(buffer, zigzag(value));
 }
 
 static inline struct text buffer_text(const struct buffer *buffer)

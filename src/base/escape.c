@@ -61,6 +61,30 @@ void escape_xml(struct buffer *out, struct text text)
     }
 }
 
+void escape_json(struct buffer *out, struct text text)
+{
+    buffer_add_char(out, '"');
+    for (const char *at = text.start, *end = text_end(text); at < end;) {
+        const char *run = at;
+        for (size_t length;
+             at < end && *at != '"' && *at != '\\' && (length = allowed_length(at, end, false));)
+            at += length;
+        buffer_add_text(out, text_between(run, at));
+        if (at == end)
+            break;
+        /* A control character's code is its last byte. */
+        size_t length = allowed_length(at, end, true);
+        if (*at == '"' || *at == '\\')
+            buffer_printf(out, "\\%c", *at);
+        else if (length)
+            buffer_printf(out, "\\u%04x", (unsigned char)at[length - 1]);
+        else
+            buffer_printf(out, "\\\\x%02x", (unsigned char)*at);
+        at += GREATER(length, 1);
+    }
+    buffer_add_char(out, '"');
+}
+
 void escape_shell_word(struct buffer *out, const char *word)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"

@@ -75,6 +75,12 @@ struct error *input_init(struct input *input, const char *path, size_t stream_li
     return NULL;
 }
 
+void input_forget(const struct input *input, size_t length)
+{
+    if (input->mapped)
+        madvise((void *)input->bytes.start, length, MADV_DONTNEED);
+}
+
 void input_deinit(struct input *input)
 {
     if (input->mapped)
@@ -121,17 +127,49 @@ void staged_file_deinit(struct staged_file *file)
     free(TAKE(file->path));
 }
 
+struct error *output_init(struct output *output, const char *path, mode_t mode)
+{
+    *output = (struct output){0};
+    if (!path || strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0)
+        return NULL;
+    return staged_file_init(&output->file, path, mode);
+}
+
+static void output_write(struct output *output, struct text bytes)
+{
+    const char *path = output->file.path;
+    if (!output->error &&
+        !write_fully(path ? output->file.descriptor : STDOUT_FILENO, bytes.start, bytes.length))
+        output->error = error_from_errno("cannot write %s", path ? path : "to standard output");
+    output->pending.count = 0;
+}
+
+bool output_flow(struct output *output)
+{
+    if (output->pending.count >= 1 << 16)
+        output_write(output, buffer_text(&output->pending));
+    return !output->error;
+}
+
+struct error *output_finish(struct output *output)
+{
+    output_write(output, buffer_text(&output->pending));
+    return output->error ? TAKE(output->error) : staged_file_publish(&output->file);
+}
+
+void output_deinit(struct output *output)
+{
+    buffer_deinit(&output->pending);
+    staged_file_deinit(&output->file);
+    error_free(output->error);
+}
+
 struct error *write_output(const char *path, struct text bytes)
 {
-    if (!path || strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0)
-        return write_fully(STDOUT_FILENO, bytes.start, bytes.length)
-                   ? NULL
-                   : error_from_errno("cannot write to standard output");
-    CLEANUP(staged_file_deinit) struct staged_file file;
-    TRY(staged_file_init(&file, path, 0666));
-    if (!write_fully(file.descriptor, bytes.start, bytes.length))
-        return error_from_errno("cannot write %s", path);
-    return staged_file_publish(&file);
+    CLEANUP(output_deinit) struct output output;
+    TRY(output_init(&output, path, 0666));
+    output_write(&output, bytes);
+    return output_finish(&output);
 }
 
 struct error *write_numbered_file(const char *prefix, const char *suffix, struct text bytes,

@@ -24,6 +24,8 @@ struct input {
 
 /* "-" is standard input. `stream_limit` bounds only what has to be copied. */
 struct error *input_init(struct input *input, const char *path, size_t stream_limit);
+/* Lets the memory behind the first bytes go. They can still be read. */
+void input_forget(const struct input *input, size_t length);
 void input_deinit(struct input *input);
 
 /* A new file beside the one that it will replace. Devices and pipes are written directly. */
@@ -41,5 +43,19 @@ void staged_file_deinit(struct staged_file *file);
 /* Writes to the first free name of PREFIX001SUFFIX, PREFIX002SUFFIX and so on, which is to free. */
 struct error *write_numbered_file(const char *prefix, const char *suffix, struct text bytes,
                                   char **path);
-/* Writes the bytes to the path, or to standard output if that is NULL or "-". */
+
+/* Output of any length, in bounded memory. Add to `pending`, and call output_flow now and then. */
+struct output {
+    struct buffer pending;
+    struct staged_file file; /* zeroed for standard output */
+    struct error *error;
+};
+
+/* To the path, or to standard output if that is NULL or "-". */
+struct error *output_init(struct output *output, const char *path, mode_t mode);
+/* False once a write has failed. */
+bool output_flow(struct output *output);
+struct error *output_finish(struct output *output);
+void output_deinit(struct output *output);
+/* All of those in one. */
 struct error *write_output(const char *path, struct text bytes);

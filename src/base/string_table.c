@@ -8,10 +8,15 @@ string_id string_table_add(struct string_table *table, struct text text)
     id_index_each (candidate, &table->index, hash)
         if (text_equal(table->strings.items[candidate.id], text))
             return candidate.id + 1;
-    text.start = arena_strndup(&table->arena, text.start, text.length);
     id_index_add(&table->index, hash, table->strings.count);
-    vector_push(&table->strings, text);
+    string_table_append(table, text);
     return (string_id)table->strings.count;
+}
+
+void string_table_append(struct string_table *table, struct text text)
+{
+    text.start = arena_strndup(&table->arena, text.start, text.length);
+    vector_push(&table->strings, text);
 }
 
 void string_table_replace(struct string_table *table, string_id id, struct text text)

@@ -15,6 +15,8 @@ struct string_table {
 };
 
 string_id string_table_add(struct string_table *table, struct text text);
+/* Gives the text the next id, even if it has one. Looking it up does not find that id. */
+void string_table_append(struct string_table *table, struct text text);
 /* Gives an id another text. Looking up either text afterwards may yield a new id. */
 void string_table_replace(struct string_table *table, string_id id, struct text text);
 /* The copy shares the bytes of the original, which must outlive it. */

@@ -6,7 +6,8 @@
 enum {
     FULL_LOCATIONS = 50000,
     FULL_STACKS = 1 << 20,
-    FULL_EVENTS = 1 << 19
+    FULL_EVENTS = 1 << 19,
+    FULL_TEXT = 32 << 20
 };
 
 static struct chunk_module describe_module(struct chunk *chunk, const struct module *module)
@@ -91,6 +92,23 @@ uint32_t batch_add_thread(struct batch *batch, struct process *process, pid_t ti
     return (uint32_t)chunk->threads.count;
 }
 
+uint32_t batch_add_labels(struct batch *batch, struct text span, struct text span_path,
+                          uint64_t request)
+{
+    struct chunk *chunk = &batch->chunk;
+    if (!span_path.length && !request)
+        return 0;
+    struct chunk_labels labels = {string_table_add(&chunk->strings, span),
+                                  string_table_add(&chunk->strings, span_path), request};
+    uint64_t hash = hash_bytes(&labels, sizeof labels);
+    id_index_each (candidate, &batch->label_index, hash)
+        if (memcmp(&chunk->labels.items[candidate.id], &labels, sizeof labels) == 0)
+            return candidate.id + 1;
+    id_index_add(&batch->label_index, hash, chunk->labels.count);
+    vector_push(&chunk->labels, labels);
+    return (uint32_t)chunk->labels.count;
+}
+
 void batch_add_notice(struct batch *batch, const char *notice)
 {
     string_id id = string_table_intern(&batch->chunk.strings, notice);
@@ -104,7 +122,8 @@ bool batch_is_full(const struct batch *batch)
 {
     const struct chunk *chunk = &batch->chunk;
     return chunk->locations.count > FULL_LOCATIONS || chunk->stacks.count > FULL_STACKS ||
-           chunk->cpu.samples.count + chunk->heap.events.count > FULL_EVENTS;
+           chunk->cpu.samples.count + chunk->heap.events.count > FULL_EVENTS ||
+           chunk->strings.arena.reserved > FULL_TEXT;
 }
 
 static void add_line(struct chunk *chunk, struct id_index *index, const struct source_frame *frame)
@@ -183,6 +202,7 @@ void batch_destroy(struct batch *batch)
     id_index_deinit(&batch->location_index);
     map_deinit(&batch->stack_ids);
     id_index_deinit(&batch->thread_index);
+    id_index_deinit(&batch->label_index);
     chunk_deinit(&batch->chunk);
     free(batch);
 }

@@ -25,11 +25,15 @@ struct batch {
     struct id_index location_index;
     struct map stack_ids;
     struct id_index thread_index;
+    struct id_index label_index;
 };
 
 /* The id of the stack that is `caller`, or 0 for none, and then the frame. */
 uint32_t batch_add_frame(struct batch *batch, uint32_t caller, struct code_frame frame);
 uint32_t batch_add_thread(struct batch *batch, struct process *process, pid_t tid);
+/* 0 if all are empty. */
+uint32_t batch_add_labels(struct batch *batch, struct text span, struct text span_path,
+                          uint64_t request);
 void batch_add_notice(struct batch *batch, const char *notice);
 bool batch_is_full(const struct batch *batch);
 /* Gives every location its functions and lines. Slow the first time that it meets a module. */

@@ -45,7 +45,7 @@ struct batch *collector_take_batch(struct collector *collector, int64_t now_ns)
 
 void collector_make_room(struct collector *collector)
 {
-    if (batch_is_full(collector->batch))
+    if (batch_is_full(collector->batch) && !collector->label_listener.await_label)
         collector->submit(collector->submit_context,
                           collector_take_batch(collector, monotonic_ns()));
 }
@@ -94,6 +94,15 @@ uint32_t collector_add_stack(struct collector *collector, size_t skipped, bool i
     return stack;
 }
 
+void collector_await_label(struct collector *collector, pid_t pid, pid_t tid,
+                           struct unlabelled_sample sample)
+{
+    const struct label_listener *listener = &collector->label_listener;
+    sample.time_ns -= collector->start_ns;
+    if (listener->await_label)
+        listener->await_label(listener->context, pid, tid, sample);
+}
+
 void collector_add_sample(struct collector *collector, const struct cpu_sample *sample)
 {
     struct batch *batch = collector->batch;
@@ -110,6 +119,10 @@ void collector_add_sample(struct collector *collector, const struct cpu_sample *
     if (sample->in_kernel)
         stack = batch_add_frame(batch, stack, marker_frame(MARKER_KERNEL));
     add_periods(collector, sample->process, sample->tid, sample->time_ns, stack, sample->periods);
+    collector_await_label(collector, sample->process->pid, sample->tid,
+                          (struct unlabelled_sample){(uint32_t)batch->chunk.cpu.samples.count - 1,
+                                                     false, sample->time_ns,
+                                                     sample->event_position});
     sample->process->ledger.sampled += sample->periods;
     collector->totals.sampled += sample->periods;
     collector->totals.truncated += whole ? 0 : sample->periods;

@@ -1,7 +1,16 @@
 /* Where every source delivers: it unwinds samples into the current batch, and keeps the totals. */
 #pragma once
 
-#include "capture/batch.h"
+#include "capture/span_labels.h"
+
+#define DAMAGE_NOTICE \
+    "the program wrote over the memory that it shares with dwell, and some records were dropped"
+
+/* Is told of each sample, to label it later. While there is one, the batch is not handed over. */
+struct label_listener {
+    void (*await_label)(void *context, pid_t pid, pid_t tid, struct unlabelled_sample sample);
+    void *context;
+};
 
 struct capture_totals {
     /* In periods. */
@@ -28,6 +37,7 @@ struct collector {
     /* Takes a batch that is full. */
     void (*submit)(void *context, struct batch *batch);
     void *submit_context;
+    struct label_listener label_listener;
 
     struct module_cache modules;
     struct process_table processes;
@@ -52,6 +62,9 @@ void collector_map(struct collector *collector, struct process *process, uint64_
 /* The batch's id for the stack in `frames`, less that many of the innermost. */
 uint32_t collector_add_stack(struct collector *collector, size_t skipped, bool is_whole);
 
+void collector_await_label(struct collector *collector, pid_t pid, pid_t tid,
+                           struct unlabelled_sample sample);
+
 struct cpu_sample {
     struct process *process;
     pid_t tid;
@@ -60,6 +73,7 @@ struct cpu_sample {
     bool in_kernel;
     const struct address_space *space;
     const struct snapshot *snapshot; /* NULL if the thread's registers could not be had */
+    uint64_t event_position;         /* see struct unlabelled_sample */
 };
 
 void collector_add_sample(struct collector *collector, const struct cpu_sample *sample);

@@ -12,6 +12,7 @@ struct heap_allocation {
     uint64_t size;
     bool is_from_pool;
     const struct snapshot *snapshot; /* taken in the sampler; NULL if it cannot be unwound */
+    uint64_t event_position;
 };
 
 void heap_add_allocation(struct collector *collector, const struct heap_allocation *allocation);

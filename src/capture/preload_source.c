@@ -7,10 +7,11 @@
 #include "capture/heap_events.h"
 #include "unwind/machine.h"
 
-struct error *preload_source_init(struct preload_source *source, struct collector *collector)
+struct error *preload_source_init(struct preload_source *source, struct collector *collector,
+                                  struct event_settings events)
 {
     *source = (struct preload_source){.collector = collector};
-    return ring_reader_init(&source->reader);
+    return ring_reader_init(&source->reader, events);
 }
 
 /* A process that starts after another has been collected must not seem to overlap with it. */
@@ -99,6 +100,7 @@ static void on_cpu_sample(struct preload_source *source, struct process *process
         .in_kernel = machine_left_system_call(wire.stack.registers),
         .space = &process->loader_view,
         .snapshot = usable ? &snapshot : NULL,
+        .event_position = wire.stack.event_position,
     };
     collector_add_sample(source->collector, &sample);
 }
@@ -124,6 +126,7 @@ static void on_allocation(struct preload_source *source, struct process *process
         .size = wire.size,
         .is_from_pool = wire.is_from_pool,
         .snapshot = usable ? &snapshot : NULL,
+        .event_position = wire.stack.event_position,
     };
     heap_add_allocation(source->collector, &allocation);
 }
@@ -185,16 +188,20 @@ static void report_troubles(struct preload_source *source)
         {TROUBLE_NO_RING, "some threads got no ring to write to: there were too many at once, or "
                           "the program's address space is limited"},
         {TROUBLE_NO_HEAP, "the kernel did not let a process set up heap sampling"},
+        {TROUBLE_THREAD_UNORDERED,
+         "the creation or join of some threads was not seen, as in a static program, so only flows "
+         "order their events against others'; --order=total orders all"},
     };
     struct collector *collector = source->collector;
     struct session *session = source->reader.session;
     uint32_t troubles = atomic_exchange(&session->troubles, 0);
+    if (session->events.settings.has_total_order)
+        troubles &= ~(uint32_t)TROUBLE_THREAD_UNORDERED;
     for (size_t i = 0; i < COUNT_OF(notices); i++)
         if (troubles & notices[i].trouble)
             collector_notice(collector, notices[i].notice);
     if (source->reader.damaged_rings)
-        collector_notice(collector, "the program wrote over the memory that it shares with dwell, "
-                                    "and some records were dropped");
+        collector_notice(collector, DAMAGE_NOTICE);
     source->reader.damaged_rings = 0;
     collector->totals.heap_events_lost += atomic_exchange(&session->lost_heap_events, 0);
     collector_add_gap(collector, collector_process(collector, collector->root), MARKER_LOST,

@@ -10,7 +10,8 @@ struct preload_source {
     struct collector *collector;
 };
 
-struct error *preload_source_init(struct preload_source *source, struct collector *collector);
+struct error *preload_source_init(struct preload_source *source, struct collector *collector,
+                                  struct event_settings events);
 /* True if it should be called again soon. */
 bool preload_source_drain(struct preload_source *source);
 /* Takes back the rings of threads that have gone. */

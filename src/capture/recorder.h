@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/accounting.h"
+#include "capture/event_source.h"
 #include "capture/launch.h"
 #include "capture/perf_source.h"
 #include "capture/preload_source.h"
@@ -13,14 +14,33 @@ enum sampler_choice {
     SAMPLER_TIMER
 };
 
+enum clock_choice {
+    CLOCK_CHOICE_AUTO,
+    CLOCK_CHOICE_MONOTONIC
+};
+
+enum order_choice {
+    ORDER_CAUSAL,
+    ORDER_TOTAL
+};
+
+enum full_choice {
+    ON_FULL_DROP,
+    ON_FULL_WAIT
+};
+
 struct record_options {
     const char *output;
     char *const *command; /* or NULL, to attach */
     pid_t pid;
-    int64_t cpu_period_ns; /* 0: off */
-    uint64_t heap_period;  /* 0: off */
-    int sampler;           /* an enum sampler_choice */
-    int64_t duration_ns;   /* 0: until the program ends */
+    int64_t cpu_period_ns;    /* 0: off */
+    uint64_t heap_period;     /* 0: off */
+    int sampler;              /* an enum sampler_choice */
+    int64_t duration_ns;      /* 0: until the program ends */
+    uint64_t event_ring_size; /* 0: no events */
+    int clock;                /* an enum clock_choice */
+    int order;                /* an enum order_choice */
+    int on_full;              /* an enum full_choice */
 };
 
 struct recorder;
@@ -42,6 +62,7 @@ struct recorder {
     struct accounting accounting;
     struct perf_source perf;
     struct preload_source preload;
+    struct event_source events;
 
     bool heap_is_out_of_reach;
     int exec_failure; /* an error number */

@@ -8,7 +8,8 @@
 
 enum {
     DRAIN_INTERVAL_MS = 10,
-    BUSY_DRAIN_INTERVAL_MS = 1
+    BUSY_DRAIN_INTERVAL_MS = 1,
+    MAX_LAST_ROUNDS = 100
 };
 
 #define UPKEEP_INTERVAL_NS (250 * MILLISECOND)
@@ -71,8 +72,23 @@ static void wait_for_work(struct recorder *recorder, int timeout_ms)
 
 static bool drain(struct recorder *recorder)
 {
+    event_source_begin_round(&recorder->events);
     perf_source_drain(&recorder->perf, &recorder->collector);
-    return preload_source_drain(&recorder->preload);
+    bool busy = preload_source_drain(&recorder->preload);
+    return event_source_drain(&recorder->events) || busy;
+}
+
+/* A thread that runs on stops writing when it next looks, and an event needs those that it follows.
+ */
+static void drain_to_the_end(struct recorder *recorder)
+{
+    const uint64_t *events = &recorder->events.context.events;
+    for (int round = 0; round < MAX_LAST_ROUNDS; round++) {
+        uint64_t before = *events;
+        drain(recorder);
+        if (*events == before)
+            return;
+    }
 }
 
 static void keep_up(struct recorder *recorder, bool is_last)
@@ -81,6 +97,7 @@ static void keep_up(struct recorder *recorder, bool is_last)
     accounting_read(&recorder->accounting, collector);
     drain(recorder);
     preload_source_sweep(&recorder->preload);
+    event_source_sweep(&recorder->events);
     bool any_running = false;
     vector_each (process, &collector->processes.in_order) {
         any_running |= !(*process)->has_exited;
@@ -114,10 +131,11 @@ static void explain_gaps(struct recorder *recorder)
 
 static void flush(struct recorder *recorder, int64_t now, bool is_last)
 {
+    event_source_flush(&recorder->events, is_last);
     explain_gaps(recorder);
     heap_explain_gaps(&recorder->collector, is_last);
     struct batch *batch = collector_take_batch(&recorder->collector, now);
-    batch->chunk.is_last = is_last;
+    batch->chunk.is_last = is_last && !recorder->events.error;
     spooler_submit(&recorder->spooler, batch);
 }
 
@@ -129,7 +147,8 @@ struct error *recorder_run(struct recorder *recorder)
     int64_t flush_at = now + FIRST_FLUSH_NS;
     bool busy = false;
     bool told_of_survivors = !recorder->options->command;
-    while (!recorder->everything_ended && now < recorder->stop_at_ns && !recorder->spooler.failed) {
+    while (!recorder->everything_ended && now < recorder->stop_at_ns && !recorder->spooler.failed &&
+           !recorder->events.error) {
         wait_for_work(recorder, busy ? BUSY_DRAIN_INTERVAL_MS : DRAIN_INTERVAL_MS);
         busy = drain(recorder);
         now = monotonic_ns();
@@ -149,13 +168,14 @@ struct error *recorder_run(struct recorder *recorder)
         }
     }
     ring_reader_end(&recorder->preload.reader);
+    drain_to_the_end(recorder);
     keep_up(recorder, true);
     now = monotonic_ns();
     recorder->duration_ns = now - collector->start_ns;
     flush(recorder, now, true);
     perf_events_deinit(&recorder->perf.events);
-    return recording_writer_finish(&recorder->writer,
-                                   spooler_finish(&recorder->spooler, &collector->warnings));
+    struct error *error = spooler_finish(&recorder->spooler, &collector->warnings);
+    return recording_writer_finish(&recorder->writer, error ? error : TAKE(recorder->events.error));
 }
 
 void recorder_await_program(struct recorder *recorder)

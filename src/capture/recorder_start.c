@@ -67,6 +67,24 @@ static struct error *attach(struct recorder *recorder)
     return NULL;
 }
 
+static struct error *open_session(struct recorder *recorder)
+{
+    const struct record_options *options = recorder->options;
+    if (recorder->preload.reader.session)
+        return NULL;
+    struct event_settings events = {
+        .ring_size = options->event_ring_size,
+        .uses_ticks = options->clock == CLOCK_CHOICE_AUTO && event_clock_trusts_ticks(),
+        .has_total_order = options->order == ORDER_TOTAL,
+        .waits_when_full = options->on_full == ON_FULL_WAIT,
+    };
+    TRY(preload_source_init(&recorder->preload, &recorder->collector, events));
+    if (events.ring_size)
+        event_source_init(&recorder->events, &recorder->preload.reader, &recorder->collector,
+                          &recorder->writer);
+    return NULL;
+}
+
 static struct error *hold_program(struct recorder *recorder, bool with_timer)
 {
     const struct record_options *options = recorder->options;
@@ -74,15 +92,21 @@ static struct error *hold_program(struct recorder *recorder, bool with_timer)
     AUTO_FREE char *session = NULL;
     bool with_heap = options->heap_period && !recorder->heap_is_out_of_reach;
     if (with_timer || with_heap) {
-        if (!recorder->preload.reader.session)
-            TRY(preload_source_init(&recorder->preload, &recorder->collector));
+        TRY(open_session(recorder));
         recorder->preload.reader.session->timer_period_ns = with_timer ? options->cpu_period_ns : 0;
         recorder->preload.reader.session->heap_period = options->heap_period;
         TRY(preloading_variable(with_heap ? "libdwell-preload-heap.so" : "libdwell-preload.so",
                                 &preload));
-        session = format_string(SESSION_VARIABLE "=%s", recorder->preload.reader.address);
+    } else if (options->event_ring_size) {
+        /* Most programs have no events, and are still worth sampling. */
+        struct error *error = error_wrap(open_session(recorder), "no spans will be recorded");
+        if (error)
+            collector_notice(&recorder->collector, error->message);
+        error_free(error);
     }
-    return launch_hold(&recorder->launch, options->command, (char *[]){preload, session, NULL},
+    if (recorder->preload.reader.session)
+        session = format_string(SESSION_VARIABLE "=%s", recorder->preload.reader.address);
+    return launch_hold(&recorder->launch, options->command, (char *[]){session, preload, NULL},
                        &recorder->signals);
 }
 
@@ -204,6 +228,7 @@ void recorder_deinit(struct recorder *recorder)
     launch_abandon(&recorder->launch);
     error_free(spooler_finish(&recorder->spooler, &recorder->collector.warnings));
     perf_source_deinit(&recorder->perf);
+    event_source_deinit(&recorder->events);
     preload_source_deinit(&recorder->preload);
     collector_deinit(&recorder->collector);
     recording_writer_deinit(&recorder->writer);

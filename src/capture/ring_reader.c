@@ -24,8 +24,9 @@ static void announce_liveness(struct session *session)
     syscall(SYS_set_robust_list, &list, sizeof list);
 }
 
-struct error *ring_reader_init(struct ring_reader *reader)
+struct error *ring_reader_init(struct ring_reader *reader, struct event_settings events)
 {
+    struct ring_layout layout = {sizeof(struct session), events.ring_size + RING_SIZE};
     uint64_t token = 0;
     struct stat namespace;
     if (getrandom(&token, sizeof token, 0) < 0 || stat("/proc/self/ns/pid", &namespace) != 0)
@@ -35,7 +36,7 @@ struct error *ring_reader_init(struct ring_reader *reader)
     /* Sealed, so that no process can shrink it under us. Untouched pages take no memory. */
     void *session =
         descriptor >= 0 && fchmod(descriptor, 0600) == 0 &&
-                ftruncate(descriptor, (off_t)ring_offset(SESSION_SLOTS)) == 0 &&
+                ftruncate(descriptor, (off_t)event_ring_offset(layout, SESSION_SLOTS)) == 0 &&
                 fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) == 0
             ? mmap(NULL, sizeof(struct session), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0)
             : MAP_FAILED;
@@ -48,9 +49,12 @@ struct error *ring_reader_init(struct ring_reader *reader)
     *reader = (struct ring_reader){
         .descriptor = descriptor,
         .session = session,
+        .layout = layout,
         .address = format_string("/proc/%d/fd/%d /memfd:%s (deleted)", getpid(), descriptor, name),
     };
     reader->session->layout = SESSION_LAYOUT;
+    reader->session->rings = layout;
+    reader->session->events.settings = events;
     announce_liveness(reader->session);
     reader->session->pid_namespace = namespace.st_ino;
     reader->session->next_order = 1;
@@ -114,7 +118,7 @@ static void map_new_rings(struct ring_reader *reader)
     for (uint32_t index = (uint32_t)reader->rings.count; index < LESSER(used, SESSION_SLOTS);
          index++) {
         void *bytes = mmap(NULL, RING_SIZE, PROT_READ, MAP_SHARED, reader->descriptor,
-                           (off_t)ring_offset(index));
+                           (off_t)ring_offset(reader->layout, index));
         if (bytes == MAP_FAILED)
             memory_exhausted();
         vector_push(&reader->rings, {.bytes = bytes});

@@ -26,13 +26,14 @@ struct ring_state {
 struct ring_reader {
     int descriptor;
     struct session *session;
+    struct ring_layout layout;
     char *address; /* the value of SESSION_VARIABLE */
     VECTOR(struct ring_state) rings;
     u32_vector pending; /* a heap of the rings that have a record, by its order */
     uint64_t damaged_rings;
 };
 
-struct error *ring_reader_init(struct ring_reader *reader);
+struct error *ring_reader_init(struct ring_reader *reader, struct event_settings events);
 /* Delivers the records up to this moment. True if a ring was filling up fast. */
 bool ring_reader_drain(struct ring_reader *reader,
                        void (*deliver)(void *context, const struct ring_record *), void *context);

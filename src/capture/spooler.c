@@ -22,7 +22,6 @@ static void *write_batches(void *context)
         batch_symbolize(batch, &spooler->warnings);
         spooler->error = recording_writer_append(spooler->writer, &batch->chunk);
         spooler->failed = spooler->error != NULL;
-        spooler->written = spooler->writer->size;
     }
     return NULL;
 }

@@ -15,7 +15,6 @@ struct spooler {
     struct batch *waiting;
     bool closing;
     atomic_bool failed;
-    _Atomic uint64_t written;
     struct error *error;
     struct warnings warnings;
 };

@@ -17,6 +17,9 @@ static const struct command {
     {"top", command_top, EXIT_FAILED, "list the functions that cost the most"},
     {"pprof", command_pprof, EXIT_FAILED,
      "any report on a recording or profile, with pprof's options"},
+    {"events", command_events, EXIT_FAILED, "list a recording's spans and notes, in order"},
+    {"check", command_check, EXIT_FAILED, "check that a recording is whole, and its clock sound"},
+    {"export", command_export, EXIT_FAILED, "write a recording for Perfetto or speedscope"},
 };
 
 static int failure_status = EXIT_FAILED;

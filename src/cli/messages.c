@@ -75,6 +75,8 @@ int fail_with(int status, struct error *error)
 
 int fail_usage(int status, const char *command, struct error *error)
 {
+    if (!error)
+        return EXIT_OK;
     say("%s (see `dwell %s%s--help`)", error->message, command, *command ? " " : "");
     error_free(error);
     return status;

@@ -15,6 +15,9 @@ enum {
     DEFAULT_HZ = 1000,
     MAX_HZ = 20000,
     DEFAULT_HEAP_PERIOD = 512 << 10,
+    DEFAULT_EVENT_RING = 16 << 20,
+    SMALLEST_EVENT_RING = 256 << 10,
+    LARGEST_EVENT_RING = 1 << 30,
     SIGNAL_STATUS_BASE = 128
 };
 
@@ -34,6 +37,19 @@ static struct error *set_heap_period(const struct option *option, void *field, c
     if (strcmp(value, "true") != 0 && strcmp(value, "off") != 0)
         return parse_size(value, field);
     *(uint64_t *)field = strcmp(value, "off") == 0 ? 0 : DEFAULT_HEAP_PERIOD;
+    return NULL;
+}
+
+static struct error *set_ring_size(const struct option *option, void *field, const char *value)
+{
+    (void)option;
+    uint64_t *size = field;
+    *size = 0;
+    if (strcmp(value, "off") == 0)
+        return NULL;
+    TRY(parse_size(value, size));
+    if (*size < SMALLEST_EVENT_RING || *size > LARGEST_EVENT_RING || *size & (*size - 1))
+        return error_new("it must be a power of two from 256k to 1g, or off");
     return NULL;
 }
 
@@ -68,6 +84,17 @@ static const struct option record_options[] = {
      (const char *const[]){"auto", "perf", "timer", NULL}},
     {"duration", "TIME", set_time_limit, FIELD(duration_ns),
      "stop recording after TIME, such as 30s; the program runs on", NULL},
+    {"order", "KIND", set_choice, FIELD(order),
+     "of events: causal (default), or total, from one counter",
+     (const char *const[]){"causal", "total", NULL}},
+    {"clock", "KIND", set_choice, FIELD(clock),
+     "of events: auto (default), or monotonic, through libc",
+     (const char *const[]){"auto", "monotonic", NULL}},
+    {"on-full", "WHAT", set_choice, FIELD(on_full),
+     "when a thread's ring is full: drop and count (default), or wait",
+     (const char *const[]){"drop", "wait", NULL}},
+    {"event-ring", "BYTES|off", set_ring_size, FIELD(event_ring_size),
+     "the size of that ring (default: 16m); off records no events", NULL},
     {0},
 };
 
@@ -77,8 +104,9 @@ static int print_help(const struct option_table *tables)
     buffer_add_string(
         &text, "Usage: dwell record [OPTIONS] -- COMMAND...\n"
                "       dwell record [OPTIONS] -p PID\n\n"
-               "Records where a program's CPU time and memory go, with all its threads and the\n"
-               "processes that it starts. Ctrl-C ends the recording.\n");
+               "Records where a program's CPU time and memory go, and the spans that it marks\n"
+               "with <dwell.h>, in all its threads and the processes that it starts. Ctrl-C\n"
+               "ends the recording.\n");
     options_describe(tables, "--", &text);
     buffer_add_string(
         &text, "\nThe exit status is the program's, or 125 if dwell fails, 126 if the program\n"
@@ -97,7 +125,7 @@ static void draw_progress(const struct recorder *recorder)
     AUTO_FREE char *note =
         format_string("dwell: recording, %" PRId64 "s, %" PRId64 " samples, %s",
                       (monotonic_ns() - collector->start_ns) / SECOND, collector->totals.sampled,
-                      format_value((int64_t)recorder->spooler.written, "bytes", "auto").text);
+                      format_value((int64_t)recorder->writer.size, "bytes", "auto").text);
     show_progress(note);
 }
 
@@ -146,7 +174,14 @@ static void summarize(const struct recorder *recorder)
     if (heap_samples)
         say("%" PRIu64 " heap samples: dwell top -alloc_space %s, or -inuse_space [-at=peak]",
             heap_samples, buffer_string(&file));
-    say("next: dwell top %s", buffer_string(&file));
+    const struct event_context *events = &recorder->events.context;
+    if (events->events)
+        say("%" PRIu64 " events: dwell events %s", events->events, buffer_string(&file));
+    if (events->lost)
+        say("%" PRIu64 " events were lost; --on-full=wait or a larger --event-ring keeps them",
+            events->lost);
+    if (recorder->collector.cpu_period_ns || !events->events)
+        say("next: dwell top %s", buffer_string(&file));
 }
 
 static int record(const struct record_options *options)
@@ -175,7 +210,8 @@ static int record(const struct record_options *options)
 int command_record(char **arguments)
 {
     struct record_options options = {.output = "recording.dwell",
-                                     .cpu_period_ns = SECOND / DEFAULT_HZ};
+                                     .cpu_period_ns = SECOND / DEFAULT_HZ,
+                                     .event_ring_size = DEFAULT_EVENT_RING};
     const struct option_table tables[] = {{"Options", record_options, &options}, {0}};
     AUTO_COMMAND_LINE struct command_line line = {0};
     struct error *error = options_parse(tables, arguments, true, &line);

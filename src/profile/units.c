@@ -132,3 +132,12 @@ struct figure format_percent(int64_t value, int64_t total)
         snprintf(figure.text, sizeof figure.text, percent >= 1 ? "%5.2f%%" : "%5.2g%%", percent);
     return figure;
 }
+
+struct figure format_seconds(int64_t nanoseconds)
+{
+    struct figure figure;
+    lldiv_t parts = lldiv(nanoseconds, 1000000000);
+    snprintf(figure.text, sizeof figure.text, "%s%lld.%09lld", nanoseconds < 0 ? "-" : "",
+             llabs(parts.quot), llabs(parts.rem));
+    return figure;
+}

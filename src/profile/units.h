@@ -20,5 +20,7 @@ struct scaled unit_scale(int64_t value, const char *from, const char *to);
 bool units_convertible(const char *a, const char *b);
 /* "1.50MB". Exact when nothing has to be divided. */
 struct figure format_value(int64_t value, const char *from, const char *to);
+/* "1.500000000", to the nanosecond. */
+struct figure format_seconds(int64_t nanoseconds);
 /* Six characters, such as " 7.64%". */
 struct figure format_percent(int64_t value, int64_t total);

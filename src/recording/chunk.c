@@ -1,5 +1,12 @@
 #include "recording/chunk.h"
 
+void chunk_trace_deinit(struct chunk_trace *trace)
+{
+    buffer_deinit(&trace->types);
+    buffer_deinit(&trace->times);
+    buffer_deinit(&trace->fields);
+}
+
 void chunk_deinit(struct chunk *chunk)
 {
     string_table_deinit(&chunk->strings);
@@ -9,6 +16,11 @@ void chunk_deinit(struct chunk *chunk)
     vector_free(&chunk->locations);
     vector_free(&chunk->stacks);
     vector_free(&chunk->threads);
+    vector_free(&chunk->labels);
+    vector_free(&chunk->event_types);
+    vector_each (trace, &chunk->traces)
+        chunk_trace_deinit(trace);
+    vector_free(&chunk->traces);
     vector_free(&chunk->cpu.samples);
     vector_free(&chunk->heap.events);
     vector_free(&chunk->notices);

@@ -69,6 +69,13 @@ struct chunk_thread {
     uint32_t executable; /* a module */
 };
 
+/* What a thread was in when it was sampled. */
+struct chunk_labels {
+    string_id span;      /* the innermost */
+    string_id span_path; /* all of them, the outermost first */
+    uint64_t request;
+};
+
 /* Events are numbered from 0 within their stream, and the numbers run on from chunk to chunk. */
 struct chunk_stream {
     uint64_t id;
@@ -80,6 +87,7 @@ struct chunk_cpu_sample {
     uint32_t thread;
     uint32_t stack;
     uint32_t periods;
+    uint32_t labels;
 };
 
 struct chunk_cpu_samples {
@@ -107,8 +115,9 @@ struct chunk_heap_event {
     /* For an allocation, its size. Otherwise, how many events ago the block was allocated. */
     uint64_t amount;
     uint32_t kind;   /* may be one that a later release has added */
-    uint32_t thread; /* these two only for an allocation */
+    uint32_t thread; /* these three only for an allocation */
     uint32_t stack;
+    uint32_t labels;
 };
 
 struct chunk_heap_events {
@@ -116,6 +125,37 @@ struct chunk_heap_events {
     uint64_t period; /* the mean bytes between samples; 1: every block; 0: not recorded */
     VECTOR(struct chunk_heap_event) events;
 };
+
+/* The numbers that an event of a trace may have. They are stored in this order. */
+enum trace_field {
+    FIELD_ORDER = 1 << 0,
+    FIELD_MARK = 1 << 1,
+    FIELD_REFERENCE = 1 << 2,
+    FIELD_REQUEST = 1 << 3,
+    FIELD_NUMBER = 1 << 4,
+    FIELD_TEXT = 1 << 5,
+    FIELD_DEPTH = 1 << 6,
+    KNOWN_FIELDS = (1 << 7) - 1,
+};
+
+struct chunk_event_type {
+    uint32_t kind; /* an enum event_kind, or one that a later release has added */
+    string_id name;
+    uint32_t fields;
+};
+
+/* A run of one thread's events. They stay encoded: see trace_codec.h. */
+struct chunk_trace {
+    struct chunk_stream stream;
+    uint64_t count;
+    uint32_t thread;
+    uint64_t last_mark; /* of the stream, up to the end of this run */
+    struct buffer types;
+    struct buffer times;
+    struct buffer fields;
+};
+
+void chunk_trace_deinit(struct chunk_trace *trace);
 
 struct chunk {
     struct chunk_info info;
@@ -126,6 +166,9 @@ struct chunk {
     VECTOR(struct chunk_location) locations;
     VECTOR(struct chunk_stack) stacks;
     VECTOR(struct chunk_thread) threads;
+    VECTOR(struct chunk_labels) labels;
+    VECTOR(struct chunk_event_type) event_types;
+    VECTOR(struct chunk_trace) traces;
     struct chunk_cpu_samples cpu;
     struct chunk_heap_events heap;
     VECTOR(string_id) notices; /* what the recorder missed, in words for the reader */

@@ -2,6 +2,7 @@
 
 #include "recording/chunk.h"
 #include "recording/format.h"
+#include "wire/event_kinds.h"
 
 enum {
     MAX_EVENT_FIELDS = 64
@@ -10,7 +11,6 @@ enum {
 struct decoder {
     struct chunk *chunk;
     struct cursor body;
-    u32_vector string_ids; /* the file may repeat a string; the table does not */
     u32_vector stack_depths;
 };
 
@@ -45,14 +45,12 @@ static uint32_t optional_id(struct cursor *cursor, size_t table_size)
 
 static string_id read_string(struct decoder *decoder)
 {
-    uint32_t id = optional_id(&decoder->body, decoder->string_ids.count);
-    return id ? decoder->string_ids.items[id - 1] : 0;
+    return optional_id(&decoder->body, decoder->chunk->strings.strings.count);
 }
 
 static void decode_string(struct decoder *decoder)
 {
-    vector_push(&decoder->string_ids,
-                string_table_add(&decoder->chunk->strings, cursor_text(decoder->body)));
+    string_table_append(&decoder->chunk->strings, cursor_text(decoder->body));
 }
 
 static void decode_info(struct decoder *decoder)
@@ -177,6 +175,7 @@ static void decode_cpu_samples(struct decoder *decoder)
         sample->thread = required_id(&reader.events, chunk->threads.count);
         sample->stack = required_id(&reader.events, chunk->stacks.count);
         sample->periods = read_u32(&reader.events);
+        sample->labels = optional_id(&reader.events, chunk->labels.count);
     }
 }
 
@@ -197,7 +196,41 @@ static void decode_heap_events(struct decoder *decoder)
         uint64_t least_id = heap_kind_allocates(event->kind);
         event->thread = (uint32_t)number_within(&reader.events, least_id, chunk->threads.count);
         event->stack = (uint32_t)number_within(&reader.events, least_id, chunk->stacks.count);
+        event->labels = optional_id(&reader.events, chunk->labels.count);
     }
+}
+
+static void decode_labels(struct decoder *decoder)
+{
+    struct chunk_labels *labels = vector_extend(&decoder->chunk->labels, 1);
+    labels->span = read_string(decoder);
+    labels->span_path = read_string(decoder);
+    labels->request = number_within(&decoder->body, 0, INT64_MAX);
+}
+
+static void decode_event_types(struct decoder *decoder)
+{
+    struct cursor *body = &decoder->body;
+    for (uint64_t left = cursor_varint(body); left && !body->failed; left--) {
+        struct chunk_event_type *type = vector_extend(&decoder->chunk->event_types, 1);
+        type->kind = read_u32(body);
+        type->name = read_string(decoder);
+        type->fields = read_u32(body);
+    }
+}
+
+static void decode_trace(struct decoder *decoder)
+{
+    struct cursor *body = &decoder->body;
+    struct chunk_trace trace = {.stream.id = number_within(body, 1, MAX_EVENT_STREAM)};
+    trace.stream.first_sequence = number_within(body, 0, INT64_MAX);
+    trace.count = number_within(body, 1, cursor_left(body));
+    trace.thread = required_id(body, decoder->chunk->threads.count);
+    trace.last_mark = number_within(body, 0, INT64_MAX);
+    buffer_add_text(&trace.types, cursor_text(cursor_sized(body)));
+    buffer_add_text(&trace.times, cursor_text(cursor_sized(body)));
+    buffer_add_text(&trace.fields, cursor_text(cursor_sized(body)));
+    vector_push(&decoder->chunk->traces, trace);
 }
 
 static void decode_notice(struct decoder *decoder)
@@ -220,6 +253,9 @@ static void (*const decoders[])(struct decoder *) = {
     [RECORD_THREAD] = decode_thread,
     [RECORD_NOTICE] = decode_notice,
     [RECORD_END] = decode_end,
+    [RECORD_LABELS] = decode_labels,
+    [RECORD_EVENT_TYPES] = decode_event_types,
+    [RECORD_TRACE] = decode_trace,
     [RECORD_CPU_SAMPLES] = decode_cpu_samples,
     [RECORD_HEAP_EVENTS] = decode_heap_events,
 };
@@ -236,7 +272,6 @@ struct error *chunk_decode(struct cursor payload, struct chunk *chunk)
         if (decoder.body.failed)
             error = error_new("a record of kind %" PRIu64 " is malformed", kind);
     }
-    vector_free(&decoder.string_ids);
     vector_free(&decoder.stack_depths);
     return error;
 }

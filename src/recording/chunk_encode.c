@@ -74,7 +74,7 @@ static void encode_cpu_samples(struct encoder *encoder, const struct chunk_cpu_s
     int64_t time = 0;
     vector_each (sample, &cpu->samples) {
         add_time_step(&events, &time, sample->time_ns);
-        ADD(&events, sample->thread, sample->stack, sample->periods);
+        ADD(&events, sample->thread, sample->stack, sample->periods, sample->labels);
     }
     end_stream(encoder, &events, RECORD_CPU_SAMPLES);
 }
@@ -87,9 +87,27 @@ static void encode_heap_events(struct encoder *encoder, const struct chunk_heap_
     int64_t time = 0;
     vector_each (event, &heap->events) {
         add_time_step(&events, &time, event->time_ns);
-        ADD(&events, event->kind, event->amount, event->thread, event->stack);
+        ADD(&events, event->kind, event->amount, event->thread, event->stack, event->labels);
     }
     end_stream(encoder, &events, RECORD_HEAP_EVENTS);
+}
+
+static void encode_traces(struct encoder *encoder, const struct chunk *chunk)
+{
+    if (!chunk->traces.count)
+        return;
+    ADD(encoder, chunk->event_types.count);
+    vector_each (type, &chunk->event_types)
+        ADD(encoder, type->kind, type->name, type->fields);
+    end_record(encoder, RECORD_EVENT_TYPES);
+    vector_each (trace, &chunk->traces) {
+        ADD(encoder, trace->stream.id, trace->stream.first_sequence, trace->count, trace->thread,
+            trace->last_mark);
+        buffer_add_sized(&encoder->body, buffer_text(&trace->types));
+        buffer_add_sized(&encoder->body, buffer_text(&trace->times));
+        buffer_add_sized(&encoder->body, buffer_text(&trace->fields));
+        end_record(encoder, RECORD_TRACE);
+    }
 }
 
 void chunk_encode(const struct chunk *chunk, struct buffer *payload)
@@ -110,6 +128,11 @@ void chunk_encode(const struct chunk *chunk, struct buffer *payload)
             thread->executable);
         end_record(&encoder, RECORD_THREAD);
     }
+    vector_each (labels, &chunk->labels) {
+        ADD(&encoder, labels->span, labels->span_path, labels->request);
+        end_record(&encoder, RECORD_LABELS);
+    }
+    encode_traces(&encoder, chunk);
     if (chunk->cpu.period_ns)
         encode_cpu_samples(&encoder, &chunk->cpu);
     if (chunk->heap.period)

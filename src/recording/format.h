@@ -34,12 +34,15 @@ enum record_kind {
     RECORD_THREAD = 7,
     RECORD_NOTICE = 8,
     RECORD_END = 9,
+    RECORD_LABELS = 10,
+    RECORD_EVENT_TYPES = 11,
     RECORD_CPU_SAMPLES = 16,
     RECORD_HEAP_EVENTS = 17,
+    RECORD_TRACE = 18,
 };
 
 /* How many numbers each event has today. Later releases may add more. */
 enum {
-    CPU_SAMPLE_FIELDS = 4,
-    HEAP_EVENT_FIELDS = 5
+    CPU_SAMPLE_FIELDS = 5,
+    HEAP_EVENT_FIELDS = 6
 };

@@ -83,6 +83,7 @@ static bool note_progress(struct recording_reader *reader, const struct chunk_he
     if (!entry->pointer)
         entry->pointer = must_calloc(1, sizeof(struct recording_progress));
     struct recording_progress *progress = entry->pointer;
+    reader->misplaced_chunks += header->sequence != progress->next_chunk;
     if (header->sequence < progress->next_chunk) {
         warnings_add(reader->warnings, "chunks that are repeated or out of order were skipped");
         return false;
@@ -104,6 +105,7 @@ static void skip_to(struct recording_reader *reader, size_t offset, const char *
     warnings_add(reader->warnings, "skipped a damaged chunk, bytes %zu to %zu: %s", reader->offset,
                  offset, reason);
     reader->offset = offset;
+    reader->skipped_damage = true;
 }
 
 bool recording_reader_next(struct recording_reader *reader)
@@ -137,16 +139,23 @@ bool recording_reader_next(struct recording_reader *reader)
     return false;
 }
 
+bool recording_reader_saw_end(const struct recording_reader *reader)
+{
+    map_each (entry, &reader->recordings)
+        if (!((struct recording_progress *)entry->pointer)->ended)
+            return false;
+    return true;
+}
+
 struct error *recording_reader_finish(struct recording_reader *reader)
 {
     if (reader->error)
         return TAKE(reader->error);
     if (!reader->chunk_count)
         return error_new("the recording is cut short or damaged, and has no intact chunk");
-    map_each (entry, &reader->recordings)
-        if (!((struct recording_progress *)entry->pointer)->ended)
-            warnings_add(reader->warnings, "the recording is incomplete: it was cut short, or its "
-                                           "recorder was killed or is still running");
+    if (!recording_reader_saw_end(reader))
+        warnings_add(reader->warnings, "the recording is incomplete: it was cut short, or its "
+                                       "recorder was killed or is still running");
     return NULL;
 }
 

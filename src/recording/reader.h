@@ -11,7 +11,9 @@ struct recording_reader {
     struct chunk chunk;    /* the current one */
     uint64_t recording_id; /* its recording: a file may hold several, end to end */
     uint64_t chunk_count;
-    struct map recordings; /* id to struct recording_progress */
+    struct map recordings;     /* id to struct recording_progress */
+    uint64_t misplaced_chunks; /* missing, repeated or out of order */
+    bool skipped_damage;
     uint64_t wasted_bytes;
     struct buffer payload;
     struct error *error;
@@ -25,6 +27,8 @@ void recording_reader_init(struct recording_reader *reader, struct text bytes,
                            struct warnings *warnings);
 /* Moves `reader->chunk` on. After false, call recording_reader_finish. */
 bool recording_reader_next(struct recording_reader *reader);
+/* Whether every recording so far has had its last chunk. */
+bool recording_reader_saw_end(const struct recording_reader *reader);
 /* Says why the reading stopped, if it was not the end of a file with something in it. */
 struct error *recording_reader_finish(struct recording_reader *reader);
 void recording_reader_deinit(struct recording_reader *reader);

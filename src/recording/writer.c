@@ -9,12 +9,15 @@
 
 enum {
     COMPRESSION_LEVEL = 3,
+    TRACE_COMPRESSION_LEVEL = -1, /* it has to keep up with 100 million events a second */
     OWNER_ONLY = 0600
 };
 
 struct error *recording_writer_init(struct recording_writer *writer, const char *path)
 {
-    *writer = (struct recording_writer){.name = copy_string(path), .compressor = ZSTD_createCCtx()};
+    *writer = (struct recording_writer){.name = copy_string(path),
+                                        .lock = PTHREAD_MUTEX_INITIALIZER,
+                                        .compressor = ZSTD_createCCtx()};
     if (!writer->compressor)
         memory_exhausted();
     if (getrandom(&writer->recording_id, sizeof writer->recording_id, 0) < 0)
@@ -22,10 +25,9 @@ struct error *recording_writer_init(struct recording_writer *writer, const char 
     return staged_file_init(&writer->file, path, OWNER_ONLY);
 }
 
-struct error *recording_writer_append(struct recording_writer *writer, const struct chunk *chunk)
+static struct error *append_payload(struct recording_writer *writer, struct buffer payload,
+                                    int level)
 {
-    AUTO_BUFFER struct buffer payload = {0};
-    chunk_encode(chunk, &payload);
     if (payload.count > RECORDING_MAX_PAYLOAD)
         return error_new("cannot write %s: a chunk is larger than %d MiB", writer->name,
                          RECORDING_MAX_PAYLOAD >> 20);
@@ -33,7 +35,7 @@ struct error *recording_writer_append(struct recording_writer *writer, const str
     size_t room = ZSTD_compressBound(payload.count);
     AUTO_FREE struct chunk_header *header = must_malloc(sizeof *header + room);
     size_t stored_size = ZSTD_compressCCtx(writer->compressor, header + 1, room, payload.items,
-                                           payload.count, COMPRESSION_LEVEL);
+                                           payload.count, level);
     if (ZSTD_isError(stored_size))
         return error_new("cannot write %s: %s", writer->name, ZSTD_getErrorName(stored_size));
     *header = (struct chunk_header){
@@ -51,6 +53,17 @@ struct error *recording_writer_append(struct recording_writer *writer, const str
         return error_from_errno("cannot write %s", writer->name);
     writer->size += sizeof *header + stored_size;
     return NULL;
+}
+
+struct error *recording_writer_append(struct recording_writer *writer, const struct chunk *chunk)
+{
+    AUTO_BUFFER struct buffer payload = {0};
+    chunk_encode(chunk, &payload);
+    pthread_mutex_lock(&writer->lock);
+    struct error *error = append_payload(
+        writer, payload, chunk->traces.count ? TRACE_COMPRESSION_LEVEL : COMPRESSION_LEVEL);
+    pthread_mutex_unlock(&writer->lock);
+    return error;
 }
 
 struct error *recording_writer_publish(struct recording_writer *writer)

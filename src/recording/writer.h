@@ -1,6 +1,8 @@
 /* Appends chunks to a recording's file. */
 #pragma once
 
+#include <pthread.h>
+
 #include "base/file.h"
 #include "recording/chunk.h"
 
@@ -9,13 +11,15 @@ struct recording_writer {
     char *name;        /* as the user gave it */
     char *backup_path; /* the file that was there before, until this one is complete */
     uint64_t recording_id;
+    pthread_mutex_t lock;
     uint32_t chunk_count;
-    uint64_t size;
+    _Atomic uint64_t size;
     struct ZSTD_CCtx_s *compressor;
 };
 
 /* Whatever is at the path stays there until the writer publishes. */
 struct error *recording_writer_init(struct recording_writer *writer, const char *path);
+/* Any thread may call it. */
 struct error *recording_writer_append(struct recording_writer *writer, const struct chunk *chunk);
 /* Puts the file in place, where it is readable from now on. An earlier one waits as PATH.old. */
 struct error *recording_writer_publish(struct recording_writer *writer);

@@ -6,14 +6,17 @@
 #include <sys/stat.h>
 
 static struct session *session;
-static char *rings[SESSION_SLOTS];
+static struct ring_layout layout;
+static uint64_t event_ring_size;
+static void *rings[SESSION_SLOTS];
+static void *event_rings[EVENT_SLOTS];
 
 /*
  * In a page that the kernel zeroes in a child. So a child made by a raw system call, which runs no
  * fork handlers, is not connected, and cannot write into its parent's rings.
  */
 static uint64_t no_owner;
-static uint64_t *owner = &no_owner;
+uint64_t *connection_owner_word = &no_owner;
 
 /* The path goes through the recorder's process id, which another process may have by now. */
 static long open_session(const char *variable)
@@ -33,7 +36,7 @@ static long open_session(const char *variable)
 
 static void start_image(void)
 {
-    *owner = ring_owner((uint32_t)SYSTEM_CALL(getpid), ++session->last_image);
+    *connection_owner_word = ring_owner((uint32_t)SYSTEM_CALL(getpid), ++session->last_image);
 }
 
 bool connection_open(char *const *environment)
@@ -58,7 +61,9 @@ bool connection_open(char *const *environment)
     void *page = machine_map_private(SESSION_PAGE);
     if (!page || SYSTEM_CALL(madvise, page, SESSION_PAGE, MADV_WIPEONFORK) != 0)
         return false;
-    owner = page;
+    layout = session->rings;
+    event_ring_size = session->events.settings.ring_size;
+    connection_owner_word = page;
     start_image();
     return true;
 }
@@ -66,8 +71,9 @@ bool connection_open(char *const *environment)
 bool connection_resume_in_child(void)
 {
     /* The first process of a new namespace has no parent that it can see. */
-    if (owner == &no_owner || !session_is_live(session) || SYSTEM_CALL(getppid) == 0) {
-        owner = &no_owner;
+    if (connection_owner_word == &no_owner || !session_is_live(session) ||
+        SYSTEM_CALL(getppid) == 0) {
+        connection_owner_word = &no_owner;
         return false;
     }
     start_image();
@@ -76,30 +82,39 @@ bool connection_resume_in_child(void)
 
 struct session *connection_session(void)
 {
-    return *owner && session_is_live(session) ? session : NULL;
+    return connection_owner() && session_is_live(session) ? session : NULL;
 }
 
-uint64_t connection_owner(void)
+static void *map_ring(void **ring, size_t skipped, size_t size)
 {
-    return *owner;
-}
-
-char *connection_ring(uint32_t slot)
-{
-    if (rings[slot])
-        return rings[slot];
+    if (*ring)
+        return *ring;
     /*
      * Resizing a shared mapping from nothing gives a second view of the same file, so no
      * descriptor is needed, and the program pays address space only for the rings that it uses.
      */
-    size_t skipped = ring_offset(slot);
-    char *view =
-        machine_mapped(SYSTEM_CALL(mremap, session, 0, skipped + RING_SIZE, MREMAP_MAYMOVE));
+    char *view = machine_mapped(SYSTEM_CALL(mremap, session, 0, skipped + size, MREMAP_MAYMOVE));
     if (!view)
         return NULL;
     SYSTEM_CALL(munmap, view, skipped);
-    rings[slot] = view + skipped;
-    return rings[slot];
+    *ring = view + skipped;
+    return *ring;
+}
+
+char *connection_ring(uint32_t slot)
+{
+    return map_ring(&rings[slot], ring_offset(layout, slot), RING_SIZE);
+}
+
+uint64_t *connection_event_ring(uint32_t slot)
+{
+    return map_ring(&event_rings[slot], event_ring_offset(layout, slot), event_ring_size);
+}
+
+void connection_count_lost_event(void)
+{
+    if (session && session_is_live(session))
+        session->events.lost_without_ring++;
 }
 
 void connection_report(enum session_trouble trouble)

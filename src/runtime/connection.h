@@ -9,7 +9,17 @@ bool connection_open(char *const *environment);
 bool connection_resume_in_child(void);
 /* NULL when not connected, or when the recording has ended. */
 struct session *connection_session(void);
-uint64_t connection_owner(void);
 /* NULL if the ring cannot be mapped. */
 char *connection_ring(uint32_t slot);
+uint64_t *connection_event_ring(uint32_t slot);
 void connection_report(enum session_trouble trouble);
+/* For a thread that has no ring to count it in. */
+void connection_count_lost_event(void);
+
+extern __attribute__((visibility("hidden"))) uint64_t *connection_owner_word;
+
+/* What this process's rings are marked with, or 0. */
+static inline uint64_t connection_owner(void)
+{
+    return *connection_owner_word;
+}

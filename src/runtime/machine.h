@@ -14,6 +14,10 @@
 
 #include "wire/session.h"
 
+#if defined(__x86_64__)
+#include "runtime/machine_x86_64.h"
+#endif
+
 #define EXPORTED __attribute__((visibility("default")))
 /* This model never allocates, so it is safe in signal handlers and in malloc. */
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
@@ -47,6 +51,19 @@ static inline int64_t machine_now_ns(void)
     struct timespec now = {0};
     SYSTEM_CALL(clock_gettime, CLOCK_MONOTONIC, &now);
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+/* Returns the mask to restore. */
+static inline uint64_t machine_block_signals(void)
+{
+    uint64_t previous = 0;
+    SYSTEM_CALL(rt_sigprocmask, SIG_SETMASK, &(uint64_t){UINT64_MAX}, &previous, sizeof previous);
+    return previous;
+}
+
+static inline void machine_restore_signals(uint64_t mask)
+{
+    SYSTEM_CALL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
 }
 
 /* As the kernel has it, which is not as libc has it. */

@@ -7,8 +7,11 @@
 
 #include "runtime/connection.h"
 #include "runtime/cpu_timer.h"
+#include "runtime/event_edges.h"
+#include "runtime/event_writer.h"
 #include "runtime/heap_sampler.h"
 #include "runtime/loader_watch.h"
+#include "runtime/thread_hooks.h"
 #include "runtime/threads.h"
 
 /* AddressSanitizer refuses to start after another library, unless it is told that this is fine. */
@@ -49,7 +52,7 @@ bool preload_start(void)
     if (!started && find_environment()) {
         started = true;
         int saved_errno = errno;
-        threads_find_originals();
+        thread_hooks_find_originals();
         if (connection_open(find_environment())) {
             loader_watch_start();
             heap_sampler_start();
@@ -60,6 +63,14 @@ bool preload_start(void)
     }
     return connection_session() != NULL;
 }
+
+static bool start_events(void)
+{
+    return preload_start() && event_edges_start();
+}
+
+EXPORTED extern const struct event_hooks event_hooks __asm__(EVENT_HOOKS_SYMBOL);
+const struct event_hooks event_hooks = EVENT_WRITER_HOOKS(start_events);
 
 __attribute__((constructor)) static void on_load(void)
 {

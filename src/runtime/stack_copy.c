@@ -2,6 +2,7 @@
 
 #include <sys/uio.h>
 
+#include "runtime/event_ring.h"
 #include "runtime/loader_watch.h"
 
 enum {
@@ -53,6 +54,7 @@ void *stack_copy_reserve(struct ring_writer *writer, enum when_full when_full,
     stack->address = address;
     stack->size = (uint32_t)size;
     stack->flags = loader_watch_is_stale() ? STACK_MODULES_STALE : 0;
+    stack->event_position = event_ring_stream() ? event_ring.head : 0;
     *record_size += size;
     return record;
 }

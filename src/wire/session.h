@@ -2,6 +2,9 @@
  * The memory that a recorder shares with the processes it observes: a header, then one ring for
  * each slot. A thread claims a slot and appends records; the recorder consumes them. The program
  * can write anything here, so the recorder trusts none of it.
+ *
+ * A program may hold an older libdwell, so `struct session` is fixed up to and including `events`.
+ * What follows is for the preloaded library, which is always of the recorder's own release.
  */
 #pragma once
 
@@ -10,15 +13,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "wire/events.h"
 #include "wire/registers.h"
 
 /* "PATH LINK": a path that opens the memory, and what it must be a symbolic link to. */
 #define SESSION_VARIABLE "DWELL_SESSION"
 
 enum {
-    SESSION_LAYOUT = 1, /* raised with any change to this file */
+    SESSION_LAYOUT = 1,
     SESSION_PAGE = 4096,
-    SESSION_SLOTS = 8192,
+    SESSION_SLOTS = EVENT_SLOTS,
     RING_SIZE = 2 << 20,
     MAX_STACK_COPY = 512 << 10,
 };
@@ -43,19 +47,28 @@ enum session_trouble {
     TROUBLE_NO_TIMER = 1 << 2,
     TROUBLE_NO_RING = 1 << 3,
     TROUBLE_NO_HEAP = 1 << 4,
+    TROUBLE_THREAD_UNORDERED = 1 << 5,
+};
+
+/* Each slot number has a stride of the file: a ring of events, and then a ring of records. */
+struct ring_layout {
+    uint64_t start;
+    uint64_t stride;
 };
 
 struct session {
     uint32_t layout;
-    /* Not 0 while it records. It is a robust futex, so the kernel clears it if the recorder dies.
-     */
+    /* Not 0 while it records. A robust futex, so the kernel clears it if the recorder dies. */
     _Atomic uint32_t recorder_tid;
-    uint64_t pid_namespace;  /* an inode: in another namespace, ids would mean other processes */
-    int64_t timer_period_ns; /* 0: no timers */
-    uint64_t heap_period;    /* the mean bytes between samples; 1: every block; 0: none */
-    _Atomic uint32_t slots_used; /* no slot from this one on has ever been claimed */
+    uint64_t pid_namespace; /* an inode: in another namespace, ids would mean other processes */
+    struct ring_layout rings;
     _Atomic uint32_t last_image;
     _Atomic uint32_t troubles;
+    struct event_area events;
+
+    int64_t timer_period_ns;     /* 0: no timers */
+    uint64_t heap_period;        /* the mean bytes between samples; 1: every block; 0: none */
+    _Atomic uint32_t slots_used; /* no slot from this one on has ever been claimed */
     _Atomic uint64_t lost_periods;
     _Atomic uint64_t lost_heap_events;
     _Alignas(64) _Atomic uint64_t next_order;
@@ -67,9 +80,14 @@ static inline bool session_is_live(const struct session *session)
     return atomic_load_explicit(&session->recorder_tid, memory_order_relaxed) & FUTEX_TID_MASK;
 }
 
-static inline uint64_t ring_offset(uint32_t slot)
+static inline uint64_t event_ring_offset(struct ring_layout layout, uint32_t slot)
 {
-    return sizeof(struct session) + (uint64_t)slot * RING_SIZE;
+    return layout.start + slot * layout.stride;
+}
+
+static inline uint64_t ring_offset(struct ring_layout layout, uint32_t slot)
+{
+    return event_ring_offset(layout, slot + 1) - RING_SIZE;
 }
 
 enum wire_kind {
@@ -105,12 +123,13 @@ enum {
     STACK_MODULES_STALE = 1 << 0
 };
 
-/* The copy of the stack follows the record that holds this. */
+/* Where a thread was. The copy of the stack follows the record that holds this. */
 struct wire_stack {
     uint64_t registers[REGISTER_COUNT];
     uint64_t address;
     uint32_t size;
     uint32_t flags;
+    uint64_t event_position; /* how far the thread had written in its ring of events */
 };
 
 struct wire_cpu_sample {

@@ -8,7 +8,9 @@ import zstandard
 HEADER = struct.Struct("<8sIIQIII")
 MAGIC = b"\x89DWELL\r\n"
 STRING, INFO, MODULE, FUNCTION, LOCATION, STACKS, THREAD, NOTICE, END = range(1, 10)
-CPU_SAMPLES, HEAP_EVENTS = 16, 17
+LABELS, EVENT_TYPES = 10, 11
+CPU_SAMPLES, HEAP_EVENTS, TRACE = 16, 17, 18
+TRACE_FIELDS = ["order", "mark", "reference", "request", "number", "text", "depth", "later"]
 
 
 def varints(*numbers):
@@ -77,7 +79,7 @@ def unpack_chunk(chunk):
 
 def chunk_of_work(name, periods, second, extra_fields=()):
     """The records of a second in which `main` calls the function for this many milliseconds."""
-    event = varints(2 * second * 10**9, 1, 2, periods, *extra_fields)
+    event = varints(2 * second * 10**9, 1, 2, periods, 0, *extra_fields)
     return [
         (STRING, b"main"),
         (STRING, name.encode()),
@@ -88,5 +90,43 @@ def chunk_of_work(name, periods, second, extra_fields=()):
         (LOCATION, varints(0, 32, 1, 2, 0)),
         (STACKS, varints(2, 0, 1, 1, 2)),
         (THREAD, varints(100, 101, 0, 0, 0)),
-        (CPU_SAMPLES, varints(1, second, 1, 4 + len(extra_fields), 10**6, 0) + sized(event)),
+        (CPU_SAMPLES, varints(1, second, 1, 5 + len(extra_fields), 10**6, 0) + sized(event)),
+    ]
+
+
+def zigzag(number):
+    number = (number + (1 << 63)) % (1 << 64) - (1 << 63)
+    return 2 * number if number >= 0 else -2 * number - 1
+
+
+def run_of_events(stream, events, types):
+    """A TRACE record's last mark and columns. An event is its kind, time and fields, by name."""
+    columns = [b"", b"", b""]
+    base = dict.fromkeys(("time", "order", "mark", "request"), 0)
+    for event in events:
+        present = [name for name in TRACE_FIELDS if name in event]
+        event_type = (event["kind"], 1, sum(1 << TRACE_FIELDS.index(name) for name in present))
+        columns[0] += varints(types.setdefault(event_type, len(types) + 1))
+        for name in ("time", *present):
+            value = event[name]
+            if name in base:
+                value, base[name] = zigzag(value - base[name]), value
+            elif name == "reference":
+                value = zigzag(value - (stream << 36 | base["mark"] % (1 << 36)))
+            columns[1 if name == "time" else 2] += varints(value)
+    return varints(base["mark"] % (1 << 63)) + b"".join(map(sized, columns))
+
+
+def chunk_of_events(runs):
+    """The records for runs of (stream, first sequence number, events). Each is named "name"."""
+    types = {}
+    traces = [
+        (TRACE, varints(stream, first, len(events), thread) + run_of_events(stream, events, types))
+        for thread, (stream, first, events) in enumerate(runs, 1)
+    ]
+    return [
+        (STRING, b"name"),
+        *((THREAD, varints(100, stream, 0, 0, 0)) for stream, _, _ in runs),
+        (EVENT_TYPES, varints(len(types), *(number for kind in types for number in kind))),
+        *traces,
     ]

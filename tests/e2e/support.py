@@ -1,6 +1,7 @@
 """Runs the installed dwell, and reads what it prints."""
 
 import collections
+import json
 import os
 import pathlib
 import shutil
@@ -122,3 +123,30 @@ def record(path, *command, options=(), dwell=(DWELL,), **run_options):
 
 def about(expected, share=0.15):
     return pytest.approx(expected, rel=share)
+
+
+CLOCK_STATUS = 3
+INCLUDE = f"-I{PREFIX}/include"
+LINKED = (INCLUDE, f"-L{PREFIX}/lib", "-ldwell", f"-Wl,-rpath,{PREFIX}/lib")
+
+
+def trace(path, *command, options=(), **run_options):
+    """Records a command's events, and no samples unless the options ask for them."""
+    return run(DWELL, "record", "-o", path, "--cpu=off", *options, "--", *command, **run_options)
+
+
+def read_json(command, *arguments, status=0, dwell=SANITIZED):
+    """A reader's objects. A machine whose clock contradicts the order cannot run the test."""
+    result = run(dwell, command, "--json", *arguments, status=None)
+    if result.returncode == CLOCK_STATUS and status == 0:
+        pytest.skip(result.stderr)
+    assert result.returncode == status, result.stderr
+    return [json.loads(line) for line in result.stdout.split("\n")[:-1]]
+
+
+def events(*arguments, **options):
+    return read_json("events", *arguments, **options)
+
+
+def check(path, **options):
+    return read_json("check", path, **options)[0]

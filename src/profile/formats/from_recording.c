@@ -51,7 +51,7 @@ static void add_cpu_samples(struct conversion *conversion, const struct chunk_cp
         if (!time_window_holds(conversion->window, sample->time_ns))
             continue;
         uint32_t tally = recording_stacks_tally(&conversion->stacks, sample->thread, sample->stack,
-                                                (struct label_list){0});
+                                                sample->labels, (struct label_list){0});
         long double *values = conversion->stacks.tallies.items[tally].values;
         values[VALUE_SAMPLES] += sample->periods;
         values[VALUE_CPU] += (long double)(sample->periods * cpu->period_ns);

@@ -7,7 +7,6 @@
 #define NOT_FOUND UINT32_MAX
 
 enum {
-    MAX_VARINT_SIZE = 10,
     MAX_COMMENTS = 65536,
     USUAL_STRINGS = 65536
 };

@@ -37,7 +37,7 @@ static uint32_t tally_for(struct recording_stacks *stacks, const struct chunk_he
     if (event->kind == HEAP_POOL_ALLOCATED)
         labels[1] = (struct label){.key = profile_intern(profile, "allocator"),
                                    .text = profile_intern(profile, "pool")};
-    return recording_stacks_tally(stacks, event->thread, event->stack,
+    return recording_stacks_tally(stacks, event->thread, event->stack, event->labels,
                                   (struct label_list){labels, labels[1].key ? 2 : 1});
 }
 

@@ -3,7 +3,7 @@
 #include <math.h>
 
 enum {
-    MAX_RECORDING_LABELS = 8
+    MAX_RECORDING_LABELS = 12
 };
 
 static string_id import_string(struct recording_stacks *stacks, string_id id)
@@ -114,13 +114,34 @@ static uint32_t with_labels(struct profile *profile, uint32_t set, struct label_
     return profile_add_label_set(profile, labels, known.count + more.count);
 }
 
+static uint32_t with_spans(struct recording_stacks *stacks, uint32_t set,
+                           const struct chunk_labels *spans)
+{
+    struct profile *profile = stacks->builder.profile;
+    struct label labels[3];
+    size_t count = 0;
+    if (spans->span)
+        labels[count++] =
+            (struct label){profile_intern(profile, "span"), import_string(stacks, spans->span)};
+    if (spans->span_path)
+        labels[count++] = (struct label){profile_intern(profile, "span_path"),
+                                         import_string(stacks, spans->span_path)};
+    if (spans->request)
+        labels[count++] =
+            (struct label){profile_intern(profile, "request"), .number = (int64_t)spans->request};
+    return with_labels(profile, set, (struct label_list){labels, count});
+}
+
 uint32_t recording_stacks_tally(struct recording_stacks *stacks, uint32_t thread, uint32_t stack,
-                                struct label_list more)
+                                uint32_t labels, struct label_list more)
 {
     uint32_t program = stacks->chunk->threads.items[thread - 1].executable;
     if (program)
         stacks->program_weights.items[stacks->mappings.items[program - 1]]++;
     struct tally tally = {stacks->stacks.items[stack - 1], stacks->threads.items[thread - 1], {0}};
+    if (labels)
+        tally.label_set =
+            with_spans(stacks, tally.label_set, &stacks->chunk->labels.items[labels - 1]);
     if (more.count)
         tally.label_set = with_labels(stacks->builder.profile, tally.label_set, more);
     struct map_entry *entry =

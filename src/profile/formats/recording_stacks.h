@@ -43,10 +43,9 @@ struct recording_stacks {
 };
 
 void recording_stacks_enter_chunk(struct recording_stacks *stacks, const struct chunk *chunk);
-/* The tally for an event of the current chunk, which has its thread's labels and any others given.
- */
+/* The tally for an event of the current chunk, with any further labels that it should have. */
 uint32_t recording_stacks_tally(struct recording_stacks *stacks, uint32_t thread, uint32_t stack,
-                                struct label_list more);
+                                uint32_t labels, struct label_list more);
 /* Adds a sample for each tally that is not all zero. The profile's types are those from `first` on.
  */
 struct error *recording_stacks_finish(struct recording_stacks *stacks, enum recording_value first);

@@ -1,0 +1,39 @@
+/* Drains the threads' rings of events, writes them as chunks, and labels samples with their spans.
+ */
+#pragma once
+
+#include "capture/collector.h"
+#include "capture/event_stream.h"
+#include "capture/ring_reader.h"
+#include "recording/writer.h"
+
+struct event_ring_state {
+    struct event_stream stream;
+    bool has_ended;
+    uint64_t released;
+    int64_t released_at_ns;
+};
+
+/* Zeroed, it yields nothing. */
+struct event_source {
+    const struct ring_reader *session;
+    struct collector *collector;
+    struct recording_writer *writer;
+    struct error *error;
+    struct event_context context;
+    VECTOR(struct event_ring_state) rings;
+    struct map rings_by_thread;
+    struct event_stream ringless; /* counts what threads without a ring lost */
+};
+
+void event_source_init(struct event_source *source, const struct ring_reader *session,
+                       struct collector *collector, struct recording_writer *writer);
+/* A round: this, then the sources of samples, then event_source_drain. */
+void event_source_begin_round(struct event_source *source);
+/* True if it should be called again soon. */
+bool event_source_drain(struct event_source *source);
+/* Notices the threads that ended without saying so. */
+void event_source_sweep(struct event_source *source);
+/* Writes what it holds. `is_last` if no more will be read. */
+void event_source_flush(struct event_source *source, bool is_last);
+void event_source_deinit(struct event_source *source);

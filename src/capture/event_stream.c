@@ -1,0 +1,320 @@
+#include "capture/event_stream.h"
+
+#include "base/clock.h"
+
+enum {
+    /* Streams take turns, so that those of one moment are near each other in the file. */
+    SLICE_WORDS = 1 << 14,
+    USUAL_EVENT_SIZE = 2,
+    MAX_TYPE_SIZE = 5,
+};
+
+static uint64_t word_at(const struct event_stream *stream, const struct event_context *context,
+                        uint64_t position)
+{
+    uint64_t mask = context->settings.ring_size / sizeof(uint64_t) - 1;
+    return __atomic_load_n(&stream->words[position & mask], __ATOMIC_ACQUIRE);
+}
+
+static bool is_data(uint64_t word)
+{
+    return (word & EVENT_WORD) == DATA_WORD;
+}
+
+static bool is_time(uint64_t word)
+{
+    return word >> 32 == TIME_WORD >> 32;
+}
+
+/* Its start is NULL if there is no such site. */
+struct text event_site_name(void *data, uint32_t site)
+{
+    struct event_context *context = data;
+    const struct map_entry *known = map_find(&context->site_names, site);
+    if (known)
+        return string_table_text(&context->site_strings, (string_id)known->number);
+    const char *sites = context->area->sites;
+    if (!site || site >= EVENT_SITE_SPACE || site > context->area->site_space_used ||
+        sites[site - 1])
+        return (struct text){0};
+    struct text name = {sites + site,
+                        strnlen(sites + site, LESSER(MAX_EVENT_NAME, EVENT_SITE_SPACE - site))};
+    map_insert(&context->site_names, site)->number = string_table_add(&context->site_strings, name);
+    return event_site_name(context, site);
+}
+
+static void add_event(struct event_stream *stream, struct event_context *context,
+                      enum event_kind kind, struct text name, const struct trace_fields *fields)
+{
+    struct chunk_trace *trace = &stream->trace;
+    size_t size = trace->fields.count;
+    uint32_t type = trace_batch_type(&context->batch, kind, name, trace_fields_present(fields));
+    trace_encode_event(trace, &stream->base, type, stream->last_ns);
+    trace_encode_fields(trace, &stream->base, fields);
+    context->batch.size += trace->fields.count - size + USUAL_EVENT_SIZE;
+    context->events++;
+}
+
+static void add_damage(struct event_stream *stream, struct event_context *context)
+{
+    if (!stream->is_in_damage)
+        add_event(stream, context, EVENT_DAMAGE, TEXT(""), &(struct trace_fields){0});
+    span_labels_drop_scopes(&stream->labels, UINT64_MAX);
+    stream->is_in_damage = context->saw_damage = true;
+    stream->knows_time = false;
+}
+
+/* Fills in the fields from the thread's running totals. False if they cannot be true. */
+static bool count_loss(struct event_stream *stream, struct event_context *context, uint64_t lost,
+                       uint64_t lost_ends, struct trace_fields *fields)
+{
+    if (lost < stream->lost || lost_ends < stream->lost_ends ||
+        lost > (uint64_t)(monotonic_ns() - stream->opened_ns))
+        return false;
+    *fields = (struct trace_fields){.order = fields->order,
+                                    .number = lost - stream->lost,
+                                    .depth = lost_ends - stream->lost_ends};
+    stream->lost = lost;
+    stream->lost_ends = lost_ends;
+    context->lost += fields->number;
+    span_labels_drop_scopes(&stream->labels, fields->depth);
+    /* Any other span may have ended too, and the thread may have moved to another request. */
+    for (size_t i = stream->labels.open.count; i; i--)
+        if (stream->labels.open.items[i - 1].name)
+            span_labels_remove(&stream->labels, stream->labels.open.items[i - 1].key);
+    stream->labels.request = 0;
+    return true;
+}
+
+void event_stream_add_loss(struct event_stream *stream, struct event_context *context,
+                           uint64_t lost, uint64_t lost_ends)
+{
+    struct trace_fields fields = {0};
+    if (!count_loss(stream, context, lost, lost_ends, &fields))
+        add_damage(stream, context);
+    else if (fields.number)
+        add_event(stream, context, EVENT_LOST, TEXT(""), &fields);
+}
+
+struct wire_event {
+    enum event_kind kind;
+    struct text name;
+    struct text text;
+    uint64_t operands[EVENT_OPERANDS];
+    uint64_t order;
+    char bytes[MAX_EVENT_WORDS * sizeof(uint64_t)];
+};
+
+/* Gathers the data before the event word at `position`. False if it is not all there. */
+static bool gather(const struct event_stream *stream, struct event_context *context,
+                   uint64_t position, uint64_t word, struct wire_event *event)
+{
+    event->kind = word_kind(word);
+    bool is_scope = event->kind == EVENT_SCOPE_BEGIN || event->kind == EVENT_SCOPE_END;
+    size_t name_length = is_scope ? 0 : word_argument(word) & MAX_EVENT_NAME;
+    size_t text_length = is_scope ? 0 : word_argument(word) >> TEXT_LENGTH_SHIFT;
+    size_t text_words = words_for_text(name_length) + words_for_text(text_length);
+    size_t operands = is_scope ? 0 : EVENT_OPERANDS;
+    size_t count = text_words + operands + context->settings.has_total_order;
+    if (!event->kind || event->kind >= EVENT_KINDS || event->kind == EVENT_DAMAGE ||
+        count > position)
+        return false;
+    memset(event->operands, 0, sizeof event->operands);
+    event->order = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t data = word_at(stream, context, position - count + i);
+        if (!is_data(data))
+            return false;
+        data -= DATA_WORD;
+        if (i < text_words)
+            memcpy(event->bytes + i * BYTES_IN_WORD, &data, sizeof data);
+        else
+            *(i - text_words < operands ? &event->operands[i - text_words] : &event->order) = data;
+    }
+    event->name = is_scope ? event_site_name(context, word_argument(word))
+                           : (struct text){event->bytes, name_length};
+    event->text =
+        (struct text){event->bytes + words_for_text(name_length) * BYTES_IN_WORD, text_length};
+    return event->name.start != NULL;
+}
+
+static bool has_id(enum event_kind kind)
+{
+    return kind == EVENT_SPAN_BEGIN || kind == EVENT_FLOW_SEND || kind == EVENT_THREAD_CREATE ||
+           kind == EVENT_THREAD_END || kind == EVENT_FORK;
+}
+
+static void follow_spans(struct event_stream *stream, uint64_t word, const struct wire_event *event,
+                         const struct trace_fields *fields)
+{
+    struct span_labels *labels = &stream->labels;
+    if (event->kind == EVENT_SCOPE_BEGIN)
+        span_labels_push(labels, word_argument(word), NULL);
+    else if (event->kind == EVENT_SCOPE_END)
+        span_labels_end_scope(labels, word_argument(word));
+    else if (event->kind == EVENT_SPAN_BEGIN)
+        span_labels_push(labels, event_id(stream->id, fields->mark),
+                         copy_prefix(event->name.start, event->name.length));
+    else if (event->kind == EVENT_SPAN_END)
+        span_labels_remove(labels, fields->reference);
+}
+
+static bool read_event(struct event_stream *stream, struct event_context *context, uint64_t word,
+                       int64_t time_ns)
+{
+    struct wire_event event;
+    if (!gather(stream, context, stream->position, word, &event))
+        return false;
+    struct trace_fields fields = {
+        .order = event.order,
+        .mark = has_id(event.kind) ? stream->position + 1 : 0,
+        .reference = event.operands[OPERAND_REFERENCE],
+        .request = event.operands[OPERAND_REQUEST],
+        .number = event.operands[OPERAND_NUMBER],
+        .text = trace_batch_text(&context->batch, event.text),
+    };
+    if (event.kind == EVENT_LOST &&
+        !count_loss(stream, context, fields.number, fields.reference, &fields))
+        return false;
+    if (!stream->trace.stream.first_sequence && !stream->trace.count &&
+        !context->settings.uses_ticks)
+        stream->has_own_clock =
+            time_ns + context->clock.origin_ns < stream->opened_ns ||
+            event_clock_is_future(&context->clock, (uint64_t)(time_ns + context->clock.origin_ns));
+    stream->last_ns = time_ns;
+    stream->is_in_damage = false;
+    follow_spans(stream, word, &event, &fields);
+    add_event(stream, context, event.kind, event.name, &fields);
+    if (word_kind(word) <= EVENT_SCOPE_END && !event.order)
+        *trace_batch_cached(&context->batch, word) = (struct cached_type){
+            (uint32_t)(word >> 32), trace_batch_type(&context->batch, event.kind, event.name, 0)};
+    return true;
+}
+
+/*
+ * Reads on while the words are scopes of a known type, no later than `limit_ns`. Nearly all of a
+ * busy ring passes through here, so it keeps its state in registers.
+ */
+static void read_plain_words(struct event_stream *stream, struct event_context *context,
+                             uint64_t end, int64_t limit_ns)
+{
+    struct chunk_trace *trace = &stream->trace;
+    uint64_t offset = stream->position & (context->settings.ring_size / sizeof(uint64_t) - 1);
+    size_t most =
+        LESSER(end - stream->position, context->settings.ring_size / sizeof(uint64_t) - offset);
+    const uint64_t *first = stream->words + offset;
+    if (!most || trace_batch_cached(&context->batch, *first)->word != *first >> 32)
+        return;
+    vector_reserve(&trace->types, most * MAX_TYPE_SIZE);
+    vector_reserve(&trace->times, most * MAX_VARINT_SIZE);
+    char *types = trace->types.items + trace->types.count;
+    char *times = trace->times.items + trace->times.count;
+    const struct clock_line line = context->clock.line;
+    const uint64_t time_high = stream->time_high;
+    int64_t previous_ns = stream->base.time_ns;
+    const uint64_t *at = first;
+    for (; at < first + most; at++) {
+        uint64_t word = __atomic_load_n(at, __ATOMIC_RELAXED);
+        struct cached_type cached = *trace_batch_cached(&context->batch, word);
+        uint64_t time = time_high | (uint32_t)word;
+        int64_t time_ns = clock_line_convert(&line, time);
+        if (cached.word != word >> 32 || !cached.type || !clock_line_covers(&line, time) ||
+            time_ns > limit_ns)
+            break;
+        types = put_varint(types, cached.type);
+        times = put_varint(times, zigzag(time_ns - previous_ns));
+        previous_ns = time_ns;
+        if (word_kind(word) == EVENT_SCOPE_BEGIN)
+            span_labels_push(&stream->labels, word_argument(word), NULL);
+        else
+            span_labels_end_scope(&stream->labels, word_argument(word));
+    }
+    size_t count = (size_t)(at - first);
+    if (count)
+        stream->last_ns = stream->base.time_ns = previous_ns;
+    trace->types.count = (size_t)(types - trace->types.items);
+    trace->times.count = (size_t)(times - trace->times.items);
+    trace->count += count;
+    stream->position += count;
+    context->events += count;
+    context->batch.size += count * USUAL_EVENT_SIZE;
+}
+
+/* False if the word has to wait for a later round. */
+static bool read_word(struct event_stream *stream, struct event_context *context)
+{
+    struct span_labels *labels = &stream->labels;
+    uint64_t word = word_at(stream, context, stream->position);
+    if (word == stream->position)
+        return false;
+    if (is_time(word)) {
+        stream->time_high = word << 32;
+        stream->knows_time = true;
+    } else if (word >= EVENT_WORD && stream->knows_time) {
+        uint64_t time = stream->time_high | (uint32_t)word;
+        int64_t time_ns = event_clock_convert(&context->clock, time);
+        if (time_ns > context->horizon_ns && !sample_queue_peek(&labels->by_position) &&
+            !event_clock_is_future(&context->clock, time))
+            return false;
+        for (const struct unlabelled_sample *sample;
+             (sample = sample_queue_peek(&labels->by_time)) && sample->time_ns < time_ns &&
+             !stream->has_own_clock;)
+            span_labels_apply(labels, &labels->by_time, &context->labels);
+        if (!read_event(stream, context, word, time_ns))
+            add_damage(stream, context);
+    } else if (!is_data(word)) {
+        add_damage(stream, context);
+    }
+    stream->position++;
+    return true;
+}
+
+bool event_stream_read(struct event_stream *stream, struct event_context *context)
+{
+    struct span_labels *labels = &stream->labels;
+    uint64_t end = LESSER(stream->end, stream->position + SLICE_WORDS);
+    while (stream->position < end) {
+        const struct unlabelled_sample *placed = sample_queue_peek(&labels->by_position);
+        const struct unlabelled_sample *timed = sample_queue_peek(&labels->by_time);
+        if (placed && placed->position <= stream->position) {
+            span_labels_apply(labels, &labels->by_position, &context->labels);
+            continue;
+        }
+        uint64_t start = stream->position;
+        if (stream->knows_time && !stream->is_in_damage &&
+            (stream->trace.count || stream->trace.stream.first_sequence))
+            read_plain_words(stream, context, placed ? LESSER(placed->position, end) : end,
+                             timed ? LESSER(timed->time_ns, context->horizon_ns)
+                                   : context->horizon_ns);
+        if (stream->position == start && !read_word(stream, context))
+            return false;
+    }
+    return stream->position < stream->end;
+}
+
+bool event_stream_is_drained(const struct event_stream *stream, const struct event_context *context)
+{
+    uint64_t prepared = stream->slot->prepared;
+    return prepared <= stream->position ||
+           prepared - stream->position > context->settings.ring_size / sizeof(uint64_t) ||
+           word_at(stream, context, stream->position) == stream->position;
+}
+
+void event_stream_look_ahead(struct event_stream *stream, struct event_context *context)
+{
+    uint64_t time_high = stream->time_high;
+    struct wire_event event;
+    for (uint64_t position = stream->position; position < stream->end; position++) {
+        uint64_t word = word_at(stream, context, position);
+        if (word == position)
+            return;
+        if (is_time(word))
+            time_high = word << 32;
+        if (word >= EVENT_WORD && word_kind(word) == EVENT_SPAN_END &&
+            gather(stream, context, position, word, &event) &&
+            event_id_stream(event.operands[OPERAND_REFERENCE]) != stream->id)
+            map_insert(&context->labels.ended_elsewhere, event.operands[OPERAND_REFERENCE])
+                ->number =
+                (uint64_t)event_clock_convert(&context->clock, time_high | (uint32_t)word);
+    }
+}

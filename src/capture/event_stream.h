@@ -1,0 +1,60 @@
+/* Reads one thread's ring of events into a trace. The program can write anything in the ring. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "capture/event_clock.h"
+#include "capture/span_labels.h"
+#include "capture/trace_batch.h"
+#include "wire/events.h"
+
+/* What all the streams share. */
+struct event_context {
+    struct event_area *area;
+    struct event_settings settings;
+    struct event_clock clock;
+    struct trace_batch batch;
+    struct label_context labels;
+    struct map site_names;
+    struct string_table site_strings;
+    /* A later event waits for the next round, as the samples before it have not been seen. */
+    int64_t horizon_ns;
+    uint64_t events;
+    uint64_t lost;
+    bool saw_damage;
+};
+
+struct event_stream {
+    uint32_t id; /* 0 if the slot has none */
+    uint64_t owner;
+    pid_t pid;
+    pid_t tid;
+    int64_t opened_ns;
+    bool has_own_clock; /* the program's, which samples cannot be matched with */
+    struct event_slot *slot;
+    const uint64_t *words;
+
+    uint64_t position;
+    uint64_t end; /* of what this round may read */
+    uint64_t time_high;
+    bool knows_time; /* false from damage until the next time word */
+    bool is_in_damage;
+    uint64_t lost;
+    uint64_t lost_ends;
+    int64_t last_ns;
+
+    struct chunk_trace trace; /* what it has in the current batch */
+    struct trace_base base;
+    struct span_labels labels;
+};
+
+struct text event_site_name(void *context, uint32_t site);
+/* Notes the ends, among the words not yet read, of spans that other threads began. */
+void event_stream_look_ahead(struct event_stream *stream, struct event_context *context);
+/* Reads a slice of the words. True if it should be called again in this round. */
+bool event_stream_read(struct event_stream *stream, struct event_context *context);
+bool event_stream_is_drained(const struct event_stream *stream,
+                             const struct event_context *context);
+/* Records what the thread has lost since it last said so. */
+void event_stream_add_loss(struct event_stream *stream, struct event_context *context,
+                           uint64_t lost, uint64_t lost_ends);

@@ -1,0 +1,32 @@
+/* A chunk of events in the making. Unlike a batch of samples, it has no addresses to name. */
+#pragma once
+
+#include "base/map.h"
+#include "recording/trace_codec.h"
+
+enum {
+    TYPE_CACHE_BITS = 12
+};
+
+struct trace_batch {
+    struct chunk chunk;
+    struct map type_ids;
+    size_t size; /* in bytes, about */
+    /* The types of one-word events, by the high half of the word. */
+    struct cached_type {
+        uint32_t word;
+        uint32_t type;
+    } cache[1 << TYPE_CACHE_BITS];
+};
+
+uint32_t trace_batch_type(struct trace_batch *batch, enum event_kind kind, struct text name,
+                          uint32_t fields);
+string_id trace_batch_text(struct trace_batch *batch, struct text text);
+bool trace_batch_is_full(const struct trace_batch *batch);
+/* Leaves it empty, and ready again. */
+void trace_batch_deinit(struct trace_batch *batch);
+
+static inline struct cached_type *trace_batch_cached(struct trace_batch *batch, uint64_t word)
+{
+    return &batch->cache[(uint32_t)(word >> 32) * 0x9e3779b1U >> (32 - TYPE_CACHE_BITS)];
+}

@@ -1,0 +1,60 @@
+#include <inttypes.h>
+
+#include "base/escape.h"
+#include "cli/commands.h"
+#include "cli/messages.h"
+#include "cli/trace_command.h"
+
+static void write_json(struct buffer *out, const struct trace_findings *findings)
+{
+    buffer_printf(out,
+                  "{\"events\":%" PRIu64 ",\"lost\":%" PRIu64
+                  ",\"complete\":%s,\"threads\":%" PRIu64 ",\"unfinished_spans\":%" PRIu64
+                  ",\"order\":\"%s\",\"faults\":%" PRIu64 ",\"contradiction\":",
+                  findings->events, findings->lost, findings->is_complete ? "true" : "false",
+                  findings->threads, findings->unfinished_spans,
+                  findings->has_total_order ? "total" : "causal", findings->fault_count);
+    if (findings->contradiction)
+        escape_json(out, text_of(findings->contradiction));
+    else
+        buffer_add_string(out, "null");
+    buffer_printf(out, ",\"skew_ns\":%" PRIu64 "}\n", findings->skew_ns);
+}
+
+static void write_text(struct buffer *out, const struct trace_findings *findings)
+{
+    buffer_printf(out, "events:     %" PRIu64 " on %" PRIu64 " thread(s), in %s order\n",
+                  findings->events, findings->threads,
+                  findings->has_total_order ? "total" : "causal");
+    buffer_printf(out, "lost:       %" PRIu64 "\n", findings->lost);
+    buffer_printf(out, "unfinished: %" PRIu64 " span(s)\n", findings->unfinished_spans);
+    buffer_printf(out, "complete:   %s\n", findings->is_complete ? "yes" : "no");
+    buffer_printf(out, "structure:  %s\n", findings->fault_count ? "faulty" : "sound");
+    buffer_printf(out, "clock:      %s the order\n",
+                  findings->contradiction ? "contradicts" : "agrees with");
+}
+
+int command_check(char **arguments)
+{
+    AUTO_TRACE_COMMAND struct trace_command command = {
+        .name = "check",
+        .description =
+            "Usage: dwell check [--json] FILE\n\n"
+            "Counts a recording's events and what was lost, checks their structure, and then\n"
+            "compares their timestamps with their order. The exit status is 1 for a fault in\n"
+            "the structure, and otherwise 3 if the clock contradicts the order.\n",
+        .examples = "  dwell check recording.dwell\n",
+        .prints_json = true,
+    };
+    int status;
+    if (!trace_command_parse(&command, arguments, &status) ||
+        !trace_command_scan(&command, NULL, &status))
+        return status;
+    AUTO_BUFFER struct buffer out = {0};
+    (command.json ? write_json : write_text)(&out, &command.findings);
+    status = fail_with(EXIT_FAILED, write_output(NULL, buffer_text(&out)));
+    trace_command_say_faults(&command);
+    if (command.findings.fault_count)
+        return EXIT_FAILED;
+    return command.findings.contradiction ? trace_command_say_contradiction(&command) : status;
+}

@@ -1,0 +1,108 @@
+#include "cli/trace_command.h"
+
+#include <inttypes.h>
+
+#include "cli/messages.h"
+#include "profile/units.h"
+
+#define MAX_PIPED_INPUT ((size_t)4 << 30)
+
+static int print_help(const struct trace_command *command, const struct option_table *tables)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_add_string(&text, command->description);
+    options_describe(tables, "--", &text);
+    buffer_printf(&text, "\nExamples:\n%s", command->examples);
+    return fail_with(EXIT_FAILED, write_output(NULL, buffer_text(&text)));
+}
+
+bool trace_command_parse(struct trace_command *command, char **arguments, int *status)
+{
+    struct option common[3] = {0};
+    struct option *next = common;
+    if (command->prints_json)
+        *next++ = (struct option){"json", NULL, set_flag, offsetof(struct trace_command, json),
+                                  "print one JSON object a line"};
+    if (command->draws_time)
+        *next = (struct option){"repair-clock", NULL, set_flag,
+                                offsetof(struct trace_command, repair_clock),
+                                "move timestamps that contradict the order, as little as possible"};
+    const struct option_table tables[] = {
+        {"Options", common, command}, {NULL, command->options, command->settings}, {0}};
+    AUTO_COMMAND_LINE struct command_line line = {0};
+    struct error *error = options_parse(tables, arguments, false, &line);
+    if (!error && line.wants_help) {
+        *status = print_help(command, tables);
+        return false;
+    }
+    if (!error && (!line.operands.count || line.operands.count > 1U + command->takes_operand))
+        error = error_new("give one recording");
+    if (error) {
+        *status = fail_usage(EXIT_USAGE, command->name, error);
+        return false;
+    }
+    command->path = line.operands.items[0];
+    command->operand = line.operands.items[1];
+    return true;
+}
+
+bool trace_command_scan(struct trace_command *command, const struct trace_visitor *visitor,
+                        int *status)
+{
+    CLEANUP(warnings_deinit) struct warnings warnings = {0};
+    struct error *error = input_init(&command->input, command->path, MAX_PIPED_INPUT);
+    if (!error)
+        error = trace_read(&command->input, visitor, &command->findings, &warnings);
+    vector_each (line, &warnings.lines)
+        say("warning: %s: %s", command->path, *line);
+    *status = fail_with(EXIT_FAILED, error_wrap(error, "%s", command->path));
+    return *status == EXIT_OK;
+}
+
+void trace_command_say_faults(struct trace_command *command)
+{
+    const struct trace_findings *findings = &command->findings;
+    vector_each (line, &findings->faults.lines)
+        say("%s: %s", command->path, *line);
+    if (findings->fault_count > findings->faults.lines.count)
+        say("%s: %" PRIu64 " faults in all", command->path, findings->fault_count);
+}
+
+int trace_command_say_contradiction(const struct trace_command *command)
+{
+    const struct trace_findings *findings = &command->findings;
+    say("%s: the clock contradicts the recorded order by %s: %s", command->path,
+        format_value((int64_t)findings->skew_ns, "ns", "auto").text, findings->contradiction);
+    say("profiles need no order and still open; for other views, --repair-clock moves %" PRIu64
+        " timestamp(s)",
+        findings->moved_events);
+    return EXIT_CLOCK;
+}
+
+bool trace_command_vet(struct trace_command *command, const struct trace_visitor *visitor,
+                       int *status)
+{
+    const struct trace_findings *findings = &command->findings;
+    if (!trace_command_scan(command, visitor, status))
+        return false;
+    trace_command_say_faults(command);
+    if (findings->contradiction && !command->repair_clock) {
+        *status = trace_command_say_contradiction(command);
+        return false;
+    }
+    if (findings->contradiction)
+        say("warning: %s: repaired the clock: moved %" PRIu64 " of %" PRIu64
+            " timestamps later, by at most %s",
+            command->path, findings->moved_events, findings->events,
+            format_value((int64_t)findings->largest_move_ns, "ns", "auto").text);
+    if (findings->lost)
+        say("warning: %s: %" PRIu64 " events were lost, and the figures leave them out",
+            command->path, findings->lost);
+    return true;
+}
+
+void trace_command_deinit(struct trace_command *command)
+{
+    input_deinit(&command->input);
+    trace_findings_deinit(&command->findings);
+}

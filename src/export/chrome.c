@@ -1,0 +1,167 @@
+#include <inttypes.h>
+
+#include "base/json.h"
+#include "base/map.h"
+#include "export/export.h"
+
+struct chrome_writer {
+    const struct export_job *job;
+    struct buffer *out;
+    uint64_t written;
+    VECTOR(char *) thread_names; /* as last written, by the thread's index */
+    struct map named_processes;
+    struct map sends; /* the id of an event that others follow, to its index in `origins` */
+    VECTOR(struct origin {
+        uint32_t pid;
+        uint32_t tid;
+        int64_t time_ns;
+    }) origins;
+};
+
+static void add_microseconds(struct buffer *out, const char *key, int64_t time_ns)
+{
+    json_add_number(out, key, time_ns / 1000);
+    int fraction = (int)(time_ns % 1000);
+    const char digits[] = {'.', (char)('0' + fraction / 100), (char)('0' + fraction / 10 % 10),
+                           (char)('0' + fraction % 10)};
+    buffer_add(out, digits, sizeof digits);
+}
+
+static void begin_entry(struct chrome_writer *writer, const char *phase, const char *category,
+                        struct text name, struct origin where)
+{
+    struct buffer *out = writer->out;
+    output_flow(writer->job->output);
+    buffer_add_string(out, writer->written++ ? ",\n{" : "\n{");
+    json_add_string(out, "ph", phase);
+    json_add_string(out, "cat", category);
+    json_add_text(out, "name", name);
+    json_add_number(out, "pid", where.pid);
+    json_add_number(out, "tid", where.tid);
+    add_microseconds(out, "ts", export_time(writer->job, where.time_ns));
+}
+
+static struct origin origin_of(const struct trace_thread *thread, int64_t time_ns)
+{
+    return (struct origin){thread->pid, thread->tid, time_ns};
+}
+
+static void add_name(struct chrome_writer *writer, const struct trace_thread *thread,
+                     const char *key, const char *name)
+{
+    begin_entry(writer, "M", "__metadata", text_of(key),
+                origin_of(thread, LESSER(writer->job->findings->first_ns, 0)));
+    json_open(writer->out, "args", '{');
+    json_add_string(writer->out, "name", name);
+    buffer_add_string(writer->out, "}}");
+}
+
+static void name_thread(struct chrome_writer *writer, const struct trace_thread *thread)
+{
+    while (writer->thread_names.count <= thread->index)
+        vector_push(&writer->thread_names, copy_string(""));
+    char **name = &writer->thread_names.items[thread->index];
+    if (strcmp(*name, thread->name) == 0)
+        return;
+    free(*name);
+    *name = copy_string(thread->name);
+    add_name(writer, thread, "thread_name", *name);
+    if (!map_insert(&writer->named_processes, thread->pid)->number++)
+        add_name(writer, thread, "process_name", thread->process_name);
+}
+
+static void add_span_arguments(struct buffer *out, const struct trace_span *span)
+{
+    json_open(out, "args", '{');
+    if (span->request)
+        json_add_unsigned(out, "request", span->request);
+    if (span->ending != SPAN_ENDED)
+        json_add_string(out, "end", span->ending == SPAN_END_LOST ? "lost" : "unfinished");
+    buffer_add_string(out, "}}");
+}
+
+/* Slices on a thread's track must nest, so a span that does not gets a track of its own. */
+static void add_span(void *context, const struct trace_span *span)
+{
+    struct chrome_writer *writer = context;
+    struct text name = span->name->text;
+    if (span->is_nested) {
+        begin_entry(writer, "X", "span", name, origin_of(span->thread, span->begin_ns));
+        add_microseconds(writer->out, "dur", span->end_ns - span->begin_ns);
+        add_span_arguments(writer->out, span);
+        return;
+    }
+    uint64_t id = writer->written;
+    for (int is_end = 0; is_end < 2; is_end++) {
+        begin_entry(writer, is_end ? "e" : "b", "span", name,
+                    origin_of(span->thread, is_end ? span->end_ns : span->begin_ns));
+        buffer_printf(writer->out, ",\"id\":\"0x%" PRIx64 "\"", id);
+        add_span_arguments(writer->out, span);
+    }
+}
+
+static void add_instant(struct chrome_writer *writer, const struct trace_event *event)
+{
+    struct buffer *out = writer->out;
+    const char *kind = event_kind_name(event->kind);
+    begin_entry(writer, "i", kind, event->name->text.length ? event->name->text : text_of(kind),
+                origin_of(event->thread, event->time_ns));
+    json_add_string(out, "s", "t");
+    json_open(out, "args", '{');
+    if (event->kind == EVENT_NOTE)
+        json_add_text(out, "text", event->text);
+    if (event->span)
+        json_add_text(out, "span", event->span->name->text);
+    if (event->fields.number)
+        json_add_unsigned(out, event->kind == EVENT_LOST ? "count" : "cut_bytes",
+                          event->fields.number);
+    buffer_add_string(out, "}}");
+}
+
+/* An arrow has to start and end on slices. Each receive has its own, as a send may have several. */
+static void add_edge(struct chrome_writer *writer, const struct trace_event *event)
+{
+    struct origin here = origin_of(event->thread, event->time_ns);
+    begin_entry(writer, "X", "flow", text_of(event_kind_name(event->kind)), here);
+    buffer_add_string(writer->out, ",\"dur\":0,\"args\":{}}");
+    if (event->id) {
+        map_insert(&writer->sends, event->id)->number = writer->origins.count;
+        vector_push(&writer->origins, here);
+    }
+    const struct map_entry *send = map_find(&writer->sends, event->fields.reference);
+    if (!send)
+        return;
+    uint64_t id = writer->written;
+    begin_entry(writer, "s", "flow", TEXT("flow"), writer->origins.items[send->number]);
+    buffer_printf(writer->out, ",\"id\":%" PRIu64 "}", id);
+    begin_entry(writer, "f", "flow", TEXT("flow"), here);
+    buffer_printf(writer->out, ",\"id\":%" PRIu64 ",\"bp\":\"e\"}", id);
+}
+
+static bool add_event(void *context, const struct trace_event *event)
+{
+    struct chrome_writer *writer = context;
+    name_thread(writer, event->thread);
+    if (event->kind >= EVENT_FLOW_SEND && event->kind <= EVENT_FORK)
+        add_edge(writer, event);
+    else if (event->kind == EVENT_NOTE || event->kind == EVENT_INSTANT ||
+             event->kind == EVENT_LOST || event->kind == EVENT_DAMAGE)
+        add_instant(writer, event);
+    return !writer->job->output->error;
+}
+
+struct error *export_chrome(const struct export_job *job)
+{
+    struct chrome_writer writer = {job, &job->output->pending};
+    buffer_add_string(writer.out, "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[");
+    struct error *error =
+        trace_replay(job->input, &(struct trace_visitor){add_event, add_span, &writer});
+    buffer_add_string(writer.out, "\n]}\n");
+    vector_each (name, &writer.thread_names)
+        free(*name);
+    vector_free(&writer.thread_names);
+    map_deinit(&writer.named_processes);
+    map_deinit(&writer.sends);
+    vector_free(&writer.origins);
+    return error;
+}

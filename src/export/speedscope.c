@@ -1,0 +1,206 @@
+#include <dwell.h>
+
+#include "base/json.h"
+#include "export/export.h"
+#include "profile/formats/parse.h"
+#include "profile/names.h"
+
+/* The format wants each thread's events together, so they are gathered first, a few bytes each. */
+struct track {
+    char *title;
+    struct buffer
+        steps; /* pairs of varints: a frame, doubled and 1 added to close it; time passed */
+    int64_t first_ns;
+    int64_t last_ns;
+    VECTOR(struct open_frame {
+        const struct trace_span *span;
+        string_id frame;
+    }) open;
+};
+
+struct speedscope_writer {
+    const struct export_job *job;
+    struct buffer *out;
+    struct string_table frames; /* a frame's index is its id less one */
+    VECTOR(struct track) tracks;
+    size_t profile_count;
+    uint64_t spare_reopenings;
+};
+
+enum {
+    REOPENINGS_PER_SPAN = 16,
+    FREE_REOPENINGS = 1 << 24
+};
+
+static string_id frame_for(struct speedscope_writer *writer, struct text name)
+{
+    return string_table_add(&writer->frames, name.length ? name : TEXT("(unnamed)"));
+}
+
+static void add_step(struct track *track, string_id frame, bool closes, int64_t time_ns)
+{
+    if (!track->steps.count)
+        track->first_ns = track->last_ns = time_ns;
+    time_ns = GREATER(time_ns, track->last_ns);
+    buffer_add_varint(&track->steps, (uint64_t)frame * 2 + closes);
+    buffer_add_varint(&track->steps, (uint64_t)(time_ns - track->last_ns));
+    track->last_ns = time_ns;
+}
+
+static bool open_frame(void *context, const struct trace_event *event)
+{
+    struct speedscope_writer *writer = context;
+    const struct trace_thread *thread = event->thread;
+    if (!trace_event_opens_span(event))
+        return true;
+    while (writer->tracks.count <= thread->index)
+        vector_push(&writer->tracks, {0});
+    struct track *track = &writer->tracks.items[thread->index];
+    if (!track->title)
+        track->title = format_string("%s (thread %u)", thread->name, thread->tid);
+    vector_push(&track->open, {event->span, frame_for(writer, event->name->text)});
+    add_step(track, vector_last(&track->open).frame, false, event->time_ns);
+    writer->spare_reopenings += writer->spare_reopenings ? REOPENINGS_PER_SPAN : 0;
+    return writer->spare_reopenings;
+}
+
+/* Frames must nest, so those inside a span that ends first are closed, and opened again after it.
+ */
+static void close_frame(void *context, const struct trace_span *span)
+{
+    struct speedscope_writer *writer = context;
+    struct track *track = &writer->tracks.items[span->thread->index];
+    if (!writer->spare_reopenings)
+        return;
+    size_t at = track->open.count;
+    do
+        add_step(track, track->open.items[--at].frame, true, span->end_ns);
+    while (track->open.items[at].span != span);
+    track->open.count--;
+    writer->spare_reopenings -= LESSER(writer->spare_reopenings, track->open.count - at);
+    for (; at < track->open.count; at++) {
+        track->open.items[at] = track->open.items[at + 1];
+        add_step(track, track->open.items[at].frame, false, span->end_ns);
+    }
+}
+
+static void begin_profile(struct speedscope_writer *writer, const char *type, const char *name,
+                          const char *unit, int64_t start, int64_t end)
+{
+    struct buffer *out = writer->out;
+    buffer_add_string(out, writer->profile_count++ ? ",\n{" : "\n{");
+    json_add_string(out, "type", type);
+    json_add_string(out, "name", name);
+    json_add_string(out, "unit", unit);
+    json_add_number(out, "startValue", start);
+    json_add_number(out, "endValue", end);
+}
+
+static void write_track(struct speedscope_writer *writer, const struct track *track)
+{
+    struct buffer *out = writer->out;
+    int64_t time_ns = export_time(writer->job, track->first_ns);
+    begin_profile(writer, "evented", track->title, "nanoseconds", time_ns,
+                  export_time(writer->job, track->last_ns));
+    json_open(out, "events", '[');
+    for (struct cursor steps = cursor_over(track->steps.items, track->steps.count);
+         cursor_left(&steps);) {
+        uint64_t step = cursor_varint(&steps);
+        time_ns += (int64_t)cursor_varint(&steps);
+        json_open(out, NULL, '{');
+        output_flow(writer->job->output);
+        json_add_string(out, "type", step % 2 ? "C" : "O");
+        json_add_unsigned(out, "frame", step / 2 - 1);
+        json_add_number(out, "at", time_ns);
+        buffer_add_char(out, '}');
+    }
+    buffer_add_string(out, "]}");
+}
+
+static void write_stack(struct speedscope_writer *writer, const struct profile *profile,
+                        const struct sample *sample)
+{
+    json_open(writer->out, NULL, '[');
+    output_flow(writer->job->output);
+    for (uint32_t depth = sample->depth; depth--;) {
+        const struct location *location =
+            &profile->locations.items[sample_frames(profile, sample)[depth]];
+        for (uint32_t line = location->line_count; line--;) {
+            string_id name = line_function(profile, &location_lines(profile, location)[line])->name;
+            json_add_unsigned(writer->out, NULL,
+                              frame_for(writer, profile_text(profile, name)) - 1);
+        }
+    }
+    buffer_add_char(writer->out, ']');
+}
+
+static void write_samples(struct speedscope_writer *writer, const struct profile *profile,
+                          size_t type)
+{
+    const char *unit = profile_string(profile, profile->sample_types.items[type].unit);
+    int64_t total = 0;
+    vector_each (sample, &profile->samples)
+        total += GREATER(sample_values(profile, sample)[type], 0);
+    if (!total || strcmp(unit, "count") == 0)
+        return;
+    begin_profile(writer, "sampled",
+                  profile_string(profile, profile->sample_types.items[type].type), unit, 0, total);
+    json_open(writer->out, "samples", '[');
+    vector_each (sample, &profile->samples)
+        if (sample_values(profile, sample)[type] > 0)
+            write_stack(writer, profile, sample);
+    buffer_add_string(writer->out, "],\"weights\":[");
+    vector_each (sample, &profile->samples)
+        if (sample_values(profile, sample)[type] > 0)
+            json_add_number(writer->out, NULL, sample_values(profile, sample)[type]);
+    buffer_add_string(writer->out, "]}");
+}
+
+static struct error *write_file(struct speedscope_writer *writer)
+{
+    const struct export_job *job = writer->job;
+    struct buffer *out = writer->out;
+    TRY(trace_replay(job->input, &(struct trace_visitor){open_frame, close_frame, writer}));
+    if (!writer->spare_reopenings)
+        return error_new("too many of its spans overlap without nesting for speedscope to draw; "
+                         "--format chrome can");
+    AUTO_PROFILE struct profile profile = {0};
+    CLEANUP(warnings_deinit) struct warnings said_before = {0};
+    TRY(profile_parse(&profile, job->input->bytes, &(struct parse_options){0}, &said_before));
+    profile_demangle(&profile, DEMANGLE_SHORT, false);
+
+    buffer_add_string(out, "{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\"");
+    json_add_string(out, "exporter", "dwell " DWELL_VERSION);
+    json_add_string(out, "name", job->name);
+    json_open(out, "profiles", '[');
+    vector_each (track, &writer->tracks)
+        if (track->steps.count)
+            write_track(writer, track);
+    for (size_t type = 0; type < profile.sample_types.count; type++)
+        write_samples(writer, &profile, type);
+    if (!writer->profile_count)
+        return error_new("it has neither spans nor samples");
+    buffer_add_string(out, "],\n\"shared\":{\"frames\":[");
+    vector_each (name, &writer->frames.strings) {
+        json_open(out, NULL, '{');
+        json_add_text(out, "name", *name);
+        buffer_add_char(out, '}');
+    }
+    buffer_add_string(out, "]}}\n");
+    return NULL;
+}
+
+struct error *export_speedscope(const struct export_job *job)
+{
+    struct speedscope_writer writer = {job, &job->output->pending,
+                                       .spare_reopenings = FREE_REOPENINGS};
+    struct error *error = write_file(&writer);
+    vector_each (track, &writer.tracks) {
+        free(track->title);
+        buffer_deinit(&track->steps);
+        vector_free(&track->open);
+    }
+    vector_free(&writer.tracks);
+    string_table_deinit(&writer.frames);
+    return error;
+}

@@ -1,0 +1,63 @@
+#include "recording/trace_codec.h"
+
+uint32_t trace_fields_present(const struct trace_fields *fields)
+{
+    return (fields->order ? FIELD_ORDER : 0) | (fields->mark ? FIELD_MARK : 0) |
+           (fields->reference ? FIELD_REFERENCE : 0) | (fields->request ? FIELD_REQUEST : 0) |
+           (fields->number ? FIELD_NUMBER : 0) | (fields->text ? FIELD_TEXT : 0) |
+           (fields->depth ? FIELD_DEPTH : 0);
+}
+
+static void encode_step(struct buffer *column, uint64_t *base, uint64_t value)
+{
+    if (!value)
+        return;
+    buffer_add_zigzag(column, (int64_t)(value - *base));
+    *base = value;
+}
+
+static void encode_plain(struct buffer *column, uint64_t value)
+{
+    if (value)
+        buffer_add_varint(column, value);
+}
+
+void trace_encode_fields(struct chunk_trace *trace, struct trace_base *base,
+                         const struct trace_fields *fields)
+{
+    struct buffer *column = &trace->fields;
+    encode_step(column, &base->order, fields->order);
+    encode_step(column, &base->mark, fields->mark);
+    encode_step(column, &(uint64_t){event_id(trace->stream.id, base->mark)}, fields->reference);
+    encode_step(column, &base->request, fields->request);
+    encode_plain(column, fields->number);
+    encode_plain(column, fields->text);
+    encode_plain(column, fields->depth);
+    if (fields->mark)
+        trace->last_mark = fields->mark;
+}
+
+static uint64_t decode_step(struct cursor *column, uint32_t is_present, uint64_t *base)
+{
+    return is_present ? *base += (uint64_t)cursor_zigzag(column) : 0;
+}
+
+static uint64_t decode_plain(struct cursor *column, uint32_t is_present)
+{
+    return is_present ? cursor_varint(column) : 0;
+}
+
+void trace_decode_fields(struct cursor *column, uint64_t stream, uint32_t present,
+                         struct trace_base *base, struct trace_fields *fields)
+{
+    fields->order = decode_step(column, present & FIELD_ORDER, &base->order);
+    fields->mark = decode_step(column, present & FIELD_MARK, &base->mark);
+    fields->reference =
+        decode_step(column, present & FIELD_REFERENCE, &(uint64_t){event_id(stream, base->mark)});
+    fields->request = decode_step(column, present & FIELD_REQUEST, &base->request);
+    fields->number = decode_plain(column, present & FIELD_NUMBER);
+    fields->text = decode_plain(column, present & FIELD_TEXT);
+    fields->depth = decode_plain(column, present & FIELD_DEPTH);
+    for (uint32_t unknown = present & ~(uint32_t)KNOWN_FIELDS; unknown; unknown &= unknown - 1)
+        cursor_varint(column);
+}

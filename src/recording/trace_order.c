@@ -1,0 +1,342 @@
+/*
+ * Merges the streams. Of the events whose predecessors have all passed, the earliest goes next; or
+ * under total order, the one with the lowest number. An event that is stamped before a predecessor
+ * is a contradiction, and is moved to that predecessor's time.
+ */
+#include <inttypes.h>
+
+#include "recording/trace_reader.h"
+
+enum {
+    /* How far ahead the merge looks, and how far it will look for an event that it waits for. */
+    USUAL_WINDOW = 8 << 20,
+    LARGEST_WINDOW = 256 << 20,
+    RECENT_MARKS = 1 << 14,
+};
+
+struct merge {
+    struct trace_reader reader;
+    stream_queue ready;
+    stream_vector awaited;
+    struct passed_event *recent_marks;
+    struct passed_event last_numbered;
+    uint64_t last_order;
+    uint64_t uncompared;
+};
+
+static bool goes_first(struct queued_stream a, struct queued_stream b)
+{
+    return a.key < b.key || (a.key == b.key && a.stream->id < b.stream->id);
+}
+
+static void queue_add(stream_queue *queue, struct queued_stream added)
+{
+    size_t at = queue->count;
+    vector_extend(queue, 1);
+    for (; at && goes_first(added, queue->items[(at - 1) / 2]); at = (at - 1) / 2)
+        queue->items[at] = queue->items[(at - 1) / 2];
+    queue->items[at] = added;
+}
+
+static void queue_replace_first(stream_queue *queue, struct queued_stream added)
+{
+    size_t at = 0;
+    for (size_t child; (child = 2 * at + 1) < queue->count; at = child) {
+        child +=
+            child + 1 < queue->count && goes_first(queue->items[child + 1], queue->items[child]);
+        if (!goes_first(queue->items[child], added))
+            break;
+        queue->items[at] = queue->items[child];
+    }
+    queue->items[at] = added;
+}
+
+static struct trace_stream *queue_take(stream_queue *queue)
+{
+    struct trace_stream *first = queue->items[0].stream;
+    queue_replace_first(queue, queue->items[--queue->count]);
+    return first;
+}
+
+static struct passed_event digest(const struct trace_stream *stream)
+{
+    const struct trace_event *event = &stream->next;
+    return (struct passed_event){event->thread, event->name,    event->kind,        event->sequence,
+                                 event->id,     event->time_ns, stream->earliest_ns};
+}
+
+static void remember(struct passed_event *place, struct passed_event event)
+{
+    trace_name_retain(event.name);
+    trace_name_release(place->name);
+    *place = event;
+}
+
+__attribute__((cold)) static void note_contradiction(struct trace_findings *findings,
+                                                     const struct passed_event *earlier,
+                                                     struct passed_event later)
+{
+    AUTO_FREE char *first = trace_describe(earlier);
+    AUTO_FREE char *second = trace_describe(&later);
+    findings->skew_ns = (uint64_t)(earlier->stamped_ns - later.stamped_ns);
+    findings->contradiction =
+        format_string("%s comes after %s, but is stamped %" PRIu64 " ns before it", second, first,
+                      findings->skew_ns);
+}
+
+static void place_after(struct merge *merge, struct trace_stream *stream,
+                        const struct passed_event *earlier)
+{
+    if (!earlier->thread || stream->next.time_ns >= earlier->repaired_ns)
+        return;
+    stream->earliest_ns = GREATER(stream->earliest_ns, earlier->repaired_ns);
+    if (!merge->reader.findings->contradiction && stream->next.time_ns < earlier->stamped_ns)
+        note_contradiction(merge->reader.findings, earlier, digest(stream));
+}
+
+/* Under total order, an event that the recorder added has no number and goes at once. */
+static struct queued_stream queued(const struct merge *merge, struct trace_stream *stream)
+{
+    uint64_t order = stream->next.fields.order;
+    bool by_number = order || merge->reader.findings->has_total_order;
+    return (struct queued_stream){by_number ? (int64_t)order : stream->earliest_ns, stream};
+}
+
+static struct queued_stream admit(struct merge *merge, struct trace_stream *stream)
+{
+    stream->earliest_ns = stream->next.time_ns;
+    stream->is_reference_settled = false;
+    merge->reader.findings->has_total_order |= stream->next.fields.order != 0;
+    place_after(merge, stream, &stream->previous);
+    return queued(merge, stream);
+}
+
+static void admit_woken(struct merge *merge)
+{
+    vector_each (stream, &merge->reader.woken)
+        queue_add(&merge->ready, admit(merge, *stream));
+    merge->reader.woken.count = 0;
+}
+
+static bool widen(struct merge *merge, size_t limit)
+{
+    if (merge->reader.window_size >= limit || !trace_window_load(&merge->reader))
+        return false;
+    admit_woken(merge);
+    return true;
+}
+
+static struct passed_event *recent_mark(const struct merge *merge, uint64_t id)
+{
+    return &merge->recent_marks[hash_u64(id) % RECENT_MARKS];
+}
+
+/* An id has only the low bits of a mark, which cannot be far beyond what has been loaded. */
+static uint64_t whole_mark(const struct trace_stream *source, uint64_t id)
+{
+    uint64_t furthest = source->loaded_mark + (UINT64_C(1) << 31);
+    uint64_t distance = (furthest - id) & EVENT_MARK_MASK;
+    return distance < furthest ? furthest - distance : UINT64_MAX;
+}
+
+static void compare_with_passed(struct merge *merge, struct trace_stream *stream,
+                                const struct trace_stream *source)
+{
+    const struct passed_event *recent = recent_mark(merge, stream->next.fields.reference);
+    if (recent->id == stream->next.fields.reference)
+        place_after(merge, stream, recent);
+    else if (stream->earliest_ns < source->passed_mark_ns)
+        merge->uncompared++;
+}
+
+static void report_orphan(struct merge *merge, const struct trace_stream *stream)
+{
+    const struct trace_event *event = &stream->next;
+    /* What it refers to may well be in the part that was never written. */
+    if (merge->reader.is_at_end && !recording_reader_saw_end(&merge->reader.chunks))
+        return;
+    trace_fault_at(&merge->reader, event,
+                   event->kind == EVENT_FLOW_RECEIVE ? "a receive without its send"
+                   : event->kind == EVENT_SPAN_END   ? "an end without its start"
+                                                     : "it follows an event that is not there");
+}
+
+/* False if the queue has changed, and the stream's event has to wait for another turn. */
+static bool settle_reference(struct merge *merge, struct trace_stream *stream)
+{
+    uint64_t id = stream->next.fields.reference;
+    struct trace_stream *source = map_pointer(&merge->reader.streams_by_id, event_id_stream(id));
+    uint64_t mark = source ? whole_mark(source, id) : UINT64_MAX;
+    if (source && (mark <= source->passed_mark || map_find(&merge->reader.open_spans, id))) {
+        if (source != stream)
+            compare_with_passed(merge, stream, source);
+        stream->is_reference_settled = true;
+        return true;
+    }
+    if (source && source != stream && mark <= source->loaded_mark) {
+        if (!source->waiters.count)
+            vector_push(&merge->awaited, source);
+        queue_add(&source->waiters,
+                  (struct queued_stream){(int64_t)mark, queue_take(&merge->ready)});
+        return false;
+    }
+    if (source != stream && event_id_stream(id) && widen(merge, LARGEST_WINDOW))
+        return false;
+    report_orphan(merge, stream);
+    return true;
+}
+
+static void wake_waiters(struct merge *merge, struct trace_stream *source)
+{
+    while (source->waiters.count && (uint64_t)source->waiters.items[0].key <= source->passed_mark) {
+        struct trace_stream *waiter = queue_take(&source->waiters);
+        place_after(merge, waiter, &source->previous);
+        waiter->is_reference_settled = true;
+        queue_add(&merge->ready, queued(merge, waiter));
+    }
+    while (merge->awaited.count && !vector_last(&merge->awaited)->waiters.count)
+        merge->awaited.count--;
+}
+
+/* Streams that wait for each other, which no recorder writes. They go on as if they did not. */
+static bool break_deadlock(struct merge *merge)
+{
+    vector_each (source, &merge->awaited) {
+        while ((*source)->waiters.count) {
+            struct trace_stream *waiter = queue_take(&(*source)->waiters);
+            trace_fault_at(&merge->reader, &waiter->next, "it follows an event that follows it");
+            waiter->is_reference_settled = true;
+            queue_add(&merge->ready, queued(merge, waiter));
+        }
+    }
+    merge->awaited.count = 0;
+    return merge->ready.count;
+}
+
+static void pass_numbers(struct merge *merge, struct trace_stream *stream)
+{
+    const struct trace_event *event = &stream->next;
+    if (event->fields.order && event->fields.order <= merge->last_order) {
+        trace_fault_at(&merge->reader, event, "a duplicate or late number in the total order");
+    } else if (event->fields.order) {
+        place_after(merge, stream, &merge->last_numbered);
+        remember(&merge->last_numbered, digest(stream));
+        merge->last_order = event->fields.order;
+    }
+    if (!event->fields.mark)
+        return;
+    if (event->fields.mark <= stream->passed_mark)
+        trace_fault_at(&merge->reader, event, "a duplicate id");
+    stream->passed_mark = GREATER(stream->passed_mark, event->fields.mark);
+    stream->passed_mark_ns = stream->earliest_ns;
+    remember(recent_mark(merge, event->id), digest(stream));
+}
+
+static bool pass_event(struct merge *merge, struct trace_stream *stream)
+{
+    struct trace_findings *findings = merge->reader.findings;
+    struct trace_event *event = &stream->next;
+    if (event->fields.order | event->fields.mark)
+        pass_numbers(merge, stream);
+    remember(&stream->previous, digest(stream));
+    if (event->time_ns != stream->earliest_ns) {
+        findings->moved_events++;
+        findings->largest_move_ns =
+            GREATER(findings->largest_move_ns, (uint64_t)(stream->earliest_ns - event->time_ns));
+        event->time_ns = stream->earliest_ns;
+    }
+    findings->first_ns = LESSER(findings->first_ns, event->time_ns);
+    findings->last_ns = GREATER(findings->last_ns, event->time_ns);
+    findings->events++;
+    bool goes_on = trace_spans_visit(&merge->reader, stream);
+    if (trace_window_advance(&merge->reader, stream))
+        queue_replace_first(&merge->ready, admit(merge, stream));
+    else
+        queue_take(&merge->ready);
+    if (stream->waiters.count)
+        wake_waiters(merge, stream);
+    return goes_on;
+}
+
+/* False if it was stopped. */
+static bool merge_recording(struct merge *merge)
+{
+    admit_woken(merge);
+    for (;;) {
+        if (widen(merge, merge->ready.count || merge->awaited.count ? USUAL_WINDOW : SIZE_MAX))
+            continue;
+        if (!merge->ready.count && !break_deadlock(merge))
+            return true;
+        struct trace_stream *stream = merge->ready.items[0].stream;
+        const struct trace_fields *fields = &stream->next.fields;
+        /* A number can be missing for good: a signal handler or a kill cut its event short. */
+        if (fields->order > merge->last_order + 1 && widen(merge, LARGEST_WINDOW))
+            continue;
+        if (fields->reference && !stream->is_reference_settled && !settle_reference(merge, stream))
+            continue;
+        if (!pass_event(merge, stream))
+            return false;
+    }
+}
+
+static void forget_recording(struct merge *merge)
+{
+    trace_spans_finish(&merge->reader);
+    for (size_t i = 0; i < RECENT_MARKS; i++)
+        trace_name_release(merge->recent_marks[i].name);
+    free(TAKE(merge->recent_marks));
+    trace_name_release(merge->last_numbered.name);
+    merge->last_numbered = (struct passed_event){0};
+    merge->last_order = 0;
+}
+
+static struct error *conclude(struct merge *merge, struct warnings *warnings)
+{
+    struct trace_reader *reader = &merge->reader;
+    struct trace_findings *findings = reader->findings;
+    if (!findings->events)
+        findings->first_ns = findings->last_ns = 0;
+    findings->threads = reader->streams.count;
+    if (reader->error || !reader->is_at_end)
+        return reader->error;
+    if (reader->chunks.misplaced_chunks)
+        trace_fault(reader, "chunks are missing, repeated or out of order");
+    if (merge->uncompared)
+        warnings_add(warnings,
+                     "the times of %" PRIu64 " events could not be compared with those of events "
+                     "long before them, which they follow",
+                     merge->uncompared);
+    findings->is_complete = recording_reader_saw_end(&reader->chunks) &&
+                            !reader->chunks.skipped_damage && !findings->fault_count;
+    return recording_reader_finish(&reader->chunks);
+}
+
+struct error *trace_read(const struct input *input, const struct trace_visitor *visitor,
+                         struct trace_findings *findings, struct warnings *warnings)
+{
+    if (!recording_is_within(input->bytes))
+        return error_new("it is not a dwell recording");
+    struct merge merge = {
+        .reader = {input, visitor ? *visitor : (struct trace_visitor){0}, findings}};
+    findings->first_ns = INT64_MAX;
+    findings->last_ns = INT64_MIN;
+    recording_reader_init(&merge.reader.chunks, input->bytes, warnings);
+    for (bool goes_on = true; goes_on;) {
+        merge.recent_marks = must_calloc(RECENT_MARKS, sizeof *merge.recent_marks);
+        goes_on = merge_recording(&merge);
+        forget_recording(&merge);
+        goes_on = goes_on && trace_window_next_recording(&merge.reader);
+    }
+    struct error *error = conclude(&merge, warnings);
+    trace_window_deinit(&merge.reader);
+    vector_free(&merge.ready);
+    vector_free(&merge.awaited);
+    return error;
+}
+
+struct error *trace_replay(const struct input *input, const struct trace_visitor *visitor)
+{
+    CLEANUP(warnings_deinit) struct warnings warnings = {0};
+    CLEANUP(trace_findings_deinit) struct trace_findings findings = {0};
+    return trace_read(input, visitor, &findings, &warnings);
+}

@@ -1,0 +1,172 @@
+/* Pairs the beginnings and ends of spans, as the events pass in order. */
+#include "recording/trace_reader.h"
+
+enum {
+    MAX_OPEN_SCOPES = 1 << 22, /* on one thread */
+    /* A scope that longjmp left stays open, and the search for another's beginning passes it. */
+    FREE_SEARCH_STEPS = 1 << 28,
+    SEARCH_STEPS_PER_EVENT = 64,
+};
+
+static struct trace_stream *stream_of(const struct trace_span *span)
+{
+    return (struct trace_stream *)span->thread;
+}
+
+static struct trace_span *innermost(const struct trace_stream *stream)
+{
+    struct trace_span *scope = stream->scopes;
+    return !scope || (stream->spans && stream->spans->sequence > scope->sequence) ? stream->spans
+                                                                                  : scope;
+}
+
+static struct trace_span *open_span(struct trace_reader *reader, struct trace_stream *stream,
+                                    uint64_t id)
+{
+    const struct trace_event *event = &stream->next;
+    struct trace_span **newest = id ? &stream->spans : &stream->scopes;
+    struct trace_span *span = reader->spare_spans;
+    if (span)
+        reader->spare_spans = span->older;
+    else
+        span = must_malloc(sizeof *span);
+    *span = (struct trace_span){
+        .name = trace_name_retain(event->name),
+        .thread = &stream->thread,
+        .id = id,
+        .sequence = event->sequence,
+        .request = event->fields.request,
+        .begin_ns = event->time_ns,
+        .older = *newest,
+    };
+    if (*newest)
+        (*newest)->newer = span;
+    *newest = span;
+    if (id)
+        map_insert(&reader->open_spans, id)->pointer = span;
+    else if (++stream->scope_count > MAX_OPEN_SCOPES && !reader->error)
+        reader->error = error_new("thread %u has more scopes open than the limit of %d",
+                                  stream->thread.tid, MAX_OPEN_SCOPES);
+    return span;
+}
+
+static void close_span(struct trace_reader *reader, struct trace_span *span,
+                       const struct trace_stream *closer, int64_t time_ns, enum span_ending ending)
+{
+    struct trace_stream *stream = stream_of(span);
+    span->end_ns = GREATER(time_ns, span->begin_ns);
+    span->ending = ending;
+    span->is_nested = closer == stream && innermost(stream) == span;
+    reader->findings->unfinished_spans += ending == SPAN_UNFINISHED;
+    if (reader->visitor.on_span)
+        reader->visitor.on_span(reader->visitor.context, span);
+    if (span->older)
+        span->older->newer = span->newer;
+    *(span->newer ? &span->newer->older
+      : span->id  ? &stream->spans
+                  : &stream->scopes) = span->older;
+    if (span->id)
+        map_remove(&reader->open_spans, span->id);
+    else
+        stream->scope_count--;
+    trace_name_release(span->name);
+    span->older = reader->spare_spans;
+    reader->spare_spans = span;
+}
+
+static void close_scopes(struct trace_reader *reader, struct trace_stream *stream, uint64_t count,
+                         enum span_ending ending)
+{
+    for (; count && stream->scopes; count--)
+        close_span(reader, stream->scopes, stream, stream->next.time_ns, ending);
+}
+
+static struct trace_span *find_scope(struct trace_reader *reader, const struct trace_stream *stream)
+{
+    const struct trace_name *name = stream->next.name;
+    struct trace_span *scope = stream->scopes;
+    for (; scope && scope->name != name && !text_equal(scope->name->text, name->text);
+         scope = scope->older)
+        reader->search_steps++;
+    if (scope != stream->scopes && !reader->error &&
+        reader->search_steps >
+            FREE_SEARCH_STEPS + SEARCH_STEPS_PER_EVENT * reader->findings->events)
+        reader->error = error_new("too many of its scopes end out of order");
+    return scope;
+}
+
+/* NULL if the event ends none. */
+static struct trace_span *pair_event(struct trace_reader *reader, struct trace_stream *stream)
+{
+    struct trace_event *event = &stream->next;
+    uint64_t reference = event->fields.reference;
+    struct trace_span *ended = NULL;
+    switch (event->kind) {
+    case EVENT_SCOPE_BEGIN:
+    case EVENT_SPAN_BEGIN:
+        event->span = open_span(reader, stream, event->id);
+        return NULL;
+    case EVENT_SCOPE_END:
+    case EVENT_SPAN_END:
+        ended =
+            reference ? map_pointer(&reader->open_spans, reference) : find_scope(reader, stream);
+        if (ended)
+            event->name = ended->name;
+        else if (!reference || stream->is_reference_settled)
+            trace_fault_at(reader, event, "an end without its start");
+        event->span = ended;
+        return ended;
+    case EVENT_NOTE:
+        event->span = reference ? map_pointer(&reader->open_spans, reference) : innermost(stream);
+        return NULL;
+    case EVENT_LOST:
+        if (__builtin_add_overflow(reader->findings->lost, event->fields.number,
+                                   &reader->findings->lost))
+            reader->findings->lost = UINT64_MAX;
+        close_scopes(reader, stream, event->fields.depth, SPAN_END_LOST);
+        return NULL;
+    case EVENT_DAMAGE:
+        trace_fault_at(reader, event, "the program wrote over its events");
+        close_scopes(reader, stream, UINT64_MAX, SPAN_END_LOST);
+        return NULL;
+    case EVENT_THREAD_END:
+        close_scopes(reader, stream, UINT64_MAX, SPAN_UNFINISHED);
+        return NULL;
+    default:
+        return NULL;
+    }
+}
+
+bool trace_spans_visit(struct trace_reader *reader, struct trace_stream *stream)
+{
+    if (stream->follows_gap)
+        close_scopes(reader, stream, UINT64_MAX, SPAN_END_LOST);
+    stream->follows_gap = false;
+    struct trace_name *own_name = stream->next.name;
+    struct trace_span *ended = pair_event(reader, stream);
+    bool goes_on = !reader->visitor.on_event ||
+                   reader->visitor.on_event(reader->visitor.context, &stream->next);
+    if (stream->next.name != own_name) {
+        trace_name_release(stream->previous.name);
+        stream->previous.name = trace_name_retain(stream->next.name);
+    }
+    if (ended)
+        close_span(reader, ended, stream, stream->next.time_ns, SPAN_ENDED);
+    return goes_on && !reader->error;
+}
+
+void trace_spans_finish(struct trace_reader *reader)
+{
+    for (size_t i = reader->streams.count - reader->streams_by_id.count; i < reader->streams.count;
+         i++) {
+        struct trace_stream *stream = reader->streams.items[i];
+        for (struct trace_span *span; (span = innermost(stream));)
+            close_span(reader, span, stream, reader->findings->last_ns, SPAN_UNFINISHED);
+    }
+    map_deinit(&reader->open_spans);
+    while (reader->spare_spans) {
+        struct trace_span *span = reader->spare_spans;
+        reader->spare_spans = span->older;
+        free(span);
+    }
+}

@@ -1,0 +1,82 @@
+#include "runtime/api/attach.h"
+
+#include <dlfcn.h>
+#include <dwell.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "runtime/api/open_spans.h"
+#include "runtime/api/rebind.h"
+#include "runtime/event_edges.h"
+#include "runtime/event_writer.h"
+#include "runtime/thread_hooks.h"
+
+const struct event_hooks *recorder;
+int dwell_listeners;
+
+bool threads_before_create(void)
+{
+    return connection_session() != NULL;
+}
+
+void threads_miss_one(void)
+{
+    connection_report(TROUBLE_THREAD_UNORDERED);
+}
+
+void threads_after_create(void)
+{
+}
+
+void threads_in_new_thread(size_t stack_size)
+{
+    (void)stack_size;
+}
+
+static void resume_in_child(void)
+{
+    connection_resume_in_child();
+}
+
+/* Threads and other modules are about to hold addresses in this one, so dlclose must leave it. */
+static void stay_loaded(void)
+{
+    /* Not called by name: the linker would warn of it in every static program. */
+    __typeof__(dlopen) *open_module = dlsym(RTLD_DEFAULT, "dlopen");
+    Dl_info self;
+    if (open_module && dladdr(&recorder, &self))
+        open_module(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
+static bool start_alone(void)
+{
+    if (!connection_open(environ))
+        return false;
+    stay_loaded();
+    pthread_atfork(NULL, NULL, resume_in_child);
+    if (!event_edges_start())
+        return false;
+#define REBINDING(name) {#name, THREAD_HOOK(name)},
+    static const struct rebinding hooks[] = {EACH_THREAD_FUNCTION(REBINDING)};
+    thread_hooks_find_originals();
+    rebind_imports(hooks, sizeof hooks / sizeof *hooks);
+    return true;
+}
+
+/* Early, so that a program's own constructors are recorded also when it links statically. */
+__attribute__((constructor(101))) static void attach(void)
+{
+    static const struct event_hooks own = EVENT_WRITER_HOOKS(start_alone);
+    if (!secure_getenv(SESSION_VARIABLE))
+        return;
+    int saved_errno = errno;
+    const struct event_hooks *hooks = dlsym(RTLD_DEFAULT, EVENT_HOOKS_SYMBOL) ?: &own;
+    if (hooks->start()) {
+        open_spans_init();
+        recorder = hooks;
+        dwell_listeners = 1;
+    }
+    dlerror();
+    errno = saved_errno;
+}

@@ -1,0 +1,197 @@
+#include "runtime/event_writer.h"
+
+#include <errno.h>
+
+#include "runtime/event_edges.h"
+
+enum {
+    /* A time word, a number for total order, and the event word. */
+    FRAMING_WORDS = 3,
+    LOSS_WORDS = FRAMING_WORDS + EVENT_OPERANDS
+};
+
+static uint64_t read_clock(void)
+{
+    if (event_settings.uses_ticks)
+        return ticks_now_in_order();
+    int saved_errno = errno;
+    struct timespec now = {0};
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    errno = saved_errno;
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+/* The clock is read while no other event is numbered, so that times rise with the numbers. */
+static uint64_t take_order(struct event_area *area, uint64_t *time)
+{
+    for (uint64_t last = area->last_order;;) {
+        *time = read_clock();
+        if (atomic_compare_exchange_strong(&area->last_order, &last, last + 1))
+            return last + 1;
+    }
+}
+
+static bool put_data(uint64_t *position, uint64_t value)
+{
+    return event_ring_put((*position)++, DATA_WORD | (value & ~EVENT_WORD));
+}
+
+static bool put_text(uint64_t *position, const char *text, size_t length)
+{
+    uint64_t bytes = 0;
+    for (; length > BYTES_IN_WORD; text += BYTES_IN_WORD, length -= BYTES_IN_WORD) {
+        __builtin_memcpy(&bytes, text, sizeof bytes);
+        if (!put_data(position, bytes << 8 >> 8))
+            return false;
+    }
+    bytes = 0;
+    for (size_t i = 0; i < length; i++)
+        bytes |= (uint64_t)(uint8_t)text[i] << 8 * i;
+    return !length || put_data(position, bytes);
+}
+
+static bool put_details(uint64_t *position, const struct event *event)
+{
+    if (!put_text(position, event->name, event->name_length) ||
+        !put_text(position, event->text, event->text_length))
+        return false;
+    for (int i = 0; i < EVENT_OPERANDS; i++)
+        if (!put_data(position, event->operands[i]))
+            return false;
+    return true;
+}
+
+/* 0 if a signal handler came between: the words so far are then passed over as stray data. */
+static uint64_t try_append(struct event_area *area, uint64_t word, const struct event *details,
+                           size_t count)
+{
+    uint64_t position = event_ring.head;
+    if (position + count > event_ring.limit)
+        return 0;
+    uint64_t time = 0;
+    uint64_t order = event_settings.has_total_order ? take_order(area, &time) : 0;
+    if (!order)
+        time = read_clock();
+    if (time >> 32 != event_ring.time_high) {
+        if (!event_ring_put(position++, TIME_WORD | time >> 32))
+            return 0;
+        event_ring.time_high = time >> 32;
+    }
+    if ((details && !put_details(&position, details)) || (order && !put_data(&position, order)) ||
+        !event_ring_put(position++, word | (uint32_t)time))
+        return 0;
+    event_ring.head = position;
+    return event_id(event_ring.stream, position);
+}
+
+static void report_loss(struct event_area *area)
+{
+    const struct event_slot *slot = event_ring.slot;
+    uint64_t lost = slot->lost;
+    struct event loss = {
+        .operands = {[OPERAND_NUMBER] = lost, [OPERAND_REFERENCE] = slot->lost_ends}};
+    if (try_append(area, event_word(EVENT_LOST, 0), &loss, LOSS_WORDS))
+        event_ring.reported_lost = lost;
+}
+
+static bool open_stream(struct session *session)
+{
+    for (;;) {
+        uint64_t blocked = machine_block_signals();
+        bool is_new = !event_ring_stream() && event_ring_claim(session);
+        if (is_new)
+            event_edges_begin_stream();
+        machine_restore_signals(blocked);
+        if (event_ring_stream())
+            return true;
+        /* Only the rings of threads that have ended are worth waiting for. */
+        bool any_closed = false;
+        for (size_t i = 0; i < EVENT_SLOTS; i++)
+            any_closed |= session->events.slots[i].closed;
+        if (!any_closed || !event_ring_wait(session))
+            return false;
+    }
+}
+
+void event_count_lost(void)
+{
+    if (event_ring_stream()) {
+        event_ring.slot->lost++;
+        event_ring.fast_limit = 0;
+    } else {
+        connection_count_lost_event();
+    }
+}
+
+__attribute__((noinline)) static uint64_t append(uint64_t word, const struct event *details)
+{
+    struct session *session = connection_session();
+    size_t count = FRAMING_WORDS;
+    if (details)
+        count += words_for_text(details->name_length) + words_for_text(details->text_length) +
+                 EVENT_OPERANDS;
+    while (session && (event_ring_stream() || open_stream(session)) &&
+           event_ring_make_room(session, LOSS_WORDS + count)) {
+        if (event_ring.slot->lost != event_ring.reported_lost) {
+            report_loss(&session->events);
+            continue;
+        }
+        bool is_plain = event_settings.uses_ticks && !event_settings.has_total_order;
+        event_ring.fast_limit = is_plain ? event_ring.limit : 0;
+        uint64_t id = try_append(&session->events, word, details, count);
+        if (id)
+            return id;
+    }
+    if (word_kind(word) == EVENT_SCOPE_END && event_ring_stream())
+        event_ring.slot->lost_ends++;
+    event_count_lost();
+    return 0;
+}
+
+uint64_t event_write(const struct event *event)
+{
+    bool ends_foreign_span =
+        event->kind == EVENT_SPAN_END &&
+        event_id_stream(event->operands[OPERAND_REFERENCE]) != event_ring.stream;
+    uint64_t id = append(
+        event_word(event->kind, event->name_length | event->text_length << TEXT_LENGTH_SHIFT),
+        event);
+    if (id && ends_foreign_span && !event_ring.slot->ends_foreign_spans)
+        event_ring.slot->ends_foreign_spans = true;
+    return id;
+}
+
+uint32_t event_add_site(const char *name, size_t length)
+{
+    struct session *session = connection_session();
+    if (!session || session->events.site_space_used >= EVENT_SITE_SPACE)
+        return 0;
+    /* The byte before a name stays 0, and ends the one before. */
+    uint64_t site = atomic_fetch_add(&session->events.site_space_used, length + 1) + 1;
+    if (site >= EVENT_SITE_SPACE - length)
+        return 0;
+    machine_copy(session->events.sites + site, name, length);
+    return (uint32_t)site;
+}
+
+uint64_t event_begin_scope(uint32_t site)
+{
+    uint64_t word = event_word(EVENT_SCOPE_BEGIN, site);
+    return event_try_word(word) ? event_ring.stream : event_id_stream(append(word, NULL));
+}
+
+void event_end_scope(uint64_t begun, uint32_t site)
+{
+    uint64_t word = event_word(EVENT_SCOPE_END, site);
+    /* A forked child leaves scopes that are its parent's to end. */
+    if (!begun)
+        event_count_lost();
+    else if (begun == event_ring.stream && !event_try_word(word))
+        append(word, NULL);
+}
+
+uint64_t event_next_request(void)
+{
+    struct session *session = connection_session();
+    return session ? ++session->events.last_request : 0;
+}

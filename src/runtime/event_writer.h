@@ -1,0 +1,36 @@
+/* Numbers, stamps and appends this thread's events; see event_hooks.h. Signal-safe. */
+#pragma once
+
+#include "runtime/event_hooks.h"
+#include "runtime/event_ring.h"
+#include "wire/ticks.h"
+
+uint64_t event_write(const struct event *event);
+void event_count_lost(void);
+uint32_t event_add_site(const char *name, size_t length);
+uint64_t event_begin_scope(uint32_t site);
+void event_end_scope(uint64_t begun, uint32_t site);
+uint64_t event_next_request(void);
+
+#define EVENT_WRITER_HOOKS(start) \
+    { \
+        start, event_write, event_count_lost, event_add_site, event_begin_scope, event_end_scope, \
+            event_next_request \
+    }
+
+/* The usual way of an event that is one word. False if it needs the general one. */
+static inline bool event_try_word(uint64_t word)
+{
+    uint64_t position = event_ring.head;
+    if (__builtin_expect(
+            position >= event_ring.fast_limit || event_ring.owner != connection_owner(), false))
+        return false;
+    /* If a handler writes after this reading, the word is taken, so times never step back. */
+    uint64_t time = ticks_now();
+    if (__builtin_expect(time >> 32 != event_ring.time_high ||
+                             !event_ring_put(position, word | (uint32_t)time),
+                         false))
+        return false;
+    event_ring.head = position + 1;
+    return true;
+}

@@ -1,0 +1,31 @@
+/* Stand-ins for the functions that create and join threads. */
+#pragma once
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <threads.h>
+
+#define EACH_THREAD_FUNCTION(apply) \
+    apply(pthread_create) apply(pthread_join) apply(pthread_tryjoin_np) \
+        apply(pthread_timedjoin_np) apply(pthread_clockjoin_np) apply(thrd_create) \
+            apply(thrd_join)
+
+/* The preloaded library goes by the real names. libdwell is bound to them only when recorded. */
+#ifdef PRELOADED
+#define THREAD_HOOK(name) name
+#else
+#define THREAD_HOOK(name) recorded_##name
+#define DECLARE_THREAD_HOOK(name) __typeof__(name) THREAD_HOOK(name);
+EACH_THREAD_FUNCTION(DECLARE_THREAD_HOOK)
+#endif
+
+void thread_hooks_find_originals(void);
+
+/* Each of the two libraries defines these. */
+
+/* False if the new thread need not be followed. */
+bool threads_before_create(void);
+void threads_after_create(void);
+/* Too many are starting at once. */
+void threads_miss_one(void);
+void threads_in_new_thread(size_t stack_size);
