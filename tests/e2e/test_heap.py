@@ -291,8 +291,8 @@ def test_heap_events_written_from_the_specification(saved):
         (2, 2, 3, 0, 0),
         (2, 2, 999, 0, 0),
     ]
-    body = spec.varints(2, 0, len(events), 5, 1) + spec.sized(
-        b"".join(spec.varints(*e) for e in events)
+    body = spec.varints(2, 0, len(events), 6, 1) + spec.sized(
+        b"".join(spec.varints(*e, 0) for e in events)
     )
     path = saved(spec.pack_chunk([*spec.chunk_of_work("work", 1, 0), (spec.HEAP_EVENTS, body)]))
     assert (
