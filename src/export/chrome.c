@@ -104,7 +104,8 @@ static void add_instant(struct chrome_writer *writer, const struct trace_event *
 {
     struct buffer *out = writer->out;
     const char *kind = event_kind_name(event->kind);
-    begin_entry(writer, "i", kind, event->name->text.length ? event->name->text : text_of(kind),
+    /* Perfetto takes "i" too, but Chrome's DevTools would drop the event. */
+    begin_entry(writer, "I", kind, event->name->text.length ? event->name->text : text_of(kind),
                 origin_of(event->thread, event->time_ns));
     json_add_string(out, "s", "t");
     json_open(out, "args", '{');
