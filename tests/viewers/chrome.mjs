@@ -10,9 +10,10 @@ import {load} from './packages.mjs';
 const {analyzeEvents} = await load('@paulirish/trace_engine/analyze-trace.mjs');
 const {Helpers, Types} = await load('@paulirish/trace_engine');
 
-function describe({pid, tid, name, ts, dur, args}) {
+function describe({pid, tid, cat, name, ts, dur, args}) {
     const nanoseconds = (microseconds) => Math.round(microseconds * 1000);
-    return {pid, tid, name, start_ns: nanoseconds(ts), duration_ns: nanoseconds(dur ?? 0), args};
+    const times = {start_ns: nanoseconds(ts), duration_ns: nanoseconds(dur ?? 0)};
+    return {pid, tid, category: cat, name, ...times, args};
 }
 
 function ancestors(node) {
