@@ -4,9 +4,9 @@ import pathlib
 import sys
 import tempfile
 
-from bench import heap, pprof, record
+from bench import events, heap, pprof, record
 
-BENCHMARKS = {"record": record.run, "pprof": pprof.run, "heap": heap.run}
+BENCHMARKS = {"record": record.run, "pprof": pprof.run, "heap": heap.run, "events": events.run}
 
 
 def main(names: list[str]) -> None:

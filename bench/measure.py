@@ -64,12 +64,11 @@ class Race:
         )
 
 
-def compile_program(source: pathlib.Path, scratch: pathlib.Path) -> pathlib.Path:
+def compile_program(source: pathlib.Path, scratch: pathlib.Path, *flags: str) -> pathlib.Path:
     compiler = "g++" if source.suffix == ".cpp" else "gcc"
-    output_of(
-        [compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", "-o", scratch / source.stem, source]
-    )
-    return scratch / source.stem
+    binary = scratch / source.stem
+    output_of([compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", "-o", binary, source, *flags])
+    return binary
 
 
 def folded(recording: pathlib.Path, *options: str) -> dict[str, int]:
