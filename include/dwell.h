@@ -92,8 +92,13 @@ typedef struct dwell_site {
 } dwell_site;
 
 DWELL_API extern int dwell_listeners;
-DWELL_API dwell_span dwell_scope_enter(dwell_site *site);
-DWELL_API void dwell_scope_leave(dwell_span span);
+#ifdef __clang__
+#define DWELL_DIRECT_
+#else
+#define DWELL_DIRECT_ __attribute__((noplt))
+#endif
+DWELL_API DWELL_DIRECT_ dwell_span dwell_scope_enter(dwell_site *site);
+DWELL_API DWELL_DIRECT_ void dwell_scope_leave(uint64_t id, uint64_t place);
 
 #define DWELL_INLINE_ static inline __attribute__((always_inline, unused))
 
@@ -117,7 +122,7 @@ DWELL_INLINE_ dwell_span dwell_scope_begin_(dwell_site *site)
 DWELL_INLINE_ void dwell_scope_end_(const dwell_span *span)
 {
     if (__builtin_expect(span->place != 0, 0))
-        dwell_scope_leave(*span);
+        dwell_scope_leave(span->id, span->place);
 }
 
 /* A name that can change does not compile, as the site would keep its first. */
@@ -131,7 +136,7 @@ DWELL_INLINE_ void dwell_scope_end_(const dwell_span *span)
 
 #define DWELL_SCOPE_NAMED_(name, number) \
     DWELL_SITE_(name, number); \
-    __attribute__((cleanup(dwell_scope_end_), unused)) const dwell_span dwell_scope_##number = \
+    __attribute__((cleanup(dwell_scope_end_), unused)) dwell_span dwell_scope_##number = \
         dwell_scope_begin_(&dwell_site_##number)
 
 #else

@@ -39,7 +39,7 @@ enum {
 /* Returns the end of what it wrote. */
 static inline char *put_varint(char *at, uint64_t value)
 {
-    for (; value >= 0x80; value >>= 7)
+    for (; __builtin_expect(value >= 0x80, false); value >>= 7)
         *at++ = (char)(value | 0x80);
     *at = (char)value;
     return at + 1;

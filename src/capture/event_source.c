@@ -49,6 +49,7 @@ void event_source_init(struct event_source *source, const struct ring_reader *se
     context->area = &session->session->events;
     context->settings = context->area->settings;
     context->labels = (struct label_context){.name_site = event_site_name, .site_context = context};
+    context->labels_samples = collector->cpu_period_ns || collector->heap_period;
     event_clock_init(&context->clock, context->settings.uses_ticks, collector->start_ns);
 }
 
@@ -172,6 +173,12 @@ static void hand_in(struct event_source *source, struct event_stream *stream, bo
         .last_mark = trace->last_mark,
     };
     stream->base = (struct trace_base){0};
+    /* A busy thread will fill as much again, and growing to that would copy it twice. */
+    const struct chunk_trace *handed_in = &vector_last(&chunk->traces);
+    if (is_running && handed_in->count > BUSY_WORDS) {
+        vector_reserve(&trace->types, handed_in->types.capacity);
+        vector_reserve(&trace->times, handed_in->times.capacity);
+    }
 }
 
 static void write_batch(struct event_source *source)
@@ -181,7 +188,8 @@ static void write_batch(struct event_source *source)
         hand_in(source, &ring->stream, !ring->has_ended);
     hand_in(source, &source->ringless, false);
     int64_t now_ns = monotonic_ns() - source->collector->start_ns;
-    chunk->info = (struct chunk_info){source->collector->wall_start_ns, now_ns, now_ns};
+    chunk->info = (struct chunk_info){source->collector->wall_start_ns, source->written_ns, now_ns};
+    source->written_ns = now_ns;
     if (chunk->traces.count && !source->error)
         source->error = recording_writer_append(source->writer, chunk);
     trace_batch_deinit(&source->context.batch);
@@ -227,7 +235,7 @@ static void find_end(struct event_source *source, struct event_ring_state *ring)
         source->context.saw_damage = true;
         stream->end = stream->position;
     }
-    if (stream->slot->ends_foreign_spans)
+    if (stream->slot->ends_foreign_spans && source->context.labels_samples)
         event_stream_look_ahead(stream, &source->context);
 }
 

@@ -19,6 +19,7 @@ struct event_source {
     const struct ring_reader *session;
     struct collector *collector;
     struct recording_writer *writer;
+    int64_t written_ns; /* when the last batch was */
     struct error *error;
     struct event_context context;
     VECTOR(struct event_ring_state) rings;

@@ -4,9 +4,7 @@
 
 enum {
     /* Streams take turns, so that those of one moment are near each other in the file. */
-    SLICE_WORDS = 1 << 14,
-    USUAL_EVENT_SIZE = 2,
-    MAX_TYPE_SIZE = 5,
+    SLICE_WORDS = 1 << 14
 };
 
 static uint64_t word_at(const struct event_stream *stream, const struct event_context *context,
@@ -26,6 +24,11 @@ static bool is_time(uint64_t word)
     return word >> 32 == TIME_WORD >> 32;
 }
 
+static bool is_scope_word(uint64_t word)
+{
+    return word_kind(word) == EVENT_SCOPE_BEGIN || word_kind(word) == EVENT_SCOPE_END;
+}
+
 /* Its start is NULL if there is no such site. */
 struct text event_site_name(void *data, uint32_t site)
 {
@@ -43,22 +46,29 @@ struct text event_site_name(void *data, uint32_t site)
     return event_site_name(context, site);
 }
 
-static void add_event(struct event_stream *stream, struct event_context *context,
-                      enum event_kind kind, struct text name, const struct trace_fields *fields)
+static void add_event(struct event_stream *stream, struct event_context *context, uint32_t type,
+                      const struct trace_fields *fields)
 {
     struct chunk_trace *trace = &stream->trace;
     size_t size = trace->fields.count;
-    uint32_t type = trace_batch_type(&context->batch, kind, name, trace_fields_present(fields));
     trace_encode_event(trace, &stream->base, type, stream->last_ns);
     trace_encode_fields(trace, &stream->base, fields);
     context->batch.size += trace->fields.count - size + USUAL_EVENT_SIZE;
     context->events++;
 }
 
+static void add_own_event(struct event_stream *stream, struct event_context *context,
+                          enum event_kind kind, const struct trace_fields *fields)
+{
+    add_event(stream, context,
+              trace_batch_type(&context->batch, kind, TEXT(""), trace_fields_present(fields)),
+              fields);
+}
+
 static void add_damage(struct event_stream *stream, struct event_context *context)
 {
     if (!stream->is_in_damage)
-        add_event(stream, context, EVENT_DAMAGE, TEXT(""), &(struct trace_fields){0});
+        add_own_event(stream, context, EVENT_DAMAGE, &(struct trace_fields){0});
     span_labels_drop_scopes(&stream->labels, UINT64_MAX);
     stream->is_in_damage = context->saw_damage = true;
     stream->knows_time = false;
@@ -93,7 +103,7 @@ void event_stream_add_loss(struct event_stream *stream, struct event_context *co
     if (!count_loss(stream, context, lost, lost_ends, &fields))
         add_damage(stream, context);
     else if (fields.number)
-        add_event(stream, context, EVENT_LOST, TEXT(""), &fields);
+        add_own_event(stream, context, EVENT_LOST, &fields);
 }
 
 struct wire_event {
@@ -110,7 +120,7 @@ static bool gather(const struct event_stream *stream, struct event_context *cont
                    uint64_t position, uint64_t word, struct wire_event *event)
 {
     event->kind = word_kind(word);
-    bool is_scope = event->kind == EVENT_SCOPE_BEGIN || event->kind == EVENT_SCOPE_END;
+    bool is_scope = is_scope_word(word);
     size_t name_length = is_scope ? 0 : word_argument(word) & MAX_EVENT_NAME;
     size_t text_length = is_scope ? 0 : word_argument(word) >> TEXT_LENGTH_SHIFT;
     size_t text_words = words_for_text(name_length) + words_for_text(text_length);
@@ -131,11 +141,10 @@ static bool gather(const struct event_stream *stream, struct event_context *cont
         else
             *(i - text_words < operands ? &event->operands[i - text_words] : &event->order) = data;
     }
-    event->name = is_scope ? event_site_name(context, word_argument(word))
-                           : (struct text){event->bytes, name_length};
+    event->name = (struct text){event->bytes, name_length};
     event->text =
         (struct text){event->bytes + words_for_text(name_length) * BYTES_IN_WORD, text_length};
-    return event->name.start != NULL;
+    return event->order || !context->settings.has_total_order;
 }
 
 static bool has_id(enum event_kind kind)
@@ -159,6 +168,20 @@ static void follow_spans(struct event_stream *stream, uint64_t word, const struc
         span_labels_remove(labels, fields->reference);
 }
 
+/* 0 if it names no site. */
+static uint32_t scope_type(struct event_context *context, uint64_t word, uint32_t fields)
+{
+    const struct cached_type *cached = trace_batch_cached(&context->batch, word);
+    if (cached_type_matches(cached, word))
+        return cached->type;
+    struct text name = event_site_name(context, word_argument(word));
+    if (!name.start)
+        return 0;
+    trace_batch_cache(&context->batch, word,
+                      trace_batch_type(&context->batch, word_kind(word), name, fields));
+    return cached->type;
+}
+
 static bool read_event(struct event_stream *stream, struct event_context *context, uint64_t word,
                        int64_t time_ns)
 {
@@ -171,10 +194,16 @@ static bool read_event(struct event_stream *stream, struct event_context *contex
         .reference = event.operands[OPERAND_REFERENCE],
         .request = event.operands[OPERAND_REQUEST],
         .number = event.operands[OPERAND_NUMBER],
-        .text = trace_batch_text(&context->batch, event.text),
+        .text = event.text.length ? trace_batch_text(&context->batch, event.text) : 0,
     };
     if (event.kind == EVENT_LOST &&
         !count_loss(stream, context, fields.number, fields.reference, &fields))
+        return false;
+    uint32_t present = trace_fields_present(&fields);
+    uint32_t type = is_scope_word(word)
+                        ? scope_type(context, word, present)
+                        : trace_batch_type(&context->batch, event.kind, event.name, present);
+    if (!type)
         return false;
     if (!stream->trace.stream.first_sequence && !stream->trace.count &&
         !context->settings.uses_ticks)
@@ -183,61 +212,10 @@ static bool read_event(struct event_stream *stream, struct event_context *contex
             event_clock_is_future(&context->clock, (uint64_t)(time_ns + context->clock.origin_ns));
     stream->last_ns = time_ns;
     stream->is_in_damage = false;
-    follow_spans(stream, word, &event, &fields);
-    add_event(stream, context, event.kind, event.name, &fields);
-    if (word_kind(word) <= EVENT_SCOPE_END && !event.order)
-        *trace_batch_cached(&context->batch, word) = (struct cached_type){
-            (uint32_t)(word >> 32), trace_batch_type(&context->batch, event.kind, event.name, 0)};
+    if (context->labels_samples)
+        follow_spans(stream, word, &event, &fields);
+    add_event(stream, context, type, &fields);
     return true;
-}
-
-/*
- * Reads on while the words are scopes of a known type, no later than `limit_ns`. Nearly all of a
- * busy ring passes through here, so it keeps its state in registers.
- */
-static void read_plain_words(struct event_stream *stream, struct event_context *context,
-                             uint64_t end, int64_t limit_ns)
-{
-    struct chunk_trace *trace = &stream->trace;
-    uint64_t offset = stream->position & (context->settings.ring_size / sizeof(uint64_t) - 1);
-    size_t most =
-        LESSER(end - stream->position, context->settings.ring_size / sizeof(uint64_t) - offset);
-    const uint64_t *first = stream->words + offset;
-    if (!most || trace_batch_cached(&context->batch, *first)->word != *first >> 32)
-        return;
-    vector_reserve(&trace->types, most * MAX_TYPE_SIZE);
-    vector_reserve(&trace->times, most * MAX_VARINT_SIZE);
-    char *types = trace->types.items + trace->types.count;
-    char *times = trace->times.items + trace->times.count;
-    const struct clock_line line = context->clock.line;
-    const uint64_t time_high = stream->time_high;
-    int64_t previous_ns = stream->base.time_ns;
-    const uint64_t *at = first;
-    for (; at < first + most; at++) {
-        uint64_t word = __atomic_load_n(at, __ATOMIC_RELAXED);
-        struct cached_type cached = *trace_batch_cached(&context->batch, word);
-        uint64_t time = time_high | (uint32_t)word;
-        int64_t time_ns = clock_line_convert(&line, time);
-        if (cached.word != word >> 32 || !cached.type || !clock_line_covers(&line, time) ||
-            time_ns > limit_ns)
-            break;
-        types = put_varint(types, cached.type);
-        times = put_varint(times, zigzag(time_ns - previous_ns));
-        previous_ns = time_ns;
-        if (word_kind(word) == EVENT_SCOPE_BEGIN)
-            span_labels_push(&stream->labels, word_argument(word), NULL);
-        else
-            span_labels_end_scope(&stream->labels, word_argument(word));
-    }
-    size_t count = (size_t)(at - first);
-    if (count)
-        stream->last_ns = stream->base.time_ns = previous_ns;
-    trace->types.count = (size_t)(types - trace->types.items);
-    trace->times.count = (size_t)(times - trace->times.items);
-    trace->count += count;
-    stream->position += count;
-    context->events += count;
-    context->batch.size += count * USUAL_EVENT_SIZE;
 }
 
 /* False if the word has to wait for a later round. */
@@ -245,6 +223,9 @@ static bool read_word(struct event_stream *stream, struct event_context *context
 {
     struct span_labels *labels = &stream->labels;
     uint64_t word = word_at(stream, context, stream->position);
+    for (uint64_t last = LESSER(stream->end - 1, stream->position + MAX_EVENT_WORDS);
+         is_data(word) && stream->position < last;)
+        word = word_at(stream, context, ++stream->position);
     if (word == stream->position)
         return false;
     if (is_time(word)) {
@@ -281,11 +262,11 @@ bool event_stream_read(struct event_stream *stream, struct event_context *contex
             continue;
         }
         uint64_t start = stream->position;
-        if (stream->knows_time && !stream->is_in_damage &&
+        if (stream->knows_time && !stream->is_in_damage && !context->settings.has_total_order &&
             (stream->trace.count || stream->trace.stream.first_sequence))
-            read_plain_words(stream, context, placed ? LESSER(placed->position, end) : end,
-                             timed ? LESSER(timed->time_ns, context->horizon_ns)
-                                   : context->horizon_ns);
+            event_stream_read_plain(stream, context, placed ? LESSER(placed->position, end) : end,
+                                    timed ? LESSER(timed->time_ns, context->horizon_ns)
+                                          : context->horizon_ns);
         if (stream->position == start && !read_word(stream, context))
             return false;
     }

@@ -14,6 +14,7 @@ struct event_context {
     struct event_settings settings;
     struct event_clock clock;
     struct trace_batch batch;
+    bool labels_samples; /* false if none are taken */
     struct label_context labels;
     struct map site_names;
     struct string_table site_strings;
@@ -53,6 +54,9 @@ struct text event_site_name(void *context, uint32_t site);
 void event_stream_look_ahead(struct event_stream *stream, struct event_context *context);
 /* Reads a slice of the words. True if it should be called again in this round. */
 bool event_stream_read(struct event_stream *stream, struct event_context *context);
+/* Reads on, up to `end`, while the words are scopes of a known type and before `limit_ns`. */
+void event_stream_read_plain(struct event_stream *stream, struct event_context *context,
+                             uint64_t end, int64_t limit_ns);
 bool event_stream_is_drained(const struct event_stream *stream,
                              const struct event_context *context);
 /* Records what the thread has lost since it last said so. */

@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -8,6 +9,10 @@
 #include "capture/heap_events.h"
 #include "capture/proc_files.h"
 #include "capture/recorder.h"
+
+enum {
+    KEPT_HEAP_SIZE = 8 << 20
+};
 
 static char *describe_command(const struct record_options *options)
 {
@@ -195,6 +200,9 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
     *recorder = (struct recorder){
         .options = options, .listener = listener, .command_line = describe_command(options)};
     struct collector *collector = &recorder->collector;
+    /* Chunks of events come and go fifty times a second, and should not fault their pages anew. */
+    mallopt(M_MMAP_THRESHOLD, KEPT_HEAP_SIZE / 2);
+    mallopt(M_TRIM_THRESHOLD, KEPT_HEAP_SIZE);
     collector_init(collector);
     collector->submit = submit_to_spooler;
     collector->submit_context = &recorder->spooler;

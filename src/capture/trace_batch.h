@@ -5,7 +5,8 @@
 #include "recording/trace_codec.h"
 
 enum {
-    TYPE_CACHE_BITS = 12
+    TYPE_CACHE_BITS = 11,
+    USUAL_EVENT_SIZE = 2
 };
 
 struct trace_batch {
@@ -14,7 +15,7 @@ struct trace_batch {
     size_t size; /* in bytes, about */
     /* The types of one-word events, by the high half of the word. */
     struct cached_type {
-        uint32_t word;
+        uint64_t word;
         uint32_t type;
     } cache[1 << TYPE_CACHE_BITS];
 };
@@ -29,4 +30,15 @@ void trace_batch_deinit(struct trace_batch *batch);
 static inline struct cached_type *trace_batch_cached(struct trace_batch *batch, uint64_t word)
 {
     return &batch->cache[(uint32_t)(word >> 32) * 0x9e3779b1U >> (32 - TYPE_CACHE_BITS)];
+}
+
+/* An empty entry must not match an empty word, whose high half is usually 0 too. */
+static inline bool cached_type_matches(const struct cached_type *cached, uint64_t word)
+{
+    return cached->word == (word >> 32 | UINT64_C(1) << 32);
+}
+
+static inline void trace_batch_cache(struct trace_batch *batch, uint64_t word, uint32_t type)
+{
+    *trace_batch_cached(batch, word) = (struct cached_type){word >> 32 | UINT64_C(1) << 32, type};
 }

@@ -15,11 +15,27 @@ static void add_numbers(struct encoder *encoder, const uint64_t *numbers, size_t
 #define ADD(encoder, ...) \
     add_numbers(encoder, (uint64_t[]){__VA_ARGS__}, COUNT_OF(((uint64_t[]){__VA_ARGS__})))
 
+/* Each of the columns follows the body, sized. They are too large to copy twice. */
+static void end_record_with(struct encoder *encoder, enum record_kind kind,
+                            const struct buffer *const *columns)
+{
+    size_t size = encoder->body.count;
+    for (const struct buffer *const *column = columns; *column; column++) {
+        char prefix[MAX_VARINT_SIZE];
+        size += (size_t)(put_varint(prefix, (*column)->count) - prefix) + (*column)->count;
+    }
+    buffer_add_varint(encoder->payload, kind);
+    buffer_add_varint(encoder->payload, size);
+    vector_reserve(encoder->payload, size);
+    buffer_add_text(encoder->payload, buffer_text(&encoder->body));
+    for (; *columns; columns++)
+        buffer_add_sized(encoder->payload, buffer_text(*columns));
+    encoder->body.count = 0;
+}
+
 static void end_record(struct encoder *encoder, enum record_kind kind)
 {
-    buffer_add_varint(encoder->payload, kind);
-    buffer_add_sized(encoder->payload, buffer_text(&encoder->body));
-    encoder->body.count = 0;
+    end_record_with(encoder, kind, (const struct buffer *[]){NULL});
 }
 
 static void encode_symbols(struct encoder *encoder, const struct chunk *chunk)
@@ -61,9 +77,8 @@ static void add_time_step(struct encoder *encoder, int64_t *previous, int64_t ti
 
 static void end_stream(struct encoder *encoder, struct encoder *events, enum record_kind kind)
 {
-    buffer_add_sized(&encoder->body, buffer_text(&events->body));
+    end_record_with(encoder, kind, (const struct buffer *[]){&events->body, NULL});
     buffer_deinit(&events->body);
-    end_record(encoder, kind);
 }
 
 static void encode_cpu_samples(struct encoder *encoder, const struct chunk_cpu_samples *cpu)
@@ -103,10 +118,9 @@ static void encode_traces(struct encoder *encoder, const struct chunk *chunk)
     vector_each (trace, &chunk->traces) {
         ADD(encoder, trace->stream.id, trace->stream.first_sequence, trace->count, trace->thread,
             trace->last_mark);
-        buffer_add_sized(&encoder->body, buffer_text(&trace->types));
-        buffer_add_sized(&encoder->body, buffer_text(&trace->times));
-        buffer_add_sized(&encoder->body, buffer_text(&trace->fields));
-        end_record(encoder, RECORD_TRACE);
+        end_record_with(
+            encoder, RECORD_TRACE,
+            (const struct buffer *[]){&trace->types, &trace->times, &trace->fields, NULL});
     }
 }
 

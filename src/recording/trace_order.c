@@ -38,7 +38,7 @@ static void queue_add(stream_queue *queue, struct queued_stream added)
     queue->items[at] = added;
 }
 
-static void queue_replace_first(stream_queue *queue, struct queued_stream added)
+static ALWAYS_INLINE void queue_replace_first(stream_queue *queue, struct queued_stream added)
 {
     size_t at = 0;
     for (size_t child; (child = 2 * at + 1) < queue->count; at = child) {
@@ -65,10 +65,12 @@ static struct passed_event digest(const struct trace_stream *stream)
                                  event->id,     event->time_ns, stream->earliest_ns};
 }
 
-static void remember(struct passed_event *place, struct passed_event event)
+static ALWAYS_INLINE void remember(struct passed_event *place, struct passed_event event)
 {
-    trace_name_retain(event.name);
-    trace_name_release(place->name);
+    if (place->name != event.name) {
+        trace_name_release(place->name);
+        trace_name_retain(event.name);
+    }
     *place = event;
 }
 
@@ -84,8 +86,8 @@ __attribute__((cold)) static void note_contradiction(struct trace_findings *find
                       findings->skew_ns);
 }
 
-static void place_after(struct merge *merge, struct trace_stream *stream,
-                        const struct passed_event *earlier)
+static ALWAYS_INLINE void place_after(struct merge *merge, struct trace_stream *stream,
+                                      const struct passed_event *earlier)
 {
     if (!earlier->thread || stream->next.time_ns >= earlier->repaired_ns)
         return;
@@ -102,11 +104,12 @@ static struct queued_stream queued(const struct merge *merge, struct trace_strea
     return (struct queued_stream){by_number ? (int64_t)order : stream->earliest_ns, stream};
 }
 
-static struct queued_stream admit(struct merge *merge, struct trace_stream *stream)
+static ALWAYS_INLINE struct queued_stream admit(struct merge *merge, struct trace_stream *stream)
 {
     stream->earliest_ns = stream->next.time_ns;
     stream->is_reference_settled = false;
-    merge->reader.findings->has_total_order |= stream->next.fields.order != 0;
+    if (stream->next.fields.order)
+        merge->reader.findings->has_total_order = true;
     place_after(merge, stream, &stream->previous);
     return queued(merge, stream);
 }
@@ -118,7 +121,7 @@ static void admit_woken(struct merge *merge)
     merge->reader.woken.count = 0;
 }
 
-static bool widen(struct merge *merge, size_t limit)
+static ALWAYS_INLINE bool widen(struct merge *merge, size_t limit)
 {
     if (merge->reader.window_size >= limit || !trace_window_load(&merge->reader))
         return false;
@@ -245,7 +248,8 @@ static bool pass_event(struct merge *merge, struct trace_stream *stream)
             GREATER(findings->largest_move_ns, (uint64_t)(stream->earliest_ns - event->time_ns));
         event->time_ns = stream->earliest_ns;
     }
-    findings->first_ns = LESSER(findings->first_ns, event->time_ns);
+    if (event->time_ns < findings->first_ns)
+        findings->first_ns = event->time_ns;
     findings->last_ns = GREATER(findings->last_ns, event->time_ns);
     findings->events++;
     bool goes_on = trace_spans_visit(&merge->reader, stream);

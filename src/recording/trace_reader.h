@@ -31,6 +31,7 @@ struct trace_stream {
     uint64_t loaded_sequence; /* that the next run should start with */
     uint64_t loaded_mark;
     bool has_next;
+    bool next_has_fields;
     bool follows_gap;
     struct trace_event next;
 

@@ -50,16 +50,19 @@ static struct trace_span *open_span(struct trace_reader *reader, struct trace_st
     return span;
 }
 
-static void close_span(struct trace_reader *reader, struct trace_span *span,
-                       const struct trace_stream *closer, int64_t time_ns, enum span_ending ending)
+static ALWAYS_INLINE void close_span(struct trace_reader *reader, struct trace_span *span,
+                                     const struct trace_stream *closer, int64_t time_ns,
+                                     enum span_ending ending)
 {
     struct trace_stream *stream = stream_of(span);
-    span->end_ns = GREATER(time_ns, span->begin_ns);
-    span->ending = ending;
-    span->is_nested = closer == stream && innermost(stream) == span;
-    reader->findings->unfinished_spans += ending == SPAN_UNFINISHED;
-    if (reader->visitor.on_span)
+    if (ending == SPAN_UNFINISHED)
+        reader->findings->unfinished_spans++;
+    if (reader->visitor.on_span) {
+        span->end_ns = GREATER(time_ns, span->begin_ns);
+        span->ending = ending;
+        span->is_nested = closer == stream && innermost(stream) == span;
         reader->visitor.on_span(reader->visitor.context, span);
+    }
     if (span->older)
         span->older->newer = span->newer;
     *(span->newer ? &span->newer->older
@@ -139,9 +142,10 @@ static struct trace_span *pair_event(struct trace_reader *reader, struct trace_s
 
 bool trace_spans_visit(struct trace_reader *reader, struct trace_stream *stream)
 {
-    if (stream->follows_gap)
+    if (stream->follows_gap) {
         close_scopes(reader, stream, UINT64_MAX, SPAN_END_LOST);
-    stream->follows_gap = false;
+        stream->follows_gap = false;
+    }
     struct trace_name *own_name = stream->next.name;
     struct trace_span *ended = pair_event(reader, stream);
     bool goes_on = !reader->visitor.on_event ||

@@ -106,6 +106,7 @@ static struct trace_stream *stream_for(struct trace_reader *reader, const struct
         stream = entry->pointer = must_calloc(1, sizeof *stream);
         stream->thread = (struct trace_thread){reader->streams.count, thread->pid, thread->tid};
         stream->id = trace->stream.id;
+        stream->next = (struct trace_event){.thread = &stream->thread, .text = TEXT("")};
         vector_push(&reader->streams, stream);
     }
     rename_to(&stream->thread.name, string_table_get(&tables->strings, thread->name));
@@ -195,23 +196,27 @@ static bool decode_event(struct trace_stream *stream, struct trace_run *run)
 {
     struct trace_event *event = &stream->next;
     const struct trace_tables *tables = run->tables;
-    uint64_t type_index = cursor_varint(&run->types) - 1;
-    uint64_t time = (uint64_t)run->base.time_ns + (uint64_t)cursor_zigzag(&run->times);
-    if (type_index >= tables->types.count || run->times.failed || time + MAX_TIME > 2 * MAX_TIME)
+    /* All is loaded before anything is stored, as loads may have to wait for stores. */
+    struct cursor types = run->types;
+    struct cursor times = run->times;
+    uint64_t type_index = cursor_varint(&types) - 1;
+    uint64_t time = (uint64_t)run->base.time_ns + (uint64_t)cursor_zigzag(&times);
+    if (type_index >= tables->types.count || times.failed || time + MAX_TIME > 2 * MAX_TIME)
         return false;
-    const struct event_type *type = &tables->types.items[type_index];
-    *event = (struct trace_event){
-        .kind = type->kind,
-        .thread = &stream->thread,
-        .sequence = run->stored.stream.first_sequence + run->decoded++,
-        .time_ns = run->base.time_ns = (int64_t)time,
-        .name = type->name,
-        .text = TEXT(""),
-    };
-    if (!type->fields)
+    struct event_type type = tables->types.items[type_index];
+    bool had_fields = stream->next_has_fields;
+    event->sequence = run->stored.stream.first_sequence + run->decoded++;
+    run->types.at = types.at;
+    run->times.at = times.at;
+    event->kind = type.kind;
+    event->time_ns = run->base.time_ns = (int64_t)time;
+    event->name = type.name;
+    event->span = NULL;
+    if (!type.fields && !had_fields)
         return true;
+    stream->next_has_fields = type.fields != 0;
     struct trace_fields *fields = &event->fields;
-    trace_decode_fields(&run->fields, stream->id, type->fields, &run->base, fields);
+    trace_decode_fields(&run->fields, stream->id, type.fields, &run->base, fields);
     if (run->fields.failed || fields->text >= string_table_size(&tables->strings) ||
         (fields->order | fields->mark) > INT64_MAX)
         return false;
@@ -225,7 +230,8 @@ bool trace_window_advance(struct trace_reader *reader, struct trace_stream *stre
     for (struct trace_run *run; (run = stream->first_run); drop_first_run(reader, stream)) {
         if (run->decoded == run->stored.count)
             continue;
-        stream->follows_gap |= run->follows_gap && !run->decoded;
+        if (run->follows_gap && !run->decoded)
+            stream->follows_gap = true;
         if (decode_event(stream, run))
             return stream->has_next = true;
         trace_fault(reader, "malformed events: thread %u lacks some up to seq %" PRIu64,

@@ -9,7 +9,9 @@
 
 enum {
     COMPRESSION_LEVEL = 3,
-    TRACE_COMPRESSION_LEVEL = -1, /* it has to keep up with 100 million events a second */
+    HURRIED_LEVEL = -200,
+    /* A chunk that holds so many events for each second of its period is written in a hurry. */
+    HURRIED_RATE = 10000000,
     OWNER_ONLY = 0600
 };
 
@@ -55,13 +57,21 @@ static struct error *append_payload(struct recording_writer *writer, struct buff
     return NULL;
 }
 
+static bool is_hurried(const struct chunk *chunk)
+{
+    double events = 0;
+    vector_each (trace, &chunk->traces)
+        events += (double)trace->count;
+    return events > (double)(chunk->info.end_ns - chunk->info.begin_ns) * HURRIED_RATE / 1e9;
+}
+
 struct error *recording_writer_append(struct recording_writer *writer, const struct chunk *chunk)
 {
     AUTO_BUFFER struct buffer payload = {0};
     chunk_encode(chunk, &payload);
     pthread_mutex_lock(&writer->lock);
-    struct error *error = append_payload(
-        writer, payload, chunk->traces.count ? TRACE_COMPRESSION_LEVEL : COMPRESSION_LEVEL);
+    struct error *error =
+        append_payload(writer, payload, is_hurried(chunk) ? HURRIED_LEVEL : COMPRESSION_LEVEL);
     pthread_mutex_unlock(&writer->lock);
     return error;
 }

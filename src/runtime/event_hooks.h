@@ -5,9 +5,15 @@
  */
 #pragma once
 
+#include <dwell.h>
+
 #include "wire/events.h"
 
 #define EVENT_HOOKS_SYMBOL "dwell_event_hooks_v1"
+
+enum {
+    PLACE_SHIFT = 32
+};
 
 /* Zeroed fields are absent. Lengths must be within MAX_EVENT_NAME and MAX_EVENT_TEXT. */
 struct event {
@@ -28,9 +34,9 @@ struct event_hooks {
     void (*count_lost)(void);
     /* 0 if there is no room for another. */
     uint32_t (*add_site)(const char *name, size_t length);
-    /* Returns what `end_scope` needs. */
-    uint64_t (*begin_scope)(uint32_t site);
-    void (*end_scope)(uint64_t begun, uint32_t site);
+    /* A place is a site, shifted by PLACE_SHIFT. It is handed back, to let callers jump here. */
+    dwell_span (*begin_scope)(uint64_t place);
+    void (*end_scope)(dwell_span scope);
     /* Numbers requests through the whole recording. 0 once that has ended. */
     uint64_t (*next_request)(void);
 };

@@ -174,19 +174,27 @@ uint32_t event_add_site(const char *name, size_t length)
     return (uint32_t)site;
 }
 
-uint64_t event_begin_scope(uint32_t site)
+__attribute__((noinline)) static dwell_span begin_slowly(uint64_t place)
 {
-    uint64_t word = event_word(EVENT_SCOPE_BEGIN, site);
-    return event_try_word(word) ? event_ring.stream : event_id_stream(append(word, NULL));
+    uint64_t id = append(event_word(EVENT_SCOPE_BEGIN, place >> PLACE_SHIFT), NULL);
+    return (dwell_span){event_id_stream(id), place};
 }
 
-void event_end_scope(uint64_t begun, uint32_t site)
+/* A scope's id is the stream that has its beginning, or 0 if that was lost. */
+dwell_span event_begin_scope(uint64_t place)
 {
-    uint64_t word = event_word(EVENT_SCOPE_END, site);
+    if (event_try_word(event_word(EVENT_SCOPE_BEGIN, place >> PLACE_SHIFT)))
+        return (dwell_span){event_ring.stream, place};
+    return begin_slowly(place);
+}
+
+void event_end_scope(dwell_span scope)
+{
+    uint64_t word = event_word(EVENT_SCOPE_END, scope.place >> PLACE_SHIFT);
     /* A forked child leaves scopes that are its parent's to end. */
-    if (!begun)
+    if (__builtin_expect(!scope.id, false))
         event_count_lost();
-    else if (begun == event_ring.stream && !event_try_word(word))
+    else if (__builtin_expect(scope.id == event_ring.stream, true) && !event_try_word(word))
         append(word, NULL);
 }
 

@@ -8,8 +8,8 @@
 uint64_t event_write(const struct event *event);
 void event_count_lost(void);
 uint32_t event_add_site(const char *name, size_t length);
-uint64_t event_begin_scope(uint32_t site);
-void event_end_scope(uint64_t begun, uint32_t site);
+dwell_span event_begin_scope(uint64_t place);
+void event_end_scope(dwell_span scope);
 uint64_t event_next_request(void);
 
 #define EVENT_WRITER_HOOKS(start) \
@@ -26,10 +26,9 @@ static inline bool event_try_word(uint64_t word)
             position >= event_ring.fast_limit || event_ring.owner != connection_owner(), false))
         return false;
     /* If a handler writes after this reading, the word is taken, so times never step back. */
-    uint64_t time = ticks_now();
-    if (__builtin_expect(time >> 32 != event_ring.time_high ||
-                             !event_ring_put(position, word | (uint32_t)time),
-                         false))
+    struct tick_halves time = ticks_now_in_halves();
+    if (__builtin_expect(
+            time.high != event_ring.time_high || !event_ring_put(position, word | time.low), false))
         return false;
     event_ring.head = position + 1;
     return true;

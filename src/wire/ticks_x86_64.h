@@ -6,14 +6,22 @@
 /* The kernel chooses this clock source only if it trusts the counter across processors. */
 #define TICKS_CLOCK_SOURCE "tsc"
 
-static inline uint64_t ticks_now(void)
+struct tick_halves {
+    uint64_t low;
+    uint64_t high;
+};
+
+static inline struct tick_halves ticks_now_in_halves(void)
 {
-    return __builtin_ia32_rdtsc();
+    struct tick_halves now;
+    __asm__ volatile("rdtsc" : "=a"(now.low), "=d"(now.high) : : "memory");
+    return now;
 }
 
 /* Not read ahead of the instructions before it, so not before what another thread told this one. */
 static inline uint64_t ticks_now_in_order(void)
 {
     __asm__ volatile("lfence" : : : "memory");
-    return ticks_now();
+    struct tick_halves now = ticks_now_in_halves();
+    return now.high << 32 | now.low;
 }

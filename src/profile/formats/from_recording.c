@@ -30,7 +30,8 @@ static void add_description(struct conversion *conversion, const struct chunk *c
     int64_t begin = GREATER(info->begin_ns, conversion->window.from_ns);
     int64_t end = LESSER(info->end_ns, conversion->window.to_ns);
     conversion->end_ns = GREATER(conversion->end_ns, info->end_ns);
-    if (begin <= end) {
+    /* Chunks of events cover the same time again. */
+    if (begin <= end && !chunk->traces.count) {
         conversion->overflowed |=
             __builtin_add_overflow(profile->duration_ns, end - begin, &profile->duration_ns);
         if (!profile->time_ns)

@@ -15,23 +15,22 @@ enum span_kind {
 };
 
 enum {
-    KIND_BITS = 3,
     USUAL_NOTE_SIZE = 512
 };
 
 static dwell_span span_of(enum span_kind kind, uint64_t index, uint64_t id)
 {
-    return (dwell_span){id, index << KIND_BITS | kind};
+    return (dwell_span){id, index << PLACE_SHIFT | kind};
 }
 
 static enum span_kind kind_of(dwell_span span)
 {
-    return span.place & ((1 << KIND_BITS) - 1);
+    return (uint8_t)span.place;
 }
 
 static uint32_t index_of(dwell_span span)
 {
-    return (uint32_t)(span.place >> KIND_BITS);
+    return (uint32_t)(span.place >> PLACE_SHIFT);
 }
 
 static struct event named_event(enum event_kind kind, const char *name)
@@ -69,19 +68,21 @@ __attribute__((noinline)) static dwell_span enter_new_site(dwell_site *site)
     if (!id)
         return dwell_span_start(site->name);
     __atomic_store_n(&site->id, id, __ATOMIC_RELEASE);
-    return span_of(SPAN_SCOPE, id, recorder->begin_scope(id));
+    return recorder->begin_scope(span_of(SPAN_SCOPE, id, 0).place);
 }
 
 dwell_span dwell_scope_enter(dwell_site *site)
 {
     uint32_t id = __atomic_load_n(&site->id, __ATOMIC_ACQUIRE);
-    return id ? span_of(SPAN_SCOPE, id, recorder->begin_scope(id)) : enter_new_site(site);
+    return id ? recorder->begin_scope(span_of(SPAN_SCOPE, id, 0).place) : enter_new_site(site);
 }
 
-void dwell_scope_leave(dwell_span span)
+/* Given the span whole, GCC would pass it through a vector register, and stall. */
+void dwell_scope_leave(uint64_t id, uint64_t place)
 {
+    dwell_span span = {id, place};
     if (__builtin_expect(kind_of(span) == SPAN_SCOPE, true))
-        recorder->end_scope(span.id, index_of(span));
+        recorder->end_scope(span);
     else
         dwell_span_end(span);
 }
