@@ -243,15 +243,19 @@ def test_samples_are_labelled_with_their_span(marked, record):
 
     def by_function(*options):
         stacks = folded(*options, recorded.path)
-        return [stacks.through(name).total() for name in ("parse", "render", "idle")]
+        return [stacks.through(name).total() for name in ("parse", "lex", "render", "idle")]
 
-    def milliseconds(focus):
-        return [value / 1e6 for value in by_function(focus)]
-
-    assert milliseconds("-tagfocus=span=parse") == [about(150), 0, 0]
-    assert milliseconds("-tagfocus=span=lex") == [about(100), 0, 0]
-    assert milliseconds("-tagfocus=span_path=parse") == [about(250), 0, 0]
-    assert milliseconds("-tagfocus=span=render") == [0, about(150), 0]
-    for focus, sizes in [("parse", [1000, 0, 0]), ("lex", [20, 0, 0]), ("render", [0, 300, 0])]:
-        assert by_function("-alloc_space", f"-tagfocus=span={focus}") == sizes
-    assert by_function("-alloc_space", "-tagignore=span=.") == [0, 0, 4]
+    parse, lex, render, idle = by_function()
+    assert min(parse - lex, lex, render, idle) > 50e6
+    # A sample can fall in a function just before its span begins.
+    for focus, expected in [
+        ("span=parse", [parse - lex, 0, 0, 0]),
+        ("span=lex", [lex, lex, 0, 0]),
+        ("span_path=parse", [parse, lex, 0, 0]),
+        ("span=render", [0, 0, render, 0]),
+    ]:
+        assert by_function(f"-tagfocus={focus}") == [about(value, 0.05) for value in expected]
+    assert by_function("-alloc_space", "-tagfocus=span=parse") == [1000, 0, 0, 0]
+    assert by_function("-alloc_space", "-tagfocus=span=lex") == [20, 20, 0, 0]
+    assert by_function("-alloc_space", "-tagfocus=span=render") == [0, 0, 300, 0]
+    assert by_function("-alloc_space", "-tagignore=span=.") == [0, 0, 0, 4]

@@ -210,14 +210,19 @@ static void made_up_flow(void)
 
 static void *volatile kept;
 
+__attribute__((noinline)) static void lex(void)
+{
+    DWELL_SCOPE("lex");
+    kept = malloc(20);
+    BURN(100);
+}
+
 __attribute__((noinline)) static void parse(void)
 {
     DWELL_SCOPE("parse");
     kept = malloc(1000);
     BURN(150);
-    DWELL_SCOPE("lex");
-    kept = malloc(20);
-    BURN(100);
+    lex();
 }
 
 static void *end_handed_over(void *unused)
