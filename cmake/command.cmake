@@ -3,7 +3,7 @@
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(dependencies REQUIRED IMPORTED_TARGET libdw libelf libzstd libdeflate libpcre2-8
-                  libedit)
+                  libedit jansson libsodium)
 pkg_check_modules(curl REQUIRED libcurl) # for its header: see src/base/curl.h
 find_library(zydis Zydis REQUIRED)
 find_library(libiberty iberty REQUIRED)
@@ -27,7 +27,7 @@ endfunction()
 add_preloaded_library(dwell-preload)
 add_preloaded_library(dwell-preload-heap heap_hooks.c heap_operators.c)
 
-set(core_sources)
+set(core_sources src/runtime/timings.c src/http/token.c)
 foreach(folder base recording symbols unwind capture profile timeline report export)
   file(GLOB_RECURSE found CONFIGURE_DEPENDS src/${folder}/*.c)
   list(APPEND core_sources ${found})

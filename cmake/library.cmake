@@ -1,4 +1,4 @@
-# libdwell, which programs link, and its pkg-config and CMake packages. It needs only libc.
+# The libraries that programs link, and their pkg-config and CMake packages.
 
 include(CMakePackageConfigHelpers)
 
@@ -9,7 +9,7 @@ list(TRANSFORM event_sources PREPEND src/runtime/)
 
 # Always optimised: this runs inside other people's programs, and relies on tail calls.
 file(GLOB api_sources CONFIGURE_DEPENDS src/runtime/api/*.c)
-add_library(dwell_objects OBJECT ${api_sources} ${event_sources})
+add_library(dwell_objects OBJECT ${api_sources} ${event_sources} src/runtime/timings.c)
 target_compile_options(dwell_objects PRIVATE -O2 -fno-plt -fno-semantic-interposition -fno-lto)
 set_target_properties(dwell_objects PROPERTIES POSITION_INDEPENDENT_CODE ON
                                                INTERPROCEDURAL_OPTIMIZATION OFF)
@@ -28,14 +28,36 @@ endfunction()
 add_library(dwell SHARED $<TARGET_OBJECTS:dwell_objects>)
 target_link_options(dwell PRIVATE LINKER:-z,now,-z,nodelete)
 add_sealed_archive(dwell_static dwell_objects dwell)
-set_target_properties(dwell PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
-foreach(target dwell dwell_static)
-  add_library(dwell::${target} ALIAS ${target})
+set(libraries dwell dwell_static)
+set(packages dwell)
+
+# Only libdwell-http needs libsodium, and a project that wants libdwell alone may lack it.
+find_library(sodium sodium)
+if(sodium)
+  file(GLOB http_sources CONFIGURE_DEPENDS src/http/*.c)
+  add_library(dwell_http_objects OBJECT ${http_sources})
+  set_target_properties(dwell_http_objects PROPERTIES POSITION_INDEPENDENT_CODE ON
+                                                      INTERPROCEDURAL_OPTIMIZATION OFF)
+  add_library(dwell_http SHARED $<TARGET_OBJECTS:dwell_http_objects>)
+  target_link_libraries(dwell_http PUBLIC dwell PRIVATE ${sodium})
+  set_target_properties(dwell_http PROPERTIES OUTPUT_NAME dwell-http INSTALL_RPATH $ORIGIN)
+  add_sealed_archive(dwell_http_static dwell_http_objects dwell-http)
+  target_link_libraries(dwell_http_static INTERFACE dwell_static sodium)
+  list(APPEND libraries dwell_http dwell_http_static)
+  list(APPEND packages dwell-http)
+  install(FILES include/dwell_http.h TYPE INCLUDE)
+endif()
+
+foreach(target ${libraries})
+  string(REPLACE dwell_http http exported_name ${target})
+  add_library(dwell::${exported_name} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+                                             EXPORT_NAME ${exported_name})
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 endforeach()
 
-install(TARGETS dwell dwell_static EXPORT dwell)
+install(TARGETS ${libraries} EXPORT dwell)
 install(FILES include/dwell.h TYPE INCLUDE)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/dwell)
@@ -45,5 +67,7 @@ install(FILES ${PROJECT_BINARY_DIR}/dwell-config-version.cmake DESTINATION ${pac
 
 file(RELATIVE_PATH includedir_from_pc ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
      ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-configure_file(cmake/dwell.pc.in dwell.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/dwell.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+foreach(package ${packages})
+  configure_file(cmake/${package}.pc.in ${package}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${package}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endforeach()

@@ -12,6 +12,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
+#include <unistd.h>
 
 /* The release that this header belongs to. */
 #define DWELL_VERSION "0.1.0"
@@ -35,9 +37,13 @@ DWELL_API const char *dwell_version(void);
 
 /*
  * Spans, notes, instants and flows go into the recording when the program runs under
- * `dwell record`, and otherwise cost a branch. They are signal-safe, except for the two that
+ * `dwell record`. Spans and notes also go into the thread's current request, if it has one.
+ * Otherwise they cost a branch. They are signal-safe, except for the two that
  * format. A name or title is cut after 1,023 bytes, and a text after 32,767.
  */
+
+/* Whether this process's events go to a recorder. */
+DWELL_API bool dwell_is_recorded(void);
 
 /* A value to copy freely; its fields are private. A zeroed one is empty, and any call takes it. */
 typedef struct dwell_span {
@@ -50,13 +56,29 @@ typedef struct dwell_span {
 
 /* The name is copied. */
 DWELL_API dwell_span dwell_span_start(const char *name);
+DWELL_API dwell_span dwell_span_start_noted(const char *name, const char *title, const char *text);
 /* On any thread, in any order. Ending it again does nothing. */
 DWELL_API void dwell_span_end(dwell_span span);
+/* True of an empty span too. */
+DWELL_API bool dwell_span_has_ended(dwell_span span);
+/* Makes a request's span end when that request's timings are read. */
+DWELL_API void dwell_span_end_on_read(dwell_span span);
+
+/*
+ * These call `work(argument)` inside a span. With -DDWELL_DISABLE they still call it.
+ *
+ *   void dwell_time(const char *name, void (*work)(void *), void *argument);
+ *   void dwell_time_noted(const char *name, const char *title, const char *text,
+ *                         void (*work)(void *), void *argument);
+ */
 
 DWELL_API void dwell_span_note(dwell_span span, const char *title, const char *text);
 DWELL_API void dwell_span_notef(dwell_span span, const char *title, const char *format, ...)
     DWELL_PRINTF(3);
-/* For the innermost span that is open on this thread, which may be a DWELL_SCOPE. */
+/*
+ * For the innermost span that is open on this thread, which may be a DWELL_SCOPE. In a request it
+ * is that request's innermost, or with none open, the request itself.
+ */
 DWELL_API void dwell_note(const char *title, const char *text);
 DWELL_API void dwell_notef(const char *title, const char *format, ...) DWELL_PRINTF(2);
 
@@ -70,6 +92,103 @@ DWELL_API void dwell_instant(const char *name);
  */
 DWELL_API uint64_t dwell_flow_send(void);
 DWELL_API void dwell_flow_receive(uint64_t flow);
+
+/*
+ * A request gathers the spans that are started while it is current on a thread, with or without a
+ * recorder. It keeps up to 1 MiB of them, and counts the rest. These calls are not signal-safe.
+ *
+ * A dwell_request * is a handle. Every call takes NULL, or one that has ended, and does nothing.
+ */
+typedef struct dwell_request dwell_request;
+
+/*
+ * Becomes this thread's current request. If there is one already, that one goes on: the result
+ * stands for it, but cannot end it. To interleave requests, switch to NULL before each begin.
+ */
+DWELL_API dwell_request *dwell_request_begin(const char *name);
+/* On any thread. Also ends its open spans. A thread that exits ends its current request. */
+DWELL_API void dwell_request_end(dwell_request *request);
+/* For event loops and coroutines: makes `next`, or none, current. Returns the previous one. */
+DWELL_API dwell_request *dwell_request_switch(dwell_request *next);
+/* NULL if none is active on this thread. */
+DWELL_API dwell_request *dwell_request_current(void);
+/* As `dwell requests` shows it. 0 for none. */
+DWELL_API uint64_t dwell_request_id(const dwell_request *request);
+DWELL_API bool dwell_request_has_open_span(const dwell_request *request);
+
+/*
+ * For work that another thread of the process does for a request: begins a part of it, which
+ * becomes current. dwell_request_end merges the part's spans into the request, and makes current
+ * what was before. An id of 0 gives NULL.
+ */
+DWELL_API dwell_request *dwell_request_join(uint64_t id);
+/* How many parts, in this process, were not merged because their request had ended. */
+DWELL_API uint64_t dwell_late_joins(void);
+
+/*
+ * A request's timings. Times count from its beginning. Later releases may add fields at the end of
+ * each of these, which is why the lists hold pointers.
+ */
+
+typedef struct dwell_timed_note {
+    const char *title;
+    const char *text;
+    uint64_t cut_bytes; /* how much of the text is missing */
+} dwell_timed_note;
+
+typedef struct dwell_timed_span {
+    const char *name;
+    int64_t start_ns;
+    int64_t end_ns; /* if it is still open, the moment of reading */
+    int64_t elapsed_ns;
+    int64_t self_ns;
+    uint32_t depth; /* 0 for the outermost of its part */
+    uint32_t part;  /* 0, or which of the joined parts it is from */
+    bool is_open;
+    size_t note_count;
+    const dwell_timed_note *const *notes;
+} dwell_timed_span;
+
+/* The spans of one name. */
+typedef struct dwell_timing {
+    const char *name;
+    uint64_t count;
+    int64_t total_ns; /* one that is inside another of the same name adds nothing */
+    int64_t self_ns;  /* while one of them was the open span that had started last */
+    const dwell_timed_span *const *spans;
+} dwell_timing;
+
+typedef struct dwell_timings {
+    uint64_t id;
+    const char *name;
+    int64_t duration_ns;
+    int64_t unaccounted_ns; /* with no span open. With the self times, it makes the duration */
+    size_t timing_count;
+    const dwell_timing *const *timings; /* sorted by name */
+    size_t span_count;
+    const dwell_timed_span *const *spans; /* all of them, in order of starting */
+    size_t note_count;
+    const dwell_timed_note *const *notes; /* on the request itself */
+    uint64_t dropped_spans;               /* past the request's memory */
+    uint64_t dropped_notes;
+} dwell_timings;
+
+/* So far. Read them before the request ends; they stay good after. NULL if there is no request. */
+DWELL_API dwell_timings *dwell_request_timings(dwell_request *request);
+DWELL_API void dwell_timings_free(dwell_timings *timings);
+
+/*
+ * Timed readers: each read is a span with that name, and a note "bytes" with its size. With
+ * -DDWELL_DISABLE they still read. They set errno as the functions that they stand for do.
+ */
+
+DWELL_API ssize_t dwell_timed_read(const char *name, int descriptor, void *buffer, size_t size);
+/* Streams for reading, whose every refill is such a read. fclose closes the source too. */
+DWELL_API FILE *dwell_timed_fdopen(const char *name, int descriptor);
+DWELL_API FILE *dwell_timed_file(const char *name, FILE *source);
+/* Likewise, but dwell_timed_return ends it, and leaves the source open just after what was used. */
+DWELL_API FILE *dwell_timed_borrow(const char *name, FILE *source);
+DWELL_API void dwell_timed_return(FILE *timed);
 
 /*
  * For a pool or arena allocator: reports its blocks to `dwell record --heap`, which samples them
@@ -125,6 +244,27 @@ DWELL_INLINE_ void dwell_scope_end_(const dwell_span *span)
         dwell_scope_leave(span->id, span->place);
 }
 
+DWELL_INLINE_ void dwell_span_end_at_(const dwell_span *span)
+{
+    dwell_span_end(*span);
+}
+
+__attribute__((unused)) static inline void dwell_time(const char *name, void (*work)(void *),
+                                                      void *argument)
+{
+    __attribute__((cleanup(dwell_span_end_at_), unused)) dwell_span span = dwell_span_start(name);
+    work(argument);
+}
+
+__attribute__((unused)) static inline void dwell_time_noted(const char *name, const char *title,
+                                                            const char *text, void (*work)(void *),
+                                                            void *argument)
+{
+    __attribute__((cleanup(dwell_span_end_at_), unused)) dwell_span span =
+        dwell_span_start_noted(name, title, text);
+    work(argument);
+}
+
 /* A name that can change does not compile, as the site would keep its first. */
 #if defined(__cplusplus) && __cplusplus >= 201103L
 #define DWELL_SITE_(name, number) \
@@ -141,18 +281,21 @@ DWELL_INLINE_ void dwell_scope_end_(const dwell_span *span)
 
 #else
 
-DWELL_INLINE_ uint64_t dwell_zero_(size_t unused)
-{
-    return (void)unused, 0;
-}
-
-DWELL_INLINE_ dwell_span dwell_empty_(size_t unused)
-{
-    return (void)unused, dwell_no_span_();
-}
+/* Functions, so that a result which is ignored draws no warning. */
+#define DWELL_CONSTANT_(name, type, value) \
+    DWELL_INLINE_ type name(size_t unused) \
+    { \
+        return (void)unused, value; \
+    }
+DWELL_CONSTANT_(dwell_zero_, uint64_t, 0)
+DWELL_CONSTANT_(dwell_false_, bool, false)
+DWELL_CONSTANT_(dwell_true_, bool, true)
+DWELL_CONSTANT_(dwell_empty_, dwell_span, dwell_no_span_())
+DWELL_CONSTANT_(dwell_no_request_, dwell_request *, (dwell_request *)NULL)
+DWELL_CONSTANT_(dwell_no_timings_, dwell_timings *, (dwell_timings *)NULL)
 
 /* The call is checked, and its arguments count as used, but it is never made. */
-#define DWELL_UNMADE_(call) (0 ? ((void)call, 1U) : 0U)
+#define DWELL_UNMADE_(call) (0 ? ((void)(call), 1U) : 0U)
 #define DWELL_VOID_(call) ((void)DWELL_UNMADE_(call))
 
 #define DWELL_SCOPE_NAMED_(name, number) \
@@ -160,6 +303,13 @@ DWELL_INLINE_ dwell_span dwell_empty_(size_t unused)
 #define dwell_version() DWELL_VERSION
 #define dwell_span_start(...) dwell_empty_(DWELL_UNMADE_(dwell_span_start(__VA_ARGS__)))
 #define dwell_span_end(...) DWELL_VOID_(dwell_span_end(__VA_ARGS__))
+#define dwell_is_recorded() dwell_false_(0)
+#define dwell_span_start_noted(...) dwell_empty_(DWELL_UNMADE_(dwell_span_start_noted(__VA_ARGS__)))
+#define dwell_span_has_ended(...) dwell_true_(DWELL_UNMADE_(dwell_span_has_ended(__VA_ARGS__)))
+#define dwell_span_end_on_read(...) DWELL_VOID_(dwell_span_end_on_read(__VA_ARGS__))
+#define dwell_time(name, work, argument) (DWELL_VOID_(name), (work)(argument))
+#define dwell_time_noted(name, title, text, work, argument) \
+    (DWELL_VOID_(title), DWELL_VOID_(text), dwell_time(name, work, argument))
 #define dwell_span_note(...) DWELL_VOID_(dwell_span_note(__VA_ARGS__))
 #define dwell_span_notef(...) DWELL_VOID_(dwell_span_notef(__VA_ARGS__))
 #define dwell_note(...) DWELL_VOID_(dwell_note(__VA_ARGS__))
@@ -167,6 +317,24 @@ DWELL_INLINE_ dwell_span dwell_empty_(size_t unused)
 #define dwell_instant(...) DWELL_VOID_(dwell_instant(__VA_ARGS__))
 #define dwell_flow_send() dwell_zero_(0)
 #define dwell_flow_receive(...) DWELL_VOID_(dwell_flow_receive(__VA_ARGS__))
+#define dwell_request_begin(...) dwell_no_request_(DWELL_UNMADE_(dwell_request_begin(__VA_ARGS__)))
+#define dwell_request_end(...) DWELL_VOID_(dwell_request_end(__VA_ARGS__))
+#define dwell_request_switch(...) \
+    dwell_no_request_(DWELL_UNMADE_(dwell_request_switch(__VA_ARGS__)))
+#define dwell_request_current() dwell_no_request_(0)
+#define dwell_request_id(...) dwell_zero_(DWELL_UNMADE_(dwell_request_id(__VA_ARGS__)))
+#define dwell_request_has_open_span(...) \
+    dwell_false_(DWELL_UNMADE_(dwell_request_has_open_span(__VA_ARGS__)))
+#define dwell_request_join(...) dwell_no_request_(DWELL_UNMADE_(dwell_request_join(__VA_ARGS__)))
+#define dwell_late_joins() dwell_zero_(0)
+#define dwell_request_timings(...) \
+    dwell_no_timings_(DWELL_UNMADE_(dwell_request_timings(__VA_ARGS__)))
+#define dwell_timings_free(...) DWELL_VOID_(dwell_timings_free(__VA_ARGS__))
+#define dwell_timed_read(name, ...) (DWELL_VOID_(name), read(__VA_ARGS__))
+#define dwell_timed_fdopen(name, descriptor) (DWELL_VOID_(name), fdopen(descriptor, "r"))
+#define dwell_timed_file(name, source) (DWELL_VOID_(name), (source))
+#define dwell_timed_borrow(name, source) (DWELL_VOID_(name), (source))
+#define dwell_timed_return(...) DWELL_VOID_(dwell_timed_return(__VA_ARGS__))
 #define dwell_heap_alloc(...) DWELL_VOID_(dwell_heap_alloc(__VA_ARGS__))
 #define dwell_heap_free(...) DWELL_VOID_(dwell_heap_free(__VA_ARGS__))
 #define dwell_heap_free_range(...) DWELL_VOID_(dwell_heap_free_range(__VA_ARGS__))

@@ -15,6 +15,14 @@ extern struct curl_functions {
     __typeof__(curl_easy_getinfo) *get;
     __typeof__(curl_easy_strerror) *describe;
     __typeof__(curl_easy_cleanup) *destroy;
+    __typeof__(curl_easy_header) *header;
+    __typeof__(curl_slist_append) *append;
+    __typeof__(curl_slist_free_all) *free_list;
+    __typeof__(curl_url) *create_url;
+    __typeof__(curl_url_set) *set_url;
+    __typeof__(curl_url_get) *get_url;
+    __typeof__(curl_url_cleanup) *destroy_url;
+    __typeof__(curl_getdate) *parse_date;
 } curl;
 
 /* Fills `curl`. Any thread may call it, any number of times. */

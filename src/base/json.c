@@ -44,6 +44,12 @@ void json_add_unsigned(struct buffer *out, const char *key, uint64_t value)
     add_digits(out, value);
 }
 
+void json_add_flag(struct buffer *out, const char *key, bool value)
+{
+    json_key(out, key);
+    buffer_add_string(out, value ? "true" : "false");
+}
+
 void json_add_text(struct buffer *out, const char *key, struct text value)
 {
     json_key(out, key);

@@ -9,5 +9,6 @@ void json_key(struct buffer *out, const char *key);
 void json_open(struct buffer *out, const char *key, char bracket);
 void json_add_number(struct buffer *out, const char *key, int64_t value);
 void json_add_unsigned(struct buffer *out, const char *key, uint64_t value);
+void json_add_flag(struct buffer *out, const char *key, bool value);
 void json_add_text(struct buffer *out, const char *key, struct text value);
 void json_add_string(struct buffer *out, const char *key, const char *value);

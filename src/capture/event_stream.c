@@ -147,16 +147,26 @@ static bool gather(const struct event_stream *stream, struct event_context *cont
     return event->order || !context->settings.has_total_order;
 }
 
+static bool changes_request(enum event_kind kind)
+{
+    return kind == EVENT_REQUEST_BEGIN || kind == EVENT_REQUEST_SWITCH ||
+           kind == EVENT_REQUEST_JOIN;
+}
+
 static bool has_id(enum event_kind kind)
 {
     return kind == EVENT_SPAN_BEGIN || kind == EVENT_FLOW_SEND || kind == EVENT_THREAD_CREATE ||
-           kind == EVENT_THREAD_END || kind == EVENT_FORK;
+           kind == EVENT_THREAD_END || kind == EVENT_FORK || changes_request(kind);
 }
 
 static void follow_spans(struct event_stream *stream, uint64_t word, const struct wire_event *event,
                          const struct trace_fields *fields)
 {
     struct span_labels *labels = &stream->labels;
+    if (changes_request(event->kind) || event->kind == EVENT_SPAN_BEGIN)
+        labels->request = fields->request;
+    else if (event->kind == EVENT_REQUEST_END && labels->request == fields->request)
+        labels->request = 0;
     if (event->kind == EVENT_SCOPE_BEGIN)
         span_labels_push(labels, word_argument(word), NULL);
     else if (event->kind == EVENT_SCOPE_END)

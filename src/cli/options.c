@@ -122,6 +122,9 @@ static struct error *parse_option(const struct option_table *tables, const char 
     }
     void *field;
     const struct option *option = options_find(tables, name, &field);
+    if (!option && line->takes_joined_values && word[1] != '-' &&
+        (option = options_find(tables, (struct text){start, 1}, &field)))
+        return error_wrap(option->set(option, field, start + 1), "%.2s", word);
     if (!option)
         return error_new("unknown option %.*s", TEXT_ARGS(spelled));
 

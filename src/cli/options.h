@@ -38,7 +38,8 @@ option_setter set_choice;
 option_setter set_to_choice;
 
 struct command_line {
-    VECTOR(char *) operands; /* followed by NULL */
+    VECTOR(char *) operands;  /* followed by NULL */
+    bool takes_joined_values; /* set before parsing: -XPUT is -X PUT, as curl has it */
     bool wants_help;
     VECTOR(const struct option *) choices;
 };

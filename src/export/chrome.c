@@ -139,12 +139,22 @@ static void add_edge(struct chrome_writer *writer, const struct trace_event *eve
     buffer_printf(writer->out, ",\"id\":%" PRIu64 ",\"bp\":\"e\"}", id);
 }
 
+static void add_request_edge(struct chrome_writer *writer, const struct trace_event *event)
+{
+    begin_entry(writer, event->kind == EVENT_REQUEST_BEGIN ? "b" : "e", "request",
+                event->name->text, origin_of(event->thread, event->time_ns));
+    buffer_printf(writer->out, ",\"id\":\"0x%" PRIx64 "\",\"args\":{\"request\":%" PRIu64 "}}",
+                  event->fields.request, event->fields.request);
+}
+
 static bool add_event(void *context, const struct trace_event *event)
 {
     struct chrome_writer *writer = context;
     name_thread(writer, event->thread);
     if (event->kind >= EVENT_FLOW_SEND && event->kind <= EVENT_FORK)
         add_edge(writer, event);
+    else if (event->kind == EVENT_REQUEST_BEGIN || event->kind == EVENT_REQUEST_END)
+        add_request_edge(writer, event);
     else if (event->kind == EVENT_NOTE || event->kind == EVENT_INSTANT ||
              event->kind == EVENT_LOST || event->kind == EVENT_DAMAGE)
         add_instant(writer, event);

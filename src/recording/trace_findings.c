@@ -24,6 +24,11 @@ const char *event_kind_name(uint32_t kind)
         [EVENT_FORK] = "fork",
         [EVENT_LOST] = "lost",
         [EVENT_DAMAGE] = "damage",
+        [EVENT_REQUEST_BEGIN] = "request_begin",
+        [EVENT_REQUEST_END] = "request_end",
+        [EVENT_REQUEST_SWITCH] = "request_switch",
+        [EVENT_REQUEST_JOIN] = "request_join",
+        [EVENT_REQUEST_MERGE] = "request_merge",
     };
     return kind < EVENT_KINDS && names[kind] ? names[kind] : "unknown";
 }

@@ -120,7 +120,9 @@ static struct trace_span *pair_event(struct trace_reader *reader, struct trace_s
         event->span = ended;
         return ended;
     case EVENT_NOTE:
-        event->span = reference ? map_pointer(&reader->open_spans, reference) : innermost(stream);
+        event->span = reference               ? map_pointer(&reader->open_spans, reference)
+                      : event->fields.request ? NULL
+                                              : innermost(stream);
         return NULL;
     case EVENT_LOST:
         if (__builtin_add_overflow(reader->findings->lost, event->fields.number,

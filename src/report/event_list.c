@@ -45,6 +45,9 @@ void event_list_add_text(struct buffer *out, const struct trace_event *event)
     } else if (ends_span(event)) {
         buffer_printf(out, " (%s)",
                       format_value(event->time_ns - event->span->begin_ns, "ns", "auto").text);
+    } else if (fields->request && event->kind >= EVENT_REQUEST_BEGIN) {
+        buffer_printf(out, "%s(request %" PRIu64 ")", event->name->text.length ? " " : "",
+                      fields->request);
     } else if (!event->name->text.length && (event->id || fields->reference)) {
         add_link(out, event->id ? "id " : "after ", event->id ? event->id : fields->reference);
     }

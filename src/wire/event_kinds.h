@@ -19,6 +19,11 @@ enum event_kind {
     EVENT_FORK = 13,
     EVENT_LOST = 14,
     EVENT_DAMAGE = 15, /* from the recorder: the program wrote over events here */
+    EVENT_REQUEST_BEGIN = 16,
+    EVENT_REQUEST_END = 17,
+    EVENT_REQUEST_SWITCH = 18,
+    EVENT_REQUEST_JOIN = 19,
+    EVENT_REQUEST_MERGE = 20,
     EVENT_KINDS,
 };
 

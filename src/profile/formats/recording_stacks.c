@@ -126,9 +126,11 @@ static uint32_t with_spans(struct recording_stacks *stacks, uint32_t set,
     if (spans->span_path)
         labels[count++] = (struct label){profile_intern(profile, "span_path"),
                                          import_string(stacks, spans->span_path)};
+    /* Without a unit, pprof takes a tag of this name for a size. */
     if (spans->request)
-        labels[count++] =
-            (struct label){profile_intern(profile, "request"), .number = (int64_t)spans->request};
+        labels[count++] = (struct label){profile_intern(profile, "request"),
+                                         .unit = profile_intern(profile, "id"),
+                                         .number = (int64_t)spans->request};
     return with_labels(profile, set, (struct label_list){labels, count});
 }
 

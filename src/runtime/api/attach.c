@@ -39,14 +39,14 @@ static void resume_in_child(void)
     connection_resume_in_child();
 }
 
-/* Threads and other modules are about to hold addresses in this one, so dlclose must leave it. */
-static void stay_loaded(void)
+void stay_loaded(void)
 {
     /* Not called by name: the linker would warn of it in every static program. */
     __typeof__(dlopen) *open_module = dlsym(RTLD_DEFAULT, "dlopen");
     Dl_info self;
     if (open_module && dladdr(&recorder, &self))
         open_module(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    dlerror();
 }
 
 static bool start_alone(void)

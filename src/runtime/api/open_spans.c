@@ -7,7 +7,6 @@ enum {
     /* A thread uses neighbouring places while it can, so that they stay in its own cache. */
     NEIGHBOURS = 64,
     MAX_PROBES = 256,
-    RESERVED = 1,
 };
 
 static _Atomic uint64_t *ids;
@@ -20,22 +19,17 @@ void open_spans_init(void)
     SYSTEM_CALL(madvise, ids, ids ? PLACES * sizeof *ids : 0, MADV_WIPEONFORK);
 }
 
-uint32_t open_spans_reserve(void)
+uint32_t open_spans_add(uint64_t id)
 {
     for (int probe = 0; ids && probe < MAX_PROBES; probe++) {
         uint32_t place = next_place;
         if (place % NEIGHBOURS == 0)
             place = areas_taken++ * NEIGHBOURS % PLACES + 1;
         next_place = place + 1;
-        if (!ids[place] && atomic_compare_exchange_strong(&ids[place], &(uint64_t){0}, RESERVED))
+        if (!ids[place] && atomic_compare_exchange_strong(&ids[place], &(uint64_t){0}, id))
             return place;
     }
     return 0;
-}
-
-void open_spans_set(uint32_t place, uint64_t id)
-{
-    atomic_store_explicit(&ids[place], id, memory_order_release);
 }
 
 bool open_spans_has(uint32_t place, uint64_t id)

@@ -8,10 +8,8 @@
 #include <stdint.h>
 
 void open_spans_init(void);
-/* Takes a place for a span whose id is not known yet. 0 if too many are open. */
-uint32_t open_spans_reserve(void);
-/* An id of 0 gives the place back. */
-void open_spans_set(uint32_t place, uint64_t id);
+/* Returns its place, or 0 if too many are open. */
+uint32_t open_spans_add(uint64_t id);
 bool open_spans_has(uint32_t place, uint64_t id);
 /* False if it has ended already. */
 bool open_spans_remove(uint32_t place, uint64_t id);

@@ -1,0 +1,238 @@
+#include <dwell_http.h>
+#include <inttypes.h>
+
+#include "base/escape.h"
+#include "base/json.h"
+#include "cli/commands.h"
+#include "cli/messages.h"
+#include "cli/options.h"
+#include "http/token.h"
+#include "profile/units.h"
+#include "report/waterfall.h"
+#include "timeline/profile_header.h"
+#include "timeline/signed_request.h"
+
+#define SECRET_VARIABLE "DWELL_SECRET"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+enum {
+    MAX_BODY_SIZE = 1 << 30,
+    MAX_SECRET_SIZE = 64 << 10
+};
+
+enum body_spelling {
+    BODY_JOINED_LINES,
+    BODY_BINARY,
+    BODY_RAW
+};
+
+struct fetch {
+    struct signed_request request;
+    const char *secret_file;
+    const char *body_path;
+    bool json;
+    struct buffer secret;
+};
+
+static struct error *add_header(const struct option *option, void *field, const char *value)
+{
+    (void)option;
+    struct signed_request *request = field;
+    if (strpbrk(value, "\r\n") || !strpbrk(value, ":;"))
+        return error_new("a header is one line, as in 'Accept: text/html'");
+    vector_push(&request->headers, value);
+    return NULL;
+}
+
+static struct error *add_data(const struct option *option, void *field, const char *value)
+{
+    struct signed_request *request = field;
+    enum body_spelling spelling = *(const enum body_spelling *)option->data;
+    if (request->has_body)
+        buffer_add_char(&request->body, '&');
+    request->has_body = true;
+    if (*value != '@' || spelling == BODY_RAW) {
+        buffer_add_string(&request->body, value);
+        return NULL;
+    }
+    CLEANUP(input_deinit) struct input file;
+    TRY(error_wrap(input_init(&file, value + 1, MAX_BODY_SIZE), "%s", value + 1));
+    for (const char *at = file.bytes.start; at < text_end(file.bytes); at++)
+        if (spelling == BODY_BINARY || (*at != '\r' && *at != '\n'))
+            buffer_add_char(&request->body, *at);
+    return NULL;
+}
+
+static struct error *set_method(const struct option *option, void *field, const char *value)
+{
+    for (const char *at = value; *at || at == value; at++)
+        if (*at <= ' ' || *at > '~')
+            return error_new("a method is one word, such as PUT");
+    return set_text(option, field, value);
+}
+
+#define FIELD(name) offsetof(struct fetch, name)
+
+static const enum body_spelling spellings[] = {BODY_JOINED_LINES, BODY_BINARY, BODY_RAW};
+
+static const struct option options[] = {
+    {"X", "METHOD", set_method, FIELD(request.method),
+     "the method (default: GET, or POST with data)"},
+    {"request", "METHOD", set_method, FIELD(request.method), NULL},
+    {"H", "HEADER", add_header, FIELD(request), "add a header, as in 'Accept: text/html'"},
+    {"header", "HEADER", add_header, FIELD(request), NULL},
+    {"d", "DATA|@FILE", add_data, FIELD(request), "the body; a file loses its line ends",
+     spellings},
+    {"data", "DATA", add_data, FIELD(request), NULL, spellings},
+    {"data-binary", "DATA|@FILE", add_data, FIELD(request), "likewise, with a file as it is",
+     spellings + 1},
+    {"data-raw", "DATA", add_data, FIELD(request), "likewise, with no meaning for @",
+     spellings + 2},
+    {"secret-file", "FILE", set_text, FIELD(secret_file),
+     "read the secret from FILE, and not " SECRET_VARIABLE},
+    {"o", "FILE", set_text, FIELD(body_path), "keep the reply's body in FILE"},
+    {"output", "FILE", set_text, FIELD(body_path), NULL},
+    {"max-time", "TIME", set_duration, FIELD(request.timeout_ns), "give up after TIME"},
+    {"m", "TIME", set_duration, FIELD(request.timeout_ns), NULL},
+    {"cacert", "FILE", set_text, FIELD(request.ca_file), "trust these certificates"},
+    {"json", NULL, set_flag, FIELD(json), "print the profile as one JSON object"},
+    {0},
+};
+
+static int print_help(const struct option_table *tables)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_add_string(
+        &text, "Usage: dwell fetch [OPTIONS] URL\n\n"
+               "Sends one request to a service that uses libdwell-http, and shows where its\n"
+               "time went. The service's secret is read from " SECRET_VARIABLE ". No redirect is\n"
+               "followed.\n");
+    options_describe(tables, "--", &text);
+    buffer_add_string(&text,
+                      "\nExamples:\n"
+                      "  dwell fetch --secret-file secret.txt https://shop.example/books/7\n"
+                      "  dwell fetch -X PUT -H 'Content-Type: application/json' -d @book.json "
+                      "localhost:8080/books/7\n");
+    return fail_with(EXIT_FAILED, write_output(NULL, buffer_text(&text)));
+}
+
+/* The file's one line, however it was saved. */
+static struct error *read_secret_file(struct fetch *fetch)
+{
+    if (!read_file(fetch->secret_file, MAX_SECRET_SIZE, &fetch->secret))
+        return error_from_errno("cannot read %s", fetch->secret_file);
+    char *line = buffer_string(&fetch->secret);
+    if (strlen(line) != fetch->secret.count)
+        return error_new("%s has a zero byte; save the secret as UTF-8", fetch->secret_file);
+    line += starts_with(line, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    line += strspn(line, "\r\n");
+    char *end = line + strcspn(line, "\r\n");
+    if (line == end || end[strspn(end, " \t\r\n")])
+        return error_new("%s must hold the secret as its one line", fetch->secret_file);
+    *end = '\0';
+    fetch->request.secret = line;
+    return NULL;
+}
+
+static struct error *explain_absence(const struct signed_reply *reply)
+{
+    if (reply->location && reply->status / 100 == 3 && !reply->profile)
+        return error_new("no profiling in this reply, which is a redirect (%ld) to %s; a token "
+                         "never follows one, so fetch that address",
+                         reply->status, reply->location);
+    if (!reply->profile)
+        return error_new("this server has no profiling: its reply (%ld) has no " DWELL_HTTP_HEADER
+                         " header. It may also have no secret, or a proxy may drop the header",
+                         reply->status);
+    if (reply->clock_ahead_s > TOKEN_MAX_ADVANCE || reply->clock_ahead_s < -TOKEN_MAX_AGE)
+        return error_new("the server refused the token: its clock and ours differ by %lld s",
+                         llabs(reply->clock_ahead_s));
+    return error_new("the server refused the token, and served the request as usual (%ld). Is the "
+                     "secret right, and does the path reach it unchanged?",
+                     reply->status);
+}
+
+static void write_json(struct buffer *out, const struct fetched_profile *profile, long status)
+{
+    buffer_add_char(out, '{');
+    waterfall_add_totals_json(out, &profile->request);
+    json_add_number(out, "status", status);
+    waterfall_add_spans_json(out, &profile->request);
+    json_open(out, "cut", '{');
+    json_add_unsigned(out, "timings", profile->cut_timings);
+    json_add_unsigned(out, "spans", profile->cut_spans);
+    json_add_unsigned(out, "notes", profile->cut_notes);
+    buffer_add_string(out, "}}\n");
+}
+
+static void write_text(struct buffer *out, const struct fetched_profile *profile,
+                       const struct signed_reply *reply)
+{
+    const dwell_timings *request = &profile->request;
+    buffer_printf(out, "request %" PRIu64 ", ", request->id);
+    escape_printable(out, text_of(request->name));
+    buffer_printf(out, ": %s; status %ld, %s\n",
+                  format_value(request->duration_ns, "ns", "auto").text, reply->status,
+                  format_value((int64_t)reply->body_size, "bytes", "auto").text);
+    waterfall_add_text(out, request);
+    if (profile->cut_timings || profile->cut_spans || profile->cut_notes)
+        buffer_printf(out,
+                      "  cut to fit the header: %" PRIu64 " spans, %" PRIu64 " notes and %" PRIu64
+                      " names; the totals have all the spans\n",
+                      profile->cut_spans, profile->cut_notes, profile->cut_timings);
+}
+
+static struct error *print_profile(const struct fetch *fetch, const struct signed_reply *reply)
+{
+    if (!reply->profile || strcmp(reply->profile, REFUSAL) == 0)
+        return explain_absence(reply);
+    struct fetched_profile profile = {0};
+    AUTO_BUFFER struct buffer out = {0};
+    struct error *error = error_wrap(profile_header_parse(text_of(reply->profile), &profile),
+                                     "the reply's " DWELL_HTTP_HEADER " header is malformed");
+    if (!error && fetch->json)
+        write_json(&out, &profile, reply->status);
+    else if (!error)
+        write_text(&out, &profile, reply);
+    arena_deinit(&profile.arena);
+    return error ? error : write_output(NULL, buffer_text(&out));
+}
+
+static struct error *run(struct fetch *fetch)
+{
+    if (fetch->secret_file)
+        TRY(read_secret_file(fetch));
+    CLEANUP(output_deinit) struct output body;
+    TRY(output_init(&body, fetch->body_path, 0666));
+    CLEANUP(signed_reply_deinit) struct signed_reply reply = {0};
+    const char *url = fetch->request.url;
+    TRY(error_wrap(signed_request_send(&fetch->request, fetch->body_path ? &body : NULL, &reply),
+                   "%s", url));
+    TRY(output_finish(&body));
+    return error_wrap(print_profile(fetch, &reply), "%s", url);
+}
+
+static void fetch_deinit(struct fetch *fetch)
+{
+    vector_free(&fetch->request.headers);
+    buffer_deinit(&fetch->request.body);
+    buffer_deinit(&fetch->secret);
+}
+
+int command_fetch(char **arguments)
+{
+    CLEANUP(fetch_deinit) struct fetch fetch = {.request.secret = getenv(SECRET_VARIABLE)};
+    const struct option_table tables[] = {{"Options", options, &fetch}, {0}};
+    AUTO_COMMAND_LINE struct command_line line = {.takes_joined_values = true};
+    struct error *error = options_parse(tables, arguments, false, &line);
+    if (!error && line.wants_help)
+        return print_help(tables);
+    if (!error && line.operands.count != 1)
+        error = error_new("give one URL");
+    if (!error && !fetch.secret_file && (!fetch.request.secret || !*fetch.request.secret))
+        error = error_new("put the service's secret in " SECRET_VARIABLE ", or give --secret-file");
+    if (error)
+        return fail_usage(EXIT_USAGE, "fetch", error);
+    fetch.request.url = line.operands.items[0];
+    return fail_with(EXIT_FAILED, run(&fetch));
+}

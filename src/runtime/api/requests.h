@@ -1,0 +1,20 @@
+/* What spans need to know of requests. */
+#pragma once
+
+#include <time.h>
+
+#include "runtime/api/request_pool.h"
+#include "runtime/machine.h"
+
+/* Another thread may have ended it. */
+extern __attribute__((visibility("hidden"))) THREAD_LOCAL struct current_request {
+    request_handle handle;
+    uint64_t id;
+} current_request;
+
+static inline int64_t request_clock_ns(void)
+{
+    struct timespec now = {0};
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}

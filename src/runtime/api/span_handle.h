@@ -1,0 +1,28 @@
+/* What is inside a dwell_span: its place is a kind and an index, and the kind says what the id is.
+ */
+#pragma once
+
+#include "runtime/event_hooks.h"
+
+enum span_kind {
+    SPAN_EMPTY,
+    SPAN_LOST,       /* its beginning was not recorded */
+    SPAN_SCOPE,      /* see event_hooks.h */
+    SPAN_RECORDED,   /* the id of its beginning, and its place among the open spans */
+    SPAN_OF_REQUEST, /* the request's handle, and the span's offset in its log */
+};
+
+static inline dwell_span span_of(enum span_kind kind, uint64_t index, uint64_t id)
+{
+    return (dwell_span){id, index << PLACE_SHIFT | kind};
+}
+
+static inline enum span_kind kind_of(dwell_span span)
+{
+    return (uint8_t)span.place;
+}
+
+static inline uint32_t index_of(dwell_span span)
+{
+    return (uint32_t)(span.place >> PLACE_SHIFT);
+}

@@ -1,0 +1,47 @@
+/* Gathers each request's spans and notes from a recording's events. */
+#pragma once
+
+#include "base/map.h"
+#include "recording/trace.h"
+#include "runtime/timings.h"
+
+enum {
+    MAX_REQUEST_ENTRIES = 1 << 22 /* spans, and notes. Further ones are counted as dropped */
+};
+
+struct recorded_request {
+    uint64_t id;
+    const char *name;
+    uint32_t pid;
+    uint32_t tid;
+    int64_t begin_ns;
+    int64_t duration_ns;
+    bool is_finished;    /* its end is in the recording */
+    bool may_lack_spans; /* its process lost events while it was open */
+
+    uint64_t losses_before;
+    VECTOR(dwell_timed_span) spans;
+    VECTOR(struct note_sketch) notes;
+    struct map span_indexes; /* by id */
+    struct map parts;        /* by thread: the part that it is doing, and its open spans */
+    uint32_t part_count;
+    uint64_t dropped_spans;
+    uint64_t dropped_notes;
+    struct arena text;
+};
+
+struct request_reader {
+    /* Is given each request when it ends. False stops the reading. */
+    bool (*on_request)(void *context, const struct recorded_request *request);
+    void *context;
+    struct map open;     /* by id */
+    struct map losses;   /* by pid */
+    uint64_t late_spans; /* that began after their request had ended */
+    int64_t last_ns;
+};
+
+struct trace_visitor request_reader_visitor(struct request_reader *reader);
+/* Hands over those that never ended, and leaves it empty. */
+void request_reader_finish(struct request_reader *reader);
+/* To free. */
+NEVER_NULL dwell_timings *recorded_request_timings(const struct recorded_request *request);
