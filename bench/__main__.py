@@ -4,9 +4,15 @@ import pathlib
 import sys
 import tempfile
 
-from bench import events, heap, pprof, record
+from bench import events, heap, pprof, record, requests
 
-BENCHMARKS = {"record": record.run, "pprof": pprof.run, "heap": heap.run, "events": events.run}
+BENCHMARKS = {
+    "record": record.run,
+    "pprof": pprof.run,
+    "heap": heap.run,
+    "events": events.run,
+    "requests": requests.run,
+}
 
 
 def main(names: list[str]) -> None:
