@@ -12,11 +12,15 @@ find_path(xxhash_include xxhash.h REQUIRED)
 # Never sanitized and always optimised: these run inside other people's programs, and rely on tail
 # calls. Binding at load keeps the dynamic loader out of the signal handler and of malloc. Without
 # debug information, a hook is one frame in a stack and not several inlined ones.
+file(GLOB call_sources CONFIGURE_DEPENDS src/runtime/calls/*.c)
+# These run between a caller and its callee, whose vector registers are live.
+set_source_files_properties(${call_sources} PROPERTIES COMPILE_OPTIONS
+                            "-mgeneral-regs-only;-fno-builtin")
 function(add_preloaded_library name)
   set(sources block_table.c cpu_timer.c heap_sampler.c loader_watch.c preload.c ring_writer.c
               stack_copy.c threads.c ${ARGN})
   list(TRANSFORM sources PREPEND src/runtime/)
-  add_library(${name} MODULE ${sources} ${event_sources})
+  add_library(${name} MODULE ${sources} ${event_sources} ${call_sources})
   target_compile_definitions(${name} PRIVATE PRELOADED)
   target_compile_options(${name} PRIVATE -O2 -g0 -fno-stack-protector -fno-plt -fno-builtin-malloc
                                          -fno-semantic-interposition)
@@ -28,7 +32,7 @@ add_preloaded_library(dwell-preload)
 add_preloaded_library(dwell-preload-heap heap_hooks.c heap_operators.c)
 
 set(core_sources src/runtime/timings.c src/http/token.c)
-foreach(folder base recording symbols unwind capture profile timeline report export)
+foreach(folder base recording symbols unwind patch capture profile timeline report export)
   file(GLOB_RECURSE found CONFIGURE_DEPENDS src/${folder}/*.c)
   list(APPEND core_sources ${found})
 endforeach()

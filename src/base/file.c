@@ -138,22 +138,28 @@ struct error *output_init(struct output *output, const char *path, mode_t mode)
 static void output_write(struct output *output, struct text bytes)
 {
     const char *path = output->file.path;
+    int stream = output->is_standard_error ? STDERR_FILENO : STDOUT_FILENO;
     if (!output->error &&
-        !write_fully(path ? output->file.descriptor : STDOUT_FILENO, bytes.start, bytes.length))
+        !write_fully(path ? output->file.descriptor : stream, bytes.start, bytes.length))
         output->error = error_from_errno("cannot write %s", path ? path : "to standard output");
     output->pending.count = 0;
+}
+
+void output_flush(struct output *output)
+{
+    output_write(output, buffer_text(&output->pending));
 }
 
 bool output_flow(struct output *output)
 {
     if (output->pending.count >= 1 << 16)
-        output_write(output, buffer_text(&output->pending));
+        output_flush(output);
     return !output->error;
 }
 
 struct error *output_finish(struct output *output)
 {
-    output_write(output, buffer_text(&output->pending));
+    output_flush(output);
     return output->error ? TAKE(output->error) : staged_file_publish(&output->file);
 }
 

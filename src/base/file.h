@@ -48,6 +48,7 @@ struct error *write_numbered_file(const char *prefix, const char *suffix, struct
 struct output {
     struct buffer pending;
     struct staged_file file; /* zeroed for standard output */
+    bool is_standard_error;  /* and not standard output */
     struct error *error;
 };
 
@@ -55,6 +56,7 @@ struct output {
 struct error *output_init(struct output *output, const char *path, mode_t mode);
 /* False once a write has failed. */
 bool output_flow(struct output *output);
+void output_flush(struct output *output);
 struct error *output_finish(struct output *output);
 void output_deinit(struct output *output);
 /* All of those in one. */

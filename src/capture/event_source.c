@@ -18,6 +18,9 @@ enum {
  */
 #define SLOW_PART_NS (100 * MILLISECOND)
 
+/* A live reader hears that time has passed, and can announce the calls that are still running. */
+#define FEED_INTERVAL_NS (50 * MILLISECOND)
+
 static uint64_t ring_words(const struct event_source *source)
 {
     return source->context.settings.ring_size / sizeof(uint64_t);
@@ -190,7 +193,9 @@ static void write_batch(struct event_source *source)
     int64_t now_ns = monotonic_ns() - source->collector->start_ns;
     chunk->info = (struct chunk_info){source->collector->wall_start_ns, source->written_ns, now_ns};
     source->written_ns = now_ns;
-    if (chunk->traces.count && !source->error)
+    if (source->feed)
+        chunk_feed_add(source->feed, chunk);
+    else if (chunk->traces.count && !source->error)
         source->error = recording_writer_append(source->writer, chunk);
     trace_batch_deinit(&source->context.batch);
 }
@@ -201,6 +206,7 @@ static void retire(struct event_source *source, struct event_ring_state *ring)
     event_stream_add_loss(stream, &source->context, stream->slot->lost, stream->slot->lost_ends);
     hand_in(source, stream, false);
     span_labels_deinit(&stream->labels);
+    buffer_deinit(&stream->values);
     uint64_t key = thread_key(stream->pid, stream->tid);
     const struct map_entry *entry = map_find(&source->rings_by_thread, key);
     if (entry && entry->number == index_of(source, ring))
@@ -307,6 +313,9 @@ bool event_source_drain(struct event_source *source)
     }
     map_deinit(&context->labels.ended_elsewhere);
     count_ringless(source);
+    if (source->feed &&
+        (context->batch.size || context->horizon_ns > source->written_ns + FEED_INTERVAL_NS))
+        write_batch(source);
     collector_make_room(source->collector);
     return context->events - events_before > BUSY_WORDS;
 }
@@ -341,6 +350,7 @@ void event_source_deinit(struct event_source *source)
     vector_each (ring, &source->rings) {
         chunk_trace_deinit(&ring->stream.trace);
         span_labels_deinit(&ring->stream.labels);
+        buffer_deinit(&ring->stream.values);
         if (ring->stream.words)
             munmap((void *)ring->stream.words, context->settings.ring_size);
     }

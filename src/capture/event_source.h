@@ -5,6 +5,7 @@
 #include "capture/collector.h"
 #include "capture/event_stream.h"
 #include "capture/ring_reader.h"
+#include "recording/chunk_feed.h"
 #include "recording/writer.h"
 
 struct event_ring_state {
@@ -19,7 +20,8 @@ struct event_source {
     const struct ring_reader *session;
     struct collector *collector;
     struct recording_writer *writer;
-    int64_t written_ns; /* when the last batch was */
+    struct chunk_feed *feed; /* if it is set, it gets each round's events, and the writer none */
+    int64_t written_ns;      /* when the last batch was */
     struct error *error;
     struct event_context context;
     VECTOR(struct event_ring_state) rings;

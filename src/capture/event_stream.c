@@ -24,9 +24,9 @@ static bool is_time(uint64_t word)
     return word >> 32 == TIME_WORD >> 32;
 }
 
-static bool is_scope_word(uint64_t word)
+static bool names_site(uint64_t word)
 {
-    return word_kind(word) == EVENT_SCOPE_BEGIN || word_kind(word) == EVENT_SCOPE_END;
+    return word_is_of_scope(word) || word_is_of_call(word);
 }
 
 /* Its start is NULL if there is no such site. */
@@ -120,14 +120,14 @@ static bool gather(const struct event_stream *stream, struct event_context *cont
                    uint64_t position, uint64_t word, struct wire_event *event)
 {
     event->kind = word_kind(word);
-    bool is_scope = is_scope_word(word);
-    size_t name_length = is_scope ? 0 : word_argument(word) & MAX_EVENT_NAME;
-    size_t text_length = is_scope ? 0 : word_argument(word) >> TEXT_LENGTH_SHIFT;
+    bool is_bare = names_site(word);
+    size_t name_length = is_bare ? 0 : word_argument(word) & MAX_EVENT_NAME;
+    size_t text_length = is_bare ? 0 : word_argument(word) >> TEXT_LENGTH_SHIFT;
     size_t text_words = words_for_text(name_length) + words_for_text(text_length);
-    size_t operands = is_scope ? 0 : EVENT_OPERANDS;
+    size_t operands = is_bare ? 0 : EVENT_OPERANDS;
     size_t count = text_words + operands + context->settings.has_total_order;
     if (!event->kind || event->kind >= EVENT_KINDS || event->kind == EVENT_DAMAGE ||
-        count > position)
+        event->kind == EVENT_CALLERS || count > position)
         return false;
     memset(event->operands, 0, sizeof event->operands);
     event->order = 0;
@@ -156,7 +156,8 @@ static bool changes_request(enum event_kind kind)
 static bool has_id(enum event_kind kind)
 {
     return kind == EVENT_SPAN_BEGIN || kind == EVENT_FLOW_SEND || kind == EVENT_THREAD_CREATE ||
-           kind == EVENT_THREAD_END || kind == EVENT_FORK || changes_request(kind);
+           kind == EVENT_THREAD_END || kind == EVENT_FORK || kind == EVENT_CALL_SUSPEND ||
+           changes_request(kind);
 }
 
 static void follow_spans(struct event_stream *stream, uint64_t word, const struct wire_event *event,
@@ -178,18 +179,51 @@ static void follow_spans(struct event_stream *stream, uint64_t word, const struc
         span_labels_remove(labels, fields->reference);
 }
 
-/* 0 if it names no site. */
-static uint32_t scope_type(struct event_context *context, uint64_t word, uint32_t fields)
+/* 0 if there is no such site. Only the type of an event with no text is worth remembering. */
+static uint32_t type_for_site(struct event_context *context, uint64_t word, uint32_t fields)
 {
     const struct cached_type *cached = trace_batch_cached(&context->batch, word);
-    if (cached_type_matches(cached, word))
+    if (cached_type_matches(cached, word) && !(fields & FIELD_TEXT))
         return cached->type;
-    struct text name = event_site_name(context, word_argument(word));
+    struct text name = {0};
+    const struct hooked_site *site = call_source_site(context->calls, word_argument(word));
+    if (word_is_of_scope(word))
+        name = event_site_name(context, word_argument(word));
+    else if (site)
+        name = text_of(site->name);
     if (!name.start)
         return 0;
-    trace_batch_cache(&context->batch, word,
-                      trace_batch_type(&context->batch, word_kind(word), name, fields));
-    return cached->type;
+    uint32_t type = trace_batch_type(&context->batch, word_kind(word), name, fields);
+    if (!(fields & FIELD_TEXT))
+        trace_batch_cache(&context->batch, word, type);
+    return type;
+}
+
+static void keep_values(struct event_stream *stream, struct event_context *context,
+                        const struct wire_event *event)
+{
+    AUTO_FREE char *callers =
+        call_source_take_callers(context->calls, event->operands[OPERAND_NUMBER]);
+    if (callers)
+        add_own_event(
+            stream, context, EVENT_CALLERS,
+            &(struct trace_fields){.text = trace_batch_text(&context->batch, text_of(callers))});
+    stream->values.count = 0;
+    buffer_add_text(&stream->values, event->text);
+    stream->has_values = event->text.length > 0;
+}
+
+static string_id describe_values(const struct event_stream *stream, struct event_context *context,
+                                 uint64_t word)
+{
+    const struct hooked_site *site = call_source_site(context->calls, word_argument(word));
+    if (!site || !site->signature ||
+        (word_kind(word) != EVENT_CALL && word_kind(word) != EVENT_RETURN))
+        return 0;
+    AUTO_BUFFER struct buffer text = {0};
+    (word_kind(word) == EVENT_CALL ? signature_write_arguments : signature_write_result)(
+        site->signature, cursor_over(stream->values.items, stream->values.count), &text);
+    return trace_batch_text(&context->batch, buffer_text(&text));
 }
 
 static bool read_event(struct event_stream *stream, struct event_context *context, uint64_t word,
@@ -198,6 +232,11 @@ static bool read_event(struct event_stream *stream, struct event_context *contex
     struct wire_event event;
     if (!gather(stream, context, stream->position, word, &event))
         return false;
+    if (event.kind == EVENT_VALUES) {
+        stream->last_ns = time_ns;
+        keep_values(stream, context, &event);
+        return true;
+    }
     struct trace_fields fields = {
         .order = event.order,
         .mark = has_id(event.kind) ? stream->position + 1 : 0,
@@ -206,12 +245,15 @@ static bool read_event(struct event_stream *stream, struct event_context *contex
         .number = event.operands[OPERAND_NUMBER],
         .text = event.text.length ? trace_batch_text(&context->batch, event.text) : 0,
     };
+    if (stream->has_values && word_is_of_call(word))
+        fields.text = describe_values(stream, context, word);
+    stream->has_values = false;
     if (event.kind == EVENT_LOST &&
         !count_loss(stream, context, fields.number, fields.reference, &fields))
         return false;
     uint32_t present = trace_fields_present(&fields);
-    uint32_t type = is_scope_word(word)
-                        ? scope_type(context, word, present)
+    uint32_t type = names_site(word)
+                        ? type_for_site(context, word, present)
                         : trace_batch_type(&context->batch, event.kind, event.name, present);
     if (!type)
         return false;
@@ -272,7 +314,8 @@ bool event_stream_read(struct event_stream *stream, struct event_context *contex
             continue;
         }
         uint64_t start = stream->position;
-        if (stream->knows_time && !stream->is_in_damage && !context->settings.has_total_order &&
+        if (stream->knows_time && !stream->is_in_damage && !stream->has_values &&
+            !context->settings.has_total_order &&
             (stream->trace.count || stream->trace.stream.first_sequence))
             event_stream_read_plain(stream, context, placed ? LESSER(placed->position, end) : end,
                                     timed ? LESSER(timed->time_ns, context->horizon_ns)

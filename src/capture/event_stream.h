@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "capture/call_source.h"
 #include "capture/event_clock.h"
 #include "capture/span_labels.h"
 #include "capture/trace_batch.h"
@@ -16,6 +17,7 @@ struct event_context {
     struct trace_batch batch;
     bool labels_samples; /* false if none are taken */
     struct label_context labels;
+    struct call_source *calls;
     struct map site_names;
     struct string_table site_strings;
     /* A later event waits for the next round, as the samples before it have not been seen. */
@@ -44,6 +46,8 @@ struct event_stream {
     uint64_t lost_ends;
     int64_t last_ns;
 
+    bool has_values; /* for the next event, a call or a return */
+    struct buffer values;
     struct chunk_trace trace; /* what it has in the current batch */
     struct trace_base base;
     struct span_labels labels;
@@ -54,7 +58,8 @@ struct text event_site_name(void *context, uint32_t site);
 void event_stream_look_ahead(struct event_stream *stream, struct event_context *context);
 /* Reads a slice of the words. True if it should be called again in this round. */
 bool event_stream_read(struct event_stream *stream, struct event_context *context);
-/* Reads on, up to `end`, while the words are scopes of a known type and before `limit_ns`. */
+/* Reads on, up to `end`, while the words are scopes or calls of a known type and before `limit_ns`.
+ */
 void event_stream_read_plain(struct event_stream *stream, struct event_context *context,
                              uint64_t end, int64_t limit_ns);
 bool event_stream_is_drained(const struct event_stream *stream,

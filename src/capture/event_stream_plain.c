@@ -101,7 +101,9 @@ static void follow_scopes(struct span_labels *labels, const uint64_t *at, const 
                                   << WORD_KIND_SHIFT;
     for (; at < end; at++) {
         uint64_t word = __atomic_load_n(at, __ATOMIC_RELAXED);
-        if (word_kind(word) != EVENT_SCOPE_BEGIN)
+        if (!word_is_of_scope(word))
+            continue;
+        if (word_kind(word) == EVENT_SCOPE_END)
             span_labels_end_scope(labels, word_argument(word));
         else if (at + 1 < end && !((word ^ at[1] ^ begin_to_end) >> 32))
             at++;

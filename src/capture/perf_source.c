@@ -77,7 +77,7 @@ static void on_sample(struct delivery *delivery)
     if (pid <= 0 || tid <= 0 || is_repeat(delivery, (uint32_t)tid, cursor_u64(body)))
         return;
     struct process *process = collector_process(delivery->collector, pid);
-    struct snapshot snapshot = {0};
+    struct snapshot snapshot = {.pid = pid};
     struct cpu_sample sample = {
         .process = process,
         .tid = tid,

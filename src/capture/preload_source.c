@@ -7,13 +7,6 @@
 #include "capture/heap_events.h"
 #include "unwind/machine.h"
 
-struct error *preload_source_init(struct preload_source *source, struct collector *collector,
-                                  struct event_settings events)
-{
-    *source = (struct preload_source){.collector = collector};
-    return ring_reader_init(&source->reader, events);
-}
-
 /* A process that starts after another has been collected must not seem to overlap with it. */
 static void release_heaps_of_ended(struct preload_source *source, int64_t time_ns)
 {
@@ -53,6 +46,11 @@ static void on_module(struct preload_source *source, struct process *process,
     struct file_identity file = {path, wire.inode, wire.modified_ns, ""};
     struct collector *collector = source->collector;
     struct module *module = module_cache_get(&collector->modules, &file, process->pid, 0, 0);
+    if (record->header.kind == WIRE_HOOK_REQUEST) {
+        if (source->calls)
+            call_source_plan(source->calls, record, process, module);
+        return;
+    }
     if (!process->loader_view.executable && !process->kernel_view.executable) {
         /* A stand-in, for a process that is gone before /proc can be asked for its name. */
         process_name_thread(process, process->pid, text_of(path_base(path)));
@@ -68,14 +66,15 @@ static void on_module(struct preload_source *source, struct process *process,
 }
 
 /* False if the stack cannot be unwound. */
-static bool read_snapshot(const struct wire_stack *stack, struct cursor *bytes,
-                          struct snapshot *snapshot)
+static bool read_snapshot(const struct process *process, const struct wire_stack *stack,
+                          struct cursor *bytes, struct snapshot *snapshot)
 {
     *snapshot = (struct snapshot){
         .registers.known = ALL_REGISTERS,
         .stack_address = stack->address,
         .stack = cursor_take(bytes, stack->size).at,
         .stack_size = stack->size,
+        .pid = process->pid,
     };
     memcpy(snapshot->registers.values, stack->registers, sizeof stack->registers);
     return !bytes->failed && !(stack->flags & STACK_MODULES_STALE);
@@ -87,7 +86,7 @@ static void on_cpu_sample(struct preload_source *source, struct process *process
     struct wire_cpu_sample wire;
     struct snapshot snapshot;
     cursor_copy(bytes, &wire, sizeof wire);
-    bool usable = read_snapshot(&wire.stack, bytes, &snapshot);
+    bool usable = read_snapshot(process, &wire.stack, bytes, &snapshot);
     if (wire.periods > INT32_MAX)
         cursor_fail(bytes);
     if (bytes->failed)
@@ -105,19 +104,36 @@ static void on_cpu_sample(struct preload_source *source, struct process *process
     collector_add_sample(source->collector, &sample);
 }
 
+static void mark_as_at_call(struct snapshot *snapshot)
+{
+    snapshot->is_at_call = true;
+    snapshot->registers.known = PRESERVED_REGISTERS | 1 << REGISTER_SP | 1 << REGISTER_PC;
+}
+
+static void on_callers(struct preload_source *source, struct process *process, struct cursor *bytes)
+{
+    struct wire_callers wire;
+    struct snapshot snapshot;
+    cursor_copy(bytes, &wire, sizeof wire);
+    bool usable = read_snapshot(process, &wire.stack, bytes, &snapshot);
+    mark_as_at_call(&snapshot);
+    if (source->calls && !bytes->failed)
+        call_source_add_callers(source->calls, wire.header.order, process,
+                                usable ? &snapshot : NULL);
+}
+
 static void on_allocation(struct preload_source *source, struct process *process,
                           const struct ring_record *record, struct cursor *bytes)
 {
     struct wire_allocation wire;
     struct snapshot snapshot;
     cursor_copy(bytes, &wire, sizeof wire);
-    bool usable = read_snapshot(&wire.stack, bytes, &snapshot);
+    bool usable = read_snapshot(process, &wire.stack, bytes, &snapshot);
     if (wire.size > INT64_MAX)
         cursor_fail(bytes);
     if (bytes->failed)
         return;
-    snapshot.is_at_call = true;
-    snapshot.registers.known = PRESERVED_REGISTERS | 1 << REGISTER_SP | 1 << REGISTER_PC;
+    mark_as_at_call(&snapshot);
     struct heap_allocation allocation = {
         .process = process,
         .tid = record->tid,
@@ -156,6 +172,7 @@ static void deliver(void *context, const struct ring_record *record)
         break;
     case WIRE_MODULE_LOAD:
     case WIRE_MODULE_UNLOAD:
+    case WIRE_HOOK_REQUEST:
         on_module(source, process, record, &bytes);
         break;
     case WIRE_CPU_SAMPLE:
@@ -166,6 +183,13 @@ static void deliver(void *context, const struct ring_record *record)
         break;
     case WIRE_FREE:
         on_free(source, process, &bytes);
+        break;
+    case WIRE_HOOKS_READY:
+        if (source->calls)
+            call_source_ready(source->calls, record);
+        break;
+    case WIRE_CALLERS:
+        on_callers(source, process, &bytes);
         break;
     default:
         cursor_fail(&bytes);
@@ -191,6 +215,16 @@ static void report_troubles(struct preload_source *source)
         {TROUBLE_THREAD_UNORDERED,
          "the creation or join of some threads was not seen, as in a static program, so only flows "
          "order their events against others'; --order=total orders all"},
+        {TROUBLE_NOT_HOOKED,
+         "a process could not hook some of its modules, so their calls are missing"},
+        {TROUBLE_CALLS_STOPPED,
+         "some threads' calls were not followed: there was no memory for it, or "
+         "their process was forked by a bare system call"},
+        {TROUBLE_NO_RETURN_STUB,
+         "calls were made from too many places, and some are counted as lost"},
+        {TROUBLE_STACK_SWITCHED,
+         "the program switches stacks in a way that dwell does not see, so some "
+         "calls that later returned show as unwound"},
     };
     struct collector *collector = source->collector;
     struct session *session = source->reader.session;

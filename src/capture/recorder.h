@@ -30,7 +30,7 @@ enum full_choice {
 };
 
 struct record_options {
-    const char *output;
+    const char *output;   /* NULL for live output alone */
     char *const *command; /* or NULL, to attach */
     pid_t pid;
     int64_t cpu_period_ns;    /* 0: off */
@@ -41,13 +41,15 @@ struct record_options {
     int clock;                /* an enum clock_choice */
     int order;                /* an enum order_choice */
     int on_full;              /* an enum full_choice */
+    struct call_options calls;
 };
 
 struct recorder;
 
 struct recorder_listener {
     void (*say)(const char *line);
-    void (*progress)(const struct recorder *recorder); /* a few times a second */
+    void (*progress)(const struct recorder *recorder); /* a few times a second; may be NULL */
+    struct chunk_feed *feed;                           /* for live output, or NULL */
 };
 
 struct recorder {
@@ -63,6 +65,7 @@ struct recorder {
     struct perf_source perf;
     struct preload_source preload;
     struct event_source events;
+    struct call_source calls;
 
     bool heap_is_out_of_reach;
     int exec_failure; /* an error number */

@@ -149,7 +149,9 @@ struct error *recorder_run(struct recorder *recorder)
     bool told_of_survivors = !recorder->options->command;
     while (!recorder->everything_ended && now < recorder->stop_at_ns && !recorder->spooler.failed &&
            !recorder->events.error) {
-        wait_for_work(recorder, busy ? BUSY_DRAIN_INTERVAL_MS : DRAIN_INTERVAL_MS);
+        /* A process that loads a module waits for its plan. */
+        wait_for_work(recorder,
+                      busy || recorder->calls.session ? BUSY_DRAIN_INTERVAL_MS : DRAIN_INTERVAL_MS);
         busy = drain(recorder);
         now = monotonic_ns();
         if (now >= upkeep_at && !recorder->everything_ended) {
@@ -160,7 +162,8 @@ struct error *recorder_run(struct recorder *recorder)
                 recorder->listener->say("the command has exited; recording the processes that it "
                                         "started until they end (Ctrl-C stops sooner)");
             }
-            recorder->listener->progress(recorder);
+            if (recorder->listener->progress)
+                recorder->listener->progress(recorder);
         }
         if (now >= flush_at && spooler_has_room(&recorder->spooler)) {
             flush_at = now + FLUSH_INTERVAL_NS;
@@ -172,10 +175,14 @@ struct error *recorder_run(struct recorder *recorder)
     keep_up(recorder, true);
     now = monotonic_ns();
     recorder->duration_ns = now - collector->start_ns;
+    struct error *nothing_traced = call_source_conclude(&recorder->calls);
     flush(recorder, now, true);
     perf_events_deinit(&recorder->perf.events);
     struct error *error = spooler_finish(&recorder->spooler, &collector->warnings);
-    return recording_writer_finish(&recorder->writer, error ? error : TAKE(recorder->events.error));
+    error = error ? error : TAKE(recorder->events.error);
+    error = error ? error : TAKE(nothing_traced);
+    error_free(nothing_traced);
+    return recording_writer_finish(&recorder->writer, error);
 }
 
 void recorder_await_program(struct recorder *recorder)

@@ -83,11 +83,20 @@ static struct error *open_session(struct recorder *recorder)
         .has_total_order = options->order == ORDER_TOTAL,
         .waits_when_full = options->on_full == ON_FULL_WAIT,
     };
-    TRY(preload_source_init(&recorder->preload, &recorder->collector, events));
+    struct call_settings calls = {(uint32_t)options->calls.max_depth, options->calls.takes_values,
+                                  options->calls.callers > 0};
+    TRY(ring_reader_init(&recorder->preload.reader, events, calls));
     if (events.ring_size)
         event_source_init(&recorder->events, &recorder->preload.reader, &recorder->collector,
                           &recorder->writer);
-    return NULL;
+    recorder->events.feed = recorder->listener->feed;
+    recorder->events.context.calls = &recorder->calls;
+    if (!calls.max_depth)
+        return NULL;
+    recorder->calls = (struct call_source){.collector = &recorder->collector,
+                                           .session = &recorder->preload.reader};
+    recorder->preload.calls = &recorder->calls;
+    return planner_init(&recorder->calls.planner, &options->calls);
 }
 
 static struct error *hold_program(struct recorder *recorder, bool with_timer)
@@ -96,7 +105,7 @@ static struct error *hold_program(struct recorder *recorder, bool with_timer)
     AUTO_FREE char *preload = NULL;
     AUTO_FREE char *session = NULL;
     bool with_heap = options->heap_period && !recorder->heap_is_out_of_reach;
-    if (with_timer || with_heap) {
+    if (with_timer || with_heap || options->calls.roots) {
         TRY(open_session(recorder));
         recorder->preload.reader.session->timer_period_ns = with_timer ? options->cpu_period_ns : 0;
         recorder->preload.reader.session->heap_period = options->heap_period;
@@ -139,8 +148,12 @@ static struct error *hold_with_timer(struct recorder *recorder, const char *perf
 static struct error *hold_with_sampler(struct recorder *recorder)
 {
     const struct record_options *options = recorder->options;
-    enum preload_obstacle obstacle =
-        options->heap_period ? preloading_obstacle(options->command[0]) : OBSTACLE_NONE;
+    enum preload_obstacle obstacle = options->heap_period || options->calls.roots
+                                         ? preloading_obstacle(options->command[0])
+                                         : OBSTACLE_NONE;
+    if (obstacle && options->calls.roots)
+        return error_new("cannot follow calls in %s: it %s", options->command[0],
+                         preloading_obstacle_text(obstacle));
     if (obstacle) {
         heap_explain_obstacle(&recorder->collector, options->command[0], obstacle);
         recorder->heap_is_out_of_reach = true;
@@ -204,13 +217,14 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
     mallopt(M_MMAP_THRESHOLD, KEPT_HEAP_SIZE / 2);
     mallopt(M_TRIM_THRESHOLD, KEPT_HEAP_SIZE);
     collector_init(collector);
+    recorder->preload.collector = collector;
     collector->submit = submit_to_spooler;
     collector->submit_context = &recorder->spooler;
     collector->command = recorder->command_line;
     collector->cpu_period_ns = options->cpu_period_ns;
     collector->heap_period = options->heap_period;
     TRY(signals_init(&recorder->signals, options->command != NULL));
-    TRY(recording_writer_init(&recorder->writer, options->output));
+    TRY(recording_writer_init(&recorder->writer, options->output ? options->output : "/dev/null"));
     if (options->command) {
         /* A daemon becomes our child when its parent exits, so we know when all have ended. */
         prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -236,6 +250,7 @@ void recorder_deinit(struct recorder *recorder)
     launch_abandon(&recorder->launch);
     error_free(spooler_finish(&recorder->spooler, &recorder->collector.warnings));
     perf_source_deinit(&recorder->perf);
+    call_source_deinit(&recorder->calls);
     event_source_deinit(&recorder->events);
     preload_source_deinit(&recorder->preload);
     collector_deinit(&recorder->collector);

@@ -24,9 +24,11 @@ static void announce_liveness(struct session *session)
     syscall(SYS_set_robust_list, &list, sizeof list);
 }
 
-struct error *ring_reader_init(struct ring_reader *reader, struct event_settings events)
+struct error *ring_reader_init(struct ring_reader *reader, struct event_settings events,
+                               struct call_settings calls)
 {
-    struct ring_layout layout = {sizeof(struct session), events.ring_size + RING_SIZE};
+    struct ring_layout layout = {sizeof(struct session) + (calls.max_depth ? PLAN_SPACE : 0),
+                                 events.ring_size + RING_SIZE};
     uint64_t token = 0;
     struct stat namespace;
     if (getrandom(&token, sizeof token, 0) < 0 || stat("/proc/self/ns/pid", &namespace) != 0)
@@ -55,6 +57,7 @@ struct error *ring_reader_init(struct ring_reader *reader, struct event_settings
     reader->session->layout = SESSION_LAYOUT;
     reader->session->rings = layout;
     reader->session->events.settings = events;
+    reader->session->calls.settings = calls;
     announce_liveness(reader->session);
     reader->session->pid_namespace = namespace.st_ino;
     reader->session->next_order = 1;
@@ -163,10 +166,11 @@ bool ring_reader_drain(struct ring_reader *reader,
         uint32_t index = reader->pending.items[0];
         const struct ring_state *ring = &reader->rings.items[index];
         uint64_t owner = session->slots[index].owner;
-        deliver(context, &(struct ring_record){
-                             ring->next, (pid_t)(owner >> 32), (pid_t)session->slots[index].tid,
-                             (uint32_t)owner,
-                             cursor_over(ring->bytes + ring->tail % RING_SIZE, ring->next.size)});
+        deliver(context,
+                &(struct ring_record){
+                    ring->next, (pid_t)(owner >> 32), (pid_t)session->slots[index].tid,
+                    (uint32_t)owner,
+                    cursor_over(ring->bytes + ring->tail % RING_SIZE, ring->next.size), index});
         delivered += ring->next.size;
         busy = delivered > BUSY_RING;
         consume(reader, index, ring->next.size);

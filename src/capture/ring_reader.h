@@ -13,6 +13,7 @@ struct ring_record {
     pid_t tid;
     uint32_t image;
     struct cursor bytes; /* the whole record. The program can change them while they are read */
+    uint32_t slot;
 };
 
 struct ring_state {
@@ -33,7 +34,8 @@ struct ring_reader {
     uint64_t damaged_rings;
 };
 
-struct error *ring_reader_init(struct ring_reader *reader, struct event_settings events);
+struct error *ring_reader_init(struct ring_reader *reader, struct event_settings events,
+                               struct call_settings calls);
 /* Delivers the records up to this moment. True if a ring was filling up fast. */
 bool ring_reader_drain(struct ring_reader *reader,
                        void (*deliver)(void *context, const struct ring_record *), void *context);

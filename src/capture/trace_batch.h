@@ -5,7 +5,7 @@
 #include "recording/trace_codec.h"
 
 enum {
-    TYPE_CACHE_BITS = 11,
+    TYPE_CACHE_BITS = 13,
     USUAL_EVENT_SIZE = 2
 };
 

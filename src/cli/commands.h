@@ -2,6 +2,8 @@
 #pragma once
 
 int command_record(char **arguments);
+int command_trace(char **arguments);
+int command_calls(char **arguments);
 int command_pprof(char **arguments);
 int command_top(char **arguments);
 int command_events(char **arguments);

@@ -14,9 +14,12 @@ static const struct command {
 } commands[] = {
     {"record", command_record, EXIT_RECORDER_FAILED,
      "run a program, or attach to one, and record it"},
+    {"trace", command_trace, EXIT_RECORDER_FAILED,
+     "run a program, and follow the calls below a function"},
     {"top", command_top, EXIT_FAILED, "list the functions that cost the most"},
     {"pprof", command_pprof, EXIT_FAILED,
      "any report on a recording or profile, with pprof's options"},
+    {"calls", command_calls, EXIT_FAILED, "replay a recording's calls, or sum them up"},
     {"requests", command_requests, EXIT_FAILED,
      "list a recording's requests, and explain the slow ones"},
     {"fetch", command_fetch, EXIT_FAILED, "profile one request of a live service"},

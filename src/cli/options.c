@@ -153,7 +153,7 @@ struct error *options_parse(const struct option_table *tables, char **arguments,
             TRY(parse_option(tables, word, &arguments, line));
         } else {
             vector_push(&line->operands, word);
-            in_options &= !runs_program;
+            in_options &= !runs_program || line->operands.count <= line->operands_before_program;
         }
     }
     vector_push(&line->operands, NULL);

@@ -38,8 +38,9 @@ option_setter set_choice;
 option_setter set_to_choice;
 
 struct command_line {
-    VECTOR(char *) operands;  /* followed by NULL */
-    bool takes_joined_values; /* set before parsing: -XPUT is -X PUT, as curl has it */
+    VECTOR(char *) operands;        /* followed by NULL */
+    bool takes_joined_values;       /* set before parsing: -XPUT is -X PUT, as curl has it */
+    size_t operands_before_program; /* likewise */
     bool wants_help;
     VECTOR(const struct option *) choices;
 };

@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/map.h"
 #include "export/export.h"
+#include "report/call_lines.h"
 
 struct chrome_writer {
     const struct export_job *job;
@@ -100,6 +101,24 @@ static void add_span(void *context, const struct trace_span *span)
     }
 }
 
+static void add_call(void *context, const struct trace_call *call)
+{
+    struct chrome_writer *writer = context;
+    struct buffer *out = writer->out;
+    if (call->is_off_stack)
+        return;
+    begin_entry(writer, "X", "call", call->name->text, origin_of(call->thread, call->begin_ns));
+    add_microseconds(out, "dur", call->end_ns - call->begin_ns);
+    json_open(out, "args", '{');
+    if (call->arguments)
+        json_add_string(out, "arguments", call->arguments);
+    if (call->result.length)
+        json_add_text(out, "result", call->result);
+    if (call->ending != SPAN_ENDED)
+        json_add_string(out, "end", call_ending_name(call->ending));
+    buffer_add_string(out, "}}");
+}
+
 static void add_instant(struct chrome_writer *writer, const struct trace_event *event)
 {
     struct buffer *out = writer->out;
@@ -166,7 +185,7 @@ struct error *export_chrome(const struct export_job *job)
     struct chrome_writer writer = {job, &job->output->pending};
     buffer_add_string(writer.out, "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[");
     struct error *error =
-        trace_replay(job->input, &(struct trace_visitor){add_event, add_span, &writer});
+        trace_replay(job->input, &(struct trace_visitor){add_event, add_span, &writer, add_call});
     buffer_add_string(writer.out, "\n]}\n");
     vector_each (name, &writer.thread_names)
         free(*name);

@@ -13,7 +13,7 @@ struct track {
     int64_t first_ns;
     int64_t last_ns;
     VECTOR(struct open_frame {
-        const struct trace_span *span;
+        uint64_t sequence; /* of the event that opened it */
         string_id frame;
     }) open;
 };
@@ -51,14 +51,16 @@ static bool open_frame(void *context, const struct trace_event *event)
 {
     struct speedscope_writer *writer = context;
     const struct trace_thread *thread = event->thread;
-    if (!trace_event_opens_span(event))
+    if (!event->call && !trace_event_opens_span(event))
         return true;
     while (writer->tracks.count <= thread->index)
         vector_push(&writer->tracks, {0});
     struct track *track = &writer->tracks.items[thread->index];
     if (!track->title)
         track->title = format_string("%s (thread %u)", thread->name, thread->tid);
-    vector_push(&track->open, {event->span, frame_for(writer, event->name->text)});
+    vector_push(&track->open,
+                {event->sequence,
+                 frame_for(writer, (event->call ? event->call->name : event->name)->text)});
     add_step(track, vector_last(&track->open).frame, false, event->time_ns);
     writer->spare_reopenings += writer->spare_reopenings ? REOPENINGS_PER_SPAN : 0;
     return writer->spare_reopenings;
@@ -66,22 +68,33 @@ static bool open_frame(void *context, const struct trace_event *event)
 
 /* Frames must nest, so those inside a span that ends first are closed, and opened again after it.
  */
-static void close_frame(void *context, const struct trace_span *span)
+static void close_frame(struct speedscope_writer *writer, const struct trace_thread *thread,
+                        uint64_t sequence, int64_t time_ns)
 {
-    struct speedscope_writer *writer = context;
-    struct track *track = &writer->tracks.items[span->thread->index];
+    struct track *track = &writer->tracks.items[thread->index];
     if (!writer->spare_reopenings)
         return;
     size_t at = track->open.count;
     do
-        add_step(track, track->open.items[--at].frame, true, span->end_ns);
-    while (track->open.items[at].span != span);
+        add_step(track, track->open.items[--at].frame, true, time_ns);
+    while (track->open.items[at].sequence != sequence);
     track->open.count--;
     writer->spare_reopenings -= LESSER(writer->spare_reopenings, track->open.count - at);
     for (; at < track->open.count; at++) {
         track->open.items[at] = track->open.items[at + 1];
-        add_step(track, track->open.items[at].frame, false, span->end_ns);
+        add_step(track, track->open.items[at].frame, false, time_ns);
     }
+}
+
+static void close_span(void *writer, const struct trace_span *span)
+{
+    close_frame(writer, span->thread, span->sequence, span->end_ns);
+}
+
+static void close_call(void *writer, const struct trace_call *call)
+{
+    if (!call->is_off_stack)
+        close_frame(writer, call->thread, call->sequence, call->end_ns);
 }
 
 static void begin_profile(struct speedscope_writer *writer, const char *type, const char *name,
@@ -160,7 +173,8 @@ static struct error *write_file(struct speedscope_writer *writer)
 {
     const struct export_job *job = writer->job;
     struct buffer *out = writer->out;
-    TRY(trace_replay(job->input, &(struct trace_visitor){open_frame, close_frame, writer}));
+    TRY(trace_replay(job->input,
+                     &(struct trace_visitor){open_frame, close_span, writer, close_call}));
     if (!writer->spare_reopenings)
         return error_new("too many of its spans overlap without nesting for speedscope to draw; "
                          "--format chrome can");

@@ -21,6 +21,7 @@ void chunk_deinit(struct chunk *chunk)
     vector_each (trace, &chunk->traces)
         chunk_trace_deinit(trace);
     vector_free(&chunk->traces);
+    vector_free(&chunk->unhooked);
     vector_free(&chunk->cpu.samples);
     vector_free(&chunk->heap.events);
     vector_free(&chunk->notices);

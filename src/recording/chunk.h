@@ -157,6 +157,13 @@ struct chunk_trace {
 
 void chunk_trace_deinit(struct chunk_trace *trace);
 
+/* A function whose calls would have been shown. */
+struct chunk_unhooked {
+    string_id function;
+    string_id module;
+    string_id reason;
+};
+
 struct chunk {
     struct chunk_info info;
     struct string_table strings;
@@ -169,6 +176,7 @@ struct chunk {
     VECTOR(struct chunk_labels) labels;
     VECTOR(struct chunk_event_type) event_types;
     VECTOR(struct chunk_trace) traces;
+    VECTOR(struct chunk_unhooked) unhooked;
     struct chunk_cpu_samples cpu;
     struct chunk_heap_events heap;
     VECTOR(string_id) notices; /* what the recorder missed, in words for the reader */

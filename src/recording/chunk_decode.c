@@ -233,6 +233,14 @@ static void decode_trace(struct decoder *decoder)
     vector_push(&decoder->chunk->traces, trace);
 }
 
+static void decode_unhooked(struct decoder *decoder)
+{
+    struct chunk_unhooked *entry = vector_extend(&decoder->chunk->unhooked, 1);
+    entry->function = read_string(decoder);
+    entry->module = read_string(decoder);
+    entry->reason = read_string(decoder);
+}
+
 static void decode_notice(struct decoder *decoder)
 {
     vector_push(&decoder->chunk->notices, read_string(decoder));
@@ -255,6 +263,7 @@ static void (*const decoders[])(struct decoder *) = {
     [RECORD_END] = decode_end,
     [RECORD_LABELS] = decode_labels,
     [RECORD_EVENT_TYPES] = decode_event_types,
+    [RECORD_UNHOOKED] = decode_unhooked,
     [RECORD_TRACE] = decode_trace,
     [RECORD_CPU_SAMPLES] = decode_cpu_samples,
     [RECORD_HEAP_EVENTS] = decode_heap_events,

@@ -147,6 +147,10 @@ void chunk_encode(const struct chunk *chunk, struct buffer *payload)
         end_record(&encoder, RECORD_LABELS);
     }
     encode_traces(&encoder, chunk);
+    vector_each (entry, &chunk->unhooked) {
+        ADD(&encoder, entry->function, entry->module, entry->reason);
+        end_record(&encoder, RECORD_UNHOOKED);
+    }
     if (chunk->cpu.period_ns)
         encode_cpu_samples(&encoder, &chunk->cpu);
     if (chunk->heap.period)

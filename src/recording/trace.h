@@ -5,12 +5,14 @@
 #pragma once
 
 #include "base/file.h"
+#include "recording/chunk_feed.h"
 #include "recording/trace_codec.h"
 
 /* Shared by counting references, as a span can outlive the chunk that named it. */
 struct trace_name {
     size_t references;
     struct text text;
+    uint32_t tag; /* 0, until a visitor keeps something here */
 };
 
 /* One stream. It stays in place until the reading ends; its names may change. */
@@ -20,12 +22,38 @@ struct trace_thread {
     uint32_t tid;
     char *name;
     char *process_name;
+    const struct trace_call *calls; /* that are open, the outermost first */
+    size_t call_count;
 };
 
 enum span_ending {
     SPAN_ENDED,
     SPAN_END_LOST,   /* it ended at some time before its `end_ns` */
     SPAN_UNFINISHED, /* its thread or the recording ended first */
+    SPAN_UNWOUND,    /* these two only for a call */
+    SPAN_SUSPENDED,
+};
+
+/* A coroutine's call runs in stretches, each of which closes like a span. */
+struct trace_call {
+    struct trace_name *name;
+    const struct trace_thread *thread;
+    uint64_t index;    /* from 0, in order of entry */
+    uint32_t depth;    /* at its entry */
+    bool is_inherited; /* from the parent at a fork; it gives a depth, and is no call of its own */
+    bool was_resumed;
+    bool is_off_stack; /* it was still suspended at the end */
+    int64_t entry_ns;
+    char *arguments;   /* these two may be NULL */
+    char *callers;     /* a line for each */
+    uint64_t sequence; /* these two are of the current stretch */
+    int64_t begin_ns;
+    uint64_t callees_ns;
+    /* These are set when a stretch closes. */
+    int64_t end_ns;
+    uint64_t running_ns; /* in all of them */
+    enum span_ending ending;
+    struct text result;
 };
 
 struct trace_span {
@@ -40,6 +68,7 @@ struct trace_span {
     enum span_ending ending;
     bool is_nested; /* it closed on its own thread, with nothing open inside it */
 
+    uint64_t enclosing_call; /* one more than its sequence number, or 0 */
     struct trace_span *older;
     struct trace_span *newer;
 };
@@ -54,20 +83,28 @@ struct trace_event {
     struct trace_fields fields;
     uint64_t id;                   /* if others can refer to it */
     const struct trace_span *span; /* that it begins, ends or is a note on, if that is known */
+    const struct trace_call *call; /* that it begins or resumes */
 };
 
-/* What a visitor is given is good until it returns. Either function may be NULL. */
+/* What a visitor is given is good until it returns. Any function may be NULL. */
 struct trace_visitor {
     /* In recorded order, with repaired times. False stops the reading. */
     bool (*on_event)(void *context, const struct trace_event *event);
     /* Once for each span: after its end, or when it is known to have none. */
     void (*on_span)(void *context, const struct trace_span *span);
     void *context;
+    /* Once for each stretch of a call, which is still the last of its thread's calls. */
+    void (*on_call)(void *context, const struct trace_call *call);
+    /* For what a chunk holds besides events. Its turn may come before that of earlier events. */
+    void (*on_chunk)(void *context, const struct chunk *chunk);
+    /* From trace_follow, before it waits for more: the events up to that time have passed. */
+    void (*on_idle)(void *context, int64_t time_ns);
 };
 
 struct trace_findings {
     uint64_t events;
     uint64_t lost;
+    uint64_t calls;
     uint64_t threads;
     uint64_t unfinished_spans;
     int64_t first_ns;
@@ -89,6 +126,8 @@ struct error *trace_read(const struct input *input, const struct trace_visitor *
                          struct trace_findings *findings, struct warnings *warnings);
 /* For a second reading, whose findings and warnings are known. */
 struct error *trace_replay(const struct input *input, const struct trace_visitor *visitor);
+/* Reads chunks as they come, until the feed closes. Returns the number of calls. */
+uint64_t trace_follow(struct chunk_feed *feed, const struct trace_visitor *visitor);
 
 static inline bool trace_event_opens_span(const struct trace_event *event)
 {

@@ -29,6 +29,14 @@ const char *event_kind_name(uint32_t kind)
         [EVENT_REQUEST_SWITCH] = "request_switch",
         [EVENT_REQUEST_JOIN] = "request_join",
         [EVENT_REQUEST_MERGE] = "request_merge",
+        [EVENT_CALL] = "call",
+        [EVENT_RETURN] = "return",
+        [EVENT_UNWOUND] = "unwound",
+        [EVENT_CALL_INHERITED] = "call_inherited",
+        [EVENT_CALL_SUSPEND] = "call_suspend",
+        [EVENT_CALL_RESUME] = "call_resume",
+        [EVENT_CALL_ENDS_LOST] = "call_ends_lost",
+        [EVENT_CALLERS] = "callers",
     };
     return kind < EVENT_KINDS && names[kind] ? names[kind] : "unknown";
 }

@@ -22,6 +22,8 @@ struct merge {
     struct passed_event last_numbered;
     uint64_t last_order;
     uint64_t uncompared;
+    size_t usual_window; /* both are 0 for a feed, which must not be waited for */
+    size_t largest_window;
 };
 
 static bool goes_first(struct queued_stream a, struct queued_stream b)
@@ -183,7 +185,7 @@ static bool settle_reference(struct merge *merge, struct trace_stream *stream)
                   (struct queued_stream){(int64_t)mark, queue_take(&merge->ready)});
         return false;
     }
-    if (source != stream && event_id_stream(id) && widen(merge, LARGEST_WINDOW))
+    if (source != stream && event_id_stream(id) && widen(merge, merge->largest_window))
         return false;
     report_orphan(merge, stream);
     return true;
@@ -267,14 +269,15 @@ static bool merge_recording(struct merge *merge)
 {
     admit_woken(merge);
     for (;;) {
-        if (widen(merge, merge->ready.count || merge->awaited.count ? USUAL_WINDOW : SIZE_MAX))
+        if (widen(merge,
+                  merge->ready.count || merge->awaited.count ? merge->usual_window : SIZE_MAX))
             continue;
         if (!merge->ready.count && !break_deadlock(merge))
             return true;
         struct trace_stream *stream = merge->ready.items[0].stream;
         const struct trace_fields *fields = &stream->next.fields;
         /* A number can be missing for good: a signal handler or a kill cut its event short. */
-        if (fields->order > merge->last_order + 1 && widen(merge, LARGEST_WINDOW))
+        if (fields->order > merge->last_order + 1 && widen(merge, merge->largest_window))
             continue;
         if (fields->reference && !stream->is_reference_settled && !settle_reference(merge, stream))
             continue;
@@ -315,27 +318,47 @@ static struct error *conclude(struct merge *merge, struct warnings *warnings)
     return recording_reader_finish(&reader->chunks);
 }
 
+static struct error *merge_all(struct merge *merge, struct warnings *warnings)
+{
+    merge->reader.findings->first_ns = INT64_MAX;
+    merge->reader.findings->last_ns = INT64_MIN;
+    for (bool goes_on = true; goes_on;) {
+        merge->recent_marks = must_calloc(RECENT_MARKS, sizeof *merge->recent_marks);
+        goes_on = merge_recording(merge);
+        forget_recording(merge);
+        goes_on = goes_on && trace_window_next_recording(&merge->reader);
+    }
+    struct error *error = conclude(merge, warnings);
+    trace_window_deinit(&merge->reader);
+    vector_free(&merge->ready);
+    vector_free(&merge->awaited);
+    return error;
+}
+
 struct error *trace_read(const struct input *input, const struct trace_visitor *visitor,
                          struct trace_findings *findings, struct warnings *warnings)
 {
     if (!recording_is_within(input->bytes))
         return error_new("it is not a dwell recording");
     struct merge merge = {
-        .reader = {input, visitor ? *visitor : (struct trace_visitor){0}, findings}};
-    findings->first_ns = INT64_MAX;
-    findings->last_ns = INT64_MIN;
+        .reader = {input, visitor ? *visitor : (struct trace_visitor){0}, findings},
+        .usual_window = USUAL_WINDOW,
+        .largest_window = LARGEST_WINDOW};
     recording_reader_init(&merge.reader.chunks, input->bytes, warnings);
-    for (bool goes_on = true; goes_on;) {
-        merge.recent_marks = must_calloc(RECENT_MARKS, sizeof *merge.recent_marks);
-        goes_on = merge_recording(&merge);
-        forget_recording(&merge);
-        goes_on = goes_on && trace_window_next_recording(&merge.reader);
-    }
-    struct error *error = conclude(&merge, warnings);
-    trace_window_deinit(&merge.reader);
-    vector_free(&merge.ready);
-    vector_free(&merge.awaited);
-    return error;
+    return merge_all(&merge, warnings);
+}
+
+uint64_t trace_follow(struct chunk_feed *feed, const struct trace_visitor *visitor)
+{
+    CLEANUP(warnings_deinit) struct warnings warnings = {0};
+    CLEANUP(trace_findings_deinit) struct trace_findings findings = {0};
+    struct merge merge = {
+        .reader = {NULL, *visitor, &findings, .feed = feed, .chunks.warnings = &warnings}};
+    error_free(merge_all(&merge, &warnings));
+    /* If the visitor stopped early, the recorder must still find room. */
+    for (struct chunk unread; chunk_feed_take(feed, &unread);)
+        chunk_deinit(&unread);
+    return findings.calls;
 }
 
 struct error *trace_replay(const struct input *input, const struct trace_visitor *visitor)

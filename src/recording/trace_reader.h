@@ -47,6 +47,8 @@ struct trace_stream {
     struct trace_span *scopes;
     struct trace_span *spans;
     size_t scope_count;
+    VECTOR(struct trace_call) calls;
+    char *callers; /* of the next call */
 };
 
 typedef VECTOR(struct trace_stream *) stream_vector;
@@ -57,6 +59,7 @@ struct trace_reader {
     struct trace_findings *findings;
     struct error *error;
 
+    struct chunk_feed *feed; /* in place of the input */
     struct recording_reader chunks;
     uint64_t recording_id;
     bool holds_next_recording; /* the current chunk waits until this recording's events are done */
@@ -67,6 +70,7 @@ struct trace_reader {
     stream_vector woken; /* have a next event again */
 
     struct map open_spans; /* by id */
+    struct map suspended_calls;
     struct trace_span *spare_spans;
     uint64_t search_steps;
 };
@@ -88,3 +92,10 @@ void trace_window_deinit(struct trace_reader *reader);
 bool trace_spans_visit(struct trace_reader *reader, struct trace_stream *stream);
 /* Closes those that are still open at the end of a recording. */
 void trace_spans_finish(struct trace_reader *reader);
+
+/* For an event of a kind from EVENT_CALL to EVENT_CALLERS. */
+void trace_calls_pair(struct trace_reader *reader, struct trace_stream *stream);
+void trace_calls_close(struct trace_reader *reader, struct trace_stream *stream, uint64_t count,
+                       int64_t time_ns, enum span_ending ending);
+void trace_calls_finish(struct trace_reader *reader, struct trace_stream *const *streams,
+                        size_t count);

@@ -20,6 +20,11 @@ static struct trace_span *innermost(const struct trace_stream *stream)
                                                                                   : scope;
 }
 
+static uint64_t innermost_call(const struct trace_stream *stream)
+{
+    return stream->calls.count ? vector_last(&stream->calls).sequence + 1 : 0;
+}
+
 static struct trace_span *open_span(struct trace_reader *reader, struct trace_stream *stream,
                                     uint64_t id)
 {
@@ -37,6 +42,7 @@ static struct trace_span *open_span(struct trace_reader *reader, struct trace_st
         .sequence = event->sequence,
         .request = event->fields.request,
         .begin_ns = event->time_ns,
+        .enclosing_call = innermost_call(stream),
         .older = *newest,
     };
     if (*newest)
@@ -60,7 +66,8 @@ static ALWAYS_INLINE void close_span(struct trace_reader *reader, struct trace_s
     if (reader->visitor.on_span) {
         span->end_ns = GREATER(time_ns, span->begin_ns);
         span->ending = ending;
-        span->is_nested = closer == stream && innermost(stream) == span;
+        span->is_nested = closer == stream && innermost(stream) == span &&
+                          innermost_call(stream) == span->enclosing_call;
         reader->visitor.on_span(reader->visitor.context, span);
     }
     if (span->older)
@@ -82,6 +89,13 @@ static void close_scopes(struct trace_reader *reader, struct trace_stream *strea
 {
     for (; count && stream->scopes; count--)
         close_span(reader, stream->scopes, stream, stream->next.time_ns, ending);
+}
+
+static void close_all(struct trace_reader *reader, struct trace_stream *stream,
+                      enum span_ending ending)
+{
+    close_scopes(reader, stream, UINT64_MAX, ending);
+    trace_calls_close(reader, stream, UINT64_MAX, stream->next.time_ns, ending);
 }
 
 static struct trace_span *find_scope(struct trace_reader *reader, const struct trace_stream *stream)
@@ -132,12 +146,14 @@ static struct trace_span *pair_event(struct trace_reader *reader, struct trace_s
         return NULL;
     case EVENT_DAMAGE:
         trace_fault_at(reader, event, "the program wrote over its events");
-        close_scopes(reader, stream, UINT64_MAX, SPAN_END_LOST);
+        close_all(reader, stream, SPAN_END_LOST);
         return NULL;
     case EVENT_THREAD_END:
-        close_scopes(reader, stream, UINT64_MAX, SPAN_UNFINISHED);
+        close_all(reader, stream, SPAN_UNFINISHED);
         return NULL;
     default:
+        if (event->kind >= EVENT_CALL && event->kind <= EVENT_CALLERS)
+            trace_calls_pair(reader, stream);
         return NULL;
     }
 }
@@ -145,7 +161,7 @@ static struct trace_span *pair_event(struct trace_reader *reader, struct trace_s
 bool trace_spans_visit(struct trace_reader *reader, struct trace_stream *stream)
 {
     if (stream->follows_gap) {
-        close_scopes(reader, stream, UINT64_MAX, SPAN_END_LOST);
+        close_all(reader, stream, SPAN_END_LOST);
         stream->follows_gap = false;
     }
     struct trace_name *own_name = stream->next.name;
@@ -163,8 +179,10 @@ bool trace_spans_visit(struct trace_reader *reader, struct trace_stream *stream)
 
 void trace_spans_finish(struct trace_reader *reader)
 {
-    for (size_t i = reader->streams.count - reader->streams_by_id.count; i < reader->streams.count;
-         i++) {
+    size_t first = reader->streams.count - reader->streams_by_id.count;
+    if (first < reader->streams.count)
+        trace_calls_finish(reader, reader->streams.items + first, reader->streams_by_id.count);
+    for (size_t i = first; i < reader->streams.count; i++) {
         struct trace_stream *stream = reader->streams.items[i];
         for (struct trace_span *span; (span = innermost(stream));)
             close_span(reader, span, stream, reader->findings->last_ns, SPAN_UNFINISHED);

@@ -159,6 +159,8 @@ static void take_chunk(struct trace_reader *reader)
     reader->recording_id = reader->chunks.recording_id;
     vector_each (notice, &chunk->notices)
         warnings_add(reader->chunks.warnings, "%s", string_table_get(&chunk->strings, *notice));
+    if (reader->visitor.on_chunk)
+        reader->visitor.on_chunk(reader->visitor.context, chunk);
     if (!chunk->traces.count)
         return;
     struct trace_tables *tables = create_tables(reader, chunk);
@@ -167,14 +169,25 @@ static void take_chunk(struct trace_reader *reader)
     release_tables(reader, tables);
 }
 
+static bool take_from_feed(struct trace_reader *reader)
+{
+    struct chunk *chunk = &reader->chunks.chunk;
+    if (reader->visitor.on_idle)
+        reader->visitor.on_idle(reader->visitor.context, chunk->info.end_ns);
+    chunk_deinit(chunk);
+    return chunk_feed_take(reader->feed, chunk);
+}
+
 bool trace_window_load(struct trace_reader *reader)
 {
     if (reader->is_at_end || reader->holds_next_recording)
         return false;
-    reader->is_at_end = !recording_reader_next(&reader->chunks);
+    reader->is_at_end =
+        !(reader->feed ? take_from_feed(reader) : recording_reader_next(&reader->chunks));
     if (reader->is_at_end)
         return false;
-    input_forget(reader->input, reader->chunks.offset);
+    if (reader->input)
+        input_forget(reader->input, reader->chunks.offset);
     reader->holds_next_recording =
         reader->chunks.chunk_count > 1 && reader->chunks.recording_id != reader->recording_id;
     if (!reader->holds_next_recording)
@@ -212,6 +225,7 @@ static bool decode_event(struct trace_stream *stream, struct trace_run *run)
     event->time_ns = run->base.time_ns = (int64_t)time;
     event->name = type.name;
     event->span = NULL;
+    event->call = NULL;
     if (!type.fields && !had_fields)
         return true;
     stream->next_has_fields = type.fields != 0;

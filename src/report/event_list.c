@@ -40,6 +40,9 @@ void event_list_add_text(struct buffer *out, const struct trace_event *event)
         escape_printable(out, event->text);
         if (fields->number)
             buffer_printf(out, " [%" PRIu64 " more bytes]", fields->number);
+    } else if (event->text.length) {
+        buffer_add_string(out, event->name->text.length ? ": " : "");
+        escape_printable(out, event->text);
     } else if (event->kind == EVENT_LOST) {
         buffer_printf(out, "%" PRIu64 " events", fields->number);
     } else if (ends_span(event)) {
@@ -79,7 +82,7 @@ void event_list_add_json(struct buffer *out, const struct trace_event *event)
     add_json_id(out, "after", fields->reference);
     if (fields->request)
         json_add_unsigned(out, "request", fields->request);
-    if (event->kind == EVENT_NOTE)
+    if (event->kind == EVENT_NOTE || event->text.length)
         json_add_text(out, "text", event->text);
     if (event->kind == EVENT_NOTE && event->span)
         json_add_text(out, "span", event->span->name->text);

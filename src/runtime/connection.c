@@ -85,10 +85,8 @@ struct session *connection_session(void)
     return connection_owner() && session_is_live(session) ? session : NULL;
 }
 
-static void *map_ring(void **ring, size_t skipped, size_t size)
+void *connection_map(size_t skipped, size_t size)
 {
-    if (*ring)
-        return *ring;
     /*
      * Resizing a shared mapping from nothing gives a second view of the same file, so no
      * descriptor is needed, and the program pays address space only for the rings that it uses.
@@ -97,7 +95,13 @@ static void *map_ring(void **ring, size_t skipped, size_t size)
     if (!view)
         return NULL;
     SYSTEM_CALL(munmap, view, skipped);
-    *ring = view + skipped;
+    return view + skipped;
+}
+
+static void *map_ring(void **ring, size_t offset, size_t size)
+{
+    if (!*ring)
+        *ring = connection_map(offset, size);
     return *ring;
 }
 
@@ -119,6 +123,6 @@ void connection_count_lost_event(void)
 
 void connection_report(enum session_trouble trouble)
 {
-    if (session)
+    if (session && session_is_live(session))
         session->troubles |= trouble;
 }

@@ -9,7 +9,8 @@ bool connection_open(char *const *environment);
 bool connection_resume_in_child(void);
 /* NULL when not connected, or when the recording has ended. */
 struct session *connection_session(void);
-/* NULL if the ring cannot be mapped. */
+/* Each gives NULL if that part of the session cannot be mapped. */
+void *connection_map(size_t offset, size_t size);
 char *connection_ring(uint32_t slot);
 uint64_t *connection_event_ring(uint32_t slot);
 void connection_report(enum session_trouble trouble);

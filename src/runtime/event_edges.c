@@ -1,7 +1,5 @@
 #include "runtime/event_edges.h"
 
-#include <limits.h>
-
 #include "runtime/event_writer.h"
 
 enum {
@@ -42,10 +40,10 @@ static struct ended_thread *find_entry(pthread_t thread, pthread_t holder)
     return NULL;
 }
 
-/* Waits for the last round of destructors, so that the program's own can write events. */
+/* Waits for a late round of destructors, so that the program's own can write events. */
 static void on_thread_exit(void *round)
 {
-    if ((uintptr_t)round < PTHREAD_DESTRUCTOR_ITERATIONS) {
+    if ((uintptr_t)round < THREAD_END_ROUND) {
         pthread_setspecific(exit_key, (char *)round + 1);
         return;
     }

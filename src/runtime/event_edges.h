@@ -1,9 +1,15 @@
 /* The events that order one thread's stream against another's: creation, join and fork. */
 #pragma once
 
+#include <limits.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
+
+enum {
+    /* Of a thread's destructors. In the last, ThreadSanitizer has forgotten the thread. */
+    THREAD_END_ROUND = PTHREAD_DESTRUCTOR_ITERATIONS - 1
+};
 
 /* Turns events on in a process that is connected. False if the recorder wants none. */
 bool event_edges_start(void);

@@ -69,8 +69,11 @@ static uint64_t try_append(struct event_area *area, uint64_t word, const struct 
     if (position + count > event_ring.limit)
         return 0;
     uint64_t time = 0;
-    uint64_t order = event_settings.has_total_order ? take_order(area, &time) : 0;
-    if (!order)
+    /* Values become part of the next event, and take no number of their own. */
+    uint64_t order = event_settings.has_total_order;
+    if (order && word_kind(word) != EVENT_VALUES)
+        order = take_order(area, &time);
+    else
         time = read_clock();
     if (time >> 32 != event_ring.time_high) {
         if (!event_ring_put(position++, TIME_WORD | time >> 32))
@@ -161,6 +164,11 @@ uint64_t event_write(const struct event *event)
     return id;
 }
 
+bool event_write_word(uint64_t word)
+{
+    return append(word, NULL) != 0;
+}
+
 uint32_t event_add_site(const char *name, size_t length)
 {
     struct session *session = connection_session();
@@ -183,7 +191,7 @@ __attribute__((noinline)) static dwell_span begin_slowly(uint64_t place)
 /* A scope's id is the stream that has its beginning, or 0 if that was lost. */
 dwell_span event_begin_scope(uint64_t place)
 {
-    if (event_try_word(event_word(EVENT_SCOPE_BEGIN, place >> PLACE_SHIFT)))
+    if (event_try_word_at(event_ring.head, event_word(EVENT_SCOPE_BEGIN, place >> PLACE_SHIFT)))
         return (dwell_span){event_ring.stream, place};
     return begin_slowly(place);
 }
@@ -194,7 +202,8 @@ void event_end_scope(dwell_span scope)
     /* A forked child leaves scopes that are its parent's to end. */
     if (__builtin_expect(!scope.id, false))
         event_count_lost();
-    else if (__builtin_expect(scope.id == event_ring.stream, true) && !event_try_word(word))
+    else if (__builtin_expect(scope.id == event_ring.stream, true) &&
+             !event_try_word_at(event_ring.head, word))
         append(word, NULL);
 }
 

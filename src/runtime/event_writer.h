@@ -6,6 +6,8 @@
 #include "wire/ticks.h"
 
 uint64_t event_write(const struct event *event);
+/* For one that has no data. False if it was lost. */
+bool event_write_word(uint64_t word);
 void event_count_lost(void);
 uint32_t event_add_site(const char *name, size_t length);
 dwell_span event_begin_scope(uint64_t place);
@@ -19,9 +21,8 @@ uint64_t event_next_request(void);
     }
 
 /* The usual way of an event that is one word. False if it needs the general one. */
-static inline bool event_try_word(uint64_t word)
+static inline bool event_try_word_at(uint64_t position, uint64_t word)
 {
-    uint64_t position = event_ring.head;
     if (__builtin_expect(
             position >= event_ring.fast_limit || event_ring.owner != connection_owner(), false))
         return false;

@@ -8,7 +8,7 @@
 #include <sys/auxv.h>
 #include <sys/stat.h>
 
-#include "runtime/ring_writer.h"
+#include "runtime/calls/install.h"
 
 enum {
     MAX_MODULES = 4096,
@@ -21,6 +21,7 @@ static struct known_module {
     uint64_t bias;
     uint32_t size; /* of its description */
     bool is_loaded;
+    struct module_hooks hooks;
 } known[MAX_MODULES];
 static size_t known_count;
 /* Kept for a forked child, where the files may have gone and the working folder changed. */
@@ -29,6 +30,7 @@ static size_t descriptions_size;
 static struct ring_writer writer;
 static uint64_t vdso_address;
 static bool started_by_loader;
+static bool hooks_modules;
 static volatile bool updating;
 static volatile bool stale;
 
@@ -144,9 +146,19 @@ static void forget_unloaded(void)
             send(WIRE_MODULE_UNLOAD, &(struct wire_module){.bias = module.bias},
                  sizeof(struct wire_module));
         }
+        if (!module.is_loaded)
+            calls_forget_module(&module.hooks);
         offset += module.size;
     }
     known_count = kept;
+}
+
+static void hook_new_modules(void)
+{
+    for (size_t i = 0, offset = 0; i < known_count; offset += known[i++].size)
+        if (!known[i].hooks.was_planned)
+            calls_hook_module(&writer, (const struct wire_module *)(descriptions + offset),
+                              known[i].size, &known[i].hooks);
 }
 
 static void update(void)
@@ -157,14 +169,19 @@ static void update(void)
     for (size_t i = 0; i < known_count; i++)
         known[i].is_loaded = false;
     size_t hint = 0;
+    bool is_consistent = true;
     /* From version 2 on, the lists of dlmopen's namespaces follow the first. */
     for (const struct r_debug_extended *list = (const void *)&_r_debug; list;
-         list = list->base.r_version >= 2 ? list->r_next : NULL)
+         list = list->base.r_version >= 2 ? list->r_next : NULL) {
+        is_consistent &= list->base.r_state == RT_CONSISTENT;
         for (const struct link_map *map = list->base.r_map; map; map = map->l_next)
             note_loaded(map, &hint);
+    }
     forget_unloaded();
     if (stale)
         send_all();
+    if (hooks_modules && is_consistent)
+        hook_new_modules();
     updating = false;
 }
 
@@ -178,6 +195,13 @@ void loader_watch_start(void)
     update();
     if (!machine_redirect_empty_function((void *)_r_debug.r_brk, update))
         connection_report(TROUBLE_LOADER_UNWATCHED);
+}
+
+void loader_watch_hook_modules(void)
+{
+    hooks_modules = true;
+    hook_new_modules();
+    calls_report_ready(&writer);
 }
 
 void loader_watch_resume_in_child(void)

@@ -9,6 +9,7 @@
 #include <stddef.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <time.h>
 #include <ucontext.h>
 
@@ -51,6 +52,15 @@ static inline int64_t machine_now_ns(void)
     struct timespec now = {0};
     SYSTEM_CALL(clock_gettime, CLOCK_MONOTONIC, &now);
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+/* Copies as much as is mapped, and returns how much that was. */
+static inline size_t machine_read_safely(void *destination, uintptr_t address, size_t size)
+{
+    struct iovec to = {destination, size};
+    struct iovec from = {(void *)address, size};
+    long copied = SYSTEM_CALL(process_vm_readv, machine_thread_id(), &to, 1, &from, 1);
+    return copied > 0 ? (size_t)copied : 0;
 }
 
 /* Returns the mask to restore. */

@@ -5,8 +5,7 @@
 
 enum {
     KERNEL_SA_RESTORER = 0x04000000,
-    FUNCTION_ALIGNMENT = 16,
-    JUMP_SIZE = 5
+    FUNCTION_ALIGNMENT = 16
 };
 
 long machine_system_call(long number, long a, long b, long c, long d, long e, long f)

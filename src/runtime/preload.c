@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include "runtime/connection.h"
+#include "runtime/calls/install.h"
 #include "runtime/cpu_timer.h"
 #include "runtime/event_edges.h"
 #include "runtime/event_writer.h"
@@ -58,6 +58,8 @@ bool preload_start(void)
             heap_sampler_start();
             pthread_atfork(NULL, NULL, resume_in_child);
             threads_adopt_main();
+            if (calls_start())
+                loader_watch_hook_modules();
         }
         errno = saved_errno;
     }

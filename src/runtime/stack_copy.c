@@ -1,7 +1,5 @@
 #include "runtime/stack_copy.h"
 
-#include <sys/uio.h>
-
 #include "runtime/event_ring.h"
 #include "runtime/loader_watch.h"
 
@@ -17,14 +15,6 @@ void stack_copy_set_bounds(uintptr_t low, uintptr_t top)
 {
     stack_low = low;
     stack_top = top;
-}
-
-static size_t copy_what_is_mapped(void *destination, uintptr_t address, size_t size)
-{
-    struct iovec to = {destination, size};
-    struct iovec from = {(void *)address, size};
-    long copied = SYSTEM_CALL(process_vm_readv, machine_thread_id(), &to, 1, &from, 1);
-    return copied > 0 ? (size_t)copied : 0;
 }
 
 void *stack_copy_reserve(struct ring_writer *writer, enum when_full when_full,
@@ -49,7 +39,7 @@ void *stack_copy_reserve(struct ring_writer *writer, enum when_full when_full,
     if (is_own_stack)
         machine_copy(stack + 1, (const void *)address, size);
     else
-        size = copy_what_is_mapped(stack + 1, address, size);
+        size = machine_read_safely(stack + 1, address, size);
     machine_copy(stack->registers, registers, sizeof stack->registers);
     stack->address = address;
     stack->size = (uint32_t)size;

@@ -3,7 +3,9 @@
 #include <limits.h>
 #include <sys/resource.h>
 
+#include "runtime/calls/install.h"
 #include "runtime/cpu_timer.h"
+#include "runtime/event_edges.h"
 #include "runtime/heap_sampler.h"
 #include "runtime/preload.h"
 #include "runtime/stack_copy.h"
@@ -24,6 +26,8 @@ static bool has_exit_key;
 /* Waits for the last round of destructors, so that the program's own are sampled. */
 static void on_thread_exit(void *round)
 {
+    if ((uintptr_t)round == THREAD_END_ROUND)
+        calls_stop_thread();
     if ((uintptr_t)round < PTHREAD_DESTRUCTOR_ITERATIONS) {
         pthread_setspecific(exit_key, (char *)round + 1);
         return;
@@ -32,12 +36,18 @@ static void on_thread_exit(void *round)
     heap_sampler_stop_thread();
 }
 
+void threads_watch_for_exit(void)
+{
+    if (has_exit_key && !pthread_getspecific(exit_key))
+        pthread_setspecific(exit_key, (void *)1);
+}
+
 static void adopt(uintptr_t stack_low, uintptr_t stack_top)
 {
     stack_copy_set_bounds(stack_low, stack_top);
     if (!has_exit_key)
         return;
-    pthread_setspecific(exit_key, (void *)1);
+    threads_watch_for_exit();
     cpu_timer_start_thread();
 }
 

@@ -1,7 +1,6 @@
 #include "symbols/dwarf_index.h"
 
 #include <dwarf.h>
-#include <elfutils/libdw.h>
 
 #include "base/string_table.h"
 
@@ -170,29 +169,73 @@ static bool enter_inlined_call(Dwarf_Die *scope, uint64_t address, unsigned nest
     return false;
 }
 
-void dwarf_index_lookup(struct dwarf_index *index, uint64_t address, source_frame_vector *frames)
+static struct unit *unit_at(struct dwarf_index *index, uint64_t address)
 {
     const struct die_range *range = vector_find_range(&index->unit_ranges, address);
-    if (!range)
-        return;
-    struct unit *unit = &index->units.items[range->unit];
-    if (!unit->indexed)
+    struct unit *unit = range ? &index->units.items[range->unit] : NULL;
+    if (unit && !unit->indexed)
         index_unit(unit);
+    return unit;
+}
+
+Dwarf_Die *dwarf_index_function(struct dwarf_index *index, uint64_t address)
+{
+    struct unit *unit = unit_at(index, address);
+    struct die_range *range = unit ? vector_find_range(&unit->functions, address) : NULL;
+    return range ? &range->function : NULL;
+}
+
+struct inlined_search {
+    bool (*is_wanted)(void *context, const char *symbol);
+    void *context;
+};
+
+static const char *find_inlined_in(Dwarf_Die *parent, struct inlined_search search,
+                                   unsigned nesting)
+{
+    Dwarf_Die die;
+    const char *found = NULL;
+    for (int last = nesting > MAX_DIE_NESTING ? 1 : dwarf_child(parent, &die); last == 0 && !found;
+         last = dwarf_siblingof(&die, &die)) {
+        if (dwarf_hasattr(&die, DW_AT_inline) && search.is_wanted(search.context, symbol_of(&die)))
+            return symbol_of(&die);
+        if (may_hold_functions(dwarf_tag(&die)))
+            found = find_inlined_in(&die, search, nesting + 1);
+    }
+    return found;
+}
+
+const char *dwarf_index_find_inlined(struct dwarf_index *index,
+                                     bool (*is_wanted)(void *context, const char *symbol),
+                                     void *context)
+{
+    const char *found = NULL;
+    for (size_t i = 0; i < index->units.count && !found; i++)
+        found = find_inlined_in(&index->units.items[i].lines,
+                                (struct inlined_search){is_wanted, context}, 0);
+    return found;
+}
+
+void dwarf_index_lookup(struct dwarf_index *index, uint64_t address, source_frame_vector *frames)
+{
+    struct unit *unit = unit_at(index, address);
+    if (!unit)
+        return;
 
     Dwarf_Line *row = dwarf_getsrc_die(&unit->lines, address);
     int line = 0;
     dwarf_lineno(row, &line);
     struct source_frame frame = {"", full_path(index, unit, dwarf_linesrc(row, NULL, NULL)),
                                  (uint32_t)line, 0};
-    range = vector_find_range(&unit->functions, address);
-    if (!range) {
+    const Dwarf_Die *function = dwarf_index_function(index, address);
+    if (!function) {
         vector_push(frames, frame);
         return;
     }
 
     Dwarf_Die scopes[MAX_INLINE_DEPTH];
     size_t depth = 0;
-    Dwarf_Die scope = range->function;
+    Dwarf_Die scope = *function;
     do
         scopes[depth++] = scope;
     while (depth < MAX_INLINE_DEPTH && enter_inlined_call(&scope, address, 0));

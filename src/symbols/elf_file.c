@@ -21,9 +21,9 @@ static void read_program_headers(struct elf_file *file)
     GElf_Phdr header;
     for (int i = 0; gelf_getphdr(file->elf, i, &header); i++) {
         if (header.p_type == PT_LOAD)
-            vector_push(&file->segments,
-                        {header.p_vaddr, header.p_vaddr + header.p_filesz,
-                         header.p_vaddr + header.p_memsz, header.p_offset, header.p_flags & PF_X});
+            vector_push(&file->segments, {header.p_vaddr, header.p_vaddr + header.p_filesz,
+                                          header.p_vaddr + header.p_memsz, header.p_offset,
+                                          header.p_flags & PF_X, header.p_flags & PF_W});
         else if (header.p_type == PT_GNU_EH_FRAME)
             file->eh_frame_header = header.p_vaddr;
         else if (header.p_type == PT_INTERP)

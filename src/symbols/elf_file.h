@@ -17,6 +17,7 @@ struct elf_segment {
     uint64_t memory_end;
     uint64_t file_offset;
     bool executable;
+    bool writable;
 };
 
 /* One thread at a time may use it: libelf loads parts lazily. */

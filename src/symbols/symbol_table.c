@@ -53,7 +53,8 @@ void symbol_table_add_file(struct symbol_table *table, const struct elf_file *fi
             if (strchr(name, '@'))
                 name = arena_strndup(&table->made_names, name, strcspn(name, "@"));
             vector_push(&table->symbols,
-                        {symbol.st_value, symbol.st_value + symbol.st_size, name, obscurity});
+                        {symbol.st_value, symbol.st_value + symbol.st_size, name, obscurity,
+                         GELF_ST_TYPE(symbol.st_info), GELF_ST_BIND(symbol.st_info) == STB_LOCAL});
         }
     }
 }
@@ -94,6 +95,21 @@ const struct symbol *symbol_table_starting_at(const struct symbol_table *table, 
     return after && table->symbols.items[after - 1].start == address
                ? &table->symbols.items[after - 1]
                : NULL;
+}
+
+size_t length_without_clone_suffix(const char *name)
+{
+    static const char *const suffixes[] = {".cold",      ".part.", ".isra.",   ".constprop.",
+                                           ".lto_priv.", ".llvm.", ".__uniq.", ".localalias"};
+    for (const char *dot = *name ? strchr(name + 1, '.') : NULL; dot; dot = strchr(dot + 1, '.'))
+        for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+            if (!starts_with(dot, suffixes[i]))
+                continue;
+            char next = dot[strlen(suffixes[i])];
+            if (next == '\0' || next == '.' || (next >= '0' && next <= '9'))
+                return (size_t)(dot - name);
+        }
+    return strlen(name);
 }
 
 void symbol_table_deinit(struct symbol_table *table)

@@ -59,22 +59,6 @@ static void load_native(struct symbolizer *symbolizer)
     symbolizer->native_loaded = true;
 }
 
-/* The copies and pieces that a compiler makes of a function count as that function. */
-static const char *without_clone_suffix(struct arena *arena, const char *name)
-{
-    static const char *const suffixes[] = {".cold",      ".part.", ".isra.",   ".constprop.",
-                                           ".lto_priv.", ".llvm.", ".__uniq.", ".localalias"};
-    for (const char *dot = strchr(name + 1, '.'); dot; dot = strchr(dot + 1, '.'))
-        for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
-            if (!starts_with(dot, suffixes[i]))
-                continue;
-            char next = dot[strlen(suffixes[i])];
-            if (next == '\0' || next == '.' || (next >= '0' && next <= '9'))
-                return arena_strndup(arena, name, (size_t)(dot - name));
-        }
-    return name;
-}
-
 static void lookup_native(struct symbolizer *symbolizer, uint64_t address,
                           source_frame_vector *frames)
 {
@@ -96,7 +80,8 @@ static void lookup_native(struct symbolizer *symbolizer, uint64_t address,
             symbol = NULL; /* it has a size, and ends before the address */
     }
     if (symbol)
-        vector_last(frames).symbol = without_clone_suffix(&symbolizer->arena, symbol->name);
+        vector_last(frames).symbol = arena_strndup(&symbolizer->arena, symbol->name,
+                                                   length_without_clone_suffix(symbol->name));
     vector_each (frame, frames)
         if (!*frame->symbol)
             frame->symbol = arena_printf(&symbolizer->arena, "%s+0x%" PRIx64,

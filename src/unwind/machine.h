@@ -12,5 +12,7 @@ uint64_t machine_call_target(const struct elf_file *file, uint64_t address);
 /* Whether the instruction jumps through a table, as an import stub does, with the stack as it is.
  */
 bool machine_is_table_jump(const struct elf_file *file, uint64_t address);
+/* The address of the word that this return stub takes its return address from. */
+uint64_t machine_return_stub_slot(const struct elf_file *file, uint64_t stub);
 /* Whether a thread with these registers was stopped on its way back from a system call. */
 bool machine_left_system_call(const uint64_t registers[REGISTER_COUNT]);

@@ -1,5 +1,7 @@
 #include "unwind/machine.h"
 
+#include "wire/calls.h"
+
 enum {
     DIRECT_CALL = 0xe8,
     DIRECT_CALL_SIZE = 5,
@@ -33,6 +35,13 @@ bool machine_is_table_jump(const struct elf_file *file, uint64_t address)
 {
     struct cursor code = elf_file_at(file, address);
     return cursor_u16(&code) == (0x25 << 8 | INDIRECT_GROUP);
+}
+
+uint64_t machine_return_stub_slot(const struct elf_file *file, uint64_t stub)
+{
+    uint64_t after_push = stub + RETURN_STUB_RETURN + 6;
+    struct cursor displacement = elf_file_at(file, after_push - sizeof(uint32_t));
+    return after_push + cursor_u32(&displacement);
 }
 
 bool machine_left_system_call(const uint64_t registers[REGISTER_COUNT])

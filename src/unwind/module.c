@@ -8,6 +8,9 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "symbols/symbol_table.h"
+#include "unwind/machine.h"
+#include "wire/calls.h"
 
 /* Modules that nothing maps stay open up to about this many, for the next process to use. */
 enum {
@@ -74,6 +77,18 @@ static bool open_file(const struct module_cache *cache, struct module *module, p
     return false;
 }
 
+static void find_return_stubs(struct module *module)
+{
+    CLEANUP(symbol_table_deinit) struct symbol_table table = {0};
+    symbol_table_add_file(&table, &module->file);
+    vector_each (symbol, &table.symbols)
+        if (strcmp(symbol->name, RETURN_STUBS_SYMBOL) == 0)
+            module->return_stubs = symbol->start;
+    module->is_preloaded = module->return_stubs != 0;
+    if (module->is_preloaded)
+        module->return_addresses = machine_return_stub_slot(&module->file, module->return_stubs);
+}
+
 static struct module *module_create(const struct module_cache *cache,
                                     const struct file_identity *identity, pid_t pid, uint64_t start,
                                     uint64_t end)
@@ -89,6 +104,8 @@ static struct module *module_create(const struct module_cache *cache,
     module->readable = open_file(cache, module, pid, start, end);
     if (module->readable)
         rule_table_init(&module->rules, &module->file);
+    if (module->readable && starts_with(path_base(module->path), "libdwell-preload"))
+        find_return_stubs(module);
     return module;
 }
 

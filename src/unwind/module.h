@@ -27,6 +27,9 @@ struct module {
     struct elf_file file;
     struct rule_table rules;
     bool allocator_was_checked;
+    bool is_preloaded; /* it is dwell's own */
+    uint64_t return_stubs;
+    uint64_t return_addresses;
     /* For the thread that names addresses. */
     struct symbolizer *symbolizer;
 };

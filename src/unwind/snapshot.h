@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string.h>
+#include <sys/types.h>
 
 #include "base/memory.h"
 #include "wire/registers.h"
@@ -23,6 +24,7 @@ struct snapshot {
     /* Optional: the return addresses found by following frame pointers, across stacks. */
     const uint64_t *chain;
     size_t chain_length;
+    pid_t pid;       /* whose memory says where a traced call returns to */
     bool is_at_call; /* the program counter is a return address, not an interrupted instruction */
 };
 

@@ -1,7 +1,10 @@
 #include "unwind/unwinder.h"
 
+#include <sys/uio.h>
+
 #include "unwind/expression.h"
 #include "unwind/machine.h"
+#include "wire/calls.h"
 
 enum {
     WORD = sizeof(uint64_t)
@@ -16,6 +19,7 @@ struct walk {
     /* In Go, once the stack pointer has left the copy, frame pointers lead on. */
     bool on_chain;
     size_t chain_position;
+    size_t stubs_passed;
 };
 
 static bool recover(const struct walk *walk, const struct place *place, uint64_t frame_address,
@@ -153,6 +157,30 @@ static bool step_go(struct walk *walk, const struct unwind_rule *rule)
     return snapshot_read(walk->snapshot, return_slot, &registers->values[REGISTER_PC]);
 }
 
+static bool is_return_stub(struct code_frame frame)
+{
+    return frame.module->is_preloaded &&
+           frame.address - frame.module->return_stubs < (uint64_t)RETURN_STUBS * RETURN_STUB_SIZE;
+}
+
+/* A stub's return address never changes once it is set, so it can be read after the sample. */
+static bool step_past_return_stub(struct walk *walk, const struct code_region *region,
+                                  struct code_frame frame)
+{
+    uint64_t offset = frame.address - frame.module->return_stubs;
+    uint64_t *pc = &walk->registers.values[REGISTER_PC];
+    struct iovec to = {pc, WORD};
+    struct iovec from = {
+        (void *)(region->bias + frame.module->return_addresses + offset / RETURN_STUB_SIZE * WORD),
+        WORD};
+    if (offset % RETURN_STUB_SIZE > RETURN_STUB_RETURN)
+        walk->registers.values[REGISTER_SP] += WORD;
+    walk->interrupted = false;
+    walk->stubs_passed++;
+    return process_vm_readv(walk->snapshot->pid, &to, 1, &from, 1, 0) == WORD &&
+           walk->stubs_passed < MAX_UNWOUND_FRAMES;
+}
+
 bool unwind(const struct address_space *space, const struct snapshot *snapshot,
             code_frame_vector *frames)
 {
@@ -172,6 +200,11 @@ bool unwind(const struct address_space *space, const struct snapshot *snapshot,
         if (!frame.module->readable) {
             vector_push(frames, frame);
             return false;
+        }
+        if (is_return_stub(frame)) {
+            if (!step_past_return_stub(&walk, region, frame))
+                return false;
+            continue;
         }
         const struct unwind_rule *rule = rule_table_get(&frame.module->rules, frame.address);
         if (!walk.interrupted && !rule->ends_call)

@@ -24,6 +24,15 @@ enum event_kind {
     EVENT_REQUEST_SWITCH = 18,
     EVENT_REQUEST_JOIN = 19,
     EVENT_REQUEST_MERGE = 20,
+    EVENT_CALL = 21,
+    EVENT_RETURN = 22,
+    EVENT_UNWOUND = 23,
+    EVENT_CALL_INHERITED = 24, /* open in the parent at a fork */
+    EVENT_CALL_SUSPEND = 25,
+    EVENT_CALL_RESUME = 26,
+    EVENT_CALL_ENDS_LOST = 27,
+    EVENT_CALLERS = 28, /* of the call that follows */
+    EVENT_VALUES = 29,  /* only in a ring: what the next call or return captured */
     EVENT_KINDS,
 };
 

@@ -28,7 +28,8 @@ enum {
  *   data word:   10, then 62 bits: a number, or 7 bytes of text
  *   event word:  11, then the kind (5 bits), an argument (25) and the low half of the time (32)
  *
- * For a scope the argument is the offset of its name among the sites, and there is no data. For
+ * For a scope the argument is the offset of its name among the sites, for a call or its end the
+ * id of its site, and there is no data. For
  * other kinds it is the lengths of the name and text, and the data is the name, the text and then
  * the operands. Under total order, a last data word has the event's number.
  */
@@ -68,6 +69,16 @@ static inline enum event_kind word_kind(uint64_t word)
 static inline uint32_t word_argument(uint64_t word)
 {
     return word >> WORD_ARGUMENT_SHIFT & 0x1ffffff;
+}
+
+static inline bool word_is_of_scope(uint64_t word)
+{
+    return word_kind(word) == EVENT_SCOPE_BEGIN || word_kind(word) == EVENT_SCOPE_END;
+}
+
+static inline bool word_is_of_call(uint64_t word)
+{
+    return word_kind(word) >= EVENT_CALL && word_kind(word) <= EVENT_CALL_INHERITED;
 }
 
 static inline size_t words_for_text(size_t length)

@@ -13,7 +13,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "wire/events.h"
+#include "wire/calls.h"
 #include "wire/registers.h"
 
 /* "PATH LINK": a path that opens the memory, and what it must be a symbolic link to. */
@@ -48,6 +48,10 @@ enum session_trouble {
     TROUBLE_NO_RING = 1 << 3,
     TROUBLE_NO_HEAP = 1 << 4,
     TROUBLE_THREAD_UNORDERED = 1 << 5,
+    TROUBLE_NOT_HOOKED = 1 << 6,
+    TROUBLE_CALLS_STOPPED = 1 << 7,
+    TROUBLE_NO_RETURN_STUB = 1 << 8,
+    TROUBLE_STACK_SWITCHED = 1 << 9,
 };
 
 /* Each slot number has a stride of the file: a ring of events, and then a ring of records. */
@@ -71,6 +75,7 @@ struct session {
     _Atomic uint32_t slots_used; /* no slot from this one on has ever been claimed */
     _Atomic uint64_t lost_periods;
     _Atomic uint64_t lost_heap_events;
+    struct call_area calls;
     _Alignas(64) _Atomic uint64_t next_order;
     _Alignas(SESSION_PAGE) struct ring_slot slots[SESSION_SLOTS];
 };
@@ -98,6 +103,9 @@ enum wire_kind {
     WIRE_CPU_SAMPLE,
     WIRE_ALLOCATION,
     WIRE_FREE,
+    WIRE_HOOK_REQUEST, /* a wire_module. These two get a plan_reply */
+    WIRE_HOOKS_READY,
+    WIRE_CALLERS,
 };
 
 /*
@@ -143,6 +151,12 @@ struct wire_allocation {
     struct wire_header header;
     uint64_t size;
     uint64_t is_from_pool;
+    struct wire_stack stack;
+};
+
+/* Of a root. An EVENT_VALUES names it by its order. */
+struct wire_callers {
+    struct wire_header header;
     struct wire_stack stack;
 };
 

@@ -1,0 +1,132 @@
+#include <inttypes.h>
+
+#include "base/escape.h"
+#include "base/json.h"
+#include "cli/commands.h"
+#include "cli/messages.h"
+#include "cli/trace_command.h"
+#include "report/call_lines.h"
+#include "report/call_list.h"
+#include "report/call_summary.h"
+
+struct replay {
+    bool summarizes;
+    bool lists_unhooked;
+    bool json;
+    struct call_lines lines;
+    struct call_list list;
+    struct call_summary summary;
+    uint64_t unhooked;
+    struct output output;
+};
+
+#define FIELD(name) offsetof(struct replay, name)
+
+static const struct option options[] = {
+    {"summary", NULL, set_flag, FIELD(summarizes), "count, total and self time for each function"},
+    {"min-time", "TIME", set_duration, FIELD(lines.min_time_ns), "hide shorter calls, as in 50us"},
+    {"timestamp", NULL, set_flag, FIELD(lines.shows_timestamps), "show each line's time"},
+    {"unhooked", NULL, set_flag, FIELD(lists_unhooked), "list what could not be hooked, and why"},
+    {0},
+};
+
+static bool note_entry(void *context, const struct trace_event *event)
+{
+    struct replay *replay = context;
+    if (event->call && replay->summarizes)
+        call_summary_open(&replay->summary, event->call);
+    call_list_note_entry(&replay->list, event);
+    return true;
+}
+
+static void note_end(void *context, const struct trace_call *call)
+{
+    struct replay *replay = context;
+    if (replay->summarizes)
+        call_summary_close(&replay->summary, call);
+    else if (replay->json)
+        call_list_note_end(&replay->list, call);
+}
+
+static void note_unhooked(void *context, const struct chunk *chunk)
+{
+    struct replay *replay = context;
+    struct buffer *out = &replay->output.pending;
+    replay->unhooked += chunk->unhooked.count;
+    if (!replay->lists_unhooked)
+        return;
+    vector_each (entry, &chunk->unhooked) {
+        const char *function = string_table_get(&chunk->strings, entry->function);
+        const char *module = string_table_get(&chunk->strings, entry->module);
+        const char *reason = string_table_get(&chunk->strings, entry->reason);
+        if (replay->json) {
+            buffer_add_char(out, '{');
+            json_add_string(out, "function", function);
+            json_add_string(out, "module", module);
+            json_add_string(out, "reason", reason);
+            buffer_add_string(out, "}\n");
+        } else {
+            AUTO_FREE char *line =
+                format_string("%s (%s): %s", function, path_base(module), reason);
+            escape_printable(out, text_of(line));
+            buffer_add_char(out, '\n');
+        }
+    }
+}
+
+static struct error *show(struct replay *replay, const struct trace_command *command)
+{
+    if (replay->lists_unhooked)
+        return output_finish(&replay->output);
+    if (!command->findings.calls)
+        say("%s has no calls: `dwell trace -o FILE` and `dwell record --trace` record them, if a "
+            "root runs",
+            command->path);
+    if (replay->unhooked)
+        say("%" PRIu64 " function(s) could not be hooked; --unhooked lists them", replay->unhooked);
+    if (replay->summarizes) {
+        call_summary_write(&replay->summary, replay->lines.min_time_ns, replay->json,
+                           &replay->output.pending);
+    } else {
+        struct trace_visitor visitor =
+            replay->json ? call_list_visitor(&replay->list) : call_lines_visitor(&replay->lines);
+        TRY(trace_replay(&command->input, &visitor));
+    }
+    return output_finish(&replay->output);
+}
+
+static void replay_deinit(struct replay *replay)
+{
+    call_lines_deinit(&replay->lines);
+    call_list_deinit(&replay->list);
+    call_summary_deinit(&replay->summary);
+    output_deinit(&replay->output);
+}
+
+int command_calls(char **arguments)
+{
+    CLEANUP(replay_deinit) struct replay replay = {0};
+    AUTO_TRACE_COMMAND struct trace_command command = {
+        .name = "calls",
+        .description =
+            "Usage: dwell calls [OPTIONS] FILE\n\n"
+            "Replays the calls that `dwell trace -o` or `dwell record --trace` recorded.\n",
+        .examples = "  dwell calls --min-time 1ms recording.dwell\n"
+                    "  dwell calls --summary recording.dwell\n",
+        .options = options,
+        .settings = &replay,
+        .prints_json = true,
+        .draws_time = true,
+    };
+    int status;
+    if (!trace_command_parse(&command, arguments, &status))
+        return status;
+    replay.json = command.json;
+    replay.lines.output = replay.list.output = &replay.output;
+    replay.list.min_time_ns = replay.lines.min_time_ns;
+    struct trace_visitor first = {note_entry, .context = &replay, .on_call = note_end,
+                                  .on_chunk = note_unhooked};
+    if (!trace_command_vet(&command, &first, &status))
+        return status;
+    return fail_with(EXIT_FAILED, show(&replay, &command));
+}

@@ -1,0 +1,20 @@
+/* The options that `record` and `trace` share. */
+#pragma once
+
+#include "capture/recorder.h"
+#include "cli/options.h"
+
+struct record_request {
+    struct record_options options;
+    int takes_values;
+    bool lists_unhooked;
+};
+
+/* All three fill a struct record_request. */
+extern const struct option record_options[];
+extern const struct option root_option[];
+extern const struct option call_options[];
+
+struct record_request record_request_defaults(bool takes_samples);
+/* Checks what was given, and fills in what follows from it. `command` ends with NULL. */
+struct error *record_request_complete(struct record_request *request, char *const *command);

@@ -1,0 +1,152 @@
+#include "cli/record_run.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/escape.h"
+#include "cli/messages.h"
+#include "profile/units.h"
+
+enum {
+    SIGNAL_STATUS_BASE = 128
+};
+
+static void draw_progress(const struct recorder *recorder)
+{
+    const struct collector *collector = &recorder->collector;
+    AUTO_FREE char *note =
+        format_string("dwell: recording, %" PRId64 "s, %" PRId64 " samples, %s",
+                      (monotonic_ns() - collector->start_ns) / SECOND, collector->totals.sampled,
+                      format_value((int64_t)recorder->writer.size, "bytes", "auto").text);
+    show_progress(note);
+}
+
+static struct figure format_time(int64_t nanoseconds)
+{
+    return format_value(nanoseconds, "ns", "auto");
+}
+
+static void summarize_cpu(const struct collector *collector)
+{
+    const struct capture_totals *totals = &collector->totals;
+    int64_t period = collector->cpu_period_ns;
+    int64_t all = totals->sampled + totals->lost + totals->kernel_unsampled + totals->unsampled;
+    AUTO_BUFFER struct buffer line = {0};
+    buffer_printf(&line, "%s of CPU time: %" PRId64 " samples (%s)", format_time(all * period).text,
+                  totals->sampled, collector->sampler);
+    const struct {
+        int64_t periods;
+        const char *what;
+    } gaps[] = {
+        {totals->truncated, "with truncated stacks"},
+        {totals->kernel_unsampled, "in the kernel, without stacks"},
+        {totals->lost, "lost"},
+        {totals->unsampled, "not sampled"},
+    };
+    for (size_t i = 0; i < COUNT_OF(gaps); i++)
+        if (gaps[i].periods)
+            buffer_printf(&line, "; %s %s", format_time(gaps[i].periods * period).text,
+                          gaps[i].what);
+    say("%s", buffer_string(&line));
+}
+
+static void summarize(const struct recorder *recorder)
+{
+    const char *output = recorder->options->output;
+    uint64_t processes = recorder->collector.totals.processes;
+    say("recorded %s of %" PRIu64 " process%s in %s (%s)", format_time(recorder->duration_ns).text,
+        processes, processes == 1 ? "" : "es", output,
+        format_value((int64_t)recorder->writer.size, "bytes", "auto").text);
+    if (recorder->collector.cpu_period_ns)
+        summarize_cpu(&recorder->collector);
+    AUTO_BUFFER struct buffer file = {0};
+    buffer_add_string(&file, *output == '-' ? "./" : "");
+    escape_shell_word(&file, output);
+    uint64_t heap_samples = recorder->collector.totals.heap_samples;
+    if (heap_samples)
+        say("%" PRIu64 " heap samples: dwell top -alloc_space %s, or -inuse_space [-at=peak]",
+            heap_samples, buffer_string(&file));
+    const struct event_context *events = &recorder->events.context;
+    if (events->events)
+        say("%" PRIu64 " events: dwell %s %s", events->events,
+            recorder->options->calls.roots ? "calls" : "events", buffer_string(&file));
+    if (events->lost)
+        say("%" PRIu64 " events were lost; --on-full=wait or a larger --event-ring keeps them",
+            events->lost);
+    if (recorder->collector.cpu_period_ns || !events->events)
+        say("next: dwell top %s", buffer_string(&file));
+}
+
+static void summarize_hooks(const struct call_source *calls, bool lists_unhooked)
+{
+    const struct planner *planner = &calls->planner;
+    AUTO_BUFFER struct buffer line = {0};
+    buffer_printf(&line, "hooked %zu function(s), %" PRIu64 " of them roots, in %s",
+                  planner->sites.count, planner->hooked_roots,
+                  format_time(calls->planning_ns).text);
+    if (planner->unhooked.count)
+        buffer_printf(&line, "; %zu could not be hooked, %" PRIu64 " of them in system libraries%s",
+                      planner->unhooked.count, planner->unhooked_in_system,
+                      lists_unhooked ? ":" : " (--unhooked lists them)");
+    say("%s", buffer_string(&line));
+    vector_each (function, &planner->unhooked)
+        if (lists_unhooked)
+            say("  %s (%s): %s", function->name, path_base(function->module), function->reason);
+}
+
+struct live_printer {
+    struct chunk_feed feed;
+    struct call_lines *lines;
+    uint64_t calls;
+};
+
+static void *print_live(void *context)
+{
+    struct live_printer *printer = context;
+    struct trace_visitor visitor = call_lines_visitor(printer->lines);
+    printer->calls = trace_follow(&printer->feed, &visitor);
+    output_flush(printer->lines->output);
+    return NULL;
+}
+
+static struct error *run_with_printer(struct recorder *recorder, struct live_printer *printer)
+{
+    pthread_t thread;
+    if ((errno = pthread_create(&thread, NULL, print_live, printer)))
+        return error_from_errno("cannot start a thread");
+    struct error *error = recorder_run(recorder);
+    chunk_feed_close(&printer->feed);
+    pthread_join(thread, NULL);
+    if (!error && !printer->calls)
+        say("no root was called");
+    return error;
+}
+
+int run_recording(const struct record_request *request, struct call_lines *live)
+{
+    struct live_printer printer = {CHUNK_FEED_INITIALIZER, live};
+    const struct recorder_listener listener = {say_line, live ? NULL : draw_progress,
+                                               live ? &printer.feed : NULL};
+    CLEANUP(recorder_deinit) struct recorder recorder;
+    struct error *error = recorder_start(&recorder, &request->options, &listener);
+    if (!error)
+        error = live ? run_with_printer(&recorder, &printer) : recorder_run(&recorder);
+    say_warnings(&recorder.collector.warnings);
+    if (!error && request->options.calls.roots)
+        summarize_hooks(&recorder.calls, request->lists_unhooked);
+    if (!error && !live)
+        summarize(&recorder);
+    int failure = fail_with(EXIT_RECORDER_FAILED, error);
+    if (recorder.program_is_running) {
+        say("the recording has ended; waiting for the program, which runs on unobserved");
+        recorder_await_program(&recorder);
+    }
+    if (recorder.exec_failure)
+        return recorder.exec_failure == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    if (failure)
+        return failure;
+    int status = recorder.program_status;
+    return WIFSIGNALED(status) ? SIGNAL_STATUS_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+}

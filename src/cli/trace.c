@@ -1,0 +1,62 @@
+#include "cli/commands.h"
+#include "cli/messages.h"
+#include "cli/record_run.h"
+
+static const struct option live_options[] = {
+    {"min-time", "TIME", set_duration, offsetof(struct call_lines, min_time_ns),
+     "hide shorter calls, as in 50us"},
+    {"timestamp", NULL, set_flag, offsetof(struct call_lines, shows_timestamps),
+     "show each line's time"},
+    {0},
+};
+
+static int print_help(const struct option_table *tables)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_add_string(
+        &text, "Usage: dwell trace [OPTIONS] REGEX -- COMMAND...\n\n"
+               "Prints each call of the functions that match, and with --follow-calls the calls\n"
+               "below them, to standard error. With -o it records them for `dwell calls` instead.\n"
+               "A call is shown when its thread is inside a match and its depth is at most N.\n");
+    options_describe(tables, "--", &text);
+    buffer_add_string(&text, "\nThe exit status is as for `dwell record`.\n\nExamples:\n"
+                             "  dwell trace --follow-calls 3 '^sqlite3_exec$' -- ./app\n"
+                             "  dwell trace --stack 4 '^fopen$' -- ./app\n"
+                             "  dwell trace --follow-calls 100 -o calls.dwell '^main$' -- ./app\n");
+    return fail_with(EXIT_RECORDER_FAILED, write_output(NULL, buffer_text(&text)));
+}
+
+static struct error *complete(struct record_request *request, const struct call_lines *lines,
+                              char **operands)
+{
+    struct record_options *options = &request->options;
+    if (!*operands)
+        return error_new("give a pattern for the functions to trace, and a command");
+    TRY(root_option->set(root_option, (char *)request + root_option->offset, *operands));
+    if (options->output && (lines->min_time_ns || lines->shows_timestamps))
+        return error_new(
+            "with -o all calls are recorded; give --min-time and --timestamp to `dwell calls`");
+    if (!options->output && (options->cpu_period_ns || options->heap_period))
+        return error_new("samples need a file to go to; give -o");
+    return record_request_complete(request, operands + 1);
+}
+
+int command_trace(char **arguments)
+{
+    struct record_request request = record_request_defaults(false);
+    CLEANUP(output_deinit) struct output output = {.is_standard_error = true};
+    CLEANUP(call_lines_deinit) struct call_lines lines = {&output};
+    const struct option_table tables[] = {{"Calls", call_options, &request},
+                                          {NULL, live_options, &lines},
+                                          {"Recording", record_options, &request},
+                                          {0}};
+    AUTO_COMMAND_LINE struct command_line line = {.operands_before_program = 1};
+    struct error *error = options_parse(tables, arguments, true, &line);
+    if (!error && line.wants_help)
+        return print_help(tables);
+    if (!error)
+        error = complete(&request, &lines, line.operands.items);
+    if (error)
+        return fail_usage(EXIT_RECORDER_FAILED, "trace", error);
+    return run_recording(&request, request.options.output ? NULL : &lines);
+}

@@ -1,0 +1,46 @@
+/* The processor's part in hooking a module: finding what may be overwritten, and writing thunks. */
+#pragma once
+
+#include "base/buffer.h"
+#include "patch/functions.h"
+
+enum code_mark {
+    MARK_TARGET = 1 << 0, /* something may jump or return here */
+    MARK_PADDING = 1 << 1,
+    MARK_TAKEN = 1 << 2, /* by a patch */
+};
+
+/* A mark for each byte of a module's code. */
+struct code_survey {
+    const struct elf_file *file;
+    uint64_t start;
+    uint64_t end;
+    uint8_t *marks;
+};
+
+/* Reads all the code, and notes in each function what that shows of it. */
+void code_survey_init(struct code_survey *survey, struct function_list *list);
+void code_survey_deinit(struct code_survey *survey);
+
+static inline uint8_t code_marks_at(const struct code_survey *survey, uint64_t address)
+{
+    return address >= survey->start && address < survey->end
+               ? survey->marks[address - survey->start]
+               : 0;
+}
+
+struct plan_builder {
+    struct code_survey *survey;
+    VECTOR(struct plan_patch) patches;
+    VECTOR(struct plan_fixup) fixups;
+    struct buffer thunks;
+};
+
+/* Whether the stack at that address is as a call leaves it, or nothing says. */
+bool machine_is_call_entry(struct module *module, uint64_t address);
+/*
+ * Adds a thunk and its patch, or returns why it cannot. A `short_jump` takes padding nearby, so try
+ * it once the other patches have theirs.
+ */
+const char *machine_hook(struct plan_builder *plan, const struct code_function *function,
+                         struct call_site site, bool short_jump);

@@ -1,0 +1,260 @@
+#include "patch/planner.h"
+
+#include "patch/machine.h"
+#include "symbols/go_table.h"
+
+enum {
+    MAX_SITES = (1 << 25) - 1
+};
+
+struct error *planner_init(struct planner *planner, const struct call_options *options)
+{
+    *planner = (struct planner){options};
+    struct call_patterns *patterns = &planner->patterns;
+    TRY(regex_create(options->roots, &patterns->roots));
+    TRY(error_wrap(regex_create(options->inside, &patterns->inside), "--inside"));
+    TRY(error_wrap(regex_create(options->skipped_libraries, &patterns->skipped_libraries),
+                   "--skip-library"));
+    return error_wrap(regex_create(options->excluded, &patterns->excluded), "--exclude");
+}
+
+static bool has_any_prefix(const char *text, const char *const *prefixes)
+{
+    for (; *prefixes; prefixes++)
+        if (starts_with(text, *prefixes))
+            return true;
+    return false;
+}
+
+#define HAS_PREFIX(text, ...) has_any_prefix(text, (const char *const[]){__VA_ARGS__, NULL})
+
+static bool is_runtime(const struct module *module)
+{
+    return HAS_PREFIX(path_base(module->path), "libc.so", "libm.so", "libstdc++.so", "libgcc_s.so",
+                      "libc++.so", "libc++abi.so");
+}
+
+/* Code that runs while we are at work, or before a thread is ready for hooks. */
+static bool is_untouchable(const struct module *module)
+{
+    return module->is_preloaded ||
+           HAS_PREFIX(path_base(module->path), "ld-linux", VDSO_PATH, "libdwell", "libunwind",
+                      "libasan", "libtsan", "libubsan", "liblsan");
+}
+
+static bool matches_path(struct regex *pattern, const struct module *module)
+{
+    return pattern && regex_matches(pattern, text_of(module->path));
+}
+
+static bool has_text_relocations(const struct elf_file *file)
+{
+    GElf_Shdr header;
+    Elf_Data *data = elf_getdata(elf_file_section(file, ".dynamic", &header), NULL);
+    GElf_Dyn entry;
+    for (int i = 0; data && gelf_getdyn(data, i, &entry); i++)
+        if (entry.d_tag == DT_TEXTREL || (entry.d_tag == DT_FLAGS && entry.d_un.d_val & DF_TEXTREL))
+            return true;
+    return false;
+}
+
+struct module_work {
+    struct planner *planner;
+    struct module_plan *plan;
+    bool is_skipped;
+    struct plan_builder builder;
+};
+
+static bool is_wanted(const struct module_work *work, const struct code_function *function)
+{
+    return !work->is_skipped && !function->is_fragment && !function->is_excluded &&
+           (function->is_root || work->planner->options->max_depth > 1) &&
+           (!work->plan->is_system || function->is_exported);
+}
+
+static void add_unhooked(struct module_work *work, const char *name, const char *reason)
+{
+    vector_push(&work->planner->unhooked, {name, work->plan->list.module->path, reason});
+    work->planner->unhooked_in_system += work->plan->is_system;
+}
+
+/* Without its name, a cold part shows by how it is entered and left. */
+static bool seems_to_be_fragment(struct module *module, const struct code_function *function)
+{
+    return !function->symbol && (function->is_branched_to || function->jumps_into_another ||
+                                 !machine_is_call_entry(module, function->start));
+}
+
+static const char *try_hook(struct module_work *work, const struct code_function *function,
+                            bool short_jump)
+{
+    struct planner *planner = work->planner;
+    struct hooked_site hooked = {function->name};
+    struct call_site site = {(uint32_t)planner->sites.count + 1, (uint8_t)function->role};
+    site.flags = (function->is_root ? SITE_IS_ROOT : 0) |
+                 (work->plan->is_system ? SITE_IS_SYSTEM : 0) |
+                 (function->has_stand_in ? SITE_HAS_STAND_IN : 0);
+    if (function->role != ROLE_CALL)
+        return machine_hook(&work->builder, function, site, short_jump);
+    if (site.id > MAX_SITES)
+        return "too many functions are hooked";
+    Dwarf_Die *described = work->plan->dwarf && planner->options->takes_values
+                               ? dwarf_index_function(work->plan->dwarf, function->start)
+                               : NULL;
+    if (described) {
+        hooked.signature = signature_create(&planner->arena, described, function);
+        signature_describe_site(hooked.signature, &site);
+    }
+    const char *refusal = machine_hook(&work->builder, function, site, short_jump);
+    if (!refusal) {
+        vector_push(&planner->sites, hooked);
+        planner->hooked_roots += function->is_root;
+    }
+    return refusal;
+}
+
+static void hook_functions(struct module_work *work)
+{
+    struct function_list *list = &work->plan->list;
+    AUTO_VECTOR VECTOR(struct code_function *) tight = {0};
+    vector_each (function, &list->functions) {
+        function->is_fragment |=
+            !work->plan->is_system && seems_to_be_fragment(list->module, function);
+        if (function->is_fragment ||
+            (function->role == ROLE_CALL && (function->refusal || !is_wanted(work, function))))
+            continue;
+        if (!machine_is_call_entry(list->module, function->start))
+            function->refusal = "it is not entered by a call";
+        else if (try_hook(work, function, false))
+            vector_push(&tight, function);
+    }
+    vector_each (function, &tight)
+        (*function)->refusal = try_hook(work, *function, true) ?: (*function)->refusal;
+}
+
+static void write_plan(struct module_work *work)
+{
+    const struct plan_builder *builder = &work->builder;
+    struct hook_plan header = {
+        .start = UINT64_MAX,
+        .is_system = work->plan->is_system,
+        .patch_count = (uint32_t)builder->patches.count,
+        .fixup_count = (uint32_t)builder->fixups.count,
+        .thunks_size = (uint32_t)builder->thunks.count,
+    };
+    size_t code_count = 0;
+    vector_each (segment, &work->plan->list.module->file.segments) {
+        header.start = LESSER(header.start, segment->start);
+        header.end = GREATER(header.end, segment->memory_end);
+        if (segment->executable && code_count < MAX_PLAN_SEGMENTS)
+            header.code[code_count++] =
+                (struct plan_segment){segment->start, segment->end, segment->writable};
+    }
+    struct buffer *bytes = &work->plan->bytes;
+    buffer_add(bytes, &header, sizeof header);
+    buffer_add(bytes, builder->patches.items,
+               builder->patches.count * sizeof *builder->patches.items);
+    buffer_add(bytes, builder->fixups.items, builder->fixups.count * sizeof *builder->fixups.items);
+    buffer_add_text(bytes, buffer_text(&builder->thunks));
+}
+
+/* Why none of its functions can be hooked, or NULL. */
+static const char *module_refusal(const struct function_list *list)
+{
+    const struct elf_file *file = &list->module->file;
+    size_t code_count = 0;
+    vector_each (segment, &file->segments)
+        code_count += segment->executable;
+    if (go_built(file))
+        return "it is in a Go binary";
+    if (has_text_relocations(file))
+        return "the loader relocates its module's code";
+    return code_count > MAX_PLAN_SEGMENTS ||
+                   vector_last(&list->functions).end - list->functions.items[0].start > INT32_MAX
+               ? "its module's code is too spread out"
+               : NULL;
+}
+
+static void plan_functions(struct module_work *work)
+{
+    struct function_list *list = &work->plan->list;
+    bool has_work = false;
+    vector_each (function, &list->functions)
+        has_work |= function->role != ROLE_CALL || is_wanted(work, function);
+    if (!has_work)
+        return;
+    const char *refusal = module_refusal(list);
+    if (!refusal) {
+        CLEANUP(code_survey_deinit) struct code_survey survey;
+        code_survey_init(&survey, list);
+        work->builder.survey = &survey;
+        hook_functions(work);
+        work->builder.survey = NULL;
+    }
+    vector_each (function, &list->functions)
+        if ((refusal || function->refusal) && is_wanted(work, function))
+            add_unhooked(work, function->name, refusal ? refusal : function->refusal);
+    vector_each (name, &list->unresolved)
+        if (work->planner->options->max_depth > 1 && !work->is_skipped)
+            add_unhooked(work, *name, "its code is chosen when the program starts");
+}
+
+struct module_plan *planner_plan(struct planner *planner, struct module *module, bool is_program)
+{
+    struct map_entry *entry = map_insert(&planner->plans, (uintptr_t)module);
+    if (entry->pointer)
+        return entry->pointer;
+    struct module_plan *plan = entry->pointer = must_calloc(1, sizeof *plan);
+    vector_push(&planner->plans_in_order, plan);
+    const struct call_patterns *patterns = &planner->patterns;
+    struct module_work work = {planner, plan,
+                               !is_program && matches_path(patterns->skipped_libraries, module)};
+    plan->is_system =
+        is_untouchable(module) || (!is_program && !matches_path(patterns->inside, module) &&
+                                   HAS_PREFIX(module->path, "/lib", "/usr/lib"));
+    if (is_untouchable(module)) {
+        plan->list = (struct function_list){module_retain(module), .debug_file.descriptor = -1};
+    } else {
+        function_list_init(&plan->list, module, plan->is_system, patterns);
+        if (plan->is_system && plan->list.has_root && !work.is_skipped && !is_runtime(module)) {
+            plan->is_system = false;
+            function_list_deinit(&plan->list);
+            function_list_init(&plan->list, module, false, patterns);
+        }
+        if (planner->options->takes_values && !plan->is_system)
+            plan->dwarf = dwarf_index_create(function_list_debug_file(&plan->list));
+        plan_functions(&work);
+    }
+    write_plan(&work);
+    vector_free(&work.builder.patches);
+    vector_free(&work.builder.fixups);
+    buffer_deinit(&work.builder.thunks);
+    return plan;
+}
+
+bool planner_may_find_more(const struct planner *planner)
+{
+    vector_each (plan, &planner->plans_in_order)
+        if ((*plan)->list.can_run_more)
+            return true;
+    return false;
+}
+
+void planner_deinit(struct planner *planner)
+{
+    vector_each (plan, &planner->plans_in_order) {
+        dwarf_index_destroy((*plan)->dwarf);
+        function_list_deinit(&(*plan)->list);
+        buffer_deinit(&(*plan)->bytes);
+        free(*plan);
+    }
+    vector_free(&planner->plans_in_order);
+    map_deinit(&planner->plans);
+    vector_free(&planner->sites);
+    vector_free(&planner->unhooked);
+    arena_deinit(&planner->arena);
+    regex_destroy(planner->patterns.roots);
+    regex_destroy(planner->patterns.inside);
+    regex_destroy(planner->patterns.skipped_libraries);
+    regex_destroy(planner->patterns.excluded);
+}

@@ -1,0 +1,47 @@
+/* Plans the hooks of each module once, for all the processes that load it. */
+#pragma once
+
+#include "base/map.h"
+#include "patch/signature.h"
+#include "symbols/dwarf_index.h"
+
+struct hooked_site {
+    const char *name;
+    const struct signature *signature; /* or NULL */
+};
+
+struct unhooked_function {
+    const char *name;
+    const char *module;
+    const char *reason;
+};
+
+struct module_plan {
+    struct function_list list;
+    struct dwarf_index *dwarf;
+    bool is_system;
+    struct buffer bytes; /* a struct hook_plan and what follows it */
+    uint64_t stored_at;  /* the caller's */
+};
+
+struct planner {
+    const struct call_options *options;
+    struct call_patterns patterns;
+    struct map plans; /* by module */
+    VECTOR(struct module_plan *) plans_in_order;
+    VECTOR(struct hooked_site) sites; /* site N is item N - 1 */
+    VECTOR(struct unhooked_function) unhooked;
+    uint64_t unhooked_in_system;
+    uint64_t hooked_roots;
+    struct arena arena;
+};
+
+struct error *planner_init(struct planner *planner, const struct call_options *options);
+/* The module must be readable. */
+NEVER_NULL struct module_plan *planner_plan(struct planner *planner, struct module *module,
+                                            bool is_program);
+/* Whether a module so far could load or start code that has a root. */
+bool planner_may_find_more(const struct planner *planner);
+/* Why no root was hooked, with what to try. */
+NEVER_NULL struct error *planner_explain_no_root(struct planner *planner);
+void planner_deinit(struct planner *planner);

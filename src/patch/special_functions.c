@@ -1,0 +1,75 @@
+#include "patch/special_functions.h"
+
+#define SWITCHES_STACKS "it moves to another frame or stack"
+
+/* `words` has a space before and after each. */
+static bool is_among(const char *words, const char *symbol)
+{
+    size_t length = strlen(symbol);
+    for (const char *at = words; length && (at = strstr(at + 1, symbol));)
+        if (at[-1] == ' ' && at[length] == ' ')
+            return true;
+    return false;
+}
+
+static const struct {
+    const char *names;
+    enum site_role role;
+    const char *refusal;
+} in_libc[] = {
+    {" longjmp _longjmp siglongjmp __longjmp_chk ", ROLE_LONGJMP, SWITCHES_STACKS},
+    {" swapcontext ", ROLE_SWAP_CONTEXT, SWITCHES_STACKS},
+    {" setcontext ", ROLE_SET_CONTEXT, SWITCHES_STACKS},
+    {" sigaltstack ", ROLE_SIGNAL_STACK, "dwell watches it, to know the signal stack"},
+    {" dlopen dlmopen dlsym dlvsym dl_iterate_phdr backtrace ", ROLE_READS_RETURN_ADDRESS,
+     READS_RETURN_ADDRESS},
+    {" setjmp _setjmp __sigsetjmp getcontext vfork clone mcount _mcount __fentry__ ", ROLE_CALL,
+     READS_RETURN_ADDRESS},
+};
+
+static const struct {
+    const char *prefix;
+    const char *refusal; /* NULL: it is not worth a mention */
+} anywhere[] = {
+    {"_Unwind_", "it is part of the unwinder"},
+    {"uw_", "it is part of the unwinder"},
+    {"__unw_", "it is part of the unwinder"},
+    {"__morestack", SWITCHES_STACKS},
+    {"__x86_indirect_thunk", NULL},
+    {"__x86_return_thunk", NULL},
+    {"__llvm_retpoline", NULL},
+    {"__libc_start_main", NULL},
+    {"dwell_", NULL},
+};
+
+void special_function_apply(struct code_function *function, const char *symbol, bool is_in_libc)
+{
+    const char *cold = strstr(symbol, ".cold");
+    function->is_fragment |= cold && (!cold[strlen(".cold")] || cold[strlen(".cold")] == '.');
+    for (size_t i = 0; i < COUNT_OF(anywhere); i++) {
+        if (starts_with(symbol, anywhere[i].prefix)) {
+            function->refusal = anywhere[i].refusal;
+            function->is_fragment |= !anywhere[i].refusal;
+        }
+    }
+    for (size_t i = 0; is_in_libc && i < COUNT_OF(in_libc); i++) {
+        if (is_among(in_libc[i].names, symbol)) {
+            function->role = in_libc[i].role;
+            function->refusal = in_libc[i].refusal;
+        }
+    }
+    function->has_stand_in |=
+        is_in_libc &&
+        is_among(" pthread_create pthread_join pthread_tryjoin_np pthread_timedjoin_np "
+                 "pthread_clockjoin_np thrd_create thrd_join malloc calloc realloc "
+                 "free memalign posix_memalign aligned_alloc ",
+                 symbol);
+}
+
+bool special_function_runs_more(const char *symbol)
+{
+    return is_among(
+        " dlopen dlmopen system popen posix_spawn posix_spawnp execl execle execlp execv "
+        "execve execveat execvp execvpe fexecve ",
+        symbol);
+}

@@ -1,0 +1,161 @@
+#include "runtime/calls/contexts.h"
+
+#include "runtime/calls/shadow.h"
+#include "runtime/event_writer.h"
+
+enum {
+    MAX_SUSPENDED_CALLS = 1 << 20,
+    BUCKET_BITS = 16
+};
+
+/* A coroutine may resume on another thread, so these are the process's. Index 0 is none. */
+static struct suspended_call {
+    struct shadow_entry entry;
+    uint64_t event;
+    uint64_t left_at;
+    uint32_t inner;      /* on its stack, or among the free ones */
+    uint32_t next_stack; /* in its bucket */
+} * suspended;
+static uint32_t buckets[1 << BUCKET_BITS];
+static uint32_t first_free;
+static uint32_t last_used;
+static atomic_bool is_locked;
+
+static uint32_t allocate(void)
+{
+    if (!suspended)
+        suspended = machine_map_private(MAX_SUSPENDED_CALLS * sizeof *suspended);
+    uint32_t index = first_free;
+    if (index)
+        first_free = suspended[index].inner;
+    else if (suspended && last_used + 1 < MAX_SUSPENDED_CALLS)
+        index = ++last_used;
+    return index;
+}
+
+/* Returns the call inside it. */
+static uint32_t release(uint32_t index)
+{
+    uint32_t inner = suspended[index].inner;
+    suspended[index].inner = first_free;
+    first_free = index;
+    return inner;
+}
+
+static uint32_t *bucket_of(uint64_t left_at)
+{
+    return &buckets[left_at * 0x9e3779b97f4a7c15U >> (64 - BUCKET_BITS)];
+}
+
+/* The outermost call of the stack that was left there, or 0. */
+static uint32_t take_stack(uint64_t left_at)
+{
+    uint32_t *link = bucket_of(left_at);
+    while (*link && suspended[*link].left_at != left_at)
+        link = &suspended[*link].next_stack;
+    uint32_t found = *link;
+    if (found)
+        *link = suspended[found].next_stack;
+    return found;
+}
+
+/* Takes the calls above the last switch off the shadow. With no `left_at`, they are over. */
+static void leave_stack(uint64_t left_at)
+{
+    for (uint32_t abandoned = left_at ? take_stack(left_at) : 0; abandoned;)
+        abandoned = release(abandoned);
+    uint32_t outermost = 0;
+    while (shadow.top->sp != NOT_A_CALL) {
+        uint32_t index = left_at ? allocate() : 0;
+        if (!index) {
+            shadow_end(EVENT_UNWOUND);
+            continue;
+        }
+        struct shadow_entry entry = *shadow.top--;
+        bool is_open = !(entry.flags & CALL_WAS_LOST);
+        uint64_t event =
+            is_open && shadow_is_in_step() ? event_write(&(struct event){EVENT_CALL_SUSPEND}) : 0;
+        shadow.unwritten_ends += is_open && !event;
+        suspended[index] = (struct suspended_call){entry, event, left_at, outermost};
+        outermost = index;
+    }
+    if (outermost) {
+        suspended[outermost].next_stack = *bucket_of(left_at);
+        *bucket_of(left_at) = outermost;
+    }
+}
+
+static void resume_stack(uint32_t index)
+{
+    for (; index; index = release(index)) {
+        const struct suspended_call *call = &suspended[index];
+        if (!shadow_has_room())
+            continue;
+        *++shadow.top = call->entry;
+        if (!call->event || !shadow_is_in_step() ||
+            !event_write(
+                &(struct event){EVENT_CALL_RESUME, .operands[OPERAND_REFERENCE] = call->event}))
+            shadow.top->flags |= CALL_WAS_LOST;
+    }
+}
+
+struct stack_switch {
+    uint64_t from;
+    uint64_t to;
+};
+
+/* The stack that resumes a coroutine stays under it, as a caller does under its callee. */
+static void follow_switch(struct stack_switch move)
+{
+    const struct shadow_entry *target = shadow.top;
+    while (target > shadow.bottom && (target->sp != NOT_A_CALL || target->left_at != move.to))
+        target--;
+    if (target > shadow.bottom) {
+        while (shadow.top >= target) {
+            leave_stack(move.from);
+            move.from = shadow.top->left_at;
+            shadow_end(EVENT_UNWOUND);
+        }
+        return;
+    }
+    uint32_t resumed = take_stack(move.to);
+    if (move.from && shadow_has_room()) {
+        *++shadow.top = (struct shadow_entry){NOT_A_CALL, .left_at = move.from};
+        shadow.depth_zero++;
+    }
+    while (!move.from && shadow.top->sp != NOT_A_CALL &&
+           (resumed || shadow_is_deeper(shadow.top->sp, move.to)))
+        shadow_end(EVENT_UNWOUND);
+    resume_stack(resumed);
+}
+
+static void switch_apart(void *move)
+{
+    while (atomic_exchange(&is_locked, true))
+        SYSTEM_CALL(sched_yield);
+    follow_switch(*(struct stack_switch *)move);
+    is_locked = false;
+}
+
+void contexts_switch(uint64_t from, uint64_t to)
+{
+    shadow_run_apart(switch_apart, &(struct stack_switch){from, to});
+}
+
+void contexts_note_signal_stack(const stack_t *stack)
+{
+    stack_t copy;
+    if (!stack || machine_read_safely(&copy, (uintptr_t)stack, sizeof copy) != sizeof copy)
+        return;
+    shadow.signal_stack = (uintptr_t)copy.ss_sp;
+    shadow.signal_stack_size = copy.ss_flags & SS_DISABLE ? 0 : copy.ss_size;
+}
+
+/* The parent's suspended calls are its own to resume. */
+void contexts_resume_in_child(void)
+{
+    for (size_t i = 0; last_used && i < sizeof buckets / sizeof *buckets; i++)
+        buckets[i] = 0;
+    first_free = last_used = 0;
+    is_locked = false;
+}

@@ -1,0 +1,250 @@
+/* What the stubs call. It runs between a caller and its callee, so it uses general registers only.
+ */
+#include "runtime/calls/contexts.h"
+#include "runtime/calls/shadow.h"
+#include "runtime/calls/system_code.h"
+#include "runtime/calls/values.h"
+#include "runtime/event_writer.h"
+
+enum {
+    STUB_PROBES = 256,
+    UNWINDER_CLEANS_UP = 2,
+    UNWINDER_GOES_ON = 8,
+    /* How many shown calls the unwinder itself may be in, if it was linked in and stripped. */
+    UNWINDER_DEPTH = 16,
+};
+
+#pragma GCC visibility push(hidden)
+extern const char own_start[] __asm__("__ehdr_start");
+#pragma GCC visibility pop
+
+#define LIKELY(condition) __builtin_expect(!!(condition), true)
+
+static bool is_return_stub(uint64_t address)
+{
+    return address - (uintptr_t)return_stubs < (uint64_t)RETURN_STUBS * RETURN_STUB_SIZE;
+}
+
+/* 0 if none is left. */
+static uint64_t stub_for(uint64_t return_address)
+{
+    /* Calls that are near each other get stubs on the same page. */
+    uint64_t first = return_address / 16 + ((return_address >> 12) * 0x9e3779b97f4a7c15U >> 40);
+    for (uint64_t probe = 0; probe < STUB_PROBES; probe++) {
+        uint64_t index = (first + probe * (probe + 1) / 2) % RETURN_STUBS;
+        uint64_t held = atomic_load_explicit(&return_addresses[index], memory_order_relaxed);
+        if (LIKELY(held == return_address) ||
+            (!held &&
+             (atomic_compare_exchange_strong(&return_addresses[index], &held, return_address) ||
+              held == return_address)))
+            return (uintptr_t)return_stubs + index * RETURN_STUB_SIZE;
+    }
+    return 0;
+}
+
+/* Writes the event and moves the top as one step, as far as a signal handler can tell. */
+static inline bool try_step(uint64_t position, uint64_t word, struct shadow_entry *top)
+{
+    shadow.intended_position = position;
+    shadow.intended_word = word;
+    atomic_signal_fence(memory_order_seq_cst);
+    shadow.intended_top = top;
+    bool is_written = event_try_word_at(position, word);
+    if (LIKELY(is_written)) {
+        shadow.top = top;
+        shadow_set_floors();
+    }
+    atomic_signal_fence(memory_order_seq_cst);
+    shadow.intended_top = NULL;
+    return is_written;
+}
+
+static void leave_deeper_frames(void *sp)
+{
+    while (shadow_is_deeper(shadow.top->sp, (uintptr_t)sp))
+        shadow_end(EVENT_UNWOUND);
+}
+
+/* Ends the calls that were left without a return, if the thread is now at `sp`. */
+static void move_up_to(uint64_t sp)
+{
+    if (shadow_is_deeper(shadow.top->sp, sp))
+        shadow_run_apart(leave_deeper_frames, (void *)sp);
+}
+
+struct slow_call {
+    const struct stub_frame *frame;
+    const struct call_site *site;
+    uint64_t registers[REGISTER_COUNT]; /* for a root's callers; else the program counter is 0 */
+};
+
+static void begin_call(void *argument)
+{
+    const struct slow_call *call = argument;
+    if (!shadow_has_room()) {
+        event_count_lost();
+        return;
+    }
+    values_write_arguments(call->frame, call->site,
+                           call->registers[REGISTER_PC] ? call->registers : NULL);
+    shadow_begin(EVENT_CALL,
+                 (struct shadow_entry){(uintptr_t)&call->frame->return_address,
+                                       .site = call->site->id, .flags = call->site->flags});
+}
+
+__attribute__((noinline)) static void enter_slowly(const struct stub_frame *frame,
+                                                   const struct call_site *site)
+{
+    struct slow_call call;
+    call.frame = frame;
+    call.site = site;
+    call.registers[REGISTER_PC] = 0;
+    if (call_settings.takes_callers && !shadow_depth())
+        machine_read_registers(call.registers);
+    shadow_run_apart(begin_call, &call);
+}
+
+static void count_lost_call(void *unused)
+{
+    (void)unused;
+    event_count_lost();
+    event_count_lost();
+    connection_report(TROUBLE_NO_RETURN_STUB);
+}
+
+static bool is_system_business(const struct call_site *site, uint64_t caller, uint64_t sp)
+{
+    if (is_return_stub(caller))
+        return shadow.top->sp == sp && shadow.top->flags & SITE_IS_SYSTEM;
+    if (caller >= (uintptr_t)own_start &&
+        caller < (uintptr_t)return_addresses) /* data follows code */
+        return !(site->flags & SITE_HAS_STAND_IN);
+    return shadow_depth() && system_code_holds(caller);
+}
+
+/* Ends the calls that return here: more than one after tail calls. */
+static void end_calls(void *argument)
+{
+    const struct stub_frame *frame = argument;
+    uint64_t sp = (uintptr_t)&frame->return_address;
+    const struct shadow_entry *found = shadow.top;
+    /* A longjmp out of a coroutine leaves its stack on top of this one. */
+    while (found > shadow.bottom && found->sp != sp &&
+           (shadow_is_deeper(found->sp, sp) || shadow.depth_zero != shadow.bottom))
+        found--;
+    if (found->sp != sp) {
+        connection_report(TROUBLE_STACK_SWITCHED);
+        return;
+    }
+    while (shadow.top > found)
+        shadow_end(EVENT_UNWOUND);
+    while (shadow.top->sp == sp) {
+        values_write_result(frame, shadow.top->flags);
+        shadow_end(EVENT_RETURN);
+    }
+}
+
+static void end_before_tail_call(void *sp)
+{
+    while (shadow.top->sp == (uintptr_t)sp)
+        shadow_end(EVENT_RETURN);
+}
+
+__attribute__((noinline)) static void enter_unshown(struct stub_frame *frame, enum site_role role)
+{
+    uint64_t sp = (uintptr_t)&frame->return_address;
+    if (role == ROLE_LONGJMP) {
+        move_up_to(machine_longjmp_target((const void *)frame->arguments[0]));
+    } else if (role == ROLE_READS_RETURN_ADDRESS && is_return_stub(frame->return_address)) {
+        /* After a tail call from a shown function. That one ends here, and not with this. */
+        shadow_run_apart(end_before_tail_call, (void *)sp);
+        frame->return_address =
+            return_addresses[(frame->return_address - (uintptr_t)return_stubs) / RETURN_STUB_SIZE];
+    } else if (role == ROLE_SIGNAL_STACK) {
+        contexts_note_signal_stack((const stack_t *)frame->arguments[0]);
+    } else if (role == ROLE_SWAP_CONTEXT || role == ROLE_SET_CONTEXT) {
+        bool is_saved = role == ROLE_SWAP_CONTEXT;
+        contexts_switch(is_saved ? sp + sizeof(void *) : 0,
+                        machine_context_target((const ucontext_t *)frame->arguments[is_saved]));
+    }
+}
+
+static inline bool can_begin_plainly(const struct shadow_entry *top)
+{
+    if (top->sp == NOT_A_CALL)
+        return top == shadow.bottom && !call_settings.takes_callers;
+    return !(top->flags & CALL_WAS_LOST);
+}
+
+uint64_t calls_enter(struct stub_frame *frame)
+{
+    const struct call_site *site =
+        (const struct call_site *)(frame->displaced_code - THUNK_GATE_SIZE) - 1;
+    uint64_t sp = (uintptr_t)&frame->return_address;
+    uint64_t caller = frame->return_address;
+    bool is_tail_call = is_return_stub(caller);
+    if (!LIKELY(!shadow.intended_top))
+        shadow_settle();
+    if (!LIKELY(site->role == ROLE_CALL)) {
+        enter_unshown(frame, site->role);
+        return 0;
+    }
+    if (!LIKELY(shadow.top->sp > sp)) {
+        move_up_to(sp + !is_tail_call);
+        if (shadow.top->sp == sp && shadow.top->site == site->id)
+            return 0; /* a loop */
+    }
+    uint64_t position = event_ring.head;
+    atomic_signal_fence(memory_order_seq_cst);
+    struct shadow_entry *top = shadow.top;
+    uint64_t depth = shadow_depth();
+    if (depth >= call_settings.max_depth || shadow.is_stopped ||
+        (!depth && !(site->flags & SITE_IS_ROOT)) ||
+        (site->flags & SITE_IS_SYSTEM && is_system_business(site, caller, sp)))
+        return 0;
+    uint64_t stub = is_tail_call ? 0 : stub_for(caller);
+    if (!LIKELY(stub || is_tail_call)) {
+        shadow_run_apart(count_lost_call, NULL);
+        return 0;
+    }
+    if (LIKELY(shadow.is_plain && can_begin_plainly(top))) {
+        top[1] = (struct shadow_entry){sp, .site = site->id, .flags = site->flags};
+        if (LIKELY(try_step(position, event_word(EVENT_CALL, site->id), top + 1)))
+            return stub;
+    }
+    enter_slowly(frame, site);
+    return shadow.top->sp == sp ? stub : 0;
+}
+
+void calls_return(struct stub_frame *frame)
+{
+    uint64_t sp = (uintptr_t)&frame->return_address;
+    if (!LIKELY(!shadow.intended_top))
+        shadow_settle();
+    do {
+        uint64_t position = event_ring.head;
+        atomic_signal_fence(memory_order_seq_cst);
+        struct shadow_entry *top = shadow.top;
+        if (!LIKELY(top->sp == sp && shadow.is_plain && !(top->flags & CALL_WAS_LOST) &&
+                    try_step(position, event_word(EVENT_RETURN, top->site), top - 1))) {
+            shadow_run_apart(end_calls, frame);
+            return;
+        }
+    } while (shadow.top->sp == sp);
+}
+
+int calls_unwind(int version, int actions, uint64_t kind, void *exception, void *context)
+{
+    (void)version, (void)kind, (void)exception;
+    shadow_settle();
+    if (!(actions & UNWINDER_CLEANS_UP) || shadow.top->sp == NOT_A_CALL)
+        return UNWINDER_GOES_ON;
+    uint64_t sp = machine_unwinder_position(context) - sizeof(void *);
+    /* Under the unwinder's own calls it has to wait: the next call or return will find it gone. */
+    for (int i = 1; i < UNWINDER_DEPTH && shadow.top->sp != sp && shadow.top[-i].sp != NOT_A_CALL;
+         i++)
+        if (shadow.top[-i].sp == sp)
+            return UNWINDER_GOES_ON;
+    move_up_to(shadow.top->sp + 1);
+    return UNWINDER_GOES_ON;
+}

@@ -1,0 +1,21 @@
+/* Hooks the process's modules as the recorder plans it. The caller holds the loader's lock. */
+#pragma once
+
+#include "runtime/ring_writer.h"
+
+struct module_hooks {
+    bool was_planned;
+    uint64_t system_start; /* or 0 */
+    void *thunks;
+    size_t thunks_size;
+};
+
+/* False if calls are not followed. */
+bool calls_start(void);
+void calls_hook_module(struct ring_writer *writer, const struct wire_module *module, size_t size,
+                       struct module_hooks *hooks);
+/* Once the modules that the program starts with are hooked. */
+void calls_report_ready(struct ring_writer *writer);
+/* For a module that has been unloaded. */
+void calls_forget_module(const struct module_hooks *hooks);
+void calls_stop_thread(void);

@@ -1,0 +1,46 @@
+/* The processor's part in following calls. */
+#pragma once
+
+#include "runtime/machine.h"
+
+/* What the stubs push. No vector register is touched before machine_run_on_stack has saved them. */
+struct stub_frame {
+    uint64_t arguments[ARGUMENT_REGISTERS];
+    uint64_t scratch[2];
+    uint64_t result;
+    const char *displaced_code; /* on entry */
+    uint64_t return_address;
+    uint64_t stack_arguments[];
+};
+
+enum {
+    SAVED_STATE_SIZE = 4096
+};
+
+#pragma GCC visibility push(hidden)
+extern const char entry_stub[];
+extern const char return_stubs[];
+extern _Atomic uint64_t return_addresses[RETURN_STUBS];
+
+/* The stubs call these. The first gives a return stub to call the function from, or 0. */
+uint64_t calls_enter(struct stub_frame *frame);
+void calls_return(struct stub_frame *frame);
+/* A personality routine, as the C++ ABI has them. */
+int calls_unwind(int version, int actions, uint64_t kind, void *exception, void *context);
+
+/* Saves all the other registers at `top`, in SAVED_STATE_SIZE zeroed bytes, and runs below that. */
+void machine_run_on_stack(void (*work)(void *argument), void *argument, void *top);
+#pragma GCC visibility pop
+
+bool machine_can_save_state(void);
+void machine_read_floats(const void *saved, uint64_t floats[FLOAT_REGISTERS]);
+void machine_read_result(const void *saved, struct captured_result *result);
+
+/* Each of these gives a stack pointer, as it is just after a return. */
+uint64_t machine_longjmp_target(const void *buffer);
+uint64_t machine_context_target(const ucontext_t *context);
+/* Right for GCC's unwinder, and meaningless but harmless for others. */
+uint64_t machine_unwinder_position(const void *context);
+
+void machine_write_jump(uint8_t *at, const void *target);
+void machine_write_short_jump(uint8_t *at, const void *target);

@@ -1,0 +1,136 @@
+#include "runtime/calls/machine.h"
+
+#include <cpuid.h>
+
+#define STRING(text) #text
+#define NUMBER(value) STRING(value)
+#define STUB_COUNT 131072
+_Static_assert(STUB_COUNT == RETURN_STUBS, "the assembler cannot see an enum");
+
+#define PUSH(name) "pushq %" #name "; .cfi_adjust_cfa_offset 8\n"
+#define POP(name) "popq %" #name "; .cfi_adjust_cfa_offset -8\n"
+/* All that a call may change: with -fipa-ra, a caller can rely on any that its callee keeps. */
+#define PUSH_SCRATCH \
+    PUSH(rax) PUSH(r11) PUSH(r10) PUSH(r9) PUSH(r8) PUSH(rcx) PUSH(rdx) PUSH(rsi) PUSH(rdi)
+#define POP_SCRATCH POP(rdi) POP(rsi) POP(rdx) POP(rcx) POP(r8) POP(r9) POP(r10) POP(r11)
+#define BEGIN(name) \
+    ".p2align 4; .globl " name "; .hidden " name "; .type " name ", @function\n" name \
+    ": .cfi_startproc\n"
+#define END(name) ".cfi_endproc; .size " name ", . - " name "\n"
+
+/*
+ * A thunk pushes the address of its displaced code and jumps to entry_stub. For a call that is
+ * shown, that drops the return address and goes to a return stub, which calls the code: so every
+ * return is still predicted. What is just below the stack pointer is safe from signals.
+ */
+__asm__(".pushsection .text\n" BEGIN(
+    "entry_stub") ".cfi_def_cfa_offset 16\n" PUSH_SCRATCH
+                  "movq %rsp, %rdi; call calls_enter\n" POP_SCRATCH "testq %rax, %rax\n"
+                  "movq %rax, -8(%rsp)\n" POP(
+                      rax) "jz 1f\n"
+                           "leaq 16(%rsp), %rsp; .cfi_remember_state; .cfi_def_cfa_offset 0\n"
+                           "jmp *-32(%rsp); .cfi_restore_state\n"
+                           "1: leaq 8(%rsp), %rsp; .cfi_def_cfa_offset 8\n"
+                           "jmp *-8(%rsp)\n" END("entry_stub")
+
+                               BEGIN("exit_stub") PUSH(rax) PUSH_SCRATCH
+        "movq %rsp, %rdi; call calls_return\n" POP_SCRATCH POP(
+            rax) "leaq 8(%rsp), %rsp; .cfi_adjust_cfa_offset -8\n"
+                 "ret\n" END("exit_stub") ".popsection");
+
+/*
+ * A return stub stands for one return address for good, so nothing has to be kept for a call, and
+ * no way of leaving or resuming a stack can go wrong. To an unwinder it is a frame of no size whose
+ * address is 4 off, since libgcc tells frames apart by that.
+ */
+__asm__(".pushsection .text\n" BEGIN(
+    "return_stubs") ".globl " RETURN_STUBS_SYMBOL "; .type " RETURN_STUBS_SYMBOL
+                    ", @function\n" RETURN_STUBS_SYMBOL ":\n"
+                    ".cfi_personality 0x1b, calls_unwind\n"
+                    /* The frame's address: rsp + 4, and 8 more from the jump on. */
+                    ".cfi_escape 0x0f, 11, 0x77, 4, 0x80, 0, 0x3f, 0x1a, 0x3a, 0x2a, 0x33, 0x24, "
+                    "0x22\n"
+                    /* The caller's rsp: 4 less. */
+                    ".cfi_escape 0x16, 7, 2, 0x34, 0x1c\n"
+                    /* The return address is where the push takes it from. */
+                    ".cfi_escape 0x10, 16, 13, 0x80, 0, 0x09, 0xf0, 0x1a, 0x23, 6, 0x12, 0x94, 4, "
+                    "0x22, 0x23, 4\n"
+                    ".set stub_number, 0\n"
+                    ".rept " NUMBER(STUB_COUNT) "\n"
+                                                "call *-16(%rsp)\n"
+                                                "pushq return_addresses + 8 * stub_number(%rip)\n"
+                                                ".byte 0xe9; .long exit_stub - . - 4; int3\n"
+                                                ".set stub_number, stub_number + 1\n"
+                                                ".endr\n" END("return_stubs") ".popsection");
+
+/* 0xe7: the x87, SSE, AVX and AVX-512 registers. */
+__asm__(".pushsection .text\n" BEGIN("machine_run_on_stack")
+            PUSH(rbp) ".cfi_offset rbp, -16\n"
+                      "movq %rsp, %rbp; .cfi_def_cfa_register rbp\n"
+                      "movq %rdx, %rsp; movl $0xe7, %eax; xorl %edx, %edx; xsave (%rsp)\n"
+                      "movq %rdi, %rax; movq %rsi, %rdi; call *%rax\n"
+                      "movl $0xe7, %eax; xorl %edx, %edx; xrstor (%rsp)\n"
+                      "leave; .cfi_def_cfa rsp, 8\n"
+                      "ret\n" END("machine_run_on_stack") ".popsection");
+
+_Atomic uint64_t return_addresses[RETURN_STUBS];
+
+enum {
+    /* In words. */
+    SAVED_ST0 = 4,
+    SAVED_XMM0 = 20,
+    JUMP_BUFFER_SP = 6,
+    UNWIND_CONTEXT_CFA = 18,
+};
+
+bool machine_can_save_state(void)
+{
+    unsigned registers[4];
+    return __get_cpuid(1, registers, registers + 1, registers + 2, registers + 3) &&
+           registers[2] & bit_OSXSAVE;
+}
+
+void machine_read_floats(const void *saved, uint64_t floats[FLOAT_REGISTERS])
+{
+    for (int i = 0; i < FLOAT_REGISTERS; i++)
+        floats[i] = ((const uint64_t *)saved)[SAVED_XMM0 + 2 * i];
+}
+
+void machine_read_result(const void *saved, struct captured_result *result)
+{
+    const uint64_t *words = saved;
+    result->real = words[SAVED_XMM0];
+    result->long_real[0] = words[SAVED_ST0];
+    result->long_real[1] = words[SAVED_ST0 + 1];
+}
+
+/* glibc scrambles it with a secret of the process. */
+uint64_t machine_longjmp_target(const void *buffer)
+{
+    uint64_t value = ((const uint64_t *)buffer)[JUMP_BUFFER_SP];
+    __asm__("rorq $17, %0; xorq %%fs:0x30, %0" : "+r"(value));
+    return value;
+}
+
+uint64_t machine_context_target(const ucontext_t *context)
+{
+    return (uint64_t)context->uc_mcontext.gregs[REG_RSP];
+}
+
+uint64_t machine_unwinder_position(const void *context)
+{
+    return ((const uint64_t *)context)[UNWIND_CONTEXT_CFA];
+}
+
+void machine_write_jump(uint8_t *at, const void *target)
+{
+    int32_t distance = (int32_t)((const uint8_t *)target - (at + JUMP_SIZE));
+    machine_copy(at + 1, &distance, sizeof distance);
+    *at = 0xe9;
+}
+
+void machine_write_short_jump(uint8_t *at, const void *target)
+{
+    at[1] = (uint8_t)((const uint8_t *)target - (at + SHORT_JUMP_SIZE));
+    *at = 0xeb;
+}

@@ -1,0 +1,86 @@
+#include "runtime/calls/values.h"
+
+#include "runtime/calls/shadow.h"
+#include "runtime/event_writer.h"
+#include "runtime/stack_copy.h"
+
+enum {
+    WORDS = ARGUMENT_REGISTERS + MAX_STACK_WORDS,
+    STRING_ROOM = 2 + MAX_CAPTURED_STRING
+};
+
+static THREAD_LOCAL struct ring_writer writer;
+
+static char *put_string(char *at, uint64_t address)
+{
+    size_t readable = address ? machine_read_safely(at + 1, address, MAX_CAPTURED_STRING + 1) : 0;
+    size_t length = 0;
+    while (length < readable && at[1 + length])
+        length++;
+    *at = (char)(length < readable || length == STRING_GOES_ON ? length : STRING_UNREADABLE);
+    if (*at == (char)STRING_UNREADABLE)
+        return at + 1;
+    return at + 1 + (length < MAX_CAPTURED_STRING ? length : MAX_CAPTURED_STRING);
+}
+
+/* Returns the order of its record, or 0. */
+static uint64_t send_callers(const uint64_t *registers)
+{
+    size_t size = sizeof(struct wire_callers);
+    return stack_copy_reserve(&writer, WAIT_WHEN_FULL, registers, &size)
+               ? ring_writer_commit(&writer, WIRE_CALLERS, size)
+               : 0;
+}
+
+static void write_values(const void *start, const char *end, uint64_t callers)
+{
+    if (shadow_is_in_step())
+        event_write(&(struct event){EVENT_VALUES, .operands[OPERAND_NUMBER] = callers,
+                                    .text = start,
+                                    .text_length = (size_t)(end - (const char *)start)});
+}
+
+void values_write_arguments(const struct stub_frame *frame, const struct call_site *site,
+                            const uint64_t *registers)
+{
+    struct {
+        struct captured_arguments values;
+        char strings[WORDS * STRING_ROOM];
+    } captured;
+    uint64_t *words = captured.values.words;
+    char *end = (char *)&captured;
+    if (call_settings.takes_values) {
+        size_t count = ARGUMENT_REGISTERS + site->stack_words;
+        machine_read_floats(shadow_saved_state(), captured.values.floats);
+        for (size_t i = 0; i < count; i++)
+            words[i] = i < ARGUMENT_REGISTERS ? frame->arguments[i]
+                                              : frame->stack_arguments[i - ARGUMENT_REGISTERS];
+        end = (char *)(words + count);
+        for (size_t i = 0; i < count; i++)
+            if (site->strings >> i & 1)
+                end = put_string(end, words[i]);
+    }
+    if (call_settings.takes_values || registers)
+        write_values(&captured, end, registers ? send_callers(registers) : 0);
+}
+
+void values_write_result(const struct stub_frame *frame, uint32_t site_flags)
+{
+    if (!call_settings.takes_values)
+        return;
+    struct {
+        struct captured_result value;
+        char string[STRING_ROOM];
+    } captured;
+    captured.value.word = frame->result;
+    machine_read_result(shadow_saved_state(), &captured.value);
+    write_values(&captured,
+                 site_flags & SITE_RETURNS_STRING ? put_string(captured.string, frame->result)
+                                                  : captured.string,
+                 0);
+}
+
+void values_stop_thread(void)
+{
+    ring_writer_close(&writer);
+}

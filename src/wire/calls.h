@@ -1,0 +1,135 @@
+/*
+ * How calls are followed. A process asks the recorder for a plan for each module that it loads: a
+ * block of thunks, and jumps to them to write over the entries of functions. A thunk tests the
+ * stack pointer against a floor, and either goes on with the function or enters the preloaded
+ * library.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdint.h>
+
+#include "wire/events.h"
+
+#if defined(__x86_64__)
+#include "wire/calls_x86_64.h"
+#endif
+
+enum {
+    MAX_CALL_DEPTH = 1000000,
+    PLAN_SPACE = 1 << 30,
+    MAX_PLAN_SEGMENTS = 8,
+    /* A shown call returns to a stub, which knows where it came from. */
+    RETURN_STUBS = 1 << 17,
+};
+
+/* Exported by the preloaded library, so that it can be found there when that is stripped. */
+#define RETURN_STUBS_SYMBOL "dwell_return_stubs"
+
+struct call_settings {
+    uint32_t max_depth; /* 0 if calls are not followed */
+    uint32_t takes_values;
+    uint32_t takes_callers;
+};
+
+/* Functions of the other roles are not shown: their entry only tells where the stack is going. */
+enum site_role {
+    ROLE_CALL,
+    ROLE_LONGJMP,
+    ROLE_SWAP_CONTEXT,
+    ROLE_SET_CONTEXT,
+    ROLE_SIGNAL_STACK,
+    ROLE_READS_RETURN_ADDRESS,
+};
+
+enum site_flag {
+    SITE_IS_ROOT = 1 << 0,
+    SITE_IS_SYSTEM = 1 << 1,
+    SITE_HAS_STAND_IN = 1 << 2, /* the program's calls reach it through the preloaded library */
+    SITE_RETURNS_STRING = 1 << 3,
+};
+
+/* A hooked function. It lies in its thunk, a fixed distance before the code that was displaced. */
+struct call_site {
+    uint32_t id;
+    uint8_t role;
+    uint8_t flags;
+    uint16_t stack_words; /* of arguments to capture */
+    uint32_t strings;     /* a bit for each word of a captured_arguments that points at a string */
+};
+
+enum {
+    ARGUMENT_REGISTERS = 6,
+    FLOAT_REGISTERS = 8,
+    MAX_STACK_WORDS = 26,
+    MAX_CAPTURED_STRING = 64,
+    /* A string is a byte and then its text. The byte is its length, or one of these. */
+    STRING_GOES_ON = MAX_CAPTURED_STRING + 1,
+    STRING_UNREADABLE = 0xff,
+};
+
+/* The text of an EVENT_VALUES is one of these two, and then the strings. */
+struct captured_arguments {
+    uint64_t floats[FLOAT_REGISTERS];
+    uint64_t words[ARGUMENT_REGISTERS + MAX_STACK_WORDS]; /* only as many as the site has */
+};
+
+struct captured_result {
+    uint64_t word;
+    uint64_t real;
+    uint64_t long_real[2];
+};
+
+/* What the process adds to a number in the thunks, once it knows where they are. */
+enum fixup_kind {
+    FIXUP_DISTANCE, /* 32 bits: from the thunks to the module */
+    FIXUP_THUNKS,   /* 64 bits: an address */
+    FIXUP_MODULE,
+    FIXUP_ENTRY_STUB,
+    FIXUP_FLOOR, /* 32 bits: an offset from the thread pointer */
+    FIXUP_ROOT_FLOOR,
+};
+
+struct plan_fixup {
+    uint32_t offset;
+    uint32_t kind;
+};
+
+enum {
+    JUMP_SIZE = 5,
+    SHORT_JUMP_SIZE = 2
+};
+
+struct plan_patch {
+    uint64_t jump;       /* where the jump to the thunk goes */
+    uint64_t short_jump; /* where a short one to that goes, or 0 */
+    uint32_t thunk;
+    uint8_t expected[JUMP_SIZE + SHORT_JUMP_SIZE]; /* what is there now */
+};
+
+/* The patches, the fixups and the thunks follow. Addresses are the module's own. */
+struct hook_plan {
+    uint64_t start;
+    uint64_t end;
+    uint32_t is_system; /* calls from it to system functions are not shown */
+    uint32_t patch_count;
+    uint32_t fixup_count;
+    uint32_t thunks_size;
+    struct plan_segment {
+        uint64_t start;
+        uint64_t end;
+        uint64_t is_writable;
+    } code[MAX_PLAN_SEGMENTS];
+};
+
+struct plan_reply {
+    _Atomic uint64_t request; /* the order of the record that it answers; set last */
+    uint64_t offset;          /* in the session's file */
+    uint64_t size;            /* 0: nothing to do */
+};
+
+struct call_area {
+    struct call_settings settings;
+    _Atomic uint64_t missed_patches;
+    struct plan_reply replies[EVENT_SLOTS]; /* by the slot of the ring that asked */
+};
