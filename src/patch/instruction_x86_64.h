@@ -1,9 +1,10 @@
 /* What hooking needs to know of an instruction. */
 #pragma once
 
-#include <Zydis/Zydis.h>
+#include <Zydis/Mnemonic.h>
 
-#include "symbols/elf_file.h"
+#include "base/cursor.h"
+#include "base/vector.h"
 
 enum flow {
     FLOW_ON,
@@ -13,65 +14,55 @@ enum flow {
     FLOW_STOP, /* a return or a trap */
 };
 
-struct instruction_facts {
-    ZydisDecodedInstruction decoded;
-    uint64_t end;
-    enum flow flow;
-    bool has_target;     /* it is a direct call, branch or jump */
-    bool is_pc_relative; /* its memory operand is */
-    uint64_t target;     /* of either */
+enum {
+    ENCODED_SP = 4,
+    ENCODED_FP = 5,
+    NO_REGISTER = 16,
 };
 
-static inline ZydisDecoder instruction_decoder(void)
-{
-    ZydisDecoder decoder;
-    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
-    return decoder;
-}
+/* What follows from the bytes before the displacement and the immediate. */
+struct instruction_shape {
+    uint16_t mnemonic;
+    uint8_t length;
+    uint8_t flow;
+    uint8_t opcode;
+    bool has_target;     /* it is a direct call, branch or jump */
+    bool is_pc_relative; /* its memory operand is */
+    bool is_wide;        /* its operands have 64 bits */
+    bool has_short_address;
+    uint8_t modrm_offset;
+    uint8_t first_register; /* or an extension of the opcode */
+    uint8_t second_register;
+    uint8_t base; /* these three are of a memory operand */
+    uint8_t index;
+    uint8_t scale;
+    uint8_t displacement_offset;
+    uint8_t displacement_size;
+    uint8_t immediate_offset;
+    uint8_t immediate_size;
+};
 
-static inline bool instruction_has_memory_operand(const ZydisDecodedInstruction *decoded)
-{
-    return decoded->attributes & ZYDIS_ATTRIB_HAS_MODRM && decoded->raw.modrm.mod != 3;
-}
+struct instruction_facts {
+    struct instruction_shape shape;
+    uint64_t end;
+    int64_t displacement;
+    int64_t immediate;
+    uint64_t target; /* of a branch, or of an operand that is relative to the program counter */
+};
 
-/* Whether its memory operand is the stack pointer and a displacement, and perhaps an index. */
-static inline bool instruction_addresses_stack(const ZydisDecodedInstruction *decoded)
-{
-    return instruction_has_memory_operand(decoded) && decoded->raw.modrm.rm == 4 &&
-           decoded->raw.sib.base == 4 && !decoded->raw.rex.B;
-}
-
-static inline enum flow instruction_flow(const ZydisDecodedInstruction *decoded)
-{
-    switch (decoded->mnemonic) {
-    case ZYDIS_MNEMONIC_CALL:
-        return FLOW_CALL;
-    case ZYDIS_MNEMONIC_JMP:
-        return FLOW_JUMP;
-    case ZYDIS_MNEMONIC_RET:
-    case ZYDIS_MNEMONIC_UD2:
-    case ZYDIS_MNEMONIC_HLT:
-        return FLOW_STOP;
-    default:
-        return decoded->raw.imm[0].is_relative ? FLOW_BRANCH : FLOW_ON;
-    }
-}
+/*
+ * Zydis takes 200 ns an instruction, and a module has some thousands of shapes among hundreds of
+ * thousands. So each shape is decoded once, and then found by its bytes.
+ */
+struct instruction_reader {
+    bool (*is_dull)(const struct instruction_shape *shape);
+    u32_vector branches; /* 256 for each node */
+    VECTOR(struct instruction_shape) shapes;
+};
 
 /* False if the bytes, which are at `address`, are no instruction. */
-static inline bool instruction_read(const ZydisDecoder *decoder, struct cursor code,
-                                    uint64_t address, struct instruction_facts *facts)
-{
-    ZydisDecodedInstruction *decoded = &facts->decoded;
-    if (!ZYAN_SUCCESS(
-            ZydisDecoderDecodeInstruction(decoder, NULL, code.at, cursor_left(&code), decoded)))
-        return false;
-    facts->end = address + decoded->length;
-    facts->flow = instruction_flow(decoded);
-    facts->has_target = decoded->raw.imm[0].is_relative;
-    facts->is_pc_relative = instruction_has_memory_operand(decoded) &&
-                            decoded->raw.modrm.mod == 0 && decoded->raw.modrm.rm == 5;
-    facts->target = facts->end + (uint64_t)(facts->has_target ? decoded->raw.imm[0].value.s
-                                                              : decoded->raw.disp.value);
-    return true;
-}
+bool instruction_read(struct instruction_reader *reader, struct cursor code, uint64_t address,
+                      struct instruction_facts *facts);
+/* How many bytes at the start are instructions of known shapes that `is_dull` said yes to. */
+size_t instruction_skip_dull(const struct instruction_reader *reader, struct cursor code);
+void instruction_reader_deinit(struct instruction_reader *reader);

@@ -4,6 +4,10 @@
 #include "base/buffer.h"
 #include "patch/functions.h"
 
+#if defined(__x86_64__)
+#include "patch/instruction_x86_64.h"
+#endif
+
 enum code_mark {
     MARK_TARGET = 1 << 0, /* something may jump or return here */
     MARK_PADDING = 1 << 1,
@@ -12,6 +16,7 @@ enum code_mark {
 
 /* A mark for each byte of a module's code. */
 struct code_survey {
+    struct instruction_reader *reader;
     const struct elf_file *file;
     uint64_t start;
     uint64_t end;
@@ -19,7 +24,8 @@ struct code_survey {
 };
 
 /* Reads all the code, and notes in each function what that shows of it. */
-void code_survey_init(struct code_survey *survey, struct function_list *list);
+void code_survey_init(struct code_survey *survey, struct function_list *list,
+                      struct instruction_reader *reader);
 void code_survey_deinit(struct code_survey *survey);
 
 static inline uint8_t code_marks_at(const struct code_survey *survey, uint64_t address)

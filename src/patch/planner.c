@@ -1,6 +1,5 @@
 #include "patch/planner.h"
 
-#include "patch/machine.h"
 #include "symbols/go_table.h"
 
 enum {
@@ -186,7 +185,7 @@ static void plan_functions(struct module_work *work)
     const char *refusal = module_refusal(list);
     if (!refusal) {
         CLEANUP(code_survey_deinit) struct code_survey survey;
-        code_survey_init(&survey, list);
+        code_survey_init(&survey, list, &work->planner->instructions);
         work->builder.survey = &survey;
         hook_functions(work);
         work->builder.survey = NULL;
@@ -250,6 +249,7 @@ void planner_deinit(struct planner *planner)
     }
     vector_free(&planner->plans_in_order);
     map_deinit(&planner->plans);
+    instruction_reader_deinit(&planner->instructions);
     vector_free(&planner->sites);
     vector_free(&planner->unhooked);
     arena_deinit(&planner->arena);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/map.h"
+#include "patch/machine.h"
 #include "patch/signature.h"
 #include "symbols/dwarf_index.h"
 
@@ -27,6 +28,7 @@ struct module_plan {
 struct planner {
     const struct call_options *options;
     struct call_patterns patterns;
+    struct instruction_reader instructions;
     struct map plans; /* by module */
     VECTOR(struct module_plan *) plans_in_order;
     VECTOR(struct hooked_site) sites; /* site N is item N - 1 */

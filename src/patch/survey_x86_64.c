@@ -1,4 +1,5 @@
-#include "patch/instruction_x86_64.h"
+#include <dwarf.h>
+
 #include "patch/machine.h"
 #include "patch/special_functions.h"
 #include "wire/registers.h"
@@ -9,17 +10,12 @@ enum {
     /* A shorter one inside a function may be a label's, and not just alignment. */
     SHORTEST_INNER_PADDING = 3,
     OPCODE_LOAD = 0x8b,
-    OPCODE_STORE = 0x89,
-    OPCODE_LEA = 0x8d,
-    ENCODED_SP = 4,
-    ENCODED_FP = 5,
     WORD = 8,
 };
 
 struct sweep {
     struct code_survey *survey;
     struct function_list *list;
-    ZydisDecoder decoder;
     bool is_unreachable; /* by falling through */
 
     /* Of the current function. The frame is an estimate, which saves asking the unwind table. */
@@ -41,13 +37,13 @@ static void note_branch(struct sweep *sweep, const struct instruction_facts *fac
 {
     struct code_function *function = sweep->function;
     mark(sweep->survey, facts->target, MARK_TARGET);
-    if (!function || facts->flow == FLOW_CALL ||
+    if (!function || facts->shape.flow == FLOW_CALL ||
         (facts->target >= function->start && facts->target < function->end))
         return;
     struct code_function *other = vector_find_range(&sweep->list->functions, facts->target);
     if (!other || other->is_fragment)
         return;
-    other->is_branched_to |= facts->flow == FLOW_BRANCH && facts->target == other->start;
+    other->is_branched_to |= facts->shape.flow == FLOW_BRANCH && facts->target == other->start;
     /* A function jumps into its cold part too, but that lies before it. */
     function->jumps_into_another |=
         facts->target > other->start + JUMP_SIZE && other->start > function->start;
@@ -55,38 +51,35 @@ static void note_branch(struct sweep *sweep, const struct instruction_facts *fac
 
 static void follow_frame(struct sweep *sweep, const struct instruction_facts *facts)
 {
-    const ZydisDecodedInstruction *decoded = &facts->decoded;
-    bool changes_sp = decoded->raw.modrm.mod == 3 && decoded->raw.modrm.rm == ENCODED_SP &&
-                      !decoded->raw.rex.B && decoded->raw.imm[0].size;
-    if (decoded->mnemonic == ZYDIS_MNEMONIC_PUSH)
+    const struct instruction_shape *shape = &facts->shape;
+    bool changes_sp = shape->second_register == ENCODED_SP && shape->immediate_size;
+    if (shape->mnemonic == ZYDIS_MNEMONIC_PUSH)
         sweep->frame_size += WORD;
-    else if (decoded->mnemonic == ZYDIS_MNEMONIC_POP)
+    else if (shape->mnemonic == ZYDIS_MNEMONIC_POP)
         sweep->frame_size -= WORD;
-    else if (decoded->mnemonic == ZYDIS_MNEMONIC_SUB && changes_sp)
-        sweep->frame_size += decoded->raw.imm[0].value.s;
-    else if (decoded->mnemonic == ZYDIS_MNEMONIC_ADD && changes_sp)
-        sweep->frame_size -= decoded->raw.imm[0].value.s;
-    else if (facts->flow == FLOW_STOP || facts->flow == FLOW_JUMP)
+    else if (shape->mnemonic == ZYDIS_MNEMONIC_SUB && changes_sp)
+        sweep->frame_size += facts->immediate;
+    else if (shape->mnemonic == ZYDIS_MNEMONIC_ADD && changes_sp)
+        sweep->frame_size -= facts->immediate;
+    else if (facts->shape.flow == FLOW_STOP || facts->shape.flow == FLOW_JUMP)
         sweep->frame_size = sweep->largest_frame;
     sweep->largest_frame = GREATER(sweep->largest_frame, sweep->frame_size);
-    sweep->has_frame_pointer |= decoded->mnemonic == ZYDIS_MNEMONIC_MOV &&
-                                decoded->opcode == OPCODE_STORE && decoded->raw.modrm.mod == 3 &&
-                                decoded->raw.modrm.reg == ENCODED_SP &&
-                                decoded->raw.modrm.rm == ENCODED_FP;
+    sweep->has_frame_pointer |= shape->mnemonic == ZYDIS_MNEMONIC_MOV &&
+                                shape->first_register == ENCODED_SP &&
+                                shape->second_register == ENCODED_FP;
 }
 
 /* As __builtin_return_address does. Shown, the function would find a stub's address there. */
 static bool loads_return_address(const struct sweep *sweep, uint64_t address,
-                                 const ZydisDecodedInstruction *decoded)
+                                 const struct instruction_facts *facts)
 {
-    if (decoded->mnemonic != ZYDIS_MNEMONIC_MOV || decoded->opcode != OPCODE_LOAD ||
-        !decoded->raw.rex.W || decoded->raw.rex.B || !instruction_has_memory_operand(decoded))
+    const struct instruction_shape *shape = &facts->shape;
+    if (shape->mnemonic != ZYDIS_MNEMONIC_MOV || shape->opcode != OPCODE_LOAD || !shape->is_wide ||
+        shape->index != NO_REGISTER)
         return false;
-    int64_t offset = decoded->raw.disp.value;
-    bool by_sp = instruction_addresses_stack(decoded) && decoded->raw.sib.index == ENCODED_SP &&
-                 !decoded->raw.rex.X && offset == sweep->frame_size;
-    bool by_fp = sweep->has_frame_pointer && decoded->raw.modrm.mod &&
-                 decoded->raw.modrm.rm == ENCODED_FP && offset == WORD;
+    int64_t offset = facts->displacement;
+    bool by_sp = shape->base == ENCODED_SP && offset == sweep->frame_size;
+    bool by_fp = sweep->has_frame_pointer && shape->base == ENCODED_FP && offset == WORD;
     if (!by_sp && !by_fp)
         return false;
     const struct unwind_rule *rule = rule_table_get(&sweep->list->module->rules, address);
@@ -99,37 +92,51 @@ static bool loads_return_address(const struct sweep *sweep, uint64_t address,
 static void note_instruction(struct sweep *sweep, uint64_t address,
                              const struct instruction_facts *facts)
 {
-    const ZydisDecodedInstruction *decoded = &facts->decoded;
+    const struct instruction_shape *shape = &facts->shape;
     bool is_filler =
-        decoded->mnemonic == ZYDIS_MNEMONIC_NOP || decoded->mnemonic == ZYDIS_MNEMONIC_INT3;
+        shape->mnemonic == ZYDIS_MNEMONIC_NOP || shape->mnemonic == ZYDIS_MNEMONIC_INT3;
     if (sweep->is_unreachable && is_filler &&
-        (!sweep->function || decoded->length >= SHORTEST_INNER_PADDING)) {
+        (!sweep->function || shape->length >= SHORTEST_INNER_PADDING)) {
         for (uint64_t at = address; at < facts->end; at++)
             mark(sweep->survey, at, MARK_PADDING);
         return;
     }
     if (sweep->is_unreachable)
         mark(sweep->survey, address, MARK_TARGET);
-    sweep->is_unreachable = facts->flow == FLOW_JUMP || facts->flow == FLOW_STOP;
-    if (facts->has_target)
+    sweep->is_unreachable = facts->shape.flow == FLOW_JUMP || facts->shape.flow == FLOW_STOP;
+    if (facts->shape.has_target)
         note_branch(sweep, facts);
-    if (facts->flow == FLOW_CALL)
+    if (facts->shape.flow == FLOW_CALL)
         mark(sweep->survey, facts->end, MARK_TARGET);
     if (!sweep->function)
         return;
     sweep->has_indirect_jump |=
-        facts->flow == FLOW_JUMP && !facts->has_target && !facts->is_pc_relative;
-    if (facts->is_pc_relative && decoded->opcode == OPCODE_LEA)
+        facts->shape.flow == FLOW_JUMP && !facts->shape.has_target && !facts->shape.is_pc_relative;
+    if (shape->is_pc_relative && shape->mnemonic == ZYDIS_MNEMONIC_LEA)
         vector_push(&sweep->tables, facts->target);
-    else if (decoded->raw.disp.size == 32 && decoded->raw.sib.scale == 3)
-        vector_push(&sweep->tables, (uint64_t)decoded->raw.disp.value);
-    else if (decoded->mnemonic == ZYDIS_MNEMONIC_MOV && decoded->raw.imm[0].size >= 32)
-        vector_push(&sweep->tables, decoded->raw.imm[0].value.u);
-    if (!sweep->function->refusal && loads_return_address(sweep, address, decoded)) {
+    else if (shape->displacement_size == sizeof(uint32_t) && shape->scale == WORD)
+        vector_push(&sweep->tables, (uint64_t)facts->displacement);
+    else if (shape->mnemonic == ZYDIS_MNEMONIC_MOV && shape->immediate_size >= sizeof(uint32_t))
+        vector_push(&sweep->tables, (uint64_t)facts->immediate);
+    if (!sweep->function->refusal && loads_return_address(sweep, address, facts)) {
         sweep->function->role = ROLE_READS_RETURN_ADDRESS;
         sweep->function->refusal = READS_RETURN_ADDRESS;
     }
     follow_frame(sweep, facts);
+}
+
+/* Whether note_instruction would learn nothing from it. Most are such. */
+static bool is_dull(const struct instruction_shape *shape)
+{
+    ZydisMnemonic mnemonic = shape->mnemonic;
+    if (shape->flow != FLOW_ON || shape->scale == WORD || shape->second_register == ENCODED_SP)
+        return false;
+    if (mnemonic == ZYDIS_MNEMONIC_MOV)
+        return shape->immediate_size < sizeof(uint32_t) && shape->first_register != ENCODED_SP &&
+               !(shape->opcode == OPCODE_LOAD &&
+                 (shape->base == ENCODED_SP || shape->base == ENCODED_FP));
+    return !(mnemonic == ZYDIS_MNEMONIC_LEA && shape->is_pc_relative) &&
+           mnemonic != ZYDIS_MNEMONIC_PUSH && mnemonic != ZYDIS_MNEMONIC_POP;
 }
 
 static void sweep_range(struct sweep *sweep, uint64_t start, uint64_t end)
@@ -138,7 +145,13 @@ static void sweep_range(struct sweep *sweep, uint64_t start, uint64_t end)
     struct cursor code = cursor_take(&rest, LESSER(end - start, cursor_left(&rest)));
     struct instruction_facts facts;
     for (uint64_t address = start; cursor_left(&code); address = facts.end) {
-        if (instruction_read(&sweep->decoder, code, address, &facts)) {
+        size_t skipped =
+            sweep->is_unreachable ? 0 : instruction_skip_dull(sweep->survey->reader, code);
+        address += skipped;
+        code.at += skipped;
+        if (!cursor_left(&code))
+            break;
+        if (instruction_read(sweep->survey->reader, code, address, &facts)) {
             note_instruction(sweep, address, &facts);
         } else {
             facts.end = address + 1;
@@ -193,12 +206,14 @@ static void mark_relocated_addresses(struct code_survey *survey)
             mark(survey, (uint64_t)relocation.r_addend, MARK_TARGET);
 }
 
-void code_survey_init(struct code_survey *survey, struct function_list *list)
+void code_survey_init(struct code_survey *survey, struct function_list *list,
+                      struct instruction_reader *reader)
 {
-    *survey = (struct code_survey){&list->module->file, list->functions.items[0].start,
+    *survey = (struct code_survey){reader, &list->module->file, list->functions.items[0].start,
                                    vector_last(&list->functions).end + MAX_TRAILING_PADDING};
+    reader->is_dull = is_dull;
     survey->marks = must_calloc(survey->end - survey->start, 1);
-    struct sweep sweep = {survey, list, instruction_decoder()};
+    struct sweep sweep = {survey, list};
     vector_each (function, &list->functions) {
         sweep_function(&sweep, function);
         bool is_last = function == &vector_last(&list->functions);
@@ -215,8 +230,10 @@ void code_survey_deinit(struct code_survey *survey)
 
 bool machine_is_call_entry(struct module *module, uint64_t address)
 {
-    const struct unwind_rule *rule = rule_table_get(&module->rules, address);
-    return rule->kind == RULE_NONE ||
-           (rule->kind == RULE_NATIVE && rule->frame_address.kind == PLACE_RELATIVE &&
-            rule->frame_address.base == REGISTER_SP && rule->frame_address.offset == WORD);
+    AUTO_FREE Dwarf_Frame *frame = NULL;
+    Dwarf_Op *rule;
+    size_t count;
+    return dwarf_cfi_addrframe(module->rules.eh_frame, address, &frame) != 0 ||
+           (dwarf_frame_cfa(frame, &rule, &count) == 0 && count == 1 && rule->atom == DW_OP_bregx &&
+            rule->number == REGISTER_SP && rule->number2 == WORD);
 }

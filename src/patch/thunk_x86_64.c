@@ -4,7 +4,6 @@
  *   code:  the displaced instructions; jmp back
  *   hook:  push $code; jmp entry_stub
  */
-#include "patch/instruction_x86_64.h"
 #include "patch/machine.h"
 
 #define BRANCH_TARGET_MARKER "\xf3\x0f\x1e\xfa"
@@ -15,6 +14,7 @@ enum {
     THUNK_ALIGNMENT = 16,
     FIRST_COUNTED_BRANCH = 0xe0, /* loop and jrcxz, which have no long form */
     LAST_COUNTED_BRANCH = 0xe3,
+    NEAR_CALL = 2,
     MODRM_OPERATION = 0x38,
     MODRM_JUMP = 0x20,
 };
@@ -27,12 +27,13 @@ struct displacement {
 
 static bool can_move(const struct instruction_facts *facts)
 {
-    const ZydisDecodedInstruction *decoded = &facts->decoded;
-    if (decoded->mnemonic == ZYDIS_MNEMONIC_XBEGIN || decoded->mnemonic == ZYDIS_MNEMONIC_INT3 ||
-        (facts->is_pc_relative && decoded->address_width != 64))
+    const struct instruction_shape *shape = &facts->shape;
+    if (shape->mnemonic == ZYDIS_MNEMONIC_XBEGIN || shape->mnemonic == ZYDIS_MNEMONIC_INT3 ||
+        (facts->shape.is_pc_relative && shape->has_short_address))
         return false;
-    return facts->flow != FLOW_CALL || facts->has_target ||
-           (decoded->raw.modrm.reg == 2 && !instruction_addresses_stack(decoded));
+    return facts->shape.flow != FLOW_CALL || facts->shape.has_target ||
+           (shape->first_register == NEAR_CALL && shape->base != ENCODED_SP &&
+            shape->second_register != ENCODED_SP);
 }
 
 static bool is_free_padding(const struct code_survey *survey, uint64_t start, uint64_t end)
@@ -47,7 +48,6 @@ static bool is_free_padding(const struct code_survey *survey, uint64_t start, ui
 static const char *displace(const struct code_survey *survey, const struct code_function *function,
                             size_t size, struct displacement *moved)
 {
-    ZydisDecoder decoder = instruction_decoder();
     bool has_marker = text_starts_with(cursor_text(elf_file_at(survey->file, function->start)),
                                        BRANCH_TARGET_MARKER);
     moved->entry = function->start + (has_marker ? strlen(BRANCH_TARGET_MARKER) : 0);
@@ -60,7 +60,7 @@ static const char *displace(const struct code_survey *survey, const struct code_
         struct instruction_facts *facts = &moved->instructions[moved->count++];
         if (at >= function->end)
             return "it is too short, with no padding to use";
-        if (!instruction_read(&decoder, elf_file_at(survey->file, at), at, facts) ||
+        if (!instruction_read(survey->reader, elf_file_at(survey->file, at), at, facts) ||
             !can_move(facts))
             return "its first instructions cannot be moved";
         at = facts->end;
@@ -131,12 +131,12 @@ static void aim_at_next_word(struct plan_builder *plan, uint32_t field)
 /* Returns where the copy begins. */
 static uint32_t add_copy(struct plan_builder *plan, const struct instruction_facts *facts)
 {
-    const ZydisDecodedInstruction *decoded = &facts->decoded;
+    const struct instruction_shape *shape = &facts->shape;
     uint32_t start = here(plan);
-    buffer_add(&plan->thunks, elf_file_at(plan->survey->file, facts->end - decoded->length).at,
-               decoded->length);
-    if (facts->is_pc_relative)
-        aim_at_module(plan, start + decoded->raw.disp.offset, facts->target);
+    buffer_add(&plan->thunks, elf_file_at(plan->survey->file, facts->end - shape->length).at,
+               shape->length);
+    if (facts->shape.is_pc_relative)
+        aim_at_module(plan, start + shape->displacement_offset, facts->target);
     return start;
 }
 
@@ -144,10 +144,10 @@ static uint32_t add_copy(struct plan_builder *plan, const struct instruction_fac
 static void add_call(struct plan_builder *plan, const struct instruction_facts *facts)
 {
     uint32_t field = add_instruction(plan, TEXT(PUSH_FROM_PC));
-    if (facts->has_target) {
+    if (facts->shape.has_target) {
         add_jump(plan, facts->target);
     } else {
-        uint32_t modrm = add_copy(plan, facts) + facts->decoded.raw.modrm.offset;
+        uint32_t modrm = add_copy(plan, facts) + facts->shape.modrm_offset;
         plan->thunks.items[modrm] =
             (char)((plan->thunks.items[modrm] & ~MODRM_OPERATION) | MODRM_JUMP);
     }
@@ -157,7 +157,7 @@ static void add_call(struct plan_builder *plan, const struct instruction_facts *
 
 static void add_branch(struct plan_builder *plan, const struct instruction_facts *facts)
 {
-    uint8_t opcode = facts->decoded.opcode;
+    uint8_t opcode = facts->shape.opcode;
     if (opcode < FIRST_COUNTED_BRANCH || opcode > LAST_COUNTED_BRANCH) {
         const char long_form[] = {0x0f, (char)(0x80 | (opcode & 0xf))};
         aim_at_module(plan, add_instruction(plan, (struct text){long_form, 2}), facts->target);
@@ -174,16 +174,16 @@ static void add_displaced_code(struct plan_builder *plan, const struct displacem
 {
     const struct instruction_facts *last = &moved->instructions[moved->count - 1];
     for (const struct instruction_facts *facts = moved->instructions; facts <= last; facts++) {
-        if (facts->flow == FLOW_CALL)
+        if (facts->shape.flow == FLOW_CALL)
             add_call(plan, facts);
-        else if (facts->flow == FLOW_BRANCH)
+        else if (facts->shape.flow == FLOW_BRANCH)
             add_branch(plan, facts);
-        else if (facts->has_target)
+        else if (facts->shape.has_target)
             add_jump(plan, facts->target);
         else
             add_copy(plan, facts);
     }
-    if (last->flow == FLOW_ON || last->flow == FLOW_BRANCH)
+    if (last->shape.flow == FLOW_ON || last->shape.flow == FLOW_BRANCH)
         add_jump(plan, last->end);
 }
 
