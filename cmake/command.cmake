@@ -9,27 +9,31 @@ find_library(zydis Zydis REQUIRED)
 find_library(libiberty iberty REQUIRED)
 find_path(xxhash_include xxhash.h REQUIRED)
 
-# Never sanitized and always optimised: these run inside other people's programs, and rely on tail
-# calls. Binding at load keeps the dynamic loader out of the signal handler and of malloc. Without
-# debug information, a hook is one frame in a stack and not several inlined ones.
+set(sources block_table.c cpu_timer.c heap_sampler.c loader_watch.c preload.c ring_writer.c
+            stack_copy.c threads.c)
+list(TRANSFORM sources PREPEND src/runtime/)
 file(GLOB call_sources CONFIGURE_DEPENDS src/runtime/calls/*.c)
 # These run between a caller and its callee, whose vector registers are live.
 set_source_files_properties(${call_sources} PROPERTIES COMPILE_OPTIONS
                             "-mgeneral-regs-only;-fno-builtin")
+add_library(preloaded OBJECT ${sources} ${event_sources} ${call_sources})
+set_target_properties(preloaded PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_definitions(preloaded PRIVATE PRELOADED)
+# Never sanitized and always optimised: these run inside other people's programs, and rely on tail
+# calls. Binding at load keeps the dynamic loader out of the signal handler and of malloc. Without
+# debug information, a hook is one frame in a stack and not several inlined ones.
+target_compile_options(preloaded PUBLIC -O2 -g0 -fno-stack-protector -fno-plt -fno-builtin-malloc
+                                        -fno-semantic-interposition)
+target_link_options(preloaded INTERFACE LINKER:-z,now,-z,nodelete,-z,defs)
+
 function(add_preloaded_library name)
-  set(sources block_table.c cpu_timer.c heap_sampler.c loader_watch.c preload.c ring_writer.c
-              stack_copy.c threads.c ${ARGN})
-  list(TRANSFORM sources PREPEND src/runtime/)
-  add_library(${name} MODULE ${sources} ${event_sources} ${call_sources})
-  target_compile_definitions(${name} PRIVATE PRELOADED)
-  target_compile_options(${name} PRIVATE -O2 -g0 -fno-stack-protector -fno-plt -fno-builtin-malloc
-                                         -fno-semantic-interposition)
-  target_link_options(${name} PRIVATE LINKER:-z,now,-z,nodelete,-z,defs)
+  add_library(${name} MODULE ${ARGN})
+  target_link_libraries(${name} PRIVATE preloaded)
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY bin/${private_libdir_from_bin})
   install(TARGETS ${name} DESTINATION ${private_libdir})
 endfunction()
 add_preloaded_library(dwell-preload)
-add_preloaded_library(dwell-preload-heap heap_hooks.c heap_operators.c)
+add_preloaded_library(dwell-preload-heap src/runtime/heap_hooks.c src/runtime/heap_operators.c)
 
 set(core_sources src/runtime/timings.c src/http/token.c)
 foreach(folder base recording symbols unwind patch capture profile timeline report export)

@@ -83,8 +83,7 @@ static struct error *open_session(struct recorder *recorder)
         .has_total_order = options->order == ORDER_TOTAL,
         .waits_when_full = options->on_full == ON_FULL_WAIT,
     };
-    struct call_settings calls = {(uint32_t)options->calls.max_depth, options->calls.takes_values,
-                                  options->calls.callers > 0};
+    struct call_settings calls = {(uint32_t)options->calls.max_depth, options->calls.callers > 0};
     TRY(ring_reader_init(&recorder->preload.reader, events, calls));
     if (events.ring_size)
         event_source_init(&recorder->events, &recorder->preload.reader, &recorder->collector,

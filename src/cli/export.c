@@ -7,12 +7,12 @@
 
 enum {
     NO_FORMAT = -1,
+    CHROME,
+    SPEEDSCOPE,
     OWNER_ONLY = 0600 /* it has the recording's notes */
 };
 
-static const char *const format_names[] = {"chrome", "speedscope", NULL};
-static struct error *(*const exporters[])(const struct export_job *) = {export_chrome,
-                                                                        export_speedscope};
+static const char *const format_names[] = {[CHROME] = "chrome", [SPEEDSCOPE] = "speedscope", NULL};
 
 struct export_settings {
     int format;
@@ -48,9 +48,10 @@ static struct error *write_export(const struct export_settings *settings,
     TRY(output_init(&output, settings->output, OWNER_ONLY));
     struct export_job job = {path_base(command->path), &command->input, &command->findings,
                              &output};
-    if (!command->findings.events && exporters[settings->format] == export_chrome)
+    if (!command->findings.events && settings->format == CHROME)
         say("warning: %s has no spans; --format speedscope has its samples", command->path);
-    TRY(error_wrap(exporters[settings->format](&job), "%s", command->path));
+    TRY(error_wrap((settings->format == CHROME ? export_chrome : export_speedscope)(&job), "%s",
+                   command->path));
     return output_finish(&output);
 }
 

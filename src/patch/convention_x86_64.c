@@ -167,10 +167,10 @@ void machine_place_in_register(struct described_value *value, unsigned number)
         value->place = IN_FLOAT;
         value->index = (uint8_t)(number - FIRST_FLOAT_REGISTER);
     }
-    for (uint8_t i = 0; i < ARGUMENT_REGISTERS; i++) {
+    for (int i = 0; i < ARGUMENT_REGISTERS; i++) {
         if (words[i] == number) {
             value->place = IN_WORD;
-            value->index = i;
+            value->index = (uint8_t)i;
         }
     }
 }

@@ -186,6 +186,10 @@ struct signature *signature_create(struct arena *arena, Dwarf_Die *function,
 void signature_describe_site(const struct signature *signature, struct call_site *site)
 {
     site->stack_words = signature->stack_words;
+    if (signature->count || signature->is_variadic)
+        site->flags |= SITE_HAS_ARGUMENTS;
+    if (signature->result.kind != VALUE_VOID)
+        site->flags |= SITE_HAS_RESULT;
     for (size_t i = 0; i < signature->count; i++)
         if (signature->parameters[i].kind == VALUE_STRING &&
             signature->parameters[i].place == IN_WORD)

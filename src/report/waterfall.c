@@ -79,7 +79,7 @@ static void add_span(struct buffer *out, const dwell_timed_span *span, int64_t d
     for (int column = 0; column < BAR_WIDTH; column++) {
         bool is_first = column <= first && first < column + 1;
         bool is_covered = first < column + 0.5 && column + 0.5 < last;
-        buffer_add_char(out, is_covered ? '#' : is_first ? '.' : ' ');
+        buffer_add_string(out, is_covered ? "#" : is_first ? "." : " ");
     }
     int indent = 2 * (int)LESSER(span->depth, MAX_INDENT);
     buffer_printf(out, "|  %*s", indent, "");

@@ -24,9 +24,9 @@ static uint64_t read_clock(void)
 /* The clock is read while no other event is numbered, so that times rise with the numbers. */
 static uint64_t take_order(struct event_area *area, uint64_t *time)
 {
-    for (uint64_t last = area->last_order;;) {
+    for (uint64_t last = area->order.last;;) {
         *time = read_clock();
-        if (atomic_compare_exchange_strong(&area->last_order, &last, last + 1))
+        if (atomic_compare_exchange_strong(&area->order.last, &last, last + 1))
             return last + 1;
     }
 }
@@ -210,5 +210,5 @@ void event_end_scope(dwell_span scope)
 uint64_t event_next_request(void)
 {
     struct session *session = connection_session();
-    return session ? ++session->events.last_request : 0;
+    return session ? ++session->events.requests.last : 0;
 }

@@ -28,7 +28,6 @@ enum {
 
 struct call_settings {
     uint32_t max_depth; /* 0 if calls are not followed */
-    uint32_t takes_values;
     uint32_t takes_callers;
 };
 
@@ -45,8 +44,10 @@ enum site_role {
 enum site_flag {
     SITE_IS_ROOT = 1 << 0,
     SITE_IS_SYSTEM = 1 << 1,
-    SITE_HAS_STAND_IN = 1 << 2, /* the program's calls reach it through the preloaded library */
-    SITE_RETURNS_STRING = 1 << 3,
+    SITE_HAS_STAND_IN = 1 << 2,  /* the program's calls reach it through the preloaded library */
+    SITE_HAS_ARGUMENTS = 1 << 3, /* to capture */
+    SITE_HAS_RESULT = 1 << 4,
+    SITE_RETURNS_STRING = 1 << 5,
 };
 
 /* A hooked function. It lies in its thunk, a fixed distance before the code that was displaced. */

@@ -109,14 +109,19 @@ struct event_settings {
     bool waits_when_full;
 };
 
+/* A counter that threads contend for has a cache line to itself. */
+struct shared_counter {
+    _Alignas(64) _Atomic uint64_t last;
+};
+
 struct event_area {
+    struct shared_counter order;
+    struct shared_counter requests;
     struct event_settings settings;
-    _Alignas(64) _Atomic uint32_t slots_used; /* no slot from this one on has ever been claimed */
+    _Atomic uint32_t slots_used; /* no slot from this one on has ever been claimed */
     _Atomic uint32_t last_stream;
     _Atomic uint64_t site_space_used;
     _Atomic uint64_t lost_without_ring;
-    _Alignas(64) _Atomic uint64_t last_order;
-    _Alignas(64) _Atomic uint64_t last_request;
     struct event_slot slots[EVENT_SLOTS];
     char sites[EVENT_SITE_SPACE]; /* the names of scopes, each with a terminator */
 };

@@ -153,7 +153,8 @@ def test_values(build, compiler, level):
     result = run(SANITIZED, "trace", pattern, "--", program, "fail", status=3)
     assert result.stdout == "3\n"
     assert drawn(result.stderr) == [
-        "integers(tiny=-3, small=65535, negative=-70000, huge=18446744073709551615, flag=true, letter='q') = -140000",
+        "integers(tiny=-3, small=65535, negative=-70000, huge=18446744073709551615, "
+        "flag=true, letter='q') = -140000",
         "reals(single=0.1, between=7, twice=2.5, extended=0.001) = 2.600000001490116",
         "colours(known=GREEN, unknown=77) = BLUE",
         r'strings(text="a \"b\"\n\x1b", none=NULL, bad=0x8, '

@@ -207,7 +207,7 @@ uint64_t calls_enter(struct stub_frame *frame)
         shadow_run_apart(count_lost_call, NULL);
         return 0;
     }
-    if (LIKELY(shadow.is_plain && can_begin_plainly(top))) {
+    if (LIKELY(shadow.is_plain && !(site->flags & SITE_HAS_ARGUMENTS) && can_begin_plainly(top))) {
         top[1] = (struct shadow_entry){sp, .site = site->id, .flags = site->flags};
         if (LIKELY(try_step(position, event_word(EVENT_CALL, site->id), top + 1)))
             return stub;
@@ -225,7 +225,8 @@ void calls_return(struct stub_frame *frame)
         uint64_t position = event_ring.head;
         atomic_signal_fence(memory_order_seq_cst);
         struct shadow_entry *top = shadow.top;
-        if (!LIKELY(top->sp == sp && shadow.is_plain && !(top->flags & CALL_WAS_LOST) &&
+        if (!LIKELY(top->sp == sp && shadow.is_plain &&
+                    !(top->flags & (CALL_WAS_LOST | SITE_HAS_RESULT)) &&
                     try_step(position, event_word(EVENT_RETURN, top->site), top - 1))) {
             shadow_run_apart(end_calls, frame);
             return;

@@ -83,7 +83,7 @@ void shadow_run_apart(void (*work)(void *argument), void *argument)
     shadow_settle();
     if (connection_session() && (shadow.bottom || allocate())) {
         machine_run_on_stack(work, argument, (void *)shadow_saved_state());
-        shadow.is_plain = !call_settings.takes_values && !shadow.unwritten_ends;
+        shadow.is_plain = !shadow.unwritten_ends;
         shadow.is_stopped = false;
         shadow_set_floors();
     } else {

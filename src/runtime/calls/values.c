@@ -49,7 +49,7 @@ void values_write_arguments(const struct stub_frame *frame, const struct call_si
     } captured;
     uint64_t *words = captured.values.words;
     char *end = (char *)&captured;
-    if (call_settings.takes_values) {
+    if (site->flags & SITE_HAS_ARGUMENTS) {
         size_t count = ARGUMENT_REGISTERS + site->stack_words;
         machine_read_floats(shadow_saved_state(), captured.values.floats);
         for (size_t i = 0; i < count; i++)
@@ -60,13 +60,13 @@ void values_write_arguments(const struct stub_frame *frame, const struct call_si
             if (site->strings >> i & 1)
                 end = put_string(end, words[i]);
     }
-    if (call_settings.takes_values || registers)
+    if (site->flags & SITE_HAS_ARGUMENTS || registers)
         write_values(&captured, end, registers ? send_callers(registers) : 0);
 }
 
 void values_write_result(const struct stub_frame *frame, uint32_t site_flags)
 {
-    if (!call_settings.takes_values)
+    if (!(site_flags & SITE_HAS_RESULT))
         return;
     struct {
         struct captured_result value;
