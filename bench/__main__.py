@@ -4,7 +4,7 @@ import pathlib
 import sys
 import tempfile
 
-from bench import events, heap, pprof, record, requests
+from bench import calls, events, heap, pprof, record, requests
 
 BENCHMARKS = {
     "record": record.run,
@@ -12,6 +12,7 @@ BENCHMARKS = {
     "heap": heap.run,
     "events": events.run,
     "requests": requests.run,
+    "calls": calls.run,
 }
 
 
