@@ -8,6 +8,8 @@
 namespace shapes
 {
 
+static volatile int destroyed;
+
 struct Shape {
     virtual int sides(int scale) const = 0;
 };
@@ -19,6 +21,7 @@ struct Square : Shape {
     }
     KEPT ~Square()
     {
+        destroyed = destroyed + 1;
     }
 };
 
