@@ -18,18 +18,24 @@ enum {
 extern const char own_start[] __asm__("__ehdr_start");
 #pragma GCC visibility pop
 
-#define LIKELY(condition) __builtin_expect(!!(condition), true)
+#define LIKELY(condition) ((bool)__builtin_expect(!!(condition), true))
 
 static bool is_return_stub(uint64_t address)
 {
     return address - (uintptr_t)return_stubs < (uint64_t)RETURN_STUBS * RETURN_STUB_SIZE;
 }
 
+/* Calls that are near each other get stubs on the same page. */
+static uint64_t first_stub_for(uint64_t return_address)
+{
+    return (return_address / 16 + ((uint32_t)(return_address >> 12) * 0x9e3779b1U >> 12)) %
+           RETURN_STUBS;
+}
+
 /* 0 if none is left. */
 static uint64_t stub_for(uint64_t return_address)
 {
-    /* Calls that are near each other get stubs on the same page. */
-    uint64_t first = return_address / 16 + ((return_address >> 12) * 0x9e3779b97f4a7c15U >> 40);
+    uint64_t first = first_stub_for(return_address);
     for (uint64_t probe = 0; probe < STUB_PROBES; probe++) {
         uint64_t index = (first + probe * (probe + 1) / 2) % RETURN_STUBS;
         uint64_t held = atomic_load_explicit(&return_addresses[index], memory_order_relaxed);
@@ -43,7 +49,8 @@ static uint64_t stub_for(uint64_t return_address)
 }
 
 /* Writes the event and moves the top as one step, as far as a signal handler can tell. */
-static inline bool try_step(uint64_t position, uint64_t word, struct shadow_entry *top)
+__attribute__((always_inline)) static inline bool try_step(uint64_t position, uint64_t word,
+                                                           struct shadow_entry *top)
 {
     shadow.intended_position = position;
     shadow.intended_word = word;
@@ -176,10 +183,50 @@ static inline bool can_begin_plainly(const struct shadow_entry *top)
     return !(top->flags & CALL_WAS_LOST);
 }
 
+static const struct call_site *site_of(const char *displaced_code)
+{
+    return (const struct call_site *)(displaced_code - THUNK_GATE_SIZE) - 1;
+}
+
+static inline bool is_plain_call(const struct shadow_entry *entry, uint32_t unusual_flags)
+{
+    return shadow.is_plain && !shadow.intended_top &&
+           !(entry->flags & (CALL_WAS_LOST | unusual_flags));
+}
+
+uint64_t calls_enter_usual(const uint64_t *return_address)
+{
+    const struct call_site *site = site_of((const char *)return_address[-1]);
+    uint64_t sp = (uintptr_t)return_address;
+    uint64_t stub = first_stub_for(*return_address);
+    uint64_t position = event_ring.head;
+    atomic_signal_fence(memory_order_seq_cst);
+    struct shadow_entry *top = shadow.top;
+    if (!LIKELY(atomic_load_explicit(&return_addresses[stub], memory_order_relaxed) ==
+                    *return_address &&
+                site->role == ROLE_CALL && !(site->flags & (SITE_IS_SYSTEM | SITE_HAS_ARGUMENTS)) &&
+                top->sp != NOT_A_CALL && top->sp > sp && is_plain_call(top, 0) &&
+                shadow_depth() < call_settings.max_depth))
+        return 0;
+    top[1] = (struct shadow_entry){sp, .site = site->id, .flags = site->flags};
+    return LIKELY(try_step(position, event_word(EVENT_CALL, top[1].site), top + 1))
+               ? (uintptr_t)return_stubs + stub * RETURN_STUB_SIZE
+               : 0;
+}
+
+uint64_t calls_return_usual(const uint64_t *return_address)
+{
+    uint64_t position = event_ring.head;
+    atomic_signal_fence(memory_order_seq_cst);
+    struct shadow_entry *top = shadow.top;
+    return LIKELY(top->sp == (uintptr_t)return_address && top[-1].sp != top->sp &&
+                  is_plain_call(top, SITE_HAS_RESULT) &&
+                  try_step(position, event_word(EVENT_RETURN, top->site), top - 1));
+}
+
 uint64_t calls_enter(struct stub_frame *frame)
 {
-    const struct call_site *site =
-        (const struct call_site *)(frame->displaced_code - THUNK_GATE_SIZE) - 1;
+    const struct call_site *site = site_of(frame->displaced_code);
     uint64_t sp = (uintptr_t)&frame->return_address;
     uint64_t caller = frame->return_address;
     bool is_tail_call = is_return_stub(caller);
@@ -225,8 +272,7 @@ void calls_return(struct stub_frame *frame)
         uint64_t position = event_ring.head;
         atomic_signal_fence(memory_order_seq_cst);
         struct shadow_entry *top = shadow.top;
-        if (!LIKELY(top->sp == sp && shadow.is_plain &&
-                    !(top->flags & (CALL_WAS_LOST | SITE_HAS_RESULT)) &&
+        if (!LIKELY(top->sp == sp && is_plain_call(top, SITE_HAS_RESULT) &&
                     try_step(position, event_word(EVENT_RETURN, top->site), top - 1))) {
             shadow_run_apart(end_calls, frame);
             return;

@@ -25,6 +25,11 @@ extern _Atomic uint64_t return_addresses[RETURN_STUBS];
 /* The stubs call these. The first gives a return stub to call the function from, or 0. */
 uint64_t calls_enter(struct stub_frame *frame);
 void calls_return(struct stub_frame *frame);
+/* They try these first, which save only the registers that they use. 0 if the case is not usual. */
+__attribute__((no_caller_saved_registers)) uint64_t
+calls_enter_usual(const uint64_t *return_address);
+__attribute__((no_caller_saved_registers)) uint64_t
+calls_return_usual(const uint64_t *return_address);
 /* A personality routine, as the C++ ABI has them. */
 int calls_unwind(int version, int actions, uint64_t kind, void *exception, void *context);
 

@@ -2,76 +2,91 @@
 
 #include <cpuid.h>
 
-#define STRING(text) #text
-#define NUMBER(value) STRING(value)
-#define STUB_COUNT 131072
-_Static_assert(STUB_COUNT == RETURN_STUBS, "the assembler cannot see an enum");
+_Static_assert(RETURN_STUBS == 131072, "the assembler cannot see an enum");
 
+// clang-format off
 #define PUSH(name) "pushq %" #name "; .cfi_adjust_cfa_offset 8\n"
 #define POP(name) "popq %" #name "; .cfi_adjust_cfa_offset -8\n"
-/* All that a call may change: with -fipa-ra, a caller can rely on any that its callee keeps. */
-#define PUSH_SCRATCH \
-    PUSH(rax) PUSH(r11) PUSH(r10) PUSH(r9) PUSH(r8) PUSH(rcx) PUSH(rdx) PUSH(rsi) PUSH(rdi)
-#define POP_SCRATCH POP(rdi) POP(rsi) POP(rdx) POP(rcx) POP(r8) POP(r9) POP(r10) POP(r11)
-#define BEGIN(name) \
-    ".p2align 4; .globl " name "; .hidden " name "; .type " name ", @function\n" name \
-    ": .cfi_startproc\n"
-#define END(name) ".cfi_endproc; .size " name ", . - " name "\n"
+#define FUNCTION(name) ".globl " name "; .type " name ", @function\n" name ":\n"
+#define BEGIN(name) ".pushsection .text; .p2align 4; .hidden " name "\n" FUNCTION(name) ".cfi_startproc\n"
+#define END(name) ".cfi_endproc; .size " name ", . - " name "; .popsection"
+#define TRY_USUAL(function) \
+    PUSH(rdi) "leaq 24(%rsp), %rdi; call " function "\n" POP(rdi) "testq %rax, %rax\n"
+/* It keeps all but rax: with -fipa-ra, a caller can rely on any register that its callee keeps. */
+#define CALL_WITH_FRAME(function) \
+    PUSH(r11) PUSH(r10) PUSH(r9) PUSH(r8) PUSH(rcx) PUSH(rdx) PUSH(rsi) PUSH(rdi) \
+    "movq %rsp, %rdi; call " function "\n" \
+    POP(rdi) POP(rsi) POP(rdx) POP(rcx) POP(r8) POP(r9) POP(r10) POP(r11)
 
 /*
- * A thunk pushes the address of its displaced code and jumps to entry_stub. For a call that is
- * shown, that drops the return address and goes to a return stub, which calls the code: so every
- * return is still predicted. What is just below the stack pointer is safe from signals.
+ * A thunk pushes the address of its displaced code and jumps here. For a call that is shown, this
+ * drops the return address and goes to a return stub, which calls the code: so every return is
+ * still predicted. What is just below the stack pointer is safe from signals.
  */
-__asm__(".pushsection .text\n" BEGIN(
-    "entry_stub") ".cfi_def_cfa_offset 16\n" PUSH_SCRATCH
-                  "movq %rsp, %rdi; call calls_enter\n" POP_SCRATCH "testq %rax, %rax\n"
-                  "movq %rax, -8(%rsp)\n" POP(
-                      rax) "jz 1f\n"
-                           "leaq 16(%rsp), %rsp; .cfi_remember_state; .cfi_def_cfa_offset 0\n"
-                           "jmp *-32(%rsp); .cfi_restore_state\n"
-                           "1: leaq 8(%rsp), %rsp; .cfi_def_cfa_offset 8\n"
-                           "jmp *-8(%rsp)\n" END("entry_stub")
+__asm__(BEGIN("entry_stub")
+        ".cfi_def_cfa_offset 16\n"
+        PUSH(rax)
+        TRY_USUAL("calls_enter_usual")
+        "jz 2f\n"
+        "1: movq %rax, -8(%rsp); .cfi_remember_state\n"
+        POP(rax)
+        "leaq 16(%rsp), %rsp; .cfi_def_cfa_offset 0\n"
+        "jmp *-32(%rsp); .cfi_restore_state\n"
+        "2:" CALL_WITH_FRAME("calls_enter")
+        "testq %rax, %rax; jnz 1b\n"
+        POP(rax)
+        "leaq 8(%rsp), %rsp; .cfi_def_cfa_offset 8\n"
+        "jmp *-8(%rsp)\n"
+        END("entry_stub"));
 
-                               BEGIN("exit_stub") PUSH(rax) PUSH_SCRATCH
-        "movq %rsp, %rdi; call calls_return\n" POP_SCRATCH POP(
-            rax) "leaq 8(%rsp), %rsp; .cfi_adjust_cfa_offset -8\n"
-                 "ret\n" END("exit_stub") ".popsection");
+__asm__(BEGIN("exit_stub")
+        "leaq -8(%rsp), %rsp; .cfi_adjust_cfa_offset 8\n"
+        PUSH(rax)
+        TRY_USUAL("calls_return_usual")
+        "jz 2f\n"
+        "1: .cfi_remember_state\n"
+        POP(rax)
+        "leaq 8(%rsp), %rsp; .cfi_adjust_cfa_offset -8\n"
+        "ret; .cfi_restore_state\n"
+        "2:" CALL_WITH_FRAME("calls_return")
+        "jmp 1b\n"
+        END("exit_stub"));
 
 /*
  * A return stub stands for one return address for good, so nothing has to be kept for a call, and
  * no way of leaving or resuming a stack can go wrong. To an unwinder it is a frame of no size whose
  * address is 4 off, since libgcc tells frames apart by that.
  */
-__asm__(".pushsection .text\n" BEGIN(
-    "return_stubs") ".globl " RETURN_STUBS_SYMBOL "; .type " RETURN_STUBS_SYMBOL
-                    ", @function\n" RETURN_STUBS_SYMBOL ":\n"
-                    ".cfi_personality 0x1b, calls_unwind\n"
-                    /* The frame's address: rsp + 4, and 8 more from the jump on. */
-                    ".cfi_escape 0x0f, 11, 0x77, 4, 0x80, 0, 0x3f, 0x1a, 0x3a, 0x2a, 0x33, 0x24, "
-                    "0x22\n"
-                    /* The caller's rsp: 4 less. */
-                    ".cfi_escape 0x16, 7, 2, 0x34, 0x1c\n"
-                    /* The return address is where the push takes it from. */
-                    ".cfi_escape 0x10, 16, 13, 0x80, 0, 0x09, 0xf0, 0x1a, 0x23, 6, 0x12, 0x94, 4, "
-                    "0x22, 0x23, 4\n"
-                    ".set stub_number, 0\n"
-                    ".rept " NUMBER(STUB_COUNT) "\n"
-                                                "call *-16(%rsp)\n"
-                                                "pushq return_addresses + 8 * stub_number(%rip)\n"
-                                                ".byte 0xe9; .long exit_stub - . - 4; int3\n"
-                                                ".set stub_number, stub_number + 1\n"
-                                                ".endr\n" END("return_stubs") ".popsection");
+__asm__(BEGIN("return_stubs")
+        FUNCTION(RETURN_STUBS_SYMBOL)
+        ".cfi_personality 0x1b, calls_unwind\n"
+        /* The frame's address: rsp + 4, and 8 more from the jump on. */
+        ".cfi_escape 0x0f, 11, 0x77, 4, 0x80, 0, 0x3f, 0x1a, 0x3a, 0x2a, 0x33, 0x24, 0x22\n"
+        /* The caller's rsp: 4 less. */
+        ".cfi_escape 0x16, 7, 2, 0x34, 0x1c\n"
+        /* The return address is where the push takes it from. */
+        ".cfi_escape 0x10, 16, 13, 0x80, 0, 0x09, 0xf0, 0x1a, 0x23, 6, 0x12, 0x94, 4, 0x22, 0x23, 4\n"
+        ".set stub_number, 0\n"
+        ".rept 131072\n"
+        "call *-16(%rsp)\n"
+        "pushq return_addresses + 8 * stub_number(%rip)\n"
+        ".byte 0xe9; .long exit_stub - . - 4; int3\n"
+        ".set stub_number, stub_number + 1\n"
+        ".endr\n"
+        END("return_stubs"));
 
 /* 0xe7: the x87, SSE, AVX and AVX-512 registers. */
-__asm__(".pushsection .text\n" BEGIN("machine_run_on_stack")
-            PUSH(rbp) ".cfi_offset rbp, -16\n"
-                      "movq %rsp, %rbp; .cfi_def_cfa_register rbp\n"
-                      "movq %rdx, %rsp; movl $0xe7, %eax; xorl %edx, %edx; xsave (%rsp)\n"
-                      "movq %rdi, %rax; movq %rsi, %rdi; call *%rax\n"
-                      "movl $0xe7, %eax; xorl %edx, %edx; xrstor (%rsp)\n"
-                      "leave; .cfi_def_cfa rsp, 8\n"
-                      "ret\n" END("machine_run_on_stack") ".popsection");
+__asm__(BEGIN("machine_run_on_stack")
+        PUSH(rbp)
+        ".cfi_offset rbp, -16\n"
+        "movq %rsp, %rbp; .cfi_def_cfa_register rbp\n"
+        "movq %rdx, %rsp; movl $0xe7, %eax; xorl %edx, %edx; xsave (%rsp)\n"
+        "movq %rdi, %rax; movq %rsi, %rdi; call *%rax\n"
+        "movl $0xe7, %eax; xorl %edx, %edx; xrstor (%rsp)\n"
+        "leave; .cfi_def_cfa rsp, 8\n"
+        "ret\n"
+        END("machine_run_on_stack"));
+// clang-format on
 
 _Atomic uint64_t return_addresses[RETURN_STUBS];
 
