@@ -55,10 +55,8 @@ void call_source_plan(struct call_source *source, const struct ring_record *requ
                       struct process *process, struct module *module)
 {
     int64_t start_ns = monotonic_ns();
-    struct module_plan *plan =
-        module->readable
-            ? planner_plan(&source->planner, module, module == process->loader_view.executable)
-            : NULL;
+    planner_plan(&source->planner, &process->loader_view);
+    struct module_plan *plan = planner_find(&source->planner, module);
     source->planning_ns += monotonic_ns() - start_ns;
     record_unhooked(source);
     if (plan && store(source, plan)) {
@@ -67,7 +65,9 @@ void call_source_plan(struct call_source *source, const struct ring_record *requ
     }
     AUTO_FREE char *notice =
         format_string("%s could not be hooked, so its calls are missing", module->path);
-    collector_notice(source->collector, notice);
+    /* A library of data alone has no plan, and no calls to miss. */
+    if (plan || !module->readable)
+        collector_notice(source->collector, notice);
     reply(source, request, 0, 0);
 }
 

@@ -141,8 +141,11 @@ static ALWAYS_INLINE int64_t signed_at(struct cursor code, size_t offset, size_t
 bool instruction_read(struct instruction_reader *reader, struct cursor code, uint64_t address,
                       struct instruction_facts *facts)
 {
-    if (!reader->branches.count)
+    if (!reader->branches.count) {
+        vector_reserve(&reader->branches,
+                       MAX_BRANCHES / 2); /* pages that it never touches are free */
         add_node(reader);
+    }
     struct instruction_shape *shape = &facts->shape;
     uint32_t known = find_shape(reader->branches.items, code.at, code.end);
     if (known)

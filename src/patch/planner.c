@@ -1,5 +1,6 @@
 #include "patch/planner.h"
 
+#include "base/parallel.h"
 #include "symbols/go_table.h"
 
 enum {
@@ -61,6 +62,9 @@ struct module_work {
     struct planner *planner;
     struct module_plan *plan;
     bool is_skipped;
+    bool has_work;
+    const char *refusal; /* of all its functions */
+    struct code_survey survey;
     struct plan_builder builder;
 };
 
@@ -174,38 +178,13 @@ static const char *module_refusal(const struct function_list *list)
                : NULL;
 }
 
-static void plan_functions(struct module_work *work)
+static struct module_work begin_plan(struct planner *planner, struct module *module,
+                                     bool is_program)
 {
-    struct function_list *list = &work->plan->list;
-    bool has_work = false;
-    vector_each (function, &list->functions)
-        has_work |= function->role != ROLE_CALL || is_wanted(work, function);
-    if (!has_work)
-        return;
-    const char *refusal = module_refusal(list);
-    if (!refusal) {
-        CLEANUP(code_survey_deinit) struct code_survey survey;
-        code_survey_init(&survey, list, &work->planner->instructions);
-        work->builder.survey = &survey;
-        hook_functions(work);
-        work->builder.survey = NULL;
-    }
-    vector_each (function, &list->functions)
-        if ((refusal || function->refusal) && is_wanted(work, function))
-            add_unhooked(work, function->name, refusal ? refusal : function->refusal);
-    vector_each (name, &list->unresolved)
-        if (work->planner->options->max_depth > 1 && !work->is_skipped)
-            add_unhooked(work, *name, "its code is chosen when the program starts");
-}
-
-struct module_plan *planner_plan(struct planner *planner, struct module *module, bool is_program)
-{
-    struct map_entry *entry = map_insert(&planner->plans, (uintptr_t)module);
-    if (entry->pointer)
-        return entry->pointer;
-    struct module_plan *plan = entry->pointer = must_calloc(1, sizeof *plan);
-    vector_push(&planner->plans_in_order, plan);
     const struct call_patterns *patterns = &planner->patterns;
+    struct module_plan *plan = must_calloc(1, sizeof *plan);
+    map_insert(&planner->plans, (uintptr_t)module)->pointer = plan;
+    vector_push(&planner->plans_in_order, plan);
     struct module_work work = {planner, plan,
                                !is_program && matches_path(patterns->skipped_libraries, module)};
     plan->is_system =
@@ -213,22 +192,76 @@ struct module_plan *planner_plan(struct planner *planner, struct module *module,
                                    HAS_PREFIX(module->path, "/lib", "/usr/lib"));
     if (is_untouchable(module)) {
         plan->list = (struct function_list){module_retain(module), .debug_file.descriptor = -1};
-    } else {
-        function_list_init(&plan->list, module, plan->is_system, patterns);
-        if (plan->is_system && plan->list.has_root && !work.is_skipped && !is_runtime(module)) {
-            plan->is_system = false;
-            function_list_deinit(&plan->list);
-            function_list_init(&plan->list, module, false, patterns);
-        }
-        if (planner->options->takes_values && !plan->is_system)
-            plan->dwarf = dwarf_index_create(function_list_debug_file(&plan->list));
-        plan_functions(&work);
+        return work;
     }
-    write_plan(&work);
-    vector_free(&work.builder.patches);
-    vector_free(&work.builder.fixups);
-    buffer_deinit(&work.builder.thunks);
-    return plan;
+    function_list_init(&plan->list, module, plan->is_system, patterns);
+    if (plan->is_system && plan->list.has_root && !work.is_skipped && !is_runtime(module)) {
+        plan->is_system = false;
+        function_list_deinit(&plan->list);
+        function_list_init(&plan->list, module, false, patterns);
+    }
+    vector_each (function, &plan->list.functions)
+        work.has_work |= function->role != ROLE_CALL || is_wanted(&work, function);
+    work.refusal = work.has_work ? module_refusal(&plan->list) : NULL;
+    return work;
+}
+
+static void finish_plan(struct module_work *work)
+{
+    struct module_plan *plan = work->plan;
+    const struct call_options *options = work->planner->options;
+    if (work->survey.marks) {
+        if (options->takes_values && !plan->is_system)
+            plan->dwarf = dwarf_index_create(function_list_debug_file(&plan->list));
+        work->builder.survey = &work->survey;
+        hook_functions(work);
+    }
+    vector_each (function, &plan->list.functions)
+        if ((work->refusal || function->refusal) && is_wanted(work, function))
+            add_unhooked(work, function->name, work->refusal ? work->refusal : function->refusal);
+    vector_each (name, &plan->list.unresolved)
+        if (options->max_depth > 1 && !work->is_skipped)
+            add_unhooked(work, *name, "its code is chosen when the program starts");
+    write_plan(work);
+    code_survey_deinit(&work->survey);
+    vector_free(&work->builder.patches);
+    vector_free(&work->builder.fixups);
+    buffer_deinit(&work->builder.thunks);
+}
+
+struct surveys {
+    VECTOR(struct module_work) modules;
+    _Atomic size_t next;
+};
+
+static void take_surveys(void *context, size_t part)
+{
+    struct surveys *surveys = context;
+    for (size_t i; (i = surveys->next++) < surveys->modules.count;) {
+        struct module_work *work = &surveys->modules.items[i];
+        if (work->has_work && !work->refusal)
+            code_survey_init(&work->survey, &work->plan->list, &work->planner->instructions[part]);
+    }
+}
+
+void planner_plan(struct planner *planner, const struct address_space *space)
+{
+    struct surveys surveys = {0};
+    vector_each (region, &space->regions)
+        if (region->module && region->module->readable && !planner_find(planner, region->module))
+            vector_push(&surveys.modules,
+                        begin_plan(planner, region->module, region->module == space->executable));
+    if (surveys.modules.count)
+        run_in_parallel(LESSER(LESSER(surveys.modules.count, processor_count()), MAX_SURVEYORS),
+                        take_surveys, &surveys);
+    vector_each (work, &surveys.modules)
+        finish_plan(work);
+    vector_free(&surveys.modules);
+}
+
+struct module_plan *planner_find(const struct planner *planner, const struct module *module)
+{
+    return map_pointer(&planner->plans, (uintptr_t)module);
 }
 
 bool planner_may_find_more(const struct planner *planner)
@@ -249,7 +282,8 @@ void planner_deinit(struct planner *planner)
     }
     vector_free(&planner->plans_in_order);
     map_deinit(&planner->plans);
-    instruction_reader_deinit(&planner->instructions);
+    for (int i = 0; i < MAX_SURVEYORS; i++)
+        instruction_reader_deinit(&planner->instructions[i]);
     vector_free(&planner->sites);
     vector_free(&planner->unhooked);
     arena_deinit(&planner->arena);

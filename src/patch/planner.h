@@ -5,6 +5,11 @@
 #include "patch/machine.h"
 #include "patch/signature.h"
 #include "symbols/dwarf_index.h"
+#include "unwind/address_space.h"
+
+enum {
+    MAX_SURVEYORS = 8 /* threads that read code */
+};
 
 struct hooked_site {
     const char *name;
@@ -28,7 +33,7 @@ struct module_plan {
 struct planner {
     const struct call_options *options;
     struct call_patterns patterns;
-    struct instruction_reader instructions;
+    struct instruction_reader instructions[MAX_SURVEYORS];
     struct map plans; /* by module */
     VECTOR(struct module_plan *) plans_in_order;
     VECTOR(struct hooked_site) sites; /* site N is item N - 1 */
@@ -39,9 +44,10 @@ struct planner {
 };
 
 struct error *planner_init(struct planner *planner, const struct call_options *options);
-/* The module must be readable. */
-NEVER_NULL struct module_plan *planner_plan(struct planner *planner, struct module *module,
-                                            bool is_program);
+/* Plans those of its modules that have no plan yet. */
+void planner_plan(struct planner *planner, const struct address_space *space);
+/* NULL if it has none. */
+struct module_plan *planner_find(const struct planner *planner, const struct module *module);
 /* Whether a module so far could load or start code that has a root. */
 bool planner_may_find_more(const struct planner *planner);
 /* Why no root was hooked, with what to try. */
