@@ -127,8 +127,8 @@ def deep_recording():
         (spec.THREAD, spec.varints(1, 1, 0, 0, 0)),
         (
             spec.CPU_SAMPLES,
-            spec.varints(1, 0, count, 4, 1000, 0)
-            + spec.sized(b"".join(spec.varints(0, 1, stack + 1, 1) for stack in range(count))),
+            spec.varints(1, 0, count, 5, 1000, 0)
+            + spec.sized(b"".join(spec.varints(0, 1, stack + 1, 1, 0) for stack in range(count))),
         ),
     ]
     return spec.pack_chunk(records)

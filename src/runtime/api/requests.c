@@ -51,7 +51,6 @@ static void on_thread_exit(void *unused)
 
 static void create_exit_key(void)
 {
-    stay_loaded();
     has_exit_key = pthread_key_create(&exit_key, on_thread_exit) == 0;
 }
 
@@ -59,6 +58,10 @@ static void watch_for_exit(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     int saved_errno = errno;
+    static atomic_bool is_kept;
+    /* Not inside the once: it takes the loader's lock, whose holder may be waiting for that. */
+    if (!atomic_exchange(&is_kept, true))
+        stay_loaded();
     pthread_once(&once, create_exit_key);
     if (has_exit_key)
         pthread_setspecific(exit_key, &is_watched);
