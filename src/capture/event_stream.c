@@ -4,7 +4,8 @@
 
 enum {
     /* Streams take turns, so that those of one moment are near each other in the file. */
-    SLICE_WORDS = 1 << 14
+    SLICE_WORDS = 1 << 14,
+    WORDS_IN_LINE = 8
 };
 
 static uint64_t word_at(const struct event_stream *stream, const struct event_context *context,
@@ -275,6 +276,10 @@ static bool read_word(struct event_stream *stream, struct event_context *context
 {
     struct span_labels *labels = &stream->labels;
     uint64_t word = word_at(stream, context, stream->position);
+    uint64_t mask = context->settings.ring_size / sizeof word - 1;
+    __builtin_prefetch(&stream->words[(stream->position + READ_AHEAD_WORDS) & mask]);
+    __builtin_prefetch(
+        &stream->words[(stream->position + READ_AHEAD_WORDS + WORDS_IN_LINE) & mask]);
     for (uint64_t last = LESSER(stream->end - 1, stream->position + MAX_EVENT_WORDS);
          is_data(word) && stream->position < last;)
         word = word_at(stream, context, ++stream->position);

@@ -9,6 +9,10 @@
 #include "capture/trace_batch.h"
 #include "wire/events.h"
 
+enum {
+    READ_AHEAD_WORDS = 128 /* another core wrote them, so they are slow to come */
+};
+
 /* What all the streams share. */
 struct event_context {
     struct event_area *area;

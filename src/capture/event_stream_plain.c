@@ -4,7 +4,6 @@
 
 enum {
     MAX_TYPE_SIZE = 5,
-    READ_AHEAD_WORDS = 128,
 };
 
 /* The clock's line from one moment on, for as long as 64-bit arithmetic gives the same result. */
@@ -120,7 +119,8 @@ void event_stream_read_plain(struct event_stream *stream, struct event_context *
     uint64_t offset = stream->position & (ring_words - 1);
     size_t most = LESSER(end - stream->position, ring_words - offset);
     const uint64_t *first = stream->words + offset;
-    if (!most || !cached_type_matches(trace_batch_cached(&context->batch, *first), *first))
+    if (!most || *first < EVENT_WORD ||
+        !cached_type_matches(trace_batch_cached(&context->batch, *first), *first))
         return;
     vector_reserve(&trace->types, most * MAX_TYPE_SIZE);
     vector_reserve(&trace->times, most * MAX_VARINT_SIZE);

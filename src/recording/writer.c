@@ -9,6 +9,7 @@
 
 enum {
     COMPRESSION_LEVEL = 3,
+    TRACE_LEVEL = 1,
     HURRIED_LEVEL = -200,
     /* A chunk that holds so many events for each second of its period is written in a hurry. */
     HURRIED_RATE = 10000000,
@@ -70,8 +71,10 @@ struct error *recording_writer_append(struct recording_writer *writer, const str
     AUTO_BUFFER struct buffer payload = {0};
     chunk_encode(chunk, &payload);
     pthread_mutex_lock(&writer->lock);
-    struct error *error =
-        append_payload(writer, payload, is_hurried(chunk) ? HURRIED_LEVEL : COMPRESSION_LEVEL);
+    struct error *error = append_payload(writer, payload,
+                                         is_hurried(chunk)     ? HURRIED_LEVEL
+                                         : chunk->traces.count ? TRACE_LEVEL
+                                                               : COMPRESSION_LEVEL);
     pthread_mutex_unlock(&writer->lock);
     return error;
 }

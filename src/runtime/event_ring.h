@@ -36,9 +36,3 @@ bool event_ring_make_room(struct session *session, size_t count);
 void event_ring_close(void);
 /* For a caller that was refused: naps and returns true, if it should ask again. */
 bool event_ring_wait(const struct session *session);
-
-/* False if a signal handler has written there. */
-static inline bool event_ring_put(uint64_t position, uint64_t word)
-{
-    return machine_replace(&event_ring.words[position & event_ring.mask], position, word);
-}

@@ -10,10 +10,11 @@ enum {
     LOSS_WORDS = FRAMING_WORDS + EVENT_OPERANDS
 };
 
-static uint64_t read_clock(void)
+/* Only an event that follows another thread's has to wait for the instructions before it. */
+static uint64_t read_clock(bool follows_another)
 {
     if (event_settings.uses_ticks)
-        return ticks_now_in_order();
+        return follows_another ? ticks_now_in_order() : ticks_now();
     int saved_errno = errno;
     struct timespec now = {0};
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -25,38 +26,52 @@ static uint64_t read_clock(void)
 static uint64_t take_order(struct event_area *area, uint64_t *time)
 {
     for (uint64_t last = area->order.last;;) {
-        *time = read_clock();
+        *time = read_clock(true);
         if (atomic_compare_exchange_strong(&area->order.last, &last, last + 1))
             return last + 1;
     }
 }
 
-static bool put_data(uint64_t *position, uint64_t value)
+/* The ring's place in memory, which the compiler would otherwise load again for each word. */
+struct pen {
+    uint64_t *words;
+    uint64_t mask;
+    uint64_t position;
+};
+
+static inline bool put(struct pen *pen, uint64_t word)
 {
-    return event_ring_put((*position)++, DATA_WORD | (value & ~EVENT_WORD));
+    uint64_t position = pen->position++;
+    return machine_replace(&pen->words[position & pen->mask], position, word);
 }
 
-static bool put_text(uint64_t *position, const char *text, size_t length)
+static inline bool put_data(struct pen *pen, uint64_t value)
+{
+    return put(pen, DATA_WORD | (value & ~EVENT_WORD));
+}
+
+__attribute__((always_inline)) static inline bool put_text(struct pen *pen, const char *text,
+                                                           size_t length)
 {
     uint64_t bytes = 0;
     for (; length > BYTES_IN_WORD; text += BYTES_IN_WORD, length -= BYTES_IN_WORD) {
         __builtin_memcpy(&bytes, text, sizeof bytes);
-        if (!put_data(position, bytes << 8 >> 8))
+        if (!put_data(pen, bytes << 8 >> 8))
             return false;
     }
     bytes = 0;
     for (size_t i = 0; i < length; i++)
         bytes |= (uint64_t)(uint8_t)text[i] << 8 * i;
-    return !length || put_data(position, bytes);
+    return !length || put_data(pen, bytes);
 }
 
-static bool put_details(uint64_t *position, const struct event *event)
+static inline bool put_details(struct pen *pen, const struct event *event)
 {
-    if (!put_text(position, event->name, event->name_length) ||
-        !put_text(position, event->text, event->text_length))
+    if (!put_text(pen, event->name, event->name_length) ||
+        !put_text(pen, event->text, event->text_length))
         return false;
     for (int i = 0; i < EVENT_OPERANDS; i++)
-        if (!put_data(position, event->operands[i]))
+        if (!put_data(pen, event->operands[i]))
             return false;
     return true;
 }
@@ -65,26 +80,28 @@ static bool put_details(uint64_t *position, const struct event *event)
 static uint64_t try_append(struct event_area *area, uint64_t word, const struct event *details,
                            size_t count)
 {
-    uint64_t position = event_ring.head;
-    if (position + count > event_ring.limit)
+    struct pen pen = {event_ring.words, event_ring.mask, event_ring.head};
+    if (pen.position + count > event_ring.limit)
         return 0;
     uint64_t time = 0;
     /* Values become part of the next event, and take no number of their own. */
     uint64_t order = event_settings.has_total_order;
-    if (order && word_kind(word) != EVENT_VALUES)
+    if (area && order && word_kind(word) != EVENT_VALUES)
         order = take_order(area, &time);
     else
-        time = read_clock();
+        time =
+            read_clock(details && details->operands[OPERAND_REFERENCE] &&
+                       event_id_stream(details->operands[OPERAND_REFERENCE]) != event_ring.stream);
     if (time >> 32 != event_ring.time_high) {
-        if (!event_ring_put(position++, TIME_WORD | time >> 32))
+        if (!put(&pen, TIME_WORD | time >> 32))
             return 0;
         event_ring.time_high = time >> 32;
     }
-    if ((details && !put_details(&position, details)) || (order && !put_data(&position, order)) ||
-        !event_ring_put(position++, word | (uint32_t)time))
+    if ((details && !put_details(&pen, details)) || (order && !put_data(&pen, order)) ||
+        !put(&pen, word | (uint32_t)time))
         return 0;
-    event_ring.head = position;
-    return event_id(event_ring.stream, position);
+    event_ring.head = pen.position;
+    return event_id(event_ring.stream, pen.position);
 }
 
 static void report_loss(struct event_area *area)
@@ -128,11 +145,17 @@ void event_count_lost(void)
 
 __attribute__((noinline)) static uint64_t append(uint64_t word, const struct event *details)
 {
-    struct session *session = connection_session();
     size_t count = FRAMING_WORDS;
     if (details)
         count += words_for_text(details->name_length) + words_for_text(details->text_length) +
                  EVENT_OPERANDS;
+    /* With words prepared and no loss to report, nothing has to be asked of the session. */
+    uint64_t written = event_ring.head + count <= event_ring.fast_limit && event_ring_stream()
+                           ? try_append(NULL, word, details, count)
+                           : 0;
+    if (written)
+        return written;
+    struct session *session = connection_session();
     while (session && (event_ring_stream() || open_stream(session)) &&
            event_ring_make_room(session, LOSS_WORDS + count)) {
         if (event_ring.slot->lost != event_ring.reported_lost) {

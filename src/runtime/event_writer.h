@@ -28,8 +28,10 @@ static inline bool event_try_word_at(uint64_t position, uint64_t word)
         return false;
     /* If a handler writes after this reading, the word is taken, so times never step back. */
     struct tick_halves time = ticks_now_in_halves();
-    if (__builtin_expect(
-            time.high != event_ring.time_high || !event_ring_put(position, word | time.low), false))
+    if (__builtin_expect(time.high != event_ring.time_high ||
+                             !machine_replace(&event_ring.words[position & event_ring.mask],
+                                              position, word | time.low),
+                         false))
         return false;
     event_ring.head = position + 1;
     return true;

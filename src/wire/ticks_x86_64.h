@@ -18,10 +18,15 @@ static inline struct tick_halves ticks_now_in_halves(void)
     return now;
 }
 
+static inline uint64_t ticks_now(void)
+{
+    struct tick_halves now = ticks_now_in_halves();
+    return now.high << 32 | now.low;
+}
+
 /* Not read ahead of the instructions before it, so not before what another thread told this one. */
 static inline uint64_t ticks_now_in_order(void)
 {
     __asm__ volatile("lfence" : : : "memory");
-    struct tick_halves now = ticks_now_in_halves();
-    return now.high << 32 | now.low;
+    return ticks_now();
 }
