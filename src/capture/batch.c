@@ -73,6 +73,27 @@ uint32_t batch_add_frame(struct batch *batch, uint32_t caller, struct code_frame
     return (uint32_t)entry->number;
 }
 
+/* The id of the item, which has no padding, in a table of the chunk. It is added if it is new. */
+#define ID_IN_TABLE(table, index, item) \
+    ({ \
+        uint32_t id_ = \
+            find_or_index(index, (table)->items, (table)->count, &(item), sizeof(item)); \
+        if (id_ > (table)->count) \
+            vector_push(table, item); \
+        id_; \
+    })
+
+static uint32_t find_or_index(struct id_index *index, const void *items, size_t count,
+                              const void *item, size_t size)
+{
+    uint64_t hash = hash_bytes(item, size);
+    id_index_each (candidate, index, hash)
+        if (memcmp((const char *)items + candidate.id * size, item, size) == 0)
+            return candidate.id + 1;
+    id_index_add(index, hash, count);
+    return (uint32_t)count + 1;
+}
+
 uint32_t batch_add_thread(struct batch *batch, struct process *process, pid_t tid)
 {
     struct chunk *chunk = &batch->chunk;
@@ -83,13 +104,7 @@ uint32_t batch_add_thread(struct batch *batch, struct process *process, pid_t ti
         string_table_intern(&chunk->strings, process_thread_name(process, process->pid));
     thread.name = string_table_intern(&chunk->strings, process_thread_name(process, tid));
     thread.executable = add_module(batch, executable);
-    uint64_t hash = hash_bytes(&thread, sizeof thread);
-    id_index_each (candidate, &batch->thread_index, hash)
-        if (memcmp(&chunk->threads.items[candidate.id], &thread, sizeof thread) == 0)
-            return candidate.id + 1;
-    id_index_add(&batch->thread_index, hash, chunk->threads.count);
-    vector_push(&chunk->threads, thread);
-    return (uint32_t)chunk->threads.count;
+    return ID_IN_TABLE(&chunk->threads, &batch->thread_index, thread);
 }
 
 uint32_t batch_add_labels(struct batch *batch, struct text span, struct text span_path,
@@ -100,13 +115,7 @@ uint32_t batch_add_labels(struct batch *batch, struct text span, struct text spa
         return 0;
     struct chunk_labels labels = {string_table_add(&chunk->strings, span),
                                   string_table_add(&chunk->strings, span_path), request};
-    uint64_t hash = hash_bytes(&labels, sizeof labels);
-    id_index_each (candidate, &batch->label_index, hash)
-        if (memcmp(&chunk->labels.items[candidate.id], &labels, sizeof labels) == 0)
-            return candidate.id + 1;
-    id_index_add(&batch->label_index, hash, chunk->labels.count);
-    vector_push(&chunk->labels, labels);
-    return (uint32_t)chunk->labels.count;
+    return ID_IN_TABLE(&chunk->labels, &batch->label_index, labels);
 }
 
 void batch_add_notice(struct batch *batch, const char *notice)
@@ -131,16 +140,8 @@ static void add_line(struct chunk *chunk, struct id_index *index, const struct s
     struct chunk_function function = {.start_line = frame->start_line};
     function.symbol = string_table_intern(&chunk->strings, frame->symbol);
     function.file = string_table_intern(&chunk->strings, frame->file);
-    uint64_t hash = hash_bytes(&function, sizeof function);
-    id_index_each (candidate, index, hash) {
-        if (memcmp(&chunk->functions.items[candidate.id], &function, sizeof function) == 0) {
-            vector_push(&chunk->lines, {candidate.id + 1, frame->line});
-            return;
-        }
-    }
-    id_index_add(index, hash, chunk->functions.count);
-    vector_push(&chunk->functions, function);
-    vector_push(&chunk->lines, {(uint32_t)chunk->functions.count, frame->line});
+    uint32_t id = ID_IN_TABLE(&chunk->functions, index, function);
+    vector_push(&chunk->lines, {id, frame->line});
 }
 
 /* NULL, with a notice, for a module whose file is out of reach. */

@@ -120,7 +120,7 @@ const struct option root_option[] = {
 
 const struct option call_options[] = {
     {"follow-calls", "N", set_depth, FIELD(calls.max_depth),
-     "and those below them, to depth N (default: 1)"},
+     "show the calls below a match too, to depth N (default: 1)"},
     {"inside", "REGEX", set_pattern, FIELD(calls.inside),
      "follow the insides of these system libraries"},
     {"skip-library", "REGEX", set_pattern, FIELD(calls.skipped_libraries),

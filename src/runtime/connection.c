@@ -5,6 +5,10 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+enum {
+    SMALLEST_STEP = 1 << 20
+};
+
 static struct session *session;
 static struct ring_layout layout;
 static uint64_t event_ring_size;
@@ -85,17 +89,31 @@ struct session *connection_session(void)
     return connection_owner() && session_is_live(session) ? session : NULL;
 }
 
-void *connection_map(size_t skipped, size_t size)
+/*
+ * Resizing a shared mapping from nothing gives a second view of the same file, so no descriptor is
+ * needed, and the program pays address space only for the parts that it uses. The view has to start
+ * at one that exists, so where address space is limited it gets there in steps.
+ */
+void *connection_map(size_t offset, size_t size)
 {
-    /*
-     * Resizing a shared mapping from nothing gives a second view of the same file, so no
-     * descriptor is needed, and the program pays address space only for the rings that it uses.
-     */
-    char *view = machine_mapped(SYSTEM_CALL(mremap, session, 0, skipped + size, MREMAP_MAYMOVE));
-    if (!view)
-        return NULL;
-    SYSTEM_CALL(munmap, view, skipped);
-    return view + skipped;
+    char *reached = (char *)session;
+    for (size_t step = offset; offset;) {
+        step = step < offset ? step : offset;
+        size_t kept = step == offset ? size : SESSION_PAGE;
+        char *view = machine_mapped(SYSTEM_CALL(mremap, reached, 0, step + kept, MREMAP_MAYMOVE));
+        if (!view && step > SMALLEST_STEP) {
+            step = step / 2 / SESSION_PAGE * SESSION_PAGE;
+            continue;
+        }
+        if (reached != (char *)session)
+            SYSTEM_CALL(munmap, reached, SESSION_PAGE);
+        if (!view)
+            return NULL;
+        SYSTEM_CALL(munmap, view, step);
+        reached = view + step;
+        offset -= step;
+    }
+    return reached;
 }
 
 static void *map_ring(void **ring, size_t offset, size_t size)

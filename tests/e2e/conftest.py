@@ -152,6 +152,17 @@ def record(sampler, workspace):
 
 
 @pytest.fixture
+def path(tmp_path):
+    """Where a test's recording goes."""
+    return tmp_path / "recording.dwell"
+
+
+@pytest.fixture
+def marked(build):
+    return build("marked.c", *support.LINKED)
+
+
+@pytest.fixture
 def spawn():
     """Starts commands, each in a process group that ends with the test."""
     started = []

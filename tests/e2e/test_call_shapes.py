@@ -123,11 +123,6 @@ def c_program(request, build):
 
 
 @pytest.fixture
-def path(tmp_path):
-    return tmp_path / "calls.dwell"
-
-
-@pytest.fixture
 def trace_c(c_program, path):
     return lambda shape, **options: Trace(c_program, path, shape, **options)
 

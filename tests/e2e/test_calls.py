@@ -28,11 +28,6 @@ def tree(build):
     return build("call_tree.c")
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "calls.dwell"
-
-
 def follow(path, depth, pattern, *command, options=(), **run_options):
     arguments = ["--follow-calls", depth, "-o", path, *options, pattern, "--", *command]
     run(SANITIZED, "trace", *arguments, **run_options)
@@ -69,6 +64,13 @@ def test_ways_to_build_and_record(build, path, flags, options):
         == TREE
     )
     assert check(path)["complete"]
+
+
+def test_under_a_limit_on_address_space(tree, path):
+    assert (
+        outline(follow(path, 9, "^root$", "sh", "-c", f"ulimit -v 200000; exec {tree} rule"))
+        == TREE
+    )
 
 
 def test_a_stripped_program(build, path):

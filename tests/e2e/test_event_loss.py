@@ -13,16 +13,6 @@ SMALL_RING = "--event-ring=256k"
 WAIT = "--on-full=wait"
 
 
-@pytest.fixture
-def marked(build):
-    return build("marked.c", *LINKED)
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "events.dwell"
-
-
 def counts(listed):
     return collections.Counter((event["kind"], event["name"]) for event in listed)
 

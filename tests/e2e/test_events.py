@@ -42,16 +42,6 @@ TOUR = [
 ]
 
 
-@pytest.fixture
-def marked(build):
-    return build("marked.c", *LINKED)
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "events.dwell"
-
-
 def outline(listed):
     return [(event["kind"], event["name"]) for event in listed]
 

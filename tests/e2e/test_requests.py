@@ -59,11 +59,6 @@ readers 0 0
 }
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "requests.dwell"
-
-
 def describe(request):
     def notes(owner):
         return "".join(f" {note['title']}={note['text']}" for note in owner["notes"])

@@ -7,6 +7,12 @@
 
 /* Keeps a function whole, under its own name, and out of tail calls' way. */
 #define DISTINCT __attribute__((noinline, used))
+/* Likewise, and no caller relies on what it does, so its arguments and result stay as written. */
+#ifdef __clang__
+#define KEPT __attribute__((noinline))
+#else
+#define KEPT __attribute__((noipa))
+#endif
 #define NO_TAIL_CALL() __asm__ volatile("" ::: "memory")
 
 #define CHECK(condition) \

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#define KEPT __attribute__((noipa))
+#include "burn.h"
 
 namespace shapes
 {

@@ -7,8 +7,6 @@
 
 #include "burn.h"
 
-#define KEPT __attribute__((noipa))
-
 #ifdef PLUGIN
 
 static KEPT void plugin_inner(void)
@@ -109,7 +107,7 @@ KEPT void fault(volatile int *place)
 KEPT void crashing(void)
 {
     leaf();
-    fault(NULL);
+    fault(used(NULL));
     NO_TAIL_CALL();
 }
 

@@ -4,12 +4,6 @@
 
 #include "burn.h"
 
-#ifdef __clang__
-#define KEPT __attribute__((noinline))
-#else
-#define KEPT __attribute__((noipa))
-#endif
-
 enum colour {
     RED,
     GREEN = 5,

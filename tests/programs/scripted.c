@@ -15,9 +15,9 @@ enum {
 };
 
 static struct line {
-    int thread;
     long long time_ns;
     char action[16];
+    int thread;
     int target;
     uint64_t flow;
     dwell_span span;
