@@ -132,6 +132,12 @@ void collector_add_sample(struct collector *collector, const struct cpu_sample *
 void collector_add_gap(struct collector *collector, struct process *process, enum marker marker,
                        int64_t periods)
 {
+    /* The kernel tells of a loss only with its next sample, when the gap may have been filled. */
+    if (marker == MARKER_LOST && periods > 0) {
+        int64_t known = LESSER(periods, collector->totals.unsampled - collector->totals.found_lost);
+        collector->totals.found_lost += known;
+        periods -= known;
+    }
     if (periods <= 0)
         return;
     periods = LESSER(periods, UINT32_MAX);

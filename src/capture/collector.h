@@ -19,6 +19,7 @@ struct capture_totals {
     int64_t lost;
     int64_t kernel_unsampled;
     int64_t unsampled;
+    int64_t found_lost; /* of the unsampled, afterwards */
     uint64_t processes;
     uint64_t heap_samples;
     uint64_t heap_events_lost;
