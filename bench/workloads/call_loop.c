@@ -16,8 +16,7 @@ static double now_ns(clockid_t clock)
     return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
 }
 
-/* It is long enough for uftrace to hook. The calls are independent, so none hides another's cost.
- */
+/* Long enough for uftrace to hook. The calls are independent, so none hides another's cost. */
 CALLED long step(long value)
 {
     return (value ^ 0x12345678) + 0x1234567;

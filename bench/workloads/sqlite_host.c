@@ -1,5 +1,4 @@
-/* Usage: sqlite_host [SQL...]. Prints each argument's rows or its error. Link it with libsqlite3.a.
- */
+/* Usage: sqlite_host [SQL...]. Prints each one's rows or its error. Link it with libsqlite3.a. */
 #include <sqlite3.h>
 #include <stdio.h>
 

@@ -14,8 +14,7 @@ enum {
     BUSY_WORDS = 1 << 12,
 };
 
-/* A thread that takes longer over a part has the part's memory freed, as it will not need it soon.
- */
+/* A thread that takes longer over a part will not need its memory soon, so that is freed. */
 #define SLOW_PART_NS (100 * MILLISECOND)
 
 /* A live reader hears that time has passed, and can announce the calls that are still running. */

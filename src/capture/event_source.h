@@ -1,5 +1,4 @@
-/* Drains the threads' rings of events, writes them as chunks, and labels samples with their spans.
- */
+/* Drains the rings of events, writes them as chunks, and labels samples with their spans. */
 #pragma once
 
 #include "capture/collector.h"

@@ -62,8 +62,7 @@ struct text event_site_name(void *context, uint32_t site);
 void event_stream_look_ahead(struct event_stream *stream, struct event_context *context);
 /* Reads a slice of the words. True if it should be called again in this round. */
 bool event_stream_read(struct event_stream *stream, struct event_context *context);
-/* Reads on, up to `end`, while the words are scopes or calls of a known type and before `limit_ns`.
- */
+/* Reads on, up to `end` and `limit_ns`, while the words are scopes or calls of a known type. */
 void event_stream_read_plain(struct event_stream *stream, struct event_context *context,
                              uint64_t end, int64_t limit_ns);
 bool event_stream_is_drained(const struct event_stream *stream,

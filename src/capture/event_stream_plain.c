@@ -1,5 +1,4 @@
-/* Nearly all of a busy ring passes through this loop, at a cost that the program may have to share.
- */
+/* Nearly all of a busy ring passes through here, on a core that the program may want too. */
 #include "capture/event_stream.h"
 
 enum {

@@ -78,8 +78,7 @@ static bool drain(struct recorder *recorder)
     return event_source_drain(&recorder->events) || busy;
 }
 
-/* A thread that runs on stops writing when it next looks, and an event needs those that it follows.
- */
+/* A thread that runs on writes until it next looks, and an event needs those that it follows. */
 static void drain_to_the_end(struct recorder *recorder)
 {
     const uint64_t *events = &recorder->events.context.events;

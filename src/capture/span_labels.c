@@ -23,8 +23,7 @@ void span_labels_remove(struct span_labels *labels, uint64_t key)
         found--;
     if (!found)
         return;
-    /* Scopes inside one that ends were left by longjmp, or are a coroutine's that is not running.
-     */
+    /* Scopes inside one that ends were left by longjmp, or are a suspended coroutine's. */
     if (!labels->open.items[found - 1].name)
         for (size_t inner = labels->open.count; inner > found; inner--)
             if (!labels->open.items[inner - 1].name)

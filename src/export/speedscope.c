@@ -66,8 +66,7 @@ static bool open_frame(void *context, const struct trace_event *event)
     return writer->spare_reopenings;
 }
 
-/* Frames must nest, so those inside a span that ends first are closed, and opened again after it.
- */
+/* Frames must nest, so those inside one that ends first are closed, and then opened again. */
 static void close_frame(struct speedscope_writer *writer, const struct trace_thread *thread,
                         uint64_t sequence, int64_t time_ns)
 {

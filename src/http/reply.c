@@ -52,8 +52,7 @@ static bool is_plain(char byte)
     return byte >= ' ' && byte <= '~' && !strchr("%\"\\", byte);
 }
 
-/* Writes it in quotes, in at most `limit` characters. Returns how many of its bytes are left out.
- */
+/* Writes it in quotes, in at most `limit` characters. Returns how many bytes are left out. */
 static size_t put_text(struct sink *sink, const char *text, size_t limit)
 {
     size_t kept = 0;

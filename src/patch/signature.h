@@ -55,8 +55,7 @@ void signature_write_arguments(const struct signature *signature, struct cursor 
 void signature_write_result(const struct signature *signature, struct cursor captured,
                             struct buffer *out);
 
-/* The processor's calling convention: gives each parameter its place, for as long as that is
- * certain. */
+/* Places each parameter by the calling convention, for as long as that is certain. */
 void machine_place_parameters(struct signature *signature, bool knows_aggregates);
 /* Where a capture has that register, by DWARF's number. Leaves the value alone if it has not. */
 void machine_place_in_register(struct described_value *value, unsigned number);

@@ -1,5 +1,4 @@
-/* Prints calls as an indented tree, as they pass. A call with nothing shown inside it is one line.
- */
+/* Prints calls as an indented tree, as they pass. One with nothing shown inside is one line. */
 #pragma once
 
 #include "recording/trace.h"

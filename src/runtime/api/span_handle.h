@@ -1,5 +1,4 @@
-/* What is inside a dwell_span: its place is a kind and an index, and the kind says what the id is.
- */
+/* Inside a dwell_span: its place is a kind and an index, and the kind says what the id is. */
 #pragma once
 
 #include "runtime/event_hooks.h"

@@ -33,8 +33,7 @@ static size_t buffered_in(const FILE *file)
     return (size_t)(file->_IO_read_end - file->_IO_read_ptr);
 }
 
-/* As read does, it waits for the first byte only: fread would wait until a pipe filled the buffer.
- */
+/* As read does, it waits for one byte only: fread would wait until a pipe filled the buffer. */
 static ssize_t read_available(FILE *file, char *buffer, size_t size)
 {
     clearerr(file);

@@ -1,5 +1,4 @@
-/* What the stubs call. It runs between a caller and its callee, so it uses general registers only.
- */
+/* What the stubs call. It runs between caller and callee, so it uses general registers only. */
 #include "runtime/calls/contexts.h"
 #include "runtime/calls/shadow.h"
 #include "runtime/calls/system_code.h"

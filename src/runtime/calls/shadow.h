@@ -62,8 +62,7 @@ static inline void shadow_set_floors(void)
     shadow.floor = depth ? floor : UINT64_MAX;
 }
 
-/* Whether a frame at `sp` has gone, if the thread is now at `now`. A signal stack counts as
- * deepest. */
+/* Whether a frame at `sp` has gone, if the thread is at `now`. A signal stack is the deepest. */
 static inline bool shadow_is_deeper(uint64_t sp, uint64_t now)
 {
     bool is_in_handler = now - shadow.signal_stack < shadow.signal_stack_size;
