@@ -129,6 +129,10 @@ static struct error *read_secret_file(struct fetch *fetch)
     char *end = line + strcspn(line, "\r\n");
     if (line == end || end[strspn(end, " \t\r\n")])
         return error_new("%s must hold the secret as its one line", fetch->secret_file);
+    if (strchr(" \t", *line) || strchr(" \t", end[-1]))
+        return error_new("%s has a space before or after the secret; remove it, or if it is part "
+                         "of the secret use " SECRET_VARIABLE,
+                         fetch->secret_file);
     *end = '\0';
     fetch->request.secret = line;
     return NULL;

@@ -154,6 +154,7 @@ def test_misuse_sends_nothing(mock, saved, tmp_path):
     for arguments, status in [(("--secret-file", missing), 1), (("-d", f"@{missing}"), 2)]:
         assert str(missing) in fetch(*arguments, mock.url, status=status).stderr
     assert fetch("--secret-file", saved(""), mock.url, status=None).returncode in (1, 2)
+    assert "a space" in fetch("--secret-file", saved(f"{SECRET} \n"), mock.url, status=1).stderr
     assert mock.received == []
 
 
