@@ -1,6 +1,5 @@
 """Programs of the shapes that break profilers. Each checks for itself that nothing changed."""
 
-import resource
 import shutil
 
 import pytest
@@ -41,13 +40,8 @@ def test_threads_that_block_every_signal(record, build):
 
 
 def test_threads_too_short_to_sample_are_counted_and_said(record, build):
-    program = build("short_threads.c")
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    run(program)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    plain_ms = (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) * 1000
-    recorded = record(program)
-    assert recorded.stacks.ms >= 0.7 * plain_ms
+    recorded = record(build("short_threads.c"))
+    assert recorded.stacks.ms == about(int(recorded.stdout), 0.1)
     if recorded.stacks.through("[unsampled]"):
         assert "[unsampled]" in recorded.stderr
         assert "[unsampled]" in pprof("-top", recorded.path).stderr

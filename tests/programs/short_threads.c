@@ -1,4 +1,5 @@
-/* Does all its work in thousands of threads, each shorter than a sampling period. */
+/* Does all its work in thousands of threads, each shorter than a sampling period.
+ * Prints the milliseconds of CPU time that it took. */
 #include <pthread.h>
 
 #include "burn.h"
@@ -17,5 +18,6 @@ int main(void)
         CHECK(pthread_create(&thread, NULL, brief_work, NULL) == 0);
         CHECK(pthread_join(thread, NULL) == 0);
     }
+    printf("%ld\n", clock() / (CLOCKS_PER_SEC / 1000));
     return 0;
 }
