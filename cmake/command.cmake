@@ -35,6 +35,21 @@ endfunction()
 add_preloaded_library(dwell-preload)
 add_preloaded_library(dwell-preload-heap src/runtime/heap_hooks.c src/runtime/heap_operators.c)
 
+# The same, with no libc, for the recorder to copy into a process: see src/wire/injection.h.
+set(sources connection.c event_ring.c event_writer.c machine_${processor}.c ring_writer.c stack_copy.c)
+list(TRANSFORM sources PREPEND src/runtime/)
+file(GLOB injected_sources CONFIGURE_DEPENDS src/runtime/injected/*.c)
+list(FILTER call_sources EXCLUDE REGEX /install.c$)
+add_library(dwell-injected MODULE ${sources} ${call_sources} ${injected_sources})
+target_compile_definitions(dwell-injected PRIVATE INJECTED)
+target_compile_options(dwell-injected PRIVATE -O2 -g0 -mgeneral-regs-only -fno-builtin
+                       -fno-stack-protector -U_FORTIFY_SOURCE -ffunction-sections -fdata-sections)
+target_link_options(dwell-injected PRIVATE -nostdlib
+                    LINKER:--gc-sections,-Bsymbolic,--build-id,--eh-frame-hdr,-z,defs,-z,norelro)
+set_target_properties(dwell-injected PROPERTIES LIBRARY_OUTPUT_DIRECTORY
+                      bin/${private_libdir_from_bin})
+install(TARGETS dwell-injected DESTINATION ${private_libdir})
+
 set(core_sources src/runtime/timings.c src/http/token.c)
 foreach(folder base recording symbols unwind patch capture profile timeline report export)
   file(GLOB_RECURSE found CONFIGURE_DEPENDS src/${folder}/*.c)
@@ -54,7 +69,7 @@ file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(dwell_command ${cli_sources})
 target_link_libraries(dwell_command PRIVATE dwell_core)
 set_target_properties(dwell_command PROPERTIES OUTPUT_NAME dwell RUNTIME_OUTPUT_DIRECTORY bin)
-add_dependencies(dwell_command dwell-preload dwell-preload-heap)
+add_dependencies(dwell_command dwell-preload dwell-preload-heap dwell-injected)
 if(NOT DWELL_BUILD_TESTS AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
   set_target_properties(dwell_core dwell_command PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
 endif()

@@ -56,6 +56,16 @@ static inline bool starts_with(const char *string, const char *prefix)
     return strncmp(string, prefix, strlen(prefix)) == 0;
 }
 
+static inline bool has_any_prefix(const char *text, const char *const *prefixes)
+{
+    for (; *prefixes; prefixes++)
+        if (starts_with(text, *prefixes))
+            return true;
+    return false;
+}
+
+#define HAS_PREFIX(text, ...) has_any_prefix(text, (const char *const[]){__VA_ARGS__, NULL})
+
 /* How many characters the UTF-8 text has. */
 static inline size_t text_width(struct text text)
 {

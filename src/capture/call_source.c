@@ -51,14 +51,19 @@ static void record_unhooked(struct call_source *source)
     }
 }
 
+void call_source_plan_all(struct call_source *source, const struct address_space *space)
+{
+    int64_t start_ns = monotonic_ns();
+    planner_plan(&source->planner, space);
+    source->planning_ns += monotonic_ns() - start_ns;
+    record_unhooked(source);
+}
+
 void call_source_plan(struct call_source *source, const struct ring_record *request,
                       struct process *process, struct module *module)
 {
-    int64_t start_ns = monotonic_ns();
-    planner_plan(&source->planner, &process->loader_view);
+    call_source_plan_all(source, &process->loader_view);
     struct module_plan *plan = planner_find(&source->planner, module);
-    source->planning_ns += monotonic_ns() - start_ns;
-    record_unhooked(source);
     if (plan && store(source, plan)) {
         reply(source, request, plan->stored_at, plan->bytes.count);
         return;
@@ -118,7 +123,9 @@ void call_source_add_callers(struct call_source *source, uint64_t order, struct 
                              const struct snapshot *snapshot)
 {
     AUTO_VECTOR code_frame_vector frames = {0};
-    bool is_whole = snapshot && unwind(&process->loader_view, snapshot, &frames);
+    bool is_whole = snapshot && unwind(source->planner.injects ? &source->injected_space
+                                                               : &process->loader_view,
+                                       snapshot, &frames);
     struct buffer text = {0};
     int64_t left = source->planner.options->callers;
     vector_each (frame, &frames)
@@ -156,6 +163,11 @@ struct error *call_source_conclude(struct call_source *source)
         missed);
     if (missed)
         collector_notice(source->collector, notice);
+    AUTO_FREE char *skipped = format_string(
+        "%" PRIu64 " times a goroutine's stack had no room for a hook, so calls may be missing",
+        (uint64_t)source->session->session->calls.skipped_probes);
+    if (source->session->session->calls.skipped_probes)
+        collector_notice(source->collector, skipped);
     if (source->refusal)
         return TAKE(source->refusal);
     if (!source->has_started)
@@ -171,6 +183,7 @@ void call_source_deinit(struct call_source *source)
     map_each (entry, &source->callers)
         free(entry->pointer);
     map_deinit(&source->callers);
+    address_space_deinit(&source->injected_space);
     error_free(source->refusal);
     planner_deinit(&source->planner);
 }

@@ -10,6 +10,8 @@ struct call_source {
     struct planner planner;
     struct collector *collector;
     const struct ring_reader *session;
+    struct address_space injected_space; /* empty, if the library is preloaded */
+    uint64_t program_bias;               /* in that */
     uint64_t plans_size;
     size_t unhooked_recorded;
     int64_t planning_ns;
@@ -19,6 +21,7 @@ struct call_source {
     struct map callers;     /* the order of a record to its text, until its call is read */
 };
 
+void call_source_plan_all(struct call_source *source, const struct address_space *space);
 void call_source_plan(struct call_source *source, const struct ring_record *request,
                       struct process *process, struct module *module);
 void call_source_ready(struct call_source *source, const struct ring_record *request);

@@ -1,6 +1,8 @@
 #include "capture/collector.h"
 
 #include <dwell.h>
+#include <limits.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "capture/heap_events.h"
@@ -56,9 +58,12 @@ struct process *collector_process(struct collector *collector, pid_t pid)
     return process_table_get(&collector->processes, pid);
 }
 
-void collector_map(struct collector *collector, struct process *process, uint64_t start,
-                   uint64_t end, uint64_t offset, const struct file_identity *file)
+void collector_map(struct collector *collector, pid_t pid, struct address_space *space,
+                   const struct proc_mapping *mapping)
 {
+    const struct file_identity *file = &mapping->file;
+    uint64_t start = mapping->start;
+    uint64_t end = mapping->end;
     static const char deleted[] = " (deleted)";
     struct text path = text_of(file->path);
     if (text_ends_with(path, deleted))
@@ -69,12 +74,34 @@ void collector_map(struct collector *collector, struct process *process, uint64_
     /* The vDSO of a 32-bit process is not ours. */
     bool is_vdso = strcmp(name, VDSO_PATH) == 0 && start > UINT32_MAX;
     bool is_file = name[0] == '/' && name[1] != '/' && !starts_with(name, "/dev/zero");
-    struct module *module = is_file || is_vdso ? module_cache_get(&collector->modules, &identity,
-                                                                  process->pid, start, end)
-                                               : NULL;
-    if (module && !process->kernel_view.executable)
+    struct module *module = is_file || is_vdso
+                                ? module_cache_get(&collector->modules, &identity, pid, start, end)
+                                : NULL;
+    if (module && !space->executable)
         heap_check_program(collector, module);
-    address_space_map(&process->kernel_view, module, start, end, offset);
+    address_space_map(space, module, start, end, mapping->offset);
+    if (!module && collector->injected && collector->injected_bias - start < end - start)
+        address_space_load(space, collector->injected, collector->injected_bias);
+}
+
+void collector_read_mappings(struct collector *collector, pid_t pid, struct address_space *space)
+{
+    CLEANUP(proc_mappings_deinit) struct proc_mappings mappings = {0};
+    AUTO_FREE char *link = format_string("/proc/%d/exe", pid);
+    char program[PATH_MAX] = "";
+    if (readlink(link, program, sizeof program - 1) < 0 || !proc_read_mappings(pid, &mappings))
+        return;
+    /* The first file that is mapped is taken for the program. */
+    for (int is_rest = 0; is_rest < 2; is_rest++)
+        vector_each (mapping, &mappings.all)
+            if (mapping->is_code && is_rest == (strcmp(mapping->file.path, program) != 0))
+                collector_map(collector, pid, space, mapping);
+}
+
+void collector_note_injection(struct collector *collector, struct module *library, uint64_t bias)
+{
+    collector->injected = module_retain(library);
+    collector->injected_bias = bias;
 }
 
 static void add_periods(struct collector *collector, struct process *process, pid_t tid,
@@ -163,6 +190,7 @@ void collector_deinit(struct collector *collector)
 {
     batch_destroy(collector->batch);
     process_table_deinit(&collector->processes);
+    module_release(collector->injected);
     module_cache_deinit(&collector->modules);
     warnings_deinit(&collector->warnings);
     vector_free(&collector->frames);

@@ -1,6 +1,7 @@
 /* Where every source delivers: it unwinds samples into the current batch, and keeps the totals. */
 #pragma once
 
+#include "capture/proc_files.h"
 #include "capture/span_labels.h"
 
 #define DAMAGE_NOTICE \
@@ -41,6 +42,8 @@ struct collector {
     struct label_listener label_listener;
 
     struct module_cache modules;
+    struct module *injected; /* or NULL */
+    uint64_t injected_bias;
     struct process_table processes;
     struct batch *batch;
     uint64_t cpu_sequence; /* of the first event in the batch */
@@ -56,9 +59,13 @@ NEVER_NULL struct batch *collector_take_batch(struct collector *collector, int64
 /* Between two events, hands the batch over if it is full. */
 void collector_make_room(struct collector *collector);
 NEVER_NULL struct process *collector_process(struct collector *collector, pid_t pid);
-/* The path in `file` is as the kernel gives it, which need not name a file. */
-void collector_map(struct collector *collector, struct process *process, uint64_t start,
-                   uint64_t end, uint64_t offset, const struct file_identity *file);
+/* The path is as the kernel gives it, which need not name a file. */
+void collector_map(struct collector *collector, pid_t pid, struct address_space *space,
+                   const struct proc_mapping *mapping);
+/* Maps all the code that /proc lists. */
+void collector_read_mappings(struct collector *collector, pid_t pid, struct address_space *space);
+/* The kernel shows the injected library as code that no file holds. */
+void collector_note_injection(struct collector *collector, struct module *library, uint64_t bias);
 
 /* The batch's id for the stack in `frames`, less that many of the innermost. */
 uint32_t collector_add_stack(struct collector *collector, size_t skipped, bool is_whole);

@@ -158,7 +158,7 @@ static bool has_id(enum event_kind kind)
 {
     return kind == EVENT_SPAN_BEGIN || kind == EVENT_FLOW_SEND || kind == EVENT_THREAD_CREATE ||
            kind == EVENT_THREAD_END || kind == EVENT_FORK || kind == EVENT_CALL_SUSPEND ||
-           changes_request(kind);
+           kind == EVENT_GOROUTINE || changes_request(kind);
 }
 
 static void follow_spans(struct event_stream *stream, uint64_t word, const struct wire_event *event,
@@ -218,12 +218,17 @@ static string_id describe_values(const struct event_stream *stream, struct event
                                  uint64_t word)
 {
     const struct hooked_site *site = call_source_site(context->calls, word_argument(word));
-    if (!site || !site->signature ||
-        (word_kind(word) != EVENT_CALL && word_kind(word) != EVENT_RETURN))
+    bool is_return = word_kind(word) == EVENT_RETURN;
+    if (!site || (word_kind(word) != EVENT_CALL && !is_return))
         return 0;
     AUTO_BUFFER struct buffer text = {0};
-    (word_kind(word) == EVENT_CALL ? signature_write_arguments : signature_write_result)(
-        site->signature, cursor_over(stream->values.items, stream->values.count), &text);
+    struct cursor captured = cursor_over(stream->values.items, stream->values.count);
+    if (site->go_signature)
+        go_signature_write(site->go_signature, is_return, context->calls->program_bias, captured,
+                           &text);
+    else if (site->signature)
+        (is_return ? signature_write_result : signature_write_arguments)(site->signature, captured,
+                                                                         &text);
     return trace_batch_text(&context->batch, buffer_text(&text));
 }
 
@@ -242,7 +247,8 @@ static bool read_event(struct event_stream *stream, struct event_context *contex
         .order = event.order,
         .mark = has_id(event.kind) ? stream->position + 1 : 0,
         .reference = event.operands[OPERAND_REFERENCE],
-        .request = event.operands[OPERAND_REQUEST],
+        .request = event.kind == EVENT_GOROUTINE ? 0 : event.operands[OPERAND_REQUEST],
+        .thread = event.kind == EVENT_GOROUTINE ? event.operands[OPERAND_THREAD] : 0,
         .number = event.operands[OPERAND_NUMBER],
         .text = event.text.length ? trace_batch_text(&context->batch, event.text) : 0,
     };

@@ -17,24 +17,6 @@ struct delivery {
     struct cursor body;
 };
 
-struct mapping_target {
-    struct collector *collector;
-    struct process *process;
-};
-
-static void map_from_proc(void *context, const struct proc_mapping *mapping)
-{
-    const struct mapping_target *target = context;
-    collector_map(target->collector, target->process, mapping->start, mapping->end, mapping->offset,
-                  &mapping->file);
-}
-
-void perf_source_read_mappings(struct collector *collector, struct process *process)
-{
-    proc_each_code_mapping(process->pid, map_from_proc,
-                           &(struct mapping_target){collector, process});
-}
-
 static bool is_repeat(struct delivery *delivery, uint32_t tid, uint64_t event)
 {
     if (!delivery->source->may_repeat)
@@ -110,7 +92,8 @@ static void on_mapping(struct delivery *delivery)
     }
     cursor_u64(body); /* the protection and flags */
     file.path = cursor_string(body);
-    collector_map(delivery->collector, process, start, start + length, offset, &file);
+    collector_map(delivery->collector, process->pid, &process->kernel_view,
+                  &(struct proc_mapping){start, start + length, offset, file});
 }
 
 static void on_name(struct delivery *delivery)
@@ -158,7 +141,7 @@ static void on_loss(struct delivery *delivery)
                       (int64_t)cursor_u64(&delivery->body));
     /* News of a mapping may have been among what was lost. */
     vector_each (process, &collector->processes.in_order)
-        perf_source_read_mappings(collector, *process);
+        collector_read_mappings(collector, (*process)->pid, &(*process)->kernel_view);
 }
 
 /* Records are made of whole words, so a word never wraps around the ring. */

@@ -12,8 +12,6 @@ struct perf_source {
     struct buffer unwrapped;
 };
 
-/* Reads what a running process has mapped, for which no records will come. */
-void perf_source_read_mappings(struct collector *collector, struct process *process);
 /* Delivers the records up to this moment, in order of time. */
 void perf_source_drain(struct perf_source *source, struct collector *collector);
 void perf_source_deinit(struct perf_source *source);

@@ -164,6 +164,11 @@ static void deliver(void *context, const struct ring_record *record)
         return;
     }
     struct process *process = collector_process(source->collector, record->pid);
+    if (record->header.kind == WIRE_CALLERS) { /* the injected library has no image */
+        on_callers(source, process, &bytes);
+        source->reader.damaged_rings += bytes.failed;
+        return;
+    }
     /* A new image whose list of modules was lost must not get the old one's names. */
     if (record->header.kind == WIRE_IMAGE || record->image != process->image)
         on_image(source, process, record);
@@ -187,9 +192,6 @@ static void deliver(void *context, const struct ring_record *record)
     case WIRE_HOOKS_READY:
         if (source->calls)
             call_source_ready(source->calls, record);
-        break;
-    case WIRE_CALLERS:
-        on_callers(source, process, &bytes);
         break;
     default:
         cursor_fail(&bytes);
@@ -225,6 +227,9 @@ static void report_troubles(struct preload_source *source)
         {TROUBLE_STACK_SWITCHED,
          "the program switches stacks in a way that dwell does not see, so some "
          "calls that later returned show as unwound"},
+        {TROUBLE_NO_LANE,
+         "more than 8,192 threads, or goroutines inside a root, were there at once, and "
+         "the calls of the rest are missing"},
     };
     struct collector *collector = source->collector;
     struct session *session = source->reader.session;

@@ -21,33 +21,37 @@ static char *find_program(const char *command)
     return NULL;
 }
 
-static bool is_dynamic_loader(const struct elf_file *file)
-{
-    GElf_Shdr header;
-    return elf_file_section(file, ".gnu.version_d", &header);
-}
-
 enum preload_obstacle preloading_obstacle_of(const struct elf_file *file)
 {
     if (!machine_runs(file))
         return OBSTACLE_FOREIGN;
-    if (!file->has_interpreter && !is_dynamic_loader(file))
-        return go_built(file) ? OBSTACLE_STATIC_GO : OBSTACLE_STATIC;
     if (((file->status.st_mode & S_ISUID) && file->status.st_uid != getuid()) ||
         ((file->status.st_mode & S_ISGID) && file->status.st_gid != getgid()))
         return OBSTACLE_PRIVILEGED;
+    if (elf_file_is_static(file))
+        return go_built(file) ? OBSTACLE_STATIC_GO : OBSTACLE_STATIC;
     return OBSTACLE_NONE;
+}
+
+/* False for a script. Deinitialise the file either way. */
+static bool open_program(struct elf_file *file, const char *command)
+{
+    AUTO_FREE char *path = find_program(command);
+    struct error *not_a_binary = elf_file_open(file, path ?: "");
+    error_free(not_a_binary);
+    return !not_a_binary;
 }
 
 enum preload_obstacle preloading_obstacle(const char *command)
 {
-    AUTO_FREE char *path = find_program(command);
-    if (!path)
-        return OBSTACLE_NONE;
     CLEANUP(elf_file_deinit) struct elf_file file;
-    struct error *not_a_binary = elf_file_open(&file, path);
-    error_free(not_a_binary);
-    return not_a_binary ? OBSTACLE_NONE : preloading_obstacle_of(&file);
+    return open_program(&file, command) ? preloading_obstacle_of(&file) : OBSTACLE_NONE;
+}
+
+bool preloading_is_go(const char *command)
+{
+    CLEANUP(elf_file_deinit) struct elf_file file;
+    return open_program(&file, command) && go_built(&file);
 }
 
 const char *preloading_obstacle_text(enum preload_obstacle obstacle)
@@ -61,16 +65,21 @@ const char *preloading_obstacle_text(enum preload_obstacle obstacle)
     return texts[obstacle];
 }
 
-struct error *preloading_variable(const char *library_name, char **variable)
+struct error *find_private_library(const char *name, char **path)
 {
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
     if (!self)
         return error_from_errno("cannot find where dwell is installed");
     AUTO_FREE char *expected = format_string("%.*s" PRELOAD_FOLDER_FROM_BIN "/%s",
-                                             (int)(path_base(self) - self), self, library_name);
-    AUTO_FREE char *library = realpath(expected, NULL);
-    if (!library)
-        return error_from_errno("dwell's installation is incomplete: %s", expected);
+                                             (int)(path_base(self) - self), self, name);
+    *path = realpath(expected, NULL);
+    return *path ? NULL : error_from_errno("dwell's installation is incomplete: %s", expected);
+}
+
+struct error *preloading_variable(const char *library_name, char **variable)
+{
+    AUTO_FREE char *library = NULL;
+    TRY(find_private_library(library_name, &library));
     if (strpbrk(library, " :")) {
         /* LD_PRELOAD has no quoting. This descriptor stays open for as long as we run. */
         int descriptor = open(library, O_RDONLY | O_CLOEXEC);

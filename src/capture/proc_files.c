@@ -1,6 +1,7 @@
 #include "capture/proc_files.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -40,10 +41,12 @@ bool proc_read_status(pid_t pid, struct proc_status *status)
         fields[i] = strtoll(at, &at, 10);
     int64_t tick = SECOND / sysconf(_SC_CLK_TCK);
     *status = (struct proc_status){
+        .parent = (pid_t)fields[STAT_PARENT],
         .own = {(fields[STAT_USER_TIME] + fields[STAT_KERNEL_TIME]) * tick,
                 fields[STAT_KERNEL_TIME] * tick},
         .children = {(fields[STAT_CHILDREN_USER_TIME] + fields[STAT_CHILDREN_KERNEL_TIME]) * tick,
                      fields[STAT_CHILDREN_KERNEL_TIME] * tick},
+        .is_zombie = state == 'Z',
         .has_exited = state == 'Z' && fields[STAT_THREADS] <= 1,
     };
     return state != 'X';
@@ -76,13 +79,29 @@ bool proc_list_threads(pid_t pid, u32_vector *tids)
     return true;
 }
 
+bool proc_list_children(pid_t pid, u32_vector *pids)
+{
+    DIR *folder = opendir("/proc");
+    if (!folder)
+        return false;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        pid_t other = (pid_t)strtol(entry->d_name, NULL, 10);
+        struct proc_status status;
+        if (other > 0 && proc_read_status(other, &status) && status.parent == pid)
+            vector_push(pids, (uint32_t)other);
+    }
+    closedir(folder);
+    return true;
+}
+
 /* "START-END rwxp OFFSET MAJOR:MINOR INODE PATH" */
-static bool parse_code_mapping(char *line, struct proc_mapping *mapping)
+static bool parse_mapping(char *line, struct proc_mapping *mapping)
 {
     *mapping = (struct proc_mapping){.start = strtoull(line, &line, 16)};
     mapping->end = strtoull(line + (*line == '-'), &line, 16);
-    if (strlen(line) < sizeof " rwxp" || line[3] != 'x')
+    if (strlen(line) < sizeof " rwxp")
         return false;
+    mapping->is_code = line[3] == 'x';
     mapping->offset = strtoull(line + strlen(" rwxp"), &line, 16);
     line += strspn(line, " ");
     mapping->file.inode = strtoull(line + strcspn(line, " "), &line, 10);
@@ -90,28 +109,51 @@ static bool parse_code_mapping(char *line, struct proc_mapping *mapping)
     return true;
 }
 
-bool proc_each_code_mapping(pid_t pid, void (*visit)(void *context, const struct proc_mapping *),
-                            void *context)
+bool proc_read_mappings(pid_t pid, struct proc_mappings *mappings)
 {
-    AUTO_BUFFER struct buffer contents = {0};
-    if (!read_proc(pid, "maps", &contents))
+    if (!read_proc(pid, "maps", &mappings->text))
         return false;
-    AUTO_VECTOR VECTOR(struct proc_mapping) mappings = {0};
     char *rest = NULL;
-    for (char *line = strtok_r(buffer_string(&contents), "\n", &rest); line;
+    for (char *line = strtok_r(buffer_string(&mappings->text), "\n", &rest); line;
          line = strtok_r(NULL, "\n", &rest)) {
         struct proc_mapping mapping;
-        if (parse_code_mapping(line, &mapping))
-            vector_push(&mappings, mapping);
+        if (parse_mapping(line, &mapping))
+            vector_push(&mappings->all, mapping);
     }
-    AUTO_FREE char *link = format_string("/proc/%d/exe", pid);
-    AUTO_FREE char *program = realpath(link, NULL);
-    vector_each (mapping, &mappings)
-        if (program && strcmp(mapping->file.path, program) == 0)
-            visit(context, mapping);
-    vector_each (mapping, &mappings)
-        visit(context, mapping);
     return true;
+}
+
+void proc_mappings_deinit(struct proc_mappings *mappings)
+{
+    vector_free(&mappings->all);
+    buffer_deinit(&mappings->text);
+}
+
+static bool read_keyed_number(pid_t pid, const char *name, const char *key, int base,
+                              int64_t *value)
+{
+    AUTO_BUFFER struct buffer contents = {0};
+    AUTO_FREE char *start = format_string("\n%s:", key);
+    const char *line =
+        read_proc(pid, name, &contents) ? strstr(buffer_string(&contents), start) : NULL;
+    if (line)
+        *value = strtoll(line + strlen(start), NULL, base);
+    return line;
+}
+
+bool proc_read_status_number(pid_t pid, const char *key, int64_t *value)
+{
+    return read_keyed_number(pid, "status", key, 10, value);
+}
+
+bool proc_descriptor_blocks(pid_t pid, int descriptor)
+{
+    AUTO_FREE char *name = format_string("fdinfo/%d", descriptor);
+    AUTO_FREE char *path = format_string("/proc/%d/fd/%d", pid, descriptor);
+    int64_t flags;
+    struct stat status;
+    return read_keyed_number(pid, name, "flags", 8, &flags) && !(flags & O_NONBLOCK) &&
+           stat(path, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
 }
 
 bool proc_read_setting(const char *path, int64_t *value)

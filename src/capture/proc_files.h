@@ -5,8 +5,10 @@
 #include "capture/process.h"
 
 struct proc_status {
+    pid_t parent;
     struct cpu_times own;
     struct cpu_times children; /* those that it has waited for */
+    bool is_zombie;            /* its first thread is */
     bool has_exited;
 };
 
@@ -15,6 +17,12 @@ struct proc_mapping {
     uint64_t end;
     uint64_t offset;
     struct file_identity file;
+    bool is_code;
+};
+
+struct proc_mappings {
+    VECTOR(struct proc_mapping) all; /* by address */
+    struct buffer text;
 };
 
 bool proc_read_status(pid_t pid, struct proc_status *status);
@@ -23,8 +31,12 @@ char *proc_thread_name(pid_t pid, pid_t tid);
 /* The words of the command line, each with its terminator. */
 bool proc_read_command(pid_t pid, struct buffer *words);
 bool proc_list_threads(pid_t pid, u32_vector *tids);
-/* Visits the executable mappings, the program's own first. */
-bool proc_each_code_mapping(pid_t pid, void (*visit)(void *context, const struct proc_mapping *),
-                            void *context);
+bool proc_list_children(pid_t pid, u32_vector *pids);
+bool proc_read_mappings(pid_t pid, struct proc_mappings *mappings);
+void proc_mappings_deinit(struct proc_mappings *mappings);
+/* The first number of a line of /proc/PID/status, such as "TracerPid". */
+bool proc_read_status_number(pid_t pid, const char *key, int64_t *value);
+/* Whether it is a pipe or a socket, and a transfer on it waits. */
+bool proc_descriptor_blocks(pid_t pid, int descriptor);
 /* The number in a file of /proc/sys. */
 bool proc_read_setting(const char *path, int64_t *value);

@@ -3,6 +3,7 @@
 
 #include "capture/accounting.h"
 #include "capture/event_source.h"
+#include "capture/inject/injector.h"
 #include "capture/launch.h"
 #include "capture/perf_source.h"
 #include "capture/preload_source.h"
@@ -66,6 +67,7 @@ struct recorder {
     struct preload_source preload;
     struct event_source events;
     struct call_source calls;
+    struct injector injector;
 
     bool heap_is_out_of_reach;
     int exec_failure; /* an error number */

@@ -171,6 +171,7 @@ struct error *recorder_run(struct recorder *recorder)
     }
     ring_reader_end(&recorder->preload.reader);
     drain_to_the_end(recorder);
+    injector_detach(&recorder->injector);
     keep_up(recorder, true);
     now = monotonic_ns();
     recorder->duration_ns = now - collector->start_ns;

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -47,7 +48,7 @@ static void use_perf(struct recorder *recorder)
     recorder->accounting.kernel_is_sampled = !recorder->perf.events.attributes.exclude_kernel;
 }
 
-static struct error *attach(struct recorder *recorder)
+static struct error *attach_sampler(struct recorder *recorder)
 {
     const struct record_options *options = recorder->options;
     struct proc_status status;
@@ -68,34 +69,82 @@ static struct error *attach(struct recorder *recorder)
     recorder->perf.may_repeat = true;
     use_perf(recorder);
     accounting_start_from_now(process);
-    perf_source_read_mappings(&recorder->collector, process);
+    collector_read_mappings(&recorder->collector, process->pid, &process->kernel_view);
     return NULL;
 }
 
-static struct error *open_session(struct recorder *recorder)
+static struct error *open_session_in(void *context, int descriptor)
 {
+    struct recorder *recorder = context;
     const struct record_options *options = recorder->options;
-    if (recorder->preload.reader.session)
-        return NULL;
     struct event_settings events = {
         .ring_size = options->event_ring_size,
         .uses_ticks = options->clock == CLOCK_CHOICE_AUTO && event_clock_trusts_ticks(),
         .has_total_order = options->order == ORDER_TOTAL,
         .waits_when_full = options->on_full == ON_FULL_WAIT,
     };
-    struct call_settings calls = {(uint32_t)options->calls.max_depth, options->calls.callers > 0};
-    TRY(ring_reader_init(&recorder->preload.reader, events, calls));
+    /* These are for the preloaded library. The injected one is told its own. */
+    struct call_settings calls = {
+        recorder->calls.planner.injects ? 0 : (uint32_t)options->calls.max_depth,
+        options->calls.callers > 0};
+    TRY(ring_reader_init(&recorder->preload.reader, descriptor, events, calls));
     if (events.ring_size)
         event_source_init(&recorder->events, &recorder->preload.reader, &recorder->collector,
                           &recorder->writer);
     recorder->events.feed = recorder->listener->feed;
     recorder->events.context.calls = &recorder->calls;
-    if (!calls.max_depth)
+    if (options->calls.roots) {
+        recorder->calls.session = &recorder->preload.reader;
+        recorder->preload.calls = &recorder->calls;
+    }
+    return NULL;
+}
+
+static struct error *open_session(struct recorder *recorder)
+{
+    return recorder->preload.reader.session ? NULL : open_session_in(recorder, OWN_MEMORY);
+}
+
+static struct error *prepare_calls(struct recorder *recorder)
+{
+    const struct record_options *options = recorder->options;
+    if (!options->calls.roots)
         return NULL;
-    recorder->calls = (struct call_source){.collector = &recorder->collector,
-                                           .session = &recorder->preload.reader};
-    recorder->preload.calls = &recorder->calls;
-    return planner_init(&recorder->calls.planner, &options->calls);
+    const char *program = options->command ? options->command[0] : NULL;
+    enum preload_obstacle obstacle = program ? preloading_obstacle(program) : OBSTACLE_NONE;
+    if (obstacle == OBSTACLE_FOREIGN || obstacle == OBSTACLE_PRIVILEGED)
+        return error_new("cannot follow calls in %s: it %s", program,
+                         preloading_obstacle_text(obstacle));
+    recorder->calls.collector = &recorder->collector;
+    struct error *error = planner_init(&recorder->calls.planner, &options->calls);
+    recorder->calls.planner.injects = !program || obstacle || preloading_is_go(program);
+    return error;
+}
+
+static struct error *hook_running_process(struct recorder *recorder)
+{
+    pid_t pid = recorder->options->pid;
+    raise_descriptor_limit();
+    TRY(error_wrap(
+        injector_attach(&recorder->injector, &recorder->calls, pid, open_session_in, recorder),
+        "cannot follow calls in process %d", pid));
+    AUTO_FREE char *line =
+        format_string("attached to process %d, pausing it for %.2fms", pid,
+                      (double)recorder->injector.tracee.longest_pause_ns / MILLISECOND);
+    recorder->listener->say(line);
+    return NULL;
+}
+
+/* On failure it has run none of its own code, and is ended. */
+static struct error *hook_at_exec(struct recorder *recorder)
+{
+    const char *program = recorder->options->command[0];
+    pid_t pid = recorder->collector.root;
+    struct error *error = injector_start_at_exec(&recorder->injector, &recorder->calls, pid,
+                                                 preloading_is_go(program));
+    if (error && kill(pid, SIGKILL) == 0)
+        waitpid(pid, NULL, __WALL);
+    return error_wrap(error, "cannot follow calls in %s", program);
 }
 
 static struct error *hold_program(struct recorder *recorder, bool with_timer)
@@ -104,12 +153,15 @@ static struct error *hold_program(struct recorder *recorder, bool with_timer)
     AUTO_FREE char *preload = NULL;
     AUTO_FREE char *session = NULL;
     bool with_heap = options->heap_period && !recorder->heap_is_out_of_reach;
-    if (with_timer || with_heap || options->calls.roots) {
+    bool injects = recorder->calls.planner.injects;
+    if (with_timer || with_heap || (options->calls.roots && !injects)) {
         TRY(open_session(recorder));
         recorder->preload.reader.session->timer_period_ns = with_timer ? options->cpu_period_ns : 0;
         recorder->preload.reader.session->heap_period = options->heap_period;
         TRY(preloading_variable(with_heap ? "libdwell-preload-heap.so" : "libdwell-preload.so",
                                 &preload));
+    } else if (injects) {
+        TRY(open_session(recorder));
     } else if (options->event_ring_size) {
         /* Most programs have no events, and are still worth sampling. */
         struct error *error = error_wrap(open_session(recorder), "no spans will be recorded");
@@ -147,12 +199,8 @@ static struct error *hold_with_timer(struct recorder *recorder, const char *perf
 static struct error *hold_with_sampler(struct recorder *recorder)
 {
     const struct record_options *options = recorder->options;
-    enum preload_obstacle obstacle = options->heap_period || options->calls.roots
-                                         ? preloading_obstacle(options->command[0])
-                                         : OBSTACLE_NONE;
-    if (obstacle && options->calls.roots)
-        return error_new("cannot follow calls in %s: it %s", options->command[0],
-                         preloading_obstacle_text(obstacle));
+    enum preload_obstacle obstacle =
+        options->heap_period ? preloading_obstacle(options->command[0]) : OBSTACLE_NONE;
     if (obstacle) {
         heap_explain_obstacle(&recorder->collector, options->command[0], obstacle);
         recorder->heap_is_out_of_reach = true;
@@ -191,11 +239,16 @@ static struct error *release_program(struct recorder *recorder)
     recorder->collector.root = recorder->launch.pid;
     collector_process(&recorder->collector, recorder->launch.pid);
     raise_descriptor_limit();
+    if (recorder->calls.planner.injects)
+        TRY(error_wrap(tracee_catch_exec(recorder->launch.pid), "cannot follow calls in %s",
+                       recorder->options->command[0]));
     recorder->exec_failure = launch_release(&recorder->launch);
     if (recorder->exec_failure) {
         errno = recorder->exec_failure;
         return error_from_errno("cannot run %s", recorder->options->command[0]);
     }
+    if (recorder->calls.planner.injects)
+        TRY(hook_at_exec(recorder));
     recorder->program_is_running = true;
     let_go_of_standard_streams();
     return NULL;
@@ -224,12 +277,13 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
     collector->heap_period = options->heap_period;
     TRY(signals_init(&recorder->signals, options->command != NULL));
     TRY(recording_writer_init(&recorder->writer, options->output ? options->output : "/dev/null"));
+    TRY(prepare_calls(recorder));
     if (options->command) {
         /* A daemon becomes our child when its parent exits, so we know when all have ended. */
         prctl(PR_SET_CHILD_SUBREAPER, 1);
         TRY(hold_with_sampler(recorder));
     } else {
-        TRY(attach(recorder));
+        TRY(attach_sampler(recorder));
     }
 
     /* An empty first chunk finds a full disk before the program runs. */
@@ -240,6 +294,8 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
     TRY(spooler_start(&recorder->spooler, &recorder->writer));
     if (options->command)
         TRY(release_program(recorder));
+    else if (options->calls.roots)
+        TRY(hook_running_process(recorder));
     recorder->stop_at_ns = options->duration_ns ? monotonic_ns() + options->duration_ns : INT64_MAX;
     return recording_writer_publish(&recorder->writer);
 }
@@ -247,6 +303,8 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
 void recorder_deinit(struct recorder *recorder)
 {
     launch_abandon(&recorder->launch);
+    ring_reader_end(&recorder->preload.reader);
+    injector_deinit(&recorder->injector);
     error_free(spooler_finish(&recorder->spooler, &recorder->collector.warnings));
     perf_source_deinit(&recorder->perf);
     call_source_deinit(&recorder->calls);

@@ -24,8 +24,8 @@ static void announce_liveness(struct session *session)
     syscall(SYS_set_robust_list, &list, sizeof list);
 }
 
-struct error *ring_reader_init(struct ring_reader *reader, struct event_settings events,
-                               struct call_settings calls)
+struct error *ring_reader_init(struct ring_reader *reader, int descriptor,
+                               struct event_settings events, struct call_settings calls)
 {
     struct ring_layout layout = {sizeof(struct session) + (calls.max_depth ? PLAN_SPACE : 0),
                                  events.ring_size + RING_SIZE};
@@ -34,7 +34,8 @@ struct error *ring_reader_init(struct ring_reader *reader, struct event_settings
     if (getrandom(&token, sizeof token, 0) < 0 || stat("/proc/self/ns/pid", &namespace) != 0)
         return error_from_errno("cannot share memory with the program (is /proc mounted?)");
     AUTO_FREE char *name = format_string("dwell-%016" PRIx64, token);
-    int descriptor = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (descriptor == OWN_MEMORY)
+        descriptor = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     /* Sealed, so that no process can shrink it under us. Untouched pages take no memory. */
     void *session =
         descriptor >= 0 && fchmod(descriptor, 0600) == 0 &&
@@ -216,6 +217,9 @@ void ring_reader_deinit(struct ring_reader *reader)
     ring_reader_end(reader);
     vector_each (ring, &reader->rings)
         munmap((void *)ring->bytes, RING_SIZE);
+    /* A process that runs on keeps its views of the rings, but not their memory. */
+    fallocate(reader->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+              (off_t)reader->layout.start, (off_t)(SESSION_SLOTS * reader->layout.stride));
     munmap(reader->session, sizeof *reader->session);
     close(reader->descriptor);
     free(reader->address);

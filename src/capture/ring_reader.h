@@ -7,6 +7,10 @@
 #include "base/error.h"
 #include "wire/session.h"
 
+enum {
+    OWN_MEMORY = -2
+};
+
 struct ring_record {
     struct wire_header header;
     pid_t pid;
@@ -34,8 +38,9 @@ struct ring_reader {
     uint64_t damaged_rings;
 };
 
-struct error *ring_reader_init(struct ring_reader *reader, struct event_settings events,
-                               struct call_settings calls);
+/* It takes `descriptor`, a memfd that allows sealing; or with OWN_MEMORY it makes one. */
+struct error *ring_reader_init(struct ring_reader *reader, int descriptor,
+                               struct event_settings events, struct call_settings calls);
 /* Delivers the records up to this moment. True if a ring was filling up fast. */
 bool ring_reader_drain(struct ring_reader *reader,
                        void (*deliver)(void *context, const struct ring_record *), void *context);

@@ -87,7 +87,8 @@ static struct error *set_yes_or_no(const struct option *option, void *field, con
 const struct option record_options[] = {
     {"o", "FILE", set_text, FIELD(output), "write the recording to FILE", NULL},
     {"output", "FILE", set_text, FIELD(output), NULL, NULL},
-    {"p", "PID", set_pid, FIELD(pid), "record a running process; needs perf events", NULL},
+    {"p", "PID", set_pid, FIELD(pid), "attach to a running process; its samples need perf events",
+     NULL},
     {"pid", "PID", set_pid, FIELD(pid), NULL, NULL},
     {"cpu", "HZ|off", set_rate, FIELD(cpu_period_ns),
      "samples for each second of CPU time (`record`: 1000)", NULL},
@@ -126,6 +127,8 @@ const struct option call_options[] = {
     {"skip-library", "REGEX", set_pattern, FIELD(calls.skipped_libraries),
      "hook nothing in these libraries"},
     {"exclude", "REGEX", set_pattern, FIELD(calls.excluded), "do not hook these functions"},
+    {"follow-goroutines", NULL, set_flag, FIELD(calls.follows_goroutines),
+     "a goroutine that is started inside a match is part of it"},
     {"values", NULL, set_yes_or_no, offsetof(struct record_request, takes_values),
      "capture arguments and results (default: only live)"},
     {"stack", "N", set_depth, FIELD(calls.callers), "show N callers of each outermost root"},
@@ -148,13 +151,12 @@ static struct error *complete_calls(struct record_request *request)
 {
     struct record_options *options = &request->options;
     struct call_options *calls = &options->calls;
-    if (!calls->roots && (calls->max_depth || calls->inside || calls->skipped_libraries ||
-                          calls->excluded || calls->callers || request->takes_values != UNCHOSEN))
+    if (!calls->roots &&
+        (calls->max_depth || calls->inside || calls->skipped_libraries || calls->excluded ||
+         calls->callers || calls->follows_goroutines || request->takes_values != UNCHOSEN))
         return error_new("the options for calls need --trace REGEX");
     if (!calls->roots)
         return NULL;
-    if (options->pid)
-        return error_new("calls cannot be followed in a process that is running; give its command");
     if (!options->event_ring_size)
         return error_new("calls are events, and --event-ring=off records none");
     calls->max_depth = GREATER(calls->max_depth, 1);

@@ -14,15 +14,17 @@ static int print_help(const struct option_table *tables)
 {
     AUTO_BUFFER struct buffer text = {0};
     buffer_add_string(
-        &text, "Usage: dwell trace [OPTIONS] REGEX -- COMMAND...\n\n"
+        &text, "Usage: dwell trace [OPTIONS] REGEX (-- COMMAND... | -p PID)\n\n"
                "Prints each call of the functions that match, and with --follow-calls the calls\n"
                "below them, to standard error. With -o it records them for `dwell calls` instead.\n"
                "A call is shown when its thread is inside a match and its depth is at most N.\n");
     options_describe(tables, "--", &text);
-    buffer_add_string(&text, "\nThe exit status is as for `dwell record`.\n\nExamples:\n"
-                             "  dwell trace --follow-calls 3 '^sqlite3_exec$' -- ./app\n"
-                             "  dwell trace --stack 4 '^fopen$' -- ./app\n"
-                             "  dwell trace --follow-calls 100 -o calls.dwell '^main$' -- ./app\n");
+    buffer_add_string(&text,
+                      "\nThe exit status is as for `dwell record`.\n\nExamples:\n"
+                      "  dwell trace --follow-calls 3 '^sqlite3_exec$' -- ./app\n"
+                      "  dwell trace --follow-calls 2 --duration 5s '^main\\.serve$' -p 4127\n"
+                      "  dwell trace --stack 4 '^fopen$' -- ./app\n"
+                      "  dwell trace --follow-calls 100 -o calls.dwell '^main$' -- ./app\n");
     return fail_with(EXIT_RECORDER_FAILED, write_output(NULL, buffer_text(&text)));
 }
 
@@ -31,7 +33,7 @@ static struct error *complete(struct record_request *request, const struct call_
 {
     struct record_options *options = &request->options;
     if (!*operands)
-        return error_new("give a pattern for the functions to trace, and a command");
+        return error_new("give a pattern for the functions to trace, and a command or -p PID");
     TRY(root_option->set(root_option, (char *)request + root_option->offset, *operands));
     if (options->output && (lines->min_time_ns || lines->shows_timestamps))
         return error_new(

@@ -5,6 +5,10 @@
 #include "export/export.h"
 #include "report/call_lines.h"
 
+enum {
+    GOROUTINE_TRACKS = 1000000000 /* a goroutine's is this plus its id, which no thread has */
+};
+
 struct chrome_writer {
     const struct export_job *job;
     struct buffer *out;
@@ -44,7 +48,10 @@ static void begin_entry(struct chrome_writer *writer, const char *phase, const c
 
 static struct origin origin_of(const struct trace_thread *thread, int64_t time_ns)
 {
-    return (struct origin){thread->pid, thread->tid, time_ns};
+    uint32_t track = thread->goroutine
+                         ? (uint32_t)(GOROUTINE_TRACKS + thread->goroutine % GOROUTINE_TRACKS)
+                         : thread->tid;
+    return (struct origin){thread->pid, track, time_ns};
 }
 
 static void add_name(struct chrome_writer *writer, const struct trace_thread *thread,
@@ -62,10 +69,12 @@ static void name_thread(struct chrome_writer *writer, const struct trace_thread 
     while (writer->thread_names.count <= thread->index)
         vector_push(&writer->thread_names, copy_string(""));
     char **name = &writer->thread_names.items[thread->index];
-    if (strcmp(*name, thread->name) == 0)
+    AUTO_FREE char *goroutine =
+        thread->goroutine ? format_string("goroutine %" PRIu64, thread->goroutine) : NULL;
+    if (strcmp(*name, goroutine ?: thread->name) == 0)
         return;
     free(*name);
-    *name = copy_string(thread->name);
+    *name = copy_string(goroutine ?: thread->name);
     add_name(writer, thread, "thread_name", *name);
     if (!map_insert(&writer->named_processes, thread->pid)->number++)
         add_name(writer, thread, "process_name", thread->process_name);

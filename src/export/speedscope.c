@@ -57,7 +57,9 @@ static bool open_frame(void *context, const struct trace_event *event)
         vector_push(&writer->tracks, {0});
     struct track *track = &writer->tracks.items[thread->index];
     if (!track->title)
-        track->title = format_string("%s (thread %u)", thread->name, thread->tid);
+        track->title = thread->goroutine
+                           ? format_string("goroutines (track %zu)", thread->index + 1)
+                           : format_string("%s (thread %u)", thread->name, thread->tid);
     vector_push(&track->open,
                 {event->sequence,
                  frame_for(writer, (event->call ? event->call->name : event->name)->text)});

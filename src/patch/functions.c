@@ -58,6 +58,8 @@ static uint64_t resolve_here(const struct module *module, const char *symbol)
 static void resolve_indirect(struct function_list *list, bool is_system)
 {
     vector_each (symbol, &list->symbols.symbols) {
+        if (symbol->type == STT_GNU_IFUNC && elf_file_is_static(&list->module->file))
+            vector_push(&list->unresolved, symbol->name);
         if (symbol->type != STT_GNU_IFUNC || !is_system)
             continue;
         symbol->start = symbol->end = resolve_here(list->module, symbol->name);
@@ -114,7 +116,8 @@ static void gather(struct function_list *list)
     list->functions.count = kept;
 }
 
-static void name_functions(struct function_list *list, const struct call_patterns *patterns)
+static void name_functions(struct function_list *list, bool is_system,
+                           const struct call_patterns *patterns)
 {
     static const char *const stub_sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
     const struct elf_file *file = &list->module->file;
@@ -129,6 +132,7 @@ static void name_functions(struct function_list *list, const struct call_pattern
                 ? shown_name_of(function->symbol)
                 : format_string("%s+0x%" PRIx64, path_base(list->module->path), function->start);
         function->name = arena_strndup(&list->names, name, strlen(name));
+        function->is_system = is_system;
         function->is_fragment = is_among_stubs(file, function->start, &stubs);
         if (!function->symbol) {
             function->is_root = pattern_matches_symbol(patterns->roots, name);
@@ -140,12 +144,15 @@ static void name_functions(struct function_list *list, const struct call_pattern
 /* A function answers to each of its aliases. */
 static void apply_symbols(struct function_list *list, const struct call_patterns *patterns)
 {
-    bool is_libc = starts_with(path_base(list->module->path), "libc.so");
+    bool is_static = elf_file_is_static(&list->module->file);
+    bool is_libc = is_static || starts_with(path_base(list->module->path), "libc.so");
     vector_each (symbol, &list->symbols.symbols) {
         struct code_function *function = vector_find_range(&list->functions, symbol->start);
         if (!function || function->start != symbol->start || symbol->type == STT_GNU_IFUNC)
             continue;
         special_function_apply(function, symbol->name, is_libc);
+        if (is_static)
+            special_function_apply_static(function, symbol->name);
         function->is_exported |= !symbol->is_local;
         function->is_root |= pattern_matches_symbol(patterns->roots, symbol->name);
         function->is_excluded |= pattern_matches_symbol(patterns->excluded, symbol->name);
@@ -172,7 +179,7 @@ static bool imports_loader(const struct elf_file *file)
 void function_list_init(struct function_list *list, struct module *module, bool is_system,
                         const struct call_patterns *patterns)
 {
-    *list = (struct function_list){module_retain(module), .debug_file.descriptor = -1};
+    *list = function_list_empty(module);
     GElf_Shdr header;
     symbol_table_add_file(&list->symbols, &module->file);
     if (!is_system && !elf_file_section(&module->file, ".debug_info", &header) &&
@@ -180,7 +187,7 @@ void function_list_init(struct function_list *list, struct module *module, bool 
         symbol_table_add_file(&list->symbols, &list->debug_file);
     resolve_indirect(list, is_system);
     gather(list);
-    name_functions(list, patterns);
+    name_functions(list, is_system, patterns);
     apply_symbols(list, patterns);
     list->can_run_more = imports_loader(&module->file);
 }

@@ -14,6 +14,7 @@ struct call_options {
     int64_t max_depth;
     int64_t callers;
     bool takes_values;
+    bool follows_goroutines;
 };
 
 struct call_patterns {
@@ -30,6 +31,7 @@ struct code_function {
     const char *name;   /* as it is shown */
     enum site_role role;
     bool is_exported;
+    bool is_system;
     bool is_root;
     bool is_excluded;
     bool has_stand_in;
@@ -54,6 +56,11 @@ struct function_list {
 /* A system library's debug file is not looked for. */
 void function_list_init(struct function_list *list, struct module *module, bool is_system,
                         const struct call_patterns *patterns);
+static inline struct function_list function_list_empty(struct module *module)
+{
+    return (struct function_list){module_retain(module), .debug_file.descriptor = -1};
+}
+
 /* The file that has its DWARF, if any has. */
 const struct elf_file *function_list_debug_file(const struct function_list *list);
 void function_list_deinit(struct function_list *list);

@@ -103,7 +103,7 @@ static void remember(struct instruction_reader *reader, const uint8_t *bytes,
         branch = reader->branches.items[branch] + bytes[i];
     }
     reader->branches.items[branch] = (uint32_t)reader->shapes.count << SHAPE_SHIFT | IS_SHAPE |
-                                     (reader->is_dull(&shape) ? IS_DULL : 0) | shape.length;
+                                     (instruction_is_dull(&shape) ? IS_DULL : 0) | shape.length;
     vector_push(&reader->shapes, shape);
 }
 

@@ -55,7 +55,6 @@ struct instruction_facts {
  * thousands. So each shape is decoded once, and then found by its bytes.
  */
 struct instruction_reader {
-    bool (*is_dull)(const struct instruction_shape *shape);
     u32_vector branches; /* 256 for each node */
     VECTOR(struct instruction_shape) shapes;
 };
@@ -63,6 +62,8 @@ struct instruction_reader {
 /* False if the bytes, which are at `address`, are no instruction. */
 bool instruction_read(struct instruction_reader *reader, struct cursor code, uint64_t address,
                       struct instruction_facts *facts);
-/* How many bytes at the start are instructions of known shapes that `is_dull` said yes to. */
+/* Whether a survey of the code would learn nothing from it. */
+bool instruction_is_dull(const struct instruction_shape *shape);
+/* How many bytes at the start are dull instructions of known shapes. */
 size_t instruction_skip_dull(const struct instruction_reader *reader, struct cursor code);
 void instruction_reader_deinit(struct instruction_reader *reader);

@@ -36,11 +36,27 @@ static inline uint8_t code_marks_at(const struct code_survey *survey, uint64_t a
 }
 
 struct plan_builder {
-    struct code_survey *survey;
+    const struct elf_file *file;
+    struct code_survey *survey; /* none for Go */
+    bool has_floors;            /* in thread-local storage, which only the preloaded library has */
     VECTOR(struct plan_patch) patches;
     VECTOR(struct plan_fixup) fixups;
     struct buffer thunks;
+    /* A group of patches has to wait while a thread would resume in one of these. */
+    VECTOR(struct patch_interior {
+        uint64_t start;
+        uint64_t end;
+        uint32_t group;
+    }) interiors;
 };
+
+static inline void plan_builder_deinit(struct plan_builder *plan)
+{
+    vector_free(&plan->patches);
+    vector_free(&plan->fixups);
+    vector_free(&plan->interiors);
+    buffer_deinit(&plan->thunks);
+}
 
 /* Whether the stack at that address is as a call leaves it, or nothing says. */
 bool machine_is_call_entry(struct module *module, uint64_t address);

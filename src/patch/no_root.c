@@ -64,7 +64,7 @@ static void suggest(const struct planner *planner, struct buffer *message)
 {
     AUTO_BUFFER struct buffer letters = {0};
     for (const char *at = planner->options->roots; *at; at++)
-        if (isalnum((unsigned char)*at) || strchr("_:~", *at))
+        if (isalnum((unsigned char)*at) || strchr("_:~.", *at))
             buffer_add_char(&letters, *at);
     const char *wanted = buffer_string(&letters);
     AUTO_VECTOR VECTOR(struct suggestion) near = {0};
@@ -92,12 +92,15 @@ static bool is_root_symbol(void *pattern, const char *symbol)
 
 static struct error *explain_module(const struct planner *planner, struct module_plan *plan)
 {
+    if (go_built(&plan->list.module->file) && !plan->go && !plan->list.has_root && !plan->is_system)
+        return error_new(
+            "%s is Go, whose calls are followed only in the command itself, or with -p",
+            plan->list.module->path);
     vector_each (function, &plan->list.functions)
         if (function->is_root)
             return error_new("%s matches, but cannot be hooked: %s", function->name,
-                             function->refusal
-                                 ? function->refusal
-                                 : "it is in a library that is skipped, or in Go code");
+                             function->refusal ? function->refusal
+                                               : "it is in a library that is skipped");
     if (!plan->dwarf && !plan->is_system)
         plan->dwarf = dwarf_index_create(function_list_debug_file(&plan->list));
     const char *symbol =

@@ -1,11 +1,8 @@
 #include "patch/planner.h"
 
 #include "base/parallel.h"
-#include "symbols/go_table.h"
-
-enum {
-    MAX_SITES = (1 << 25) - 1
-};
+#include "patch/go/plan.h"
+#include "patch/static_program.h"
 
 struct error *planner_init(struct planner *planner, const struct call_options *options)
 {
@@ -17,16 +14,6 @@ struct error *planner_init(struct planner *planner, const struct call_options *o
                    "--skip-library"));
     return error_wrap(regex_create(options->excluded, &patterns->excluded), "--exclude");
 }
-
-static bool has_any_prefix(const char *text, const char *const *prefixes)
-{
-    for (; *prefixes; prefixes++)
-        if (starts_with(text, *prefixes))
-            return true;
-    return false;
-}
-
-#define HAS_PREFIX(text, ...) has_any_prefix(text, (const char *const[]){__VA_ARGS__, NULL})
 
 static bool is_runtime(const struct module *module)
 {
@@ -65,20 +52,20 @@ struct module_work {
     bool has_work;
     const char *refusal; /* of all its functions */
     struct code_survey survey;
-    struct plan_builder builder;
 };
 
 static bool is_wanted(const struct module_work *work, const struct code_function *function)
 {
     return !work->is_skipped && !function->is_fragment && !function->is_excluded &&
            (function->is_root || work->planner->options->max_depth > 1) &&
-           (!work->plan->is_system || function->is_exported);
+           (!function->is_system || function->is_exported);
 }
 
-static void add_unhooked(struct module_work *work, const char *name, const char *reason)
+void planner_add_unhooked(struct planner *planner, const struct module_plan *plan,
+                          const struct code_function *function, const char *reason)
 {
-    vector_push(&work->planner->unhooked, {name, work->plan->list.module->path, reason});
-    work->planner->unhooked_in_system += work->plan->is_system;
+    vector_push(&planner->unhooked, {function->name, plan->list.module->path, reason});
+    planner->unhooked_in_system += function->is_system;
 }
 
 /* Without its name, a cold part shows by how it is entered and left. */
@@ -95,10 +82,17 @@ static const char *try_hook(struct module_work *work, const struct code_function
     struct hooked_site hooked = {function->name};
     struct call_site site = {(uint32_t)planner->sites.count + 1, (uint8_t)function->role};
     site.flags = (function->is_root ? SITE_IS_ROOT : 0) |
-                 (work->plan->is_system ? SITE_IS_SYSTEM : 0) |
+                 (function->is_system ? SITE_IS_SYSTEM : 0) |
                  (function->has_stand_in ? SITE_HAS_STAND_IN : 0);
+    if (function->role == ROLE_FIND_OBJECT || function->role == ROLE_LIST_OBJECTS) {
+        const char *refusal = machine_hook(&work->plan->lookup_hooks, function, site, short_jump);
+        if (refusal && short_jump && !work->plan->refusal)
+            work->plan->refusal = error_new("exceptions would break, as %s cannot be hooked: %s",
+                                            function->name, refusal);
+        return refusal;
+    }
     if (function->role != ROLE_CALL)
-        return machine_hook(&work->builder, function, site, short_jump);
+        return machine_hook(&work->plan->hooks, function, site, short_jump);
     if (site.id > MAX_SITES)
         return "too many functions are hooked";
     Dwarf_Die *described = work->plan->dwarf && planner->options->takes_values
@@ -108,7 +102,7 @@ static const char *try_hook(struct module_work *work, const struct code_function
         hooked.signature = signature_create(&planner->arena, described, function);
         signature_describe_site(hooked.signature, &site);
     }
-    const char *refusal = machine_hook(&work->builder, function, site, short_jump);
+    const char *refusal = machine_hook(&work->plan->hooks, function, site, short_jump);
     if (!refusal) {
         vector_push(&planner->sites, hooked);
         planner->hooked_roots += function->is_root;
@@ -137,18 +131,18 @@ static void hook_functions(struct module_work *work)
 
 static void write_plan(struct module_work *work)
 {
-    const struct plan_builder *builder = &work->builder;
+    const struct plan_builder *builder = &work->plan->hooks;
+    const struct elf_file *file = &work->plan->list.module->file;
     struct hook_plan header = {
-        .start = UINT64_MAX,
+        .start = elf_file_extent(file).start,
+        .end = elf_file_extent(file).end,
         .is_system = work->plan->is_system,
         .patch_count = (uint32_t)builder->patches.count,
         .fixup_count = (uint32_t)builder->fixups.count,
         .thunks_size = (uint32_t)builder->thunks.count,
     };
     size_t code_count = 0;
-    vector_each (segment, &work->plan->list.module->file.segments) {
-        header.start = LESSER(header.start, segment->start);
-        header.end = GREATER(header.end, segment->memory_end);
+    vector_each (segment, &file->segments) {
         if (segment->executable && code_count < MAX_PLAN_SEGMENTS)
             header.code[code_count++] =
                 (struct plan_segment){segment->start, segment->end, segment->writable};
@@ -169,7 +163,7 @@ static const char *module_refusal(const struct function_list *list)
     vector_each (segment, &file->segments)
         code_count += segment->executable;
     if (go_built(file))
-        return "it is in a Go binary";
+        return "it is in Go code that is not the program that dwell was given";
     if (has_text_relocations(file))
         return "the loader relocates its module's code";
     return code_count > MAX_PLAN_SEGMENTS ||
@@ -179,8 +173,9 @@ static const char *module_refusal(const struct function_list *list)
 }
 
 static struct module_work begin_plan(struct planner *planner, struct module *module,
-                                     bool is_program)
+                                     const struct address_space *space)
 {
+    bool is_program = module == space->executable;
     const struct call_patterns *patterns = &planner->patterns;
     struct module_plan *plan = must_calloc(1, sizeof *plan);
     map_insert(&planner->plans, (uintptr_t)module)->pointer = plan;
@@ -190,11 +185,16 @@ static struct module_work begin_plan(struct planner *planner, struct module *mod
     plan->is_system =
         is_untouchable(module) || (!is_program && !matches_path(patterns->inside, module) &&
                                    HAS_PREFIX(module->path, "/lib", "/usr/lib"));
-    if (is_untouchable(module)) {
-        plan->list = (struct function_list){module_retain(module), .debug_file.descriptor = -1};
+    bool is_go = planner->injects && go_built(&space->executable->file);
+    if (is_untouchable(module) || is_go) {
+        plan->list = function_list_empty(module);
+        if (is_go && is_program)
+            plan->refusal = go_plan(planner, plan);
         return work;
     }
     function_list_init(&plan->list, module, plan->is_system, patterns);
+    if (is_program && elf_file_is_static(&module->file))
+        plan->refusal = static_program_divide(plan, !matches_path(patterns->inside, module));
     if (plan->is_system && plan->list.has_root && !work.is_skipped && !is_runtime(module)) {
         plan->is_system = false;
         function_list_deinit(&plan->list);
@@ -211,22 +211,28 @@ static void finish_plan(struct module_work *work)
     struct module_plan *plan = work->plan;
     const struct call_options *options = work->planner->options;
     if (work->survey.marks) {
-        if (options->takes_values && !plan->is_system)
+        if (options->takes_values && !plan->is_system && !plan->dwarf)
             plan->dwarf = dwarf_index_create(function_list_debug_file(&plan->list));
-        work->builder.survey = &work->survey;
+        plan->hooks = plan->lookup_hooks = (struct plan_builder){
+            &plan->list.module->file, &work->survey, .has_floors = !work->planner->injects};
         hook_functions(work);
+        plan->hooks.survey = plan->lookup_hooks.survey = NULL;
     }
-    vector_each (function, &plan->list.functions)
-        if ((work->refusal || function->refusal) && is_wanted(work, function))
-            add_unhooked(work, function->name, work->refusal ? work->refusal : function->refusal);
+    vector_each (function, &plan->list.functions) {
+        function->refusal = work->refusal ?: function->refusal;
+        if (function->refusal && is_wanted(work, function))
+            planner_add_unhooked(work->planner, plan, function, function->refusal);
+    }
     vector_each (name, &plan->list.unresolved)
         if (options->max_depth > 1 && !work->is_skipped)
-            add_unhooked(work, *name, "its code is chosen when the program starts");
-    write_plan(work);
+            planner_add_unhooked(work->planner, plan,
+                                 &(struct code_function){.name = *name, .is_system = true},
+                                 "its code is chosen when the program starts");
     code_survey_deinit(&work->survey);
-    vector_free(&work->builder.patches);
-    vector_free(&work->builder.fixups);
-    buffer_deinit(&work->builder.thunks);
+    if (work->planner->injects)
+        return;
+    write_plan(work);
+    plan_builder_deinit(&plan->hooks);
 }
 
 struct surveys {
@@ -249,8 +255,7 @@ void planner_plan(struct planner *planner, const struct address_space *space)
     struct surveys surveys = {0};
     vector_each (region, &space->regions)
         if (region->module && region->module->readable && !planner_find(planner, region->module))
-            vector_push(&surveys.modules,
-                        begin_plan(planner, region->module, region->module == space->executable));
+            vector_push(&surveys.modules, begin_plan(planner, region->module, space));
     if (surveys.modules.count)
         run_in_parallel(LESSER(LESSER(surveys.modules.count, processor_count()), MAX_SURVEYORS),
                         take_surveys, &surveys);
@@ -278,6 +283,10 @@ void planner_deinit(struct planner *planner)
         dwarf_index_destroy((*plan)->dwarf);
         function_list_deinit(&(*plan)->list);
         buffer_deinit(&(*plan)->bytes);
+        plan_builder_deinit(&(*plan)->hooks);
+        plan_builder_deinit(&(*plan)->lookup_hooks);
+        free((*plan)->go);
+        error_free((*plan)->refusal);
         free(*plan);
     }
     vector_free(&planner->plans_in_order);

@@ -2,18 +2,23 @@
 #pragma once
 
 #include "base/map.h"
+#include "patch/go/program.h"
+#include "patch/go/signature.h"
 #include "patch/machine.h"
 #include "patch/signature.h"
 #include "symbols/dwarf_index.h"
+#include "symbols/function_bounds.h"
 #include "unwind/address_space.h"
 
 enum {
+    MAX_SITES = (1 << 25) - 1,
     MAX_SURVEYORS = 8 /* threads that read code */
 };
 
 struct hooked_site {
     const char *name;
-    const struct signature *signature; /* or NULL */
+    const struct signature *signature; /* either may be NULL */
+    const struct go_signature *go_signature;
 };
 
 struct unhooked_function {
@@ -28,10 +33,17 @@ struct module_plan {
     bool is_system;
     struct buffer bytes; /* a struct hook_plan and what follows it */
     uint64_t stored_at;  /* the caller's */
+    /* For a planner that injects, in place of the bytes. */
+    struct plan_builder hooks;
+    struct plan_builder lookup_hooks; /* in a static program; they may have to outlast the rest */
+    struct address_range system_code;
+    struct go_program *go; /* or NULL */
+    struct error *refusal; /* of the whole process */
 };
 
 struct planner {
     const struct call_options *options;
+    bool injects;
     struct call_patterns patterns;
     struct instruction_reader instructions[MAX_SURVEYORS];
     struct map plans; /* by module */
@@ -46,6 +58,9 @@ struct planner {
 struct error *planner_init(struct planner *planner, const struct call_options *options);
 /* Plans those of its modules that have no plan yet. */
 void planner_plan(struct planner *planner, const struct address_space *space);
+/* Notes a function whose calls would have been shown. */
+void planner_add_unhooked(struct planner *planner, const struct module_plan *plan,
+                          const struct code_function *function, const char *reason);
 /* NULL if it has none. */
 struct module_plan *planner_find(const struct planner *planner, const struct module *module);
 /* Whether a module so far could load or start code that has a root. */

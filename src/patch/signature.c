@@ -6,7 +6,7 @@ enum {
     MAX_PARAMETERS = 64
 };
 
-static Dwarf_Word number_of(Dwarf_Die *die, unsigned name)
+Dwarf_Word die_number(Dwarf_Die *die, unsigned name)
 {
     Dwarf_Attribute attribute;
     Dwarf_Word value = 0;
@@ -14,7 +14,7 @@ static Dwarf_Word number_of(Dwarf_Die *die, unsigned name)
     return value;
 }
 
-static bool follow(Dwarf_Die *die, unsigned name, Dwarf_Die *result)
+bool die_follow(Dwarf_Die *die, unsigned name, Dwarf_Die *result)
 {
     Dwarf_Attribute attribute;
     return dwarf_formref_die(dwarf_attr_integrate(die, name, &attribute), result) != NULL;
@@ -23,7 +23,7 @@ static bool follow(Dwarf_Die *die, unsigned name, Dwarf_Die *result)
 static enum value_kind kind_of_base(Dwarf_Die *type, Dwarf_Word size)
 {
     const char *name = dwarf_diename(type) ?: "";
-    switch (number_of(type, DW_AT_encoding)) {
+    switch (die_number(type, DW_AT_encoding)) {
     case DW_ATE_boolean:
         return VALUE_BOOLEAN;
     case DW_ATE_float:
@@ -44,7 +44,7 @@ static enum value_kind kind_of_base(Dwarf_Die *type, Dwarf_Word size)
 
 static bool find_type(Dwarf_Die *owner, Dwarf_Die *type)
 {
-    return follow(owner, DW_AT_type, type) && dwarf_peel_type(type, type) == 0;
+    return die_follow(owner, DW_AT_type, type) && dwarf_peel_type(type, type) == 0;
 }
 
 struct described_value describe_type_of(Dwarf_Die *owner)
@@ -53,7 +53,7 @@ struct described_value describe_type_of(Dwarf_Die *owner)
     Dwarf_Die target;
     if (!find_type(owner, &value.type))
         return value;
-    Dwarf_Word size = number_of(&value.type, DW_AT_byte_size);
+    Dwarf_Word size = die_number(&value.type, DW_AT_byte_size);
     value.size = (uint8_t)LESSER(size, UINT8_MAX);
     switch (dwarf_tag(&value.type)) {
     case DW_TAG_base_type:
@@ -155,7 +155,7 @@ struct signature *signature_create(struct arena *arena, Dwarf_Die *function,
                                      : !is_optimised || code->is_exported;
     Dwarf_Die origin;
     struct parameter_list declared = {0};
-    if (follow(function, DW_AT_abstract_origin, &origin))
+    if (die_follow(function, DW_AT_abstract_origin, &origin))
         list_parameters(&origin, &declared, false);
     /* A copy of a constructor has fewer parameters than its origin, and others may list fewer. */
     is_conventional &=

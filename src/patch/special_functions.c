@@ -23,8 +23,9 @@ static const struct {
     {" sigaltstack ", ROLE_SIGNAL_STACK, "dwell watches it, to know the signal stack"},
     {" dlopen dlmopen dlsym dlvsym dl_iterate_phdr backtrace ", ROLE_READS_RETURN_ADDRESS,
      READS_RETURN_ADDRESS},
-    {" setjmp _setjmp __sigsetjmp getcontext vfork clone mcount _mcount __fentry__ ", ROLE_CALL,
-     READS_RETURN_ADDRESS},
+    {" setjmp _setjmp sigsetjmp __sigsetjmp getcontext vfork clone __clone __clone3 mcount _mcount "
+     "__fentry__ ",
+     ROLE_CALL, READS_RETURN_ADDRESS},
 };
 
 static const struct {
@@ -33,6 +34,7 @@ static const struct {
 } anywhere[] = {
     {"_Unwind_", "it is part of the unwinder"},
     {"uw_", "it is part of the unwinder"},
+    {"_ZN9libunwind", "it is part of the unwinder"},
     {"__unw_", "it is part of the unwinder"},
     {"__morestack", SWITCHES_STACKS},
     {"__x86_indirect_thunk", NULL},
@@ -64,6 +66,15 @@ void special_function_apply(struct code_function *function, const char *symbol, 
                  "pthread_clockjoin_np thrd_create thrd_join malloc calloc realloc "
                  "free memalign posix_memalign aligned_alloc ",
                  symbol);
+}
+
+void special_function_apply_static(struct code_function *function, const char *symbol)
+{
+    bool finds_object = strcmp(symbol, "_dl_find_object") == 0;
+    if (finds_object || strcmp(symbol, "dl_iterate_phdr") == 0) {
+        function->role = finds_object ? ROLE_FIND_OBJECT : ROLE_LIST_OBJECTS;
+        function->refusal = "dwell watches it, to keep exceptions working";
+    }
 }
 
 bool special_function_runs_more(const char *symbol)

@@ -9,3 +9,5 @@
 void special_function_apply(struct code_function *function, const char *symbol, bool is_in_libc);
 /* Whether a module that imports it may bring in code that is not there at the start. */
 bool special_function_runs_more(const char *symbol);
+/* Call it after special_function_apply, for a program that holds its own libc. */
+void special_function_apply_static(struct code_function *function, const char *symbol);

@@ -126,7 +126,7 @@ static void note_instruction(struct sweep *sweep, uint64_t address,
 }
 
 /* Whether note_instruction would learn nothing from it. Most are such. */
-static bool is_dull(const struct instruction_shape *shape)
+bool instruction_is_dull(const struct instruction_shape *shape)
 {
     ZydisMnemonic mnemonic = shape->mnemonic;
     if (shape->flow != FLOW_ON || shape->scale == WORD || shape->second_register == ENCODED_SP)
@@ -211,7 +211,6 @@ void code_survey_init(struct code_survey *survey, struct function_list *list,
 {
     *survey = (struct code_survey){reader, &list->module->file, list->functions.items[0].start,
                                    vector_last(&list->functions).end + MAX_TRAILING_PADDING};
-    reader->is_dull = is_dull;
     survey->marks = must_calloc(survey->end - survey->start, 1);
     struct sweep sweep = {survey, list};
     vector_each (function, &list->functions) {

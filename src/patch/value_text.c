@@ -9,7 +9,7 @@ enum {
     WORDS = ARGUMENT_REGISTERS + MAX_STACK_WORDS
 };
 
-static void write_quoted(struct buffer *out, struct text text, char quote)
+void write_quoted(struct buffer *out, struct text text, char quote)
 {
     static const char special[] = "\n\r\t\\";
     buffer_add_char(out, quote);
@@ -61,7 +61,7 @@ static bool write_enumerator(struct buffer *out, Dwarf_Die type, uint64_t value,
 }
 
 /* With the fewest digits that still tell it from its neighbours. */
-static void write_real(struct buffer *out, const uint64_t *words, size_t size)
+void write_real(struct buffer *out, const uint64_t *words, size_t size)
 {
     union {
         float single;

@@ -135,7 +135,8 @@ enum trace_field {
     FIELD_NUMBER = 1 << 4,
     FIELD_TEXT = 1 << 5,
     FIELD_DEPTH = 1 << 6,
-    KNOWN_FIELDS = (1 << 7) - 1,
+    FIELD_THREAD = 1 << 7,
+    KNOWN_FIELDS = (1 << 8) - 1,
 };
 
 struct chunk_event_type {

@@ -15,11 +15,15 @@ struct trace_name {
     uint32_t tag; /* 0, until a visitor keeps something here */
 };
 
-/* One stream. It stays in place until the reading ends; its names may change. */
+/*
+ * One stream. It stays in place until the reading ends; its names may change. In Go, so may its
+ * goroutine while no call is open, and its thread at any time.
+ */
 struct trace_thread {
     size_t index; /* from 0, in order of appearance */
     uint32_t pid;
     uint32_t tid;
+    uint64_t goroutine; /* or 0 */
     char *name;
     char *process_name;
     const struct trace_call *calls; /* that are open, the outermost first */
@@ -38,8 +42,9 @@ enum span_ending {
 struct trace_call {
     struct trace_name *name;
     const struct trace_thread *thread;
-    uint64_t index;    /* from 0, in order of entry */
-    uint32_t depth;    /* at its entry */
+    uint64_t index; /* from 0, in order of entry */
+    uint32_t depth; /* these two at its entry */
+    uint32_t tid;
     bool is_inherited; /* from the parent at a fork; it gives a depth, and is no call of its own */
     bool was_resumed;
     bool is_off_stack; /* it was still suspended at the end */

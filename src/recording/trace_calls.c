@@ -34,6 +34,7 @@ static void begin_call(struct trace_reader *reader, struct trace_stream *stream)
                   .name = trace_name_retain(event->name),
                   .index = is_inherited ? 0 : reader->findings->calls++,
                   .depth = (uint32_t)stream->calls.count + 1,
+                  .tid = stream->thread.tid,
                   .is_inherited = is_inherited,
                   .entry_ns = event->time_ns,
                   .arguments = copy_text(event->text),

@@ -37,6 +37,7 @@ const char *event_kind_name(uint32_t kind)
         [EVENT_CALL_RESUME] = "call_resume",
         [EVENT_CALL_ENDS_LOST] = "call_ends_lost",
         [EVENT_CALLERS] = "callers",
+        [EVENT_GOROUTINE] = "goroutine",
     };
     return kind < EVENT_KINDS && names[kind] ? names[kind] : "unknown";
 }

@@ -148,6 +148,12 @@ static struct trace_span *pair_event(struct trace_reader *reader, struct trace_s
         trace_fault_at(reader, event, "the program wrote over its events");
         close_all(reader, stream, SPAN_END_LOST);
         return NULL;
+    case EVENT_GOROUTINE:
+        if (event->fields.number != stream->thread.goroutine)
+            close_all(reader, stream, SPAN_END_LOST);
+        stream->thread.goroutine = event->fields.number;
+        stream->thread.tid = (uint32_t)event->fields.thread;
+        return NULL;
     case EVENT_THREAD_END:
         close_all(reader, stream, SPAN_UNFINISHED);
         return NULL;

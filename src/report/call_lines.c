@@ -38,12 +38,13 @@ static struct buffer *begin_line(struct call_lines *lines, const struct trace_th
     struct buffer *out = &lines->output->pending;
     if (!lines->has_heading)
         buffer_printf(out, "%*s%7s %*s  call\n", lines->shows_timestamps ? TIMESTAMP_WIDTH + 1 : 0,
-                      lines->shows_timestamps ? "seconds " : "", "tid", DURATION_WIDTH, "duration");
+                      lines->shows_timestamps ? "seconds " : "", thread->goroutine ? "goid" : "tid",
+                      DURATION_WIDTH, "duration");
     lines->has_heading = true;
     if (lines->shows_timestamps)
         buffer_printf(out, "%*s ", TIMESTAMP_WIDTH, format_seconds(time_ns).text);
-    buffer_printf(out, "%7u %*s  %*s", thread->tid, DURATION_WIDTH, duration,
-                  2 * (int)LESSER(depth, MAX_INDENTED_DEPTH), "");
+    buffer_printf(out, "%7" PRIu64 " %*s  %*s", thread->goroutine ?: thread->tid, DURATION_WIDTH,
+                  duration, 2 * (int)LESSER(depth, MAX_INDENTED_DEPTH), "");
     if (depth > MAX_INDENTED_DEPTH)
         buffer_printf(out, "[%zu] ", depth + 1);
     return out;

@@ -17,7 +17,9 @@ static void write_line(const struct call_list *list, const struct trace_call *ca
     }
     buffer_add_char(out, '{');
     json_add_number(out, "pid", call->thread->pid);
-    json_add_number(out, "tid", call->thread->tid);
+    json_add_number(out, "tid", call->tid);
+    if (call->thread->goroutine)
+        json_add_unsigned(out, "goroutine", call->thread->goroutine);
     json_add_number(out, "depth", call->depth);
     json_add_text(out, "function", call->name->text);
     json_add_number(out, "start_ns", call->entry_ns);

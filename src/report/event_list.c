@@ -45,6 +45,8 @@ void event_list_add_text(struct buffer *out, const struct trace_event *event)
         escape_printable(out, event->text);
     } else if (event->kind == EVENT_LOST) {
         buffer_printf(out, "%" PRIu64 " events", fields->number);
+    } else if (event->kind == EVENT_GOROUTINE) {
+        buffer_printf(out, "%" PRIu64, fields->number);
     } else if (ends_span(event)) {
         buffer_printf(out, " (%s)",
                       format_value(event->time_ns - event->span->begin_ns, "ns", "auto").text);
@@ -72,6 +74,8 @@ void event_list_add_json(struct buffer *out, const struct trace_event *event)
     buffer_add_char(out, '{');
     json_add_number(out, "pid", event->thread->pid);
     json_add_number(out, "tid", event->thread->tid);
+    if (event->thread->goroutine)
+        json_add_unsigned(out, "goroutine", event->thread->goroutine);
     json_add_unsigned(out, "seq", event->sequence);
     json_add_number(out, "time_ns", event->time_ns);
     json_add_string(out, "kind", event_kind_name(event->kind));
@@ -86,7 +90,7 @@ void event_list_add_json(struct buffer *out, const struct trace_event *event)
         json_add_text(out, "text", event->text);
     if (event->kind == EVENT_NOTE && event->span)
         json_add_text(out, "span", event->span->name->text);
-    if (fields->number)
+    if (fields->number && event->kind != EVENT_GOROUTINE)
         json_add_unsigned(out, number_key(event), fields->number);
     if (ends_span(event))
         json_add_number(out, "duration_ns", event->time_ns - event->span->begin_ns);

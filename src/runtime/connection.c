@@ -12,8 +12,14 @@ enum {
 static struct session *session;
 static struct ring_layout layout;
 static uint64_t event_ring_size;
-static void *rings[SESSION_SLOTS];
-static void *event_rings[EVENT_SLOTS];
+static uint32_t adoptions;
+static bool rings_are_shared;
+
+static struct ring_view {
+    void *bytes;
+    uint32_t pages;
+    uint32_t adoption;
+} rings[SESSION_SLOTS], event_rings[EVENT_SLOTS];
 
 /*
  * In a page that the kernel zeroes in a child. So a child made by a raw system call, which runs no
@@ -43,6 +49,20 @@ static void start_image(void)
     *connection_owner_word = ring_owner((uint32_t)SYSTEM_CALL(getpid), ++session->last_image);
 }
 
+static bool take_up_session(void)
+{
+    SYSTEM_CALL(madvise, session, sizeof *session, MADV_DONTDUMP);
+    if (connection_owner_word == &no_owner) {
+        void *page = machine_map_private(SESSION_PAGE);
+        if (!page || SYSTEM_CALL(madvise, page, SESSION_PAGE, MADV_WIPEONFORK) != 0)
+            return false;
+        connection_owner_word = page;
+    }
+    layout = session->rings;
+    event_ring_size = session->events.settings.ring_size;
+    return true;
+}
+
 bool connection_open(char *const *environment)
 {
     const char *variable = NULL;
@@ -58,18 +78,27 @@ bool connection_open(char *const *environment)
     struct stat namespace = {0};
     SYSTEM_CALL(newfstatat, AT_FDCWD, "/proc/self/ns/pid", &namespace);
     if (!session || session->layout != SESSION_LAYOUT || !session_is_live(session) ||
-        session->pid_namespace != namespace.st_ino)
+        session->pid_namespace != namespace.st_ino || !take_up_session())
         return false;
-    SYSTEM_CALL(madvise, session, sizeof *session, MADV_DONTDUMP);
-
-    void *page = machine_map_private(SESSION_PAGE);
-    if (!page || SYSTEM_CALL(madvise, page, SESSION_PAGE, MADV_WIPEONFORK) != 0)
-        return false;
-    layout = session->rings;
-    event_ring_size = session->events.settings.ring_size;
-    connection_owner_word = page;
     start_image();
     return true;
+}
+
+struct session *connection_adopt(long descriptor, bool rings_change_threads)
+{
+    struct session *mapped =
+        machine_mapped(SYSTEM_CALL(mmap, session, sizeof *session, PROT_READ | PROT_WRITE,
+                                   MAP_SHARED | (session ? MAP_FIXED : 0), descriptor));
+    SYSTEM_CALL(close, descriptor);
+    if (!mapped)
+        return NULL;
+    session = mapped;
+    if (!take_up_session())
+        return NULL;
+    rings_are_shared = rings_change_threads;
+    /* Above any image that the program's own copy of libdwell counts, so never taken for old. */
+    *connection_owner_word = ring_owner((uint32_t)SYSTEM_CALL(getpid), INT32_MAX + ++adoptions);
+    return session;
 }
 
 bool connection_resume_in_child(void)
@@ -116,11 +145,26 @@ void *connection_map(size_t offset, size_t size)
     return reached;
 }
 
-static void *map_ring(void **ring, size_t offset, size_t size)
+/* An earlier session's ring is mapped over, and not unmapped: an interrupted write may resume. */
+static void *map_ring(struct ring_view *ring, size_t offset, size_t size)
 {
-    if (!*ring)
-        *ring = connection_map(offset, size);
-    return *ring;
+    if (ring->bytes && ring->adoption == adoptions)
+        return ring->bytes;
+    void *bytes = connection_map(offset, size);
+    if (bytes && ring->bytes && ring->pages == size / SESSION_PAGE)
+        bytes = machine_mapped(SYSTEM_CALL(mremap, bytes, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
+                                           ring->bytes))
+                    ?: bytes;
+    *ring = (struct ring_view){bytes, (uint32_t)(size / SESSION_PAGE), adoptions};
+    return bytes;
+}
+
+/* A vfork child borrows its parent's rings, which will outlive it. */
+uint32_t connection_ring_thread(void)
+{
+    return rings_are_shared || (uint64_t)SYSTEM_CALL(getpid) != connection_owner() >> 32
+               ? 0
+               : (uint32_t)machine_thread_id();
 }
 
 char *connection_ring(uint32_t slot)

@@ -5,6 +5,11 @@
 
 /* Maps the session that the environment names. False if there is none that we can use. */
 bool connection_open(char *const *environment);
+/*
+ * Maps the session behind the descriptor, which it closes, in place of any earlier one. Call it
+ * while no other thread runs. NULL if it cannot.
+ */
+struct session *connection_adopt(long descriptor, bool rings_change_threads);
 /* In the child of a fork, which is not connected until it calls this. */
 bool connection_resume_in_child(void);
 /* NULL when not connected, or when the recording has ended. */
@@ -13,6 +18,8 @@ struct session *connection_session(void);
 void *connection_map(size_t offset, size_t size);
 char *connection_ring(uint32_t slot);
 uint64_t *connection_event_ring(uint32_t slot);
+/* The thread that a ring claimed now will end with, or 0 if it is to last as the process does. */
+uint32_t connection_ring_thread(void);
 void connection_report(enum session_trouble trouble);
 /* For a thread that has no ring to count it in. */
 void connection_count_lost_event(void);

@@ -107,7 +107,7 @@ static void before_fork(void)
 
 static void in_child(void)
 {
-    event_ring = (struct event_ring){0};
+    event_ring = (struct thread_ring){0};
     starts_after = last_fork;
 }
 

@@ -11,7 +11,9 @@ enum {
     NAP_NS = 100000,
 };
 
-THREAD_LOCAL struct event_ring event_ring;
+#ifndef INJECTED
+THREAD_LOCAL struct thread_ring event_ring;
+#endif
 struct event_settings event_settings;
 
 bool event_ring_wait(const struct session *session)
@@ -59,14 +61,12 @@ bool event_ring_claim(struct session *session)
         slot->owner = 0;
         return false;
     }
-    /* A vfork child borrows its parent's ring, which will outlive it. */
-    uint32_t pid = (uint32_t)(connection_owner() >> 32);
-    slot->tid = SYSTEM_CALL(getpid) == pid ? (uint32_t)machine_thread_id() : pid;
+    slot->tid = connection_ring_thread() ?: (uint32_t)(connection_owner() >> 32);
     slot->opened_ns = machine_now_ns();
     name_thread(slot);
     machine_copy(slot->process_name, program_invocation_short_name,
                  strnlen(program_invocation_short_name, sizeof slot->process_name - 1));
-    event_ring = (struct event_ring){
+    event_ring = (struct thread_ring){
         .owner = connection_owner(),
         .words = words,
         .mask = event_settings.ring_size / sizeof *words - 1,
@@ -130,6 +130,6 @@ void event_ring_close(void)
         name_thread(event_ring.slot);
         event_ring.slot->closed = true;
     }
-    event_ring = (struct event_ring){0};
+    event_ring = (struct thread_ring){0};
     machine_restore_signals(blocked);
 }

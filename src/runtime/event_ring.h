@@ -3,7 +3,7 @@
 
 #include "runtime/connection.h"
 
-struct event_ring {
+struct thread_ring {
     uint64_t head;       /* a hint: no word before this position is empty */
     uint64_t fast_limit; /* `limit`, or 0 when the next event needs more than one word */
     uint64_t owner;
@@ -17,7 +17,12 @@ struct event_ring {
 };
 
 #pragma GCC visibility push(hidden)
-extern THREAD_LOCAL struct event_ring event_ring;
+#ifdef INJECTED
+__attribute__((const)) struct thread_ring *injected_ring(void);
+#define event_ring (*injected_ring())
+#else
+extern THREAD_LOCAL struct thread_ring event_ring;
+#endif
 /* A copy, which the program is less likely to write over. */
 extern struct event_settings event_settings;
 #pragma GCC visibility pop

@@ -21,18 +21,22 @@ uint64_t event_next_request(void);
     }
 
 /* The usual way of an event that is one word. False if it needs the general one. */
-static inline bool event_try_word_at(uint64_t position, uint64_t word)
+static inline bool event_try_word_in(struct thread_ring *ring, uint64_t position, uint64_t word)
 {
-    if (__builtin_expect(
-            position >= event_ring.fast_limit || event_ring.owner != connection_owner(), false))
+    if (__builtin_expect(position >= ring->fast_limit || ring->owner != connection_owner(), false))
         return false;
     /* If a handler writes after this reading, the word is taken, so times never step back. */
     struct tick_halves time = ticks_now_in_halves();
-    if (__builtin_expect(time.high != event_ring.time_high ||
-                             !machine_replace(&event_ring.words[position & event_ring.mask],
-                                              position, word | time.low),
-                         false))
+    if (__builtin_expect(
+            time.high != ring->time_high ||
+                !machine_replace(&ring->words[position & ring->mask], position, word | time.low),
+            false))
         return false;
-    event_ring.head = position + 1;
+    ring->head = position + 1;
     return true;
+}
+
+static inline bool event_try_word_at(uint64_t position, uint64_t word)
+{
+    return event_try_word_in(&event_ring, position, word);
 }

@@ -17,9 +17,7 @@ static bool claim(struct ring_writer *writer, struct session *session)
         uint64_t unowned = 0;
         if (slot->owner || !atomic_compare_exchange_strong(&slot->owner, &unowned, owner))
             continue;
-        /* A vfork child borrows its parent's writer, which will outlive it. */
-        bool is_borrowed = (uint64_t)SYSTEM_CALL(getpid) != owner >> 32;
-        slot->tid = is_borrowed ? 0 : (uint32_t)machine_thread_id();
+        slot->tid = connection_ring_thread();
         for (uint32_t used = session->slots_used; used <= index;)
             atomic_compare_exchange_weak(&session->slots_used, &used, index + 1);
         char *bytes = connection_ring(index);

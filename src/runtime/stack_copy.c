@@ -8,6 +8,9 @@ enum {
     CROWDED_STACK_COPY = 8 << 10,  /* a truncated stack is better than none */
 };
 
+#ifdef INJECTED
+static const uintptr_t stack_low, stack_top; /* every stack is foreign */
+#else
 static THREAD_LOCAL uintptr_t stack_low;
 static THREAD_LOCAL uintptr_t stack_top;
 
@@ -16,6 +19,7 @@ void stack_copy_set_bounds(uintptr_t low, uintptr_t top)
     stack_low = low;
     stack_top = top;
 }
+#endif
 
 void *stack_copy_reserve(struct ring_writer *writer, enum when_full when_full,
                          const uint64_t registers[REGISTER_COUNT], size_t *record_size)

@@ -143,3 +143,24 @@ bool elf_file_was_overwritten(const struct elf_file *file)
     return fstat(file->descriptor, &now) != 0 || now.st_size != file->status.st_size ||
            timespec_ns(now.st_mtim) != timespec_ns(file->status.st_mtim);
 }
+
+bool elf_file_is_static(const struct elf_file *file)
+{
+    GElf_Shdr header;
+    Elf_Data *data = elf_getdata(elf_file_section(file, ".dynamic", &header), NULL);
+    GElf_Dyn entry;
+    for (int i = 0; data && gelf_getdyn(data, i, &entry); i++)
+        if (entry.d_tag == DT_NEEDED || entry.d_tag == DT_SONAME)
+            return false;
+    return !file->has_interpreter && file->header.e_entry;
+}
+
+struct elf_segment elf_file_extent(const struct elf_file *file)
+{
+    struct elf_segment extent = {UINT64_MAX};
+    vector_each (segment, &file->segments) {
+        extent.start = LESSER(extent.start, segment->start);
+        extent.end = GREATER(extent.end, segment->memory_end);
+    }
+    return extent;
+}

@@ -48,6 +48,10 @@ Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Sh
 /* The executable segment that a mapping of these bytes of the file shows, or NULL. */
 const struct elf_segment *elf_file_code_at_offset(const struct elf_file *file, uint64_t offset,
                                                   uint64_t length);
+/* From the first address that is loaded to past the last. */
+struct elf_segment elf_file_extent(const struct elf_file *file);
+/* A program that no dynamic loader starts. */
+bool elf_file_is_static(const struct elf_file *file);
 /* Once a file is overwritten in place, its bytes are no longer those of the program. */
 bool elf_file_was_overwritten(const struct elf_file *file);
 

@@ -7,12 +7,17 @@
 enum {
     FLAG_TOP_FRAME = 1,
     FLAG_WRITES_SP = 2,
+    FLAG_ASSEMBLY = 4,
+    BUILD_INFO_FLAGS = 15,
+    BUILD_INFO_IS_INLINE = 2,
+    BUILD_INFO_HEADER_SIZE = 32,
     INLINE_INDEX_TABLE = 2,
     INLINE_TREE_DATA = 3,
     HEADER_SIZE = 72,
     /* Words of the module's description. */
     MODULE_NAMES_LENGTH = 2,
     MODULE_TEXT = 22,
+    MODULE_TYPES_BEFORE_FUNCTION_DATA = 3,
     MODULE_FUNCTION_DATA_1_18 = 38,
     MODULE_FUNCTION_DATA_1_20 = 40,
 };
@@ -23,6 +28,17 @@ bool go_built(const struct elf_file *file)
     return elf_file_section(file, ".go.buildinfo", &header) ||
            elf_file_section(file, ".note.go.buildid", &header) ||
            elf_file_section(file, ".gopclntab", &header);
+}
+
+struct text go_release(const struct elf_file *file)
+{
+    GElf_Shdr header;
+    if (!elf_file_section(file, ".go.buildinfo", &header))
+        return TEXT("");
+    struct cursor flags = cursor_from(elf_file_at(file, header.sh_addr), BUILD_INFO_FLAGS);
+    struct cursor strings = cursor_from(elf_file_at(file, header.sh_addr), BUILD_INFO_HEADER_SIZE);
+    return cursor_u8(&flags) & BUILD_INFO_IS_INLINE ? cursor_text(cursor_sized(&strings))
+                                                    : TEXT("");
 }
 
 static bool read_header(struct go_table *table, struct cursor whole, uint64_t address)
@@ -89,6 +105,8 @@ static bool read_module(struct go_table *table, struct cursor module, uint64_t a
         table->has_start_lines ? MODULE_FUNCTION_DATA_1_20 : MODULE_FUNCTION_DATA_1_18;
     table->text_start = elf_file_pointer_at(file, address + sizeof(uint64_t) * MODULE_TEXT);
     table->function_data = elf_file_pointer_at(file, address + sizeof(uint64_t) * data_word);
+    table->types = elf_file_pointer_at(
+        file, address + sizeof(uint64_t) * (data_word - MODULE_TYPES_BEFORE_FUNCTION_DATA));
     return table->text_start != 0;
 }
 
@@ -120,15 +138,17 @@ static bool read_function(const struct go_table *table, uint32_t offset,
     struct cursor fields = cursor_from(table->functions, offset);
     function->entry = table->text_start + cursor_u32(&fields);
     function->name = string_at(table->names, cursor_u32(&fields));
-    cursor_take(&fields, 8); /* the size of the arguments, and where deferred calls return */
+    function->arguments_size = cursor_u32(&fields);
+    function->defer_return = cursor_u32(&fields);
     function->frame_sizes = cursor_u32(&fields);
     function->files = cursor_u32(&fields);
     function->lines = cursor_u32(&fields);
     uint64_t table_count = cursor_u32(&fields);
     function->unit = cursor_u32(&fields);
     function->start_line = table->has_start_lines ? cursor_u32(&fields) : 0;
-    cursor_u8(&fields); /* the id of a special function, which changes between releases */
+    function->special_id = cursor_u8(&fields);
     uint8_t flags = cursor_u8(&fields);
+    function->is_assembly = flags & FLAG_ASSEMBLY;
     function->is_outermost = flags & FLAG_TOP_FRAME;
     function->switches_stack = flags & FLAG_WRITES_SP;
     cursor_u8(&fields);
@@ -138,6 +158,14 @@ static bool read_function(const struct go_table *table, uint32_t offset,
     function->inline_tree =
         data_count > INLINE_TREE_DATA ? u32_at(fields, table_count + INLINE_TREE_DATA) : UINT32_MAX;
     return !fields.failed && *function->name;
+}
+
+bool go_table_function_at(const struct go_table *table, uint64_t index,
+                          struct go_function *function)
+{
+    function->end = table->text_start + u32_at(table->functions, 2 * index + 2);
+    return index < table->function_count &&
+           read_function(table, u32_at(table->functions, 2 * index + 1), function);
 }
 
 bool go_table_function(const struct go_table *table, uint64_t address, struct go_function *function)
@@ -154,29 +182,51 @@ bool go_table_function(const struct go_table *table, uint64_t address, struct go
         else
             high = middle;
     }
-    function->end = table->text_start + u32_at(table->functions, 2 * low);
-    return low > 0 && low <= table->function_count &&
-           read_function(table, u32_at(table->functions, 2 * low - 1), function);
+    return low > 0 && go_table_function_at(table, low - 1, function);
 }
 
 /* A value table is a run of (change of value, length of code) pairs from the function's entry. */
+struct value_run {
+    struct cursor steps;
+    uint64_t end;
+    uint32_t value;
+    bool has_begun;
+};
+
+static struct value_run first_run(const struct go_table *table, const struct go_function *function,
+                                  uint32_t table_offset)
+{
+    return (struct value_run){table_offset ? cursor_from(table->value_tables, table_offset)
+                                           : cursor_over(NULL, 0),
+                              function->entry, UINT32_MAX};
+}
+
+static bool next_run(const struct go_table *table, struct value_run *run)
+{
+    int64_t change = cursor_zigzag(&run->steps);
+    if (!change && run->has_begun)
+        return false;
+    run->value += (uint32_t)change;
+    run->end += cursor_varint(&run->steps) * table->instruction_unit;
+    run->has_begun = true;
+    return !run->steps.failed;
+}
+
 static int32_t value_at(const struct go_table *table, const struct go_function *function,
                         uint32_t table_offset, uint64_t address)
 {
-    struct cursor steps = cursor_from(table->value_tables, table_offset);
-    uint32_t value = UINT32_MAX;
-    for (uint64_t end = function->entry; table_offset;) {
-        int64_t change = cursor_zigzag(&steps);
-        if (!change && end != function->entry)
-            break;
-        value += (uint32_t)change;
-        end += cursor_varint(&steps) * table->instruction_unit;
-        if (steps.failed)
-            break;
-        if (address < end)
-            return (int32_t)value;
-    }
+    for (struct value_run run = first_run(table, function, table_offset); next_run(table, &run);)
+        if (address < run.end)
+            return (int32_t)run.value;
     return -1;
+}
+
+uint64_t go_table_code_end(const struct go_table *table, const struct go_function *function)
+{
+    struct value_run run = first_run(table, function, function->frame_sizes);
+    while (next_run(table, &run))
+        continue;
+    return run.end >= function->entry && run.end < function->end ? run.end : function->end;
 }
 
 int32_t go_table_frame_size(const struct go_table *table, const struct go_function *function,
@@ -199,27 +249,68 @@ static struct source_frame frame_at(const struct go_table *table,
     return frame;
 }
 
+const char *go_table_source_file(const struct go_table *table, const struct go_function *function)
+{
+    return frame_at(table, function, function->entry).file;
+}
+
+struct inlined_call {
+    const char *name; /* empty if there is no such call */
+    uint64_t site;
+    uint32_t start_line;
+    uint8_t special_id;
+};
+
+static struct inlined_call inlined_at(const struct go_table *table,
+                                      const struct go_function *function, uint64_t address)
+{
+    int32_t index = function->inline_tree == UINT32_MAX
+                        ? -1
+                        : value_at(table, function, function->inline_indexes, address);
+    if (index < 0)
+        return (struct inlined_call){""};
+    struct cursor fields =
+        cursor_from(elf_file_at(table->file, table->function_data + function->inline_tree),
+                    (uint64_t)index * (table->has_start_lines ? 16 : 20));
+    struct inlined_call call;
+    cursor_take(&fields, table->has_start_lines ? 0 : 2);
+    call.special_id = cursor_u8(&fields);
+    cursor_take(&fields, table->has_start_lines ? 3 : 9);
+    call.name = string_at(table->names, cursor_u32(&fields));
+    call.site = function->entry + cursor_u32(&fields);
+    call.start_line = table->has_start_lines ? cursor_u32(&fields) : 0;
+    return fields.failed ? (struct inlined_call){""} : call;
+}
+
+const char *go_table_first_inlined(const struct go_table *table, const struct go_function *function,
+                                   uint8_t passed_id)
+{
+    const char *outermost = NULL;
+    for (struct value_run run = first_run(table, function, function->inline_indexes);
+         !outermost && next_run(table, &run);) {
+        struct inlined_call call = inlined_at(table, function, run.end - 1);
+        for (int depth = 1; *call.name && depth < MAX_INLINE_DEPTH; depth++) {
+            outermost = call.special_id == passed_id ? outermost : call.name;
+            call = inlined_at(table, function, call.site);
+        }
+    }
+    return outermost;
+}
+
 void go_table_lookup(const struct go_table *table, uint64_t address, source_frame_vector *frames)
 {
     struct go_function function;
     if (!go_table_function(table, address, &function))
         return;
-    struct cursor tree = elf_file_at(table->file, table->function_data + function.inline_tree);
-    for (int depth = 1; function.inline_tree != UINT32_MAX && depth < MAX_INLINE_DEPTH; depth++) {
-        int32_t index = value_at(table, &function, function.inline_indexes, address);
-        if (index < 0)
+    for (int depth = 1; depth < MAX_INLINE_DEPTH; depth++) {
+        struct inlined_call call = inlined_at(table, &function, address);
+        if (!*call.name)
             break;
-        struct cursor call =
-            cursor_from(tree, (uint64_t)index * (table->has_start_lines ? 16 : 20));
-        cursor_take(&call, table->has_start_lines ? 4 : 12);
         struct source_frame frame = frame_at(table, &function, address);
-        frame.symbol = string_at(table->names, cursor_u32(&call));
-        uint32_t call_site = cursor_u32(&call);
-        frame.start_line = table->has_start_lines ? cursor_u32(&call) : 0;
-        if (call.failed || !*frame.symbol)
-            break;
+        frame.symbol = call.name;
+        frame.start_line = call.start_line;
         vector_push(frames, frame);
-        address = function.entry + call_site;
+        address = call.site;
     }
     vector_push(frames, frame_at(table, &function, address));
 }

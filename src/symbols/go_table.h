@@ -12,6 +12,7 @@ struct go_table {
     uint64_t function_count;
     uint64_t text_start;
     uint64_t function_data; /* where inlining trees are counted from; 0 if that was not found */
+    uint64_t types;         /* likewise for the names of types */
     struct cursor names;
     struct cursor unit_files;
     struct cursor file_names;
@@ -24,6 +25,10 @@ struct go_function {
     uint64_t end; /* the next function's entry */
     const char *name;
     uint32_t start_line;
+    uint32_t arguments_size;
+    uint32_t defer_return; /* the offset at which it goes on after a recovery, or 0 */
+    uint8_t special_id;    /* whose meanings change between releases */
+    bool is_assembly;
     bool is_outermost;
     bool switches_stack;
     /* Offsets of its tables. */
@@ -37,10 +42,21 @@ struct go_function {
 
 /* Whether the Go toolchain built the file, of whatever version. */
 bool go_built(const struct elf_file *file);
+/* Such as "go1.26.3"; empty if the file does not say, as before Go 1.18. */
+struct text go_release(const struct elf_file *file);
 /* False if the file has no table that we can read. */
 bool go_table_init(struct go_table *table, const struct elf_file *file);
 bool go_table_function(const struct go_table *table, uint64_t address,
                        struct go_function *function);
+/* In order of address, from 0 to `function_count`. */
+bool go_table_function_at(const struct go_table *table, uint64_t index,
+                          struct go_function *function);
+/* Where its instructions end and its padding begins. */
+uint64_t go_table_code_end(const struct go_table *table, const struct go_function *function);
+const char *go_table_source_file(const struct go_table *table, const struct go_function *function);
+/* The outermost function that is inlined in it and has not that special id, or NULL. */
+const char *go_table_first_inlined(const struct go_table *table, const struct go_function *function,
+                                   uint8_t passed_id);
 /* How far the stack pointer is below the return address at this instruction; -1 if not known. */
 int32_t go_table_frame_size(const struct go_table *table, const struct go_function *function,
                             uint64_t address);

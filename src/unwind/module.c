@@ -104,7 +104,8 @@ static struct module *module_create(const struct module_cache *cache,
     module->readable = open_file(cache, module, pid, start, end);
     if (module->readable)
         rule_table_init(&module->rules, &module->file);
-    if (module->readable && starts_with(path_base(module->path), "libdwell-preload"))
+    if (module->readable &&
+        HAS_PREFIX(path_base(module->path), "libdwell-preload", "libdwell-injected"))
         find_return_stubs(module);
     return module;
 }

@@ -39,6 +39,13 @@ enum site_role {
     ROLE_SET_CONTEXT,
     ROLE_SIGNAL_STACK,
     ROLE_READS_RETURN_ADDRESS,
+    ROLE_FIND_OBJECT, /* these two are how an unwinder finds its tables */
+    ROLE_LIST_OBJECTS,
+    ROLE_GO_RETURN,
+    ROLE_GO_RECOVERY, /* the frames that a panic passed have gone */
+    ROLE_GO_EXIT,
+    ROLE_GO_CREATING,
+    ROLE_GO_CREATED,
 };
 
 enum site_flag {
@@ -89,6 +96,7 @@ enum fixup_kind {
     FIXUP_ENTRY_STUB,
     FIXUP_FLOOR, /* 32 bits: an offset from the thread pointer */
     FIXUP_ROOT_FLOOR,
+    FIXUP_KINDS,
 };
 
 struct plan_fixup {
@@ -96,15 +104,21 @@ struct plan_fixup {
     uint32_t kind;
 };
 
-enum {
-    JUMP_SIZE = 5,
-    SHORT_JUMP_SIZE = 2
-};
+static inline void plan_fixup_apply(struct plan_fixup fixup, char *thunks, const uint64_t *addends)
+{
+    typedef uint64_t __attribute__((aligned(1), may_alias)) wide;
+    typedef uint32_t __attribute__((aligned(1), may_alias)) narrow;
+    if (fixup.kind >= FIXUP_THUNKS && fixup.kind <= FIXUP_ENTRY_STUB)
+        *(wide *)(thunks + fixup.offset) += addends[fixup.kind];
+    else
+        *(narrow *)(thunks + fixup.offset) += (uint32_t)addends[fixup.kind];
+}
 
 struct plan_patch {
     uint64_t jump;       /* where the jump to the thunk goes */
     uint64_t short_jump; /* where a short one to that goes, or 0 */
     uint32_t thunk;
+    uint32_t group; /* the index of the first patch of its function */
     uint8_t expected[JUMP_SIZE + SHORT_JUMP_SIZE]; /* what is there now */
 };
 
@@ -132,5 +146,6 @@ struct plan_reply {
 struct call_area {
     struct call_settings settings;
     _Atomic uint64_t missed_patches;
+    _Atomic uint64_t skipped_probes;
     struct plan_reply replies[EVENT_SLOTS]; /* by the slot of the ring that asked */
 };

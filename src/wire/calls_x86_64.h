@@ -1,8 +1,27 @@
 /* The shapes of a thunk and of a return stub, which both sides depend on. */
 #pragma once
 
+#include <stdint.h>
+
 enum {
+    JUMP_SIZE = 5,
+    SHORT_JUMP_SIZE = 2,
     THUNK_GATE_SIZE = 11, /* between the site and the displaced code */
     RETURN_STUB_SIZE = 16,
     RETURN_STUB_RETURN = 4, /* where its call returns to */
+    GO_PROBE_MARKER_SIZE = 8,
 };
+
+/* Each writes, at `bytes`, a jump that is to lie at `from`. The opcode goes last. */
+static inline void encode_jump(volatile uint8_t *bytes, uint64_t from, uint64_t to)
+{
+    for (int i = 1; i < JUMP_SIZE; i++)
+        bytes[i] = (uint8_t)((to - from - JUMP_SIZE) >> 8 * (i - 1));
+    bytes[0] = 0xe9;
+}
+
+static inline void encode_short_jump(volatile uint8_t *bytes, uint64_t from, uint64_t to)
+{
+    bytes[1] = (uint8_t)(to - from - SHORT_JUMP_SIZE);
+    bytes[0] = 0xeb;
+}

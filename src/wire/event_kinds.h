@@ -31,8 +31,9 @@ enum event_kind {
     EVENT_CALL_SUSPEND = 25,
     EVENT_CALL_RESUME = 26,
     EVENT_CALL_ENDS_LOST = 27,
-    EVENT_CALLERS = 28, /* of the call that follows */
-    EVENT_VALUES = 29,  /* only in a ring: what the next call or return captured */
+    EVENT_CALLERS = 28,   /* of the call that follows */
+    EVENT_VALUES = 29,    /* only in a ring: what the next call or return captured */
+    EVENT_GOROUTINE = 30, /* whose events follow in this stream, and on which thread */
     EVENT_KINDS,
 };
 

@@ -50,6 +50,7 @@ enum event_operand {
     OPERAND_REQUEST,
     OPERAND_NUMBER,
     EVENT_OPERANDS,
+    OPERAND_THREAD = OPERAND_REQUEST, /* of an EVENT_GOROUTINE */
 };
 
 enum {

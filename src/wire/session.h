@@ -52,6 +52,7 @@ enum session_trouble {
     TROUBLE_CALLS_STOPPED = 1 << 7,
     TROUBLE_NO_RETURN_STUB = 1 << 8,
     TROUBLE_STACK_SWITCHED = 1 << 9,
+    TROUBLE_NO_LANE = 1 << 10,
 };
 
 /* Each slot number has a stride of the file: a ring of events, and then a ring of records. */

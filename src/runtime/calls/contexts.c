@@ -20,6 +20,7 @@ static uint32_t buckets[1 << BUCKET_BITS];
 static uint32_t first_free;
 static uint32_t last_used;
 static atomic_bool is_locked;
+static atomic_bool has_switched;
 
 static uint32_t allocate(void)
 {
@@ -139,6 +140,7 @@ static void switch_apart(void *move)
 
 void contexts_switch(uint64_t from, uint64_t to)
 {
+    has_switched = true;
     shadow_run_apart(switch_apart, &(struct stack_switch){from, to});
 }
 
@@ -149,6 +151,17 @@ void contexts_note_signal_stack(const stack_t *stack)
         return;
     shadow.signal_stack = (uintptr_t)copy.ss_sp;
     shadow.signal_stack_size = copy.ss_flags & SS_DISABLE ? 0 : copy.ss_size;
+}
+
+void contexts_note_unseen_switch(void)
+{
+    has_switched = true;
+    connection_report(TROUBLE_STACK_SWITCHED);
+}
+
+bool contexts_may_hide_calls(void)
+{
+    return has_switched;
 }
 
 /* The parent's suspended calls are its own to resume. */

@@ -2,9 +2,13 @@
 #pragma once
 
 #include <signal.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* `from` is the stack pointer that would resume the stack that is left, or 0 if none was saved. */
 void contexts_switch(uint64_t from, uint64_t to);
 void contexts_note_signal_stack(const stack_t *stack);
+void contexts_note_unseen_switch(void);
+/* Whether shown calls may be open on stacks that no thread is on. */
+bool contexts_may_hide_calls(void);
 void contexts_resume_in_child(void);

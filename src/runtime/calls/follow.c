@@ -4,6 +4,7 @@
 #include "runtime/calls/system_code.h"
 #include "runtime/calls/values.h"
 #include "runtime/event_writer.h"
+#include "runtime/injected/unwind_lookup.h"
 
 enum {
     STUB_PROBES = 256,
@@ -18,11 +19,6 @@ extern const char own_start[] __asm__("__ehdr_start");
 #pragma GCC visibility pop
 
 #define LIKELY(condition) ((bool)__builtin_expect(!!(condition), true))
-
-static bool is_return_stub(uint64_t address)
-{
-    return address - (uintptr_t)return_stubs < (uint64_t)RETURN_STUBS * RETURN_STUB_SIZE;
-}
 
 /* Calls that are near each other get stubs on the same page. */
 static uint64_t first_stub_for(uint64_t return_address)
@@ -139,7 +135,8 @@ static void end_calls(void *argument)
            (shadow_is_deeper(found->sp, sp) || shadow.depth_zero != shadow.bottom))
         found--;
     if (found->sp != sp) {
-        connection_report(TROUBLE_STACK_SWITCHED);
+        if (!shadow.has_older_stubs)
+            contexts_note_unseen_switch();
         return;
     }
     while (shadow.top > found)
@@ -173,6 +170,10 @@ __attribute__((noinline)) static void enter_unshown(struct stub_frame *frame, en
         contexts_switch(is_saved ? sp + sizeof(void *) : 0,
                         machine_context_target((const ucontext_t *)frame->arguments[is_saved]));
     }
+#ifdef INJECTED
+    if (role == ROLE_FIND_OBJECT || role == ROLE_LIST_OBJECTS)
+        frame->displaced_code = unwind_lookup_replace(role, frame->displaced_code);
+#endif
 }
 
 static inline bool can_begin_plainly(const struct shadow_entry *top)

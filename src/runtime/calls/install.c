@@ -3,7 +3,6 @@
 #include "runtime/calls/contexts.h"
 #include "runtime/calls/shadow.h"
 #include "runtime/calls/system_code.h"
-#include "runtime/calls/values.h"
 #include "runtime/event_edges.h"
 
 enum {
@@ -35,10 +34,8 @@ bool calls_start(void)
 
 void calls_stop_thread(void)
 {
-    if (!call_settings.max_depth)
-        return;
-    shadow_stop_thread();
-    values_stop_thread();
+    if (call_settings.max_depth)
+        shadow_stop_thread();
 }
 
 /* NULL if the recording ends first. */
@@ -91,10 +88,10 @@ static char *place_near(uint64_t start, uint64_t end, size_t size)
     return area;
 }
 
-static void fix_up(char *thunks, struct plan_fixup fixup, uint64_t bias)
+static void fix_up(char *thunks, const struct plan_fixup *fixups, uint32_t count, uint64_t bias)
 {
     uintptr_t thread = (uintptr_t)__builtin_thread_pointer();
-    const uint64_t addends[] = {
+    const uint64_t addends[FIXUP_KINDS] = {
         [FIXUP_DISTANCE] = bias - (uintptr_t)thunks,
         [FIXUP_THUNKS] = (uintptr_t)thunks,
         [FIXUP_MODULE] = bias,
@@ -102,12 +99,8 @@ static void fix_up(char *thunks, struct plan_fixup fixup, uint64_t bias)
         [FIXUP_FLOOR] = (uintptr_t)&shadow.floor - thread,
         [FIXUP_ROOT_FLOOR] = (uintptr_t)&shadow.root_floor - thread,
     };
-    typedef uint64_t __attribute__((aligned(1), may_alias)) wide;
-    typedef uint32_t __attribute__((aligned(1), may_alias)) narrow;
-    if (fixup.kind >= FIXUP_THUNKS && fixup.kind <= FIXUP_ENTRY_STUB)
-        *(wide *)(thunks + fixup.offset) += addends[fixup.kind];
-    else
-        *(narrow *)(thunks + fixup.offset) += (uint32_t)addends[fixup.kind];
+    for (uint32_t i = 0; i < count; i++)
+        plan_fixup_apply(fixups[i], thunks, addends);
 }
 
 static bool protect_code(const struct hook_plan *plan, uint64_t bias, bool is_writable)
@@ -138,9 +131,9 @@ static bool apply(const struct plan_patch *patch, uint64_t bias, const char *thu
     if (!holds(jump, patch->expected, JUMP_SIZE) ||
         (patch->short_jump && !holds(short_jump, patch->expected + JUMP_SIZE, SHORT_JUMP_SIZE)))
         return false;
-    machine_write_jump(jump, thunks + patch->thunk);
+    encode_jump(jump, (uintptr_t)jump, (uintptr_t)thunks + patch->thunk);
     if (patch->short_jump)
-        machine_write_short_jump(short_jump, jump);
+        encode_short_jump(short_jump, (uintptr_t)short_jump, (uintptr_t)jump);
     return true;
 }
 
@@ -155,8 +148,7 @@ static uint32_t carry_out(const struct hook_plan *plan, uint64_t bias, struct mo
     hooks->thunks = thunks;
     hooks->thunks_size = plan->thunks_size;
     machine_copy(thunks, fixups + plan->fixup_count, plan->thunks_size);
-    for (uint32_t i = 0; i < plan->fixup_count; i++)
-        fix_up(thunks, fixups[i], bias);
+    fix_up(thunks, fixups, plan->fixup_count, bias);
     uint32_t made = 0;
     uint64_t blocked = machine_block_signals();
     if (SYSTEM_CALL(mprotect, thunks, plan->thunks_size, PROT_READ | PROT_EXEC) == 0 &&

@@ -38,7 +38,7 @@ void machine_run_on_stack(void (*work)(void *argument), void *argument, void *to
 #pragma GCC visibility pop
 
 bool machine_can_save_state(void);
-void machine_read_floats(const void *saved, uint64_t floats[FLOAT_REGISTERS]);
+void machine_read_floats(const void *saved, uint64_t *floats, int count);
 void machine_read_result(const void *saved, struct captured_result *result);
 
 /* Each of these gives a stack pointer, as it is just after a return. */
@@ -47,5 +47,7 @@ uint64_t machine_context_target(const ucontext_t *context);
 /* Right for GCC's unwinder, and meaningless but harmless for others. */
 uint64_t machine_unwinder_position(const void *context);
 
-void machine_write_jump(uint8_t *at, const void *target);
-void machine_write_short_jump(uint8_t *at, const void *target);
+static inline bool is_return_stub(uint64_t address)
+{
+    return address - (uintptr_t)return_stubs < (uint64_t)RETURN_STUBS * RETURN_STUB_SIZE;
+}

@@ -2,14 +2,11 @@
 
 #include <cpuid.h>
 
+#include "runtime/calls/assembly_x86_64.h"
+
 _Static_assert(RETURN_STUBS == 131072, "the assembler cannot see an enum");
 
 // clang-format off
-#define PUSH(name) "pushq %" #name "; .cfi_adjust_cfa_offset 8\n"
-#define POP(name) "popq %" #name "; .cfi_adjust_cfa_offset -8\n"
-#define FUNCTION(name) ".globl " name "; .type " name ", @function\n" name ":\n"
-#define BEGIN(name) ".pushsection .text; .p2align 4; .hidden " name "\n" FUNCTION(name) ".cfi_startproc\n"
-#define END(name) ".cfi_endproc; .size " name ", . - " name "; .popsection"
 #define TRY_USUAL(function) \
     PUSH(rdi) "leaq 24(%rsp), %rdi; call " function "\n" POP(rdi) "testq %rax, %rax\n"
 /* It keeps all but rax: with -fipa-ra, a caller can rely on any register that its callee keeps. */
@@ -91,6 +88,7 @@ __asm__(BEGIN("machine_run_on_stack")
 _Atomic uint64_t return_addresses[RETURN_STUBS];
 
 enum {
+    USER_ADDRESS_BITS = 47,
     /* In words. */
     SAVED_ST0 = 4,
     SAVED_XMM0 = 20,
@@ -105,9 +103,9 @@ bool machine_can_save_state(void)
            registers[2] & bit_OSXSAVE;
 }
 
-void machine_read_floats(const void *saved, uint64_t floats[FLOAT_REGISTERS])
+void machine_read_floats(const void *saved, uint64_t *floats, int count)
 {
-    for (int i = 0; i < FLOAT_REGISTERS; i++)
+    for (int i = 0; i < count; i++)
         floats[i] = ((const uint64_t *)saved)[SAVED_XMM0 + 2 * i];
 }
 
@@ -119,10 +117,12 @@ void machine_read_result(const void *saved, struct captured_result *result)
     result->long_real[1] = words[SAVED_ST0 + 1];
 }
 
-/* glibc scrambles it with a secret of the process. */
+/* glibc scrambles it with a secret of the process, and musl does not. */
 uint64_t machine_longjmp_target(const void *buffer)
 {
     uint64_t value = ((const uint64_t *)buffer)[JUMP_BUFFER_SP];
+    if (!(value >> USER_ADDRESS_BITS))
+        return value;
     __asm__("rorq $17, %0; xorq %%fs:0x30, %0" : "+r"(value));
     return value;
 }
@@ -135,17 +135,4 @@ uint64_t machine_context_target(const ucontext_t *context)
 uint64_t machine_unwinder_position(const void *context)
 {
     return ((const uint64_t *)context)[UNWIND_CONTEXT_CFA];
-}
-
-void machine_write_jump(uint8_t *at, const void *target)
-{
-    int32_t distance = (int32_t)((const uint8_t *)target - (at + JUMP_SIZE));
-    machine_copy(at + 1, &distance, sizeof distance);
-    *at = 0xe9;
-}
-
-void machine_write_short_jump(uint8_t *at, const void *target)
-{
-    at[1] = (uint8_t)((const uint8_t *)target - (at + SHORT_JUMP_SIZE));
-    *at = 0xeb;
 }

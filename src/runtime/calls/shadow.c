@@ -9,16 +9,25 @@ enum {
     SPARE_ENTRIES = 1 << 16,
 };
 
+struct call_settings call_settings;
+
+#ifdef INJECTED
+/* A later recorder uses the same memory, and may go deeper. */
+static size_t capacity(void)
+{
+    return MAX_CALL_DEPTH + SPARE_ENTRIES;
+}
+#else
 static struct shadow_entry no_calls = {NOT_A_CALL};
 
-THREAD_LOCAL struct shadow shadow = {
+THREAD_LOCAL struct shadow_stack shadow = {
     .floor = UINT64_MAX, .top = &no_calls, .depth_zero = &no_calls};
-struct call_settings call_settings;
 
 static size_t capacity(void)
 {
     return call_settings.max_depth + SPARE_ENTRIES;
 }
+#endif
 
 /* Our stack, the saved registers, and then the entries. */
 static size_t mapping_size(void)
@@ -56,6 +65,7 @@ static bool allocate(void)
                                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1));
     if (!mapping)
         return false;
+    SYSTEM_CALL(madvise, mapping, mapping_size(), MADV_NOHUGEPAGE);
     shadow.bottom = (struct shadow_entry *)(mapping + OWN_STACK_SIZE + SAVED_STATE_SIZE);
     shadow.top = shadow.depth_zero = shadow.bottom;
     shadow.top->sp = NOT_A_CALL;
@@ -141,6 +151,7 @@ void shadow_end(enum event_kind kind)
         shadow.unwritten_ends++;
 }
 
+#ifndef INJECTED
 static void end_all(void *unused)
 {
     (void)unused;
@@ -153,11 +164,14 @@ void shadow_stop_thread(void)
     if (shadow.bottom)
         shadow_run_apart(end_all, NULL);
     uint64_t blocked = machine_block_signals();
+    ring_writer_close(&shadow.callers);
     if (shadow.bottom)
         SYSTEM_CALL(munmap, (const char *)shadow_saved_state() - OWN_STACK_SIZE, mapping_size());
-    shadow = (struct shadow){UINT64_MAX, UINT64_MAX, &no_calls, &no_calls, .is_stopped = true};
+    shadow =
+        (struct shadow_stack){UINT64_MAX, UINT64_MAX, &no_calls, &no_calls, .is_stopped = true};
     machine_restore_signals(blocked);
 }
+#endif
 
 static void inherit_all(void *unused)
 {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "runtime/calls/machine.h"
+#include "runtime/ring_writer.h"
 
 /* The `sp` of an entry that is no call: the bottom, or where the thread left a stack. */
 #define NOT_A_CALL UINT64_MAX
@@ -24,7 +25,7 @@ struct shadow_entry {
     };
 };
 
-struct shadow {
+struct shadow_stack {
     /* A thunk goes on at once if the stack pointer is below its floor. */
     uint64_t floor;
     uint64_t root_floor;
@@ -41,10 +42,17 @@ struct shadow {
     uint64_t unwritten_ends;
     uint64_t signal_stack;
     uint64_t signal_stack_size;
+    struct ring_writer callers;
+    bool has_older_stubs; /* it was in shown calls when an earlier recorder left */
 };
 
 #pragma GCC visibility push(hidden)
-extern THREAD_LOCAL struct shadow shadow;
+#ifdef INJECTED
+__attribute__((const)) struct shadow_stack *injected_shadow(void);
+#define shadow (*injected_shadow())
+#else
+extern THREAD_LOCAL struct shadow_stack shadow;
+#endif
 extern struct call_settings call_settings;
 #pragma GCC visibility pop
 

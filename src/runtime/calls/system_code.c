@@ -31,6 +31,11 @@ void system_code_remove(uint64_t start)
             ranges[i].size = 0;
 }
 
+void system_code_clear(void)
+{
+    range_count = 0;
+}
+
 bool system_code_holds(uint64_t address)
 {
     for (size_t i = 0, count = range_count; i < count; i++)

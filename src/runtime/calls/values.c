@@ -9,8 +9,6 @@ enum {
     STRING_ROOM = 2 + MAX_CAPTURED_STRING
 };
 
-static THREAD_LOCAL struct ring_writer writer;
-
 static char *put_string(char *at, uint64_t address)
 {
     size_t readable = address ? machine_read_safely(at + 1, address, MAX_CAPTURED_STRING + 1) : 0;
@@ -27,13 +25,14 @@ static char *put_string(char *at, uint64_t address)
 static uint64_t send_callers(const uint64_t *registers)
 {
     size_t size = sizeof(struct wire_callers);
-    return stack_copy_reserve(&writer, WAIT_WHEN_FULL, registers, &size)
-               ? ring_writer_commit(&writer, WIRE_CALLERS, size)
+    return stack_copy_reserve(&shadow.callers, WAIT_WHEN_FULL, registers, &size)
+               ? ring_writer_commit(&shadow.callers, WIRE_CALLERS, size)
                : 0;
 }
 
-static void write_values(const void *start, const char *end, uint64_t callers)
+void values_write(const void *start, const char *end, const uint64_t *registers)
 {
+    uint64_t callers = registers ? send_callers(registers) : 0;
     if (shadow_is_in_step())
         event_write(&(struct event){EVENT_VALUES, .operands[OPERAND_NUMBER] = callers,
                                     .text = start,
@@ -51,7 +50,7 @@ void values_write_arguments(const struct stub_frame *frame, const struct call_si
     char *end = (char *)&captured;
     if (site->flags & SITE_HAS_ARGUMENTS) {
         size_t count = ARGUMENT_REGISTERS + site->stack_words;
-        machine_read_floats(shadow_saved_state(), captured.values.floats);
+        machine_read_floats(shadow_saved_state(), captured.values.floats, FLOAT_REGISTERS);
         for (size_t i = 0; i < count; i++)
             words[i] = i < ARGUMENT_REGISTERS ? frame->arguments[i]
                                               : frame->stack_arguments[i - ARGUMENT_REGISTERS];
@@ -61,7 +60,7 @@ void values_write_arguments(const struct stub_frame *frame, const struct call_si
                 end = put_string(end, words[i]);
     }
     if (site->flags & SITE_HAS_ARGUMENTS || registers)
-        write_values(&captured, end, registers ? send_callers(registers) : 0);
+        values_write(&captured, end, registers);
 }
 
 void values_write_result(const struct stub_frame *frame, uint32_t site_flags)
@@ -74,13 +73,8 @@ void values_write_result(const struct stub_frame *frame, uint32_t site_flags)
     } captured;
     captured.value.word = frame->result;
     machine_read_result(shadow_saved_state(), &captured.value);
-    write_values(&captured,
+    values_write(&captured,
                  site_flags & SITE_RETURNS_STRING ? put_string(captured.string, frame->result)
                                                   : captured.string,
-                 0);
-}
-
-void values_stop_thread(void)
-{
-    ring_writer_close(&writer);
+                 NULL);
 }

@@ -1,0 +1,28 @@
+/* Follows calls where nothing can be preloaded: in Go, in static programs, in running processes. */
+#pragma once
+
+#include "capture/call_source.h"
+#include "capture/inject/hooks.h"
+#include "capture/inject/library.h"
+
+/* Zeroed, it has done nothing. */
+struct injector {
+    struct call_source *calls;
+    struct tracee tracee;
+    struct injected_library library;
+    VECTOR(struct module_hooks) modules;
+    struct module_plan *program;
+    bool has_hooked;
+};
+
+/* Takes the descriptor of memory that the process has made, and sets the session up in it. */
+typedef struct error *session_opener(void *context, int descriptor);
+
+/* For a child that tracee_catch_exec has caught. The session exists. */
+struct error *injector_start_at_exec(struct injector *injector, struct call_source *calls,
+                                     pid_t pid, bool is_go);
+struct error *injector_attach(struct injector *injector, struct call_source *calls, pid_t pid,
+                              session_opener *open_session, void *context);
+/* Restores the code of an attached process, and of the children that it has forked. */
+void injector_detach(struct injector *injector);
+void injector_deinit(struct injector *injector);

@@ -1,0 +1,34 @@
+/* The processor's part in working on a paused process. */
+#pragma once
+
+#include "capture/inject/tracee.h"
+
+/* Where a thread will go on, now or when a signal handler returns. */
+struct resumption {
+    uint64_t pc;
+    uint64_t sp;
+};
+
+typedef VECTOR(struct resumption) resumption_vector;
+
+/* Has a call that the pause made fail with EINTR begin again. False if there was none. */
+bool machine_undo_interruption(struct user_regs_struct *registers);
+/* Has a blocking transfer that the pause cut short go on at `finisher`. False if it cannot. */
+bool machine_finish_transfer(const struct tracee *tracee, struct paused_thread *thread,
+                             uint64_t finisher);
+bool machine_has_thread_pointer(const struct user_regs_struct *registers);
+void machine_list_resumptions(const struct tracee *tracee, const struct paused_thread *thread,
+                              resumption_vector *resumptions);
+
+/*
+ * Has a paused thread make a system call; or, with a `function`, call that. The result is the
+ * kernel's, so minus an error number on failure. Left alone at any point, the thread goes back to
+ * what it was doing.
+ */
+int64_t machine_run(struct tracee *tracee, uint64_t function, long number,
+                    const uint64_t arguments[6]);
+
+#define REMOTE_SYSTEM_CALL(tracee, name, ...) \
+    machine_run(tracee, 0, SYS_##name, (const uint64_t[6]){__VA_ARGS__})
+#define REMOTE_CALL(tracee, function, ...) \
+    machine_run(tracee, function, 0, (const uint64_t[6]){__VA_ARGS__})

@@ -1,0 +1,202 @@
+#include "capture/inject/machine.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "capture/proc_files.h"
+#include "wire/registers.h"
+
+enum {
+    SYSTEM_CALL_SIZE = 2,
+    /* The kernel's own results for a call that it will make again. */
+    RESTART_FIRST = 512,
+    RESTART_UNLESS_HANDLED = 514,
+    RESTART_BY_BLOCK = 516,
+    USER_CODE_SEGMENT = 0x33,
+    DIRECTION_FLAG = 1 << 10,
+    STACK_SEARCH_WORDS = 8192,
+    LARGEST_SIGNAL_FRAME = 16 << 10,
+    /* Words of a ucontext_t. */
+    CONTEXT_STACK = 2,
+    CONTEXT_STACK_SIZE = 4,
+    CONTEXT_REGISTERS = 5,
+};
+
+static bool is_in_system_call(const struct user_regs_struct *registers)
+{
+    return (int64_t)registers->orig_rax >= 0;
+}
+
+static bool will_restart(const struct user_regs_struct *registers)
+{
+    return is_in_system_call(registers) && -registers->rax >= RESTART_FIRST &&
+           -registers->rax <= RESTART_BY_BLOCK;
+}
+
+bool machine_undo_interruption(struct user_regs_struct *registers)
+{
+    if (!is_in_system_call(registers) || -registers->rax != EINTR ||
+        registers->orig_rax == SYS_close)
+        return false;
+    registers->rax = (uint64_t)-RESTART_UNLESS_HANDLED;
+    return true;
+}
+
+bool machine_has_thread_pointer(const struct user_regs_struct *registers)
+{
+    return registers->fs_base;
+}
+
+static bool was_cut_short(const struct tracee *tracee, const struct user_regs_struct *registers)
+{
+    uint64_t number = registers->orig_rax;
+    bool is_receive =
+        number == SYS_recvfrom && (registers->r10 & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL;
+    return (number == SYS_write || number == SYS_sendto || is_receive) &&
+           (int64_t)registers->rax > 0 && registers->rax < registers->rdx &&
+           (number == SYS_write || !(registers->r10 & MSG_DONTWAIT)) &&
+           proc_descriptor_blocks(tracee->pid, (int)registers->rdi);
+}
+
+bool machine_finish_transfer(const struct tracee *tracee, struct paused_thread *thread,
+                             uint64_t finisher)
+{
+    struct user_regs_struct *registers = &thread->registers;
+    if (!was_cut_short(tracee, registers))
+        return true;
+    uint64_t frame[] = {0, registers->rsi, registers->rdx, registers->rip};
+    if (registers->rip != finisher + SYSTEM_CALL_SIZE)
+        registers->rsp -= RED_ZONE_SIZE + sizeof frame;
+    else if (!tracee_read(tracee, registers->rsp, frame, sizeof frame))
+        return false;
+    frame[0] += registers->rax;
+    registers->rsi += registers->rax;
+    registers->rdx -= registers->rax;
+    /* As if it had made the call there and been interrupted, so a handler ends it as it would. */
+    registers->rax = (uint64_t)-RESTART_UNLESS_HANDLED;
+    registers->rip = finisher + SYSTEM_CALL_SIZE;
+    return tracee_write(tracee, registers->rsp, frame, sizeof frame) &&
+           ptrace(PTRACE_SETREGS, thread->tid, 0, registers) == 0;
+}
+
+/* Signal frames are known by their code segment, and by the stack that they lead back to. */
+void machine_list_resumptions(const struct tracee *tracee, const struct paused_thread *thread,
+                              resumption_vector *resumptions)
+{
+    const struct user_regs_struct *registers = &thread->registers;
+    uint64_t sp = registers->rsp & -sizeof sp;
+    vector_push(resumptions, {registers->rip, sp});
+    if (will_restart(registers))
+        vector_push(resumptions, {registers->rip - SYSTEM_CALL_SIZE, sp});
+    uint64_t words[STACK_SEARCH_WORDS];
+    size_t count = tracee_read_some(tracee, sp, words, sizeof words) / sizeof *words;
+    for (size_t i = 0; i + CONTEXT_REGISTERS + REG_CSGSFS < count; i++) {
+        const uint64_t *saved = words + i + CONTEXT_REGISTERS;
+        if ((uint16_t)saved[REG_CSGSFS] == USER_CODE_SEGMENT &&
+            (saved[REG_RSP] - (sp + i * sizeof sp) < LARGEST_SIGNAL_FRAME ||
+             sp - words[i + CONTEXT_STACK] < words[i + CONTEXT_STACK_SIZE]))
+            vector_push(resumptions, {saved[REG_RIP], saved[REG_RSP]});
+    }
+}
+
+/* syscall; pop the registers of a struct step; ret $128 */
+static const char gadget[] = "\x0f\x05\x58\x5f\x5e\x5a\x41\x5a\x41\x58\x41\x59\x59\x41\x5b\x9d"
+                             "\xc2\x80\x00";
+
+struct step {
+    uint64_t rax, rdi, rsi, rdx, r10, r8, r9, rcx, r11, flags, pc;
+    uint64_t passed[RED_ZONE_SIZE / sizeof(uint64_t)];
+};
+
+/* What the thread does after its errand, if dwell is killed. The last step passes the red zone. */
+struct way_back {
+    uint64_t gadget;
+    struct step unblock_signals;
+    struct step resume;
+};
+
+static struct way_back plan_way_back(const struct user_regs_struct *from, uint64_t gadget_address,
+                                     uint64_t blocked)
+{
+    uint64_t mask_address = from->rsp - sizeof(struct step) - RED_ZONE_SIZE;
+    uint64_t number = -from->rax == RESTART_BY_BLOCK ? SYS_restart_syscall : from->orig_rax;
+    return (struct way_back){
+        gadget_address,
+        {SYS_rt_sigprocmask,
+         SIG_SETMASK,
+         mask_address,
+         0,
+         sizeof blocked,
+         .flags = from->eflags,
+         gadget_address,
+         {blocked}},
+        {will_restart(from) ? number : from->rax, from->rdi, from->rsi, from->rdx, from->r10,
+         from->r8, from->r9, from->rcx, from->r11, from->eflags,
+         from->rip - (will_restart(from) ? SYSTEM_CALL_SIZE : 0)},
+    };
+}
+
+/* To the end of the gadget's system call. Returns the last stop, or 0 if the thread has gone. */
+static int run_errand(pid_t tid, uint64_t gadget_address, struct user_regs_struct *registers,
+                      bool *is_done)
+{
+    int status = 0;
+    for (int stops = 0; stops < 2;) {
+        bool is_stop_signal = status >> 16 == 0 && WSTOPSIG(status) == SIGSTOP;
+        if (ptrace(PTRACE_SYSCALL, tid, 0, is_stop_signal ? SIGSTOP : 0L) != 0 ||
+            !tracee_await_stop(tid, &status) || ptrace(PTRACE_GETREGS, tid, 0, registers) != 0)
+            return 0;
+        if (WSTOPSIG(status) == (SIGTRAP | 0x80))
+            stops += registers->rip == gadget_address + SYSTEM_CALL_SIZE;
+        else if (status >> 16 == 0 && WSTOPSIG(status) != SIGSTOP)
+            return W_STOPCODE(SIGTRAP | 0x80); /* a fault of ours, which is not passed on */
+    }
+    *is_done = true;
+    return status;
+}
+
+int64_t machine_run(struct tracee *tracee, uint64_t function, long number,
+                    const uint64_t arguments[6])
+{
+    /* One in a system call is in no restartable sequence, which moving it would spoil. */
+    const struct paused_thread *thread = tracee->threads.items;
+    vector_each (other, &tracee->threads)
+        if (!is_in_system_call(&thread->registers))
+            thread = other;
+    uint64_t blocked = 0;
+    if (!thread || ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof blocked, &blocked) != 0)
+        return -ESRCH;
+    struct way_back way = plan_way_back(&thread->registers, tracee->entry, blocked);
+    uint64_t way_address = thread->registers.rsp - sizeof way;
+    struct user_regs_struct errand = thread->registers;
+    errand.rip = function ?: tracee->entry;
+    errand.rsp = way_address + (function ? 0 : sizeof way.gadget);
+    errand.eflags &= ~(uint64_t)DIRECTION_FLAG;
+    errand.orig_rax = UINT64_MAX;
+    errand.rax = (uint64_t)number;
+    errand.rdi = arguments[0], errand.rsi = arguments[1], errand.rdx = arguments[2];
+    errand.r10 = arguments[3], errand.r8 = arguments[4], errand.r9 = arguments[5];
+
+    char code[sizeof gadget - 1];
+    char stack[sizeof way - RED_ZONE_SIZE];
+    if (!tracee_read(tracee, tracee->entry, code, sizeof code) ||
+        !tracee_read(tracee, way_address, stack, sizeof stack))
+        return -EFAULT;
+    bool is_done = false;
+    if (tracee_write(tracee, tracee->entry, gadget, sizeof code) &&
+        tracee_write(tracee, way_address, &way, sizeof stack) &&
+        ptrace(PTRACE_SETREGS, thread->tid, 0, &errand) == 0) {
+        ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof blocked, &(uint64_t){UINT64_MAX});
+        int status = run_errand(thread->tid, tracee->entry, &errand, &is_done);
+        is_done &= status && tracee_settle(thread->tid, status);
+        ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof blocked, &blocked);
+        ptrace(PTRACE_SETREGS, thread->tid, 0, &thread->registers);
+    }
+    tracee_write(tracee, way_address, stack, sizeof stack);
+    tracee_write(tracee, tracee->entry, code, sizeof code);
+    return !is_done ? -EIO : (int64_t)(function ? errand.rdi : errand.rax);
+}

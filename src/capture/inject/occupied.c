@@ -1,0 +1,94 @@
+#include "capture/inject/occupied.h"
+
+#include <sys/uio.h>
+
+#include "capture/inject/machine.h"
+
+enum {
+    SAVED_SP_AND_PC = 56, /* within a goroutine */
+    GOROUTINES_AT_ONCE = 1024,
+    PREEMPTION_SEARCH_WORDS = 128,
+};
+
+struct go_search {
+    const struct tracee *tracee;
+    const struct go_program *go;
+    uint64_t bias;
+    occupied_vector *occupied;
+};
+
+static bool is_within(const struct go_search *search, const struct go_function *function,
+                      uint64_t pc)
+{
+    return pc - search->bias >= function->entry && pc - search->bias < function->end;
+}
+
+/* The runtime preempts by making a goroutine seem to have called this, from anywhere. */
+static bool add_if_preempting(const struct go_search *search, struct resumption at)
+{
+    const struct go_function *preemption = &search->go->preemption;
+    if (!is_within(search, preemption, at.pc))
+        return false;
+    int32_t size = go_table_frame_size(&search->go->table, preemption, at.pc - search->bias);
+    uint64_t interrupted;
+    if (size >= 0 &&
+        tracee_read(search->tracee, at.sp + (uint64_t)size, &interrupted, sizeof interrupted))
+        vector_push(search->occupied, {interrupted});
+    return true;
+}
+
+static void add_preempted(const struct go_search *search, struct resumption at)
+{
+    uint64_t words[PREEMPTION_SEARCH_WORDS];
+    if (add_if_preempting(search, at))
+        return;
+    size_t count = tracee_read_some(search->tracee, at.sp, words, sizeof words) / sizeof *words;
+    for (size_t i = 0; i < count; i++)
+        add_if_preempting(search, (struct resumption){words[i], at.sp + (i + 1) * sizeof *words});
+}
+
+static void add_waiting_goroutines(const struct go_search *search)
+{
+    uint64_t slice[2] = {0};
+    tracee_read(search->tracee, search->bias + search->go->all_goroutines, slice, sizeof slice);
+    for (uint64_t first = 0; first < slice[1]; first += GOROUTINES_AT_ONCE) {
+        uint64_t goroutines[GOROUTINES_AT_ONCE];
+        struct iovec places[GOROUTINES_AT_ONCE];
+        uint64_t saved[GOROUTINES_AT_ONCE][2] = {0};
+        size_t count = LESSER(slice[1] - first, GOROUTINES_AT_ONCE);
+        if (!tracee_read(search->tracee, slice[0] + first * sizeof *goroutines, goroutines,
+                         count * sizeof *goroutines))
+            return;
+        for (size_t i = 0; i < count; i++)
+            places[i] = (struct iovec){(void *)(goroutines[i] + SAVED_SP_AND_PC), sizeof *saved};
+        process_vm_readv(search->tracee->pid, &(struct iovec){saved, count * sizeof *saved}, 1,
+                         places, count, 0);
+        for (size_t i = 0; i < count; i++)
+            if (is_within(search, &search->go->preempted, saved[i][1]))
+                add_preempted(search, (struct resumption){saved[i][1], saved[i][0]});
+    }
+}
+
+static int compare_addresses(const void *left, const void *right)
+{
+    return COMPARE(((const struct occupied_address *)left)->address,
+                   ((const struct occupied_address *)right)->address);
+}
+
+void occupied_list(const struct tracee *tracee, const struct go_program *go, uint64_t go_bias,
+                   occupied_vector *occupied)
+{
+    AUTO_VECTOR resumption_vector resumptions = {0};
+    const struct go_search search = {tracee, go, go_bias, occupied};
+    occupied->count = 0;
+    vector_each (thread, &tracee->threads)
+        machine_list_resumptions(tracee, thread, &resumptions);
+    vector_each (resumption, &resumptions) {
+        vector_push(occupied, {resumption->pc});
+        if (go && go->all_goroutines)
+            add_preempted(&search, *resumption);
+    }
+    if (go && go->all_goroutines)
+        add_waiting_goroutines(&search);
+    vector_sort(occupied, compare_addresses);
+}

@@ -1,0 +1,46 @@
+/* Another process: its memory at any time, and its threads while they are paused. */
+#pragma once
+
+#include <sys/types.h>
+#include <sys/user.h>
+
+#include "base/error.h"
+
+struct paused_thread {
+    pid_t tid;
+    struct user_regs_struct registers;
+};
+
+struct tracee {
+    pid_t pid;
+    int memory;
+    uint64_t entry; /* its program's, whose code never runs again */
+    VECTOR(struct paused_thread) threads;
+    int64_t paused_at_ns;
+    int64_t longest_pause_ns;
+};
+
+/* Deinitialise after a failure too. */
+struct error *tracee_init(struct tracee *tracee, pid_t pid);
+/* Resumes it, if it is paused. */
+void tracee_deinit(struct tracee *tracee);
+
+/* Stops all its threads. After a failure, resume it. */
+struct error *tracee_pause(struct tracee *tracee);
+void tracee_resume(struct tracee *tracee);
+
+/* For a child that has yet to exec. */
+struct error *tracee_catch_exec(pid_t pid);
+/* Leaves it paused before its first instruction; or, if asked, once it has a thread pointer. */
+struct error *tracee_init_at_exec(struct tracee *tracee, pid_t pid, bool awaits_thread_pointer);
+
+bool tracee_read(const struct tracee *tracee, uint64_t address, void *bytes, size_t size);
+/* Stops at what the process could not read itself. Returns how much it read. */
+size_t tracee_read_some(const struct tracee *tracee, uint64_t address, void *bytes, size_t size);
+/* Also where the process cannot write. */
+bool tracee_write(const struct tracee *tracee, uint64_t address, const void *bytes, size_t size);
+
+/* The next stop of a thread that is traced. False if it has ended, or takes too long. */
+bool tracee_await_stop(pid_t tid, int *status);
+/* From any stop to one like that of a pause, passing on the signals that come between. */
+bool tracee_settle(pid_t tid, int status);

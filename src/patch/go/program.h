@@ -1,0 +1,43 @@
+/* What has to be known of a Go program before it is changed. None of it is guessed. */
+#pragma once
+
+#include "patch/machine.h"
+#include "symbols/go_table.h"
+#include "wire/injection.h"
+
+enum {
+    OLDEST_GO = 18,
+    NEWEST_GO = 26,
+};
+
+struct go_program {
+    struct go_table table;
+    int release; /* 26 for Go 1.26 */
+    struct go_layout layout;
+    uint8_t wrapper_id;
+    struct text runtime_folder; /* of its sources */
+    /* For finding the goroutines that a signal has stopped between two instructions. */
+    uint64_t all_goroutines; /* the address of a slice, or 0 */
+    struct go_function preemption;
+    struct go_function preempted;
+};
+
+struct error *go_program_init(struct go_program *program, const struct elf_file *file,
+                              struct instruction_reader *reader);
+
+/* The processor's part. The offset from the thread pointer that it loads g from, or 0. */
+int64_t machine_go_goroutine_offset(struct cursor code);
+/* The first slice that it loads all three words of, or 0. */
+uint64_t machine_go_loaded_slice(const struct go_program *program,
+                                 const struct go_function *function,
+                                 struct instruction_reader *reader);
+/* Whether it loads a word at that offset from some register. */
+bool machine_go_loads_field(const struct go_program *program, const struct go_function *function,
+                            struct instruction_reader *reader, uint64_t offset);
+/*
+ * Adds probes where its stack check has passed and, unless `exit` is NULL, wherever it is left. Or
+ * returns why it cannot.
+ */
+const char *machine_go_hook(struct plan_builder *plan, struct instruction_reader *reader,
+                            const struct go_table *table, const struct go_function *function,
+                            const struct go_site *entry, const struct go_site *exit);

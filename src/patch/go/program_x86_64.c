@@ -1,0 +1,65 @@
+#include "patch/go/program.h"
+
+enum {
+    OPCODE_LOAD = 0x8b,
+    SLICE_WORDS = 3
+};
+
+int64_t machine_go_goroutine_offset(struct cursor code)
+{
+    /* mov %fs:N, %r14; or, where code may be anywhere, mov $N, %r14 and then mov %fs:(%r14), %r14.
+     */
+    bool is_direct = text_starts_with(cursor_text(code), "\x64\x4c\x8b\x34\x25");
+    if (!is_direct && !text_starts_with(cursor_text(code), "\x49\xc7\xc6"))
+        return 0;
+    cursor_take(&code, is_direct ? 5 : 3);
+    int32_t offset = (int32_t)cursor_u32(&code);
+    return is_direct || text_starts_with(cursor_text(code), "\x64\x4d\x8b\x36") ? offset : 0;
+}
+
+/* Each load of a word: its address if that is fixed, and otherwise its displacement. */
+static void list_loads(const struct go_program *program, const struct go_function *function,
+                       struct instruction_reader *reader, bool of_globals, u64_vector *loads)
+{
+    struct instruction_facts facts;
+    uint64_t end = go_table_code_end(&program->table, function);
+    for (uint64_t at = function->entry;
+         at < end && instruction_read(reader, elf_file_at(program->table.file, at), at, &facts);
+         at = facts.end)
+        if (facts.shape.mnemonic == ZYDIS_MNEMONIC_MOV && facts.shape.opcode == OPCODE_LOAD &&
+            facts.shape.is_wide && facts.shape.is_pc_relative == of_globals &&
+            facts.shape.base != ENCODED_SP)
+            vector_push(loads, of_globals ? facts.target : (uint64_t)facts.displacement);
+}
+
+static bool holds(const u64_vector *loads, uint64_t wanted)
+{
+    vector_each (load, loads)
+        if (*load == wanted)
+            return true;
+    return false;
+}
+
+uint64_t machine_go_loaded_slice(const struct go_program *program,
+                                 const struct go_function *function,
+                                 struct instruction_reader *reader)
+{
+    AUTO_VECTOR u64_vector loads = {0};
+    list_loads(program, function, reader, true, &loads);
+    vector_each (load, &loads) {
+        uint64_t words = 1;
+        while (words < SLICE_WORDS && holds(&loads, *load + words * sizeof(uint64_t)))
+            words++;
+        if (words == SLICE_WORDS)
+            return *load;
+    }
+    return 0;
+}
+
+bool machine_go_loads_field(const struct go_program *program, const struct go_function *function,
+                            struct instruction_reader *reader, uint64_t offset)
+{
+    AUTO_VECTOR u64_vector loads = {0};
+    list_loads(program, function, reader, false, &loads);
+    return holds(&loads, offset);
+}

@@ -1,0 +1,170 @@
+/* Writes a Go function's moved instructions, with probes among them, and the jumps to those. */
+#include "patch/emit_x86_64.h"
+#include "patch/go/body_x86_64.h"
+
+#define CALL_THROUGH_PC "\xff\x15"
+#define PROBE_MARKER "\x0f\x1f\x84\x00"
+#define DROP_WORD "\x48\x8d\x64\x24\x08"
+
+struct thunk {
+    struct plan_builder *plan;
+    struct go_body *body;
+    VECTOR(struct pending_branch {
+        uint32_t field;
+        uint32_t target;
+    }) branches;
+    VECTOR(struct pending_address {
+        uint32_t field;
+        uint64_t address;
+    }) addresses;
+};
+
+static bool names_stack_pointer(const struct instruction_shape *shape)
+{
+    return shape->first_register == ENCODED_SP && shape->is_wide && !shape->immediate_size &&
+           (shape->mnemonic == ZYDIS_MNEMONIC_CMP || shape->mnemonic == ZYDIS_MNEMONIC_MOV);
+}
+
+static bool may_fault(const struct instruction_shape *shape)
+{
+    switch (shape->mnemonic) {
+    case ZYDIS_MNEMONIC_LEA:
+    case ZYDIS_MNEMONIC_NOP:
+        return false;
+    case ZYDIS_MNEMONIC_DIV:
+    case ZYDIS_MNEMONIC_IDIV:
+    case ZYDIS_MNEMONIC_MOVSB:
+    case ZYDIS_MNEMONIC_MOVSQ:
+    case ZYDIS_MNEMONIC_STOSB:
+    case ZYDIS_MNEMONIC_STOSQ:
+        return shape->base != ENCODED_SP;
+    default:
+        return shape->flow == FLOW_ON && shape->base != NO_REGISTER && shape->base != ENCODED_SP &&
+               !names_stack_pointer(shape);
+    }
+}
+
+static bool can_move(const struct instruction_facts *facts)
+{
+    ZydisMnemonic mnemonic = facts->shape.mnemonic;
+    bool uses_stack = mnemonic == ZYDIS_MNEMONIC_PUSH || mnemonic == ZYDIS_MNEMONIC_POP;
+    return mnemonic == ZYDIS_MNEMONIC_INT3 ||
+           (emit_can_move(facts) && mnemonic != ZYDIS_MNEMONIC_SYSCALL &&
+            !(uses_stack && may_fault(&facts->shape)));
+}
+
+static void add_probe(struct plan_builder *plan, uint32_t site)
+{
+    emit_aim(plan, emit_with_field(plan, TEXT(CALL_THROUGH_PC)), 0);
+    emit_aim(plan, emit_with_field(plan, TEXT(PROBE_MARKER)), site);
+}
+
+/*
+ * On a fault at an address that it does not know, the runtime panics as if called from the address
+ * on top of the stack. With the instruction's own there, the panic is just as it would have been.
+ */
+static void add_guarded(struct thunk *thunk, const struct go_instruction *instruction)
+{
+    vector_push(&thunk->addresses,
+                {emit_with_field(thunk->plan, TEXT(PUSH_FROM_PC)), instruction->start});
+    emit_moved(thunk->plan, &instruction->facts);
+    buffer_add_text(&thunk->plan->thunks, TEXT(DROP_WORD));
+}
+
+static void add_instruction(struct thunk *thunk, const struct go_instruction *instruction)
+{
+    const struct go_instruction *target = instruction->target == NO_INSTRUCTION
+                                              ? NULL
+                                              : &thunk->body->code.items[instruction->target];
+    if (target && target->is_moved && (target > instruction || !target->is_pinned))
+        vector_push(&thunk->branches,
+                    {emit_branch(thunk->plan, &instruction->facts), instruction->target});
+    else if (may_fault(&instruction->facts.shape))
+        add_guarded(thunk, instruction);
+    else
+        emit_moved(thunk->plan, &instruction->facts);
+}
+
+static uint32_t add_site(struct plan_builder *plan, const struct go_site *site)
+{
+    if (!site)
+        return 0;
+    emit_site(plan, site, sizeof *site);
+    return emit_position(plan) - (uint32_t)sizeof *site;
+}
+
+static void add_code(struct thunk *thunk, uint32_t entry_site, uint32_t exit_site)
+{
+    struct plan_builder *plan = thunk->plan;
+    const struct go_body *body = thunk->body;
+    vector_each (instruction, &body->code) {
+        uint32_t index = (uint32_t)(instruction - body->code.items);
+        if (!instruction->is_moved)
+            continue;
+        instruction->thunk_position = emit_position(plan);
+        if (entry_site && !index && body->stack_check == NO_INSTRUCTION)
+            add_probe(plan, entry_site);
+        if (exit_site && instruction->is_exit)
+            add_probe(plan, exit_site);
+        add_instruction(thunk, instruction);
+        if (entry_site && index == body->stack_check)
+            add_probe(plan, entry_site);
+        if (go_instruction_goes_on(instruction) &&
+            (index + 1 == body->code.count || !instruction[1].is_moved))
+            emit_jump(plan, instruction->facts.end);
+    }
+    vector_each (branch, &thunk->branches)
+        emit_aim(plan, branch->field, body->code.items[branch->target].thunk_position);
+    vector_each (pushed, &thunk->addresses) {
+        emit_aim(plan, pushed->field, emit_position(plan));
+        emit_word(plan, FIXUP_MODULE, pushed->address);
+    }
+}
+
+static void add_patches(struct plan_builder *plan, const struct go_body *body)
+{
+    uint32_t group = (uint32_t)plan->patches.count;
+    vector_each (instruction, &body->code) {
+        if (!instruction->is_moved)
+            continue;
+        if (!go_body_is_entered(body, instruction)) {
+            vector_push(&plan->interiors, {instruction->start, instruction->facts.end, group});
+            continue;
+        }
+        struct plan_patch patch = {instruction->start, 0, instruction->thunk_position, group};
+        struct cursor code = elf_file_at(plan->file, patch.jump);
+        cursor_copy(&code, patch.expected, JUMP_SIZE);
+        vector_push(&plan->patches, patch);
+    }
+}
+
+static const char *choose_moves(struct go_body *body, bool has_entry, bool has_exit)
+{
+    body->code.items[body->stack_check == NO_INSTRUCTION ? 0 : body->stack_check].is_moved =
+        has_entry;
+    vector_each (instruction, &body->code)
+        instruction->is_moved |= has_exit && instruction->is_exit;
+    const char *refusal = go_body_make_room(body);
+    vector_each (instruction, &body->code)
+        if (!refusal && instruction->is_moved && !can_move(&instruction->facts))
+            refusal = "an instruction where it is entered or left cannot be moved";
+    return refusal;
+}
+
+const char *machine_go_hook(struct plan_builder *plan, struct instruction_reader *reader,
+                            const struct go_table *table, const struct go_function *function,
+                            const struct go_site *entry, const struct go_site *exit)
+{
+    struct go_body body = {table, function};
+    const char *refusal = go_body_read(&body, reader) ?: choose_moves(&body, entry, exit);
+    if (!refusal) {
+        struct thunk thunk = {plan, &body};
+        uint32_t entry_site = add_site(plan, entry);
+        add_code(&thunk, entry_site, add_site(plan, exit));
+        add_patches(plan, &body);
+        vector_free(&thunk.branches);
+        vector_free(&thunk.addresses);
+    }
+    vector_free(&body.code);
+    return refusal;
+}

@@ -1,0 +1,36 @@
+/* What the recorder calls, while all threads are stopped. */
+#include "runtime/calls/contexts.h"
+#include "runtime/calls/system_code.h"
+#include "runtime/injected/lanes.h"
+#include "runtime/injected/machine.h"
+
+struct injection injection;
+static _Atomic uint64_t skipped_before_connecting;
+_Atomic uint64_t *skipped_probes = &skipped_before_connecting;
+
+/* It takes the descriptor of the session. */
+uint64_t injected_connect(long descriptor)
+{
+    const struct injection_request *request = &injection.request;
+    injection.is_active = false;
+    struct session *session = connection_adopt(descriptor, request->go.goroutine_offset != 0);
+    if (!session || !machine_can_save_state())
+        return false;
+    injection.session = (uintptr_t)session;
+    skipped_probes = &session->calls.skipped_probes;
+    event_settings = session->events.settings;
+    call_settings = request->calls;
+    go_layout = request->go;
+    contexts_resume_in_child();
+    system_code_clear();
+    for (uint64_t i = 0; i < request->system_range_count; i++)
+        system_code_add(request->system_ranges[i].start, request->system_ranges[i].end);
+    if (go_layout.goroutine_offset)
+        lanes_release_all();
+    return true;
+}
+
+uint64_t injected_has_stubs_in_use(void)
+{
+    return lanes_have_stubs_in_use();
+}

@@ -1,0 +1,248 @@
+/*
+ * What the probes in Go code call. No return address is touched, as the runtime walks and moves
+ * stacks. A frame is known by its distance from the top of its stack, which a move keeps.
+ */
+#include "runtime/calls/values.h"
+#include "runtime/event_writer.h"
+#include "runtime/injected/go_values.h"
+#include "runtime/injected/lanes.h"
+
+/* The start of runtime.g, which is the same in all the releases that the recorder accepts. */
+struct goroutine {
+    uint64_t stack_low;
+    uint64_t stack_high;
+    uint64_t stack_guard;
+    uint64_t unused[3];
+    uint64_t thread;
+};
+
+/* As the guard, while a child that is about to exec runs on the goroutine's stack. */
+#define FORKING ((uint64_t)-1234)
+/* Above every frame. */
+#define INHERITED_POSITION (NOT_A_CALL - 1)
+
+struct probe {
+    const struct go_frame *frame;
+    const struct go_site *site;
+    const struct goroutine *goroutine;
+    uint64_t position;
+    struct lane *lane;
+    uint64_t follows; /* an event that comes before this goroutine's next */
+    const struct lane *creator;
+};
+
+static inline uint64_t id_of(const struct goroutine *goroutine)
+{
+    return *(const uint64_t *)((const char *)goroutine + go_layout.id_offset);
+}
+
+static inline struct lane *held_lane(const struct goroutine *goroutine)
+{
+    const struct lane_link *link = lane_link_of((uintptr_t)goroutine, false);
+    return link && link->lane &&
+                   atomic_load_explicit(&link->lane->holder, memory_order_relaxed) ==
+                       (uintptr_t)goroutine
+               ? link->lane
+               : NULL;
+}
+
+static inline uint64_t depth_in(const struct lane *lane)
+{
+    return (uint64_t)(lane->calls.top - lane->calls.depth_zero);
+}
+
+static void end_up_to(uint64_t position)
+{
+    while (shadow.top->sp < position)
+        shadow_end(EVENT_UNWOUND);
+}
+
+/* Tells the stream whose events follow, and on which thread. False if that was lost. */
+static bool announce(const struct probe *probe)
+{
+    struct lane *lane = probe->lane;
+    uint64_t id = id_of(probe->goroutine);
+    if (lane->goroutine == id && lane->go_thread == probe->goroutine->thread)
+        return true;
+    struct event event = {EVENT_GOROUTINE,
+                          {[OPERAND_REFERENCE] = probe->follows,
+                           [OPERAND_THREAD] = (uint64_t)machine_thread_id(),
+                           [OPERAND_NUMBER] = id}};
+    uint64_t written = shadow_is_in_step() ? event_write(&event) : 0;
+    if (written) {
+        lane->goroutine = id;
+        lane->go_thread = probe->goroutine->thread;
+        lane->last_handover = written;
+    }
+    return written;
+}
+
+static void begin_call(void *argument)
+{
+    const struct probe *probe = argument;
+    const struct call_site *site = &probe->site->call;
+    end_up_to(probe->position + 1);
+    if (shadow_depth() >= call_settings.max_depth ||
+        (!shadow_depth() && !(site->flags & SITE_IS_ROOT)))
+        return;
+    struct shadow_entry entry = {probe->position, .site = site->id, .flags = site->flags};
+    if (!announce(probe)) {
+        event_count_lost();
+        entry.flags |= CALL_WAS_LOST;
+        *++shadow.top = entry;
+        return;
+    }
+    go_values_write(probe->frame, probe->site, call_settings.takes_callers && !shadow_depth());
+    shadow_begin(EVENT_CALL, entry);
+}
+
+static void end_call(void *argument)
+{
+    const struct probe *probe = argument;
+    announce(probe);
+    end_up_to(probe->position);
+    if (shadow.top->sp == probe->position && shadow.top->site == probe->site->call.id) {
+        go_values_write(probe->frame, probe->site, false);
+        shadow_end(EVENT_RETURN);
+    }
+    end_up_to(probe->position + 1);
+}
+
+static void note_creation(void *argument)
+{
+    struct probe *probe = argument;
+    if (shadow_is_in_step())
+        probe->follows = event_write(&(struct event){EVENT_THREAD_CREATE});
+}
+
+static void inherit_calls(void *argument)
+{
+    const struct probe *probe = argument;
+    const struct shadow_stack *calls = &probe->creator->calls;
+    bool is_announced = announce(probe);
+    for (const struct shadow_entry *call = calls->bottom + 1; call <= calls->top; call++) {
+        struct shadow_entry entry = {INHERITED_POSITION, .site = call->site, .flags = call->flags};
+        if (is_announced && !(entry.flags & CALL_WAS_LOST)) {
+            shadow_begin(EVENT_CALL_INHERITED, entry);
+        } else {
+            entry.flags |= CALL_WAS_LOST;
+            *++shadow.top = entry;
+        }
+    }
+}
+
+/* Fills in the probe's lane, unless none is free. */
+static void take_lane(struct probe *probe)
+{
+    struct lane_link *link = lane_link_of((uintptr_t)probe->goroutine, true);
+    const struct lane *previous = link ? link->lane : NULL;
+    probe->lane = link ? lane_take(link) : NULL;
+    if (!probe->lane) {
+        connection_count_lost_event();
+        connection_count_lost_event();
+        return;
+    }
+    if (probe->lane->owner != connection_owner())
+        lane_reset(probe->lane);
+    /* Whoever has its last lane now took that after it. */
+    if (previous && previous != probe->lane && previous->owner == connection_owner() &&
+        !probe->follows)
+        probe->follows = previous->last_handover;
+}
+
+static inline void release_if_outside(struct lane *lane)
+{
+    if (!depth_in(lane))
+        atomic_store_explicit(&lane->holder, 0, memory_order_release);
+}
+
+/* No signal handler runs Go code on a goroutine, so nothing can come between these steps. */
+static inline bool try_plainly(const struct probe *probe, enum event_kind kind, uint32_t unusual)
+{
+    struct lane *lane = probe->lane;
+    return lane->calls.is_plain && lane->go_thread == probe->goroutine->thread &&
+           !(probe->site->call.flags & unusual) &&
+           (depth_in(lane)
+                ? !(lane->calls.top->flags & CALL_WAS_LOST)
+                : lane->goroutine == id_of(probe->goroutine) && !call_settings.takes_callers) &&
+           event_try_word_in(&lane->ring, lane->ring.head, event_word(kind, probe->site->call.id));
+}
+
+static inline void enter(struct probe *probe)
+{
+    const struct call_site *site = &probe->site->call;
+    if (!probe->lane && site->flags & SITE_IS_ROOT && injection.is_active &&
+        id_of(probe->goroutine) && connection_session())
+        take_lane(probe);
+    if (!probe->lane)
+        return;
+    struct shadow_stack *calls = &probe->lane->calls;
+    bool is_deeper = calls->top->sp > probe->position;
+    if (is_deeper ? depth_in(probe->lane) >= call_settings.max_depth
+                  : calls->top->sp == probe->position && calls->top->site == site->id)
+        return; /* out of range, or a loop back to the start */
+    if (is_deeper && try_plainly(probe, EVENT_CALL, SITE_HAS_ARGUMENTS)) {
+        *++calls->top =
+            (struct shadow_entry){probe->position, .site = site->id, .flags = site->flags};
+        return;
+    }
+    shadow_run_apart(begin_call, probe);
+    release_if_outside(probe->lane);
+}
+
+static inline void leave(struct probe *probe)
+{
+    struct shadow_stack *calls = &probe->lane->calls;
+    if (calls->top->sp > probe->position)
+        return;
+    if (calls->top->sp == probe->position && calls->top->site == probe->site->call.id &&
+        try_plainly(probe, EVENT_RETURN, SITE_HAS_RESULT))
+        calls->top--;
+    else
+        shadow_run_apart(end_call, probe);
+    release_if_outside(probe->lane);
+}
+
+/* This runs on the thread's own goroutine, whose link says for a moment whose lane is meant. */
+__attribute__((noinline)) static void follow_start(struct probe *probe)
+{
+    struct lane_link *own = lane_link_of((uintptr_t)probe->goroutine, true);
+    if (!own)
+        return;
+    if (probe->site->call.role == ROLE_GO_CREATING) {
+        own->lane = held_lane((const struct goroutine *)probe->frame->other_registers[0]);
+        return;
+    }
+    probe->creator = own->lane;
+    if (probe->creator && probe->creator->calls.bottom && connection_session()) {
+        shadow_run_apart(note_creation, probe);
+        probe->goroutine = (const struct goroutine *)probe->frame->first_register;
+        take_lane(probe);
+        own->lane = probe->lane;
+        shadow_run_apart(inherit_calls, probe);
+        if (probe->lane)
+            release_if_outside(probe->lane);
+    }
+    own->lane = NULL;
+}
+
+void go_probe(const struct go_frame *frame)
+{
+    const struct goroutine *goroutine =
+        (const struct goroutine *)machine_thread_word(go_layout.goroutine_offset);
+    const struct go_site *site = machine_go_site(frame);
+    struct lane *lane = held_lane(goroutine);
+    enum site_role role = site->call.role;
+    if ((!lane && !(site->call.flags & SITE_IS_ROOT)) || goroutine->stack_guard == FORKING)
+        return;
+    struct probe probe = {frame, site, goroutine,
+                          (uintptr_t)&frame->return_address - goroutine->stack_high, lane};
+    if (role == ROLE_GO_EXIT)
+        probe.position = INHERITED_POSITION;
+    if (role == ROLE_CALL)
+        enter(&probe);
+    else if (role == ROLE_GO_CREATING || role == ROLE_GO_CREATED)
+        follow_start(&probe);
+    else if (lane)
+        leave(&probe);
+}

@@ -1,0 +1,42 @@
+/* The processor's part in the injected library. */
+#pragma once
+
+#include "wire/injection.h"
+
+/* What a probe in Go code pushes. */
+struct go_frame {
+    uint64_t other_registers[GO_ARGUMENT_REGISTERS - 1];
+    uint64_t scratch;
+    uint64_t frame_pointer;
+    uint64_t flags;
+    uint64_t first_register;
+    const char *probe;
+    uint64_t return_address;
+    uint64_t stack_arguments[];
+};
+
+#pragma GCC visibility push(hidden)
+/* The stubs call these. */
+void go_probe(const struct go_frame *frame);
+uint64_t injected_connect(long descriptor);
+uint64_t injected_has_stubs_in_use(void);
+/* Counts the probes that had too little of their goroutine's stack left to run on. */
+extern _Atomic uint64_t *skipped_probes;
+#pragma GCC visibility pop
+
+#if defined(__x86_64__)
+static inline uint64_t machine_thread_word(int64_t offset)
+{
+    uint64_t word;
+    __asm__("movq %%fs:(%1), %0" : "=r"(word) : "r"(offset));
+    return word;
+}
+
+/* A probe's call returns to a no-op, whose last bytes say how far back the site is. */
+static inline const struct go_site *machine_go_site(const struct go_frame *frame)
+{
+    int32_t offset;
+    __builtin_memcpy(&offset, frame->probe + GO_PROBE_MARKER_SIZE - sizeof offset, sizeof offset);
+    return (const struct go_site *)(frame->probe + GO_PROBE_MARKER_SIZE + offset);
+}
+#endif

@@ -1,0 +1,50 @@
+#include "runtime/injected/machine.h"
+
+#include "runtime/calls/assembly_x86_64.h"
+
+// clang-format off
+/*
+ * It runs on the goroutine's stack, in the room that Go keeps for functions that cannot grow it,
+ * and needs under 512 bytes. It keeps the flags too, for Go's assembly.
+ */
+__asm__(BEGIN_EXPORTED(GO_PROBE_SYMBOL)
+        PUSH(rax)
+        "lahf; seto %al\n"
+        PUSH(rax)
+        "movq go_layout(%rip), %rax; movq %fs:(%rax), %rax; testq %rax, %rax; jz 1f\n"
+        "movq (%rax), %rax; addq $512, %rax; cmpq %rax, %rsp; jb 2f\n"
+        PUSH(rbp) PUSH(rdx) PUSH(r11) PUSH(r10) PUSH(r9) PUSH(r8) PUSH(rsi) PUSH(rdi) PUSH(rcx) PUSH(rbx)
+        "movq %rsp, %rdi; call go_probe\n"
+        POP(rbx) POP(rcx) POP(rdi) POP(rsi) POP(r8) POP(r9) POP(r10) POP(r11) POP(rdx) POP(rbp)
+        "1: .cfi_remember_state\n"
+        POP(rax)
+        "addb $127, %al; sahf\n"
+        POP(rax)
+        "ret; .cfi_restore_state\n"
+        "2: movq skipped_probes(%rip), %rax; lock incq (%rax); jmp 1b\n"
+        END(GO_PROBE_SYMBOL));
+
+__asm__(BEGIN_EXPORTED(ENTRY_STUB_SYMBOL) "jmp entry_stub\n" END(ENTRY_STUB_SYMBOL));
+
+/* The recorder waits for the system call, getpid, that follows the return. */
+#define FOR_RECORDER(name, function) \
+    __asm__(BEGIN_EXPORTED(name) \
+            "movq %rsp, %rax; leaq recorder_stack + 4088(%rip), %rsp; pushq %rax\n" \
+            "call " function "; popq %rsp; movq %rax, %rdi; movl $39, %eax; ret\n" \
+            END(name))
+__asm__(".local recorder_stack; .comm recorder_stack, 4096, 16");
+FOR_RECORDER(CONNECT_SYMBOL, "injected_connect");
+FOR_RECORDER(HAS_STUBS_IN_USE_SYMBOL, "injected_has_stubs_in_use");
+
+/*
+ * Stopping a thread cuts its blocking write short, so it does the rest here. On the stack, below
+ * the red zone: the bytes done so far, the buffer and size that it was given, and where it was.
+ */
+__asm__(BEGIN_EXPORTED(FINISH_TRANSFER_SYMBOL)
+        ".cfi_signal_frame; .cfi_def_cfa_offset 160; .cfi_offset rip, -136\n"
+        "syscall; movq %rax, %rcx; testq %rax, %rax; jns 1f; xorl %ecx, %ecx\n"
+        "1:" POP(rax) "addq %rcx, %rax\n"
+        POP(rsi) POP(rdx)
+        "ret $128\n"
+        END(FINISH_TRANSFER_SYMBOL));
+// clang-format on

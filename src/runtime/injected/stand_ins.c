@@ -1,0 +1,64 @@
+/* What the shared code expects of libc and of the preloaded library, neither of which is here. */
+#include <errno.h>
+#include <string.h>
+
+#include "runtime/event_edges.h"
+#include "runtime/injected/lanes.h"
+#include "runtime/loader_watch.h"
+#include "runtime/threads.h"
+
+#define STAND_IN(name) __asm__(name) __attribute__((visibility("hidden")))
+
+int *own_errno(void) STAND_IN("__errno_location");
+int *own_errno(void)
+{
+    static int unused;
+    return &unused;
+}
+
+extern const char *own_program_name STAND_IN("program_invocation_short_name");
+const char *own_program_name = injection.request.process_name;
+
+int own_clock(clockid_t clock, struct timespec *time) STAND_IN("clock_gettime");
+int own_clock(clockid_t clock, struct timespec *time)
+{
+    return (int)SYSTEM_CALL(clock_gettime, clock, time);
+}
+
+size_t own_length(const char *text, size_t most) STAND_IN("strnlen");
+size_t own_length(const char *text, size_t most)
+{
+    size_t length = 0;
+    while (length < most && text[length])
+        length++;
+    return length;
+}
+
+void *own_copy(void *destination, const void *source, size_t size) STAND_IN("memcpy");
+void *own_copy(void *destination, const void *source, size_t size)
+{
+    machine_copy(destination, source, size);
+    return destination;
+}
+
+void *own_fill(void *destination, int byte, size_t size) STAND_IN("memset");
+void *own_fill(void *destination, int byte, size_t size)
+{
+    for (volatile char *at = destination; size; size--)
+        *at++ = (char)byte;
+    return destination;
+}
+
+/* Threads are not seen to start or end: the recorder finds out that they have gone. */
+void event_edges_begin_stream(void)
+{
+}
+
+void threads_watch_for_exit(void)
+{
+}
+
+bool loader_watch_is_stale(void)
+{
+    return false;
+}
