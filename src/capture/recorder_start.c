@@ -128,6 +128,9 @@ static struct error *hook_running_process(struct recorder *recorder)
     TRY(error_wrap(
         injector_attach(&recorder->injector, &recorder->calls, pid, open_session_in, recorder),
         "cannot follow calls in process %d", pid));
+    /* The sampler has not known the library for what it is, if that was there already. */
+    collector_read_mappings(&recorder->collector, pid,
+                            &collector_process(&recorder->collector, pid)->kernel_view);
     AUTO_FREE char *line =
         format_string("attached to process %d, pausing it for %.2fms", pid,
                       (double)recorder->injector.tracee.longest_pause_ns / MILLISECOND);

@@ -288,10 +288,12 @@ static void detach_from(struct injector *injector, struct tracee *tracee)
     enum removal result = REMOVAL_UNFINISHED;
     struct error *error;
     struct retry retry = {0};
-    while (!(error = pause_gently(tracee, &injector->library)) &&
-           (result = remove_hooks(tracee, &injector->library, true)) >= REMOVAL_THUNKS_STAY &&
-           let_run(tracee, &retry))
-        continue;
+    do {
+        error = pause_gently(tracee, &injector->library);
+        result = error ? result : remove_hooks(tracee, &injector->library, true);
+    } while (!error && result != REMOVAL_DONE &&
+             (result != REMOVAL_LOOKUPS_STAY || retry.waited_ns < LONGEST_WAIT_NS) &&
+             let_run(tracee, &retry));
     tracee_resume(tracee);
     struct proc_status status;
     AUTO_FREE char *notice =

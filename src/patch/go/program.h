@@ -31,6 +31,9 @@ int64_t machine_go_goroutine_offset(struct cursor code);
 uint64_t machine_go_loaded_slice(const struct go_program *program,
                                  const struct go_function *function,
                                  struct instruction_reader *reader);
+/* What it calls or jumps to outside itself; 0 for each that is not fixed. */
+void machine_go_list_callees(const struct go_program *program, const struct go_function *function,
+                             struct instruction_reader *reader, u64_vector *callees);
 /* Whether it loads a word at that offset from some register. */
 bool machine_go_loads_field(const struct go_program *program, const struct go_function *function,
                             struct instruction_reader *reader, uint64_t offset);

@@ -17,15 +17,31 @@ int64_t machine_go_goroutine_offset(struct cursor code)
     return is_direct || text_starts_with(cursor_text(code), "\x64\x4d\x8b\x36") ? offset : 0;
 }
 
+/* Begin with zeroed facts. */
+static bool read_next(const struct go_program *program, const struct go_function *function,
+                      struct instruction_reader *reader, struct instruction_facts *facts)
+{
+    uint64_t at = facts->end ?: function->entry;
+    return at < function->end &&
+           instruction_read(reader, elf_file_at(program->table.file, at), at, facts);
+}
+
+void machine_go_list_callees(const struct go_program *program, const struct go_function *function,
+                             struct instruction_reader *reader, u64_vector *callees)
+{
+    for (struct instruction_facts facts = {0}; read_next(program, function, reader, &facts);) {
+        uint64_t target = facts.shape.has_target ? facts.target : 0;
+        if ((facts.shape.flow == FLOW_CALL || facts.shape.flow == FLOW_JUMP) &&
+            (target < function->entry || target >= function->end))
+            vector_push(callees, target);
+    }
+}
+
 /* Each load of a word: its address if that is fixed, and otherwise its displacement. */
 static void list_loads(const struct go_program *program, const struct go_function *function,
                        struct instruction_reader *reader, bool of_globals, u64_vector *loads)
 {
-    struct instruction_facts facts;
-    uint64_t end = go_table_code_end(&program->table, function);
-    for (uint64_t at = function->entry;
-         at < end && instruction_read(reader, elf_file_at(program->table.file, at), at, &facts);
-         at = facts.end)
+    for (struct instruction_facts facts = {0}; read_next(program, function, reader, &facts);)
         if (facts.shape.mnemonic == ZYDIS_MNEMONIC_MOV && facts.shape.opcode == OPCODE_LOAD &&
             facts.shape.is_wide && facts.shape.is_pc_relative == of_globals &&
             facts.shape.base != ENCODED_SP)

@@ -51,6 +51,19 @@ struct lane *lane_take(struct lane_link *link)
     return NULL;
 }
 
+/* A shadow stands still once its recorder has left, but a return writes over the stub's address. */
+static bool has_stubs_in_use(const struct shadow_stack *calls)
+{
+    for (const struct shadow_entry *entry = calls->top;
+         calls->bottom && entry > calls->bottom && !go_layout.goroutine_offset; entry--) {
+        uint64_t word = 0;
+        machine_read_safely(&word, entry->sp, sizeof word);
+        if (is_return_stub(word))
+            return true;
+    }
+    return calls->has_older_stubs;
+}
+
 /* Its memory is kept: a signal handler may have interrupted code that still points into it. */
 void lane_reset(struct lane *lane)
 {
@@ -60,7 +73,7 @@ void lane_reset(struct lane *lane)
         .top = bottom,
         .depth_zero = bottom,
         .bottom = calls->bottom,
-        .has_older_stubs = calls->has_older_stubs || (calls->bottom && calls->top != bottom),
+        .has_older_stubs = has_stubs_in_use(calls),
     };
     lane->ring.owner = lane->ring.stream = lane->ring.fast_limit = 0;
     lane->goroutine = lane->go_thread = lane->last_handover = 0;
@@ -153,20 +166,10 @@ void lanes_release_all(void)
         lanes[index].holder = 0;
 }
 
-/* A return puts the real return address where the stub's was. */
 bool lanes_have_stubs_in_use(void)
 {
-    for (const struct lane *lane = lanes; lane < lanes + lanes_used; lane++) {
-        const struct shadow_stack *calls = &lane->calls;
-        if (calls->has_older_stubs)
+    for (const struct lane *lane = lanes; lane < lanes + lanes_used; lane++)
+        if (has_stubs_in_use(&lane->calls))
             return true;
-        for (const struct shadow_entry *entry = calls->top; calls->bottom && entry > calls->bottom;
-             entry--) {
-            uint64_t word = 0;
-            machine_read_safely(&word, entry->sp, sizeof word);
-            if (is_return_stub(word))
-                return true;
-        }
-    }
     return contexts_may_hide_calls();
 }
