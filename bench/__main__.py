@@ -4,7 +4,7 @@ import pathlib
 import sys
 import tempfile
 
-from bench import calls, events, heap, pprof, record, requests
+from bench import calls, events, go_calls, heap, pprof, record, requests
 
 BENCHMARKS = {
     "record": record.run,
@@ -13,6 +13,7 @@ BENCHMARKS = {
     "events": events.run,
     "requests": requests.run,
     "calls": calls.run,
+    "go_calls": go_calls.run,
 }
 
 
