@@ -13,7 +13,7 @@ import hypothesis
 import pytest
 
 import support
-from support import GO, PROGRAMS, run, tool
+from support import GO, PROGRAMS, go_environment, run, tool
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -53,10 +53,6 @@ def workspace(public_folder):
 def moved_dwell(public_folder):
     shutil.copytree(support.PREFIX, public_folder / "moved", symlinks=True)
     return public_folder / "moved/bin/dwell"
-
-
-def go_environment():
-    return {**os.environ, "GO111MODULE": "off", "GOFLAGS": "", "GOTOOLCHAIN": "local", "CC": "gcc"}
 
 
 @pytest.fixture(scope="session")

@@ -21,6 +21,7 @@ GO = {
     "1.19": "/usr/lib/go-1.19/bin/go",
     "1.26": os.environ.get("DWELL_GO", os.path.expanduser("~/.cache/dwell/go1.26/bin/go")),
 }
+DELVE = os.environ.get("DWELL_DLV", os.path.expanduser("~/.cache/dwell/delve/bin/dlv"))
 SANITIZER_STATUS = 99
 NOBODY = 65534
 TIMEOUT = 120
@@ -57,6 +58,10 @@ def run(*command, status=0, text=True, **options):
     assert result.returncode != SANITIZER_STATUS, result.stderr
     assert status is None or result.returncode == status, result.stderr
     return result
+
+
+def go_environment():
+    return {**os.environ, "GO111MODULE": "off", "GOFLAGS": "", "GOTOOLCHAIN": "local", "CC": "gcc"}
 
 
 def pprof(*arguments, **options):

@@ -1,0 +1,53 @@
+package main
+
+import "errors"
+
+//go:noinline
+func showScalars(n int, s string, ok bool, f float64) float64 {
+	if ok {
+		return f * float64(n+len(s))
+	}
+	return 0
+}
+
+//go:noinline
+func showWidths(tiny int8, small uint16, huge uint64, single float32) int32 {
+	return int32(tiny) * (int32(small) + int32(huge&1) + int32(single))
+}
+
+//go:noinline
+func showSlice(numbers []int) []int { return numbers[1:] }
+
+//go:noinline
+func showString(text string) string { return text[1:] }
+
+//go:noinline
+func showError(err error) error { return err }
+
+//go:noinline
+func showResults(n int) (int, error) {
+	if n < 0 {
+		return 0, errors.New("negative")
+	}
+	return n, nil
+}
+
+// There are registers for nine integers.
+//
+//go:noinline
+func showMany(a, b, c, d, e, f, g, h, i, j int, k string) int {
+	return a + b + c + d + e + f + g + h + i + j + len(k)
+}
+
+//go:noinline
+func values() {
+	showScalars(3, "text", true, 1.5)
+	showWidths(-3, 65535, 1<<64-1, 0.25)
+	showSlice(append(make([]int, 0, 4), 1, 2, 3))
+	showString("a \"b\"\n")
+	showError(nil)
+	showError(errors.New("boom"))
+	showResults(3)
+	showResults(-1)
+	showMany(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, "eleven")
+}
