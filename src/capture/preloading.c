@@ -79,7 +79,9 @@ struct error *find_private_library(const char *name, char **path)
 struct error *preloading_variable(const char *library_name, char **variable)
 {
     AUTO_FREE char *library = NULL;
-    TRY(find_private_library(library_name, &library));
+    struct error *error = find_private_library(library_name, &library);
+    if (!library)
+        return error;
     if (strpbrk(library, " :")) {
         /* LD_PRELOAD has no quoting. This descriptor stays open for as long as we run. */
         int descriptor = open(library, O_RDONLY | O_CLOEXEC);

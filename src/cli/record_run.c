@@ -75,7 +75,9 @@ static void summarize(const struct recorder *recorder)
     if (events->lost)
         say("%" PRIu64 " events were lost; --on-full=wait or a larger --event-ring keeps them",
             events->lost);
-    if (recorder->collector.cpu_period_ns || !events->events)
+    if (recorder->options->calls.roots && !events->events)
+        say("no root was called");
+    if (recorder->collector.cpu_period_ns || !(events->events || recorder->options->calls.roots))
         say("next: dwell top %s", buffer_string(&file));
 }
 

@@ -41,8 +41,11 @@ static size_t distance_to(const char *wanted, const char *name)
 {
     size_t length = strlen(wanted);
     size_t allowed = 1 + length / 4;
-    const char *last_part =
-        strrchr(name, ':') && !strchr(wanted, ':') ? strrchr(name, ':') + 1 : name;
+    const char *last_part = name;
+    for (const char *at = name; *at && !strpbrk(wanted, ":."); at++)
+        if (*at == ':' ||
+            (*at == '.' && !starts_with(at, ".part.") && !isdigit((unsigned char)at[1])))
+            last_part = at + 1;
     size_t name_length = strlen(last_part);
     if (GREATER(length, name_length) <= MAX_COMPARED_LENGTH && name_length <= length + allowed &&
         length <= name_length + allowed) {
@@ -81,8 +84,10 @@ static void suggest(const struct planner *planner, struct buffer *message)
     for (size_t i = 0, given = 0; i < near.count && given < MAX_SUGGESTIONS; i++)
         if (!i || strcmp(near.items[i].name, near.items[i - 1].name) != 0)
             buffer_printf(message, "%s%s", given++ ? ", " : "; did you mean ", near.items[i].name);
-    buffer_add_string(message,
-                      near.count ? "?" : "; a stripped binary has names only for what it exports");
+    if (near.count)
+        buffer_add_char(message, '?');
+    else if (!planner->plans_in_order.count || !planner->plans_in_order.items[0]->go)
+        buffer_add_string(message, "; a stripped binary has names only for what it exports");
 }
 
 static bool is_root_symbol(void *pattern, const char *symbol)

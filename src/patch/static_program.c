@@ -11,6 +11,21 @@ static bool is_programs_own(const struct module_plan *plan, const struct code_fu
            (plan->dwarf && dwarf_index_function(plan->dwarf, function->start));
 }
 
+static void watch_thread_exit(struct function_list *list)
+{
+    struct code_function *exit = NULL;
+    bool is_musl = false;
+    vector_each (symbol, &list->symbols.symbols) {
+        is_musl |= strcmp(symbol->name, "__unmapself") == 0;
+        if (strcmp(symbol->name, "__pthread_exit") == 0)
+            exit = vector_find_range(&list->functions, symbol->start);
+    }
+    if (is_musl && exit) {
+        exit->role = ROLE_THREAD_EXIT;
+        exit->refusal = "dwell watches it, to know that the thread's calls are over";
+    }
+}
+
 /*
  * A linker puts what it takes from archives after the program's own objects. So the runtimes are
  * what follows the last function that has DWARF; or, with none, what follows libc's first member.
@@ -20,6 +35,7 @@ struct error *static_program_divide(struct module_plan *plan, bool hides_runtime
     struct function_list *list = &plan->list;
     if (!list->symbols.symbols.count || !list->functions.count)
         return error_new("it is static and has no symbols, here or in a debug file");
+    watch_thread_exit(list);
     if (!hides_runtime)
         return NULL;
     plan->dwarf = dwarf_index_create(function_list_debug_file(list));

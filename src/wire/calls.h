@@ -39,6 +39,7 @@ enum site_role {
     ROLE_SET_CONTEXT,
     ROLE_SIGNAL_STACK,
     ROLE_READS_RETURN_ADDRESS,
+    ROLE_THREAD_EXIT, /* of musl, which does not unwind */
     ROLE_FIND_OBJECT, /* these two are how an unwinder finds its tables */
     ROLE_LIST_OBJECTS,
     ROLE_GO_RETURN,

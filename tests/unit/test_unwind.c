@@ -34,7 +34,7 @@ static int compare_with_libgcc(const void *left, const void *right)
     struct process *self = collector_process(&collector, getpid());
     void *expected[64];
     int depth = backtrace(expected, COUNT_OF(expected));
-    perf_source_read_mappings(&collector, self);
+    collector_read_mappings(&collector, self->pid, &self->kernel_view);
 
     ucontext_t context;
     getcontext(&context);

@@ -51,9 +51,10 @@ static const char *method_within(struct planner *planner, const struct go_progra
 static const char *symbol_to_show(struct planner *planner, const struct go_program *program,
                                   const struct go_function *function)
 {
-    if (is_runtimes_own(program, function))
+    bool is_export = starts_with(function->name, "_cgoexp_");
+    if (!is_export && is_runtimes_own(program, function))
         return NULL;
-    if (function->special_id != program->wrapper_id)
+    if (!is_export && function->special_id != program->wrapper_id)
         return is_generated(program, function) ? NULL : function->name;
     const char *inlined = go_table_first_inlined(&program->table, function, program->wrapper_id)
                               ?: method_within(planner, program, function);

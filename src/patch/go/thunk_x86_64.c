@@ -76,7 +76,7 @@ static void add_instruction(struct thunk *thunk, const struct go_instruction *in
     const struct go_instruction *target = instruction->target == NO_INSTRUCTION
                                               ? NULL
                                               : &thunk->body->code.items[instruction->target];
-    if (target && target->is_moved && (target > instruction || !target->is_pinned))
+    if (target && target->is_moved && !target->is_gate && instruction->target)
         vector_push(&thunk->branches,
                     {emit_branch(thunk->plan, &instruction->facts), instruction->target});
     else if (may_fault(&instruction->facts.shape))
@@ -110,7 +110,7 @@ static void add_code(struct thunk *thunk, uint32_t entry_site, uint32_t exit_sit
         if (entry_site && index == body->stack_check)
             add_probe(plan, entry_site);
         if (go_instruction_goes_on(instruction) &&
-            (index + 1 == body->code.count || !instruction[1].is_moved))
+            (index + 1 == body->code.count || !instruction[1].is_moved || instruction[1].is_gate))
             emit_jump(plan, instruction->facts.end);
     }
     vector_each (branch, &thunk->branches)
@@ -157,6 +157,11 @@ const char *machine_go_hook(struct plan_builder *plan, struct instruction_reader
 {
     struct go_body body = {table, function};
     const char *refusal = go_body_read(&body, reader) ?: choose_moves(&body, entry, exit);
+    if (refusal) {
+        vector_free(&body.code);
+        body.gates_loops_at_end = true;
+        refusal = go_body_read(&body, reader) ?: choose_moves(&body, entry, exit);
+    }
     if (!refusal) {
         struct thunk thunk = {plan, &body};
         uint32_t entry_site = add_site(plan, entry);

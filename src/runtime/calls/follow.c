@@ -135,7 +135,7 @@ static void end_calls(void *argument)
            (shadow_is_deeper(found->sp, sp) || shadow.depth_zero != shadow.bottom))
         found--;
     if (found->sp != sp) {
-        if (!shadow.has_older_stubs)
+        if (sp > shadow.older_stub_slot)
             contexts_note_unseen_switch();
         return;
     }
@@ -163,6 +163,8 @@ __attribute__((noinline)) static void enter_unshown(struct stub_frame *frame, en
         shadow_run_apart(end_before_tail_call, (void *)sp);
         frame->return_address =
             return_addresses[(frame->return_address - (uintptr_t)return_stubs) / RETURN_STUB_SIZE];
+    } else if (role == ROLE_THREAD_EXIT) {
+        move_up_to(NOT_A_CALL);
     } else if (role == ROLE_SIGNAL_STACK) {
         contexts_note_signal_stack((const stack_t *)frame->arguments[0]);
     } else if (role == ROLE_SWAP_CONTEXT || role == ROLE_SET_CONTEXT) {

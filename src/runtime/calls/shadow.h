@@ -43,7 +43,7 @@ struct shadow_stack {
     uint64_t signal_stack;
     uint64_t signal_stack_size;
     struct ring_writer callers;
-    bool has_older_stubs; /* it was in shown calls when an earlier recorder left */
+    uint64_t older_stub_slot; /* of the outermost call that an earlier recorder left open */
 };
 
 #pragma GCC visibility push(hidden)

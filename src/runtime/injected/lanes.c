@@ -52,16 +52,19 @@ struct lane *lane_take(struct lane_link *link)
 }
 
 /* A shadow stands still once its recorder has left, but a return writes over the stub's address. */
-static bool has_stubs_in_use(const struct shadow_stack *calls)
+static bool holds_stub(uint64_t slot)
 {
-    for (const struct shadow_entry *entry = calls->top;
-         calls->bottom && entry > calls->bottom && !go_layout.goroutine_offset; entry--) {
-        uint64_t word = 0;
-        machine_read_safely(&word, entry->sp, sizeof word);
-        if (is_return_stub(word))
-            return true;
-    }
-    return calls->has_older_stubs;
+    uint64_t word = 0;
+    machine_read_safely(&word, slot, sizeof word);
+    return is_return_stub(word);
+}
+
+static uint64_t outermost_slot(const struct shadow_stack *calls)
+{
+    bool has_calls = calls->bottom && calls->top > calls->bottom && !go_layout.goroutine_offset;
+    return !has_calls || (calls->older_stub_slot && holds_stub(calls->older_stub_slot))
+               ? calls->older_stub_slot
+               : calls->bottom[1].sp;
 }
 
 /* Its memory is kept: a signal handler may have interrupted code that still points into it. */
@@ -73,7 +76,7 @@ void lane_reset(struct lane *lane)
         .top = bottom,
         .depth_zero = bottom,
         .bottom = calls->bottom,
-        .has_older_stubs = has_stubs_in_use(calls),
+        .older_stub_slot = outermost_slot(calls),
     };
     lane->ring.owner = lane->ring.stream = lane->ring.fast_limit = 0;
     lane->goroutine = lane->go_thread = lane->last_handover = 0;
@@ -169,7 +172,7 @@ void lanes_release_all(void)
 bool lanes_have_stubs_in_use(void)
 {
     for (const struct lane *lane = lanes; lane < lanes + lanes_used; lane++)
-        if (has_stubs_in_use(&lane->calls))
+        if (holds_stub(outermost_slot(&lane->calls)))
             return true;
     return contexts_may_hide_calls();
 }
