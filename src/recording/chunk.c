@@ -24,6 +24,8 @@ void chunk_deinit(struct chunk *chunk)
     vector_free(&chunk->unhooked);
     vector_free(&chunk->cpu.samples);
     vector_free(&chunk->heap.events);
+    vector_free(&chunk->metrics);
+    vector_free(&chunk->points);
     vector_free(&chunk->notices);
     *chunk = (struct chunk){0};
 }

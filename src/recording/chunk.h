@@ -165,6 +165,21 @@ struct chunk_unhooked {
     string_id reason;
 };
 
+struct chunk_point {
+    string_id name;
+    double value; /* finite */
+};
+
+/* One process's metrics over the period that ends at `time_ns`. */
+struct chunk_metrics {
+    uint32_t pid;
+    string_id process_name;
+    int64_t time_ns;
+    int64_t period_ns;
+    uint32_t first_point; /* an index into `points` */
+    uint32_t point_count;
+};
+
 struct chunk {
     struct chunk_info info;
     struct string_table strings;
@@ -181,7 +196,10 @@ struct chunk {
     struct chunk_cpu_samples cpu;
     struct chunk_heap_events heap;
     VECTOR(string_id) notices; /* what the recorder missed, in words for the reader */
-    bool is_last;
+    VECTOR(struct chunk_metrics) metrics;
+    VECTOR(struct chunk_point) points;
+    bool begins_piece; /* the chunks before it may be in another file, or gone */
+    bool is_last;      /* of the recording, or of a piece */
 };
 
 void chunk_encode(const struct chunk *chunk, struct buffer *payload);

@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <math.h>
 
 #include "recording/chunk.h"
 #include "recording/format.h"
@@ -241,6 +242,31 @@ static void decode_unhooked(struct decoder *decoder)
     entry->reason = read_string(decoder);
 }
 
+static void decode_metrics(struct decoder *decoder)
+{
+    struct chunk *chunk = decoder->chunk;
+    struct cursor *body = &decoder->body;
+    struct chunk_metrics *metrics = vector_extend(&chunk->metrics, 1);
+    metrics->pid = read_u32(body);
+    metrics->process_name = read_string(decoder);
+    metrics->time_ns = read_time(body);
+    metrics->period_ns = read_time(body);
+    metrics->first_point = (uint32_t)chunk->points.count;
+    metrics->point_count = read_u32(body);
+    for (uint32_t i = 0; i < metrics->point_count && !body->failed; i++) {
+        struct chunk_point *point = vector_extend(&chunk->points, 1);
+        point->name = read_string(decoder);
+        cursor_copy(body, &point->value, sizeof point->value);
+        if (!isfinite(point->value))
+            cursor_fail(body);
+    }
+}
+
+static void decode_piece(struct decoder *decoder)
+{
+    decoder->chunk->begins_piece = true;
+}
+
 static void decode_notice(struct decoder *decoder)
 {
     vector_push(&decoder->chunk->notices, read_string(decoder));
@@ -264,6 +290,8 @@ static void (*const decoders[])(struct decoder *) = {
     [RECORD_LABELS] = decode_labels,
     [RECORD_EVENT_TYPES] = decode_event_types,
     [RECORD_UNHOOKED] = decode_unhooked,
+    [RECORD_PIECE] = decode_piece,
+    [RECORD_METRICS] = decode_metrics,
     [RECORD_TRACE] = decode_trace,
     [RECORD_CPU_SAMPLES] = decode_cpu_samples,
     [RECORD_HEAP_EVENTS] = decode_heap_events,

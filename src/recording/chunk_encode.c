@@ -124,6 +124,20 @@ static void encode_traces(struct encoder *encoder, const struct chunk *chunk)
     }
 }
 
+static void encode_metrics(struct encoder *encoder, const struct chunk *chunk)
+{
+    vector_each (metrics, &chunk->metrics) {
+        ADD(encoder, metrics->pid, metrics->process_name, (uint64_t)metrics->time_ns,
+            (uint64_t)metrics->period_ns, metrics->point_count);
+        for (uint32_t i = 0; i < metrics->point_count; i++) {
+            const struct chunk_point *point = &chunk->points.items[metrics->first_point + i];
+            ADD(encoder, point->name);
+            buffer_add(&encoder->body, &point->value, sizeof point->value);
+        }
+        end_record(encoder, RECORD_METRICS);
+    }
+}
+
 void chunk_encode(const struct chunk *chunk, struct buffer *payload)
 {
     struct encoder encoder = {payload, {0}};
@@ -155,6 +169,7 @@ void chunk_encode(const struct chunk *chunk, struct buffer *payload)
         encode_cpu_samples(&encoder, &chunk->cpu);
     if (chunk->heap.period)
         encode_heap_events(&encoder, &chunk->heap);
+    encode_metrics(&encoder, chunk);
     vector_each (notice, &chunk->notices) {
         ADD(&encoder, *notice);
         end_record(&encoder, RECORD_NOTICE);
