@@ -73,6 +73,25 @@ uint32_t batch_add_frame(struct batch *batch, uint32_t caller, struct code_frame
     return (uint32_t)entry->number;
 }
 
+uint32_t batch_add_stack(struct batch *batch, const code_frame_vector *frames, size_t skipped,
+                         bool is_whole)
+{
+    uint32_t stack = is_whole ? 0 : batch_add_frame(batch, 0, marker_frame(MARKER_TRUNCATED));
+    for (size_t i = frames->count; i > skipped; i--)
+        stack = batch_add_frame(batch, stack, frames->items[i - 1]);
+    return stack;
+}
+
+void batch_read_stack(const struct batch *batch, uint32_t stack, code_frame_vector *frames)
+{
+    const struct chunk *chunk = &batch->chunk;
+    for (frames->count = 0; stack; stack = chunk->stacks.items[stack - 1].caller) {
+        const struct chunk_location *location =
+            &chunk->locations.items[chunk->stacks.items[stack - 1].location - 1];
+        vector_push(frames, {module_of(batch, location), location->address});
+    }
+}
+
 /* The id of the item, which has no padding, in a table of the chunk. It is added if it is new. */
 #define ID_IN_TABLE(table, index, item) \
     ({ \

@@ -30,6 +30,11 @@ struct batch {
 
 /* The id of the stack that is `caller`, or 0 for none, and then the frame. */
 uint32_t batch_add_frame(struct batch *batch, uint32_t caller, struct code_frame frame);
+/* The id of the frames' stack, less that many of the innermost. */
+uint32_t batch_add_stack(struct batch *batch, const code_frame_vector *frames, size_t skipped,
+                         bool is_whole);
+/* Of a batch that has not been symbolized. Replaces the frames, innermost first. */
+void batch_read_stack(const struct batch *batch, uint32_t stack, code_frame_vector *frames);
 uint32_t batch_add_thread(struct batch *batch, struct process *process, pid_t tid);
 /* 0 if all are empty. */
 uint32_t batch_add_labels(struct batch *batch, struct text span, struct text span_path,

@@ -112,15 +112,6 @@ static void add_periods(struct collector *collector, struct process *process, pi
                                             batch_add_thread(batch, process, tid), stack, periods});
 }
 
-uint32_t collector_add_stack(struct collector *collector, size_t skipped, bool is_whole)
-{
-    struct batch *batch = collector->batch;
-    uint32_t stack = is_whole ? 0 : batch_add_frame(batch, 0, marker_frame(MARKER_TRUNCATED));
-    for (size_t i = collector->frames.count; i > skipped; i--)
-        stack = batch_add_frame(batch, stack, collector->frames.items[i - 1]);
-    return stack;
-}
-
 void collector_await_label(struct collector *collector, pid_t pid, pid_t tid,
                            struct unlabelled_sample sample)
 {
@@ -142,7 +133,7 @@ void collector_add_sample(struct collector *collector, const struct cpu_sample *
     if (!frames->count && !sample->in_kernel)
         vector_push(frames, marker_frame(MARKER_UNKNOWN));
 
-    uint32_t stack = collector_add_stack(collector, 0, whole);
+    uint32_t stack = batch_add_stack(batch, frames, 0, whole);
     if (sample->in_kernel)
         stack = batch_add_frame(batch, stack, marker_frame(MARKER_KERNEL));
     add_periods(collector, sample->process, sample->tid, sample->time_ns, stack, sample->periods);
@@ -189,6 +180,7 @@ void collector_notice(struct collector *collector, const char *notice)
 void collector_deinit(struct collector *collector)
 {
     batch_destroy(collector->batch);
+    batch_destroy(collector->live_stacks);
     process_table_deinit(&collector->processes);
     module_release(collector->injected);
     module_cache_deinit(&collector->modules);

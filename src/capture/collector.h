@@ -46,7 +46,8 @@ struct collector {
     uint64_t injected_bias;
     struct process_table processes;
     struct batch *batch;
-    uint64_t cpu_sequence; /* of the first event in the batch */
+    struct batch *live_stacks; /* of heap blocks, if the recording is cut in pieces; else NULL */
+    uint64_t cpu_sequence;     /* of the first event in the batch */
     uint64_t heap_sequence;
     struct capture_totals totals;
     struct warnings warnings;
@@ -66,9 +67,6 @@ void collector_map(struct collector *collector, pid_t pid, struct address_space 
 void collector_read_mappings(struct collector *collector, pid_t pid, struct address_space *space);
 /* The kernel shows the injected library as code that no file holds. */
 void collector_note_injection(struct collector *collector, struct module *library, uint64_t bias);
-
-/* The batch's id for the stack in `frames`, less that many of the innermost. */
-uint32_t collector_add_stack(struct collector *collector, size_t skipped, bool is_whole);
 
 void collector_await_label(struct collector *collector, pid_t pid, pid_t tid,
                            struct unlabelled_sample sample);

@@ -155,6 +155,17 @@ static string_id add_task_name(struct chunk *chunk, const char *current, const c
                                 : (struct text){at_start, strnlen(at_start, EVENT_TASK_NAME_SIZE)});
 }
 
+static void count_open_calls(struct event_stream *stream, const struct chunk *chunk)
+{
+    static const int8_t changes[EVENT_KINDS] = {
+        [EVENT_CALL] = 1,    [EVENT_CALL_INHERITED] = 1, [EVENT_CALL_RESUME] = 1,
+        [EVENT_RETURN] = -1, [EVENT_UNWOUND] = -1,       [EVENT_CALL_SUSPEND] = -1};
+    struct cursor types = cursor_over(stream->trace.types.items, stream->trace.types.count);
+    while (cursor_left(&types))
+        stream->open_calls += changes[chunk->event_types.items[cursor_varint(&types) - 1].kind];
+    stream->open_calls = GREATER(stream->open_calls, 0);
+}
+
 static void hand_in(struct event_source *source, struct event_stream *stream, bool is_running)
 {
     struct chunk *chunk = &source->context.batch.chunk;
@@ -167,12 +178,15 @@ static void hand_in(struct event_source *source, struct event_stream *stream, bo
         thread.name = add_task_name(chunk, name, stream->slot->thread_name);
         thread.process_name = add_task_name(chunk, NULL, stream->slot->process_name);
     }
+    if (source->context.is_cut && source->context.calls->session)
+        count_open_calls(stream, chunk);
     vector_push(&chunk->threads, thread);
     trace->thread = (uint32_t)chunk->threads.count;
     vector_push(&chunk->traces, *trace);
     *trace = (struct chunk_trace){
         .stream = {stream->id, trace->stream.first_sequence + trace->count},
         .last_mark = trace->last_mark,
+        .start = {trace->last_mark, (uint64_t)GREATER(stream->open_calls, 0), stream->goroutine},
     };
     stream->base = (struct trace_base){0};
     /* A busy thread will fill as much again, and growing to that would copy it twice. */
@@ -358,6 +372,7 @@ void event_source_deinit(struct event_source *source)
     map_deinit(&source->rings_by_thread);
     event_clock_deinit(&context->clock);
     trace_batch_deinit(&context->batch);
+    map_deinit(&context->request_edges);
     map_deinit(&context->site_names);
     string_table_deinit(&context->site_strings);
     error_free(source->error);

@@ -5,7 +5,8 @@
 enum {
     /* Streams take turns, so that those of one moment are near each other in the file. */
     SLICE_WORDS = 1 << 14,
-    WORDS_IN_LINE = 8
+    WORDS_IN_LINE = 8,
+    MAX_WATCHED_REQUESTS = 1 << 18,
 };
 
 static uint64_t word_at(const struct event_stream *stream, const struct event_context *context,
@@ -232,6 +233,31 @@ static string_id describe_values(const struct event_stream *stream, struct event
     return trace_batch_text(&context->batch, buffer_text(&text));
 }
 
+/* A request may begin on a stream that is read after the one that it ends on. */
+static void watch_for_slow_request(struct event_context *context, uint64_t request, int64_t time_ns)
+{
+    const struct map_entry *other = map_find(&context->request_edges, request);
+    if (other) {
+        context->saw_slow_request |= llabs(time_ns - (int64_t)other->number) > context->slow_ns;
+        map_remove(&context->request_edges, request);
+        return;
+    }
+    if (context->request_edges.count == MAX_WATCHED_REQUESTS)
+        map_deinit(&context->request_edges); /* their ends were lost */
+    map_insert(&context->request_edges, request)->number = (uint64_t)time_ns;
+}
+
+static void follow_for_pieces(struct event_stream *stream, struct event_context *context,
+                              enum event_kind kind, const struct trace_fields *fields)
+{
+    if (kind == EVENT_CALL_ENDS_LOST)
+        stream->open_calls -= (int64_t)LESSER(fields->number, INT32_MAX);
+    else if (kind == EVENT_GOROUTINE)
+        stream->goroutine = fields->number;
+    else if (context->slow_ns && (kind == EVENT_REQUEST_BEGIN || kind == EVENT_REQUEST_END))
+        watch_for_slow_request(context, fields->request, stream->last_ns);
+}
+
 static bool read_event(struct event_stream *stream, struct event_context *context, uint64_t word,
                        int64_t time_ns)
 {
@@ -273,6 +299,7 @@ static bool read_event(struct event_stream *stream, struct event_context *contex
     stream->is_in_damage = false;
     if (context->labels_samples)
         follow_spans(stream, word, &event, &fields);
+    follow_for_pieces(stream, context, event.kind, &fields);
     add_event(stream, context, type, &fields);
     return true;
 }

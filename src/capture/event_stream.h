@@ -26,6 +26,11 @@ struct event_context {
     struct string_table site_strings;
     /* A later event waits for the next round, as the samples before it have not been seen. */
     int64_t horizon_ns;
+    bool is_cut; /* in pieces */
+    int64_t slow_ns;
+    struct map
+        request_edges; /* a request's id to the time of whichever of its ends was read first */
+    bool saw_slow_request;
     uint64_t events;
     uint64_t lost;
     bool saw_damage;
@@ -49,6 +54,9 @@ struct event_stream {
     uint64_t lost;
     uint64_t lost_ends;
     int64_t last_ns;
+
+    int64_t open_calls; /* but for the calls and ends of the current batch */
+    uint64_t goroutine;
 
     bool has_values; /* for the next event, a call or a return */
     struct buffer values;

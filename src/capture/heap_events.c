@@ -1,5 +1,12 @@
 #include "capture/heap_events.h"
 
+struct heap_origin {
+    uint64_t size;
+    pid_t tid;
+    uint32_t stack; /* among the collector's live stacks */
+    bool is_from_pool;
+};
+
 static uint64_t next_sequence(const struct collector *collector)
 {
     return collector->heap_sequence + collector->batch->chunk.heap.events.count;
@@ -11,7 +18,16 @@ void heap_add_allocation(struct collector *collector, const struct heap_allocati
     collector->frames.count = 0;
     bool is_whole = allocation->snapshot &&
                     unwind(&process->loader_view, allocation->snapshot, &collector->frames);
-    uint32_t stack = collector_add_stack(collector, 1, is_whole && collector->frames.count > 1);
+    is_whole &= collector->frames.count > 1;
+    uint32_t stack = batch_add_stack(collector->batch, &collector->frames, 1, is_whole);
+    if (collector->live_stacks) {
+        struct map_entry *entry = map_insert(&process->heap_origins, allocation->id);
+        entry->pointer = must_realloc(entry->pointer, 1, sizeof(struct heap_origin));
+        *(struct heap_origin *)entry->pointer = (struct heap_origin){
+            allocation->size, allocation->tid,
+            batch_add_stack(collector->live_stacks, &collector->frames, 1, is_whole),
+            allocation->is_from_pool};
+    }
     map_insert(&process->heap_blocks, allocation->id)->number = next_sequence(collector);
     vector_push(&collector->batch->chunk.heap.events,
                 {
@@ -48,6 +64,8 @@ void heap_add_free(struct collector *collector, struct process *process, int64_t
         return;
     end_block(collector, block->number, time_ns, HEAP_FREED);
     map_remove(&process->heap_blocks, id);
+    free(map_pointer(&process->heap_origins, id));
+    map_remove(&process->heap_origins, id);
 }
 
 void heap_release_all(struct collector *collector, struct process *process, int64_t time_ns,
@@ -55,5 +73,36 @@ void heap_release_all(struct collector *collector, struct process *process, int6
 {
     map_each (block, &process->heap_blocks)
         end_block(collector, block->number, time_ns, kind);
-    map_deinit(&process->heap_blocks);
+    process_forget_heap(process);
+}
+
+static void restate_block(struct collector *collector, struct process *process,
+                          const struct map_entry *block, const struct batch *old_stacks,
+                          int64_t time_ns)
+{
+    struct heap_origin *origin = block->pointer;
+    batch_read_stack(old_stacks, origin->stack, &collector->frames);
+    origin->stack = batch_add_stack(collector->live_stacks, &collector->frames, 0, true);
+    map_insert(&process->heap_blocks, block->key)->number = next_sequence(collector);
+    struct batch *batch = collector->batch;
+    struct chunk_heap_event event = {time_ns, origin->size,
+                                     origin->is_from_pool ? HEAP_POOL_STILL_LIVE : HEAP_STILL_LIVE,
+                                     batch_add_thread(batch, process, origin->tid)};
+    event.stack = batch_add_stack(batch, &collector->frames, 0, true);
+    vector_push(&batch->chunk.heap.events, event);
+    collector_make_room(collector);
+}
+
+void heap_restate(struct collector *collector)
+{
+    if (!collector->live_stacks)
+        return;
+    struct batch *old_stacks = collector->live_stacks;
+    int64_t time_ns = collector->batch->chunk.info.begin_ns;
+    collector->live_stacks = must_calloc(1, sizeof *collector->live_stacks);
+    vector_push(&collector->batch->chunk.heap.events, {time_ns, 0, HEAP_RESTATED});
+    vector_each (process, &collector->processes.in_order)
+        map_each (block, &(*process)->heap_origins)
+            restate_block(collector, *process, block, old_stacks, time_ns);
+    batch_destroy(old_stacks);
 }

@@ -21,6 +21,8 @@ void heap_add_free(struct collector *collector, struct process *process, int64_t
 /* Ends every live block of the process, with an event of this kind. */
 void heap_release_all(struct collector *collector, struct process *process, int64_t time_ns,
                       enum heap_event_kind kind);
+/* At the start of a piece, which has to make sense alone. */
+void heap_restate(struct collector *collector);
 
 void heap_explain_obstacle(struct collector *collector, const char *program,
                            enum preload_obstacle obstacle);

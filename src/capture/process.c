@@ -22,7 +22,7 @@ struct process *process_table_get(struct process_table *table, pid_t pid)
 static void process_destroy(struct process *process)
 {
     process_forget_threads(process);
-    map_deinit(&process->heap_blocks);
+    process_forget_heap(process);
     address_space_deinit(&process->kernel_view);
     address_space_deinit(&process->loader_view);
     free(process);
@@ -82,4 +82,12 @@ void process_forget_threads(struct process *process)
     map_each (entry, &process->thread_names)
         free(entry->pointer);
     map_deinit(&process->thread_names);
+}
+
+void process_forget_heap(struct process *process)
+{
+    map_each (entry, &process->heap_origins)
+        free(entry->pointer);
+    map_deinit(&process->heap_origins);
+    map_deinit(&process->heap_blocks);
 }

@@ -26,10 +26,11 @@ struct process {
     /* Each source of samples is ordered only against its own news of mappings. */
     struct address_space kernel_view;
     struct address_space loader_view;
-    uint32_t image;         /* that the loader's view is of */
-    int64_t image_ns;       /* when that image began */
-    int64_t exec_ns;        /* the last exec, as perf events tell */
-    struct map heap_blocks; /* a live block's id to the sequence number of its allocation */
+    uint32_t image;          /* that the loader's view is of */
+    int64_t image_ns;        /* when that image began */
+    int64_t exec_ns;         /* the last exec, as perf events tell */
+    struct map heap_blocks;  /* a live block's id to the sequence number of its allocation */
+    struct map heap_origins; /* and to its struct heap_origin, if the recording is cut in pieces */
     struct cpu_ledger ledger;
     struct cpu_times before_recording;
     struct cpu_times children_before_recording;
@@ -53,4 +54,5 @@ void process_table_deinit(struct process_table *table);
 NEVER_NULL const char *process_thread_name(struct process *process, pid_t tid);
 void process_name_thread(struct process *process, pid_t tid, struct text name);
 void process_forget_thread(struct process *process, pid_t tid);
+void process_forget_heap(struct process *process);
 void process_forget_threads(struct process *process);

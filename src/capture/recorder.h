@@ -6,6 +6,7 @@
 #include "capture/inject/injector.h"
 #include "capture/launch.h"
 #include "capture/perf_source.h"
+#include "capture/piece_keeper.h"
 #include "capture/preload_source.h"
 #include "capture/spooler.h"
 
@@ -31,7 +32,7 @@ enum full_choice {
 };
 
 struct record_options {
-    const char *output;   /* NULL for live output alone */
+    const char *output;   /* the one file that has it all, or NULL */
     char *const *command; /* or NULL, to attach */
     pid_t pid;
     int64_t cpu_period_ns;    /* 0: off */
@@ -43,6 +44,7 @@ struct record_options {
     int order;                /* an enum order_choice */
     int on_full;              /* an enum full_choice */
     struct call_options calls;
+    struct continuous_options continuous;
 };
 
 struct recorder;
@@ -51,6 +53,10 @@ struct recorder_listener {
     void (*say)(const char *line);
     void (*progress)(const struct recorder *recorder); /* a few times a second; may be NULL */
     struct chunk_feed *feed;                           /* for live output, or NULL */
+    /* These may be NULL. The first is given each chunk as it is written, by one thread at a time.
+     */
+    void (*on_chunk)(void *context, const struct chunk *chunk, struct text stored);
+    void *context;
 };
 
 struct recorder {
@@ -60,6 +66,7 @@ struct recorder {
     struct signals signals;
     struct launch launch;
     struct recording_writer writer;
+    struct piece_keeper keeper;
     struct spooler spooler;
     struct collector collector;
     struct accounting accounting;
@@ -74,6 +81,9 @@ struct recorder {
     bool program_is_running;
     int program_status; /* as wait() gives it */
     bool everything_ended;
+    int64_t cut_at_ns;
+    uint64_t size_at_cut;
+    int64_t heeds_slow_at_ns;
     int64_t stop_at_ns;
     int64_t duration_ns;
 };

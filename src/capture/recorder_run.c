@@ -35,12 +35,26 @@ static void collect_children(struct recorder *recorder)
     recorder->everything_ended = pid < 0 && errno == ECHILD;
 }
 
+/* For a flight recorder: the current piece ends now, and is written out with those before it. */
+static void write_out(struct recorder *recorder, const char *reason)
+{
+    if (!recorder->options->continuous.last_ns)
+        return;
+    recorder->cut_at_ns = monotonic_ns();
+    recorder->keeper.wanted_at_ns = recorder->cut_at_ns - recorder->collector.start_ns;
+    recorder->keeper.reason = reason;
+}
+
 static void handle_signals(struct recorder *recorder)
 {
     for (struct received_signal signal; signals_next(&recorder->signals, &signal);) {
         if (signal.number == SIGCHLD) {
             if (recorder->options->command)
                 collect_children(recorder);
+            continue;
+        }
+        if (signal.number == SIGUSR2 && recorder->options->continuous.last_ns) {
+            write_out(recorder, "on SIGUSR2");
             continue;
         }
         pid_t root = recorder->collector.root;
@@ -128,14 +142,64 @@ static void explain_gaps(struct recorder *recorder)
                                     "as " FRAME_LOST "; a lower --cpu rate helps");
 }
 
-static void flush(struct recorder *recorder, int64_t now, bool is_last)
+enum ending {
+    ENDS_NOTHING,
+    ENDS_PIECE,
+    ENDS_RECORDING
+};
+
+static void flush(struct recorder *recorder, int64_t now, enum ending ending)
 {
+    bool is_last = ending == ENDS_RECORDING;
     event_source_flush(&recorder->events, is_last);
     explain_gaps(recorder);
     heap_explain_gaps(&recorder->collector, is_last);
     struct batch *batch = collector_take_batch(&recorder->collector, now);
-    batch->chunk.is_last = is_last && !recorder->events.error;
+    batch->chunk.is_last = ending != ENDS_NOTHING && !recorder->events.error;
     spooler_submit(&recorder->spooler, batch);
+}
+
+static void cut(struct recorder *recorder)
+{
+    struct collector *collector = &recorder->collector;
+    int64_t period_ns = recorder->options->continuous.period_ns;
+    drain(recorder);
+    int64_t now = monotonic_ns();
+    flush(recorder, now, ENDS_PIECE);
+    heap_restate(collector);
+    vector_each (line, &collector->warnings.lines)
+        batch_add_notice(collector->batch, *line);
+    recorder->cut_at_ns = now - recorder->cut_at_ns < period_ns / 2 && now >= recorder->cut_at_ns
+                              ? recorder->cut_at_ns + period_ns
+                              : now + period_ns;
+    recorder->size_at_cut = recorder->writer.size;
+}
+
+static bool is_time_to_cut(struct recorder *recorder, int64_t now)
+{
+    const struct continuous_options *options = &recorder->options->continuous;
+    /* Slow requests come in crowds. Each is still held when the next writing is allowed. */
+    if (recorder->events.context.saw_slow_request && now >= recorder->heeds_slow_at_ns) {
+        recorder->events.context.saw_slow_request = false;
+        recorder->heeds_slow_at_ns = now + (options->last_ns - options->slow_ns) / 2;
+        write_out(recorder, "a request was slow");
+        return true;
+    }
+    return now >= recorder->cut_at_ns ||
+           recorder->writer.size - recorder->size_at_cut > largest_piece(options);
+}
+
+/* Go and Rust end with a status when they crash. That of an attached process cannot be known. */
+static void write_out_if_failed(struct recorder *recorder)
+{
+    int status = recorder->program_status;
+    if (recorder->events.context.saw_slow_request)
+        write_out(recorder, "a request was slow");
+    if (!recorder->options->command && recorder->everything_ended)
+        write_out(recorder, "the process ended");
+    else if (status &&
+             !(WIFSIGNALED(status) && (WTERMSIG(status) == SIGINT || WTERMSIG(status) == SIGTERM)))
+        write_out(recorder, "the program failed");
 }
 
 struct error *recorder_run(struct recorder *recorder)
@@ -158,25 +222,32 @@ struct error *recorder_run(struct recorder *recorder)
             keep_up(recorder, false);
             if (!recorder->program_is_running && !told_of_survivors) {
                 told_of_survivors = true;
+                write_out_if_failed(recorder);
                 recorder->listener->say("the command has exited; recording the processes that it "
                                         "started until they end (Ctrl-C stops sooner)");
             }
             if (recorder->listener->progress)
                 recorder->listener->progress(recorder);
         }
-        if (now >= flush_at && spooler_has_room(&recorder->spooler)) {
+        if (!recorder->everything_ended && is_time_to_cut(recorder, now) &&
+            spooler_has_room(&recorder->spooler)) {
             flush_at = now + FLUSH_INTERVAL_NS;
-            flush(recorder, monotonic_ns(), false);
+            cut(recorder);
+        } else if (now >= flush_at && spooler_has_room(&recorder->spooler)) {
+            flush_at = now + FLUSH_INTERVAL_NS;
+            flush(recorder, monotonic_ns(), ENDS_NOTHING);
         }
     }
     ring_reader_end(&recorder->preload.reader);
     drain_to_the_end(recorder);
     injector_detach(&recorder->injector);
     keep_up(recorder, true);
+    if (!told_of_survivors || !recorder->options->command)
+        write_out_if_failed(recorder);
     now = monotonic_ns();
     recorder->duration_ns = now - collector->start_ns;
     struct error *nothing_traced = call_source_conclude(&recorder->calls);
-    flush(recorder, now, true);
+    flush(recorder, now, ENDS_RECORDING);
     perf_events_deinit(&recorder->perf.events);
     struct error *error = spooler_finish(&recorder->spooler, &collector->warnings);
     error = error ? error : TAKE(recorder->events.error);

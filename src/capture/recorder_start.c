@@ -93,6 +93,8 @@ static struct error *open_session_in(void *context, int descriptor)
                           &recorder->writer);
     recorder->events.feed = recorder->listener->feed;
     recorder->events.context.calls = &recorder->calls;
+    recorder->events.context.is_cut = options->continuous.period_ns;
+    recorder->events.context.slow_ns = options->continuous.slow_ns;
     if (options->calls.roots) {
         recorder->calls.session = &recorder->preload.reader;
         recorder->preload.calls = &recorder->calls;
@@ -262,6 +264,30 @@ static void submit_to_spooler(void *spooler, struct batch *batch)
     spooler_submit(spooler, batch);
 }
 
+static struct error *pass_chunk_on(void *context, const struct chunk *chunk, struct text stored)
+{
+    struct recorder *recorder = context;
+    if (recorder->listener->on_chunk)
+        recorder->listener->on_chunk(recorder->listener->context, chunk, stored);
+    return piece_keeper_add(&recorder->keeper, chunk, stored);
+}
+
+static struct error *prepare_pieces(struct recorder *recorder)
+{
+    const struct continuous_options *options = &recorder->options->continuous;
+    recorder->keeper = (struct piece_keeper){options, recorder->listener->say};
+    recorder->cut_at_ns =
+        options->period_ns ? recorder->collector.start_ns + options->period_ns : INT64_MAX;
+    if (!options->period_ns)
+        return NULL;
+    recorder->writer.next_begins_piece = true;
+    recorder->writer.tap = pass_chunk_on;
+    recorder->writer.tap_context = recorder;
+    if (recorder->options->heap_period)
+        recorder->collector.live_stacks = must_calloc(1, sizeof(struct batch));
+    return options->folder.path ? piece_folder_prepare(&options->folder) : NULL;
+}
+
 struct error *recorder_start(struct recorder *recorder, const struct record_options *options,
                              const struct recorder_listener *listener)
 {
@@ -280,6 +306,7 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
     collector->heap_period = options->heap_period;
     TRY(signals_init(&recorder->signals, options->command != NULL));
     TRY(recording_writer_init(&recorder->writer, options->output ? options->output : "/dev/null"));
+    TRY(prepare_pieces(recorder));
     TRY(prepare_calls(recorder));
     if (options->command) {
         /* A daemon becomes our child when its parent exits, so we know when all have ended. */
@@ -314,6 +341,7 @@ void recorder_deinit(struct recorder *recorder)
     event_source_deinit(&recorder->events);
     preload_source_deinit(&recorder->preload);
     collector_deinit(&recorder->collector);
+    piece_keeper_deinit(&recorder->keeper);
     recording_writer_deinit(&recorder->writer);
     signals_deinit(&recorder->signals);
     free(recorder->command_line);

@@ -1,4 +1,6 @@
 #include "cli/commands.h"
+#include "cli/continuous_options.h"
+#include "cli/fleet_options.h"
 #include "cli/messages.h"
 #include "cli/record_run.h"
 
@@ -19,6 +21,8 @@ static int print_help(const struct option_table *tables)
                "  dwell record -- sqlite3 :memory: '.read query.sql'\n"
                "  dwell record -o build.dwell --cpu=250 -- make -j8\n"
                "  dwell record --heap -- ./server\n"
+               "  dwell record --period 1m --keep 60 -o recordings -- ./server\n"
+               "  dwell record --last 30s --slow 500ms -- ./server\n"
                "  dwell record -p \"$(pidof redis-server)\" --duration 30s\n");
     return fail_with(EXIT_RECORDER_FAILED, write_output(NULL, buffer_text(&text)));
 }
@@ -26,17 +30,22 @@ static int print_help(const struct option_table *tables)
 int command_record(char **arguments)
 {
     struct record_request request = record_request_defaults(true);
-    request.options.output = "recording.dwell";
-    const struct option_table tables[] = {{"Options", record_options, &request},
-                                          {"Calls", root_option, &request},
-                                          {NULL, call_options, &request},
-                                          {0}};
+    const struct option_table tables[] = {
+        {"Options", record_options, &request},
+        {"Calls", root_option, &request},
+        {NULL, call_options, &request},
+        {"Running for long", continuous_options, &request.options.continuous},
+        {"Back ends", fleet_options, &request.fleet},
+        {0}};
     AUTO_COMMAND_LINE struct command_line line = {0};
     struct error *error = options_parse(tables, arguments, true, &line);
-    if (!error && line.wants_help)
-        return print_help(tables);
-    if (!error)
-        error = record_request_complete(&request, line.operands.items);
-    return error ? fail_usage(EXIT_RECORDER_FAILED, "record", error)
-                 : run_recording(&request, NULL);
+    if (!error && !line.wants_help)
+        error =
+            record_request_complete(&request, line.operands.items)
+                ?: continuous_options_complete(&request.options, fleet_is_wanted(&request.fleet));
+    int status = error             ? fail_usage(EXIT_RECORDER_FAILED, "record", error)
+                 : line.wants_help ? print_help(tables)
+                                   : run_recording(&request, NULL);
+    fleet_options_deinit(&request.fleet);
+    return status;
 }

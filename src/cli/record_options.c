@@ -161,7 +161,7 @@ static struct error *complete_calls(struct record_request *request)
         return error_new("calls are events, and --event-ring=off records none");
     calls->max_depth = GREATER(calls->max_depth, 1);
     calls->takes_values =
-        request->takes_values == UNCHOSEN ? !options->output : request->takes_values;
+        request->takes_values == UNCHOSEN ? request->is_live : request->takes_values;
     return NULL;
 }
 

@@ -3,11 +3,14 @@
 
 #include "capture/recorder.h"
 #include "cli/options.h"
+#include "export/fleet/options.h"
 
 struct record_request {
     struct record_options options;
     int takes_values;
+    struct fleet_options fleet;
     bool lists_unhooked;
+    bool is_live;
 };
 
 /* All three fill a struct record_request. */

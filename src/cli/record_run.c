@@ -7,14 +7,34 @@
 #include "base/clock.h"
 #include "base/escape.h"
 #include "cli/messages.h"
+#include "export/fleet/fleet.h"
 #include "profile/units.h"
 
 enum {
     SIGNAL_STATUS_BASE = 128
 };
 
+static void say_fleet_notices(struct fleet *fleet)
+{
+    for (char *notice; fleet && (notice = fleet_take_notice(fleet)); free(notice))
+        say_line(notice);
+}
+
+static void pass_to_fleet(void *fleet, const struct chunk *chunk, struct text stored)
+{
+    fleet_add_chunk(fleet, chunk, stored);
+}
+
+static struct error *create_fleet(const struct record_request *request, struct fleet **fleet)
+{
+    const struct record_options *options = &request->options;
+    AUTO_FREE char *name = options->command ? NULL : proc_thread_name(options->pid, options->pid);
+    return fleet_create(&request->fleet, options->command ? path_base(options->command[0]) : name ?: "", fleet);
+}
+
 static void draw_progress(const struct recorder *recorder)
 {
+    say_fleet_notices(recorder->listener->context);
     const struct collector *collector = &recorder->collector;
     AUTO_FREE char *note =
         format_string("dwell: recording, %" PRId64 "s, %" PRId64 " samples, %s",
@@ -54,13 +74,25 @@ static void summarize_cpu(const struct collector *collector)
 
 static void summarize(const struct recorder *recorder)
 {
-    const char *output = recorder->options->output;
+    const struct continuous_options *continuous = &recorder->options->continuous;
+    const char *output =
+        recorder->keeper.files ? continuous->folder.path : recorder->options->output;
     uint64_t processes = recorder->collector.totals.processes;
-    say("recorded %s of %" PRIu64 " process%s in %s (%s)", format_time(recorder->duration_ns).text,
-        processes, processes == 1 ? "" : "es", output,
-        format_value((int64_t)recorder->writer.size, "bytes", "auto").text);
+    AUTO_FREE char *place =
+        !output ? copy_string(continuous->last_ns ? ", and had no cause to write any" : "")
+        : continuous->folder.path
+            ? format_string(" in %s (%" PRIu64 " file(s) written)", output, recorder->keeper.files)
+            : format_string(" in %s (%s)", output,
+                            format_value((int64_t)recorder->writer.size, "bytes", "auto").text);
+    say("recorded %s of %" PRIu64 " process%s%s", format_time(recorder->duration_ns).text,
+        processes, processes == 1 ? "" : "es", place);
     if (recorder->collector.cpu_period_ns)
         summarize_cpu(&recorder->collector);
+    if (recorder->events.context.lost)
+        say("%" PRIu64 " events were lost; --on-full=wait or a larger --event-ring keeps them",
+            recorder->events.context.lost);
+    if (!output)
+        return;
     AUTO_BUFFER struct buffer file = {0};
     buffer_add_string(&file, *output == '-' ? "./" : "");
     escape_shell_word(&file, output);
@@ -72,9 +104,6 @@ static void summarize(const struct recorder *recorder)
     if (events->events)
         say("%" PRIu64 " events: dwell %s %s", events->events,
             recorder->options->calls.roots ? "calls" : "events", buffer_string(&file));
-    if (events->lost)
-        say("%" PRIu64 " events were lost; --on-full=wait or a larger --event-ring keeps them",
-            events->lost);
     if (recorder->options->calls.roots && !events->events)
         say("no root was called");
     if (recorder->collector.cpu_period_ns || !(events->events || recorder->options->calls.roots))
@@ -129,12 +158,24 @@ static struct error *run_with_printer(struct recorder *recorder, struct live_pri
 int run_recording(const struct record_request *request, struct call_lines *live)
 {
     struct live_printer printer = {CHUNK_FEED_INITIALIZER, live};
+    struct fleet *fleet = NULL;
+    struct error *error = create_fleet(request, &fleet);
+    if (error)
+        return fail_with(EXIT_RECORDER_FAILED, error);
     const struct recorder_listener listener = {say_line, live ? NULL : draw_progress,
-                                               live ? &printer.feed : NULL};
+                                               live ? &printer.feed : NULL,
+                                               fleet ? pass_to_fleet : NULL, fleet};
     CLEANUP(recorder_deinit) struct recorder recorder;
-    struct error *error = recorder_start(&recorder, &request->options, &listener);
+    error = recorder_start(&recorder, &request->options, &listener);
+    if (!error && fleet)
+        error = fleet_start(fleet);
+    say_fleet_notices(fleet);
     if (!error)
         error = live ? run_with_printer(&recorder, &printer) : recorder_run(&recorder);
+    if (fleet)
+        fleet_finish(fleet);
+    say_fleet_notices(fleet);
+    fleet_destroy(fleet);
     say_warnings(&recorder.collector.warnings);
     if (!error && request->options.calls.roots)
         summarize_hooks(&recorder.calls, request->lists_unhooked);

@@ -40,6 +40,7 @@ static struct error *complete(struct record_request *request, const struct call_
             "with -o all calls are recorded; give --min-time and --timestamp to `dwell calls`");
     if (!options->output && (options->cpu_period_ns || options->heap_period))
         return error_new("samples need a file to go to; give -o");
+    request->is_live = !options->output;
     return record_request_complete(request, operands + 1);
 }
 

@@ -1,9 +1,11 @@
 #include "cli/trace_command.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "cli/messages.h"
 #include "profile/units.h"
+#include "recording/pieces.h"
 
 #define MAX_PIPED_INPUT ((size_t)4 << 30)
 
@@ -35,24 +37,40 @@ bool trace_command_parse(struct trace_command *command, char **arguments, int *s
         *status = print_help(command, tables);
         return false;
     }
-    if (!error && (!line.operands.count || line.operands.count > 1U + command->takes_operand))
-        error = error_new("give one recording");
+    if (!error && !line.operands.count)
+        error = error_new("give a recording, its pieces or their folder");
     if (error) {
         *status = fail_usage(EXIT_USAGE, command->name, error);
         return false;
     }
-    command->path = line.operands.items[0];
-    command->operand = line.operands.items[1];
+    vector_append(&command->paths, line.operands.items, line.operands.count);
+    if (command->takes_operand && command->paths.count > 1 &&
+        (access(vector_last(&command->paths), F_OK) != 0 ||
+         !vector_last(&command->paths)[strspn(vector_last(&command->paths), "0123456789")]))
+        command->operand = command->paths.items[--command->paths.count];
+    command->path =
+        command->paths.count == 1
+            ? copy_string(command->paths.items[0])
+            : format_string("%s and %zu more", command->paths.items[0], command->paths.count - 1);
     return true;
+}
+
+bool trace_command_open(struct trace_command *command, int *status)
+{
+    struct error *error = pieces_open(&command->input, (const char *const *)command->paths.items,
+                                      command->paths.count, MAX_PIPED_INPUT);
+    *status = fail_with(EXIT_FAILED,
+                        command->paths.count == 1 ? error_wrap(error, "%s", command->path) : error);
+    return *status == EXIT_OK;
 }
 
 bool trace_command_scan(struct trace_command *command, const struct trace_visitor *visitor,
                         int *status)
 {
+    if (!trace_command_open(command, status))
+        return false;
     CLEANUP(warnings_deinit) struct warnings warnings = {0};
-    struct error *error = input_init(&command->input, command->path, MAX_PIPED_INPUT);
-    if (!error)
-        error = trace_read(&command->input, visitor, &command->findings, &warnings);
+    struct error *error = trace_read(&command->input, visitor, &command->findings, &warnings);
     vector_each (line, &warnings.lines)
         say("warning: %s: %s", command->path, *line);
     *status = fail_with(EXIT_FAILED, error_wrap(error, "%s", command->path));
@@ -103,6 +121,8 @@ bool trace_command_vet(struct trace_command *command, const struct trace_visitor
 
 void trace_command_deinit(struct trace_command *command)
 {
+    vector_free(&command->paths);
+    free(command->path);
     input_deinit(&command->input);
     trace_findings_deinit(&command->findings);
 }

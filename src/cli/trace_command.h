@@ -12,11 +12,12 @@ struct trace_command {
     void *settings;
     bool prints_json;   /* takes --json */
     bool draws_time;    /* takes --repair-clock */
-    bool takes_operand; /* one more, after the file */
+    bool takes_operand; /* a number, after the files */
 
     bool json;
     bool repair_clock;
-    const char *path;
+    VECTOR(char *) paths;
+    char *path; /* for messages */
     const char *operand;
     struct input input;
     struct trace_findings findings;
@@ -27,7 +28,8 @@ struct trace_command {
 /* Each of these returns false if the command is over, with its exit status in `status`. */
 
 bool trace_command_parse(struct trace_command *command, char **arguments, int *status);
-/* Reads the file through, and prints the warnings. `visitor` may be NULL. */
+bool trace_command_open(struct trace_command *command, int *status);
+/* Opens and reads the file through, and prints the warnings. `visitor` may be NULL. */
 bool trace_command_scan(struct trace_command *command, const struct trace_visitor *visitor,
                         int *status);
 /* For a view: also says what the findings mean for it, and refuses a clock that is wrong. */

@@ -114,7 +114,7 @@ static void add_call(void *context, const struct trace_call *call)
 {
     struct chrome_writer *writer = context;
     struct buffer *out = writer->out;
-    if (call->is_off_stack)
+    if (call->is_off_stack || call->is_earlier)
         return;
     begin_entry(writer, "X", "call", call->name->text, origin_of(call->thread, call->begin_ns));
     add_microseconds(out, "dur", call->end_ns - call->begin_ns);

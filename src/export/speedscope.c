@@ -94,7 +94,7 @@ static void close_span(void *writer, const struct trace_span *span)
 
 static void close_call(void *writer, const struct trace_call *call)
 {
-    if (!call->is_off_stack)
+    if (!call->is_off_stack && !call->is_earlier)
         close_frame(writer, call->thread, call->sequence, call->end_ns);
 }
 

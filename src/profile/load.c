@@ -9,6 +9,7 @@
 #include "profile/names.h"
 #include "profile/sample_types.h"
 #include "profile/tags.h"
+#include "recording/pieces.h"
 
 enum {
     MAX_STREAM_SIZE = 1 << 30
@@ -18,6 +19,9 @@ enum {
 enum {
     LEAD = 2
 };
+
+/* Each is one source, or the pieces of one recording, whose memory in use must not be summed. */
+typedef VECTOR(source_vector) group_vector;
 
 struct parsed {
     bool is_ready;
@@ -29,7 +33,7 @@ struct parsed {
 /* Workers parse sources side by side, and add them in order, so the result is always the same. */
 struct pipeline {
     const struct load_options *options;
-    const source_vector *sources;
+    const group_vector *sources;
     struct warnings *warnings;
     struct parsed *window; /* source N waits at N modulo the size */
     size_t window_size;
@@ -42,15 +46,16 @@ struct pipeline {
     struct error *error;
 };
 
-static struct error *read_source(const char *source, const struct load_options *options,
+static struct error *read_source(const source_vector *group, const struct load_options *options,
                                  struct profile *profile, struct warnings *warnings)
 {
     CLEANUP(input_deinit) struct input input = {0};
+    const char *source = group->items[0];
     if (source_is_url(source)) {
         TRY(fetch_url(source, &options->fetch, MAX_STREAM_SIZE, options->announce, &input.copy));
         input.bytes = buffer_text(&input.copy);
     } else {
-        TRY(input_init(&input, source, MAX_STREAM_SIZE));
+        TRY(pieces_open(&input, group->items, group->count, MAX_STREAM_SIZE));
     }
     return profile_parse(profile, input.bytes, &options->parse, warnings);
 }
@@ -79,14 +84,14 @@ static void work(void *context, size_t worker)
 {
     (void)worker;
     struct pipeline *pipeline = context;
-    const source_vector *sources = pipeline->sources;
+    const group_vector *sources = pipeline->sources;
     pthread_mutex_lock(&pipeline->lock);
     while (!pipeline->error && pipeline->next_to_add < sources->count) {
         struct parsed *oldest = &pipeline->window[pipeline->next_to_add % pipeline->window_size];
         size_t index = pipeline->next_to_parse;
         if (oldest->is_ready && !pipeline->is_adding) {
             pipeline->is_adding = true;
-            const char *source = sources->items[pipeline->next_to_add];
+            const char *source = sources->items[pipeline->next_to_add].items[0];
             pthread_mutex_unlock(&pipeline->lock);
             struct error *error = add_to_sum(pipeline, source, oldest);
             pthread_mutex_lock(&pipeline->lock);
@@ -99,7 +104,7 @@ static void work(void *context, size_t worker)
             struct parsed *parsed =
                 &pipeline->window[pipeline->next_to_parse++ % pipeline->window_size];
             pthread_mutex_unlock(&pipeline->lock);
-            parsed->error = read_source(sources->items[index], pipeline->options, &parsed->profile,
+            parsed->error = read_source(&sources->items[index], pipeline->options, &parsed->profile,
                                         &parsed->warnings);
             pthread_mutex_lock(&pipeline->lock);
             parsed->is_ready = true;
@@ -118,15 +123,31 @@ static size_t count_urls(const source_vector *sources)
     return count;
 }
 
+static void group_pieces(const source_vector *sources, group_vector *groups)
+{
+    CLEANUP(map_deinit) struct map by_recording = {0};
+    vector_each (source, sources) {
+        uint64_t recording = sources->count > 1 ? piece_recording_id(*source) : 0;
+        struct map_entry *group = map_insert(&by_recording, recording);
+        if (!recording || !group->number) {
+            vector_push(groups, {0});
+            group->number = groups->count;
+        }
+        vector_push(&groups->items[group->number - 1], *source);
+    }
+}
+
 static struct error *load_all(const source_vector *sources, const struct load_options *options,
                               struct profile *sum, struct warnings *warnings)
 {
     /* Servers are all asked at once, so that their profiles cover the same seconds. */
     size_t workers = processor_count() + count_urls(sources);
-    workers = LESSER(LESSER(workers, sources->count), MAX_PARALLEL);
+    AUTO_VECTOR group_vector groups = {0};
+    group_pieces(sources, &groups);
+    workers = LESSER(LESSER(workers, groups.count), MAX_PARALLEL);
     AUTO_FREE struct parsed *window = must_calloc(workers * LEAD, sizeof *window);
     struct pipeline pipeline = {options,
-                                sources,
+                                &groups,
                                 warnings,
                                 window,
                                 workers * LEAD,
@@ -137,6 +158,8 @@ static struct error *load_all(const source_vector *sources, const struct load_op
         parsed_deinit(&window[i]);
     struct error *error = pipeline.error ? pipeline.error : merger_finish(&pipeline.merger, sum);
     merger_deinit(&pipeline.merger);
+    vector_each (group, &groups)
+        vector_free(group);
     return error;
 }
 

@@ -102,12 +102,21 @@ enum heap_event_kind {
     HEAP_POOL_ALLOCATED,
     HEAP_FREED,
     HEAP_LEFT_AT_EXIT, /* the block's process ended without freeing it */
+    HEAP_RESTATED,     /* all blocks are forgotten, and those that are live follow */
+    HEAP_STILL_LIVE,
+    HEAP_POOL_STILL_LIVE,
     HEAP_EVENT_KINDS,
 };
 
 static inline bool heap_kind_allocates(uint32_t kind)
 {
     return kind == HEAP_ALLOCATED || kind == HEAP_POOL_ALLOCATED;
+}
+
+/* With its size, thread and stack. */
+static inline bool heap_kind_has_block(uint32_t kind)
+{
+    return heap_kind_allocates(kind) || kind == HEAP_STILL_LIVE || kind == HEAP_POOL_STILL_LIVE;
 }
 
 struct chunk_heap_event {
@@ -151,6 +160,12 @@ struct chunk_trace {
     uint64_t count;
     uint32_t thread;
     uint64_t last_mark; /* of the stream, up to the end of this run */
+    /* For a reader that lacks the runs before it. */
+    struct trace_start {
+        uint64_t mark;
+        uint64_t open_calls;
+        uint64_t goroutine;
+    } start;
     struct buffer types;
     struct buffer times;
     struct buffer fields;

@@ -194,7 +194,7 @@ static void decode_heap_events(struct decoder *decoder)
         event->time_ns = reader.time_ns;
         event->kind = read_u32(&reader.events);
         event->amount = number_within(&reader.events, 0, INT64_MAX);
-        uint64_t least_id = heap_kind_allocates(event->kind);
+        uint64_t least_id = heap_kind_has_block(event->kind);
         event->thread = (uint32_t)number_within(&reader.events, least_id, chunk->threads.count);
         event->stack = (uint32_t)number_within(&reader.events, least_id, chunk->stacks.count);
         event->labels = optional_id(&reader.events, chunk->labels.count);
@@ -228,6 +228,9 @@ static void decode_trace(struct decoder *decoder)
     trace.count = number_within(body, 1, cursor_left(body));
     trace.thread = required_id(body, decoder->chunk->threads.count);
     trace.last_mark = number_within(body, 0, INT64_MAX);
+    trace.start.mark = number_within(body, 0, INT64_MAX);
+    trace.start.open_calls = cursor_varint(body);
+    trace.start.goroutine = cursor_varint(body);
     buffer_add_text(&trace.types, cursor_text(cursor_sized(body)));
     buffer_add_text(&trace.times, cursor_text(cursor_sized(body)));
     buffer_add_text(&trace.fields, cursor_text(cursor_sized(body)));

@@ -117,7 +117,7 @@ static void encode_traces(struct encoder *encoder, const struct chunk *chunk)
     end_record(encoder, RECORD_EVENT_TYPES);
     vector_each (trace, &chunk->traces) {
         ADD(encoder, trace->stream.id, trace->stream.first_sequence, trace->count, trace->thread,
-            trace->last_mark);
+            trace->last_mark, trace->start.mark, trace->start.open_calls, trace->start.goroutine);
         end_record_with(
             encoder, RECORD_TRACE,
             (const struct buffer *[]){&trace->types, &trace->times, &trace->fields, NULL});

@@ -8,6 +8,7 @@
 enum {
     RECORDING_VERSION = 1,
     RECORDING_MAGIC_SIZE = 8,
+    RECORDING_PADDING = 4096, /* zeroes up to a multiple of this may come before a chunk */
     RECORDING_MAX_PAYLOAD = 256 << 20,
 };
 

@@ -14,6 +14,8 @@ enum {
 struct recording_progress {
     uint64_t next_chunk;
     bool ended;
+    bool has_pieces;
+    bool lacks_pieces;
 };
 
 bool recording_starts(struct text bytes)
@@ -83,16 +85,23 @@ static bool note_progress(struct recording_reader *reader, const struct chunk_he
     if (!entry->pointer)
         entry->pointer = must_calloc(1, sizeof(struct recording_progress));
     struct recording_progress *progress = entry->pointer;
-    reader->misplaced_chunks += header->sequence != progress->next_chunk;
+    progress->has_pieces |= reader->chunk.begins_piece;
     if (header->sequence < progress->next_chunk) {
-        warnings_add(reader->warnings, "chunks that are repeated or out of order were skipped");
+        /* What a flight recorder writes may overlap with what it wrote before. */
+        reader->misplaced_chunks += !progress->has_pieces;
+        if (!progress->has_pieces)
+            warnings_add(reader->warnings, "chunks that are repeated or out of order were skipped");
         return false;
     }
-    if (header->sequence > progress->next_chunk)
+    bool skips_pieces = header->sequence > progress->next_chunk && reader->chunk.begins_piece &&
+                        (progress->ended || !progress->next_chunk);
+    reader->misplaced_chunks += header->sequence > progress->next_chunk && !skips_pieces;
+    if (header->sequence > progress->next_chunk && (progress->next_chunk || !skips_pieces))
         warnings_add(reader->warnings,
                      "%" PRIu64 " chunk(s) missing before %.2fs; the figures leave that time out",
                      header->sequence - progress->next_chunk,
                      (double)reader->chunk.info.begin_ns / 1e9);
+    reader->lacks_earlier_pieces = progress->lacks_pieces |= skips_pieces;
     progress->next_chunk = (uint64_t)header->sequence + 1;
     progress->ended = reader->chunk.is_last;
     reader->recording_id = header->recording_id;
@@ -108,12 +117,23 @@ static void skip_to(struct recording_reader *reader, size_t offset, const char *
     reader->skipped_damage = true;
 }
 
+static bool is_padding(const struct recording_reader *reader, size_t end)
+{
+    size_t at = reader->offset;
+    while (at < end && !reader->bytes.start[at])
+        at++;
+    return at == end && end < reader->bytes.length && end % RECORDING_PADDING == 0 &&
+           end - reader->offset < RECORDING_PADDING;
+}
+
 bool recording_reader_next(struct recording_reader *reader)
 {
     while (reader->offset < reader->bytes.length && !reader->error) {
         chunk_deinit(&reader->chunk);
         struct chunk_header header = {0};
         size_t found = find_header(reader->bytes, reader->offset, &header);
+        if (found != reader->offset && is_padding(reader, found))
+            reader->offset = found;
         if (found != reader->offset) {
             skip_to(reader, found, "it has no valid header");
             continue;

@@ -13,6 +13,8 @@ struct recording_reader {
     uint64_t chunk_count;
     struct map recordings;     /* id to struct recording_progress */
     uint64_t misplaced_chunks; /* missing, repeated or out of order */
+    bool
+        lacks_earlier_pieces; /* of the current recording: they were not given, which is no fault */
     bool skipped_damage;
     uint64_t wasted_bytes;
     struct buffer payload;

@@ -46,6 +46,7 @@ struct trace_call {
     uint32_t depth; /* these two at its entry */
     uint32_t tid;
     bool is_inherited; /* from the parent at a fork; it gives a depth, and is no call of its own */
+    bool is_earlier;   /* inherited too, from a piece that is not read, so its name is not known */
     bool was_resumed;
     bool is_off_stack; /* it was still suspended at the end */
     int64_t entry_ns;
@@ -112,6 +113,7 @@ struct trace_findings {
     uint64_t calls;
     uint64_t threads;
     uint64_t unfinished_spans;
+    uint64_t begun_earlier; /* ends whose beginnings are in a piece that is not read */
     int64_t first_ns;
     int64_t last_ns;
     bool has_total_order;

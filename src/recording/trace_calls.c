@@ -42,6 +42,21 @@ static void begin_call(struct trace_reader *reader, struct trace_stream *stream)
               });
 }
 
+void trace_calls_open_earlier(struct trace_reader *reader, struct trace_stream *stream,
+                              uint64_t count)
+{
+    static _Thread_local struct trace_name unknown = {1, {"[earlier]", sizeof "[earlier]" - 1}};
+    unknown.tag = 0;
+    for (; count && !reader->error; count--, reader->findings->begun_earlier++)
+        push_call(reader, stream,
+                  (struct trace_call){.name = trace_name_retain(&unknown),
+                                      .depth = (uint32_t)stream->calls.count + 1,
+                                      .is_inherited = true,
+                                      .is_earlier = true,
+                                      .entry_ns = stream->next.time_ns});
+    stream->next.call = NULL;
+}
+
 static void report(struct trace_reader *reader, struct trace_call *call, int64_t time_ns,
                    enum span_ending ending)
 {
@@ -80,7 +95,8 @@ void trace_calls_close(struct trace_reader *reader, struct trace_stream *stream,
 static bool is_innermost(const struct trace_stream *stream, const struct trace_name *name)
 {
     const struct trace_name *open = stream->calls.count ? vector_last(&stream->calls).name : NULL;
-    return open && (open == name || text_equal(open->text, name->text));
+    return open && (open == name || vector_last(&stream->calls).is_earlier ||
+                    text_equal(open->text, name->text));
 }
 
 static void end_call(struct trace_reader *reader, struct trace_stream *stream)
@@ -110,6 +126,10 @@ static void resume(struct trace_reader *reader, struct trace_stream *stream)
 {
     AUTO_FREE struct trace_call *call =
         map_pointer(&reader->suspended_calls, stream->next.fields.reference);
+    if (!call && reader->chunks.lacks_earlier_pieces) {
+        trace_calls_open_earlier(reader, stream, 1);
+        return;
+    }
     if (!call) {
         trace_fault_at(reader, &stream->next, "it resumes no call");
         return;
@@ -117,6 +137,8 @@ static void resume(struct trace_reader *reader, struct trace_stream *stream)
     map_remove(&reader->suspended_calls, stream->next.fields.reference);
     call->was_resumed = true;
     push_call(reader, stream, *call);
+    if (call->is_earlier)
+        stream->next.call = NULL;
 }
 
 void trace_calls_pair(struct trace_reader *reader, struct trace_stream *stream)

@@ -71,6 +71,16 @@ void trace_fault_at(struct trace_reader *reader, const struct trace_event *event
     trace_fault(reader, "%s: %s", what, description);
 }
 
+void trace_lacks_start(struct trace_reader *reader, const struct trace_event *event,
+                       const char *what)
+{
+    if (reader->chunks.lacks_earlier_pieces)
+        reader->findings->begun_earlier +=
+            event->kind == EVENT_SCOPE_END || event->kind == EVENT_SPAN_END;
+    else
+        trace_fault_at(reader, event, what);
+}
+
 void trace_findings_deinit(struct trace_findings *findings)
 {
     warnings_deinit(&findings->faults);

@@ -160,10 +160,10 @@ static void report_orphan(struct merge *merge, const struct trace_stream *stream
     /* What it refers to may well be in the part that was never written. */
     if (merge->reader.is_at_end && !recording_reader_saw_end(&merge->reader.chunks))
         return;
-    trace_fault_at(&merge->reader, event,
-                   event->kind == EVENT_FLOW_RECEIVE ? "a receive without its send"
-                   : event->kind == EVENT_SPAN_END   ? "an end without its start"
-                                                     : "it follows an event that is not there");
+    trace_lacks_start(&merge->reader, event,
+                      event->kind == EVENT_FLOW_RECEIVE ? "a receive without its send"
+                      : event->kind == EVENT_SPAN_END   ? "an end without its start"
+                                                        : "it follows an event that is not there");
 }
 
 /* False if the queue has changed, and the stream's event has to wait for another turn. */
@@ -308,6 +308,11 @@ static struct error *conclude(struct merge *merge, struct warnings *warnings)
         return reader->error;
     if (reader->chunks.misplaced_chunks)
         trace_fault(reader, "chunks are missing, repeated or out of order");
+    if (findings->begun_earlier)
+        warnings_add(warnings,
+                     "%" PRIu64
+                     " span(s) or call(s) began in a piece that is not here, and are left out",
+                     findings->begun_earlier);
     if (merge->uncompared)
         warnings_add(warnings,
                      "the times of %" PRIu64 " events could not be compared with those of events "

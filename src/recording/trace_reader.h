@@ -33,6 +33,7 @@ struct trace_stream {
     bool has_next;
     bool next_has_fields;
     bool follows_gap;
+    struct trace_start after_gap;
     struct trace_event next;
 
     /* The order's. */
@@ -78,6 +79,9 @@ struct trace_reader {
 void trace_fault(struct trace_reader *reader, const char *format, ...) PRINTF_LIKE(2, 3);
 /* `span_end "parse" (seq 7 of thread 1234, worker)`. To free. */
 char *trace_describe(const struct passed_event *event);
+/* A fault, unless what it began with may be in a piece that is not read. */
+void trace_lacks_start(struct trace_reader *reader, const struct trace_event *event,
+                       const char *what);
 void trace_fault_at(struct trace_reader *reader, const struct trace_event *event, const char *what);
 
 /* Adds the next chunk to the window. False at the end of the recording. */
@@ -95,6 +99,8 @@ void trace_spans_finish(struct trace_reader *reader);
 
 /* For an event of a kind from EVENT_CALL to EVENT_CALLERS. */
 void trace_calls_pair(struct trace_reader *reader, struct trace_stream *stream);
+void trace_calls_open_earlier(struct trace_reader *reader, struct trace_stream *stream,
+                              uint64_t count);
 void trace_calls_close(struct trace_reader *reader, struct trace_stream *stream, uint64_t count,
                        int64_t time_ns, enum span_ending ending);
 void trace_calls_finish(struct trace_reader *reader, struct trace_stream *const *streams,

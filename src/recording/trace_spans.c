@@ -130,7 +130,7 @@ static struct trace_span *pair_event(struct trace_reader *reader, struct trace_s
         if (ended)
             event->name = ended->name;
         else if (!reference || stream->is_reference_settled)
-            trace_fault_at(reader, event, "an end without its start");
+            trace_lacks_start(reader, event, "an end without its start");
         event->span = ended;
         return ended;
     case EVENT_NOTE:
@@ -169,6 +169,9 @@ bool trace_spans_visit(struct trace_reader *reader, struct trace_stream *stream)
     if (stream->follows_gap) {
         close_all(reader, stream, SPAN_END_LOST);
         stream->follows_gap = false;
+        stream->thread.goroutine = stream->after_gap.goroutine;
+        trace_calls_open_earlier(reader, stream, stream->after_gap.open_calls);
+        stream->after_gap.open_calls = 0;
     }
     struct trace_name *own_name = stream->next.name;
     struct trace_span *ended = pair_event(reader, stream);

@@ -130,7 +130,7 @@ static void add_run(struct trace_reader *reader, struct chunk_trace *trace,
                     first);
         return;
     }
-    if (first > stream->loaded_sequence)
+    if (first > stream->loaded_sequence && !reader->chunks.lacks_earlier_pieces)
         trace_fault(reader, "a gap: thread %u lacks seq %" PRIu64 " to %" PRIu64,
                     stream->thread.tid, stream->loaded_sequence, first - 1);
     struct trace_run *run = must_malloc(sizeof *run);
@@ -244,8 +244,11 @@ bool trace_window_advance(struct trace_reader *reader, struct trace_stream *stre
     for (struct trace_run *run; (run = stream->first_run); drop_first_run(reader, stream)) {
         if (run->decoded == run->stored.count)
             continue;
-        if (run->follows_gap && !run->decoded)
+        if (run->follows_gap && !run->decoded) {
             stream->follows_gap = true;
+            stream->after_gap = run->stored.start;
+            stream->passed_mark = GREATER(stream->passed_mark, run->stored.start.mark);
+        }
         if (decode_event(stream, run))
             return stream->has_next = true;
         trace_fault(reader, "malformed events: thread %u lacks some up to seq %" PRIu64,

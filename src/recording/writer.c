@@ -28,8 +28,8 @@ struct error *recording_writer_init(struct recording_writer *writer, const char 
     return staged_file_init(&writer->file, path, OWNER_ONLY);
 }
 
-static struct error *append_payload(struct recording_writer *writer, struct buffer payload,
-                                    int level)
+static struct error *append_payload(struct recording_writer *writer, const struct chunk *chunk,
+                                    struct buffer payload, int level)
 {
     if (payload.count > RECORDING_MAX_PAYLOAD)
         return error_new("cannot write %s: a chunk is larger than %d MiB", writer->name,
@@ -54,8 +54,9 @@ static struct error *append_payload(struct recording_writer *writer, struct buff
         libdeflate_crc32(0, header, offsetof(struct chunk_header, header_checksum));
     if (!write_fully(writer->file.descriptor, header, sizeof *header + stored_size))
         return error_from_errno("cannot write %s", writer->name);
-    writer->size += sizeof *header + stored_size;
-    return NULL;
+    struct text stored = {(const char *)header, sizeof *header + stored_size};
+    writer->size += stored.length;
+    return writer->tap ? writer->tap(writer->tap_context, chunk, stored) : NULL;
 }
 
 static bool is_hurried(const struct chunk *chunk)
@@ -71,7 +72,10 @@ struct error *recording_writer_append(struct recording_writer *writer, const str
     AUTO_BUFFER struct buffer payload = {0};
     chunk_encode(chunk, &payload);
     pthread_mutex_lock(&writer->lock);
-    struct error *error = append_payload(writer, payload,
+    if (writer->next_begins_piece)
+        buffer_add(&payload, (const char[]){RECORD_PIECE, 0}, 2);
+    writer->next_begins_piece = chunk->is_last;
+    struct error *error = append_payload(writer, chunk, payload,
                                          is_hurried(chunk)     ? HURRIED_LEVEL
                                          : chunk->traces.count ? TRACE_LEVEL
                                                                : COMPRESSION_LEVEL);

@@ -15,6 +15,10 @@ struct recording_writer {
     uint32_t chunk_count;
     _Atomic uint64_t size;
     struct ZSTD_CCtx_s *compressor;
+    /* These may be set after initialising. The tap is given each chunk, by one thread at a time. */
+    bool next_begins_piece;
+    struct error *(*tap)(void *context, const struct chunk *chunk, struct text stored);
+    void *tap_context;
 };
 
 /* Whatever is at the path stays there until the writer publishes. */

@@ -10,7 +10,17 @@ MAGIC = b"\x89DWELL\r\n"
 STRING, INFO, MODULE, FUNCTION, LOCATION, STACKS, THREAD, NOTICE, END = range(1, 10)
 LABELS, EVENT_TYPES = 10, 11
 CPU_SAMPLES, HEAP_EVENTS, TRACE = 16, 17, 18
-TRACE_FIELDS = ["order", "mark", "reference", "request", "number", "text", "depth", "later"]
+TRACE_FIELDS = [
+    "order",
+    "mark",
+    "reference",
+    "request",
+    "number",
+    "text",
+    "depth",
+    "thread",
+    "later",
+]
 
 
 def varints(*numbers):
@@ -100,7 +110,7 @@ def zigzag(number):
 
 
 def run_of_events(stream, events, types):
-    """A TRACE record's last mark and columns. An event is its kind, time and fields, by name."""
+    """A TRACE record's last mark, start and columns. An event is its kind, time and fields, by name."""
     columns = [b"", b"", b""]
     base = dict.fromkeys(("time", "order", "mark", "request"), 0)
     for event in events:
@@ -114,7 +124,7 @@ def run_of_events(stream, events, types):
             elif name == "reference":
                 value = zigzag(value - (stream << 36 | base["mark"] % (1 << 36)))
             columns[1 if name == "time" else 2] += varints(value)
-    return varints(base["mark"] % (1 << 63)) + b"".join(map(sized, columns))
+    return varints(base["mark"] % (1 << 63), 0, 0, 0) + b"".join(map(sized, columns))
 
 
 def chunk_of_events(runs):

@@ -34,7 +34,7 @@ static uint32_t tally_for(struct recording_stacks *stacks, const struct chunk_he
     struct label labels[2] = {
         {.key = profile_intern(profile, "bytes"), .number = (int64_t)event->amount}};
     labels[0].unit = labels[0].key;
-    if (event->kind == HEAP_POOL_ALLOCATED)
+    if (event->kind == HEAP_POOL_ALLOCATED || event->kind == HEAP_POOL_STILL_LIVE)
         labels[1] = (struct label){.key = profile_intern(profile, "allocator"),
                                    .text = profile_intern(profile, "pool")};
     return recording_stacks_tally(stacks, event->thread, event->stack, event->labels,
@@ -74,7 +74,7 @@ static void add_to(long double *count_and_size, const struct live_block *block, 
 static void replay_event(struct heap_replay *replay, const struct chunk_heap_event *event,
                          uint64_t sequence, struct recording_stacks *stacks)
 {
-    bool allocates = heap_kind_allocates(event->kind);
+    bool allocates = heap_kind_has_block(event->kind);
     struct live_block block;
     replay->event_count++;
     replay->has_kind[event->kind] = true;
@@ -94,10 +94,19 @@ static void replay_event(struct heap_replay *replay, const struct chunk_heap_eve
         return;
     }
     long double *values = stacks->tallies.items[block.tally].values;
-    if (allocates && time_window_holds(replay->window, event->time_ns))
+    if (heap_kind_allocates(event->kind) && time_window_holds(replay->window, event->time_ns))
         add_to(values + VALUE_ALLOC_OBJECTS, &block, 1);
     if (changes_in_use(replay, event))
         add_to(values + VALUE_INUSE_OBJECTS, &block, allocates ? 1 : -1);
+}
+
+static void forget_all(struct heap_replay *replay, int64_t time_ns, struct recording_stacks *stacks)
+{
+    AUTO_VECTOR u64_vector live = {0};
+    map_each (entry, &replay->live)
+        vector_push(&live, entry->key);
+    vector_each (sequence, &live)
+        replay_event(replay, &(struct chunk_heap_event){time_ns, 0, HEAP_FREED}, *sequence, stacks);
 }
 
 void heap_replay_chunk(struct heap_replay *replay, const struct recording_reader *reader,
@@ -112,7 +121,9 @@ void heap_replay_chunk(struct heap_replay *replay, const struct recording_reader
     replay->period = heap->period;
     uint64_t sequence = heap->stream.first_sequence;
     vector_each (event, &heap->events) {
-        if (event->kind < HEAP_EVENT_KINDS)
+        if (event->kind == HEAP_RESTATED)
+            forget_all(replay, event->time_ns, stacks);
+        else if (event->kind < HEAP_EVENT_KINDS)
             replay_event(replay, event, sequence, stacks);
         sequence++;
     }

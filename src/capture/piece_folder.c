@@ -1,0 +1,65 @@
+#include "capture/piece_folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "recording/pieces.h"
+
+#define DIGITS "[0-9][0-9][0-9]"
+#define NAME_PATTERN DIGITS DIGITS "[0-9][0-9]T" DIGITS DIGITS "." DIGITS "Z" RECORDING_SUFFIX
+
+enum {
+    OWNER_ONLY = 0700
+};
+
+struct error *piece_folder_prepare(const struct piece_folder *folder)
+{
+    struct stat status;
+    if (mkdir(folder->path, OWNER_ONLY) != 0 && errno != EEXIST)
+        return error_from_errno("cannot make the folder %s", folder->path);
+    if (stat(folder->path, &status) == 0 && !S_ISDIR(status.st_mode))
+        return error_new("%s is a file, and with --period or --last, -o names a folder",
+                         folder->path);
+    return access(folder->path, W_OK | X_OK) == 0
+               ? NULL
+               : error_from_errno("cannot write in %s", folder->path);
+}
+
+char *piece_folder_name(const struct piece_folder *folder, int64_t wall_ns)
+{
+    for (;; wall_ns += MILLISECOND) {
+        struct tm parts;
+        char second[sizeof "20260102T030405"] = "";
+        strftime(second, sizeof second, "%Y%m%dT%H%M%S",
+                 gmtime_r(&(time_t){wall_ns / SECOND}, &parts));
+        AUTO_FREE char *path = format_string("%s/%s.%03dZ" RECORDING_SUFFIX, folder->path, second,
+                                             (int)(wall_ns % SECOND / MILLISECOND));
+        if (access(path, F_OK) != 0)
+            return TAKE(path);
+    }
+}
+
+static int is_ours(const struct dirent *entry)
+{
+    return fnmatch(NAME_PATTERN, entry->d_name, 0) == 0;
+}
+
+void piece_folder_make_room(const struct piece_folder *folder, uint64_t size)
+{
+    AUTO_FREE struct dirent **entries = NULL;
+    uint64_t files = 1;
+    for (int left = scandir(folder->path, &entries, is_ours, alphasort); left > 0; left--) {
+        AUTO_FREE char *path = format_string("%s/%s", folder->path, entries[left - 1]->d_name);
+        struct stat status;
+        free(entries[left - 1]);
+        if (lstat(path, &status) != 0 || !S_ISREG(status.st_mode))
+            continue;
+        size += (uint64_t)status.st_size;
+        if (++files > folder->most_files || size > folder->most_bytes)
+            unlink(path);
+    }
+}

@@ -1,0 +1,17 @@
+/* A folder of recordings that are named by their time, of which only the newest are kept. */
+#pragma once
+
+#include "base/error.h"
+
+struct piece_folder {
+    const char *path;
+    uint64_t most_files;
+    uint64_t most_bytes;
+};
+
+/* Makes the folder if it is not there. */
+struct error *piece_folder_prepare(const struct piece_folder *folder);
+/* The path for a file that begins at that wall time. To free. */
+NEVER_NULL char *piece_folder_name(const struct piece_folder *folder, int64_t wall_ns);
+/* Deletes the oldest files with such names, until one more of that size would be within bounds. */
+void piece_folder_make_room(const struct piece_folder *folder, uint64_t size);
