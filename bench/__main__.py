@@ -4,7 +4,7 @@ import pathlib
 import sys
 import tempfile
 
-from bench import calls, events, go_calls, heap, pprof, record, requests
+from bench import calls, continuous, events, go_calls, heap, pprof, record, requests
 
 BENCHMARKS = {
     "record": record.run,
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "requests": requests.run,
     "calls": calls.run,
     "go_calls": go_calls.run,
+    "continuous": continuous.run,
 }
 
 

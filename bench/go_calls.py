@@ -13,6 +13,8 @@ import time
 from bench.calls import DEEP, dwell_trace, expect_steps
 from bench.measure import (
     DWELL,
+    GO,
+    build_go,
     LIBRARIES,
     WORKLOADS,
     Command,
@@ -20,7 +22,6 @@ from bench.measure import (
     output_of,
     print_table,
 )
-from bench.pprof import GO
 
 ROUNDS = 5
 RECORDED_CALLS = 10_000_000
@@ -29,11 +30,6 @@ DELVE_CALLS = 500
 COUNTER_READS = 2_000_000
 ATTACHES = 9
 LOOP = r"main\.makeCalls"
-
-
-def build_go(name: str, scratch: pathlib.Path) -> pathlib.Path:
-    output_of([*GO, "build", "-C", WORKLOADS / name, "-o", scratch / name])
-    return scratch / name
 
 
 def first_figure(command: Command) -> float:
@@ -65,7 +61,9 @@ def with_delve(program: pathlib.Path) -> float:
 
 
 def measure_calls(scratch: pathlib.Path) -> None:
-    program, regions = build_go("gosteps", scratch), build_go("goregions", scratch)
+    program, regions = build_go(WORKLOADS / "gosteps", scratch), build_go(
+        WORKLOADS / "goregions", scratch
+    )
     counter: Command = [regions, f"-spans={COUNTER_READS}", "-o", os.devnull]
     rounds = []
     for _ in range(ROUNDS):
@@ -168,7 +166,7 @@ def measure_pauses(scratch: pathlib.Path, server: pathlib.Path) -> None:
 
 
 def run(scratch: pathlib.Path) -> None:
-    server = build_go("gohttp", scratch)
+    server = build_go(WORKLOADS / "gohttp", scratch)
     measure_calls(scratch)
     measure_coverage(scratch, server)
     measure_pauses(scratch, server)

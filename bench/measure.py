@@ -13,6 +13,7 @@ ROOT = pathlib.Path(__file__).resolve().parents[1]
 WORKLOADS = ROOT / "bench/workloads"
 DWELL = pathlib.Path(os.environ["DWELL_PREFIX"]) / "bin/dwell"
 LIBRARIES = pathlib.Path("/usr/lib/x86_64-linux-gnu")
+GO = ["env", "CGO_ENABLED=0", "GO111MODULE=off", os.environ["DWELL_GO"]]
 
 Command = Sequence[str | pathlib.Path]
 
@@ -69,6 +70,11 @@ def compile_program(source: pathlib.Path, scratch: pathlib.Path, *flags: str) ->
     binary = scratch / source.stem
     output_of([compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", "-o", binary, source, *flags])
     return binary
+
+
+def build_go(source: pathlib.Path, scratch: pathlib.Path) -> pathlib.Path:
+    output_of([*GO, "build", "-C", source, "-o", scratch / source.name])
+    return scratch / source.name
 
 
 def folded(recording: pathlib.Path, *options: str) -> dict[str, int]:

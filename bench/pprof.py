@@ -5,10 +5,10 @@ import pathlib
 import random
 from collections.abc import Sequence
 
-from bench.measure import DWELL, ROOT, WORKLOADS, Race, output_of, print_table, size
+from bench.measure import DWELL, GO, ROOT, WORKLOADS, Race, output_of, print_table, size
 
 PROFILES = ROOT.parent / "shared/profiles"
-GO = ["env", "CGO_ENABLED=0", "GO111MODULE=off", os.environ["DWELL_GO"]]
+
 ROUNDS = 3
 
 

@@ -4,13 +4,13 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(dependencies REQUIRED IMPORTED_TARGET libdw libelf libzstd libdeflate libpcre2-8
                   libedit jansson libsodium)
-pkg_check_modules(curl REQUIRED libcurl) # for its header: see src/base/curl.h
+pkg_check_modules(loaded_later REQUIRED libcurl libmicrohttpd) # for their headers alone
 find_library(zydis Zydis REQUIRED)
 find_library(libiberty iberty REQUIRED)
 find_path(xxhash_include xxhash.h REQUIRED)
 
-set(sources block_table.c cpu_timer.c heap_sampler.c loader_watch.c preload.c ring_writer.c
-            stack_copy.c threads.c)
+set(sources block_table.c cpu_timer.c heap_sampler.c heap_tally.c loader_watch.c preload.c
+            ring_writer.c stack_copy.c threads.c)
 list(TRANSFORM sources PREPEND src/runtime/)
 file(GLOB call_sources CONFIGURE_DEPENDS src/runtime/calls/*.c)
 # These run between a caller and its callee, whose vector registers are live.
@@ -50,13 +50,13 @@ set_target_properties(dwell-injected PROPERTIES LIBRARY_OUTPUT_DIRECTORY
                       bin/${private_libdir_from_bin})
 install(TARGETS dwell-injected DESTINATION ${private_libdir})
 
-set(core_sources src/runtime/timings.c src/http/token.c)
+set(core_sources ${common_sources} src/http/token.c)
 foreach(folder base recording symbols unwind patch capture profile timeline report export)
   file(GLOB_RECURSE found CONFIGURE_DEPENDS src/${folder}/*.c)
   list(APPEND core_sources ${found})
 endforeach()
 add_library(dwell_core STATIC ${core_sources})
-target_include_directories(dwell_core SYSTEM PRIVATE ${xxhash_include} ${curl_INCLUDE_DIRS})
+target_include_directories(dwell_core SYSTEM PRIVATE ${xxhash_include} ${loaded_later_INCLUDE_DIRS})
 target_compile_definitions(dwell_core PRIVATE PRELOAD_FOLDER_FROM_BIN="${private_libdir_from_bin}")
 target_link_libraries(dwell_core PUBLIC PkgConfig::dependencies ${libiberty} ${zydis} Threads::Threads m)
 if(DWELL_SANITIZE)

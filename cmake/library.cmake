@@ -4,12 +4,16 @@ include(CMakePackageConfigHelpers)
 
 # What both libdwell and the preloaded libraries hold.
 set(event_sources connection.c event_edges.c event_ring.c event_writer.c machine_${processor}.c
-                  thread_hooks.c)
+                  metric_page.c thread_hooks.c)
 list(TRANSFORM event_sources PREPEND src/runtime/)
+
+# What both libdwell and the command hold, so that their figures agree.
+set(common_sources metric_rates.c process_usage.c timings.c)
+list(TRANSFORM common_sources PREPEND src/runtime/)
 
 # Always optimised: this runs inside other people's programs, and relies on tail calls.
 file(GLOB api_sources CONFIGURE_DEPENDS src/runtime/api/*.c)
-add_library(dwell_objects OBJECT ${api_sources} ${event_sources} src/runtime/timings.c)
+add_library(dwell_objects OBJECT ${api_sources} ${event_sources} ${common_sources})
 target_compile_options(dwell_objects PRIVATE -O2 -fno-plt -fno-semantic-interposition -fno-lto)
 set_target_properties(dwell_objects PROPERTIES POSITION_INDEPENDENT_CODE ON
                                                INTERPROCEDURAL_OPTIMIZATION OFF)

@@ -203,6 +203,54 @@ DWELL_API void dwell_heap_free(const void *block);
 /* Frees every reported block that starts in the range, as when an arena is reset. */
 DWELL_API void dwell_heap_free_range(const void *start, size_t size);
 
+/*
+ * Metrics: these appear beside dwell's own in `dwell metrics`, and in the process's own reports.
+ * There can be 256 counters and gauges, with names of 1 to 100 bytes. Past that, or if a counter
+ * and a gauge would show under one name, getting one gives NULL, which the other calls ignore.
+ */
+
+typedef struct dwell_counter dwell_counter;
+typedef struct dwell_gauge dwell_gauge;
+
+/* Finds it or makes it, and it lasts for good. A counter shows as a rate, NAME_per_sec. */
+DWELL_API dwell_counter *dwell_counter_get(const char *name);
+DWELL_API dwell_gauge *dwell_gauge_get(const char *name);
+/* These two and the pauses are signal-safe. A gauge is left out while it is NaN or infinite. */
+DWELL_API void dwell_counter_add(dwell_counter *counter, uint64_t amount);
+DWELL_API void dwell_gauge_set(dwell_gauge *gauge, double value);
+
+/* For a garbage collector. Each pause counts as a collection; those that overlap count as one. */
+DWELL_API void dwell_gc_pause_begin(void);
+DWELL_API void dwell_gc_pause_end(void);
+/* For one that was timed already. All of it falls in the current period. */
+DWELL_API void dwell_gc_pause_add(int64_t duration_ns);
+
+/* Later releases may add fields at the end of these two. */
+
+typedef struct dwell_metric_point {
+    const char *name;
+    double value;
+} dwell_metric_point;
+
+typedef struct dwell_metrics {
+    int64_t period_ns;
+    size_t point_count;
+    const dwell_metric_point *const *points;
+    const char *json; /* the same points, as [["name",value],...] */
+} dwell_metrics;
+
+/* Begins a period. These calls need no recorder, and take nothing away from one. */
+DWELL_API void dwell_metrics_reset(void);
+/*
+ * Ends the period and begins the next. There are no points if none had begun in this process, or if
+ * no time has passed. NULL if there is no memory.
+ */
+DWELL_API dwell_metrics *dwell_metrics_report(void);
+/* The same two, by a monotonic clock of the program's own. */
+DWELL_API void dwell_metrics_reset_at(int64_t now_ns);
+DWELL_API dwell_metrics *dwell_metrics_report_at(int64_t now_ns);
+DWELL_API void dwell_metrics_free(dwell_metrics *metrics);
+
 /* The rest is how the macros work. Programs do not use it themselves. */
 
 typedef struct dwell_site {
@@ -293,6 +341,9 @@ DWELL_CONSTANT_(dwell_true_, bool, true)
 DWELL_CONSTANT_(dwell_empty_, dwell_span, dwell_no_span_())
 DWELL_CONSTANT_(dwell_no_request_, dwell_request *, (dwell_request *)NULL)
 DWELL_CONSTANT_(dwell_no_timings_, dwell_timings *, (dwell_timings *)NULL)
+DWELL_CONSTANT_(dwell_no_counter_, dwell_counter *, (dwell_counter *)NULL)
+DWELL_CONSTANT_(dwell_no_gauge_, dwell_gauge *, (dwell_gauge *)NULL)
+DWELL_CONSTANT_(dwell_no_metrics_, dwell_metrics *, (dwell_metrics *)NULL)
 
 /* The call is checked, and its arguments count as used, but it is never made. */
 #define DWELL_UNMADE_(call) (0 ? ((void)(call), 1U) : 0U)
@@ -338,6 +389,19 @@ DWELL_CONSTANT_(dwell_no_timings_, dwell_timings *, (dwell_timings *)NULL)
 #define dwell_heap_alloc(...) DWELL_VOID_(dwell_heap_alloc(__VA_ARGS__))
 #define dwell_heap_free(...) DWELL_VOID_(dwell_heap_free(__VA_ARGS__))
 #define dwell_heap_free_range(...) DWELL_VOID_(dwell_heap_free_range(__VA_ARGS__))
+#define dwell_counter_get(...) dwell_no_counter_(DWELL_UNMADE_(dwell_counter_get(__VA_ARGS__)))
+#define dwell_gauge_get(...) dwell_no_gauge_(DWELL_UNMADE_(dwell_gauge_get(__VA_ARGS__)))
+#define dwell_counter_add(...) DWELL_VOID_(dwell_counter_add(__VA_ARGS__))
+#define dwell_gauge_set(...) DWELL_VOID_(dwell_gauge_set(__VA_ARGS__))
+#define dwell_gc_pause_begin() ((void)0)
+#define dwell_gc_pause_end() ((void)0)
+#define dwell_gc_pause_add(...) DWELL_VOID_(dwell_gc_pause_add(__VA_ARGS__))
+#define dwell_metrics_reset() ((void)0)
+#define dwell_metrics_report() dwell_no_metrics_(0)
+#define dwell_metrics_reset_at(...) DWELL_VOID_(dwell_metrics_reset_at(__VA_ARGS__))
+#define dwell_metrics_report_at(...) \
+    dwell_no_metrics_(DWELL_UNMADE_(dwell_metrics_report_at(__VA_ARGS__)))
+#define dwell_metrics_free(...) DWELL_VOID_(dwell_metrics_free(__VA_ARGS__))
 
 #endif
 

@@ -12,6 +12,11 @@ static inline int64_t timespec_ns(struct timespec time)
     return time.tv_sec * SECOND + time.tv_nsec;
 }
 
+static inline struct timespec ns_timespec(int64_t ns)
+{
+    return (struct timespec){ns / SECOND, ns % SECOND};
+}
+
 static inline int64_t clock_ns(clockid_t clock)
 {
     struct timespec now;

@@ -22,6 +22,7 @@ static void load(void)
             dlsym(library, "curl_slist_free_all"), dlsym(library, "curl_url"),
             dlsym(library, "curl_url_set"),        dlsym(library, "curl_url_get"),
             dlsym(library, "curl_url_cleanup"),    dlsym(library, "curl_getdate"),
+            dlsym(library, "curl_easy_unescape"),  dlsym(library, "curl_free"),
         };
 }
 

@@ -23,6 +23,8 @@ extern struct curl_functions {
     __typeof__(curl_url_get) *get_url;
     __typeof__(curl_url_cleanup) *destroy_url;
     __typeof__(curl_getdate) *parse_date;
+    __typeof__(curl_easy_unescape) *unescape;
+    __typeof__(curl_free) *free;
 } curl;
 
 /* Fills `curl`. Any thread may call it, any number of times. */

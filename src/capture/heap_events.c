@@ -12,6 +12,15 @@ static uint64_t next_sequence(const struct collector *collector)
     return collector->heap_sequence + collector->batch->chunk.heap.events.count;
 }
 
+static void add_growth(struct process *process, const struct heap_allocation *allocation,
+                       uint64_t period)
+{
+    uint64_t size = LESSER(allocation->size, UINT64_C(1) << 48);
+    uint64_t bytes = (uint64_t)((double)size * heap_sample_weight(size, period));
+    map_insert(&process->heap_weights, allocation->id)->number = bytes;
+    process->heap_growth += bytes;
+}
+
 void heap_add_allocation(struct collector *collector, const struct heap_allocation *allocation)
 {
     struct process *process = allocation->process;
@@ -29,6 +38,8 @@ void heap_add_allocation(struct collector *collector, const struct heap_allocati
             allocation->is_from_pool};
     }
     map_insert(&process->heap_blocks, allocation->id)->number = next_sequence(collector);
+    if (!allocation->is_from_pool)
+        add_growth(process, allocation, collector->heap_period);
     vector_push(&collector->batch->chunk.heap.events,
                 {
                     .time_ns = allocation->time_ns - collector->start_ns,
@@ -64,6 +75,9 @@ void heap_add_free(struct collector *collector, struct process *process, int64_t
         return;
     end_block(collector, block->number, time_ns, HEAP_FREED);
     map_remove(&process->heap_blocks, id);
+    const struct map_entry *weight = map_find(&process->heap_weights, id);
+    process->heap_growth -= weight ? weight->number : 0;
+    map_remove(&process->heap_weights, id);
     free(map_pointer(&process->heap_origins, id));
     map_remove(&process->heap_origins, id);
 }

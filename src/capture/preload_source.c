@@ -230,6 +230,11 @@ static void report_troubles(struct preload_source *source)
         {TROUBLE_NO_LANE,
          "more than 8,192 threads, or goroutines inside a root, were there at once, and "
          "the calls of the rest are missing"},
+        {TROUBLE_NO_METRIC_PAGE,
+         "more than 1,024 processes had counters, gauges or pauses at once, "
+         "and those of the rest are missing"},
+        {TROUBLE_NO_HEAP_TALLY, "more than 4,096 threads allocated at once, and the metrics leave "
+                                "out the allocations of the rest"},
     };
     struct collector *collector = source->collector;
     struct session *session = source->reader.session;

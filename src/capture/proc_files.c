@@ -79,6 +79,21 @@ bool proc_list_threads(pid_t pid, u32_vector *tids)
     return true;
 }
 
+bool proc_read_switches(pid_t pid, pid_t tid, struct proc_switches *switches)
+{
+    static const char voluntary[] = "\nvoluntary_ctxt_switches:";
+    static const char involuntary[] = "\nnonvoluntary_ctxt_switches:";
+    AUTO_FREE char *name = format_string("task/%d/status", tid);
+    AUTO_BUFFER struct buffer contents = {0};
+    const char *first =
+        read_proc(pid, name, &contents) ? strstr(buffer_string(&contents), voluntary) : NULL;
+    const char *second = first ? strstr(first, involuntary) : NULL;
+    if (second)
+        *switches = (struct proc_switches){strtoull(first + strlen(voluntary), NULL, 10),
+                                           strtoull(second + strlen(involuntary), NULL, 10)};
+    return second;
+}
+
 bool proc_list_children(pid_t pid, u32_vector *pids)
 {
     DIR *folder = opendir("/proc");

@@ -25,12 +25,18 @@ struct proc_mappings {
     struct buffer text;
 };
 
+struct proc_switches {
+    uint64_t voluntary;
+    uint64_t involuntary;
+};
+
 bool proc_read_status(pid_t pid, struct proc_status *status);
 /* To free, or NULL. */
 char *proc_thread_name(pid_t pid, pid_t tid);
 /* The words of the command line, each with its terminator. */
 bool proc_read_command(pid_t pid, struct buffer *words);
 bool proc_list_threads(pid_t pid, u32_vector *tids);
+bool proc_read_switches(pid_t pid, pid_t tid, struct proc_switches *switches);
 bool proc_list_children(pid_t pid, u32_vector *pids);
 bool proc_read_mappings(pid_t pid, struct proc_mappings *mappings);
 void proc_mappings_deinit(struct proc_mappings *mappings);

@@ -90,4 +90,5 @@ void process_forget_heap(struct process *process)
         free(entry->pointer);
     map_deinit(&process->heap_origins);
     map_deinit(&process->heap_blocks);
+    map_deinit(&process->heap_weights);
 }

@@ -31,6 +31,8 @@ struct process {
     int64_t exec_ns;         /* the last exec, as perf events tell */
     struct map heap_blocks;  /* a live block's id to the sequence number of its allocation */
     struct map heap_origins; /* and to its struct heap_origin, if the recording is cut in pieces */
+    struct map heap_weights; /* and to the bytes of malloc that it stands for */
+    uint64_t heap_growth;    /* signed; since the metrics last took it */
     struct cpu_ledger ledger;
     struct cpu_times before_recording;
     struct cpu_times children_before_recording;

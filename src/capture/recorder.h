@@ -5,6 +5,7 @@
 #include "capture/event_source.h"
 #include "capture/inject/injector.h"
 #include "capture/launch.h"
+#include "capture/metrics/source.h"
 #include "capture/perf_source.h"
 #include "capture/piece_keeper.h"
 #include "capture/preload_source.h"
@@ -35,14 +36,15 @@ struct record_options {
     const char *output;   /* the one file that has it all, or NULL */
     char *const *command; /* or NULL, to attach */
     pid_t pid;
-    int64_t cpu_period_ns;    /* 0: off */
-    uint64_t heap_period;     /* 0: off */
-    int sampler;              /* an enum sampler_choice */
-    int64_t duration_ns;      /* 0: until the program ends */
-    uint64_t event_ring_size; /* 0: no events */
-    int clock;                /* an enum clock_choice */
-    int order;                /* an enum order_choice */
-    int on_full;              /* an enum full_choice */
+    int64_t cpu_period_ns;     /* 0: off */
+    uint64_t heap_period;      /* 0: off */
+    int64_t metrics_period_ns; /* 0: off */
+    int sampler;               /* an enum sampler_choice */
+    int64_t duration_ns;       /* 0: until the program ends */
+    uint64_t event_ring_size;  /* 0: no events */
+    int clock;                 /* an enum clock_choice */
+    int order;                 /* an enum order_choice */
+    int on_full;               /* an enum full_choice */
     struct call_options calls;
     struct continuous_options continuous;
 };
@@ -75,6 +77,7 @@ struct recorder {
     struct event_source events;
     struct call_source calls;
     struct injector injector;
+    struct metric_source metrics;
 
     bool heap_is_out_of_reach;
     int exec_failure; /* an error number */

@@ -20,12 +20,31 @@ enum {
 /* After Ctrl-C, a program that is quick to exit is recorded to its end. */
 #define EXIT_GRACE_NS SECOND
 
+static bool drain(struct recorder *recorder)
+{
+    event_source_begin_round(&recorder->events);
+    perf_source_drain(&recorder->perf, &recorder->collector);
+    bool busy = preload_source_drain(&recorder->preload);
+    return event_source_drain(&recorder->events) || busy;
+}
+
+/* As wait4 would answer, but the child stays in /proc. */
+static pid_t peek_at_ended_child(void)
+{
+    siginfo_t child = {0};
+    return waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 ? child.si_pid : -1;
+}
+
 static void collect_children(struct recorder *recorder)
 {
-    int status;
-    struct rusage usage;
     pid_t pid;
-    while ((pid = wait4(-1, &status, WNOHANG, &usage)) > 0) {
+    while ((pid = peek_at_ended_child()) > 0) {
+        int status;
+        struct rusage usage;
+        drain(recorder);
+        metric_source_note_exit(&recorder->metrics, pid);
+        if (wait4(pid, &status, WNOHANG, &usage) != pid)
+            return;
         accounting_add_collected(&recorder->accounting, &usage);
         if (pid == recorder->collector.root && recorder->program_is_running) {
             recorder->program_is_running = false;
@@ -82,14 +101,6 @@ static void wait_for_work(struct recorder *recorder, int timeout_ms)
             recorder->perf.events.rings.items[i - 1].descriptor = -1;
     if (watched.items[0].revents)
         handle_signals(recorder);
-}
-
-static bool drain(struct recorder *recorder)
-{
-    event_source_begin_round(&recorder->events);
-    perf_source_drain(&recorder->perf, &recorder->collector);
-    bool busy = preload_source_drain(&recorder->preload);
-    return event_source_drain(&recorder->events) || busy;
 }
 
 /* A thread that runs on writes until it next looks, and an event needs those that it follows. */
@@ -217,6 +228,7 @@ struct error *recorder_run(struct recorder *recorder)
                       busy || recorder->calls.session ? BUSY_DRAIN_INTERVAL_MS : DRAIN_INTERVAL_MS);
         busy = drain(recorder);
         now = monotonic_ns();
+        metric_source_poll(&recorder->metrics, now);
         if (now >= upkeep_at && !recorder->everything_ended) {
             upkeep_at = now + UPKEEP_INTERVAL_NS;
             keep_up(recorder, false);
@@ -238,6 +250,7 @@ struct error *recorder_run(struct recorder *recorder)
             flush(recorder, monotonic_ns(), ENDS_NOTHING);
         }
     }
+    metric_source_finish(&recorder->metrics);
     ring_reader_end(&recorder->preload.reader);
     drain_to_the_end(recorder);
     injector_detach(&recorder->injector);

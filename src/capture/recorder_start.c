@@ -88,6 +88,9 @@ static struct error *open_session_in(void *context, int descriptor)
         recorder->calls.planner.injects ? 0 : (uint32_t)options->calls.max_depth,
         options->calls.callers > 0};
     TRY(ring_reader_init(&recorder->preload.reader, descriptor, events, calls));
+    if (options->metrics_period_ns)
+        recorder->preload.reader.session->metrics.pages_offset =
+            recorder->preload.reader.metric_pages;
     if (events.ring_size)
         event_source_init(&recorder->events, &recorder->preload.reader, &recorder->collector,
                           &recorder->writer);
@@ -167,7 +170,7 @@ static struct error *hold_program(struct recorder *recorder, bool with_timer)
                                 &preload));
     } else if (injects) {
         TRY(open_session(recorder));
-    } else if (options->event_ring_size) {
+    } else if (options->event_ring_size || options->metrics_period_ns) {
         /* Most programs have no events, and are still worth sampling. */
         struct error *error = error_wrap(open_session(recorder), "no spans will be recorded");
         if (error)
@@ -326,6 +329,8 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
         TRY(release_program(recorder));
     else if (options->calls.roots)
         TRY(hook_running_process(recorder));
+    metric_source_init(&recorder->metrics, collector, &recorder->preload.reader,
+                       options->metrics_period_ns);
     recorder->stop_at_ns = options->duration_ns ? monotonic_ns() + options->duration_ns : INT64_MAX;
     return recording_writer_publish(&recorder->writer);
 }
@@ -336,6 +341,7 @@ void recorder_deinit(struct recorder *recorder)
     ring_reader_end(&recorder->preload.reader);
     injector_deinit(&recorder->injector);
     error_free(spooler_finish(&recorder->spooler, &recorder->collector.warnings));
+    metric_source_deinit(&recorder->metrics);
     perf_source_deinit(&recorder->perf);
     call_source_deinit(&recorder->calls);
     event_source_deinit(&recorder->events);

@@ -27,7 +27,8 @@ static void announce_liveness(struct session *session)
 struct error *ring_reader_init(struct ring_reader *reader, int descriptor,
                                struct event_settings events, struct call_settings calls)
 {
-    struct ring_layout layout = {sizeof(struct session) + (calls.max_depth ? PLAN_SPACE : 0),
+    uint64_t metric_pages = sizeof(struct session) + (calls.max_depth ? PLAN_SPACE : 0);
+    struct ring_layout layout = {metric_pages + (uint64_t)METRIC_PAGES * METRIC_PAGE_SIZE,
                                  events.ring_size + RING_SIZE};
     uint64_t token = 0;
     struct stat namespace;
@@ -53,6 +54,7 @@ struct error *ring_reader_init(struct ring_reader *reader, int descriptor,
         .descriptor = descriptor,
         .session = session,
         .layout = layout,
+        .metric_pages = metric_pages,
         .address = format_string("/proc/%d/fd/%d /memfd:%s (deleted)", getpid(), descriptor, name),
     };
     reader->session->layout = SESSION_LAYOUT;

@@ -32,7 +32,8 @@ struct ring_reader {
     int descriptor;
     struct session *session;
     struct ring_layout layout;
-    char *address; /* the value of SESSION_VARIABLE */
+    uint64_t metric_pages; /* their offset */
+    char *address;         /* the value of SESSION_VARIABLE */
     VECTOR(struct ring_state) rings;
     u32_vector pending; /* a heap of the rings that have a record, by its order */
     uint64_t damaged_rings;

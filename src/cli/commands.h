@@ -8,6 +8,7 @@ int command_pprof(char **arguments);
 int command_top(char **arguments);
 int command_events(char **arguments);
 int command_requests(char **arguments);
+int command_metrics(char **arguments);
 int command_fetch(char **arguments);
 int command_check(char **arguments);
 int command_export(char **arguments);

@@ -1,40 +1,65 @@
 #include <sys/stat.h>
 
 #include "cli/commands.h"
+#include "cli/fleet_options.h"
 #include "cli/messages.h"
 #include "cli/trace_command.h"
 #include "export/export.h"
+#include "export/fleet/back_end.h"
 
 enum {
     NO_FORMAT = -1,
     CHROME,
     SPEEDSCOPE,
+    FIRST_BACK_END,
     OWNER_ONLY = 0600 /* it has the recording's notes */
 };
 
-static const char *const format_names[] = {[CHROME] = "chrome", [SPEEDSCOPE] = "speedscope", NULL};
+static const char *const format_names[] = {[CHROME] = "chrome",
+                                           [SPEEDSCOPE] = "speedscope",
+                                           [FIRST_BACK_END + PYROSCOPE] = "pyroscope",
+                                           [FIRST_BACK_END + DATADOG] = "datadog",
+                                           [FIRST_BACK_END + OTLP] = "otlp",
+                                           NULL};
 
 struct export_settings {
     int format;
     const char *output;
+    const char *url;
+    struct fleet_options fleet;
 };
+
+static void export_settings_deinit(struct export_settings *settings)
+{
+    fleet_options_deinit(&settings->fleet);
+}
 
 #define FIELD(name) offsetof(struct export_settings, name)
 
 static const struct option options[] = {
     {"format", "FORMAT", set_choice, FIELD(format),
-     "chrome (for Perfetto: spans, notes, flows) or speedscope (spans, samples)", format_names},
+     "chrome or speedscope, for a file; pyroscope, datadog or otlp, to send", format_names},
     {"o", "FILE", set_text, FIELD(output), "write to FILE, and not to standard output"},
     {"output", "FILE", set_text, FIELD(output), NULL},
+    {"to", "URL|env", set_text, FIELD(url), "where to send it"},
+    FLEET_SENDER_OPTIONS(FIELD(fleet)),
     {0},
 };
 
-static struct error *check_settings(const struct export_settings *settings, const char *path)
+static struct error *check_settings(struct export_settings *settings, const char *path)
 {
     struct stat in;
     struct stat out;
     if (settings->format == NO_FORMAT)
-        return error_new("give --format chrome or --format speedscope");
+        return error_new("give --format: chrome, speedscope, pyroscope, datadog or otlp");
+    bool is_sent = settings->format >= FIRST_BACK_END;
+    if (is_sent ? !settings->url || settings->output : settings->url != NULL)
+        return error_new(is_sent ? "--format %s is sent: give --to URL, and no -o"
+                                 : "--format %s is a file, and takes no --to",
+                         format_names[settings->format]);
+    if (is_sent)
+        settings->fleet.urls[settings->format - FIRST_BACK_END] = settings->url;
+    TRY(fleet_options_check(&settings->fleet));
     if (settings->output && stat(path, &in) == 0 && stat(settings->output, &out) == 0 &&
         in.st_dev == out.st_dev && in.st_ino == out.st_ino)
         return error_new("-o names the recording itself");
@@ -57,22 +82,30 @@ static struct error *write_export(const struct export_settings *settings,
 
 int command_export(char **arguments)
 {
-    struct export_settings settings = {NO_FORMAT};
+    CLEANUP(export_settings_deinit) struct export_settings settings = {NO_FORMAT};
     AUTO_TRACE_COMMAND struct trace_command command = {
         .name = "export",
-        .description = "Usage: dwell export --format FORMAT [OPTIONS] FILE\n\n"
-                       "Writes a recording in another tool's format. For pprof's, and for folded\n"
-                       "stacks, see `dwell pprof -proto` and `-folded`.\n",
+        .description =
+            "Usage: dwell export --format FORMAT [OPTIONS] FILE\n\n"
+            "Writes a recording for Perfetto (chrome: spans, calls, notes, flows) or for\n"
+            "speedscope (spans, samples), or sends it to a back end. For pprof's format,\n"
+            "and for folded stacks, see `dwell pprof -proto` and `-folded`.\n",
         .examples = "  dwell export --format chrome -o trace.json recording.dwell\n"
-                    "  dwell export --format speedscope recording.dwell > speedscope.json\n",
+                    "  dwell export --format speedscope recording.dwell > speedscope.json\n"
+                    "  dwell export --format otlp --to http://localhost:4318 recordings\n",
         .options = options,
         .settings = &settings,
         .draws_time = true,
     };
     int status;
     if (!trace_command_parse(&command, arguments, &status) ||
-        (status = fail_usage(EXIT_USAGE, command.name, check_settings(&settings, command.path))) ||
-        !trace_command_vet(&command, NULL, &status))
+        (status = fail_usage(EXIT_USAGE, command.name, check_settings(&settings, command.path))))
         return status;
-    return fail_with(EXIT_FAILED, write_export(&settings, &command));
+    /* Profiles need no order. */
+    bool is_profile = settings.url && !settings.fleet.urls[OTLP];
+    if (!(is_profile ? trace_command_scan : trace_command_vet)(&command, NULL, &status))
+        return status;
+    return fail_with(EXIT_FAILED, settings.url ? back_end_send_recording(&settings.fleet,
+                                                                         &command.input, say_line)
+                                               : write_export(&settings, &command));
 }

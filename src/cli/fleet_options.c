@@ -8,7 +8,13 @@ struct error *add_fleet_tag(const struct option *option, void *field, const char
     const char *equals = strchr(value, '=');
     if (!equals || equals == value || !equals[1])
         return error_new("\"%s\" is not KEY=VALUE", value);
-    vector_push(&((struct fleet_options *)field)->tags, value);
+    struct fleet_options *options = field;
+    if (text_is(tag_key(value), "service") || text_is(tag_key(value), "version"))
+        return error_new("use --service or --service-version for that");
+    vector_each (tag, &options->tags)
+        if (text_equal(tag_key(*tag), tag_key(value)))
+            return error_new("%.*s is given twice", TEXT_ARGS(tag_key(value)));
+    vector_push(&options->tags, value);
     return NULL;
 }
 
@@ -21,12 +27,25 @@ struct error *set_upload_timeout(const struct option *option, void *field, const
                : error_new("it must be from 1ms to 1h");
 }
 
+struct error *fleet_options_check(const struct fleet_options *options)
+{
+    int destinations = fleet_destination_count(options);
+    if (options->key_file && destinations > 1)
+        return error_new(
+            "--key-file is for one back end; give several their keys in the environment");
+    if ((!destinations && (options->key_file || options->timeout_ns)) ||
+        (!fleet_is_wanted(options) &&
+         (options->service || options->version || options->tags.count)))
+        return error_new("the options for back ends need one to be named");
+    return options->service && !*options->service ? error_new("--service needs a name") : NULL;
+}
+
 const struct option fleet_options[] = {
-    {"pyroscope", "URL", set_text, FLEET_FIELD(0, pyroscope),
+    {"pyroscope", "URL|env", set_text, FLEET_FIELD(0, urls[PYROSCOPE]),
      "send each period's profiles to Grafana Pyroscope"},
-    {"datadog", "URL|env", set_text, FLEET_FIELD(0, datadog),
+    {"datadog", "URL|env", set_text, FLEET_FIELD(0, urls[DATADOG]),
      "send profiles and metrics to a Datadog agent"},
-    {"otlp", "URL|env", set_text, FLEET_FIELD(0, otlp),
+    {"otlp", "URL|env", set_text, FLEET_FIELD(0, urls[OTLP]),
      "send requests and spans as OpenTelemetry traces"},
     {"listen", "ADDRESS", set_text, FLEET_FIELD(0, listen),
      "serve /metrics and /debug/pprof at PORT on loopback, or at HOST:PORT"},

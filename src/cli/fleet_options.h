@@ -7,6 +7,9 @@
 /* Its target is a struct fleet_options, which then needs fleet_options_deinit. */
 extern const struct option fleet_options[];
 
+/* Refuses options that would have no effect. */
+struct error *fleet_options_check(const struct fleet_options *options);
+
 /* For a field that is a struct fleet_options. */
 option_setter add_fleet_tag;
 /* For int64_t nanoseconds. */

@@ -22,6 +22,7 @@ static const struct command {
     {"calls", command_calls, EXIT_FAILED, "replay a recording's calls, or sum them up"},
     {"requests", command_requests, EXIT_FAILED,
      "list a recording's requests, and explain the slow ones"},
+    {"metrics", command_metrics, EXIT_FAILED, "show a recording's CPU, memory and GC over time"},
     {"fetch", command_fetch, EXIT_FAILED, "profile one request of a live service"},
     {"events", command_events, EXIT_FAILED, "list a recording's spans and notes, in order"},
     {"check", command_check, EXIT_FAILED, "check that a recording is whole, and its clock sound"},

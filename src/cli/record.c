@@ -23,6 +23,7 @@ static int print_help(const struct option_table *tables)
                "  dwell record --heap -- ./server\n"
                "  dwell record --period 1m --keep 60 -o recordings -- ./server\n"
                "  dwell record --last 30s --slow 500ms -- ./server\n"
+               "  dwell record --pyroscope http://localhost:4040 --tag env=prod -- ./server\n"
                "  dwell record -p \"$(pidof redis-server)\" --duration 30s\n");
     return fail_with(EXIT_RECORDER_FAILED, write_output(NULL, buffer_text(&text)));
 }
@@ -42,7 +43,7 @@ int command_record(char **arguments)
     if (!error && !line.wants_help)
         error =
             record_request_complete(&request, line.operands.items)
-                ?: continuous_options_complete(&request.options, fleet_is_wanted(&request.fleet));
+                ?: fleet_options_check(&request.fleet) ?: continuous_options_complete(&request.options, fleet_is_wanted(&request.fleet));
     int status = error             ? fail_usage(EXIT_RECORDER_FAILED, "record", error)
                  : line.wants_help ? print_help(tables)
                                    : run_recording(&request, NULL);

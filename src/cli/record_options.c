@@ -32,6 +32,20 @@ static struct error *set_heap_period(const struct option *option, void *field, c
     return NULL;
 }
 
+static struct error *set_metrics_period(const struct option *option, void *field, const char *value)
+{
+    (void)option;
+    int64_t *period_ns = field;
+    *period_ns = 0;
+    if (strcmp(value, "off") == 0)
+        return NULL;
+    if (value[0] != '-')
+        TRY(parse_duration(value, period_ns));
+    return *period_ns < SECOND
+               ? error_new("the period must be at least 1s, and %s was given", value)
+               : NULL;
+}
+
 static struct error *set_ring_size(const struct option *option, void *field, const char *value)
 {
     (void)option;
@@ -94,6 +108,8 @@ const struct option record_options[] = {
      "samples for each second of CPU time (`record`: 1000)", NULL},
     {"heap", "[BYTES]", set_heap_period, FIELD(heap_period),
      "also sample allocations, every 512k on average; 1 is exact", NULL},
+    {"metrics", "PERIOD|off", set_metrics_period, FIELD(metrics_period_ns),
+     "how often to take metrics; at least 1s (`record`: 1s)", NULL},
     {"sampler", "KIND", set_choice, FIELD(sampler),
      "perf, timer, or auto: perf where it is allowed (default)",
      (const char *const[]){"auto", "perf", "timer", NULL}},
@@ -141,6 +157,7 @@ struct record_request record_request_defaults(bool takes_samples)
 {
     return (struct record_request){
         .options = {.cpu_period_ns = takes_samples ? SECOND / DEFAULT_HZ : 0,
+                    .metrics_period_ns = takes_samples ? SECOND : 0,
                     .event_ring_size = DEFAULT_EVENT_RING,
                     .on_full = UNCHOSEN},
         .takes_values = UNCHOSEN,

@@ -6,35 +6,17 @@
 
 #include "base/clock.h"
 #include "base/escape.h"
+#include "cli/back_ends.h"
 #include "cli/messages.h"
-#include "export/fleet/fleet.h"
 #include "profile/units.h"
 
 enum {
     SIGNAL_STATUS_BASE = 128
 };
 
-static void say_fleet_notices(struct fleet *fleet)
-{
-    for (char *notice; fleet && (notice = fleet_take_notice(fleet)); free(notice))
-        say_line(notice);
-}
-
-static void pass_to_fleet(void *fleet, const struct chunk *chunk, struct text stored)
-{
-    fleet_add_chunk(fleet, chunk, stored);
-}
-
-static struct error *create_fleet(const struct record_request *request, struct fleet **fleet)
-{
-    const struct record_options *options = &request->options;
-    AUTO_FREE char *name = options->command ? NULL : proc_thread_name(options->pid, options->pid);
-    return fleet_create(&request->fleet, options->command ? path_base(options->command[0]) : name ?: "", fleet);
-}
-
 static void draw_progress(const struct recorder *recorder)
 {
-    say_fleet_notices(recorder->listener->context);
+    back_ends_say_notices(recorder->listener->context);
     const struct collector *collector = &recorder->collector;
     AUTO_FREE char *note =
         format_string("dwell: recording, %" PRId64 "s, %" PRId64 " samples, %s",
@@ -133,11 +115,19 @@ struct live_printer {
     uint64_t calls;
 };
 
+static bool take_chunk(void *feed, struct chunk *chunk)
+{
+    return chunk_feed_take(feed, chunk);
+}
+
 static void *print_live(void *context)
 {
     struct live_printer *printer = context;
     struct trace_visitor visitor = call_lines_visitor(printer->lines);
-    printer->calls = trace_follow(&printer->feed, &visitor);
+    printer->calls = trace_follow((struct chunk_source){take_chunk, &printer->feed}, &visitor);
+    /* If the visitor stopped early, the recorder must still find room. */
+    for (struct chunk unread; chunk_feed_take(&printer->feed, &unread);)
+        chunk_deinit(&unread);
     output_flush(printer->lines->output);
     return NULL;
 }
@@ -158,24 +148,21 @@ static struct error *run_with_printer(struct recorder *recorder, struct live_pri
 int run_recording(const struct record_request *request, struct call_lines *live)
 {
     struct live_printer printer = {CHUNK_FEED_INITIALIZER, live};
-    struct fleet *fleet = NULL;
-    struct error *error = create_fleet(request, &fleet);
+    CLEANUP(back_ends_deinit) struct back_ends back_ends;
+    struct error *error = back_ends_init(&back_ends, request);
     if (error)
         return fail_with(EXIT_RECORDER_FAILED, error);
     const struct recorder_listener listener = {say_line, live ? NULL : draw_progress,
-                                               live ? &printer.feed : NULL,
-                                               fleet ? pass_to_fleet : NULL, fleet};
+                                               live ? &printer.feed : NULL, back_ends_add_chunk,
+                                               &back_ends};
     CLEANUP(recorder_deinit) struct recorder recorder;
     error = recorder_start(&recorder, &request->options, &listener);
-    if (!error && fleet)
-        error = fleet_start(fleet);
-    say_fleet_notices(fleet);
+    if (!error)
+        error = back_ends_start(&back_ends, recorder.collector.start_ns);
+    back_ends_say_notices(&back_ends);
     if (!error)
         error = live ? run_with_printer(&recorder, &printer) : recorder_run(&recorder);
-    if (fleet)
-        fleet_finish(fleet);
-    say_fleet_notices(fleet);
-    fleet_destroy(fleet);
+    back_ends_finish(&back_ends);
     say_warnings(&recorder.collector.warnings);
     if (!error && request->options.calls.roots)
         summarize_hooks(&recorder.calls, request->lists_unhooked);

@@ -6,20 +6,6 @@ enum {
     MAX_PARAMETERS = 64
 };
 
-Dwarf_Word die_number(Dwarf_Die *die, unsigned name)
-{
-    Dwarf_Attribute attribute;
-    Dwarf_Word value = 0;
-    dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &value);
-    return value;
-}
-
-bool die_follow(Dwarf_Die *die, unsigned name, Dwarf_Die *result)
-{
-    Dwarf_Attribute attribute;
-    return dwarf_formref_die(dwarf_attr_integrate(die, name, &attribute), result) != NULL;
-}
-
 static enum value_kind kind_of_base(Dwarf_Die *type, Dwarf_Word size)
 {
     const char *name = dwarf_diename(type) ?: "";

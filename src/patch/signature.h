@@ -7,6 +7,7 @@
 #include "base/buffer.h"
 #include "base/cursor.h"
 #include "patch/functions.h"
+#include "symbols/dwarf_data.h"
 
 enum value_kind {
     VALUE_VOID,
@@ -59,8 +60,6 @@ void write_quoted(struct buffer *out, struct text text, char quote);
 void write_real(struct buffer *out, const uint64_t *words, size_t size);
 
 /* These two look at the entry that the DIE is an instance of, too. 0 or false if it has none. */
-Dwarf_Word die_number(Dwarf_Die *die, unsigned name);
-bool die_follow(Dwarf_Die *die, unsigned name, Dwarf_Die *result);
 
 /* Places each parameter by the calling convention, for as long as that is certain. */
 void machine_place_parameters(struct signature *signature, bool knows_aggregates);

@@ -86,14 +86,6 @@ static uint32_t import_label_set(struct import *import, uint32_t index)
     return import->label_sets[index];
 }
 
-static bool all_zero(const struct profile *profile, const struct sample *sample)
-{
-    for (size_t i = 0; i < profile->sample_types.count; i++)
-        if (sample_values(profile, sample)[i])
-            return false;
-    return true;
-}
-
 static struct error *import_samples(struct import *import)
 {
     const struct profile *source = import->source;
@@ -101,7 +93,7 @@ static struct error *import_samples(struct import *import)
     const uint32_t *locations = import->locations;
     bool overflowed = false;
     vector_each (sample, &source->samples) {
-        if (all_zero(source, sample))
+        if (sample_is_zero(source, sample))
             continue;
         uint32_t *stack = sample_frames(source, sample);
         for (uint32_t *frame = stack, *end = stack + sample->depth; frame < end; frame++)
@@ -195,7 +187,7 @@ struct error *merger_finish(struct merger *merger, struct profile *result)
     if (merger->added > 1) {
         bool has_zeroes = false;
         vector_each (sample, &merger->sum.samples)
-            has_zeroes |= all_zero(&merger->sum, sample);
+            has_zeroes |= sample_is_zero(&merger->sum, sample);
         if (has_zeroes)
             TRY(rebuild(merger));
         TRY(profile_validate(&merger->sum));

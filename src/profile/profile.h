@@ -173,6 +173,14 @@ static inline int64_t *sample_values(const struct profile *profile, const struct
            (size_t)(sample - profile->samples.items) * profile->sample_types.count;
 }
 
+static inline bool sample_is_zero(const struct profile *profile, const struct sample *sample)
+{
+    for (size_t i = 0; i < profile->sample_types.count; i++)
+        if (sample_values(profile, sample)[i])
+            return false;
+    return true;
+}
+
 static inline struct line *location_lines(const struct profile *profile,
                                           const struct location *location)
 {

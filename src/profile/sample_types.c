@@ -42,6 +42,23 @@ static void select_types(struct profile *profile, const size_t *kept, size_t cou
     vector_append(&profile->sample_types, types, count);
 }
 
+static bool has_value(void *context, struct profile *profile, struct sample *sample)
+{
+    (void)context;
+    return !sample_is_zero(profile, sample);
+}
+
+struct error *profile_keep_types(struct profile *profile, const char *const *names)
+{
+    size_t kept[PROFILE_MAX_SAMPLE_TYPES];
+    size_t count = 0;
+    for (; names[count]; count++)
+        TRY(profile_find_sample_type(profile, names[count], &kept[count]));
+    select_types(profile, kept, count);
+    profile_keep_samples(profile, has_value, NULL);
+    return NULL;
+}
+
 static char *list_types(const struct profile *profile)
 {
     struct buffer list = {0};

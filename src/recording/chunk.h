@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <math.h>
+
 #include "base/buffer.h"
 #include "base/cursor.h"
 #include "base/error.h"
@@ -117,6 +119,12 @@ static inline bool heap_kind_allocates(uint32_t kind)
 static inline bool heap_kind_has_block(uint32_t kind)
 {
     return heap_kind_allocates(kind) || kind == HEAP_STILL_LIVE || kind == HEAP_POOL_STILL_LIVE;
+}
+
+/* How many blocks of its size a sampled one stands for. */
+static inline double heap_sample_weight(uint64_t size, uint64_t period)
+{
+    return period == 1 ? 1 : -1 / expm1(-((double)size + 1) / (double)period);
 }
 
 struct chunk_heap_event {

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "base/file.h"
-#include "recording/chunk_feed.h"
 #include "recording/trace_codec.h"
 
 /* Shared by counting references, as a span can outlive the chunk that named it. */
@@ -133,8 +132,15 @@ struct error *trace_read(const struct input *input, const struct trace_visitor *
                          struct trace_findings *findings, struct warnings *warnings);
 /* For a second reading, whose findings and warnings are known. */
 struct error *trace_replay(const struct input *input, const struct trace_visitor *visitor);
-/* Reads chunks as they come, until the feed closes. Returns the number of calls. */
-uint64_t trace_follow(struct chunk_feed *feed, const struct trace_visitor *visitor);
+
+/* `take` waits for a chunk, and fills a zeroed one. False ends the reading. */
+struct chunk_source {
+    bool (*take)(void *context, struct chunk *chunk);
+    void *context;
+};
+
+/* Reads chunks as they come. Returns the number of calls. */
+uint64_t trace_follow(struct chunk_source source, const struct trace_visitor *visitor);
 
 static inline bool trace_event_opens_span(const struct trace_event *event)
 {

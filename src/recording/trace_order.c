@@ -22,7 +22,7 @@ struct merge {
     struct passed_event last_numbered;
     uint64_t last_order;
     uint64_t uncompared;
-    size_t usual_window; /* both are 0 for a feed, which must not be waited for */
+    size_t usual_window; /* both are 0 for a live source, which must not be waited for */
     size_t largest_window;
 };
 
@@ -353,16 +353,13 @@ struct error *trace_read(const struct input *input, const struct trace_visitor *
     return merge_all(&merge, warnings);
 }
 
-uint64_t trace_follow(struct chunk_feed *feed, const struct trace_visitor *visitor)
+uint64_t trace_follow(struct chunk_source source, const struct trace_visitor *visitor)
 {
     CLEANUP(warnings_deinit) struct warnings warnings = {0};
     CLEANUP(trace_findings_deinit) struct trace_findings findings = {0};
     struct merge merge = {
-        .reader = {NULL, *visitor, &findings, .feed = feed, .chunks.warnings = &warnings}};
+        .reader = {NULL, *visitor, &findings, .source = source, .chunks.warnings = &warnings}};
     error_free(merge_all(&merge, &warnings));
-    /* If the visitor stopped early, the recorder must still find room. */
-    for (struct chunk unread; chunk_feed_take(feed, &unread);)
-        chunk_deinit(&unread);
     return findings.calls;
 }
 

@@ -60,7 +60,7 @@ struct trace_reader {
     struct trace_findings *findings;
     struct error *error;
 
-    struct chunk_feed *feed; /* in place of the input */
+    struct chunk_source source; /* in place of the input */
     struct recording_reader chunks;
     uint64_t recording_id;
     bool holds_next_recording; /* the current chunk waits until this recording's events are done */

@@ -169,13 +169,13 @@ static void take_chunk(struct trace_reader *reader)
     release_tables(reader, tables);
 }
 
-static bool take_from_feed(struct trace_reader *reader)
+static bool take_from_source(struct trace_reader *reader)
 {
     struct chunk *chunk = &reader->chunks.chunk;
     if (reader->visitor.on_idle)
         reader->visitor.on_idle(reader->visitor.context, chunk->info.end_ns);
     chunk_deinit(chunk);
-    return chunk_feed_take(reader->feed, chunk);
+    return reader->source.take(reader->source.context, chunk);
 }
 
 bool trace_window_load(struct trace_reader *reader)
@@ -183,7 +183,7 @@ bool trace_window_load(struct trace_reader *reader)
     if (reader->is_at_end || reader->holds_next_recording)
         return false;
     reader->is_at_end =
-        !(reader->feed ? take_from_feed(reader) : recording_reader_next(&reader->chunks));
+        !(reader->source.take ? take_from_source(reader) : recording_reader_next(&reader->chunks));
     if (reader->is_at_end)
         return false;
     if (reader->input)

@@ -8,6 +8,7 @@
 #include <dwell.h>
 
 #include "wire/events.h"
+#include "wire/metrics.h"
 
 #define EVENT_HOOKS_SYMBOL "dwell_event_hooks_v1"
 
@@ -39,4 +40,6 @@ struct event_hooks {
     void (*end_scope)(dwell_span scope);
     /* Numbers requests through the whole recording. 0 once that has ended. */
     uint64_t (*next_request)(void);
+    /* Works even if `start` said no. */
+    struct metric_page *(*find_metric_page)(void);
 };

@@ -3,6 +3,7 @@
 
 #include "runtime/event_hooks.h"
 #include "runtime/event_ring.h"
+#include "runtime/metric_page.h"
 #include "wire/ticks.h"
 
 uint64_t event_write(const struct event *event);
@@ -17,7 +18,7 @@ uint64_t event_next_request(void);
 #define EVENT_WRITER_HOOKS(start) \
     { \
         start, event_write, event_count_lost, event_add_site, event_begin_scope, event_end_scope, \
-            event_next_request \
+            event_next_request, metric_page_shared \
     }
 
 /* The usual way of an event that is one word. False if it needs the general one. */

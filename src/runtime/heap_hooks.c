@@ -66,30 +66,35 @@ static void first_free(void *block)
 void *malloc(size_t size)
 {
     /* A thread's first call never passes, so the allocator has been found by then. */
-    if (heap_passes(size))
+    if (heap_passes(FROM_MALLOC, size))
         return next.malloc(size);
     void *block = NEXT(malloc)(size);
     heap_sample_allocation(FROM_MALLOC, block, size);
     return block;
 }
 
-__attribute__((noinline)) static void free_maybe_sampled(void *block)
+__attribute__((noinline)) static void free_slowly(void *block)
 {
+    if (block)
+        heap_count_free();
     heap_note_free(FROM_MALLOC, block);
     next.free(block);
 }
 
 void free(void *block)
 {
-    if (heap_may_be_sampled(FROM_MALLOC, block))
-        free_maybe_sampled(block);
-    else
+    struct heap_tally *tally = heap_tally;
+    if (__builtin_expect(!tally, false) || heap_may_be_sampled(FROM_MALLOC, block)) {
+        free_slowly(block);
+    } else {
+        tally->frees += block != NULL;
         next.free(block);
+    }
 }
 
 void *calloc(size_t count, size_t size)
 {
-    if (next_is_glibc && heap_passes(count * size))
+    if (next_is_glibc && heap_passes(FROM_MALLOC, count * size))
         return next.calloc(count, size);
     return COUNTED(count * size, NEXT(calloc)(count, size));
 }
@@ -97,7 +102,8 @@ void *calloc(size_t count, size_t size)
 static void *resize(void *block, size_t size)
 {
     uint64_t id = heap_may_be_sampled(FROM_MALLOC, block) ? heap_detach(FROM_MALLOC, block) : 0;
-    void *moved = NEXT(realloc)(block, size);
+    void *moved;
+    FREE_COUNTED(block && (moved || !size), moved = NEXT(realloc)(block, size));
     if (id && !moved && size)
         heap_reattach(block, id);
     else if (id)
@@ -114,9 +120,11 @@ __attribute__((noinline)) static void *counted_realloc(void *block, size_t size)
 
 void *realloc(void *block, size_t size)
 {
-    if (next_is_glibc && !heap_may_be_sampled(FROM_MALLOC, block) && heap_passes(size))
-        return next.realloc(block, size);
-    return counted_realloc(block, size);
+    if (!next_is_glibc || heap_may_be_sampled(FROM_MALLOC, block) || (block && !size) ||
+        !heap_passes(FROM_MALLOC, size))
+        return counted_realloc(block, size);
+    heap_tally->frees += block != NULL;
+    return next.realloc(block, size);
 }
 
 void *reallocarray(void *block, size_t count, size_t size)

@@ -18,7 +18,7 @@ void heap_hooks_resolve_operators(void *next_malloc);
 /* In a macro, so that the hook itself is the leaf of the sample's stack. */
 #define COUNT_BLOCK(source, block, size) \
     do { \
-        if (!heap_passes(size)) \
+        if (!heap_passes(source, size)) \
             heap_sample_allocation(source, block, size); \
         __asm__ volatile(""); /* not a tail call */ \
     } while (0)
@@ -32,6 +32,15 @@ void heap_hooks_resolve_operators(void *next_malloc);
             COUNT_BLOCK(FROM_MALLOC, block_, size); \
         block_; \
     })
+
+/* Likewise for a call that frees the block. */
+#define FREE_COUNTED(is_freed, call) \
+    do { \
+        uint64_t frees_ = heap_tallied_frees(); \
+        call; \
+        if ((is_freed) && heap_tallied_frees() == frees_) \
+            heap_count_free(); \
+    } while (0)
 
 static inline bool heap_may_be_sampled(enum block_source source, const void *block)
 {

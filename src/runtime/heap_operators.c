@@ -105,7 +105,7 @@ static void *new_for_plugin(const char *name, void *caller, bool is_aligned, siz
             heap_hooks_resolve(); \
         heap_note_free(FROM_MALLOC, block); \
         if (next_##name.function) \
-            ((delete_function *)next_##name.function)(block, second, third); \
+            FREE_COUNTED(block, ((delete_function *)next_##name.function)(block, second, third)); \
         else \
             free(block); \
     } \

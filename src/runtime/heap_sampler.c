@@ -33,14 +33,22 @@ void heap_sampler_start(void)
         connection_report(TROUBLE_NO_HEAP);
 }
 
-void heap_sampler_resume_in_child(void)
+/* The next allocation then takes the slow way, which attaches another. */
+static void forget_tally(void)
 {
     heap_countdown = random_state = 0;
+    heap_tally_release();
+}
+
+void heap_sampler_resume_in_child(void)
+{
+    forget_tally();
 }
 
 void heap_sampler_stop_thread(void)
 {
     is_exiting = true;
+    forget_tally();
     ring_writer_close(&writer);
 }
 
@@ -147,29 +155,52 @@ static bool is_recording(void)
     bool state = heap_pause();
     bool is_connected = preload_start();
     heap_resume(state);
-    if (!(is_connected && period) && preload_has_started())
+    if (!preload_has_started())
+        return false;
+    heap_tally_attach();
+    if (!(is_connected && period))
         heap_countdown = NEVER;
     return is_connected && period;
+}
+
+/* Whether the block is to be sampled. */
+static bool count_allocation(enum block_source source, const void *block, size_t size)
+{
+    if (is_paused || !is_recording())
+        return false;
+    if (block && source == FROM_MALLOC)
+        heap_tally_allocation(size);
+    if (!random_state) {
+        draw_countdown();
+        if (heap_counts_down(size))
+            return false;
+    }
+    draw_countdown();
+    return block;
 }
 
 __attribute__((noinline)) void heap_sample_allocation(enum block_source source, const void *block,
                                                       size_t size)
 {
     heap_slow_calls++;
-    if (is_paused || !is_recording())
-        return;
-    if (!random_state) {
-        draw_countdown();
-        if (heap_passes(size))
-            return;
+    if (count_allocation(source, block, size) && enter()) {
+        uint64_t registers[REGISTER_COUNT] = {0};
+        machine_read_registers(registers);
+        send_allocation(source, block, size, registers);
+        leave();
     }
-    draw_countdown();
-    if (!block || !enter())
+    if (is_exiting)
+        forget_tally();
+}
+
+void heap_count_free(void)
+{
+    if (!preload_has_started())
         return;
-    uint64_t registers[REGISTER_COUNT] = {0};
-    machine_read_registers(registers);
-    send_allocation(source, block, size, registers);
-    leave();
+    heap_tally_attach();
+    heap_tally->frees++;
+    if (is_exiting)
+        forget_tally();
 }
 
 uint64_t heap_detach(enum block_source source, const void *block)

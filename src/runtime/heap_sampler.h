@@ -6,6 +6,7 @@
 #pragma once
 
 #include "runtime/block_table.h"
+#include "runtime/heap_tally.h"
 
 enum block_source {
     FROM_MALLOC,
@@ -22,8 +23,7 @@ extern THREAD_LOCAL uint64_t heap_slow_calls;
 extern struct block_table heap_blocks[BLOCK_SOURCES];
 #pragma GCC visibility pop
 
-/* True if the block is not sampled, and has been counted. Otherwise call heap_sample_allocation. */
-static inline bool heap_passes(size_t size)
+static inline bool heap_counts_down(size_t size)
 {
     if (__builtin_expect(size >= heap_countdown, false))
         return false;
@@ -31,8 +31,20 @@ static inline bool heap_passes(size_t size)
     return true;
 }
 
+/* True if the block is not sampled, and has been counted. Otherwise call heap_sample_allocation. */
+static inline bool heap_passes(enum block_source source, size_t size)
+{
+    if (!heap_counts_down(size))
+        return false;
+    if (source == FROM_MALLOC)
+        heap_tally_allocation(size);
+    return true;
+}
+
 /* `block` may be NULL, for an allocation that failed. The caller becomes the leaf of the stack. */
 void heap_sample_allocation(enum block_source source, const void *block, size_t size);
+/* For a thread whose tally may not be attached. */
+void heap_count_free(void);
 /* Takes a block out of the table, before its address can be used again. Returns its id, or 0. */
 uint64_t heap_detach(enum block_source source, const void *block);
 /* What became of a detached block: it lives on, or it was freed. */

@@ -23,11 +23,12 @@ const char *default_sanitizer_options(void)
 
 static void resume_in_child(void)
 {
-    if (!connection_resume_in_child())
+    bool is_connected = connection_resume_in_child();
+    heap_sampler_resume_in_child();
+    if (!is_connected)
         return;
     loader_watch_resume_in_child();
     cpu_timer_start_thread();
-    heap_sampler_resume_in_child();
 }
 
 /* A preinit function runs once the loader is done, but before libc has set `environ`. */

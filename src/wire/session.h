@@ -3,7 +3,7 @@
  * each slot. A thread claims a slot and appends records; the recorder consumes them. The program
  * can write anything here, so the recorder trusts none of it.
  *
- * A program may hold an older libdwell, so `struct session` is fixed up to and including `events`.
+ * A program may hold an older libdwell, so `struct session` is fixed up to and including `metrics`.
  * What follows is for the preloaded library, which is always of the recorder's own release.
  */
 #pragma once
@@ -14,6 +14,7 @@
 #include <stdint.h>
 
 #include "wire/calls.h"
+#include "wire/metrics.h"
 #include "wire/registers.h"
 
 /* "PATH LINK": a path that opens the memory, and what it must be a symbolic link to. */
@@ -53,6 +54,8 @@ enum session_trouble {
     TROUBLE_NO_RETURN_STUB = 1 << 8,
     TROUBLE_STACK_SWITCHED = 1 << 9,
     TROUBLE_NO_LANE = 1 << 10,
+    TROUBLE_NO_METRIC_PAGE = 1 << 11,
+    TROUBLE_NO_HEAP_TALLY = 1 << 12,
 };
 
 /* Each slot number has a stride of the file: a ring of events, and then a ring of records. */
@@ -70,6 +73,7 @@ struct session {
     _Atomic uint32_t last_image;
     _Atomic uint32_t troubles;
     struct event_area events;
+    struct metric_area metrics;
 
     int64_t timer_period_ns;     /* 0: no timers */
     uint64_t heap_period;        /* the mean bytes between samples; 1: every block; 0: none */
@@ -77,6 +81,7 @@ struct session {
     _Atomic uint64_t lost_periods;
     _Atomic uint64_t lost_heap_events;
     struct call_area calls;
+    struct heap_tally_area heap_tallies;
     _Alignas(64) _Atomic uint64_t next_order;
     _Alignas(SESSION_PAGE) struct ring_slot slots[SESSION_SLOTS];
 };

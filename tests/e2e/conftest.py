@@ -31,6 +31,9 @@ def no_personal_settings(monkeypatch, tmp_path):
     monkeypatch.setenv("PPROF_TMPDIR", str(tmp_path / "saved"))
     monkeypatch.setenv("PPROF_BINARY_PATH", str(tmp_path / "binaries"))
     monkeypatch.setenv("no_proxy", "*")
+    for name in list(os.environ):
+        if name.startswith(("OTEL_", "DD_", "PYROSCOPE_")):
+            monkeypatch.delenv(name)
 
 
 @pytest.fixture(scope="session")

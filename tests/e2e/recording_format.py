@@ -110,7 +110,7 @@ def zigzag(number):
 
 
 def run_of_events(stream, events, types):
-    """A TRACE record's last mark, start and columns. An event is its kind, time and fields, by name."""
+    """A TRACE record's last mark, start and columns. An event is a kind, a time and fields."""
     columns = [b"", b"", b""]
     base = dict.fromkeys(("time", "order", "mark", "request"), 0)
     for event in events:

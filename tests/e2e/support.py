@@ -6,6 +6,7 @@ import os
 import pathlib
 import shutil
 import subprocess
+import time
 
 import pytest
 
@@ -22,6 +23,8 @@ GO = {
     "1.26": os.environ.get("DWELL_GO", os.path.expanduser("~/.cache/dwell/go1.26/bin/go")),
 }
 DELVE = os.environ.get("DWELL_DLV", os.path.expanduser("~/.cache/dwell/delve/bin/dlv"))
+# A Python that has OpenTelemetry's own protobuf package.
+OTEL_PYTHON = os.environ.get("DWELL_OTEL", os.path.expanduser("~/.cache/dwell/otel/bin/python"))
 SANITIZER_STATUS = 99
 NOBODY = 65534
 TIMEOUT = 120
@@ -155,3 +158,38 @@ def events(*arguments, **options):
 
 def check(path, **options):
     return read_json("check", path, **options)[0]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+class Service:
+    """A run of long_running.c."""
+
+    def __init__(self, process, folder):
+        self.process, self.folder = process, folder
+
+    def do(self, *lines):
+        for line in lines:
+            print(line, file=self.process.stdin, flush=True)
+            assert self.process.stdout.readline() == "done\n"
+
+    def pieces(self):
+        return sorted(self.folder.glob("2*.dwell"))
+
+    def await_cuts(self, count=2):
+        """Returns the piece that was begun last."""
+        seen = set(self.pieces())
+        for _ in range(count):
+            wait_until(lambda: set(self.pieces()) - seen)
+            seen |= set(self.pieces())
+        return max(seen)
+
+    def end(self, status=0):
+        errors = self.process.communicate(timeout=60)[1]
+        assert self.process.returncode == status, errors
+        return errors

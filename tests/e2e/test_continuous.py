@@ -2,44 +2,10 @@
 
 import json
 import signal
-import time
 
 import pytest
 
-from support import DWELL, LINKED, SANITIZED, check, flat_rows, read_json, run
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-class Service:
-    def __init__(self, process, folder):
-        self.process, self.folder = process, folder
-
-    def do(self, *lines):
-        for line in lines:
-            print(line, file=self.process.stdin, flush=True)
-            assert self.process.stdout.readline() == "done\n"
-
-    def pieces(self):
-        return sorted(self.folder.glob("2*.dwell"))
-
-    def await_cuts(self, count=2):
-        """Returns the piece that was begun last."""
-        seen = set(self.pieces())
-        for _ in range(count):
-            wait_until(lambda: set(self.pieces()) - seen)
-            seen |= set(self.pieces())
-        return max(seen)
-
-    def end(self, status=0):
-        errors = self.process.communicate(timeout=60)[1]
-        assert self.process.returncode == status, errors
-        return errors
+from support import DWELL, LINKED, SANITIZED, Service, check, flat_rows, read_json, run, wait_until
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-/* Sends a recording to the back ends that the user names, and serves those that pull. */
+/* Sends a running recording to the back ends that the user names. */
 #pragma once
 
 #include "base/file.h"
@@ -7,16 +7,13 @@
 
 struct fleet;
 
-/*
- * Checks the options, reads the keys and binds the listener. It starts no thread, so a fork may
- * follow. With nothing wanted the result is NULL, and options that would have no effect fail.
- */
-struct error *fleet_create(const struct fleet_options *options, const char *default_service,
+/* Starts no thread, so a fork may follow. With no back end named, the result is NULL. */
+struct error *fleet_create(const struct fleet_options *options, const char *program,
                            struct fleet **result);
 /* The threads inherit the caller's blocked signals. */
 struct error *fleet_start(struct fleet *fleet);
 /* Every chunk, in the file's order, with its header. It copies or drops, and never waits. */
-void fleet_add_chunk(struct fleet *fleet, const struct chunk *chunk, struct text stored_bytes);
+void fleet_add_chunk(struct fleet *fleet, const struct chunk *chunk, struct text stored);
 /* A line for the user, to free, or NULL. Any thread may call it. */
 char *fleet_take_notice(struct fleet *fleet);
 /* Waits a bounded time for the last uploads, and leaves a summary among the notices. */

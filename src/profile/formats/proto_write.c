@@ -14,27 +14,6 @@ struct writer {
     uint32_t *function_ids;
 };
 
-static void add_number(struct buffer *out, unsigned field, uint64_t value)
-{
-    if (!value)
-        return;
-    buffer_add_varint(out, field << 3 | WIRE_VARINT);
-    buffer_add_varint(out, value);
-}
-
-static void add_bytes(struct buffer *out, unsigned field, struct text bytes)
-{
-    buffer_add_varint(out, field << 3 | WIRE_SIZED);
-    buffer_add_sized(out, bytes);
-}
-
-/* Empties `inner` into a field of `out`. */
-static void add_nested(struct buffer *out, unsigned field, struct buffer *inner)
-{
-    add_bytes(out, field, buffer_text(inner));
-    inner->count = 0;
-}
-
 static uint32_t string_index(struct writer *writer, string_id id)
 {
     if (id && !writer->string_indexes[id]) {
@@ -46,9 +25,9 @@ static uint32_t string_index(struct writer *writer, string_id id)
 
 static void write_value_type(struct writer *writer, unsigned field, struct value_type type)
 {
-    add_number(&writer->message, VALUE_TYPE_TYPE, string_index(writer, type.type));
-    add_number(&writer->message, VALUE_TYPE_UNIT, string_index(writer, type.unit));
-    add_nested(writer->out, field, &writer->message);
+    protobuf_add_number(&writer->message, VALUE_TYPE_TYPE, string_index(writer, type.type));
+    protobuf_add_number(&writer->message, VALUE_TYPE_UNIT, string_index(writer, type.unit));
+    protobuf_add_nested(writer->out, field, &writer->message);
 }
 
 /* Numbers the locations and functions that are in use, keeping their order. */
@@ -80,64 +59,64 @@ static void write_sample(struct writer *writer, const struct sample *sample)
     for (uint32_t i = 0; i < sample->depth; i++)
         buffer_add_varint(part, writer->location_ids[sample_frames(profile, sample)[i]]);
     if (sample->depth)
-        add_nested(&writer->message, SAMPLE_LOCATION, part);
+        protobuf_add_nested(&writer->message, SAMPLE_LOCATION, part);
     for (size_t i = 0; i < profile->sample_types.count; i++)
         buffer_add_varint(part, (uint64_t)sample_values(profile, sample)[i]);
-    add_nested(&writer->message, SAMPLE_VALUE, part);
+    protobuf_add_nested(&writer->message, SAMPLE_VALUE, part);
     struct label_list labels = profile_labels(profile, sample->label_set);
     vector_each (label, &labels) {
-        add_number(part, LABEL_KEY, string_index(writer, label->key));
-        add_number(part, LABEL_TEXT, string_index(writer, label->text));
-        add_number(part, LABEL_NUMBER, (uint64_t)label->number);
-        add_number(part, LABEL_UNIT, string_index(writer, label->unit));
-        add_nested(&writer->message, SAMPLE_LABEL, part);
+        protobuf_add_number(part, LABEL_KEY, string_index(writer, label->key));
+        protobuf_add_number(part, LABEL_TEXT, string_index(writer, label->text));
+        protobuf_add_number(part, LABEL_NUMBER, (uint64_t)label->number);
+        protobuf_add_number(part, LABEL_UNIT, string_index(writer, label->unit));
+        protobuf_add_nested(&writer->message, SAMPLE_LABEL, part);
     }
-    add_nested(writer->out, PROFILE_SAMPLE, &writer->message);
+    protobuf_add_nested(writer->out, PROFILE_SAMPLE, &writer->message);
 }
 
 static void write_mapping(struct writer *writer, const struct mapping *mapping, size_t id)
 {
     struct buffer *message = &writer->message;
-    add_number(message, MAPPING_ID, id);
-    add_number(message, MAPPING_START, mapping->start);
-    add_number(message, MAPPING_LIMIT, mapping->limit);
-    add_number(message, MAPPING_OFFSET, mapping->file_offset);
-    add_number(message, MAPPING_FILE, string_index(writer, mapping->file));
-    add_number(message, MAPPING_BUILD_ID, string_index(writer, mapping->build_id));
-    add_number(message, MAPPING_HAS_FUNCTIONS, mapping->has_functions);
-    add_number(message, MAPPING_HAS_FILENAMES, mapping->has_filenames);
-    add_number(message, MAPPING_HAS_LINE_NUMBERS, mapping->has_line_numbers);
-    add_number(message, MAPPING_HAS_INLINE_FRAMES, mapping->has_inline_frames);
-    add_nested(writer->out, PROFILE_MAPPING, message);
+    protobuf_add_number(message, MAPPING_ID, id);
+    protobuf_add_number(message, MAPPING_START, mapping->start);
+    protobuf_add_number(message, MAPPING_LIMIT, mapping->limit);
+    protobuf_add_number(message, MAPPING_OFFSET, mapping->file_offset);
+    protobuf_add_number(message, MAPPING_FILE, string_index(writer, mapping->file));
+    protobuf_add_number(message, MAPPING_BUILD_ID, string_index(writer, mapping->build_id));
+    protobuf_add_number(message, MAPPING_HAS_FUNCTIONS, mapping->has_functions);
+    protobuf_add_number(message, MAPPING_HAS_FILENAMES, mapping->has_filenames);
+    protobuf_add_number(message, MAPPING_HAS_LINE_NUMBERS, mapping->has_line_numbers);
+    protobuf_add_number(message, MAPPING_HAS_INLINE_FRAMES, mapping->has_inline_frames);
+    protobuf_add_nested(writer->out, PROFILE_MAPPING, message);
 }
 
 static void write_location(struct writer *writer, const struct location *location, size_t id)
 {
     struct buffer *message = &writer->message;
-    add_number(message, LOCATION_ID, id);
-    add_number(message, LOCATION_MAPPING,
-               location->mapping == NO_MAPPING ? 0 : location->mapping + 1);
-    add_number(message, LOCATION_ADDRESS, location->address);
+    protobuf_add_number(message, LOCATION_ID, id);
+    protobuf_add_number(message, LOCATION_MAPPING,
+                        location->mapping == NO_MAPPING ? 0 : location->mapping + 1);
+    protobuf_add_number(message, LOCATION_ADDRESS, location->address);
     for (uint32_t i = 0; i < location->line_count; i++) {
         const struct line *line = &location_lines(writer->profile, location)[i];
-        add_number(&writer->part, LINE_FUNCTION, writer->function_ids[line->function]);
-        add_number(&writer->part, LINE_LINE, (uint64_t)line->line);
-        add_number(&writer->part, LINE_COLUMN, (uint64_t)line->column);
-        add_nested(message, LOCATION_LINE, &writer->part);
+        protobuf_add_number(&writer->part, LINE_FUNCTION, writer->function_ids[line->function]);
+        protobuf_add_number(&writer->part, LINE_LINE, (uint64_t)line->line);
+        protobuf_add_number(&writer->part, LINE_COLUMN, (uint64_t)line->column);
+        protobuf_add_nested(message, LOCATION_LINE, &writer->part);
     }
-    add_number(message, LOCATION_IS_FOLDED, location->is_folded);
-    add_nested(writer->out, PROFILE_LOCATION, message);
+    protobuf_add_number(message, LOCATION_IS_FOLDED, location->is_folded);
+    protobuf_add_nested(writer->out, PROFILE_LOCATION, message);
 }
 
 static void write_function(struct writer *writer, const struct function *function, size_t id)
 {
     struct buffer *message = &writer->message;
-    add_number(message, FUNCTION_ID, id);
-    add_number(message, FUNCTION_NAME, string_index(writer, function->name));
-    add_number(message, FUNCTION_SYSTEM_NAME, string_index(writer, function->system_name));
-    add_number(message, FUNCTION_FILE, string_index(writer, function->file));
-    add_number(message, FUNCTION_START_LINE, (uint64_t)function->start_line);
-    add_nested(writer->out, PROFILE_FUNCTION, message);
+    protobuf_add_number(message, FUNCTION_ID, id);
+    protobuf_add_number(message, FUNCTION_NAME, string_index(writer, function->name));
+    protobuf_add_number(message, FUNCTION_SYSTEM_NAME, string_index(writer, function->system_name));
+    protobuf_add_number(message, FUNCTION_FILE, string_index(writer, function->file));
+    protobuf_add_number(message, FUNCTION_START_LINE, (uint64_t)function->start_line);
+    protobuf_add_nested(writer->out, PROFILE_FUNCTION, message);
 }
 
 static void write_header(struct writer *writer)
@@ -146,20 +125,20 @@ static void write_header(struct writer *writer)
     struct buffer *out = writer->out;
     vector_each (type, &profile->sample_types)
         write_value_type(writer, PROFILE_SAMPLE_TYPE, *type);
-    add_number(out, PROFILE_DROP_FRAMES, string_index(writer, profile->drop_frames));
-    add_number(out, PROFILE_KEEP_FRAMES, string_index(writer, profile->keep_frames));
-    add_number(out, PROFILE_TIME, (uint64_t)profile->time_ns);
-    add_number(out, PROFILE_DURATION, (uint64_t)profile->duration_ns);
+    protobuf_add_number(out, PROFILE_DROP_FRAMES, string_index(writer, profile->drop_frames));
+    protobuf_add_number(out, PROFILE_KEEP_FRAMES, string_index(writer, profile->keep_frames));
+    protobuf_add_number(out, PROFILE_TIME, (uint64_t)profile->time_ns);
+    protobuf_add_number(out, PROFILE_DURATION, (uint64_t)profile->duration_ns);
     if (profile->period_type.type || profile->period_type.unit)
         write_value_type(writer, PROFILE_PERIOD_TYPE, profile->period_type);
-    add_number(out, PROFILE_PERIOD, (uint64_t)profile->period);
+    protobuf_add_number(out, PROFILE_PERIOD, (uint64_t)profile->period);
     vector_each (comment, &profile->comments)
         buffer_add_varint(&writer->message, string_index(writer, *comment));
     if (profile->comments.count)
-        add_nested(out, PROFILE_COMMENT, &writer->message);
-    add_number(out, PROFILE_DEFAULT_SAMPLE_TYPE,
-               string_index(writer, profile->default_sample_type));
-    add_number(out, PROFILE_DOC_URL, string_index(writer, profile->doc_url));
+        protobuf_add_nested(out, PROFILE_COMMENT, &writer->message);
+    protobuf_add_number(out, PROFILE_DEFAULT_SAMPLE_TYPE,
+                        string_index(writer, profile->default_sample_type));
+    protobuf_add_number(out, PROFILE_DOC_URL, string_index(writer, profile->doc_url));
 }
 
 static void write_message(const struct profile *profile, struct buffer *out)
@@ -182,9 +161,9 @@ static void write_message(const struct profile *profile, struct buffer *out)
     for (size_t i = 0; i < profile->functions.count; i++)
         if (function_ids[i])
             write_function(&writer, &profile->functions.items[i], function_ids[i]);
-    add_bytes(out, PROFILE_STRING, TEXT(""));
+    protobuf_add_bytes(out, PROFILE_STRING, TEXT(""));
     vector_each (id, &writer.strings)
-        add_bytes(out, PROFILE_STRING, profile_text(profile, *id));
+        protobuf_add_bytes(out, PROFILE_STRING, profile_text(profile, *id));
     buffer_deinit(&writer.message);
     buffer_deinit(&writer.part);
     vector_free(&writer.strings);

@@ -5,11 +5,6 @@
 #include "profile/units.h"
 
 /* How many blocks of this size one sample stands for. */
-static double weight_of(uint64_t size, uint64_t period)
-{
-    return period == 1 ? 1 : -1 / expm1(-((double)size + 1) / (double)period);
-}
-
 static bool is_at_very_end(const struct heap_replay *replay)
 {
     return replay->moment.kind == AT_WINDOW_END && replay->window.to_ns == INT64_MAX;
@@ -79,8 +74,9 @@ static void replay_event(struct heap_replay *replay, const struct chunk_heap_eve
     replay->event_count++;
     replay->has_kind[event->kind] = true;
     if (allocates) {
-        block = (struct live_block){event->amount, weight_of(event->amount, replay->period),
-                                    stacks ? tally_for(stacks, event) : 0};
+        block =
+            (struct live_block){event->amount, heap_sample_weight(event->amount, replay->period),
+                                stacks ? tally_for(stacks, event) : 0};
         remember(replay, sequence, block);
     } else if (!forget(replay, sequence - event->amount, &block)) {
         return;

@@ -13,6 +13,7 @@
 #include "runtime/thread_hooks.h"
 
 const struct event_hooks *recorder;
+struct metric_page *(*find_metric_page)(void);
 int dwell_listeners;
 
 bool threads_before_create(void)
@@ -77,6 +78,7 @@ __attribute__((constructor(101))) static void attach(void)
         recorder = hooks;
         dwell_listeners = 1;
     }
+    find_metric_page = hooks->find_metric_page;
     dlerror();
     errno = saved_errno;
 }

@@ -7,6 +7,8 @@
 
 /* NULL if events are not being recorded. */
 extern __attribute__((visibility("hidden"))) const struct event_hooks *recorder;
+/* NULL if there is no recorder. */
+extern __attribute__((visibility("hidden"))) struct metric_page *(*find_metric_page)(void);
 
 /* How much of the text is kept. It does not end inside a character. NULL is empty. */
 static inline size_t kept_length(const char *text, size_t limit)

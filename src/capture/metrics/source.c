@@ -1,0 +1,278 @@
+#include "capture/metrics/source.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "capture/metrics/family.h"
+#include "capture/metrics/go_meter.h"
+#include "capture/metrics/program_counts.h"
+#include "capture/metrics/usage_meter.h"
+
+/* A birth is known only to a tick, so a younger process waits for the end of the next period. */
+#define MIN_AGE_NS (100 * MILLISECOND)
+#define GO_INTERVAL_NS (20 * MILLISECOND)
+/* Often enough that processes which come and go do not use up the session's pages. */
+#define SWEEP_INTERVAL_NS (250 * MILLISECOND)
+/* On a machine with very many processes, sweeps still take only this part of the time. */
+#define SWEEP_RARITY 200
+
+struct watched {
+    pid_t pid;
+    int64_t birth_ns;
+    char name[TASK_NAME_SIZE];
+    bool counts_from_birth; /* `before` is the moment of its birth, and is empty */
+    bool has_ended;
+    struct metric_snapshot before;
+    struct usage_meter usage;
+    struct program_counts counts;
+    struct go_meter go;
+};
+
+struct metric_watch {
+    struct collector *collector;
+    int64_t period_ns;
+    int64_t due_ns;
+    int64_t go_due_ns;
+    int64_t sweep_due_ns;
+    struct family family;
+    struct count_source counts;
+    struct go_programs go_programs;
+    VECTOR(struct watched *) processes;
+    struct map by_pid;
+    struct metric_reading readings[MAX_READINGS];
+};
+
+static int64_t time_asleep_ns(void)
+{
+    return clock_ns(CLOCK_BOOTTIME) - monotonic_ns();
+}
+
+static void add_points(struct collector *collector, const struct watched *process,
+                       const struct metric_snapshot *now)
+{
+    struct metric_point points[MAX_READINGS];
+    size_t count = snapshot_compare(&process->before, now, points);
+    if (!count)
+        return;
+    struct chunk *chunk = &collector->batch->chunk;
+    vector_push(&chunk->metrics,
+                {(uint32_t)process->pid, string_table_intern(&chunk->strings, process->name),
+                 now->time_ns - collector->start_ns, now->time_ns - process->before.time_ns,
+                 (uint32_t)chunk->points.count, (uint32_t)count});
+    for (size_t i = 0; i < count; i++)
+        vector_push(&chunk->points,
+                    {string_table_intern(&chunk->strings, points[i].name), points[i].value});
+}
+
+static struct metric_snapshot take_snapshot(struct metric_watch *watch, struct watched *process)
+{
+    struct metric_snapshot now = {monotonic_ns(), watch->readings};
+    struct process_usage usage;
+    bool is_there = process_usage_read(process->pid, &usage) && usage.birth_ns == process->birth_ns;
+    process->has_ended = !is_there || usage.has_exited;
+    if (is_there) {
+        memcpy(process->name, usage.name, sizeof process->name);
+        usage_meter_complete(&process->usage, process->pid, &usage);
+        snapshot_add_usage(&now, &usage, process->counts_from_birth);
+    }
+    return now;
+}
+
+static enum owner_state route_counts(void *context, pid_t pid, struct program_counts **counts)
+{
+    struct metric_watch *watch = context;
+    struct watched *process = map_pointer(&watch->by_pid, (uint64_t)pid);
+    *counts = process ? &process->counts : NULL;
+    if (pid > 0 && (kill(pid, 0) == 0 || errno != ESRCH))
+        return OWNER_RUNS;
+    return OWNER_IS_OVER;
+}
+
+static void add_program_figures(struct metric_watch *watch, struct watched *process,
+                                struct metric_snapshot *now)
+{
+    go_meter_identify(&process->go, &watch->go_programs, process->pid);
+    go_meter_poll(&process->go, &watch->go_programs, process->pid);
+    go_meter_end_period(&process->go, process->before.time_ns, now);
+    struct process *recorded = process_table_find(&watch->collector->processes, process->pid);
+    const char *hidden =
+        snapshot_take_counts(now, &process->counts, recorded ? recorded->heap_growth : 0);
+    if (recorded)
+        recorded->heap_growth = 0;
+    if (hidden) {
+        AUTO_FREE char *notice = format_string(
+            "the program's metric %s is left out: dwell has one of that name, or too many", hidden);
+        collector_notice(watch->collector, notice);
+    }
+    if (process->counts.has_refused)
+        collector_notice(watch->collector,
+                         "some of the program's counters and gauges are missing: there can be 256, "
+                         "each with a name of its own, of 1 to 100 bytes");
+}
+
+static void begin_period(struct watched *process, struct metric_snapshot now)
+{
+    struct metric_reading *kept =
+        must_realloc(process->before.readings, now.count + 1, sizeof *kept);
+    memcpy(kept, now.readings, now.count * sizeof *kept);
+    process->before = (struct metric_snapshot){now.time_ns, kept, now.count};
+    process->counts_from_birth = false;
+}
+
+static void end_period(struct metric_watch *watch, struct watched *process)
+{
+    if (process->has_ended)
+        return;
+    struct metric_snapshot now = take_snapshot(watch, process);
+    add_program_figures(watch, process, &now);
+    add_points(watch->collector, process, &now);
+    begin_period(process, now);
+}
+
+static void start_watching(struct metric_watch *watch, pid_t pid, int64_t min_age_ns)
+{
+    struct process_usage usage;
+    if (map_find(&watch->by_pid, (uint64_t)pid) || !process_usage_read(pid, &usage))
+        return;
+    int64_t birth_ns = usage.birth_ns - time_asleep_ns();
+    if (monotonic_ns() - birth_ns < min_age_ns || (min_age_ns && usage.has_exited))
+        return;
+    struct watched *process = must_calloc(1, sizeof *process);
+    process->pid = pid;
+    process->birth_ns = usage.birth_ns;
+    vector_push(&watch->processes, process);
+    map_insert(&watch->by_pid, (uint64_t)pid)->pointer = process;
+    if (pid == watch->family.root && usage.parent != getpid()) {
+        process->go.skips_the_past = true;
+        begin_period(process, take_snapshot(watch, process));
+    } else {
+        process->before.time_ns = GREATER(birth_ns, watch->collector->start_ns);
+        process->counts_from_birth = true;
+    }
+    go_meter_identify(&process->go, &watch->go_programs, pid);
+}
+
+static void watched_destroy(struct watched *process)
+{
+    usage_meter_deinit(&process->usage);
+    program_counts_deinit(&process->counts);
+    go_meter_deinit(&process->go);
+    free(process->before.readings);
+    free(process);
+}
+
+static void forget_ended(struct metric_watch *watch)
+{
+    size_t kept = 0;
+    vector_each (process, &watch->processes) {
+        if (!(*process)->has_ended) {
+            watch->processes.items[kept++] = *process;
+            continue;
+        }
+        map_remove(&watch->by_pid, (uint64_t)(*process)->pid);
+        watched_destroy(*process);
+    }
+    watch->processes.count = kept;
+}
+
+static void watch_new_processes(struct metric_watch *watch)
+{
+    AUTO_VECTOR u32_vector pids = {0};
+    family_list(&watch->family, &pids);
+    vector_each (pid, &pids)
+        start_watching(watch, (pid_t)*pid, MIN_AGE_NS);
+}
+
+static void end_all_periods(struct metric_watch *watch)
+{
+    watch_new_processes(watch);
+    count_source_take(&watch->counts, route_counts, watch);
+    vector_each (process, &watch->processes)
+        end_period(watch, *process);
+    forget_ended(watch);
+}
+
+/* A process that another starts, or turns into, should be known before its first period ends. */
+static void sweep(struct metric_watch *watch)
+{
+    watch_new_processes(watch);
+    count_source_take(&watch->counts, route_counts, watch);
+    vector_each (process, &watch->processes)
+        if (!(*process)->has_ended)
+            go_meter_identify(&(*process)->go, &watch->go_programs, (*process)->pid);
+}
+
+void metric_source_init(struct metric_source *source, struct collector *collector,
+                        const struct ring_reader *session, int64_t period_ns)
+{
+    *source = (struct metric_source){0};
+    if (!period_ns)
+        return;
+    struct metric_watch *watch = source->watch = must_calloc(1, sizeof *watch);
+    watch->collector = collector;
+    watch->counts.reader = session;
+    watch->go_programs.collector = collector;
+    watch->period_ns = period_ns;
+    watch->due_ns = monotonic_ns() + period_ns;
+    family_init(&watch->family, collector->root, collector->start_ns + time_asleep_ns());
+    start_watching(watch, collector->root, 0);
+}
+
+void metric_source_poll(struct metric_source *source, int64_t now_ns)
+{
+    struct metric_watch *watch = source->watch;
+    if (!watch)
+        return;
+    if (now_ns >= watch->go_due_ns) {
+        watch->go_due_ns = now_ns + GO_INTERVAL_NS;
+        vector_each (process, &watch->processes)
+            if (!(*process)->has_ended)
+                go_meter_poll(&(*process)->go, &watch->go_programs, (*process)->pid);
+    }
+    if (now_ns >= watch->sweep_due_ns) {
+        int64_t used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+        sweep(watch);
+        used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - used_ns;
+        watch->sweep_due_ns = now_ns + GREATER(SWEEP_INTERVAL_NS, used_ns * SWEEP_RARITY);
+    }
+    if (now_ns < watch->due_ns)
+        return;
+    /* Periods keep to their beat, but a late one is not followed by a sliver. */
+    bool is_late = now_ns - watch->due_ns > watch->period_ns / 10;
+    watch->due_ns = (is_late ? now_ns : watch->due_ns) + watch->period_ns;
+    end_all_periods(watch);
+}
+
+void metric_source_note_exit(struct metric_source *source, pid_t pid)
+{
+    struct metric_watch *watch = source->watch;
+    struct watched *process = watch ? map_pointer(&watch->by_pid, (uint64_t)pid) : NULL;
+    if (!process)
+        return;
+    count_source_take(&watch->counts, route_counts, watch);
+    end_period(watch, process);
+}
+
+void metric_source_finish(struct metric_source *source)
+{
+    if (!source->watch)
+        return;
+    end_all_periods(source->watch);
+    go_programs_await(&source->watch->go_programs);
+}
+
+void metric_source_deinit(struct metric_source *source)
+{
+    AUTO_FREE struct metric_watch *watch = TAKE(source->watch);
+    if (!watch)
+        return;
+    vector_each (process, &watch->processes)
+        watched_destroy(*process);
+    vector_free(&watch->processes);
+    map_deinit(&watch->by_pid);
+    family_deinit(&watch->family);
+    count_source_deinit(&watch->counts);
+    go_programs_deinit(&watch->go_programs);
+}

@@ -1,0 +1,72 @@
+#include "capture/metrics/usage_meter.h"
+
+#include "base/clock.h"
+#include "capture/proc_files.h"
+
+static double share(uint64_t part, uint64_t rest)
+{
+    return part + rest ? (double)part / (double)(part + rest) : 0;
+}
+
+/* Ticks of 10 ms would make a spike of a short period. They only divide the exact time here. */
+static void refine_cpu_time(struct usage_meter *meter, pid_t pid, struct process_usage *usage)
+{
+    clockid_t clock;
+    struct timespec exact;
+    uint64_t total = clock_getcpuclockid(pid, &clock) == 0 && clock_gettime(clock, &exact) == 0
+                         ? (uint64_t)timespec_ns(exact)
+                         : usage->user_ns + usage->system_ns;
+    uint64_t counted = meter->user_ns + meter->system_ns;
+    uint64_t added = total > counted ? total - counted : 0;
+    uint64_t user = usage->user_ns - meter->user_ticks_ns;
+    uint64_t system = usage->system_ns - meter->system_ticks_ns;
+    double in_system =
+        user + system ? share(system, user) : share(usage->system_ns, usage->user_ns);
+    uint64_t added_system = LESSER((uint64_t)((double)added * in_system), added);
+    meter->user_ticks_ns = usage->user_ns;
+    meter->system_ticks_ns = usage->system_ns;
+    usage->user_ns = meter->user_ns += added - added_system;
+    usage->system_ns = meter->system_ns += added_system;
+}
+
+/* A thread that calls exec takes the first one's id, so a count can seem to fall. */
+static uint32_t rise(uint64_t now, uint64_t before)
+{
+    uint32_t change = (uint32_t)(now - before);
+    return change > INT32_MAX ? 0 : change;
+}
+
+/* By thread, as a plain sum would fall whenever one ends. */
+static void count_switches(struct usage_meter *meter, pid_t pid, struct process_usage *usage)
+{
+    AUTO_VECTOR u32_vector tids = {0};
+    struct map current = {0};
+    proc_list_threads(pid, &tids);
+    vector_each (tid, &tids) {
+        struct proc_switches now;
+        if (!proc_read_switches(pid, (pid_t)*tid, &now))
+            continue;
+        const struct map_entry *known = map_find(&meter->threads, *tid);
+        uint64_t before = known ? known->number : 0;
+        meter->voluntary_switches += rise(now.voluntary, before >> 32);
+        meter->involuntary_switches += rise(now.involuntary, before);
+        map_insert(&current, *tid)->number =
+            map_key_pair((uint32_t)now.voluntary, (uint32_t)now.involuntary);
+    }
+    map_deinit(&meter->threads);
+    meter->threads = current;
+    usage->voluntary_switches = meter->voluntary_switches;
+    usage->involuntary_switches = meter->involuntary_switches;
+}
+
+void usage_meter_complete(struct usage_meter *meter, pid_t pid, struct process_usage *usage)
+{
+    refine_cpu_time(meter, pid, usage);
+    process_usage_read_files(pid, usage);
+    count_switches(meter, pid, usage);
+}
+
+void usage_meter_deinit(struct usage_meter *meter)
+{
+    map_deinit(&meter->threads);
+}

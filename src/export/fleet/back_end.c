@@ -1,0 +1,118 @@
+#include "export/fleet/back_end.h"
+
+#include <inttypes.h>
+
+#include "recording/reader.h"
+
+static const struct protocol {
+    const char *name;
+    destination_setup *set_up;
+    piece_encoder *encode;
+} protocols[BACK_ENDS] = {
+    [PYROSCOPE] = {"Pyroscope", pyroscope_set_up, pyroscope_encode},
+    [DATADOG] = {"Datadog", datadog_set_up, datadog_encode},
+    [OTLP] = {"OTLP", otlp_set_up},
+};
+
+struct error *back_end_set_up(struct sender *sender, enum back_end back_end,
+                              const struct fleet_options *options, const char *program)
+{
+    const struct protocol *protocol = &protocols[back_end];
+    sender->destination.name = protocol->name;
+    TRY(error_wrap(destination_init(&sender->destination, options)
+                       ?: protocol->set_up(&sender->destination, options,
+                                           *program ? program : "unknown_service"),
+                   "%s", protocol->name));
+    sender_init(sender);
+    return NULL;
+}
+
+piece_encoder *back_end_encoder(enum back_end back_end)
+{
+    return protocols[back_end].encode;
+}
+
+char *describe_unfinished(const struct otlp_writer *writer)
+{
+    return writer->unfinished ? format_string("requests and spans that have no end, and were not "
+                                              "sent: %" PRIu64,
+                                              writer->unfinished)
+                              : NULL;
+}
+
+/* The first word of the recorded command, which is quoted if it has to be. */
+static char *program_of(struct text recording)
+{
+    CLEANUP(warnings_deinit) struct warnings unsaid = {0};
+    CLEANUP(recording_reader_deinit) struct recording_reader reader;
+    recording_reader_init(&reader, recording, &unsaid);
+    const char *command = recording_reader_next(&reader)
+                              ? string_table_get(&reader.chunk.strings, reader.chunk.info.command)
+                              : "";
+    error_free(TAKE(reader.error));
+    bool is_quoted = *command == '\'';
+    AUTO_FREE char *path =
+        copy_prefix(command + is_quoted, strcspn(command + is_quoted, is_quoted ? "'" : " "));
+    return copy_string(path_base(path));
+}
+
+static struct error *send_piece(struct sender *sender, piece_encoder *encode, struct text chunks)
+{
+    CLEANUP(sent_piece_deinit) struct sent_piece piece;
+    TRY(sent_piece_init(&piece, chunks));
+    return piece.end_ns
+               ? encode(&sender->destination, &piece, (struct upload_sink){sender_send, sender})
+               : NULL;
+}
+
+static struct error *send_pieces(struct sender *sender, piece_encoder *encode, struct text bytes)
+{
+    CLEANUP(warnings_deinit) struct warnings unsaid = {0};
+    CLEANUP(recording_reader_deinit) struct recording_reader reader;
+    recording_reader_init(&reader, bytes, &unsaid);
+    const char *start = bytes.start;
+    const char *end = start;
+    /* A piece that was cut short is known to be over only when the next begins. */
+    for (uint64_t recording = 0; recording_reader_next(&reader); recording = reader.recording_id) {
+        if (end > start && (reader.chunk.begins_piece || reader.recording_id != recording)) {
+            TRY(send_piece(sender, encode, text_between(start, end)));
+            start = end;
+        }
+        end = bytes.start + reader.offset;
+    }
+    TRY(recording_reader_finish(&reader));
+    return send_piece(sender, encode, text_between(start, end));
+}
+
+static struct error *send_traces(struct sender *sender, const struct input *input,
+                                 void (*say)(const char *line))
+{
+    struct otlp_writer writer = {.destination = &sender->destination, {sender_send, sender}};
+    TRY(otlp_settings_read(&writer.settings));
+    struct trace_visitor visitor = otlp_writer_visitor(&writer);
+    struct error *error = trace_replay(input, &visitor);
+    struct error *refusal = otlp_writer_finish(&writer);
+    AUTO_FREE char *unfinished = describe_unfinished(&writer);
+    if (unfinished && !refusal)
+        say(unfinished);
+    if (refusal)
+        error_free(error);
+    return refusal ?: error;
+}
+
+struct error *back_end_send_recording(const struct fleet_options *options,
+                                      const struct input *input, void (*say)(const char *line))
+{
+    enum back_end back_end = 0;
+    while (back_end < BACK_ENDS - 1 && !options->urls[back_end])
+        back_end++;
+    CLEANUP(sender_deinit) struct sender sender = {0};
+    AUTO_FREE char *program = program_of(input->bytes);
+    TRY(back_end_set_up(&sender, back_end, options, program));
+    piece_encoder *encode = back_end_encoder(back_end);
+    struct error *error =
+        encode ? send_pieces(&sender, encode, input->bytes) : send_traces(&sender, input, say);
+    AUTO_FREE char *summary = sender_summary(&sender);
+    say(summary);
+    return error ?: sender.failed_items ? error_new("the back end refused some of it") : NULL;
+}

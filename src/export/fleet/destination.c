@@ -1,0 +1,193 @@
+#include "export/fleet/destination.h"
+
+#include <ctype.h>
+#include <dwell.h>
+
+#include "base/clock.h"
+#include "base/curl.h"
+#include "base/file.h"
+#include "base/scan.h"
+
+#define DEFAULT_TIMEOUT_NS (10 * SECOND)
+
+enum {
+    MAX_KEY_SIZE = 16 << 10,
+    KEPT_REPLY = 64 << 10,
+    QUOTED_REPLY = 200,
+    LONGEST_RETRY_AFTER = 1 << 20, /* seconds */
+};
+
+const char *setting_from_environment(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+static struct error *read_key(const char *path, char **key)
+{
+    AUTO_BUFFER struct buffer contents = {0};
+    if (!read_file(path, MAX_KEY_SIZE, &contents))
+        return error_from_errno("cannot read %s", path);
+    struct lines lines = lines_of(buffer_text(&contents));
+    if (!lines_next(&lines))
+        return error_new("%s holds no key", path);
+    *key = copy_prefix(lines.line.start, lines.line.length);
+    return strlen(*key) < lines.line.length || lines_next(&lines)
+               ? error_new("%s should hold the key alone, as one line of UTF-8", path)
+               : NULL;
+}
+
+struct error *destination_init(struct destination *destination, const struct fleet_options *options)
+{
+    destination->timeout_ns = options->timeout_ns ?: DEFAULT_TIMEOUT_NS;
+    TRY(curl_load());
+    return options->key_file ? read_key(options->key_file, &destination->key) : NULL;
+}
+
+/* An error does not repeat the URL, which may have been given a key by mistake. */
+struct error *destination_set_url(struct destination *destination, const char *url,
+                                  const char *path)
+{
+    if (!HAS_PREFIX(url, "http://", "https://"))
+        return error_new("the URL must begin with http:// or https://");
+    const char *host = strstr(url, "//") + 2;
+    if (memchr(host, '@', strcspn(host, "/")) || strpbrk(url, "?#"))
+        return error_new("the URL can have no user, password or query: keys come from the "
+                         "environment or --key-file");
+    struct text base = text_of(url);
+    while (*path && text_ends_with(base, "/"))
+        base.length--;
+    destination->url =
+        format_string("%.*s%s", TEXT_ARGS(base), text_ends_with(base, path) ? "" : path);
+    CURLU *parsed = curl.create_url();
+    bool is_valid = *host && curl.set_url(parsed, CURLUPART_URL, destination->url, 0) == CURLUE_OK;
+    curl.destroy_url(parsed);
+    return is_valid ? NULL : error_new("the URL is malformed");
+}
+
+struct error *destination_add_header(struct destination *destination, const char *name,
+                                     const char *prefix, const char *value)
+{
+    if (!value)
+        return NULL;
+    for (const char *byte = name; *byte || byte == name; byte++)
+        if (!isalnum((unsigned char)*byte) && !(*byte && strchr("!#$%&'*+-.^_`|~", *byte)))
+            return error_new("a header's name is empty, or has a character that none may have");
+    for (const char *byte = value; *byte; byte++)
+        if (iscntrl((unsigned char)*byte))
+            return error_new("the value for %s has a control character", name);
+    vector_push(&destination->headers, format_string("%s: %s%s", name, prefix, value));
+    return NULL;
+}
+
+void destination_deinit(struct destination *destination)
+{
+    if (destination->connection)
+        curl.destroy(destination->connection);
+    vector_each (header, &destination->headers)
+        free(*header);
+    vector_free(&destination->headers);
+    buffer_deinit(&destination->identity);
+    free(destination->url);
+    free(destination->socket_path);
+    free(destination->key);
+}
+
+void upload_deinit(struct upload *upload)
+{
+    free(upload->query);
+    free(upload->content_type);
+    buffer_deinit(&upload->body);
+    *upload = (struct upload){0};
+}
+
+static size_t keep_reply(const char *bytes, size_t size, size_t count, void *context)
+{
+    struct buffer *reply = context;
+    buffer_add(reply, bytes, LESSER(size * count, KEPT_REPLY - reply->count));
+    return size * count;
+}
+
+static int is_past_stop(void *context, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
+{
+    (void)a, (void)b, (void)c, (void)d;
+    int64_t stop_at_ns = ((struct destination *)context)->stop_at_ns;
+    return stop_at_ns && monotonic_ns() >= stop_at_ns;
+}
+
+/* It is kept, so that its connection is. Redirections are not followed: they would carry the key.
+ */
+static CURL *connection_of(struct destination *destination)
+{
+    if (destination->connection)
+        return destination->connection;
+    CURL *handle = destination->connection = curl.create();
+    if (!handle)
+        memory_exhausted();
+    curl.set(handle, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl.set(handle, CURLOPT_USERAGENT, "dwell/" DWELL_VERSION);
+    curl.set(handle, CURLOPT_NOSIGNAL, 1L);
+    curl.set(handle, CURLOPT_TIMEOUT_MS, (long)GREATER(destination->timeout_ns / MILLISECOND, 1));
+    curl.set(handle, CURLOPT_WRITEFUNCTION, keep_reply);
+    curl.set(handle, CURLOPT_NOPROGRESS, 0L);
+    curl.set(handle, CURLOPT_XFERINFOFUNCTION, is_past_stop);
+    curl.set(handle, CURLOPT_XFERINFODATA, destination);
+    curl.set(handle, CURLOPT_UNIX_SOCKET_PATH, destination->socket_path);
+    curl.set(handle, CURLOPT_SSLCERT, destination->certificate_file);
+    curl.set(handle, CURLOPT_SSLKEY, destination->private_key_file);
+    if (destination->authority_file)
+        curl.set(handle, CURLOPT_CAINFO, destination->authority_file);
+    return handle;
+}
+
+static struct curl_slist *list_headers(const struct destination *destination,
+                                       const struct upload *upload)
+{
+    AUTO_FREE char *type = format_string("Content-Type: %s", upload->content_type);
+    struct curl_slist *list = curl.append(curl.append(NULL, type), "Expect:");
+    if (upload->is_gzipped)
+        list = curl.append(list, "Content-Encoding: gzip");
+    vector_each (header, &destination->headers)
+        list = curl.append(list, *header);
+    return list;
+}
+
+static struct attempt judge_reply(const struct destination *destination, struct text reply)
+{
+    long status = 0;
+    curl_off_t wait_seconds = 0;
+    curl.get(destination->connection, CURLINFO_RESPONSE_CODE, &status);
+    if (status / 100 == 2)
+        return (struct attempt){
+            .refused_items = destination->count_refused ? destination->count_refused(reply) : 0};
+    curl.get(destination->connection, CURLINFO_RETRY_AFTER, &wait_seconds);
+    /* A reply can repeat what it was sent, in any encoding. */
+    struct text quoted =
+        destination->headers.count ? TEXT("") : text_trim(text_head(reply, QUOTED_REPLY));
+    return (struct attempt){error_new("%s answered %ld%s%.*s", destination->url, status,
+                                      quoted.length ? ": " : "", TEXT_ARGS(quoted)),
+                            destination->is_retried(status),
+                            LESSER(GREATER(wait_seconds, 0), LONGEST_RETRY_AFTER) * SECOND};
+}
+
+struct attempt destination_post(struct destination *destination, const struct upload *upload)
+{
+    CURL *handle = connection_of(destination);
+    AUTO_BUFFER struct buffer reply = {0};
+    AUTO_FREE char *url =
+        format_string("%s%s%s", destination->url, upload->query ? "?" : "", upload->query ?: "");
+    struct curl_slist *headers = list_headers(destination, upload);
+    curl.set(handle, CURLOPT_URL, url);
+    curl.set(handle, CURLOPT_HTTPHEADER, headers);
+    curl.set(handle, CURLOPT_POSTFIELDS, buffer_text(&upload->body).start);
+    curl.set(handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)upload->body.count);
+    curl.set(handle, CURLOPT_WRITEDATA, &reply);
+    CURLcode code = curl.perform(handle);
+    curl.free_list(headers);
+    if (code == CURLE_OK)
+        return judge_reply(destination, buffer_text(&reply));
+    const char *reason = code == CURLE_ABORTED_BY_CALLBACK ? "no answer by the end of the recording"
+                                                           : curl.describe(code);
+    return (struct attempt){error_new("%s: %s", destination->url, reason),
+                            code != CURLE_PEER_FAILED_VERIFICATION};
+}

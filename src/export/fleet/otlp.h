@@ -1,0 +1,30 @@
+/* Turns events into OpenTelemetry traces: one for each request, and for each other outermost span.
+ */
+#pragma once
+
+#include "export/fleet/destination.h"
+#include "export/fleet/otlp_settings.h"
+#include "timeline/requests.h"
+
+/* Zeroed but for the first three, it is ready. */
+struct otlp_writer {
+    struct otlp_settings settings;
+    const struct destination *destination;
+    struct upload_sink sink;
+
+    struct error *error; /* the sink's, which stops the reading */
+    uint64_t unfinished; /* requests and spans that are not sent, as they have no end */
+    size_t thread_count;
+    int64_t wall_start_ns;
+    struct request_reader requests;
+    struct trace_visitor request_visitor;
+    struct map loose_spans; /* that are in no request, by their trace_span */
+    struct map innermost;   /* of those, by thread */
+    struct buffer batch;
+    uint64_t batch_count;
+};
+
+struct trace_visitor otlp_writer_visitor(struct otlp_writer *writer);
+void otlp_writer_flush(struct otlp_writer *writer);
+/* After a reading; another may follow. Returns the sink's error. */
+struct error *otlp_writer_finish(struct otlp_writer *writer);

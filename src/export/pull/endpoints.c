@@ -1,0 +1,143 @@
+#include "export/pull/endpoints.h"
+
+#include <pthread.h>
+
+#include "base/clock.h"
+#include "base/http_server.h"
+#include "base/quantity.h"
+#include "export/pull/exposition.h"
+#include "export/pull/sample_history.h"
+
+#define INDEX \
+    "/metrics                          for Prometheus\n" \
+    "/debug/pprof/profile?seconds=30   CPU time in the next seconds\n" \
+    "/debug/pprof/heap                 memory in use, and all allocations so far\n" \
+    "/debug/pprof/allocs               the same, showing allocations first\n"
+
+enum {
+    DEFAULT_CPU_SECONDS = 30,
+    MAX_SECONDS = 3600,
+};
+
+struct endpoints {
+    struct recorded_kinds recorded;
+    struct http_server *server;
+    struct sample_history *samples;
+    pthread_mutex_t lock;
+    struct exposition exposition;
+};
+
+static void answer_profile(struct endpoints *endpoints, struct http_exchange *exchange,
+                           enum profile_kind kind, const char *shown_first)
+{
+    const char *asked = http_parameter(exchange, "seconds");
+    int64_t seconds = kind == PROFILE_OF_CPU ? DEFAULT_CPU_SECONDS : 0;
+    struct error *error = asked ? parse_integer(asked, 1, MAX_SECONDS, &seconds) : NULL;
+    if (error) {
+        http_refuse(exchange, HTTP_BAD_REQUEST, error_wrap(error, "seconds"));
+        return;
+    }
+    AUTO_PROFILE struct profile profile = {0};
+    if ((error = sample_history_pull(endpoints->samples, kind, seconds * SECOND, &profile))) {
+        http_refuse(exchange, HTTP_UNAVAILABLE, error);
+        return;
+    }
+    profile.default_sample_type = profile_intern(&profile, shown_first);
+    service_profile_write(&profile, &exchange->body);
+    exchange->content_type = "application/octet-stream";
+}
+
+static void answer_metrics(struct endpoints *endpoints, struct http_exchange *exchange)
+{
+    pthread_mutex_lock(&endpoints->lock);
+    exposition_write(&endpoints->exposition, &exchange->body);
+    pthread_mutex_unlock(&endpoints->lock);
+    exchange->content_type = EXPOSITION_TYPE;
+}
+
+static bool is_recorded(struct http_exchange *exchange, bool recorded, const char *option)
+{
+    if (!recorded)
+        http_refuse(exchange, HTTP_NOT_FOUND, error_new("this needs `dwell record %s`", option));
+    return recorded;
+}
+
+static void answer(void *context, struct http_exchange *exchange)
+{
+    /* With this header, pprof shows its user the text of a refusal. */
+    static const char *const pprof_headers[] = {"X-Go-Pprof", "1", NULL};
+    struct endpoints *endpoints = context;
+    struct text path = text_of(exchange->path);
+    bool is_allocs = text_is(path, "/debug/pprof/allocs");
+    exchange->headers = text_starts_with(path, "/debug/pprof/") ? pprof_headers : NULL;
+    if (text_is(path, "/metrics")) {
+        if (is_recorded(exchange, endpoints->recorded.metrics, "--metrics=PERIOD"))
+            answer_metrics(endpoints, exchange);
+    } else if (text_is(path, "/debug/pprof/profile")) {
+        if (is_recorded(exchange, endpoints->recorded.cpu, "--cpu=HZ"))
+            answer_profile(endpoints, exchange, PROFILE_OF_CPU, "cpu");
+    } else if (is_allocs || text_is(path, "/debug/pprof/heap")) {
+        if (is_recorded(exchange, endpoints->recorded.heap, "--heap"))
+            answer_profile(endpoints, exchange, PROFILE_OF_HEAP,
+                           is_allocs ? "alloc_space" : "inuse_space");
+    } else {
+        bool is_index = text_is(path, "/") || text_is(path, "/debug/pprof/");
+        exchange->status = is_index ? HTTP_OK : HTTP_NOT_FOUND;
+        buffer_add_string(&exchange->body, INDEX);
+    }
+}
+
+struct error *endpoints_create(const struct fleet_options *options, const char *default_service,
+                               struct recorded_kinds recorded, struct endpoints **result)
+{
+    *result = NULL;
+    if (!options->listen)
+        return NULL;
+    struct endpoints *endpoints = must_malloc(sizeof *endpoints);
+    *endpoints = (struct endpoints){recorded, .samples = sample_history_create(),
+                                    .lock = PTHREAD_MUTEX_INITIALIZER};
+    const struct http_server_options serving = {options->listen, true, answer, endpoints};
+    struct error *error = exposition_init(&endpoints->exposition, options, default_service)
+                              ?: http_server_create(&serving, &endpoints->server);
+    if (error)
+        endpoints_destroy(TAKE(endpoints));
+    *result = endpoints;
+    return error;
+}
+
+struct error *endpoints_start(struct endpoints *endpoints, int64_t start_ns)
+{
+    TRY(sample_history_start(endpoints->samples, start_ns));
+    return http_server_start(endpoints->server);
+}
+
+const char *endpoints_url(const struct endpoints *endpoints)
+{
+    return http_server_url(endpoints->server);
+}
+
+void endpoints_add_chunk(struct endpoints *endpoints, const struct chunk *chunk, struct text stored)
+{
+    if (chunk->traces.count)
+        return;
+    sample_history_add(endpoints->samples, chunk, stored);
+    pthread_mutex_lock(&endpoints->lock);
+    exposition_add_chunk(&endpoints->exposition, chunk);
+    pthread_mutex_unlock(&endpoints->lock);
+}
+
+void endpoints_finish(struct endpoints *endpoints)
+{
+    sample_history_end(endpoints->samples);
+    http_server_destroy(TAKE(endpoints->server));
+}
+
+void endpoints_destroy(struct endpoints *endpoints)
+{
+    if (!endpoints)
+        return;
+    endpoints_finish(endpoints);
+    sample_history_destroy(endpoints->samples);
+    exposition_deinit(&endpoints->exposition);
+    free(endpoints);
+}
