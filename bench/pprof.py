@@ -1,6 +1,5 @@
 """The analyser, beside the pprof of Go 1.26."""
 
-import os
 import pathlib
 import random
 from collections.abc import Sequence

@@ -50,8 +50,9 @@ set_target_properties(dwell-injected PROPERTIES LIBRARY_OUTPUT_DIRECTORY
                       bin/${private_libdir_from_bin})
 install(TARGETS dwell-injected DESTINATION ${private_libdir})
 
-set(core_sources ${common_sources} src/http/token.c)
-foreach(folder base recording symbols unwind patch capture profile timeline report export)
+include(cmake/page.cmake)
+set(core_sources ${common_sources} ${page_source} src/http/token.c)
+foreach(folder base recording symbols unwind patch capture profile timeline report export web)
   file(GLOB_RECURSE found CONFIGURE_DEPENDS src/${folder}/*.c)
   list(APPEND core_sources ${found})
 endforeach()

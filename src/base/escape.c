@@ -1,5 +1,7 @@
 #include "base/escape.h"
 
+#include <ctype.h>
+
 #include <locale.h>
 #include <pthread.h>
 #include <wchar.h>
@@ -83,6 +85,14 @@ void escape_json(struct buffer *out, struct text text)
         at += GREATER(length, 1);
     }
     buffer_add_char(out, '"');
+}
+
+void escape_url(struct buffer *out, struct text text)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        unsigned char byte = (unsigned char)text.start[i];
+        buffer_printf(out, isalnum(byte) ? "%c" : "%%%02X", byte);
+    }
 }
 
 void escape_shell_word(struct buffer *out, const char *word)

@@ -6,6 +6,7 @@ int command_trace(char **arguments);
 int command_calls(char **arguments);
 int command_pprof(char **arguments);
 int command_top(char **arguments);
+int command_web(char **arguments);
 int command_events(char **arguments);
 int command_requests(char **arguments);
 int command_metrics(char **arguments);

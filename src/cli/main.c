@@ -16,6 +16,8 @@ static const struct command {
      "run a program, or attach to one, and record it"},
     {"trace", command_trace, EXIT_RECORDER_FAILED,
      "run a program, and follow the calls below a function"},
+    {"web", command_web, EXIT_FAILED,
+     "browse a recording or profile: flame graph, timeline, requests"},
     {"top", command_top, EXIT_FAILED, "list the functions that cost the most"},
     {"pprof", command_pprof, EXIT_FAILED,
      "any report on a recording or profile, with pprof's options"},
@@ -26,7 +28,8 @@ static const struct command {
     {"fetch", command_fetch, EXIT_FAILED, "profile one request of a live service"},
     {"events", command_events, EXIT_FAILED, "list a recording's spans and notes, in order"},
     {"check", command_check, EXIT_FAILED, "check that a recording is whole, and its clock sound"},
-    {"export", command_export, EXIT_FAILED, "write a recording for Perfetto or speedscope"},
+    {"export", command_export, EXIT_FAILED,
+     "write a recording for another viewer, or send it to a back end"},
 };
 
 static int failure_status = EXIT_FAILED;

@@ -7,13 +7,14 @@
 #include "cli/messages.h"
 #include "cli/report_options.h"
 #include "cli/shell.h"
-#include "profile/load.h"
+#include "cli/web.h"
 
 struct request {
     const struct report_kind *kind;
     struct report_request report;
     struct load_options load;
     source_vector diff_bases;
+    struct web_request web;
 };
 
 static struct error *set_report(const struct option *option, void *field, const char *value)
@@ -135,10 +136,6 @@ static const struct option source_options[] = {
     SAMPLE_TYPE("contentions", "contentions", NULL),
     SAMPLE_TYPE("total_delay", "delay", NULL),
     SAMPLE_TYPE("mean_delay", "delay", NULL),
-    REFUSED("http", "-flame and -svg write pictures that a browser shows"),
-    REFUSED("no_browser", "-flame and -svg write pictures that a browser shows"),
-    REFUSED("web", "use -svg or -flame, and open the file"),
-    REFUSED("weblist", "use -list or -disasm"),
     REFUSED("eog", "use -svg, and open the file"),
     REFUSED("evince", "use -pdf, and open the file"),
     REFUSED("gv", "use -ps, and open the file"),
@@ -147,32 +144,27 @@ static const struct option source_options[] = {
     {0},
 };
 
-static int print_help(const char *command, const struct option_table *tables)
+struct analyser {
+    const char *name;
+    const char *purpose;
+    const char *examples;
+    const char *report; /* the one that it makes, or NULL */
+    bool serves;
+};
+
+static int print_help(const struct analyser *command, const struct option_table *tables)
 {
     AUTO_BUFFER struct buffer text = {0};
-    bool is_top = strcmp(command, "top") == 0;
+    bool has_choice = !command->report && !command->serves;
     buffer_printf(
         &text,
         "Usage: dwell %s %s[OPTIONS] [BINARY] SOURCE...\n\n%s\n"
         "A SOURCE is a recording, a profile in any format that pprof reads, folded stacks,\n"
         "perf script's output, a URL, or - for standard input. Several are summed.\n"
         "BINARY, and the folders of PPROF_BINARY_PATH, give names to bare addresses.\n",
-        command, is_top ? "" : "[-REPORT] ",
-        is_top ? "Lists the functions that cost the most. It is `dwell pprof -top`."
-               : "Reports on profiles, with pprof's options. With no report, starts a shell.");
-    options_describe(tables + is_top, "-", &text);
-    buffer_add_string(&text,
-                      is_top ? "\nExamples:\n"
-                               "  dwell top recording.dwell\n"
-                               "  dwell top -cum -focus=parse -nodecount=20 recording.dwell\n"
-                               "  dwell top -inuse_space -at=peak recording.dwell\n"
-                               "  dwell top -inuse_space -from=1m -to=10m recording.dwell\n"
-                               "  dwell top -diff_base=before.dwell after.dwell\n"
-                             : "\nExamples:\n"
-                               "  dwell pprof -list 'main\\.handle' recording.dwell\n"
-                               "  dwell pprof -flame -output flame.svg recording.dwell\n"
-                               "  dwell pprof -top -seconds 10 localhost:6060/debug/pprof/profile\n"
-                               "  dwell pprof ./server cpu.prof\n");
+        command->name, has_choice ? "[-REPORT] " : "", command->purpose);
+    options_describe(tables + (has_choice ? 0 : command->serves ? 1 : 2), "-", &text);
+    buffer_printf(&text, "\nExamples:\n%s", command->examples);
     return fail_with(EXIT_FAILED, write_output(NULL, buffer_text(&text)));
 }
 
@@ -192,10 +184,13 @@ static struct error *complete_request(struct request *request, const struct comm
             load->program = *operand;
         else
             vector_push(&load->sources, *operand);
-        if (!request->kind && strcmp(*operand, "-") == 0)
+        if (!request->kind && !web_is_wanted(&request->web) && strcmp(*operand, "-") == 0)
             return error_new(
                 "the shell needs standard input for itself; choose a report, such as -top");
     }
+    if (web_is_wanted(&request->web) && (request->kind || request->report.output))
+        return error_new("the page takes the place of a report, and writes no file; -svg, -flame "
+                         "and -list do");
     if (!load->sources.count)
         return error_new("give a recording or a profile to read");
     if (load->bases.count && request->diff_bases.count)
@@ -224,6 +219,8 @@ static struct error *run(const struct request *request)
 {
     if (request->load.sources.count > 1)
         keep_freed_memory();
+    if (web_is_wanted(&request->web))
+        return serve_page(&request->web, &request->load, &request->report.settings);
     struct warnings warnings = {0};
     AUTO_PROFILE struct profile profile;
     struct error *error = profile_load(&profile, &request->load, &warnings);
@@ -241,19 +238,22 @@ static void request_deinit(struct request *request)
     vector_free(&request->diff_bases);
 }
 
-static int analyse(const char *command, char **arguments, const struct report_kind *implied)
+static int analyse(const struct analyser *command, char **arguments)
 {
     CLEANUP(request_deinit)
-    struct request request = {
-        .kind = implied, .report.settings = DEFAULT_REPORT_SETTINGS, .load.announce = say_line};
+    struct request request = {.kind = command->report ? report_kind_named(command->report) : NULL,
+                              .web.address = command->serves ? "0" : NULL,
+                              .report.settings = DEFAULT_REPORT_SETTINGS,
+                              .load.announce = say_line};
     AUTO_VECTOR VECTOR(struct option) reports = {0};
     for (const struct report_kind *kind = report_kinds; kind->name; kind++)
         vector_push(&reports, {kind->name, kind->traits & REPORT_HAS_SUBJECT ? "REGEX" : NULL,
                                set_report, 0, kind->help, kind});
     vector_push(&reports, {0});
-    struct option_table tables[REPORT_OPTION_TABLES + 3] = {{"Reports", reports.items, &request}};
-    report_option_tables(tables + 1, &request.report);
-    tables[REPORT_OPTION_TABLES + 1] = (struct option_table){"Sources", source_options, &request};
+    struct option_table tables[REPORT_OPTION_TABLES + 4] = {
+        {"Reports", reports.items, &request}, {"The page", web_options, &request.web}};
+    report_option_tables(tables + 2, &request.report);
+    tables[REPORT_OPTION_TABLES + 2] = (struct option_table){"Sources", source_options, &request};
 
     AUTO_COMMAND_LINE struct command_line line = {0};
     struct error *error = options_parse(tables, arguments, false, &line);
@@ -261,15 +261,41 @@ static int analyse(const char *command, char **arguments, const struct report_ki
         return print_help(command, tables);
     if (!error)
         error = complete_request(&request, &line);
-    return error ? fail_usage(EXIT_USAGE, command, error) : fail_with(EXIT_FAILED, run(&request));
+    return error ? fail_usage(EXIT_USAGE, command->name, error)
+                 : fail_with(EXIT_FAILED, run(&request));
 }
 
 int command_pprof(char **arguments)
 {
-    return analyse("pprof", arguments, NULL);
+    static const struct analyser pprof = {
+        "pprof", "Reports on profiles, with pprof's options. With no report, starts a shell.",
+        "  dwell pprof -list 'main\\.handle' recording.dwell\n"
+        "  dwell pprof -flame -output flame.svg recording.dwell\n"
+        "  dwell pprof -top -seconds 10 localhost:6060/debug/pprof/profile\n"
+        "  dwell pprof ./server cpu.prof\n"};
+    return analyse(&pprof, arguments);
 }
 
 int command_top(char **arguments)
 {
-    return analyse("top", arguments, report_kind_named("top"));
+    static const struct analyser top = {
+        "top", "Lists the functions that cost the most. It is `dwell pprof -top`.",
+        "  dwell top recording.dwell\n"
+        "  dwell top -cum -focus=parse -nodecount=20 recording.dwell\n"
+        "  dwell top -inuse_space -at=peak recording.dwell\n"
+        "  dwell top -inuse_space -from=1m -to=10m recording.dwell\n"
+        "  dwell top -diff_base=before.dwell after.dwell\n",
+        "top"};
+    return analyse(&top, arguments);
+}
+
+int command_web(char **arguments)
+{
+    static const struct analyser web = {
+        "web", "Opens flame graphs, source, the timeline and requests in the browser.",
+        "  dwell web recording.dwell\n"
+        "  dwell web -http 8080 -no_browser -source_path ~/src/server recordings\n"
+        "  dwell web -diff_base=before.dwell after.dwell\n",
+        .serves = true};
+    return analyse(&web, arguments);
 }

@@ -87,13 +87,7 @@ static bool gather(void *context, const struct recorded_request *request)
 static void begin_json(struct buffer *out, const struct chosen_request *request)
 {
     buffer_add_char(out, '{');
-    waterfall_add_totals_json(out, request->timings);
-    json_add_number(out, "pid", request->facts.pid);
-    json_add_number(out, "tid", request->facts.tid);
-    json_add_number(out, "start_ns", request->facts.begin_ns);
-    json_add_flag(out, "finished", request->facts.is_finished);
-    json_add_flag(out, "may_lack_spans", request->facts.may_lack_spans);
-    waterfall_add_spans_json(out, request->timings);
+    waterfall_add_request_json(out, &request->facts, request->timings);
 }
 
 static bool print_json(void *context, const struct recorded_request *request)

@@ -1,8 +1,5 @@
 #include "profile/load.h"
 
-#include <pthread.h>
-
-#include "base/file.h"
 #include "base/parallel.h"
 #include "profile/elide.h"
 #include "profile/merge.h"
@@ -10,6 +7,7 @@
 #include "profile/sample_types.h"
 #include "profile/tags.h"
 #include "recording/pieces.h"
+#include "recording/reader.h"
 
 enum {
     MAX_STREAM_SIZE = 1 << 30
@@ -46,18 +44,36 @@ struct pipeline {
     struct error *error;
 };
 
+static struct error *open_source(const source_vector *group, const struct load_options *options,
+                                 struct input *input)
+{
+    const char *source = group->items[0];
+    if (!source_is_url(source))
+        return pieces_open(input, group->items, group->count, MAX_STREAM_SIZE);
+    TRY(fetch_url(source, &options->fetch, MAX_STREAM_SIZE, options->announce, &input->copy));
+    input->bytes = buffer_text(&input->copy);
+    return NULL;
+}
+
+static struct input *cached_input(struct source_cache *cache, const char *source)
+{
+    pthread_mutex_lock(&cache->lock);
+    struct map_entry *entry = map_insert(&cache->inputs, (uintptr_t)source);
+    if (!entry->pointer)
+        entry->pointer = must_calloc(1, sizeof(struct input));
+    struct input *input = entry->pointer;
+    pthread_mutex_unlock(&cache->lock);
+    return input;
+}
+
 static struct error *read_source(const source_vector *group, const struct load_options *options,
                                  struct profile *profile, struct warnings *warnings)
 {
-    CLEANUP(input_deinit) struct input input = {0};
-    const char *source = group->items[0];
-    if (source_is_url(source)) {
-        TRY(fetch_url(source, &options->fetch, MAX_STREAM_SIZE, options->announce, &input.copy));
-        input.bytes = buffer_text(&input.copy);
-    } else {
-        TRY(pieces_open(&input, group->items, group->count, MAX_STREAM_SIZE));
-    }
-    return profile_parse(profile, input.bytes, &options->parse, warnings);
+    CLEANUP(input_deinit) struct input own = {0};
+    struct input *input = options->cache ? cached_input(options->cache, *group->items) : &own;
+    if (!input->bytes.start)
+        TRY(open_source(group, options, input));
+    return profile_parse(profile, input->bytes, &options->parse, warnings);
 }
 
 static void parsed_deinit(struct parsed *parsed)
@@ -123,11 +139,16 @@ static size_t count_urls(const source_vector *sources)
     return count;
 }
 
-static void group_pieces(const source_vector *sources, group_vector *groups)
+static void group_pieces(const source_vector *sources, const struct source_cache *cache,
+                         group_vector *groups)
 {
     CLEANUP(map_deinit) struct map by_recording = {0};
+    bool is_cached = cache && cache->is_filled;
     vector_each (source, sources) {
-        uint64_t recording = sources->count > 1 ? piece_recording_id(*source) : 0;
+        /* A piece that is not in the cache was read with its recording's first. */
+        if (is_cached && !map_find(&cache->inputs, (uintptr_t)*source))
+            continue;
+        uint64_t recording = sources->count > 1 && !is_cached ? piece_recording_id(*source) : 0;
         struct map_entry *group = map_insert(&by_recording, recording);
         if (!recording || !group->number) {
             vector_push(groups, {0});
@@ -143,7 +164,7 @@ static struct error *load_all(const source_vector *sources, const struct load_op
     /* Servers are all asked at once, so that their profiles cover the same seconds. */
     size_t workers = processor_count() + count_urls(sources);
     AUTO_VECTOR group_vector groups = {0};
-    group_pieces(sources, &groups);
+    group_pieces(sources, options->cache, &groups);
     workers = LESSER(LESSER(workers, groups.count), MAX_PARALLEL);
     AUTO_FREE struct parsed *window = must_calloc(workers * LEAD, sizeof *window);
     struct pipeline pipeline = {options,
@@ -211,9 +232,34 @@ struct error *profile_load(struct profile *profile, const struct load_options *o
     }
     if (options->comment && *options->comment)
         profile_add_comment(profile, text_of(options->comment));
-    if (count_urls(&options->sources) || count_urls(&options->bases))
+    bool was_cached = options->cache && options->cache->is_filled;
+    if (!was_cached && (count_urls(&options->sources) || count_urls(&options->bases)))
         save_copy(profile, options, warnings);
+    if (options->cache)
+        options->cache->is_filled = true;
     if (!options->parse.keep_runtime)
         profile_elide(profile, warnings);
     return NULL;
+}
+
+const struct input *source_cache_recording(const struct source_cache *cache,
+                                           const struct load_options *options)
+{
+    const struct input *only = NULL;
+    vector_each (source, &options->sources) {
+        const struct input *input = map_pointer(&cache->inputs, (uintptr_t)*source);
+        if (input && (only || !recording_starts(input->bytes)))
+            return NULL;
+        only = only ?: input;
+    }
+    return only;
+}
+
+void source_cache_deinit(struct source_cache *cache)
+{
+    map_each (entry, &cache->inputs) {
+        input_deinit(entry->pointer);
+        free(entry->pointer);
+    }
+    map_deinit(&cache->inputs);
 }

@@ -1,12 +1,28 @@
 /* From the sources on a command line to the one profile that reports are made of. */
 #pragma once
 
+#include <pthread.h>
+
+#include "base/file.h"
+#include "base/map.h"
 #include "profile/binaries.h"
 #include "profile/fetch.h"
 #include "profile/formats/parse.h"
 #include "symbols/demangle.h"
 
 typedef VECTOR(const char *) source_vector;
+
+/* Keeps what was read, so that loading again needs no file, pipe or server a second time. */
+struct source_cache {
+    pthread_mutex_t lock;
+    struct map inputs; /* by the address of the source's name */
+    bool is_filled;
+};
+
+#define SOURCE_CACHE_INITIALIZER \
+    { \
+        PTHREAD_MUTEX_INITIALIZER \
+    }
 
 struct load_options {
     source_vector sources; /* files, URLs, or "-" for standard input */
@@ -23,9 +39,15 @@ struct load_options {
     int demangle; /* an enum demangle_style */
     const char *comment;
 
+    struct source_cache *cache;         /* or NULL */
     void (*announce)(const char *line); /* called from any thread */
 };
 
 /* Initialises the profile, also on failure. */
 struct error *profile_load(struct profile *profile, const struct load_options *options,
                            struct warnings *warnings);
+
+/* After a load. NULL unless the sources, less the bases, are the files of one recording. */
+const struct input *source_cache_recording(const struct source_cache *cache,
+                                           const struct load_options *options);
+void source_cache_deinit(struct source_cache *cache);

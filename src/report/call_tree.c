@@ -43,7 +43,8 @@ static void link_siblings(struct call_tree *tree, struct places *places)
     }
 }
 
-void call_tree_init(struct call_tree *tree, const struct view *view, struct places *places)
+void call_tree_init(struct call_tree *tree, const struct view *view, struct places *places,
+                    enum tree_direction direction)
 {
     *tree = (struct call_tree){0};
     vector_push(&tree->nodes, {0});
@@ -53,10 +54,13 @@ void call_tree_init(struct call_tree *tree, const struct view *view, struct plac
         struct weight weight = view_weight(view, sample);
         const uint32_t *frames = sample_frames(view->profile, sample);
         uint32_t node = 0;
-        for (uint32_t i = weight.sum || weight.divisor ? sample->depth : 0; i--;) {
-            for (uint32_t step = starts[frames[i]]; step < starts[frames[i] + 1]; step++) {
+        uint32_t depth = weight.sum || weight.divisor ? sample->depth : 0;
+        for (uint32_t i = 0; i < depth; i++) {
+            const uint32_t *run = starts + frames[direction == FROM_ROOTS ? depth - 1 - i : i];
+            for (uint32_t j = 0; j < run[1] - run[0]; j++) {
+                uint32_t step = direction == FROM_ROOTS ? run[0] + j : run[1] - 1 - j;
                 node = find_child(tree, &index, node, places->steps.items[step]);
-                tree->nodes.items[node].is_inline &= step != starts[frames[i]];
+                tree->nodes.items[node].is_inline &= step != run[0];
             }
         }
         weight_add(&tree->nodes.items[node].flat, weight);

@@ -4,7 +4,7 @@
 
 #include "base/escape.h"
 #include "base/scan.h"
-#include "report/call_tree.h"
+#include "report/flame_layout.h"
 #include "report/writers.h"
 
 enum {
@@ -19,37 +19,20 @@ enum {
 #define NARROWEST_BOX 0.2
 
 struct flame {
-    struct view *view;
-    struct places places;
-    struct call_tree tree;
-    uint64_t *sizes; /* for each node, the magnitudes of all costs in it and below it */
-    bool is_difference;
+    struct flame_layout layout;
     struct buffer boxes;
     uint32_t depth;
     size_t hidden;
 };
-
-static void measure(struct flame *flame)
-{
-    const struct tree_node *nodes = flame->tree.nodes.items;
-    for (size_t node = flame->tree.nodes.count; node--;) {
-        int64_t flat = nodes[node].flat.sum;
-        if (flat > 0 || !flame->view->settings.drop_negative)
-            flame->sizes[node] += (uint64_t)llabs(flat);
-        flame->is_difference |= flat < 0;
-        if (node)
-            flame->sizes[nodes[node].parent] += flame->sizes[node];
-    }
-}
 
 /* A difference is red where it grew and blue where it shrank. Otherwise the name picks the hue. */
 static struct figure fill_of(const struct flame *flame, uint32_t node, const char *title)
 {
     struct figure fill = {"#cfcfcf"};
     uint64_t hash = hash_bytes(title, strlen(title));
-    double net = (double)flame->tree.nodes.items[node].cum.sum / (double)flame->sizes[node];
-    int pale = 240 - (int)(120 * fmin(fabs(net), 1));
-    if (flame->is_difference)
+    double net = flame_net_change(&flame->layout, node);
+    int pale = 240 - (int)(120 * fabs(net));
+    if (flame->layout.is_difference)
         snprintf(fill.text, sizeof fill.text, "rgb(%d,%d,%d)", net < 0 ? pale : 240, pale,
                  net < 0 ? 240 : pale);
     else if (node && *title != '[')
@@ -62,12 +45,12 @@ static struct figure fill_of(const struct flame *flame, uint32_t node, const cha
 static void draw_box(struct flame *flame, uint32_t node, uint32_t depth, double x, double width)
 {
     struct buffer *out = &flame->boxes;
-    const struct tree_node *tree_node = &flame->tree.nodes.items[node];
-    const char *title = node ? places_title(&flame->places, tree_node->place) : "all";
+    const struct tree_node *tree_node = &flame->layout.tree.nodes.items[node];
+    const char *title = flame_title(&flame->layout, node);
     int64_t value = weight_value(tree_node->cum);
-    struct figure percent = view_percent(flame->view, value);
+    struct figure percent = view_percent(flame->layout.view, value);
     AUTO_FREE char *tooltip =
-        format_string("%s (%s, %s)", title, view_figure(flame->view, value).text,
+        format_string("%s (%s, %s)", title, view_figure(flame->layout.view, value).text,
                       percent.text + strspn(percent.text, " "));
     int y = -(int)(depth + 1) * ROW_HEIGHT;
     buffer_add_string(out, "<g><title>");
@@ -88,46 +71,30 @@ static void draw_box(struct flame *flame, uint32_t node, uint32_t depth, double 
 
 static void draw_boxes(struct flame *flame)
 {
-    double scale = (WIDTH - 2 * MARGIN) / (double)flame->sizes[0];
-    AUTO_VECTOR VECTOR(double) next_x = {0}; /* at each depth */
-    vector_push(&next_x, MARGIN);
-    uint32_t node = 0;
-    uint32_t depth = 0;
-    do {
-        double x = vector_at(&next_x, depth);
-        double width = (double)flame->sizes[node] * scale;
-        next_x.items[depth] += width;
-        next_x.count = depth + 1;
-        vector_push(&next_x, x);
-        if (width >= NARROWEST_BOX)
-            draw_box(flame, node, depth, x, width);
-        else
-            flame->hidden += flame->sizes[node] > 0;
-        node = call_tree_next(&flame->tree, node, width >= NARROWEST_BOX, &depth);
-    } while (node);
+    double whole = WIDTH - 2 * MARGIN;
+    AUTO_VECTOR flame_box_vector boxes = {0};
+    flame->hidden =
+        flame_layout_boxes(&flame->layout, 0, NARROWEST_BOX / whole, UINT32_MAX, &boxes);
+    vector_each (box, &boxes)
+        draw_box(flame, box->node, box->depth, MARGIN + box->start * whole, box->width * whole);
 }
 
 static void describe(const struct flame *flame, struct buffer *heading)
 {
-    view_describe_profile(flame->view, heading);
-    view_describe_filters(flame->view, heading);
+    view_describe_profile(flame->layout.view, heading);
+    view_describe_filters(flame->layout.view, heading);
     if (flame->hidden)
         buffer_printf(heading, "%zu branches are too narrow to draw; -focus widens them\n",
                       flame->hidden);
-    if (!flame->sizes[0])
+    if (!flame->layout.sizes[0])
         buffer_add_string(heading, "There are no samples\n");
 }
 
 struct error *write_flame(struct view *view, struct buffer *out)
 {
-    struct flame flame = {.view = view};
-    places_init(&flame.places, view, false);
-    call_tree_init(&flame.tree, view, &flame.places);
-    AUTO_FREE uint64_t *sizes = must_calloc(flame.tree.nodes.count, sizeof *sizes);
-    flame.sizes = sizes;
-    measure(&flame);
-    if (sizes[0])
-        draw_boxes(&flame);
+    struct flame flame = {0};
+    flame_layout_init(&flame.layout, view, FROM_ROOTS);
+    draw_boxes(&flame);
 
     AUTO_BUFFER struct buffer heading = {0};
     AUTO_BUFFER struct buffer texts = {0};
@@ -150,7 +117,6 @@ struct error *write_flame(struct view *view, struct buffer *out)
     buffer_add_text(out, buffer_text(&flame.boxes));
     buffer_add_string(out, "</g>\n</svg>\n");
     buffer_deinit(&flame.boxes);
-    call_tree_deinit(&flame.tree);
-    places_deinit(&flame.places);
+    flame_layout_deinit(&flame.layout);
     return NULL;
 }

@@ -5,7 +5,6 @@
 
 #include "base/escape.h"
 #include "base/json.h"
-#include "profile/units.h"
 #include "runtime/metric_rates.h"
 
 enum {
@@ -33,7 +32,6 @@ static double mean_of(struct weighted_mean mean)
 struct summary {
     double least;
     double greatest;
-    struct weighted_mean mean;
 };
 
 static struct summary summarize(const struct metric_series *series)
@@ -42,13 +40,19 @@ static struct summary summarize(const struct metric_series *series)
     vector_each (point, &series->values) {
         summary.least = fmin(summary.least, point->value);
         summary.greatest = fmax(summary.greatest, point->value);
-        mean_add(&summary.mean, point->value, GREATER(point->period_ns, 1));
     }
     return summary;
 }
 
-/* The unit is told from the name. */
-static struct figure format_metric(struct text name, double value)
+double metric_mean(const struct metric_value *values, size_t count)
+{
+    struct weighted_mean mean = {0};
+    for (size_t i = 0; i < count; i++)
+        mean_add(&mean, values[i].value, GREATER(values[i].period_ns, 1));
+    return mean_of(mean);
+}
+
+struct figure format_metric(struct text name, double value)
 {
     struct figure figure;
     double size = fabs(value);
@@ -127,8 +131,9 @@ void metric_table_write(struct buffer *out, const struct metric_history *history
         struct text name = string_table_text(&history->strings, series->name);
         struct summary summary = summarize(series);
         buffer_add_aligned(out, "", name_width - add_name(out, name));
-        const double figures[] = {summary.least, mean_of(summary.mean), summary.greatest,
-                                  vector_last(&series->values).value};
+        const double figures[] = {summary.least,
+                                  metric_mean(series->values.items, series->values.count),
+                                  summary.greatest, vector_last(&series->values).value};
         for (size_t i = 0; i < COUNT_OF(figures); i++) {
             buffer_add_char(out, ' ');
             buffer_add_aligned(out, format_metric(name, figures[i]).text, FIGURE_WIDTH);

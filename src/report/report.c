@@ -74,19 +74,26 @@ static void remove_inlined_functions(struct profile *profile, bool keep_columns)
         mapping->has_inline_frames = false;
 }
 
+struct error *report_view_init(struct view *view, unsigned traits, struct profile *profile,
+                               const struct report_settings *settings, struct warnings *warnings)
+{
+    struct report_settings own = settings_for(traits, *settings);
+    TRY(view_init(view, profile, &own, warnings));
+    if ((traits & REPORT_IS_PROFILE) && own.no_inlines)
+        remove_inlined_functions(profile, own.show_columns);
+    profile_escape_strings(profile, !(traits & REPORT_KEEPS_CONTROLS));
+    profile_tag_units(profile, &view->tag_units, warnings);
+    return NULL;
+}
+
 struct error *report_generate(const struct report_kind *kind, struct profile *profile,
                               const struct report_settings *settings, struct warnings *warnings,
                               struct buffer *out)
 {
-    struct report_settings own = settings_for(kind->traits, *settings);
-    if ((kind->traits & REPORT_HAS_SUBJECT) && (!own.subject || !*own.subject))
+    if ((kind->traits & REPORT_HAS_SUBJECT) && (!settings->subject || !*settings->subject))
         return error_new("%s needs a regular expression; \".\" matches every function", kind->name);
     AUTO_VIEW struct view view;
-    TRY(view_init(&view, profile, &own, warnings));
-    if ((kind->traits & REPORT_IS_PROFILE) && own.no_inlines)
-        remove_inlined_functions(profile, own.show_columns);
-    profile_escape_strings(profile, !(kind->traits & REPORT_KEEPS_CONTROLS));
-    profile_tag_units(profile, &view.tag_units, warnings);
+    TRY(report_view_init(&view, kind->traits, profile, settings, warnings));
     if (!(kind->traits & REPORT_IS_LAID_OUT))
         return kind->write(&view, out);
 

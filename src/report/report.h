@@ -26,6 +26,9 @@ struct report_kind {
 extern const struct report_kind report_kinds[];
 
 const struct report_kind *report_kind_named(const char *name);
+/* The view that a report of those traits is written from. Deinitialise it after a failure too. */
+struct error *report_view_init(struct view *view, unsigned traits, struct profile *profile,
+                               const struct report_settings *settings, struct warnings *warnings);
 /* Changes the profile, so each report needs its own. */
 struct error *report_generate(const struct report_kind *kind, struct profile *profile,
                               const struct report_settings *settings, struct warnings *warnings,

@@ -36,19 +36,30 @@ static int slower_first(const void *left, const void *right)
     return COMPARE(b->slowest_ns, a->slowest_ns) ?: strcmp(a->name, b->name);
 }
 
+void request_table_sort(struct request_table *table)
+{
+    vector_sort(&table->rows, slower_first);
+    vector_each (row, &table->rows)
+        vector_sort(&row->durations, shorter_first);
+}
+
+int64_t request_row_percentile(const struct request_row *row, size_t percent)
+{
+    return vector_at(&row->durations, (row->durations.count * percent + 99) / 100 - 1);
+}
+
 void request_table_write(struct request_table *table, struct buffer *out)
 {
     static const size_t percentiles[] = {50, 99, 100};
-    vector_sort(&table->rows, slower_first);
+    request_table_sort(table);
     buffer_printf(out, "%10s%10s%10s%10s%12s  name\n", "count", "p50", "p99", "max", "slowest id");
     vector_each (row, &table->rows) {
         size_t count = row->durations.count;
         if (!count)
             continue;
-        vector_sort(&row->durations, shorter_first);
         buffer_printf(out, "%*zu", COLUMN_WIDTH, count);
         for (size_t i = 0; i < COUNT_OF(percentiles); i++) {
-            int64_t nearest_rank = row->durations.items[(count * percentiles[i] + 99) / 100 - 1];
+            int64_t nearest_rank = request_row_percentile(row, percentiles[i]);
             buffer_add_aligned(out, format_value(nearest_rank, "ns", "auto").text, COLUMN_WIDTH);
         }
         buffer_printf(out, "%12" PRIu64 "  ", row->slowest_id);

@@ -12,12 +12,29 @@ enum {
     MAX_SOURCE_SIZE = 256 << 20
 };
 
-PRINTF_LIKE(2, 3) static bool try_path(struct buffer *contents, const char *format, ...)
+/* `path` has no symbolic links. */
+static bool is_under(const char *path, const char *search_path)
+{
+    AUTO_FREE char *folders = copy_string(search_path);
+    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
+        AUTO_FREE char *real = realpath(folder, NULL);
+        if (real && starts_with(path, real) && (!real[1] || path[strlen(real)] == '/'))
+            return true;
+    }
+    return false;
+}
+
+PRINTF_LIKE(3, 4)
+static bool try_path(const struct source_finder *finder, struct buffer *contents,
+                     const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    AUTO_FREE char *path = vformat_string(format, arguments);
+    AUTO_FREE char *named = vformat_string(format, arguments);
     va_end(arguments);
+    AUTO_FREE char *path = realpath(named, NULL);
+    if (!path || (finder->is_confined && !is_under(path, finder->search_path)))
+        return false;
     /* A profile can name anything, a pipe or a file of /proc that never ends included. */
     struct stat status;
     contents->count = 0;
@@ -26,27 +43,30 @@ PRINTF_LIKE(2, 3) static bool try_path(struct buffer *contents, const char *form
 }
 
 /* With -trimpath, a file of the main module is named after the module, and not its folder. */
-static bool try_module(struct buffer *contents, const char *folder, const char *path)
+static bool try_module(const struct source_finder *finder, struct buffer *contents,
+                       const char *folder, const char *path)
 {
     AUTO_BUFFER struct buffer manifest = {0};
-    if (!try_path(&manifest, "%s/go.mod", folder))
+    if (!try_path(finder, &manifest, "%s/go.mod", folder))
         return false;
     for (struct lines lines = lines_of(buffer_text(&manifest)); lines_next(&lines);) {
         if (!text_is(scan_word(&lines.line), "module"))
             continue;
         struct text module = scan_word(&lines.line);
         return strncmp(path, module.start, module.length) == 0 && path[module.length] == '/' &&
-               try_path(contents, "%s%s", folder, path + module.length);
+               try_path(finder, contents, "%s%s", folder, path + module.length);
     }
     return false;
 }
 
-static bool try_folder_and_parents(struct buffer *contents, const char *start, const char *path)
+static bool try_folder_and_parents(const struct source_finder *finder, struct buffer *contents,
+                                   const char *start, const char *path)
 {
     AUTO_FREE char *folder = realpath(start, NULL);
     for (char *end = folder ? folder + strlen(folder) : NULL; end; end = strrchr(folder, '/')) {
         *end = '\0';
-        if (try_path(contents, "%s/%s", folder, path) || try_module(contents, folder, path))
+        if (try_path(finder, contents, "%s/%s", folder, path) ||
+            try_module(finder, contents, folder, path))
             return true;
     }
     return false;
@@ -78,15 +98,16 @@ static bool try_go_installation(struct source_finder *finder, struct buffer *con
         ask_go(finder);
     if (!strchr(path, '@'))
         return *finder->go_root &&
-               try_path(contents, "%s/src/%s", finder->go_root,
+               try_path(finder, contents, "%s/src/%s", finder->go_root,
                         path + (starts_with(path, "$GOROOT/src/") ? strlen("$GOROOT/src/") : 0));
     /* The module cache writes "X" as "!x" in a module's name. */
     AUTO_BUFFER struct buffer cached = {0};
     for (const char *at = path; *at != '@'; at++)
         buffer_printf(&cached, "%s%c", isupper((unsigned char)*at) ? "!" : "",
                       tolower((unsigned char)*at));
-    return *finder->go_module_cache && try_path(contents, "%s/%s%s", finder->go_module_cache,
-                                                buffer_string(&cached), strchr(path, '@'));
+    return *finder->go_module_cache &&
+           try_path(finder, contents, "%s/%s%s", finder->go_module_cache, buffer_string(&cached),
+                    strchr(path, '@'));
 }
 
 struct error *source_finder_read(struct source_finder *finder,
@@ -98,7 +119,8 @@ struct error *source_finder_read(struct source_finder *finder,
                                   ? settings->source_path
                               : here ? here
                                      : ".";
-    if (*path == '/' && try_path(contents, "%s", path))
+    finder->search_path = search_path;
+    if (*path == '/' && try_path(finder, contents, "%s", path))
         return NULL;
     /* A file that was built elsewhere may be under a folder here that has the same name. */
     AUTO_FREE char *relative =
@@ -107,10 +129,14 @@ struct error *source_finder_read(struct source_finder *finder,
             : copy_string(path);
     AUTO_FREE char *folders = copy_string(search_path);
     for (char *rest = folders, *folder; *relative != '/' && (folder = strsep(&rest, ":"));)
-        if (try_folder_and_parents(contents, folder, relative))
+        if (try_folder_and_parents(finder, contents, folder, relative))
             return NULL;
     if (*path != '/' && try_go_installation(finder, contents, path))
         return NULL;
+    if (finder->is_confined)
+        return error_new("%s is not under %s, and only files there are shown; see -source_path and "
+                         "-trim_path",
+                         path, search_path);
     return error_new("could not find file %s on path %s; see -source_path and -trim_path", path,
                      search_path);
 }

@@ -6,6 +6,8 @@
 
 /* Zeroed, it is ready. */
 struct source_finder {
+    bool is_confined; /* it reads nothing that is not under the source path */
+    const char *search_path;
     bool has_asked_go;
     char *go_root;
     char *go_module_cache;

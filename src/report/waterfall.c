@@ -200,6 +200,18 @@ void waterfall_add_spans_json(struct buffer *out, const dwell_timings *request)
     buffer_add_char(out, ']');
 }
 
+void waterfall_add_request_json(struct buffer *out, const struct recorded_request *facts,
+                                const dwell_timings *timings)
+{
+    waterfall_add_totals_json(out, timings);
+    json_add_number(out, "pid", facts->pid);
+    json_add_number(out, "tid", facts->tid);
+    json_add_number(out, "start_ns", facts->begin_ns);
+    json_add_flag(out, "finished", facts->is_finished);
+    json_add_flag(out, "may_lack_spans", facts->may_lack_spans);
+    waterfall_add_spans_json(out, timings);
+}
+
 void waterfall_add_hot_json(struct buffer *out, const char *key, const struct hot_list *list,
                             const char *value_key)
 {

@@ -62,6 +62,15 @@ bool metric_history_add(void *context, const struct metric_period *period)
     return true;
 }
 
+const struct metric_series *metric_series_named(const struct metric_history *history,
+                                                const struct metric_process *process,
+                                                string_id name)
+{
+    uint32_t index = (uint32_t)(process - history->processes.items);
+    const struct map_entry *entry = map_find(&history->series_index, map_key_pair(index, name));
+    return entry ? &process->series.items[entry->number - 1] : NULL;
+}
+
 void metric_history_deinit(struct metric_history *history)
 {
     vector_each (process, &history->processes) {

@@ -48,4 +48,8 @@ struct metric_history {
 
 /* A metric_visitor, whose context is the history. */
 bool metric_history_add(void *history, const struct metric_period *period);
+/* NULL if the process has none. */
+const struct metric_series *metric_series_named(const struct metric_history *history,
+                                                const struct metric_process *process,
+                                                string_id name);
 void metric_history_deinit(struct metric_history *history);

@@ -73,9 +73,7 @@ struct error *pyroscope_set_up(struct destination *destination, const struct fle
         add_label(&name, tag_key(*tag), tag_value(*tag));
     }
     buffer_add_char(&name, '}');
-    vector_each (byte, &name)
-        buffer_printf(&destination->identity, isalnum((unsigned char)*byte) ? "%c" : "%%%02X",
-                      (unsigned char)*byte);
+    escape_url(&destination->identity, buffer_text(&name));
     return NULL;
 }
 

@@ -1,0 +1,86 @@
+#include "cli/web.h"
+
+#include <signal.h>
+#include <spawn.h>
+#include <unistd.h>
+
+#include "base/escape.h"
+#include "cli/messages.h"
+
+#define FIELD(name) offsetof(struct web_request, name)
+
+const struct option web_options[] = {
+    {"http", "ADDRESS", set_text, FIELD(address),
+     "serve the page at PORT on loopback, or at HOST:PORT"},
+    {"listen", "ADDRESS", set_text, FIELD(address), NULL},
+    {"web", NULL, set_flag, FIELD(opens_graph), "open it at the call graph"},
+    {"weblist", "REGEX", set_text, FIELD(listed), "open it at the source of those functions"},
+    {"no_browser", NULL, set_flag, FIELD(no_browser), "only print its URL"},
+    {"no-browser", NULL, set_flag, FIELD(no_browser), NULL},
+    {"repair-clock", NULL, set_flag, FIELD(repairs_clock),
+     "move timestamps that contradict the order, without asking"},
+    {0},
+};
+
+/* With no display, xdg-open would take the terminal for a browser that runs no scripts. */
+static void open_browser(const char *url)
+{
+    const char *chosen = getenv("BROWSER");
+    bool is_chosen = chosen && *chosen;
+    if (!is_chosen && !getenv("DISPLAY") && !getenv("WAYLAND_DISPLAY"))
+        return;
+    const char *command[] = {is_chosen ? chosen : "xdg-open", url, NULL};
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    /* In a session of its own, which Ctrl-C does not reach. */
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSID);
+    pid_t child;
+    int failure =
+        posix_spawnp(&child, *command, NULL, &attributes, (char *const *)command, environ);
+    posix_spawnattr_destroy(&attributes);
+    if (failure)
+        say("warning: cannot run %s: %s", *command, strerror(failure));
+}
+
+static void destroy_site(struct site **site)
+{
+    site_destroy(*site);
+}
+
+struct error *serve_page(const struct web_request *request, const struct load_options *load,
+                         const struct report_settings *settings)
+{
+    const struct site_options options = {request->address ?: "0", load, settings,
+                                         request->repairs_clock};
+    struct warnings warnings = {0};
+    CLEANUP(destroy_site) struct site *site = NULL;
+    struct error *error = site_create(&options, &warnings, &site);
+    say_warnings(&warnings);
+    TRY(error);
+    sigset_t endings;
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGINT);
+    sigaddset(&endings, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &endings, NULL);
+    TRY(site_start(site));
+
+    AUTO_BUFFER struct buffer url = {0};
+    buffer_printf(&url, "%s/%s", site_url(site),
+                  request->listed        ? "?view=source&list="
+                  : request->opens_graph ? "?view=graph"
+                                         : "");
+    escape_url(&url, text_of(request->listed ?: ""));
+    if (!site_is_local(site))
+        say("warning: whoever can reach this address can read the profile and its source files");
+    say("serving at %s (Ctrl-C stops it)", buffer_string(&url));
+    if (!request->no_browser)
+        open_browser(buffer_string(&url));
+    int number;
+    sigwait(&endings, &number);
+    /* A second one ends it at once, should an answer take long. */
+    pthread_sigmask(SIG_UNBLOCK, &endings, NULL);
+    return NULL;
+}

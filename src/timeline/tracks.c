@@ -1,0 +1,373 @@
+#include "timeline/tracks.h"
+
+#include <inttypes.h>
+
+#define STILL_OPEN INT64_MAX
+
+enum {
+    SHOWN_NOTE = 160,
+    MAX_REQUESTS = (1 << 28) - 1,
+};
+
+struct open_slice {
+    uint64_t sequence;
+    uint32_t track;
+    uint32_t lane;
+};
+
+struct stream_state {
+    bool is_known;
+    uint32_t track;
+    uint32_t request; /* as a slice has it */
+    uint32_t request_track;
+    int64_t request_since_ns;
+    int64_t last_ns;
+    VECTOR(struct open_slice) open;
+};
+
+struct builder {
+    struct timeline *timeline;
+    VECTOR(struct stream_state) streams;
+    struct id_index track_index;
+    struct map sends; /* an event's id to its index in `origins` */
+    VECTOR(struct flow_end) origins;
+    int64_t wall_start_ns;
+    bool has_several_runs;
+};
+
+static bool is_track_of(const struct track *track, uint32_t pid, uint32_t tid, uint64_t goroutine)
+{
+    return track->pid == pid && track->goroutine == goroutine && (goroutine || track->tid == tid);
+}
+
+static uint32_t find_track(struct builder *builder, uint32_t pid, uint32_t tid, uint64_t goroutine,
+                           const char *name)
+{
+    struct timeline *timeline = builder->timeline;
+    uint64_t hash = hash_pair(pid, goroutine ?: tid);
+    id_index_each (candidate, &builder->track_index, hash)
+        if (is_track_of(&timeline->tracks.items[candidate.id], pid, tid, goroutine))
+            return candidate.id;
+    id_index_add(&builder->track_index, hash, timeline->tracks.count);
+    struct track track = {pid,
+                          tid,
+                          goroutine,
+                          string_table_intern(&timeline->names, name),
+                          INT64_MAX,
+                          INT64_MIN,
+                          .first_free_lane = FIXED_LANES};
+    while (track.lanes.count < FIXED_LANES)
+        vector_push(&track.lanes, {0});
+    vector_push(&timeline->tracks, track);
+    return (uint32_t)timeline->tracks.count - 1;
+}
+
+static struct stream_state *stream_of(struct builder *builder, const struct trace_thread *thread)
+{
+    while (builder->streams.count <= thread->index)
+        vector_push(&builder->streams, {.last_ns = INT64_MIN});
+    struct stream_state *stream = &builder->streams.items[thread->index];
+    if (!stream->is_known || !is_track_of(&builder->timeline->tracks.items[stream->track],
+                                          thread->pid, thread->tid, thread->goroutine))
+        stream->track =
+            find_track(builder, thread->pid, thread->tid, thread->goroutine, thread->name);
+    stream->is_known = true;
+    return stream;
+}
+
+static int64_t within_reach(int64_t time_ns)
+{
+    return LESSER(GREATER(time_ns, -TIMELINE_REACH_NS), TIMELINE_REACH_NS);
+}
+
+static void widen(struct track *track, int64_t time_ns)
+{
+    track->first_ns = LESSER(track->first_ns, time_ns);
+    track->last_ns = GREATER(track->last_ns, time_ns);
+}
+
+/* Cuts its start where it would overlap the last. */
+static void add_to_fixed_lane(struct track *track, enum fixed_lane index, struct slice slice)
+{
+    slice_vector *lane = &vector_at(&track->lanes, index);
+    slice.begin_ns = within_reach(slice.begin_ns);
+    if (lane->count)
+        slice.begin_ns = GREATER(slice.begin_ns, vector_last(lane).end_ns);
+    slice.end_ns = GREATER(within_reach(slice.end_ns), slice.begin_ns);
+    widen(track, slice.begin_ns);
+    widen(track, slice.end_ns);
+    vector_push(lane, slice);
+}
+
+static string_id name_id(struct timeline *timeline, struct trace_name *name)
+{
+    if (!name->tag)
+        name->tag = string_table_add(&timeline->names, name->text);
+    return name->tag;
+}
+
+static uint32_t request_number(const struct timeline *timeline, uint64_t id)
+{
+    const struct map_entry *entry = id ? map_find(&timeline->request_numbers, id) : NULL;
+    return entry ? (uint32_t)entry->number : 0;
+}
+
+static void open_slice(struct builder *builder, struct stream_state *stream, uint64_t sequence,
+                       struct slice slice)
+{
+    struct track *track = &builder->timeline->tracks.items[stream->track];
+    size_t index = track->first_free_lane;
+    while (index < track->lanes.count &&
+           vector_last(&track->lanes.items[index]).end_ns > slice.begin_ns)
+        index++;
+    if (index >= MAX_LANES + FIXED_LANES) {
+        track->first_free_lane = index;
+        builder->timeline->too_deep++;
+        return;
+    }
+    if (index == track->lanes.count)
+        vector_push(&track->lanes, {0});
+    track->first_free_lane = index + 1;
+    vector_push(&track->lanes.items[index], slice);
+    vector_push(&stream->open, {sequence, stream->track, (uint32_t)index});
+}
+
+static void close_slice(struct builder *builder, const struct trace_thread *thread,
+                        uint64_t sequence, int64_t end_ns, bool is_cut)
+{
+    if (thread->index >= builder->streams.count)
+        return;
+    struct stream_state *stream = &builder->streams.items[thread->index];
+    size_t after = stream->open.count && vector_last(&stream->open).sequence == sequence
+                       ? stream->open.count
+                       : vector_upper_bound(&stream->open, sequence, sequence);
+    if (!after || stream->open.items[after - 1].sequence != sequence)
+        return;
+    struct open_slice *open = &stream->open.items[after - 1];
+    struct track *track = &builder->timeline->tracks.items[open->track];
+    struct slice *slice = &vector_last(&track->lanes.items[open->lane]);
+    slice->end_ns = GREATER(within_reach(end_ns), slice->begin_ns);
+    slice->is_cut = is_cut;
+    widen(track, slice->end_ns);
+    track->first_free_lane = LESSER(track->first_free_lane, open->lane);
+    memmove(open, open + 1, (stream->open.count-- - after) * sizeof *open);
+}
+
+static void close_span(void *context, const struct trace_span *span)
+{
+    close_slice(context, span->thread, span->sequence, span->end_ns, span->ending != SPAN_ENDED);
+}
+
+static void close_call(void *context, const struct trace_call *call)
+{
+    if (!call->is_off_stack && !call->is_earlier)
+        close_slice(context, call->thread, call->sequence, call->end_ns,
+                    call->ending == SPAN_END_LOST || call->ending == SPAN_UNFINISHED);
+}
+
+static void change_request(struct timeline *timeline, struct stream_state *stream, uint32_t next,
+                           int64_t time_ns)
+{
+    if (stream->request) {
+        const struct timed_request *request = &timeline->requests.items[stream->request - 1];
+        /* It may have been ended on another thread. */
+        int64_t end_ns = request->is_finished
+                             ? LESSER(time_ns, request->begin_ns + request->duration_ns)
+                             : time_ns;
+        add_to_fixed_lane(&timeline->tracks.items[stream->request_track], LANE_REQUESTS,
+                          (struct slice){stream->request_since_ns, end_ns, request->name,
+                                         stream->request & MAX_REQUESTS, SLICE_REQUEST});
+    }
+    stream->request = next;
+    stream->request_track = stream->track;
+    stream->request_since_ns = time_ns;
+}
+
+static void follow_request(struct timeline *timeline, struct stream_state *stream,
+                           const struct trace_event *event, int64_t time_ns)
+{
+    uint64_t id = event->fields.request;
+    if (event->kind == EVENT_REQUEST_BEGIN && id && timeline->requests.count < MAX_REQUESTS) {
+        vector_push(&timeline->requests,
+                    {id, time_ns, 0, name_id(timeline, event->name), event->thread->pid});
+        map_insert(&timeline->request_numbers, id)->number = timeline->requests.count;
+    }
+    uint32_t number = request_number(timeline, id);
+    if (event->kind != EVENT_REQUEST_END) {
+        change_request(timeline, stream, number, time_ns);
+    } else if (number) {
+        struct timed_request *request = &timeline->requests.items[number - 1];
+        request->duration_ns = GREATER(time_ns - request->begin_ns, 0);
+        request->is_finished = true;
+        if (stream->request == number)
+            change_request(timeline, stream, 0, time_ns);
+    }
+}
+
+static void add_flow_end(struct builder *builder, const struct trace_event *event,
+                         struct flow_end here)
+{
+    const struct map_entry *send = map_find(&builder->sends, event->fields.reference);
+    if (send)
+        vector_push(&builder->timeline->flows_by_end, {builder->origins.items[send->number], here});
+    if (!event->id)
+        return;
+    map_insert(&builder->sends, event->id)->number = builder->origins.count;
+    vector_push(&builder->origins, here);
+}
+
+static void add_mark(struct timeline *timeline, const struct stream_state *stream,
+                     const struct trace_event *event, int64_t time_ns)
+{
+    struct text text = text_head(event->text, SHOWN_NOTE);
+    bool is_loss = event->kind == EVENT_LOST || event->kind == EVENT_DAMAGE;
+    AUTO_FREE char *name =
+        event->kind == EVENT_LOST ? format_string("%" PRIu64 " events lost", event->fields.number)
+        : is_loss                 ? copy_string("events that the program wrote over")
+                                  : format_string("%.*s%s%.*s%s", TEXT_ARGS(event->name->text),
+                                  event->kind == EVENT_NOTE ? ": " : "", TEXT_ARGS(text),
+                                  text.length < event->text.length ? "…" : "");
+    add_to_fixed_lane(
+        &timeline->tracks.items[stream->track], is_loss ? LANE_LOST : LANE_MARKS,
+        (struct slice){is_loss && stream->last_ns > INT64_MIN ? stream->last_ns : time_ns, time_ns,
+                       string_table_intern(&timeline->names, name), stream->request & MAX_REQUESTS,
+                       is_loss ? SLICE_LOST : SLICE_MARK});
+}
+
+static bool add_event(void *context, const struct trace_event *event)
+{
+    struct builder *builder = context;
+    struct timeline *timeline = builder->timeline;
+    struct stream_state *stream = stream_of(builder, event->thread);
+    int64_t time_ns = within_reach(event->time_ns);
+    widen(&timeline->tracks.items[stream->track], time_ns);
+    if (event->call)
+        open_slice(builder, stream, event->sequence,
+                   (struct slice){time_ns, STILL_OPEN, name_id(timeline, event->call->name),
+                                  stream->request & MAX_REQUESTS, SLICE_CALL});
+    else if (trace_event_opens_span(event))
+        open_slice(builder, stream, event->sequence,
+                   (struct slice){time_ns, STILL_OPEN, name_id(timeline, event->span->name),
+                                  request_number(timeline, event->span->request) & MAX_REQUESTS,
+                                  SLICE_SPAN});
+    else if (event->kind >= EVENT_REQUEST_BEGIN && event->kind <= EVENT_REQUEST_JOIN)
+        follow_request(timeline, stream, event, time_ns);
+    else if (event->kind >= EVENT_FLOW_SEND && event->kind <= EVENT_FORK)
+        add_flow_end(builder, event, (struct flow_end){time_ns, stream->track});
+    else if (event->kind == EVENT_NOTE || event->kind == EVENT_INSTANT ||
+             event->kind == EVENT_LOST || event->kind == EVENT_DAMAGE)
+        add_mark(timeline, stream, event, time_ns);
+    stream->last_ns = time_ns;
+    return !builder->has_several_runs;
+}
+
+static struct text leaf_symbol(const struct chunk *chunk, uint32_t stack)
+{
+    const struct chunk_location *leaf =
+        &chunk->locations.items[chunk->stacks.items[stack - 1].location - 1];
+    if (!leaf->line_count)
+        return TEXT(FRAME_UNKNOWN);
+    uint32_t function = chunk->lines.items[leaf->first_line].function;
+    return string_table_text(&chunk->strings, chunk->functions.items[function - 1].symbol);
+}
+
+static void add_chunk(void *context, const struct chunk *chunk)
+{
+    struct builder *builder = context;
+    struct timeline *timeline = builder->timeline;
+    builder->has_several_runs |=
+        builder->wall_start_ns && builder->wall_start_ns != chunk->info.wall_start_ns;
+    builder->wall_start_ns = chunk->info.wall_start_ns;
+    timeline->first_ns = LESSER(timeline->first_ns, within_reach(chunk->info.begin_ns));
+    timeline->last_ns = GREATER(timeline->last_ns, within_reach(chunk->info.end_ns));
+    vector_each (metrics, &chunk->metrics)
+        metric_history_add(&timeline->metrics, &(struct metric_period){0, chunk, metrics});
+    vector_each (sample, &chunk->cpu.samples) {
+        const struct chunk_thread *thread = &chunk->threads.items[sample->thread - 1];
+        if (!thread->tid)
+            continue;
+        uint32_t track = find_track(builder, thread->pid, thread->tid, 0,
+                                    string_table_get(&chunk->strings, thread->name));
+        int64_t end_ns = within_reach(sample->time_ns);
+        add_to_fixed_lane(
+            &timeline->tracks.items[track], LANE_SAMPLES,
+            (struct slice){
+                GREATER(end_ns - within_reach(sample->periods * chunk->cpu.period_ns), 0), end_ns,
+                string_table_add(&timeline->names, leaf_symbol(chunk, sample->stack)),
+                .kind = SLICE_SAMPLE});
+    }
+}
+
+static int earlier_start_first(const void *left, const void *right)
+{
+    return COMPARE(((const struct flow *)left)->from.time_ns,
+                   ((const struct flow *)right)->from.time_ns);
+}
+
+static int earlier_end_first(const void *left, const void *right)
+{
+    return COMPARE(((const struct flow *)left)->to.time_ns,
+                   ((const struct flow *)right)->to.time_ns);
+}
+
+static void finish(struct builder *builder)
+{
+    struct timeline *timeline = builder->timeline;
+    vector_each (stream, &builder->streams) {
+        change_request(timeline, stream, 0, stream->last_ns);
+        const struct trace_thread thread = {(size_t)(stream - builder->streams.items)};
+        while (stream->open.count)
+            close_slice(builder, &thread, vector_last(&stream->open).sequence, stream->last_ns,
+                        true);
+        vector_free(&stream->open);
+    }
+    vector_each (track, &timeline->tracks) {
+        timeline->first_ns = LESSER(timeline->first_ns, track->first_ns);
+        timeline->last_ns = GREATER(timeline->last_ns, track->last_ns);
+    }
+    vector_each (request, &timeline->requests)
+        if (!request->is_finished)
+            request->duration_ns =
+                GREATER(within_reach(timeline->findings.last_ns) - request->begin_ns, 0);
+    vector_sort(&timeline->flows_by_end, earlier_end_first);
+    vector_append(&timeline->flows_by_start, timeline->flows_by_end.items,
+                  timeline->flows_by_end.count);
+    vector_sort(&timeline->flows_by_start, earlier_start_first);
+    vector_free(&builder->streams);
+    id_index_deinit(&builder->track_index);
+    map_deinit(&builder->sends);
+    vector_free(&builder->origins);
+}
+
+struct error *timeline_init(struct timeline *timeline, const struct input *recording)
+{
+    *timeline = (struct timeline){.first_ns = TIMELINE_REACH_NS, .last_ns = -TIMELINE_REACH_NS};
+    struct builder builder = {timeline};
+    struct error *error = trace_read(
+        recording, &(struct trace_visitor){add_event, close_span, &builder, close_call, add_chunk},
+        &timeline->findings, &timeline->warnings);
+    finish(&builder);
+    TRY(error);
+    return builder.has_several_runs
+               ? error_new("these are the recordings of several runs, which share no axis of time; "
+                           "open one run's files")
+               : NULL;
+}
+
+void timeline_deinit(struct timeline *timeline)
+{
+    vector_each (track, &timeline->tracks) {
+        vector_each (lane, &track->lanes)
+            vector_free(lane);
+        vector_free(&track->lanes);
+    }
+    vector_free(&timeline->tracks);
+    string_table_deinit(&timeline->names);
+    vector_free(&timeline->flows_by_start);
+    vector_free(&timeline->flows_by_end);
+    vector_free(&timeline->requests);
+    map_deinit(&timeline->request_numbers);
+    metric_history_deinit(&timeline->metrics);
+    trace_findings_deinit(&timeline->findings);
+    warnings_deinit(&timeline->warnings);
+}

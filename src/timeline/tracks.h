@@ -1,0 +1,98 @@
+/* A recording's spans, calls, requests, samples and metrics, laid out in time for drawing. */
+#pragma once
+
+#include "recording/trace.h"
+#include "timeline/metric_series.h"
+
+/* Far from any real time, and from overflow. */
+#define TIMELINE_REACH_NS (INT64_C(1) << 60)
+
+enum {
+    MAX_LANES = 1024
+};
+
+enum slice_kind {
+    SLICE_SPAN,
+    SLICE_CALL,
+    SLICE_REQUEST, /* a stretch in which it was its thread's current one */
+    SLICE_SAMPLE,  /* named by the symbol of its leaf */
+    SLICE_MARK,    /* a note or an instant */
+    SLICE_LOST,
+};
+
+struct slice {
+    int64_t begin_ns;
+    int64_t end_ns;
+    string_id name;
+    uint32_t request : 28; /* one more than its index, or 0 */
+    uint32_t kind : 3;
+    uint32_t is_cut : 1; /* its end was lost, or is not in the recording */
+};
+
+/* In order, and none overlaps another. */
+typedef VECTOR(struct slice) slice_vector;
+
+enum fixed_lane {
+    LANE_SAMPLES,
+    LANE_REQUESTS,
+    LANE_MARKS,
+    LANE_LOST,
+    FIXED_LANES
+};
+
+/* A thread, or a goroutine. */
+struct track {
+    uint32_t pid;
+    uint32_t tid;
+    uint64_t goroutine;
+    string_id name;
+    int64_t first_ns;
+    int64_t last_ns;
+    VECTOR(slice_vector) lanes; /* the fixed ones, and then spans and calls by depth */
+    size_t first_free_lane;
+};
+
+struct flow_end {
+    int64_t time_ns;
+    uint32_t track;
+};
+
+struct flow {
+    struct flow_end from;
+    struct flow_end to;
+};
+
+struct timed_request {
+    uint64_t id;
+    int64_t begin_ns;
+    int64_t duration_ns;
+    string_id name;
+    uint32_t pid;
+    bool is_finished;
+};
+
+struct timeline {
+    struct string_table names;
+    VECTOR(struct track) tracks;
+    VECTOR(struct flow) flows_by_start;
+    VECTOR(struct flow) flows_by_end;
+    VECTOR(struct timed_request) requests;
+    struct map request_numbers; /* an id to one more than its index */
+    struct metric_history metrics;
+    int64_t first_ns;
+    int64_t last_ns;
+    uint64_t too_deep; /* spans and calls that found no lane */
+    struct trace_findings findings;
+    struct warnings warnings;
+};
+
+/* Times that contradict the order are repaired; see the findings. Deinitialise after a failure too.
+ */
+struct error *timeline_init(struct timeline *timeline, const struct input *recording);
+void timeline_deinit(struct timeline *timeline);
+
+/* Where the slices that reach to that time, or past it, begin. */
+static inline size_t slices_from(const slice_vector *lane, int64_t time_ns)
+{
+    return vector_upper_bound(lane, end_ns, time_ns - 1);
+}

@@ -1,0 +1,30 @@
+/* The call graph, laid out by Graphviz. The page draws its shapes, and so runs none of its markup.
+ */
+#include "base/subprocess.h"
+#include "report/report.h"
+#include "web/profiles.h"
+
+enum {
+    /* It changes the profile, so it shares no view with the others. */
+    GRAPH_TRAITS = REPORT_IS_LAID_OUT,
+    MOST_NODES = 500,
+};
+
+struct error *answer_graph(struct profiles *profiles, struct question *question)
+{
+    int64_t nodes = question_number(question, "nodecount", 1, MOST_NODES, 0);
+    struct chosen_view *chosen;
+    TRY(profiles_choose(profiles, question, GRAPH_TRAITS, &chosen));
+    /* Boxes for each thread and request would crowd the functions out. */
+    CLEANUP(warnings_deinit) struct warnings unsaid = {0};
+    TRY(profile_filter_tags(&chosen->profile, "^bytes$", true, &unsaid));
+    struct view view = chosen->view;
+    view.settings.node_count = LESSER(nodes ?: view.settings.node_count ?: MOST_NODES, MOST_NODES);
+    json_add_flag(question->out, "is_empty", !view.profile->samples.count);
+    AUTO_BUFFER struct buffer graph = {0};
+    TRY(write_dot(&view, &graph));
+    json_key(question->out, "graph");
+    return error_wrap(
+        subprocess_run((const char *[]){"dot", "-Tjson", NULL}, buffer_text(&graph), question->out),
+        "the call graph needs Graphviz (`apt install graphviz`)");
+}

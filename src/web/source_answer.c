@@ -1,0 +1,86 @@
+/* The source of the costliest functions that match, with the cost of each line. */
+#include "base/escape.h"
+#include "report/listing.h"
+#include "report/report.h"
+#include "web/profiles.h"
+
+enum {
+    SHOWN_ROUTINES = 12,
+    LONGEST_LINE = 400,
+};
+
+static int costlier_first(const void *left, const void *right)
+{
+    const struct routine *a = left;
+    const struct routine *b = right;
+    return COMPARE(!a->file, !b->file)
+               ?: COMPARE(llabs(b->cost.flat.sum), llabs(a->cost.flat.sum))
+               ?: COMPARE(llabs(b->cost.cum.sum), llabs(a->cost.cum.sum))
+                      ?: COMPARE(a->first_line, b->first_line);
+}
+
+static void write_lines(const struct listing *listing, const struct routine *routine,
+                        const source_line_vector *lines, struct buffer *out)
+{
+    double whole = (double)GREATER(llabs(routine->cost.cum.sum), 1);
+    json_open(out, "lines", '[');
+    vector_each (line, lines) {
+        json_open(out, NULL, '[');
+        json_add_number(out, NULL, line->number);
+        json_add_string(out, NULL,
+                        view_figure_or_dot(listing->view, weight_value(line->cost.flat)).text);
+        json_add_string(out, NULL,
+                        view_figure_or_dot(listing->view, weight_value(line->cost.cum)).text);
+        json_add_real(out, NULL, (double)line->cost.cum.sum / whole);
+        struct text shown = text_head(line->text, LONGEST_LINE);
+        AUTO_FREE char *text =
+            format_string("%.*s%s", TEXT_ARGS(shown), shown.length < line->text.length ? "…" : "");
+        json_add_string(out, NULL, text);
+        buffer_add_char(out, ']');
+    }
+    buffer_add_char(out, ']');
+}
+
+static void write_routine(struct listing *listing, const struct routine *routine,
+                          struct buffer *out)
+{
+    const struct view *view = listing->view;
+    json_open(out, NULL, '{');
+    json_add_text(out, "name", profile_text(view->profile, routine->name));
+    json_add_text(out, "file", profile_text(view->profile, routine->file));
+    json_add_figure(out, "flat", view_figure(view, weight_value(routine->cost.flat)).text);
+    json_add_figure(out, "cum", view_figure(view, weight_value(routine->cost.cum)).text);
+    json_add_figure(out, "share", view_percent(view, weight_value(routine->cost.cum)).text);
+    AUTO_BUFFER struct buffer source = {0};
+    AUTO_VECTOR source_line_vector lines = {0};
+    struct error *error = routine->file ? listing_read(listing, routine, &source, &lines) : NULL;
+    json_add_string(out, "problem", error ? error->message : "");
+    for (size_t i = 0; error && i < routine->line_count; i++)
+        vector_push(&lines, {listing->lines.items[routine->first_line + i], TEXT(""),
+                             listing->line_costs[routine->first_line + i]});
+    error_free(error);
+    write_lines(listing, routine, &lines, out);
+    buffer_add_char(out, '}');
+}
+
+struct error *answer_source(struct profiles *profiles, struct question *question)
+{
+    const char *pattern = question_text(question, "list", "");
+    AUTO_REGEX struct regex *subject = NULL;
+    TRY(regex_create(*pattern ? pattern : ".", &subject));
+    struct chosen_view *chosen;
+    TRY(profiles_choose(profiles, question, REPORT_BY_LINE | REPORT_SHOWS_ALL, &chosen));
+    struct view view = chosen->view;
+    view.warnings = &question->notices;
+    CLEANUP(listing_deinit) struct listing listing;
+    listing_init(&listing, &view, subject);
+    listing.finder.is_confined = true;
+    TRY(regex_check(subject));
+    vector_sort(&listing.routines, costlier_first);
+    json_add_unsigned(question->out, "count", listing.routines.count);
+    json_open(question->out, "routines", '[');
+    for (size_t i = 0; i < LESSER(listing.routines.count, SHOWN_ROUTINES); i++)
+        write_routine(&listing, &listing.routines.items[i], question->out);
+    buffer_add_char(question->out, ']');
+    return NULL;
+}

@@ -1,0 +1,99 @@
+/* The rows of Top, and the tags that samples can be filtered by. */
+#include "base/regex.h"
+#include "report/graph_trim.h"
+#include "report/tag_rows.h"
+#include "web/profiles.h"
+
+enum {
+    USUAL_ROWS = 200,
+    MOST_ROWS = 100000,
+    VALUES_OF_A_TAG = 30,
+};
+
+static int64_t flat_of(const struct graph *graph, const struct graph_node *node)
+{
+    (void)graph;
+    return node->flat.sum;
+}
+
+static int64_t cum_of(const struct graph *graph, const struct graph_node *node)
+{
+    (void)graph;
+    return node->cum.sum;
+}
+
+/* Equal scores are sorted by name. */
+static int64_t nothing_of(const struct graph *graph, const struct graph_node *node)
+{
+    (void)graph, (void)node;
+    return 0;
+}
+
+static void write_cost(const struct view *view, const char *key, int64_t value, struct buffer *out)
+{
+    json_open(out, key, '[');
+    json_add_figure(out, NULL, view_figure(view, value).text);
+    json_add_figure(out, NULL, view_percent(view, value).text);
+    json_add_real(out, NULL, view->total ? (double)value / (double)view->total : 0);
+    buffer_add_char(out, ']');
+}
+
+struct error *answer_top(struct profiles *profiles, struct question *question)
+{
+    int order =
+        question_choice(question, "sort", (const char *const[]){"flat", "cum", "name", NULL});
+    bool is_reversed = question_flag(question, "reverse", false);
+    size_t limit = (size_t)question_number(question, "rows", 1, MOST_ROWS, USUAL_ROWS);
+    AUTO_REGEX struct regex *search = NULL;
+    TRY(error_wrap(regex_create(question_text(question, "search", NULL), &search), "search"));
+    struct chosen_view *chosen;
+    TRY(profiles_choose(profiles, question, 0, &chosen));
+    AUTO_GRAPH struct graph graph;
+    graph_init(&graph, &chosen->view, 0);
+    graph_sort(&graph, order == 0 ? flat_of : order == 1 ? cum_of : nothing_of);
+
+    struct buffer *out = question->out;
+    size_t count = 0;
+    json_open(out, "rows", '[');
+    for (size_t i = 0; i < graph.shown.count; i++) {
+        uint32_t index = graph.shown.items[is_reversed ? graph.shown.count - 1 - i : i];
+        const struct graph_node *node = &graph.nodes.items[index];
+        if ((search && !regex_matches(search, text_of(graph_title(&graph, index)))) ||
+            ++count > limit)
+            continue;
+        json_open(out, NULL, '{');
+        json_add_string(out, "name", graph_title(&graph, index));
+        json_add_string(out, "function",
+                        profile_string(&chosen->profile, graph.places.all.items[node->place].name));
+        write_cost(&chosen->view, "flat", weight_value(node->flat), out);
+        write_cost(&chosen->view, "cum", weight_value(node->cum), out);
+        buffer_add_char(out, '}');
+    }
+    buffer_add_char(out, ']');
+    json_add_unsigned(out, "count", count);
+    return regex_check(search);
+}
+
+struct error *answer_tags(struct profiles *profiles, struct question *question)
+{
+    struct chosen_view *chosen;
+    TRY(profiles_choose(profiles, question, 0, &chosen));
+    AUTO_VECTOR tag_row_vector rows = {0};
+    tag_rows_sum(&chosen->view, &rows);
+    struct buffer *out = question->out;
+    json_open(out, "tags", '[');
+    size_t rank = 0;
+    vector_each (row, &rows) {
+        rank = row > rows.items && row[-1].key == row->key ? rank + 1 : 0;
+        if (rank >= VALUES_OF_A_TAG || !row->weight)
+            continue;
+        json_open(out, NULL, '{');
+        json_add_text(out, "key", profile_text(&chosen->profile, row->key));
+        json_add_text(out, "value", profile_text(&chosen->profile, row->value));
+        json_add_flag(out, "is_number", row->is_number);
+        write_cost(&chosen->view, "cost", row->weight, out);
+        buffer_add_char(out, '}');
+    }
+    buffer_add_char(out, ']');
+    return NULL;
+}

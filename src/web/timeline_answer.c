@@ -1,0 +1,245 @@
+/* The tracks of a stretch of time. Slices too narrow to tell apart are sent as one. */
+#include <inttypes.h>
+
+#include "base/regex.h"
+#include "symbols/demangle.h"
+#include "web/timeline_answers.h"
+
+enum {
+    CROWD_PIXELS = 3,
+    ROWS_OF_A_PAGE = 150,
+    MOST_FLOWS = 300,
+};
+
+struct timeline_writer {
+    const struct timeline *timeline;
+    struct buffer *out;
+    struct time_range range;
+    uint32_t request; /* the only one to show, as a slice has it; or 0 */
+    struct map name_numbers;
+    u64_vector names;     /* each with whether it is a symbol */
+    struct map positions; /* of the tracks that were written, by index */
+};
+
+static uint64_t name_number(struct timeline_writer *writer, const struct slice *slice)
+{
+    uint64_t name = map_key_pair(slice->name, slice->kind == SLICE_SAMPLE);
+    struct map_entry *entry = map_insert(&writer->name_numbers, name);
+    if (!entry->number) {
+        vector_push(&writer->names, name);
+        entry->number = writer->names.count;
+    }
+    return entry->number - 1;
+}
+
+static void write_names(const struct timeline_writer *writer)
+{
+    json_open(writer->out, "names", '[');
+    vector_each (name, &writer->names) {
+        const char *text = string_table_get(&writer->timeline->names, (string_id)(*name >> 32));
+        AUTO_FREE char *readable = *name & 1 ? demangle(text, DEMANGLE_SHORT) : NULL;
+        json_add_string(writer->out, NULL, readable ?: text);
+    }
+    buffer_add_char(writer->out, ']');
+}
+
+/* A crowd is named after its middle. */
+static void write_slices(struct timeline_writer *writer, const struct slice *first, size_t count)
+{
+    struct buffer *out = writer->out;
+    const struct slice *last = first + count - 1;
+    json_open(out, NULL, '[');
+    json_add_number(out, NULL, first->begin_ns);
+    json_add_number(out, NULL, last->end_ns - first->begin_ns);
+    json_add_unsigned(out, NULL, name_number(writer, first + count / 2));
+    json_add_unsigned(out, NULL, first[count / 2].kind);
+    json_add_unsigned(out, NULL, count);
+    json_add_unsigned(out, NULL,
+                      first->request && first->request == last->request
+                          ? writer->timeline->requests.items[first->request - 1].id
+                          : 0);
+    json_add_unsigned(out, NULL, last->is_cut);
+    buffer_add_char(out, ']');
+}
+
+static void write_lane(struct timeline_writer *writer, const char *key, const slice_vector *lane)
+{
+    int64_t crowd_ns = (int64_t)(writer->range.pixel_ns * CROWD_PIXELS);
+    json_open(writer->out, key, '[');
+    for (size_t i = 0, after; i < lane->count; i = after) {
+        after = vector_upper_bound(lane, end_ns, lane->items[i].begin_ns + crowd_ns);
+        after = GREATER(after, i + 1);
+        write_slices(writer, &lane->items[i], after - i);
+    }
+    buffer_add_char(writer->out, ']');
+}
+
+/* The part of a lane that is to be shown. It points into the lane, or into `filtered`. */
+static slice_vector visible_part(const struct timeline_writer *writer, const slice_vector *lane,
+                                 slice_vector *filtered)
+{
+    size_t first = slices_from(lane, writer->range.from_ns);
+    size_t after = vector_upper_bound(lane, begin_ns, writer->range.to_ns);
+    slice_vector part = {first < after ? lane->items + first : NULL,
+                         first < after ? after - first : 0};
+    if (!writer->request)
+        return part;
+    filtered->count = 0;
+    vector_each (slice, &part)
+        if (slice->request == writer->request || slice->kind == SLICE_LOST)
+            vector_push(filtered, *slice);
+    return *filtered;
+}
+
+static bool is_shown(const struct timeline_writer *writer, const struct track *track)
+{
+    if (track->first_ns > writer->range.to_ns || track->last_ns < writer->range.from_ns)
+        return false;
+    AUTO_VECTOR slice_vector filtered = {0};
+    return !writer->request ||
+           visible_part(writer, &track->lanes.items[LANE_REQUESTS], &filtered).count;
+}
+
+static char *title_of(const struct timeline *timeline, const struct track *track)
+{
+    return track->goroutine
+               ? format_string("goroutine %" PRIu64, track->goroutine)
+               : format_string("%s %u", string_table_get(&timeline->names, track->name),
+                               track->tid);
+}
+
+/* Returns how many rows it takes. A fixed lane keeps its row at every zoom. */
+static size_t write_track(struct timeline_writer *writer, const struct track *track,
+                          const char *title)
+{
+    struct buffer *out = writer->out;
+    AUTO_VECTOR slice_vector filtered = {0};
+    json_open(out, NULL, '{');
+    json_add_string(out, "title", title);
+    json_add_unsigned(out, "pid", track->pid);
+    slice_vector lost = visible_part(writer, &track->lanes.items[LANE_LOST], &filtered);
+    write_lane(writer, "lost", &lost);
+    json_open(out, "lanes", '[');
+    size_t rows = 0;
+    size_t deeper = 0;
+    for (size_t index = 0; index < track->lanes.count; index++) {
+        const slice_vector *lane = &track->lanes.items[index];
+        slice_vector part = visible_part(writer, lane, &filtered);
+        bool keeps_row = !writer->request && lane->count && index < FIXED_LANES;
+        if (index == LANE_LOST || !(part.count || keeps_row))
+            continue;
+        if (rows == ROWS_OF_A_PAGE) {
+            deeper++;
+            continue;
+        }
+        write_lane(writer, NULL, &part);
+        rows++;
+    }
+    buffer_add_char(out, ']');
+    json_add_unsigned(out, "deeper", deeper);
+    buffer_add_char(out, '}');
+    return rows + 1;
+}
+
+static void write_tracks(struct timeline_writer *writer, struct regex *search, size_t skipped)
+{
+    const struct timeline *timeline = writer->timeline;
+    size_t count = 0;
+    size_t rows = 0;
+    json_open(writer->out, "tracks", '[');
+    vector_each (track, &timeline->tracks) {
+        if (!is_shown(writer, track))
+            continue;
+        bool has_room = count >= skipped && rows < ROWS_OF_A_PAGE;
+        AUTO_FREE char *title = search || has_room ? title_of(timeline, track) : NULL;
+        if (search && !regex_matches(search, text_of(title)))
+            continue;
+        count++;
+        if (!has_room)
+            continue;
+        size_t position = writer->positions.count;
+        map_insert(&writer->positions, (uint64_t)(track - timeline->tracks.items))->number =
+            position;
+        rows += write_track(writer, track, title);
+    }
+    buffer_add_char(writer->out, ']');
+    json_add_unsigned(writer->out, "track_count", count);
+}
+
+static void write_flow(const struct timeline_writer *writer, const struct flow *flow)
+{
+    const struct map_entry *from = map_find(&writer->positions, flow->from.track);
+    const struct map_entry *to = map_find(&writer->positions, flow->to.track);
+    if (!from || !to)
+        return;
+    json_open(writer->out, NULL, '[');
+    buffer_printf(writer->out, "%" PRIu64 ",%" PRId64 ",%" PRIu64 ",%" PRId64 "]", from->number,
+                  flow->from.time_ns, to->number, flow->to.time_ns);
+}
+
+/* Those that start or end in the range. */
+static void write_flows(const struct timeline_writer *writer)
+{
+    const struct timeline *timeline = writer->timeline;
+    struct time_range range = writer->range;
+    size_t starting =
+        vector_upper_bound(&timeline->flows_by_start, from.time_ns, range.from_ns - 1);
+    size_t after_starting =
+        vector_upper_bound(&timeline->flows_by_start, from.time_ns, range.to_ns);
+    size_t ending = vector_upper_bound(&timeline->flows_by_end, to.time_ns, range.from_ns - 1);
+    size_t after_ending = vector_upper_bound(&timeline->flows_by_end, to.time_ns, range.to_ns);
+    size_t count = GREATER(after_starting - starting, after_ending - ending);
+    json_add_unsigned(writer->out, "hidden_flows", count > MOST_FLOWS ? count : 0);
+    json_open(writer->out, "flows", '[');
+    for (; count <= MOST_FLOWS && starting < after_starting; starting++)
+        write_flow(writer, &timeline->flows_by_start.items[starting]);
+    for (; count <= MOST_FLOWS && ending < after_ending; ending++)
+        if (timeline->flows_by_end.items[ending].from.time_ns < range.from_ns)
+            write_flow(writer, &timeline->flows_by_end.items[ending]);
+    buffer_add_char(writer->out, ']');
+}
+
+struct error *answer_timeline(const struct opened_recording *recording, struct question *question)
+{
+    const struct timeline *timeline = &recording->timeline;
+    int64_t id = question_number(question, "request", 1, INT64_MAX, 0);
+    const struct map_entry *number = id ? map_find(&timeline->request_numbers, (uint64_t)id) : NULL;
+    if (id && !number)
+        return error_new("there is no request %" PRId64, id);
+    const struct timed_request *request =
+        number ? &timeline->requests.items[number->number - 1] : NULL;
+    int64_t first_ns = request ? request->begin_ns : timeline->first_ns;
+    int64_t last_ns =
+        GREATER(request ? first_ns + request->duration_ns : timeline->last_ns, first_ns + 1);
+    struct time_range range = {
+        question_number(question, "start", -FARTHEST_NS, FARTHEST_NS, first_ns)};
+    range.to_ns = question_number(question, "end", range.from_ns + 1, FARTHEST_NS,
+                                  GREATER(last_ns, range.from_ns + 1));
+    range.pixel_ns = (double)(range.to_ns - range.from_ns) /
+                     (double)question_number(question, "width", 100, WIDEST_CANVAS, USUAL_CANVAS);
+    size_t skipped = (size_t)question_number(question, "skip", 0, INT32_MAX, 0);
+    TRY(TAKE(question->error));
+    AUTO_REGEX struct regex *search = NULL;
+    TRY(error_wrap(regex_create(question_text(question, "tracks", NULL), &search), "tracks"));
+
+    struct buffer *out = question->out;
+    struct timeline_writer writer = {timeline, out, range, number ? (uint32_t)number->number : 0};
+    json_add_number(out, "first_ns", first_ns);
+    json_add_number(out, "last_ns", last_ns);
+    json_add_number(out, "start", range.from_ns);
+    json_add_number(out, "end", range.to_ns);
+    json_add_unsigned(out, "events", timeline->findings.events);
+    write_tracks(&writer, search, skipped);
+    write_flows(&writer);
+    write_names(&writer);
+    write_metric_charts(&timeline->metrics, question, range);
+    if (timeline->too_deep)
+        warnings_add(&question->notices,
+                     "%" PRIu64
+                     " spans and calls are not drawn: more than %d were open on a thread",
+                     timeline->too_deep, MAX_LANES);
+    map_deinit(&writer.name_numbers);
+    vector_free(&writer.names);
+    map_deinit(&writer.positions);
+    return regex_check(search);
+}

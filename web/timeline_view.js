@@ -1,0 +1,90 @@
+import {button, card, emptyState, fill, link, make} from './dom.js';
+import {formatCount, formatDuration} from './format.js';
+import {ask} from './server.js';
+import {addDefaults, change, get, getNumber, pick} from './state.js';
+import {TrackChart} from './track_chart.js';
+
+/** @typedef {import('./track_painter.js').Timeline} Timeline */
+
+// Of these, a recording shows those that it has.
+addDefaults({
+    metrics: ['cpu_user_time', 'resident_bytes', 'alloc_bytes_per_sec', 'gc_pause_time',
+        'go_alloc_bytes_per_sec', 'go_gc_pause_time'].join('\n'),
+});
+
+/** @param {string[]} names */
+function metricChoices(names) {
+    const chosen = get('metrics').split('\n');
+    return names.map((name) => make('label', 'name', make('input', {
+        type: 'checkbox',
+        checked: chosen.includes(name),
+        onchange: () => change({
+            metrics: names.filter((each) => chosen.includes(each) !== (each === name)).join('\n'),
+        }),
+    }), name));
+}
+
+/** @param {Timeline} timeline */
+function describe(timeline) {
+    const skipped = getNumber('skip') ?? 0;
+    const after = skipped + timeline.tracks.length;
+    const isPart = timeline.tracks.length < timeline.track_count;
+    return [
+        isPart && `Tracks ${skipped + 1} to ${after} of ${timeline.track_count}.`,
+        skipped > 0 && link({skip: null}, 'First tracks'),
+        after < timeline.track_count && link({skip: after}, 'Next tracks'),
+        timeline.hidden_flows > 0 &&
+            make('span', '', `Zoom in to see the ${formatCount(timeline.hidden_flows, 'flow')} here.`),
+        !timeline.events && make('span', '', 'There are no spans or calls. ', make('code', '', 'DWELL_SCOPE'),
+            ' marks a span, and ', make('code', '', 'dwell record --trace REGEX --follow-calls N'),
+            ' records the calls of an unmodified program.'),
+    ];
+}
+
+/** @param {HTMLElement} root @returns {import('./server.js').View} */
+export function timelineView(root) {
+    const chart = new TrackChart({
+        move: (range, isSmallStep) =>
+            change({start: range?.start ?? null, end: range?.end ?? null, skip: null}, isSmallStep),
+        select: (range) => change({from: range.start, to: range.end}),
+        openRequest: (id) => change({view: 'requests', id}),
+    });
+    const title = make('h2');
+    const choices = make('div');
+    const menu = make('details', 'menu', make('summary', 'button', 'Metrics ▾'), choices);
+    const toSelection = button('Zoom to selection', () => chart.press('z'));
+    const footing = make('div', 'footing');
+    const whole = card([
+        title, menu,
+        make('span', 'faint clipped', 'Drag to select a range, which filters the other views.'),
+        button('+', () => chart.press('w'), {className: 'push', ariaLabel: 'Zoom in'}),
+        button('−', () => chart.press('s'), {ariaLabel: 'Zoom out'}),
+        toSelection, button('Fit', () => chart.press('Escape')),
+    ], chart.element, footing);
+    return {
+        async update() {
+            /** @type {Timeline} */
+            const timeline = await ask('timeline', {
+                ...pick(['start', 'end', 'skip', 'tracks', 'repair']),
+                metrics: get('metrics'),
+                width: whole.isConnected ? chart.plotWidth : root.clientWidth,
+            });
+            if (!timeline.track_count && !timeline.metric_names.length && !get('tracks') && !get('end'))
+                fill(root, emptyState('Nothing happened in this recording',
+                    'A timeline shows spans, calls, CPU samples and metrics. This records calls:',
+                    'dwell record --trace REGEX --follow-calls 3 -- COMMAND'));
+            else if (!whole.isConnected)
+                fill(root, whole);
+            const [from, to] = [getNumber('from'), getNumber('to')];
+            const hasSelection = from !== null || to !== null;
+            chart.show(timeline, hasSelection ? {start: from ?? 0, end: to ?? timeline.last_ns} : null);
+            fill(title, `${formatDuration(timeline.end - timeline.start)} `, make('span', 'faint', 'in view'));
+            fill(choices, ...metricChoices(timeline.metric_names));
+            fill(footing, ...describe(timeline));
+            menu.hidden = !timeline.metric_names.length;
+            toSelection.disabled = !hasSelection;
+            return [timeline];
+        },
+        press: (key) => chart.press(key),
+    };
+}

@@ -1,0 +1,52 @@
+import {
+    card, fill, functionActions, link, make, meter, noSamples, row, sortHeading, table, wideCell,
+} from './dom.js';
+import {exactly, formatCount} from './format.js';
+import {ask} from './server.js';
+import {PROFILE_KEYS, get, pick} from './state.js';
+
+/**
+ * @typedef {import('./server.js').Cost} Cost
+ * @typedef {{name: string, function: string, flat: Cost, cum: Cost}} Row
+ * @typedef {import('./server.js').ProfileAnswer & {rows: Row[], count: number}} Top
+ */
+
+/** @param {Cost} cost */
+function costCells([text, percent, share]) {
+    return [text, make('span', 'faint', percent), meter(share)];
+}
+
+/** @param {Row} shown */
+function topRow(shown) {
+    return row(...costCells(shown.flat), ...costCells(shown.cum),
+        wideCell(shown.name, link({view: 'flame', search: exactly(shown.name)}, shown.name)),
+        shown.function && functionActions(shown.function));
+}
+
+/** @param {Top} top */
+function topCard(top) {
+    const headings = [
+        sortHeading('Flat', 'sort', 'flat', 'descending'), '', '',
+        sortHeading('Cumulative', 'sort', 'cum', 'descending'), '', '',
+        sortHeading('Function', 'sort', 'name', 'ascending'), '',
+    ];
+    return card(
+        [make('h2', '', `${top.total} `, make('span', 'faint', top.type)),
+            make('span', 'push faint', formatCount(top.count, 'function'))],
+        table(headings, top.rows.map(topRow), 6),
+        make('div', 'footing', top.rows.length < top.count &&
+            link({rows: Math.min(top.rows.length * 5, 100000)}, 'Show more')));
+}
+
+/** @param {HTMLElement} root @returns {import('./server.js').View} */
+export function topView(root) {
+    return {
+        async update() {
+            /** @type {Top} */
+            const top = await ask('top',
+                {...pick([...PROFILE_KEYS, 'search', 'reverse', 'rows']), sort: get('sort')});
+            fill(root, top.count || get('search') ? topCard(top) : noSamples(top));
+            return [top];
+        },
+    };
+}
