@@ -11,6 +11,7 @@ from functools import partial
 from bench import lttng
 from bench.measure import (
     DWELL,
+    GO,
     WORKLOADS,
     Command,
     Race,
@@ -19,7 +20,6 @@ from bench.measure import (
     print_table,
     size,
 )
-from bench.pprof import GO
 
 ROUNDS = 5
 SPANS = 10_000_000
@@ -173,9 +173,13 @@ def measure_reading(program: pathlib.Path, scratch: pathlib.Path) -> None:
     print_table("`dwell check`", ["", "events a second", "target", "peak memory", "target"], rows)
 
 
-def run(scratch: pathlib.Path) -> None:
+def build_spans(scratch: pathlib.Path) -> pathlib.Path:
     prefix = DWELL.parents[1]
     link = [f"-I{prefix}/include", f"-L{prefix}/lib", "-ldwell", f"-Wl,-rpath,{prefix}/lib"]
-    program = compile_program(WORKLOADS / "dwell_spans.c", scratch, *link)
+    return compile_program(WORKLOADS / "dwell_spans.c", scratch, *link)
+
+
+def run(scratch: pathlib.Path) -> None:
+    program = build_spans(scratch)
     measure_writing(program, scratch)
     measure_reading(program, scratch)

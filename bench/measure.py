@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 ROOT = pathlib.Path(__file__).resolve().parents[1]
 WORKLOADS = ROOT / "bench/workloads"
+PROFILES = ROOT.parent / "shared/profiles"
 DWELL = pathlib.Path(os.environ["DWELL_PREFIX"]) / "bin/dwell"
 LIBRARIES = pathlib.Path("/usr/lib/x86_64-linux-gnu")
 GO = ["env", "CGO_ENABLED=0", "GO111MODULE=off", os.environ["DWELL_GO"]]
@@ -75,6 +76,11 @@ def compile_program(source: pathlib.Path, scratch: pathlib.Path, *flags: str) ->
 def build_go(source: pathlib.Path, scratch: pathlib.Path) -> pathlib.Path:
     output_of([*GO, "build", "-C", source, "-o", scratch / source.name])
     return scratch / source.name
+
+
+def build_pprof(scratch: pathlib.Path) -> pathlib.Path:
+    output_of([*GO, "build", "-o", scratch / "pprof", "cmd/pprof"])
+    return scratch / "pprof"
 
 
 def folded(recording: pathlib.Path, *options: str) -> dict[str, int]:

@@ -4,9 +4,17 @@ import pathlib
 import random
 from collections.abc import Sequence
 
-from bench.measure import DWELL, GO, ROOT, WORKLOADS, Race, output_of, print_table, size
-
-PROFILES = ROOT.parent / "shared/profiles"
+from bench.measure import (
+    DWELL,
+    GO,
+    PROFILES,
+    WORKLOADS,
+    Race,
+    build_pprof,
+    output_of,
+    print_table,
+    size,
+)
 
 ROUNDS = 3
 
@@ -47,8 +55,7 @@ def random_profile(stacks: int, scratch: pathlib.Path) -> pathlib.Path:
 
 
 def run(scratch: pathlib.Path) -> None:
-    reference = scratch / "pprof"
-    output_of([*GO, "build", "-o", reference, "cmd/pprof"])
+    reference = build_pprof(scratch)
     output_of([*GO, "run", WORKLOADS / "goseries/main.go", scratch, "200"])
     series = sorted(scratch.glob("heap*.pb.gz"))
     rows = [compare("merging a series of 200 heap profiles", "15x", reference, series)]

@@ -64,7 +64,7 @@ export function emptyState(title, advice, command = '') {
 
 /** Why a view of a profile has nothing. @param {import('./server.js').ProfileAnswer} answer */
 export function noSamples(answer) {
-    const title = `No ${answer.type} samples`;
+    const title = `Nothing to show for ${answer.type}`;
     if (answer.has_total || get('from') || get('to') || get('request'))
         return emptyState(title, 'None is left by the filters or the range. Clear some of them.');
     if (answer.type.startsWith('inuse_'))

@@ -1,6 +1,6 @@
 // Draws the boxes of a flame graph, and follows the pointer and the keys over them.
 import {hideTooltip, make, showTooltip} from './dom.js';
-import {beginPainting, functionColour, paintText, themed, tint} from './paint.js';
+import {INK, beginPainting, functionColour, paintText, themed, tint} from './paint.js';
 
 /**
  * @typedef {[path: string, name: number, depth: number, start: number, width: number,
@@ -72,7 +72,7 @@ export class FlameChart {
             context.fillStyle = this.colourOf(box);
             context.fillRect(x, y, width > 3 ? width - 1 : width, ROW - 1);
             context.globalAlpha = isAside ? 0.7 : 1;
-            context.fillStyle = ink;
+            context.fillStyle = isAside ? ink : INK;
             paintText(context, box.name, x + 4, y + ROW / 2, width - 8);
         }
         if (this.cursor?.depth) {

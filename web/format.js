@@ -28,6 +28,7 @@ export function formatCount(count, noun) {
 
 /** A regular expression for just that text. @param {string} text */
 export function exactly(text) {
-    // A tag filter is split at its commas.
-    return `^${text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&').replaceAll(',', '\\x2c')}$`;
+    const quoted = text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
+    // A tag filter is split at these.
+    return `^${quoted.replaceAll(',', '\\x2c').replaceAll('=', '\\x3d')}$`;
 }

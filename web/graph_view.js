@@ -3,7 +3,7 @@ import {button, card, fill, make, noSamples} from './dom.js';
 import {exactly} from './format.js';
 import {isDark} from './paint.js';
 import {ask} from './server.js';
-import {PROFILE_KEYS, change, pick} from './state.js';
+import {PROFILE_KEYS, change, get, pick} from './state.js';
 
 /**
  * @typedef {{op: string, color?: string, style?: string, points?: number[][], size?: number,
@@ -115,7 +115,7 @@ export function graphView(root) {
     return {
         async update() {
             /** @type {Graph} */
-            const answer = await ask('graph', pick([...PROFILE_KEYS, 'nodecount']));
+            const answer = await ask('graph', {...pick(PROFILE_KEYS), nodecount: get('nodecount')});
             const {bb, objects, edges = []} = answer.graph;
             const [, , width, height] = bb.split(',').map(Number);
             const [least, margin] = [700, 20];

@@ -15,9 +15,12 @@ function hashOf(text) {
     return (Math.imul(hash ^ hash >>> 15, 2246822519) >>> 0) / 2 ** 32;
 }
 
-/** A fill that the theme's text reads on. @param {number} hue @param {number} strength 0 to 1 */
+/** What is written on a tint, in either theme. */
+export const INK = '#1c2129';
+
+/** @param {number} hue @param {number} strength 0 to 1 */
 export function tint(hue, strength) {
-    return isDark() ? `oklch(${0.3 + 0.2 * strength} ${0.125 * strength} ${hue})`
+    return isDark() ? `oklch(${0.66 + 0.07 * strength} ${0.125 * strength} ${hue})`
         : `oklch(${0.93 - 0.14 * strength} ${0.125 * strength} ${hue})`;
 }
 
@@ -56,5 +59,7 @@ export function paintText(context, text, x, y, width) {
     if (width < 20)
         return;
     const room = Math.floor(width / context.measureText('0').width);
-    context.fillText(text.length <= room ? text : `${text.slice(0, room - 1)}…`, x, y, width);
+    // Go's names begin with an import path, which tells them apart least.
+    const short = text.length <= room ? text : text.replace(/^[\w.~-]+(\/[\w.~-]+)*\/(?=[\w%-]+\.)/, '');
+    context.fillText(short.length <= room ? short : `${short.slice(0, room - 1)}…`, x, y, width);
 }

@@ -154,8 +154,8 @@ export class RequestDetail {
                 make('span', 'push actions', zoomed === String(id) && link({within: null}, 'Zoom out'),
                     link(around, 'Show in timeline')),
             ], this.chart.element),
-            make('div', 'pair', ...samples.map(([element]) => element)),
             waterfall(request),
+            make('div', 'pair', ...samples.map(([element]) => element)),
             make('div', 'pair', totals(request), metrics(request)));
         this.chart.show(timeline, null, begin);
         samples.forEach(([, paint]) => paint());

@@ -39,7 +39,8 @@ function sourceCards(source) {
         return [noSamples(source)];
     const {length} = source.routines;
     return [...source.routines.map(routineCard), length < source.count && make('p', 'faint',
-        `These are the ${length} costliest of ${source.count}. Name a function to see another.`)];
+        `These are ${length} of ${source.count} functions, by flat cost` +
+        `${get('list') ? '' : ', and first those whose source is here'}. Name one to see it.`)];
 }
 
 /** @param {HTMLElement} root @returns {import('./server.js').View} */

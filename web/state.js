@@ -3,7 +3,9 @@
 /** @typedef {Record<string, string | number | null>} Changes null restores the default */
 
 /** @type {Record<string, string>} */
-const defaults = {view: 'flame', diff: '1', invert: '0', reverse: '0', order: 'duration'};
+const defaults = {
+    view: 'flame', diff: '1', invert: '0', reverse: '0', order: 'duration', nodecount: '40',
+};
 /** What only the view that set it understands. */
 const OF_ONE_VIEW = {rows: null, reverse: null};
 

@@ -47,25 +47,37 @@ function checkBox(key, text, title, views) {
     return {element: make('label', {title}, box, text), views, update: () => (box.checked = get(key) === '1')};
 }
 
-/** @param {string[]} types @returns {Control} */
-function typeChoice(types) {
-    const element = make('select', {name: 'sample_index', ariaLabel: 'Sample type'},
-        ...types.map((type) => make('option', {value: type}, type)));
-    element.onchange = () => change({sample_index: element.value});
-    return {element, views: OF_PROFILES, update: () => (element.value = get('sample_index'))};
+/**
+ * @param {string} key
+ * @param {string} title
+ * @param {string[][]} options each a value and its text
+ * @param {string[]} views
+ * @returns {Control}
+ */
+function choice(key, title, options, views) {
+    const element = make('select', {name: key, title},
+        ...options.map(([value, text]) => make('option', {value}, text)));
+    element.onchange = () => change({[key]: element.value});
+    return {element, views, update: () => (element.value = get(key))};
+}
+
+/** A filter takes only whole numbers, and its key ends at the first "=". @param {Tag} tag */
+function tagLink({key, value, is_number: isNumber}) {
+    if (isNumber)
+        return value.includes('.') || key.includes('=') ? value
+            : link({tagfocus: `${key}=${value}`}, value);
+    const tagfocus = key.includes('=') ? exactly(`${key}:${value}`) : `${key}=${exactly(value)}`;
+    return link({tagfocus}, value);
 }
 
 /** @param {Tag[]} tags */
 function tagChoices(tags) {
     if (!tags.length)
         return ['These samples have no tags.'];
-    return tags.flatMap(({key, value, is_number: isNumber, cost: [text, percent]}, index) => [
-        key !== tags[index - 1]?.key && make('h3', '', key),
-        make('div', 'row', make('span', 'name clipped',
-            // A filter takes only whole numbers.
-            isNumber && value.includes('.') ? value
-                : link({tagfocus: `${key}=${isNumber ? value : exactly(value)}`}, value)),
-        make('span', 'faint', `${text} (${percent})`)),
+    return tags.flatMap((tag, index) => [
+        tag.key !== tags[index - 1]?.key && make('h3', '', tag.key),
+        make('div', 'row', make('span', 'name clipped', tagLink(tag)),
+            make('span', 'faint', `${tag.cost[0]} (${tag.cost[1]})`)),
     ]);
 }
 
@@ -119,9 +131,12 @@ function describeRange() {
 export function makeToolbar(root, summary) {
     const peak = checkBox('peak', 'At peak', 'Memory in use at its highest', OF_PROFILES);
     const latency = () => ['least', 'most'].map((key) => formatDuration(getNumber(key) ?? 0)).join(' to ');
+    const nodeCounts = new Set(['20', '40', '80', '160', get('nodecount')]);
     /** @type {Control[]} */
     const controls = [
-        typeChoice(summary.types),
+        choice('sample_index', 'Sample type', summary.types.map((type) => [type, type]), OF_PROFILES),
+        choice('nodecount', 'How many functions to draw',
+            [...nodeCounts].map((count) => [count, `${count} functions`]), ['graph']),
         textBox('search', 'Search  /', 'A regular expression', ['flame', 'top']),
         textBox('list', 'Function  /', 'A regular expression', ['source']),
         textBox('tracks', 'Find a track  /', 'A regular expression', ['timeline']),

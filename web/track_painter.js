@@ -1,6 +1,6 @@
 // Draws a stretch of the timeline, and remembers where everything went.
 import {formatCount, formatDuration, formatMoment} from './format.js';
-import {beginPainting, functionColour, paintText, spanColour, themed, tint} from './paint.js';
+import {INK, beginPainting, functionColour, paintText, spanColour, themed, tint} from './paint.js';
 
 /**
  * @typedef {[begin: number, duration: number, name: number, kind: number, count: number,
@@ -166,12 +166,16 @@ export class TrackPainter {
         } else if (kind === MARK) {
             context.fillStyle = colours.faint;
             context.fillRect(x, y + 6, width, height - 12);
+        } else if (kind === SAMPLE) {
+            // A strip with no name, as it stands for a period and was not timed like a call.
+            context.fillStyle = colourOf(kind, name);
+            context.fillRect(x, y + 7, width, height - 11);
         } else {
             context.fillStyle = colourOf(kind, name);
             context.fillRect(x, y, width > 4 ? width - 0.5 : width, height - 1);
         }
-        context.fillStyle = kind === LOST ? colours.danger : colours.text;
-        if (count === 1)
+        context.fillStyle = kind === LOST ? colours.danger : INK;
+        if (count === 1 && kind !== SAMPLE)
             paintText(context, name, x + 4, y + (kind === LOST ? 14 : ROW / 2), width - 8);
         this.spots.push({x: x - 1, y, width: width + 2, height, slice,
             describe: () => describeSlice(slice, name)});

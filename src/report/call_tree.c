@@ -2,16 +2,24 @@
 
 #include "base/map.h"
 
+/* Most nodes have one child, so the first is kept in its parent and only others in the index. */
 static uint32_t find_child(struct call_tree *tree, struct id_index *index, uint32_t parent,
                            uint32_t place)
 {
-    uint64_t hash = hash_u64(map_key_pair(parent, place));
-    id_index_each (candidate, index, hash) {
-        const struct tree_node *node = &tree->nodes.items[candidate.id];
-        if (node->parent == parent && node->place == place)
-            return candidate.id;
+    uint32_t first = tree->nodes.items[parent].first_child;
+    if (first && tree->nodes.items[first].place == place)
+        return first;
+    if (first) {
+        uint64_t hash = hash_u64(map_key_pair(parent, place));
+        id_index_each (candidate, index, hash) {
+            const struct tree_node *node = &tree->nodes.items[candidate.id];
+            if (node->parent == parent && node->place == place)
+                return candidate.id;
+        }
+        id_index_add(index, hash, tree->nodes.count);
+    } else {
+        tree->nodes.items[parent].first_child = (uint32_t)tree->nodes.count;
     }
-    id_index_add(index, hash, tree->nodes.count);
     vector_push(&tree->nodes, {.place = place, .parent = parent, .is_inline = true});
     return (uint32_t)tree->nodes.count - 1;
 }
@@ -28,6 +36,7 @@ static void link_siblings(struct call_tree *tree, struct places *places)
     AUTO_FREE uint32_t *chains = must_calloc(places->all.count, sizeof *chains);
     AUTO_VECTOR u32_vector used = {0};
     for (uint32_t node = 1; node < tree->nodes.count; node++) {
+        nodes[nodes[node].parent].first_child = 0;
         if (!chains[nodes[node].place])
             vector_push(&used, nodes[node].place);
         nodes[node].next_sibling = chains[nodes[node].place];

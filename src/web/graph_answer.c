@@ -1,5 +1,4 @@
-/* The call graph, laid out by Graphviz. The page draws its shapes, and so runs none of its markup.
- */
+/* The call graph, laid out by Graphviz. The page draws its shapes, and runs none of its markup. */
 #include "base/subprocess.h"
 #include "report/report.h"
 #include "web/profiles.h"
@@ -24,7 +23,7 @@ struct error *answer_graph(struct profiles *profiles, struct question *question)
     AUTO_BUFFER struct buffer graph = {0};
     TRY(write_dot(&view, &graph));
     json_key(question->out, "graph");
-    return error_wrap(
-        subprocess_run((const char *[]){"dot", "-Tjson", NULL}, buffer_text(&graph), question->out),
-        "the call graph needs Graphviz (`apt install graphviz`)");
+    const char *command[] = {"dot", "-Tjson", "-Nfontname=Helvetica", "-Efontname=Helvetica", NULL};
+    return error_wrap(subprocess_run(command, buffer_text(&graph), question->out),
+                      "the call graph needs Graphviz (`apt install graphviz`)");
 }

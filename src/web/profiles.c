@@ -196,6 +196,8 @@ struct error *answer_summary(struct profiles *profiles, struct question *questio
     json_add_string(out, "runtime", choice.parse.keep_runtime ? "1" : "0");
     json_add_string(out, "peak", choice.parse.in_use_at.kind == AT_PEAK ? "1" : "0");
     json_add_string(out, "sort", settings.sort == SORT_CUM ? "cum" : "flat");
+    if (settings.node_count > 0)
+        buffer_printf(out, ",\"nodecount\":\"%" PRId64 "\"", settings.node_count);
     struct time_window window = choice.parse.window;
     if (window.from_ns)
         buffer_printf(out, ",\"from\":\"%" PRId64 "\"", window.from_ns);

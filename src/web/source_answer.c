@@ -63,6 +63,28 @@ static void write_routine(struct listing *listing, const struct routine *routine
     buffer_add_char(out, '}');
 }
 
+/* Else a library's functions, which come without their text, would fill the page. */
+static void put_readable_first(struct listing *listing)
+{
+    struct routine *routines = listing->routines.items;
+    AUTO_FREE bool *is_absent = must_calloc(listing->view->profile->strings.strings.count + 1, 1);
+    AUTO_BUFFER struct buffer source = {0};
+    for (size_t i = 0, found = 0; i < listing->routines.count && found < SHOWN_ROUTINES; i++) {
+        struct routine routine = routines[i];
+        if (!routine.file || is_absent[routine.file])
+            continue;
+        struct error *error =
+            source_finder_read(&listing->finder, &listing->view->settings,
+                               profile_string(listing->view->profile, routine.file), &source);
+        is_absent[routine.file] = error;
+        error_free(error);
+        if (is_absent[routine.file])
+            continue;
+        memmove(routines + found + 1, routines + found, (i - found) * sizeof routine);
+        routines[found++] = routine;
+    }
+}
+
 struct error *answer_source(struct profiles *profiles, struct question *question)
 {
     const char *pattern = question_text(question, "list", "");
@@ -77,6 +99,8 @@ struct error *answer_source(struct profiles *profiles, struct question *question
     listing.finder.is_confined = true;
     TRY(regex_check(subject));
     vector_sort(&listing.routines, costlier_first);
+    if (!*pattern)
+        put_readable_first(&listing);
     json_add_unsigned(question->out, "count", listing.routines.count);
     json_open(question->out, "routines", '[');
     for (size_t i = 0; i < LESSER(listing.routines.count, SHOWN_ROUTINES); i++)

@@ -13,6 +13,7 @@ import hypothesis
 import pytest
 
 import support
+from example import build_bookshop
 from support import GO, PROGRAMS, go_environment, run, tool
 
 hypothesis.settings.register_profile(
@@ -159,6 +160,11 @@ def path(tmp_path):
 @pytest.fixture
 def marked(build):
     return build("marked.c", *support.LINKED)
+
+
+@pytest.fixture(scope="session")
+def bookshop(tmp_path_factory):
+    return build_bookshop(tmp_path_factory.mktemp("bookshop"), support.PREFIX)
 
 
 @pytest.fixture

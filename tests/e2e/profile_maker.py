@@ -13,7 +13,9 @@ def message(*fields):
     )
 
 
-def make_profile(*samples, types=("samples/count",), drop_frames="", keep_frames="", comments=()):
+def make_profile(
+    *samples, types=("samples/count",), drop_frames="", keep_frames="", comments=(), files=None
+):
     """A sample is "root;caller+inlined;leaf", a value or a list of them, and optional labels."""
     strings, functions, locations = {b"": 0}, {}, {}
 
@@ -49,7 +51,8 @@ def make_profile(*samples, types=("samples/count",), drop_frames="", keep_frames
         ]
         fields.append((4, message((1, number), *lines)))
     for name, number in functions.items():
-        fields.append((5, message((1, number), (2, string(name)), (4, string("source.c")))))
+        file = (files or {}).get(name, "source.c")
+        fields.append((5, message((1, number), (2, string(name)), (4, string(file)))))
     fields += [(7, string(drop_frames)), (8, string(keep_frames))]
     fields += [(13, string(comment)) for comment in comments]
     return message(*fields, *((6, text) for text in strings))

@@ -5,6 +5,7 @@ import json
 import os
 import pathlib
 import shutil
+import signal
 import subprocess
 import time
 
@@ -25,6 +26,7 @@ GO = {
 DELVE = os.environ.get("DWELL_DLV", os.path.expanduser("~/.cache/dwell/delve/bin/dlv"))
 # A Python that has OpenTelemetry's own protobuf package.
 OTEL_PYTHON = os.environ.get("DWELL_OTEL", os.path.expanduser("~/.cache/dwell/otel/bin/python"))
+VIEWERS = pathlib.Path(os.environ.setdefault("DWELL_VIEWERS", str(ROOT / "build/dev/viewers")))
 SANITIZER_STATUS = 99
 NOBODY = 65534
 TIMEOUT = 120
@@ -40,6 +42,13 @@ def unavailable(what):
 
 def tool(name):
     return shutil.which(name) or unavailable(name)
+
+
+def node():
+    """For the scripts of tests/viewers."""
+    if not (VIEWERS / "installed.json").exists():
+        unavailable("the installation of tests/viewers")
+    return tool("node")
 
 
 def library(name):
@@ -61,6 +70,11 @@ def run(*command, status=0, text=True, **options):
     assert result.returncode != SANITIZER_STATUS, result.stderr
     assert status is None or result.returncode == status, result.stderr
     return result
+
+
+def cmake_build(source, folder, *options):
+    run(tool("cmake"), "-S", source, "-B", folder, "-GNinja", *options)
+    run("cmake", "--build", folder)
 
 
 def go_environment():
@@ -134,6 +148,7 @@ def about(expected, share=0.15):
 
 
 CLOCK_STATUS = 3
+SMALL_RING = "--event-ring=256k"
 INCLUDE = f"-I{PREFIX}/include"
 LINKED = (INCLUDE, f"-L{PREFIX}/lib", "-ldwell", f"-Wl,-rpath,{PREFIX}/lib")
 
@@ -141,6 +156,22 @@ LINKED = (INCLUDE, f"-L{PREFIX}/lib", "-ldwell", f"-Wl,-rpath,{PREFIX}/lib")
 def trace(path, *command, options=(), **run_options):
     """Records a command's events, and no samples unless the options ask for them."""
     return run(DWELL, "record", "-o", path, "--cpu=off", *options, "--", *command, **run_options)
+
+
+def record_script(build, path, lines, *options):
+    script = "".join(" ".join(map(str, line)) + "\n" for line in lines)
+    trace(path, build("scripted.c", *LINKED), options=["--clock=monotonic", *options], input=script)
+
+
+# A script in which a flow is received 300 us before it is sent.
+SKEWED = [
+    (0, 9000000, "create", 1),
+    (1, 9000000, "instant", 0),
+    (0, 9500000, "send", 0),
+    (1, 9200000, "receive", 2),
+    (1, 9900000, "exit", 0),
+    (0, 9900000, "join", 1),
+]
 
 
 def read_json(command, *arguments, status=0, dwell=SANITIZED):
@@ -193,3 +224,26 @@ class Service:
         errors = self.process.communicate(timeout=60)[1]
         assert self.process.returncode == status, errors
         return errors
+
+
+class Cued:
+    """A recording of a program that writes 400,000 events at each cue."""
+
+    def __init__(self, spawn, marked, path, *options):
+        self.recorder = spawn(
+            DWELL, "record", "-o", path, "--cpu=off", SMALL_RING, *options, marked, "on_cue", 100000
+        )
+        self.await_ready()
+        while not path.exists():
+            time.sleep(0.01)
+
+    def await_ready(self):
+        assert self.recorder.stdout.readline() == "ready\n"
+
+    def stall(self):
+        self.recorder.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.recorder.pid, os.WSTOPPED)
+
+    def cue(self):
+        self.recorder.stdin.write("go\n")
+        self.recorder.stdin.flush()

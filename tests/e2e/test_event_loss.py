@@ -1,15 +1,13 @@
 """Events under stress: every one is in the file, or is counted as lost."""
 
 import collections
-import os
 import signal
 import time
 
 import pytest
 
-from support import DWELL, LINKED, SANITIZED, check, events, run, trace
+from support import DWELL, LINKED, SANITIZED, SMALL_RING, Cued, check, events, run, trace
 
-SMALL_RING = "--event-ring=256k"
 WAIT = "--on-full=wait"
 
 
@@ -95,29 +93,6 @@ def test_everything_before_a_death_is_there(marked, path, mode, death):
     listed = events(path)
     assert len(listed) == 16002 and (listed[-1]["span"], listed[-1]["text"]) == ("fatal", "words")
     assert check(path).items() >= {"complete": True, "unfinished_spans": 1}.items()
-
-
-class Cued:
-    """A recording of a program that writes 400,000 events at each cue."""
-
-    def __init__(self, spawn, marked, path, *options):
-        self.recorder = spawn(
-            DWELL, "record", "-o", path, "--cpu=off", SMALL_RING, *options, marked, "on_cue", 100000
-        )
-        self.await_ready()
-        while not path.exists():
-            time.sleep(0.01)
-
-    def await_ready(self):
-        assert self.recorder.stdout.readline() == "ready\n"
-
-    def stall(self):
-        self.recorder.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, self.recorder.pid, os.WSTOPPED)
-
-    def cue(self):
-        self.recorder.stdin.write("go\n")
-        self.recorder.stdin.flush()
 
 
 def test_a_stalled_recorder_drops_and_says_where(marked, path, spawn):

@@ -8,7 +8,19 @@ import pytest
 from hypothesis import strategies
 
 import recording_format as fmt
-from support import CLOCK_STATUS, LINKED, SANITIZED, check, events, folded, read_json, run, trace
+from support import (
+    CLOCK_STATUS,
+    LINKED,
+    SANITIZED,
+    SKEWED,
+    check,
+    events,
+    folded,
+    read_json,
+    record_script,
+    run,
+    trace,
+)
 
 KINDS = {
     "instant": "instant",
@@ -90,11 +102,6 @@ def model(lines, is_total):
     return graph
 
 
-def record_script(build, path, lines, *options):
-    script = "".join(" ".join(map(str, line)) + "\n" for line in lines)
-    trace(path, build("scripted.c", *LINKED), options=["--clock=monotonic", *options], input=script)
-
-
 @pytest.mark.parametrize("order", ["causal", "total"])
 @pytest.mark.parametrize("clock", CLOCKS)
 @hypothesis.settings(max_examples=8)
@@ -124,16 +131,6 @@ def test_random_interleavings(build, tmp_path, clock, order, seed):
         assert all(places[cause] < places[key] for cause in causes)
     assert [least[key] for key in keys] == sorted(least.values())
     assert events("--repair-clock", path) == listed
-
-
-SKEWED = [
-    (0, 9000000, "create", 1),
-    (1, 9000000, "instant", 0),
-    (0, 9500000, "send", 0),
-    (1, 9200000, "receive", 2),
-    (1, 9900000, "exit", 0),
-    (0, 9900000, "join", 1),
-]
 
 
 def test_a_contradiction_is_named_refused_and_repaired(build, tmp_path):

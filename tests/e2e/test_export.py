@@ -2,19 +2,14 @@
 
 import collections
 import json
-import os
-import pathlib
 import re
 
 import pytest
 
 import support
-from support import DWELL, PREFIX, ROOT, SANITIZED, run, tool
+from support import CLOCK_STATUS, DWELL, LINKED, ROOT, SANITIZED, run
 
-VIEWERS = pathlib.Path(os.environ.get("DWELL_VIEWERS", ROOT / "build/dev/viewers"))
-LINK = (f"-I{PREFIX}/include", f"-L{PREFIX}/lib", "-ldwell", f"-Wl,-rpath,{PREFIX}/lib")
 FORMATS = ["chrome", "speedscope"]
-CLOCK_CONTRADICTS_ORDER = 3
 NESTING = {
     "outer": [],
     "first": ["outer"],
@@ -32,11 +27,7 @@ def export(format, recording, *options, **run_options):
 
 
 def view_file(format, file):
-    if not (VIEWERS / "installed.json").exists():
-        support.unavailable("the installation of tests/viewers")
-    environment = {**os.environ, "DWELL_VIEWERS": str(VIEWERS)}
-    script = ROOT / f"tests/viewers/{format}.mjs"
-    return json.loads(run(tool("node"), script, file, env=environment).stdout)
+    return json.loads(run(support.node(), ROOT / f"tests/viewers/{format}.mjs", file).stdout)
 
 
 def view(format, recording):
@@ -54,7 +45,7 @@ class Scene:
     def __init__(self, path):
         self.path = path
         listing = run(SANITIZED, "events", "--json", path, status=None, text=False)
-        if listing.returncode == CLOCK_CONTRADICTS_ORDER:
+        if listing.returncode == CLOCK_STATUS:
             pytest.skip("this machine's clock contradicts the recorded order")
         assert listing.returncode == 0, listing.stderr
         self.events = [json.loads(line) for line in listing.stdout.splitlines()]
@@ -72,7 +63,7 @@ class Scene:
 def play(build, tmp_path):
     def record_scene(name):
         path = tmp_path / "scene.dwell"
-        run(DWELL, "record", "--cpu=off", "-o", path, "--", build("exported.c", *LINK), name)
+        run(DWELL, "record", "--cpu=off", "-o", path, "--", build("exported.c", *LINKED), name)
         return Scene(path)
 
     return record_scene

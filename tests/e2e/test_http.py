@@ -9,6 +9,7 @@ import time
 
 import pytest
 
+from example import Shop, build_bookshop
 from http_protocol import (
     HEADER,
     HOSTILE_TEXT,
@@ -25,12 +26,11 @@ from support import (
     PREFIX,
     ROOT,
     SANITIZED,
-    TIMEOUT,
     check,
+    cmake_build,
     read_json,
     run,
     tool,
-    unavailable,
 )
 
 PLAIN_HEADERS = {"Connection", "Content-Length"}
@@ -338,36 +338,6 @@ def test_traceparent(service):
         f"{version}-{trace}-{'0' * 16}-{flags}",
     ]:
         assert notes_for(invalid) == [], invalid
-
-
-def cmake_build(source, folder, *options):
-    run(tool("cmake"), "-S", source, "-B", folder, "-GNinja", *options)
-    run("cmake", "--build", folder)
-
-
-def build_bookshop(folder, prefix, *options):
-    if run(tool("pkg-config"), "libmicrohttpd", "sqlite3", status=None).returncode:
-        unavailable("libmicrohttpd or SQLite")
-    cmake_build(ROOT / "examples", folder, f"-DCMAKE_PREFIX_PATH={prefix}", *options)
-    return folder / "bookshop"
-
-
-@pytest.fixture(scope="session")
-def bookshop(tmp_path_factory):
-    return build_bookshop(tmp_path_factory.mktemp("bookshop"), PREFIX)
-
-
-class Shop:
-    def __init__(self, spawn, *command):
-        self.process = spawn(*command, 0, env=with_secret())
-        self.url = self.process.stdout.readline().strip()
-        assert self.url.startswith("http://127.0.0.1:"), self.process.stderr.read()
-
-    def stop(self):
-        self.process.terminate()
-        errors = self.process.communicate(timeout=TIMEOUT)[1]
-        assert self.process.returncode == 0, errors
-        return errors
 
 
 def test_the_example_through_nginx(bookshop, spawn, behind_nginx):

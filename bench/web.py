@@ -1,0 +1,109 @@
+"""How soon the page is drawn, beside `pprof -http`, and how soon a zoom is answered."""
+
+import contextlib
+import pathlib
+import random
+import re
+import socket
+import statistics
+import subprocess
+import time
+from collections.abc import Iterator
+
+from bench import events
+from bench.browser import Browser
+from bench.measure import DWELL, PROFILES, Command, build_pprof, print_table
+
+ROUNDS = 3
+ZOOMS = 40
+EVENTS = 10_000_000
+DRAWN = "main[aria-busy=false] canvas"
+# Timed in the page, from the change of the URL until the frame after the answer is painted.
+TIMED_ZOOM = """new Promise((done) => {
+    const begun = performance.now();
+    const main = document.querySelector('main');
+    history.pushState(null, '', '?view=timeline&start=%d&end=%d');
+    dispatchEvent(new PopStateEvent('popstate'));
+    new MutationObserver(() => main.ariaBusy === 'false' && requestAnimationFrame(
+        () => setTimeout(() => done(performance.now() - begun)))).observe(main, {attributes: true});
+})"""
+
+
+def await_listener(url: str) -> None:
+    """pprof prints its URL before it listens."""
+    while True:
+        with socket.socket() as probe:
+            if not probe.connect_ex(("127.0.0.1", int(url.rsplit(":", 1)[1]))):
+                return
+        time.sleep(0.01)
+
+
+@contextlib.contextmanager
+def opened(browser: Browser, command: Command, target: str, drawn: str) -> Iterator[float]:
+    """Gives the seconds from the command's start until the page has what `drawn` selects."""
+    browser.call("fresh", {})
+    start = time.perf_counter()
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            found = (re.search(r"http://[\d.]+:\d+", line) for line in server.stderr or [])
+            url = next(filter(None, found))[0]
+            await_listener(url)
+            browser.call("goto", url + target, {"timeout": 0})
+            browser.call("waitForSelector", drawn, {"timeout": 0})
+            yield time.perf_counter() - start
+        finally:
+            server.terminate()
+
+
+def seconds_to_draw(browser: Browser, command: Command, target: str, drawn: str) -> float:
+    times = []
+    for _ in range(ROUNDS):
+        with opened(browser, command, target, drawn) as seconds:
+            times.append(seconds)
+    return statistics.median(times)
+
+
+def flame_rows(browser: Browser, scratch: pathlib.Path) -> list[list[str]]:
+    large = PROFILES / "large/go-compiler-heap.pb.gz"
+    if not large.exists():
+        print("../shared is missing, so the large profile is left out")
+        return []
+    with socket.create_server(("127.0.0.1", 0)) as listener:  # pprof cannot choose a port
+        address = f"-http=127.0.0.1:{listener.getsockname()[1]}"
+    options: Command = ["-no_browser", address, "-sample_index=alloc_space", large]
+    own = seconds_to_draw(browser, [DWELL, "pprof", *options], "/", DRAWN)
+    peer = seconds_to_draw(browser, [build_pprof(scratch), *options], "/ui/flamegraph", ".boxbg")
+    return [
+        ["flame graph of the large profile", f"{own:.2f} s", "1.5 s"],
+        ["the same in `pprof -http`", f"{peer:.1f} s, {peer / own:.0f} times as long", ""],
+    ]
+
+
+def timeline_rows(browser: Browser, scratch: pathlib.Path) -> list[list[str]]:
+    file = scratch / "spans.dwell"
+    events.record(events.build_spans(scratch), file, [events.WAIT], EVENTS // 4, 2)
+    command: Command = [DWELL, "web", "-no_browser", file]
+    seconds = seconds_to_draw(browser, command, "/?view=timeline", DRAWN)
+    choices = random.Random(1)
+    zooms = []
+    with opened(browser, command, "/?view=timeline", DRAWN):
+        whole = browser.call("evaluate", "fetch('internal/timeline').then((got) => got.json())")
+        slices = [each for track in whole["tracks"] for lane in track["lanes"] for each in lane]
+        for _ in range(ZOOMS):
+            middle = choices.choice(slices)[0]
+            half = int(whole["last_ns"] / 2 / 10 ** choices.uniform(0, 6))
+            zooms.append(browser.call("evaluate", TIMED_ZOOM % (middle - half, middle + half)))
+    return [
+        ["timeline of 10 million events", f"{seconds:.2f} s", "3 s"],
+        [
+            f"a zoom in it: median, and slowest of {ZOOMS}",
+            f"{statistics.median(zooms):.0f} ms, {max(zooms):.0f} ms",
+            "100 ms",
+        ],
+    ]
+
+
+def run(scratch: pathlib.Path) -> None:
+    with contextlib.closing(Browser("/usr/bin/chromium")) as browser:
+        rows = flame_rows(browser, scratch) + timeline_rows(browser, scratch)
+    print_table("The page", ["", "until drawn", "target"], rows)
