@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.21)
 
 file(STRINGS include/dwell.h version_line REGEX "define DWELL_VERSION ")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
@@ -7,6 +7,7 @@ project(dwell VERSION ${version} LANGUAGES C DESCRIPTION "Profiler and tracer fo
 option(DWELL_BUILD_COMMAND "Build the dwell command, and not just the library" ${PROJECT_IS_TOP_LEVEL})
 option(DWELL_BUILD_TESTS "Build the unit tests" OFF)
 option(DWELL_SANITIZE "Build the command and unit tests with ASan and UBSan" OFF)
+option(DWELL_FUZZ "Build tests/fuzz for libFuzzer, with clang" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
@@ -23,8 +24,12 @@ set(CMAKE_C_EXTENSIONS ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra -Werror -Wshadow -Wconversion -Wstrict-prototypes
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes
                     -Wmissing-prototypes -Wvla -Wno-missing-field-initializers)
+# A newer compiler's warning must not stop the build of a project that has fetched this one.
+if(PROJECT_IS_TOP_LEVEL)
+  add_compile_options(-Werror)
+endif()
 include_directories(include src)
 
 # The build tree is laid out as an installed one, so the command finds its libraries in both.
@@ -35,8 +40,10 @@ file(RELATIVE_PATH private_libdir_from_bin ${CMAKE_INSTALL_FULL_BINDIR}
 include(cmake/library.cmake)
 if(DWELL_BUILD_COMMAND)
   include(cmake/command.cmake)
+  include(cmake/package.cmake)
 endif()
 if(DWELL_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)
+  add_subdirectory(tests/fuzz)
 endif()

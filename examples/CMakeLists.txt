@@ -8,7 +8,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 set(CMAKE_C_STANDARD 11)
 
-find_package(dwell 0.1 REQUIRED)
+find_package(dwell 1.0 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(dependencies REQUIRED IMPORTED_TARGET libmicrohttpd sqlite3)

@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 /* The release that this header belongs to. */
-#define DWELL_VERSION "0.1.0"
+#define DWELL_VERSION "1.0.0"
 
 /* 1, or 0 with -DDWELL_DISABLE. It works in #if too. */
 #ifdef DWELL_DISABLE
@@ -123,7 +123,7 @@ DWELL_API bool dwell_request_has_open_span(const dwell_request *request);
  */
 DWELL_API dwell_request *dwell_request_join(uint64_t id);
 /* How many parts, in this process, were not merged because their request had ended. */
-DWELL_API uint64_t dwell_late_joins(void);
+DWELL_API uint64_t dwell_request_late_joins(void);
 
 /*
  * A request's timings. Times count from its beginning. Later releases may add fields at the end of
@@ -377,7 +377,7 @@ DWELL_CONSTANT_(dwell_no_metrics_, dwell_metrics *, (dwell_metrics *)NULL)
 #define dwell_request_has_open_span(...) \
     dwell_false_(DWELL_UNMADE_(dwell_request_has_open_span(__VA_ARGS__)))
 #define dwell_request_join(...) dwell_no_request_(DWELL_UNMADE_(dwell_request_join(__VA_ARGS__)))
-#define dwell_late_joins() dwell_zero_(0)
+#define dwell_request_late_joins() dwell_zero_(0)
 #define dwell_request_timings(...) \
     dwell_no_timings_(DWELL_UNMADE_(dwell_request_timings(__VA_ARGS__)))
 #define dwell_timings_free(...) DWELL_VOID_(dwell_timings_free(__VA_ARGS__))

@@ -52,7 +52,7 @@ bool write_fully(int descriptor, const void *bytes, size_t size)
     return true;
 }
 
-struct error *input_init(struct input *input, const char *path, size_t stream_limit)
+struct error *input_init(struct input *input, const char *path)
 {
     *input = (struct input){0};
     bool is_stdin = strcmp(path, "-") == 0;
@@ -68,8 +68,8 @@ struct error *input_init(struct input *input, const char *path, size_t stream_li
         input->mapped = true;
         return NULL;
     }
-    if (!read_to_end(descriptor, stream_limit, &input->copy))
-        return errno == EFBIG ? error_new("larger than the limit of %zu MiB", stream_limit >> 20)
+    if (!read_to_end(descriptor, MAX_STREAM_SIZE, &input->copy))
+        return errno == EFBIG ? error_new("larger than the limit of %d MiB", MAX_STREAM_SIZE >> 20)
                               : error_from_errno("cannot read");
     input->bytes = buffer_text(&input->copy);
     return NULL;

@@ -15,6 +15,10 @@ bool read_to_end(int descriptor, size_t limit, struct buffer *contents);
 bool read_file(const char *path, size_t limit, struct buffer *contents);
 bool write_fully(int descriptor, const void *bytes, size_t size);
 
+enum {
+    MAX_STREAM_SIZE = 1 << 30 /* of what has to be copied into memory: a pipe, or a download */
+};
+
 /* A regular file is mapped; a pipe is read into memory. */
 struct input {
     struct text bytes;
@@ -22,8 +26,8 @@ struct input {
     bool mapped;
 };
 
-/* "-" is standard input. `stream_limit` bounds only what has to be copied. */
-struct error *input_init(struct input *input, const char *path, size_t stream_limit);
+/* "-" is standard input. */
+struct error *input_init(struct input *input, const char *path);
 /* Lets the memory behind the first bytes go. They can still be read. */
 void input_forget(const struct input *input, size_t length);
 void input_deinit(struct input *input);

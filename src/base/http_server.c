@@ -44,7 +44,7 @@ struct http_server {
     atomic_int unsent_replies;
 };
 
-static struct error *load_library(void)
+struct error *http_server_load(void)
 {
     void *library = dlopen(LIBRARY, RTLD_NOW);
     if (!library)
@@ -207,7 +207,7 @@ struct error *http_server_create(const struct http_server_options *options,
 {
     struct http_server *server = must_calloc(1, sizeof *server);
     *server = (struct http_server){*options, .socket = -1};
-    struct error *error = bind_address(server) ?: load_library();
+    struct error *error = bind_address(server) ?: http_server_load();
     if (error)
         http_server_destroy(TAKE(server));
     *result = server;

@@ -39,6 +39,8 @@ struct http_server_options {
 
 struct http_server;
 
+/* Loads libmicrohttpd, as http_server_create does. */
+struct error *http_server_load(void);
 /* Binds the port, and starts no thread. */
 struct error *http_server_create(const struct http_server_options *options,
                                  struct http_server **result);

@@ -121,12 +121,24 @@ void collector_await_label(struct collector *collector, pid_t pid, pid_t tid,
         listener->await_label(listener->context, pid, tid, sample);
 }
 
+static bool unwind_sample(const struct collector *collector, const struct cpu_sample *sample,
+                          code_frame_vector *frames)
+{
+    struct snapshot snapshot = *sample->snapshot;
+    const struct code_region *region =
+        vector_find_range(&sample->space->regions, snapshot.registers.values[REGISTER_PC]);
+    if (!region || !region->module)
+        thunks_leave(collector->injected_space ?: &sample->process->loader_view, snapshot.pid,
+                     &snapshot.registers);
+    return unwind(sample->space, &snapshot, frames);
+}
+
 void collector_add_sample(struct collector *collector, const struct cpu_sample *sample)
 {
     struct batch *batch = collector->batch;
     code_frame_vector *frames = &collector->frames;
     frames->count = 0;
-    bool whole = sample->snapshot && unwind(sample->space, sample->snapshot, frames);
+    bool whole = sample->snapshot && unwind_sample(collector, sample, frames);
     /* Part-way through exec, a thread has no user code yet. */
     if (sample->in_kernel && frames->count == 1 && !frames->items[0].module)
         frames->count = 0;

@@ -44,6 +44,7 @@ struct collector {
     struct module_cache modules;
     struct module *injected; /* or NULL */
     uint64_t injected_bias;
+    const struct address_space *injected_space; /* the modules that it hooks, or NULL */
     struct process_table processes;
     struct batch *batch;
     struct batch *live_stacks; /* of heap blocks, if the recording is cut in pieces; else NULL */

@@ -49,7 +49,7 @@ void event_source_init(struct event_source *source, const struct ring_reader *se
     *source = (struct event_source){session, collector, writer};
     struct event_context *context = &source->context;
     context->area = &session->session->events;
-    context->settings = context->area->settings;
+    context->settings = session->events;
     context->labels = (struct label_context){.name_site = event_site_name, .site_context = context};
     context->labels_samples = collector->cpu_period_ns || collector->heap_period;
     event_clock_init(&context->clock, context->settings.uses_ticks, collector->start_ns);

@@ -239,7 +239,7 @@ static void report_troubles(struct preload_source *source)
     struct collector *collector = source->collector;
     struct session *session = source->reader.session;
     uint32_t troubles = atomic_exchange(&session->troubles, 0);
-    if (session->events.settings.has_total_order)
+    if (source->reader.events.has_total_order)
         troubles &= ~(uint32_t)TROUBLE_THREAD_UNORDERED;
     for (size_t i = 0; i < COUNT_OF(notices); i++)
         if (troubles & notices[i].trouble)

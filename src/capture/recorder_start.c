@@ -123,6 +123,8 @@ static struct error *prepare_calls(struct recorder *recorder)
     recorder->calls.collector = &recorder->collector;
     struct error *error = planner_init(&recorder->calls.planner, &options->calls);
     recorder->calls.planner.injects = !program || obstacle || preloading_is_go(program);
+    if (recorder->calls.planner.injects)
+        recorder->collector.injected_space = &recorder->calls.injected_space;
     return error;
 }
 

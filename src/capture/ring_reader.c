@@ -54,6 +54,7 @@ struct error *ring_reader_init(struct ring_reader *reader, int descriptor,
         .descriptor = descriptor,
         .session = session,
         .layout = layout,
+        .events = events,
         .metric_pages = metric_pages,
         .address = format_string("/proc/%d/fd/%d /memfd:%s (deleted)", getpid(), descriptor, name),
     };

@@ -31,7 +31,8 @@ struct ring_state {
 struct ring_reader {
     int descriptor;
     struct session *session;
-    struct ring_layout layout;
+    struct ring_layout layout; /* these two are ours, as a program can change the session's */
+    struct event_settings events;
     uint64_t metric_pages; /* their offset */
     char *address;         /* the value of SESSION_VARIABLE */
     VECTOR(struct ring_state) rings;

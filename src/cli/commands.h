@@ -13,3 +13,4 @@ int command_metrics(char **arguments);
 int command_fetch(char **arguments);
 int command_check(char **arguments);
 int command_export(char **arguments);
+int command_doctor(char **arguments);

@@ -41,7 +41,7 @@ static const struct option options[] = {
      "chrome or speedscope, for a file; pyroscope, datadog or otlp, to send", format_names},
     {"o", "FILE", set_text, FIELD(output), "write to FILE, and not to standard output"},
     {"output", "FILE", set_text, FIELD(output), NULL},
-    {"to", "URL|env", set_text, FIELD(url), "where to send it"},
+    {"url", "URL|env", set_text, FIELD(url), "where to send it"},
     FLEET_SENDER_OPTIONS(FIELD(fleet)),
     {0},
 };
@@ -54,8 +54,8 @@ static struct error *check_settings(struct export_settings *settings, const char
         return error_new("give --format: chrome, speedscope, pyroscope, datadog or otlp");
     bool is_sent = settings->format >= FIRST_BACK_END;
     if (is_sent ? !settings->url || settings->output : settings->url != NULL)
-        return error_new(is_sent ? "--format %s is sent: give --to URL, and no -o"
-                                 : "--format %s is a file, and takes no --to",
+        return error_new(is_sent ? "--format %s is sent: give --url URL, and no -o"
+                                 : "--format %s is a file, and takes no --url",
                          format_names[settings->format]);
     if (is_sent)
         settings->fleet.urls[settings->format - FIRST_BACK_END] = settings->url;
@@ -92,7 +92,7 @@ int command_export(char **arguments)
             "and for folded stacks, see `dwell pprof -proto` and `-folded`.\n",
         .examples = "  dwell export --format chrome -o trace.json recording.dwell\n"
                     "  dwell export --format speedscope recording.dwell > speedscope.json\n"
-                    "  dwell export --format otlp --to http://localhost:4318 recordings\n",
+                    "  dwell export --format otlp --url http://localhost:4318 recordings\n",
         .options = options,
         .settings = &settings,
         .draws_time = true,

@@ -4,6 +4,7 @@
 #include "base/escape.h"
 #include "base/json.h"
 #include "cli/commands.h"
+#include "cli/help.h"
 #include "cli/messages.h"
 #include "cli/options.h"
 #include "http/token.h"
@@ -16,7 +17,6 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 enum {
-    MAX_BODY_SIZE = 1 << 30,
     MAX_SECRET_SIZE = 64 << 10
 };
 
@@ -56,7 +56,7 @@ static struct error *add_data(const struct option *option, void *field, const ch
         return NULL;
     }
     CLEANUP(input_deinit) struct input file;
-    TRY(error_wrap(input_init(&file, value + 1, MAX_BODY_SIZE), "%s", value + 1));
+    TRY(error_wrap(input_init(&file, value + 1), "%s", value + 1));
     for (const char *at = file.bytes.start; at < text_end(file.bytes); at++)
         if (spelling == BODY_BINARY || (*at != '\r' && *at != '\n'))
             buffer_add_char(&request->body, *at);
@@ -99,22 +99,16 @@ static const struct option options[] = {
     {0},
 };
 
-static int print_help(const struct option_table *tables)
-{
-    AUTO_BUFFER struct buffer text = {0};
-    buffer_add_string(
-        &text, "Usage: dwell fetch [OPTIONS] URL\n\n"
-               "Sends one request to a service that uses libdwell-http, and shows where its\n"
-               "time went. The service's secret is read from " SECRET_VARIABLE ". No redirect is\n"
-               "followed.\n");
-    options_describe(tables, "--", &text);
-    buffer_add_string(&text,
-                      "\nExamples:\n"
-                      "  dwell fetch --secret-file secret.txt https://shop.example/books/7\n"
-                      "  dwell fetch -X PUT -H 'Content-Type: application/json' -d @book.json "
-                      "localhost:8080/books/7\n");
-    return fail_with(EXIT_FAILED, write_output(NULL, buffer_text(&text)));
-}
+static const struct help help = {
+    .description =
+        "Usage: dwell fetch [OPTIONS] URL\n\n"
+        "Sends one request to a service that uses libdwell-http, and shows where its\n"
+        "time went. The service's secret is read from " SECRET_VARIABLE ". No redirect is\n"
+        "followed.\n",
+    .examples = "  dwell fetch --secret-file secret.txt https://shop.example/books/7\n"
+                "  dwell fetch -X PUT -H 'Content-Type: application/json' -d @book.json "
+                "localhost:8080/books/7\n",
+};
 
 /* The file's one line, however it was saved. */
 static struct error *read_secret_file(struct fetch *fetch)
@@ -230,7 +224,7 @@ int command_fetch(char **arguments)
     AUTO_COMMAND_LINE struct command_line line = {.takes_joined_values = true};
     struct error *error = options_parse(tables, arguments, false, &line);
     if (!error && line.wants_help)
-        return print_help(tables);
+        return print_help(&help, tables);
     if (!error && line.operands.count != 1)
         error = error_new("give one URL");
     if (!error && !fetch.secret_file && (!fetch.request.secret || !*fetch.request.secret))

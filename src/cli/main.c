@@ -30,6 +30,7 @@ static const struct command {
     {"check", command_check, EXIT_FAILED, "check that a recording is whole, and its clock sound"},
     {"export", command_export, EXIT_FAILED,
      "write a recording for another viewer, or send it to a back end"},
+    {"doctor", command_doctor, EXIT_FAILED, "say what works on this machine"},
 };
 
 static int failure_status = EXIT_FAILED;
@@ -56,11 +57,17 @@ static int print_overview(int descriptor, int status)
                              "Usage: dwell COMMAND [OPTIONS] ...\n\nCommands:\n");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         buffer_printf(&text, "  %-10s%s\n", commands[i].name, commands[i].summary);
-    buffer_add_string(&text,
-                      "\nExamples:\n"
-                      "  dwell record -- sqlite3 :memory: '.read query.sql'\n"
-                      "  dwell top recording.dwell\n\n"
-                      "`dwell COMMAND --help` says more; `dwell --version` gives the release.\n");
+    buffer_add_string(
+        &text, "\nExit status:\n"
+               "  0         success\n"
+               "  1         failure\n"
+               "  2         wrong usage\n"
+               "  3         a recording's timestamps contradict its order\n"
+               "  other     record and trace have the program's own, or 125 to 127 as env has\n"
+               "\nExamples:\n"
+               "  dwell record -- sqlite3 :memory: '.read query.sql'\n"
+               "  dwell top recording.dwell\n\n"
+               "`dwell COMMAND --help` says more; `dwell --version` gives the release.\n");
     return write_fully(descriptor, text.items, text.count) ? status : EXIT_FAILED;
 }
 

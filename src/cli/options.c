@@ -5,10 +5,6 @@
 
 #include "base/quantity.h"
 
-enum {
-    HELP_COLUMN = 26
-};
-
 struct error *set_flag(const struct option *option, void *field, const char *value)
 {
     (void)option;
@@ -159,25 +155,4 @@ struct error *options_parse(const struct option_table *tables, char **arguments,
     vector_push(&line->operands, NULL);
     line->operands.count--;
     return NULL;
-}
-
-void options_describe(const struct option_table *tables, const char *dashes, struct buffer *out)
-{
-    for (; tables->options; tables++) {
-        if (tables->heading)
-            buffer_printf(out, "\n%s:\n", tables->heading);
-        for (const struct option *option = tables->options; option->name; option++) {
-            if (!option->help)
-                continue;
-            size_t start = out->count;
-            const char *value = option->value_name;
-            buffer_printf(out, "  %s%s", option->name[1] ? dashes : "-", option->name);
-            if (value && *value == '[')
-                buffer_printf(out, "[=%s", value + 1);
-            else if (value)
-                buffer_printf(out, "%c%s", option->name[1] ? '=' : ' ', value);
-            buffer_printf(out, "%*s%s\n", GREATER(HELP_COLUMN - (int)(out->count - start), 2), "",
-                          option->help);
-        }
-    }
 }

@@ -54,5 +54,3 @@ struct error *options_parse(const struct option_table *tables, char **arguments,
 /* NULL if no table has it. */
 const struct option *options_find(const struct option_table *tables, struct text name,
                                   void **field);
-/* `dashes` is "-" or "--", whichever the command's users are used to. */
-void options_describe(const struct option_table *tables, const char *dashes, struct buffer *out);

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "cli/commands.h"
+#include "cli/help.h"
 #include "cli/messages.h"
 #include "cli/report_options.h"
 #include "cli/shell.h"
@@ -152,20 +153,19 @@ struct analyser {
     bool serves;
 };
 
-static int print_help(const struct analyser *command, const struct option_table *tables)
+static int describe(const struct analyser *command, const struct option_table *tables)
 {
-    AUTO_BUFFER struct buffer text = {0};
     bool has_choice = !command->report && !command->serves;
-    buffer_printf(
-        &text,
+    AUTO_FREE char *description = format_string(
         "Usage: dwell %s %s[OPTIONS] [BINARY] SOURCE...\n\n%s\n"
         "A SOURCE is a recording, a profile in any format that pprof reads, folded stacks,\n"
         "perf script's output, a URL, or - for standard input. Several are summed.\n"
         "BINARY, and the folders of PPROF_BINARY_PATH, give names to bare addresses.\n",
         command->name, has_choice ? "[-REPORT] " : "", command->purpose);
-    options_describe(tables + (has_choice ? 0 : command->serves ? 1 : 2), "-", &text);
-    buffer_printf(&text, "\nExamples:\n%s", command->examples);
-    return fail_with(EXIT_FAILED, write_output(NULL, buffer_text(&text)));
+    return print_help(&(struct help){description, command->examples, .has_single_dash = true},
+                      tables + (has_choice        ? 0
+                                : command->serves ? 1
+                                                  : 2));
 }
 
 static bool is_binary(const char *path)
@@ -258,7 +258,7 @@ static int analyse(const struct analyser *command, char **arguments)
     AUTO_COMMAND_LINE struct command_line line = {0};
     struct error *error = options_parse(tables, arguments, false, &line);
     if (!error && line.wants_help)
-        return print_help(command, tables);
+        return describe(command, tables);
     if (!error)
         error = complete_request(&request, &line);
     return error ? fail_usage(EXIT_USAGE, command->name, error)

@@ -1,32 +1,26 @@
 #include "cli/commands.h"
 #include "cli/continuous_options.h"
 #include "cli/fleet_options.h"
+#include "cli/help.h"
 #include "cli/messages.h"
 #include "cli/record_run.h"
 
-static int print_help(const struct option_table *tables)
-{
-    AUTO_BUFFER struct buffer text = {0};
-    buffer_add_string(
-        &text, "Usage: dwell record [OPTIONS] -- COMMAND...\n"
-               "       dwell record [OPTIONS] -p PID\n\n"
-               "Records where a program's CPU time and memory go, and the spans that it marks\n"
-               "with <dwell.h>, in all its threads and the processes that it starts. Ctrl-C\n"
-               "ends the recording, which is written to recording.dwell unless -o is given.\n");
-    options_describe(tables, "--", &text);
-    buffer_add_string(
-        &text, "\nThe exit status is the program's, or 125 if dwell fails, 126 if the program\n"
-               "cannot be run, 127 if it is not found.\n\n"
-               "Examples:\n"
-               "  dwell record -- sqlite3 :memory: '.read query.sql'\n"
-               "  dwell record -o build.dwell --cpu=250 -- make -j8\n"
-               "  dwell record --heap -- ./server\n"
-               "  dwell record --period 1m --keep 60 -o recordings -- ./server\n"
-               "  dwell record --last 30s --slow 500ms -- ./server\n"
-               "  dwell record --pyroscope http://localhost:4040 --tag env=prod -- ./server\n"
-               "  dwell record -p \"$(pidof redis-server)\" --duration 30s\n");
-    return fail_with(EXIT_RECORDER_FAILED, write_output(NULL, buffer_text(&text)));
-}
+static const struct help help = {
+    .description = "Usage: dwell record [OPTIONS] -- COMMAND...\n"
+                   "       dwell record [OPTIONS] -p PID\n\n"
+                   "Records where a program's CPU time and memory go, and the spans that it marks\n"
+                   "with <dwell.h>, in all its threads and the processes that it starts. Ctrl-C\n"
+                   "ends the recording, which is written to recording.dwell unless -o is given.\n",
+    .examples = "  dwell record -- sqlite3 :memory: '.read query.sql'\n"
+                "  dwell record -o build.dwell --cpu=250 -- make -j8\n"
+                "  dwell record --heap -- ./server\n"
+                "  dwell record --period 1m --keep 60 -o recordings -- ./server\n"
+                "  dwell record --last 30s --slow 500ms -- ./server\n"
+                "  dwell record --pyroscope http://localhost:4040 --tag env=prod -- ./server\n"
+                "  dwell record -p \"$(pidof redis-server)\" --duration 30s\n",
+    .notes = "The exit status is the program's, or 125 if dwell fails, 126 if the program\n"
+             "cannot be run, 127 if it is not found.\n",
+};
 
 int command_record(char **arguments)
 {
@@ -45,7 +39,7 @@ int command_record(char **arguments)
             record_request_complete(&request, line.operands.items)
                 ?: fleet_options_check(&request.fleet) ?: continuous_options_complete(&request.options, fleet_is_wanted(&request.fleet));
     int status = error             ? fail_usage(EXIT_RECORDER_FAILED, "record", error)
-                 : line.wants_help ? print_help(tables)
+                 : line.wants_help ? print_help(&help, tables)
                                    : run_recording(&request, NULL);
     fleet_options_deinit(&request.fleet);
     return status;

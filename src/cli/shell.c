@@ -5,6 +5,7 @@
 #include "base/escape.h"
 #include "base/file.h"
 #include "base/scan.h"
+#include "cli/help.h"
 #include "cli/messages.h"
 #include "cli/shell_input.h"
 
@@ -134,7 +135,7 @@ static struct error *help(const struct shell *shell, struct text topic)
             &text, "  o, options              show the options, which NAME=VALUE sets\n"
                    "  :                       clear focus, ignore, hide, tagfocus and tagignore\n"
                    "  q, quit, exit           leave\n");
-        options_describe(shell->tables, "", &text);
+        describe_options(shell->tables, "", &text);
     }
     return text.count ? write_output(NULL, buffer_text(&text))
                       : error_new("there is no help on \"%.*s\"", TEXT_ARGS(topic));

@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/help.h"
 #include "cli/messages.h"
 #include "cli/record_run.h"
 
@@ -10,23 +11,18 @@ static const struct option live_options[] = {
     {0},
 };
 
-static int print_help(const struct option_table *tables)
-{
-    AUTO_BUFFER struct buffer text = {0};
-    buffer_add_string(
-        &text, "Usage: dwell trace [OPTIONS] REGEX (-- COMMAND... | -p PID)\n\n"
-               "Prints each call of the functions that match, and with --follow-calls the calls\n"
-               "below them, to standard error. With -o it records them for `dwell calls` instead.\n"
-               "A call is shown when its thread is inside a match and its depth is at most N.\n");
-    options_describe(tables, "--", &text);
-    buffer_add_string(&text,
-                      "\nThe exit status is as for `dwell record`.\n\nExamples:\n"
-                      "  dwell trace --follow-calls 3 '^sqlite3_exec$' -- ./app\n"
-                      "  dwell trace --follow-calls 2 --duration 5s '^main\\.serve$' -p 4127\n"
-                      "  dwell trace --stack 4 '^fopen$' -- ./app\n"
-                      "  dwell trace --follow-calls 100 -o calls.dwell '^main$' -- ./app\n");
-    return fail_with(EXIT_RECORDER_FAILED, write_output(NULL, buffer_text(&text)));
-}
+static const struct help help = {
+    .description =
+        "Usage: dwell trace [OPTIONS] REGEX (-- COMMAND... | -p PID)\n\n"
+        "Prints each call of the functions that match, and with --follow-calls the calls\n"
+        "below them, to standard error. With -o it records them for `dwell calls` instead.\n"
+        "A call is shown when its thread is inside a match and its depth is at most N.\n",
+    .examples = "  dwell trace --follow-calls 3 '^sqlite3_exec$' -- ./app\n"
+                "  dwell trace --follow-calls 2 --duration 5s '^main\\.serve$' -p 4127\n"
+                "  dwell trace --stack 4 '^fopen$' -- ./app\n"
+                "  dwell trace --follow-calls 100 -o calls.dwell '^main$' -- ./app\n",
+    .notes = "The exit status is as for `dwell record`.\n",
+};
 
 static struct error *complete(struct record_request *request, const struct call_lines *lines,
                               char **operands)
@@ -56,7 +52,7 @@ int command_trace(char **arguments)
     AUTO_COMMAND_LINE struct command_line line = {.operands_before_program = 1};
     struct error *error = options_parse(tables, arguments, true, &line);
     if (!error && line.wants_help)
-        return print_help(tables);
+        return print_help(&help, tables);
     if (!error)
         error = complete(&request, &lines, line.operands.items);
     if (error)

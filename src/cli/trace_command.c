@@ -3,20 +3,10 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "cli/help.h"
 #include "cli/messages.h"
 #include "profile/units.h"
 #include "recording/pieces.h"
-
-#define MAX_PIPED_INPUT ((size_t)4 << 30)
-
-static int print_help(const struct trace_command *command, const struct option_table *tables)
-{
-    AUTO_BUFFER struct buffer text = {0};
-    buffer_add_string(&text, command->description);
-    options_describe(tables, "--", &text);
-    buffer_printf(&text, "\nExamples:\n%s", command->examples);
-    return fail_with(EXIT_FAILED, write_output(NULL, buffer_text(&text)));
-}
 
 bool trace_command_parse(struct trace_command *command, char **arguments, int *status)
 {
@@ -34,7 +24,7 @@ bool trace_command_parse(struct trace_command *command, char **arguments, int *s
     AUTO_COMMAND_LINE struct command_line line = {0};
     struct error *error = options_parse(tables, arguments, false, &line);
     if (!error && line.wants_help) {
-        *status = print_help(command, tables);
+        *status = print_help(&(struct help){command->description, command->examples}, tables);
         return false;
     }
     if (!error && !line.operands.count)
@@ -58,7 +48,7 @@ bool trace_command_parse(struct trace_command *command, char **arguments, int *s
 bool trace_command_open(struct trace_command *command, int *status)
 {
     struct error *error = pieces_open(&command->input, (const char *const *)command->paths.items,
-                                      command->paths.count, MAX_PIPED_INPUT);
+                                      command->paths.count);
     *status = fail_with(EXIT_FAILED,
                         command->paths.count == 1 ? error_wrap(error, "%s", command->path) : error);
     return *status == EXIT_OK;

@@ -42,6 +42,7 @@ struct plan_builder {
     VECTOR(struct plan_patch) patches;
     VECTOR(struct plan_fixup) fixups;
     struct buffer thunks;
+    thunk_step_vector steps;
     /* A group of patches has to wait while a thread would resume in one of these. */
     VECTOR(struct patch_interior {
         uint64_t start;
@@ -54,6 +55,7 @@ static inline void plan_builder_deinit(struct plan_builder *plan)
 {
     vector_free(&plan->patches);
     vector_free(&plan->fixups);
+    vector_free(&plan->steps);
     vector_free(&plan->interiors);
     buffer_deinit(&plan->thunks);
 }

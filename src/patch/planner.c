@@ -218,6 +218,12 @@ static void finish_plan(struct module_work *work)
         hook_functions(work);
         plan->hooks.survey = plan->lookup_hooks.survey = NULL;
     }
+    if (plan->hooks.steps.count) {
+        const struct plan_patch *first = plan->hooks.patches.items;
+        plan->list.module->thunks =
+            (struct thunk_map){first->jump, first->thunk, plan->hooks.steps};
+        plan->hooks.steps = (thunk_step_vector){0};
+    }
     vector_each (function, &plan->list.functions) {
         function->refusal = work->refusal ?: function->refusal;
         if (function->refusal && is_wanted(work, function))

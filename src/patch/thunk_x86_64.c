@@ -65,13 +65,22 @@ static void take_bytes(struct code_survey *survey, uint64_t start, size_t size, 
         survey->marks[start + i - survey->start] |= MARK_TAKEN;
 }
 
+static void note_step(struct plan_builder *plan, uint64_t origin, uint32_t pushed_bytes)
+{
+    vector_push(&plan->steps, {emit_position(plan), pushed_bytes, origin});
+}
+
 static void add_displaced_code(struct plan_builder *plan, const struct displacement *moved)
 {
     const struct instruction_facts *last = &moved->instructions[moved->count - 1];
-    for (const struct instruction_facts *facts = moved->instructions; facts <= last; facts++)
+    for (const struct instruction_facts *facts = moved->instructions; facts <= last; facts++) {
+        note_step(plan, facts->end - facts->shape.length, 0);
         emit_moved(plan, facts);
-    if (last->shape.flow == FLOW_ON || last->shape.flow == FLOW_BRANCH)
+    }
+    if (last->shape.flow == FLOW_ON || last->shape.flow == FLOW_BRANCH) {
+        note_step(plan, last->end, 0);
         emit_jump(plan, last->end);
+    }
 }
 
 /* Returns where the patch should jump to. */
@@ -80,6 +89,7 @@ static uint32_t add_thunk(struct plan_builder *plan, struct call_site site,
 {
     emit_site(plan, &site, sizeof site);
     uint32_t gate = emit_position(plan);
+    note_step(plan, moved->entry, 0);
     if (plan->has_floors) {
         uint32_t floor = emit_with_field(plan, TEXT("\x64\x48\x3b\x24\x25"));
         vector_push(&plan->fixups,
@@ -87,12 +97,15 @@ static uint32_t add_thunk(struct plan_builder *plan, struct call_site site,
     } else {
         emit_with_field(plan, TEXT(LONG_NO_OPERATION));
     }
+    note_step(plan, moved->entry, 0);
     buffer_add_text(&plan->thunks, site.role == ROLE_CALL && plan->has_floors ? TEXT("\x73\x00")
                                                                               : TEXT("\xeb\x00"));
     uint32_t code = emit_position(plan);
     add_displaced_code(plan, moved);
     plan->thunks.items[code - 1] = (char)(emit_position(plan) - code);
+    note_step(plan, moved->entry, 0);
     uint32_t code_field = emit_with_field(plan, TEXT(PUSH_FROM_PC));
+    note_step(plan, moved->entry, sizeof(uint64_t));
     emit_aim(plan, emit_with_field(plan, TEXT(JUMP_THROUGH_PC)), 0);
     emit_aim(plan, code_field, emit_position(plan));
     emit_word(plan, FIXUP_THUNKS, code);

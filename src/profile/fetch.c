@@ -67,17 +67,12 @@ static char *complete_url(const char *source, int64_t *seconds)
     return buffer_release(&url);
 }
 
-struct download {
-    struct buffer *body;
-    size_t size_limit;
-};
-
 static size_t receive(const char *bytes, size_t size, size_t count, void *context)
 {
-    struct download *download = context;
-    if (download->body->count + size * count > download->size_limit)
+    struct buffer *body = context;
+    if (body->count + size * count > MAX_STREAM_SIZE)
         return 0;
-    buffer_add(download->body, bytes, size * count);
+    buffer_add(body, bytes, size * count);
     return size * count;
 }
 
@@ -86,7 +81,7 @@ static void destroy_handle(CURL **handle)
     curl.destroy(*handle);
 }
 
-struct error *fetch_url(const char *source, const struct fetch_options *options, size_t size_limit,
+struct error *fetch_url(const char *source, const struct fetch_options *options,
                         void (*announce)(const char *line), struct buffer *body)
 {
     TRY(curl_load());
@@ -102,7 +97,6 @@ struct error *fetch_url(const char *source, const struct fetch_options *options,
     if (!handle)
         memory_exhausted();
     char failure[CURL_ERROR_SIZE] = "";
-    struct download download = {body, size_limit};
     long verifies = !starts_with(source, INSECURE_SCHEME);
     curl.set(handle, CURLOPT_URL, url);
     curl.set(handle, CURLOPT_PROTOCOLS_STR, "http,https");
@@ -113,7 +107,7 @@ struct error *fetch_url(const char *source, const struct fetch_options *options,
     curl.set(handle, CURLOPT_NOSIGNAL, 1L);
     curl.set(handle, CURLOPT_ERRORBUFFER, failure);
     curl.set(handle, CURLOPT_WRITEFUNCTION, receive);
-    curl.set(handle, CURLOPT_WRITEDATA, &download);
+    curl.set(handle, CURLOPT_WRITEDATA, body);
     curl.set(handle, CURLOPT_SSL_VERIFYPEER, verifies);
     curl.set(handle, CURLOPT_SSL_VERIFYHOST, verifies * 2);
     curl.set(handle, CURLOPT_SSLCERT, options->tls_cert);
@@ -123,7 +117,7 @@ struct error *fetch_url(const char *source, const struct fetch_options *options,
 
     CURLcode result = curl.perform(handle);
     if (result == CURLE_WRITE_ERROR)
-        return error_new("the reply is larger than the limit of %zu MiB", size_limit >> 20);
+        return error_new("the reply is larger than the limit of %d MiB", MAX_STREAM_SIZE >> 20);
     if (result == CURLE_OPERATION_TIMEDOUT)
         return error_new("timed out after %" PRId64 "s; -timeout sets how long to wait", timeout);
     if (result != CURLE_OK)

@@ -15,7 +15,7 @@ struct fetch_options {
 /* "http://…", "https://…", "https+insecure://…" or "HOST:PORT/…", unless a file has that name. */
 bool source_is_url(const char *source);
 /* `announce` is told the full URL before the wait begins. */
-struct error *fetch_url(const char *source, const struct fetch_options *options, size_t size_limit,
+struct error *fetch_url(const char *source, const struct fetch_options *options,
                         void (*announce)(const char *line), struct buffer *body);
 /* Keeps a fetched profile where pprof does, as it cannot be fetched again. `path` is to free. */
 struct error *fetch_save_copy(const struct profile *profile, char **path);

@@ -9,10 +9,6 @@
 #include "recording/pieces.h"
 #include "recording/reader.h"
 
-enum {
-    MAX_STREAM_SIZE = 1 << 30
-};
-
 /* How far parsing may run ahead of the sum, for each worker. */
 enum {
     LEAD = 2
@@ -49,8 +45,8 @@ static struct error *open_source(const source_vector *group, const struct load_o
 {
     const char *source = group->items[0];
     if (!source_is_url(source))
-        return pieces_open(input, group->items, group->count, MAX_STREAM_SIZE);
-    TRY(fetch_url(source, &options->fetch, MAX_STREAM_SIZE, options->announce, &input->copy));
+        return pieces_open(input, group->items, group->count);
+    TRY(fetch_url(source, &options->fetch, options->announce, &input->copy));
     input->bytes = buffer_text(&input->copy);
     return NULL;
 }

@@ -118,11 +118,10 @@ static struct error *map_pieces(struct input *input, const struct piece_list *li
     return error;
 }
 
-struct error *pieces_open(struct input *input, const char *const *paths, size_t count,
-                          size_t stream_limit)
+struct error *pieces_open(struct input *input, const char *const *paths, size_t count)
 {
     if (count == 1 && !is_folder(*paths))
-        return input_init(input, *paths, stream_limit);
+        return input_init(input, *paths);
     *input = (struct input){0};
     CLEANUP(piece_list_deinit) struct piece_list list = {0};
     for (size_t i = 0; i < count; i++)
@@ -144,7 +143,7 @@ uint64_t piece_recording_id(const char *path)
     if (read(descriptor, magic, sizeof magic) != sizeof magic ||
         !recording_starts((struct text){magic, sizeof magic}))
         return 0;
-    error_free(input_init(&input, path, 0));
+    error_free(input_init(&input, path));
     CLEANUP(warnings_deinit) struct warnings said_later = {0};
     CLEANUP(recording_reader_deinit) struct recording_reader reader;
     recording_reader_init(&reader, input.bytes, &said_later);

@@ -22,8 +22,16 @@ static THREAD_LOCAL volatile bool is_paused;
 static THREAD_LOCAL volatile bool is_busy;
 static THREAD_LOCAL bool is_exiting;
 
+/* The next allocation then takes the slow way, which attaches another. */
+static void forget_tally(void)
+{
+    heap_countdown = random_state = 0;
+    heap_tally_release();
+}
+
 void heap_sampler_start(void)
 {
+    forget_tally(); /* a free on the way here found no session, and so no tally that is read */
     struct session *session = connection_session();
     if (!session || !session->heap_period)
         return;
@@ -31,13 +39,6 @@ void heap_sampler_start(void)
         period = session->heap_period;
     else
         connection_report(TROUBLE_NO_HEAP);
-}
-
-/* The next allocation then takes the slow way, which attaches another. */
-static void forget_tally(void)
-{
-    heap_countdown = random_state = 0;
-    heap_tally_release();
 }
 
 void heap_sampler_resume_in_child(void)

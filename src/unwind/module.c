@@ -174,6 +174,7 @@ void module_release(struct module *module)
         return;
     symbolizer_destroy(module->symbolizer);
     rule_table_deinit(&module->rules);
+    vector_free(&module->thunks.steps);
     elf_file_deinit(&module->file);
     free(module->seen_path);
     free(module->path);

@@ -6,6 +6,7 @@
 
 #include "symbols/symbolizer.h"
 #include "unwind/rule.h"
+#include "unwind/thunks.h"
 
 #define VDSO_PATH "[vdso]"
 
@@ -26,6 +27,7 @@ struct module {
     /* For the thread that unwinds. */
     struct elf_file file;
     struct rule_table rules;
+    struct thunk_map thunks; /* empty unless it is hooked */
     bool allocator_was_checked;
     bool is_preloaded; /* it is dwell's own */
     uint64_t return_stubs;

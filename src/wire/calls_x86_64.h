@@ -20,6 +20,14 @@ static inline void encode_jump(volatile uint8_t *bytes, uint64_t from, uint64_t 
     bytes[0] = 0xe9;
 }
 
+/* Where such a jump leads, or 0 if the bytes are not one. */
+static inline uint64_t decode_jump(const uint8_t *bytes, uint64_t from)
+{
+    int32_t distance;
+    __builtin_memcpy(&distance, bytes + 1, sizeof distance);
+    return bytes[0] == 0xe9 ? from + JUMP_SIZE + (uint64_t)distance : 0;
+}
+
 static inline void encode_short_jump(volatile uint8_t *bytes, uint64_t from, uint64_t to)
 {
     bytes[1] = (uint8_t)(to - from - SHORT_JUMP_SIZE);

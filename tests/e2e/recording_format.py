@@ -71,6 +71,14 @@ def take_varint(data, at):
     return number | data[at] << shift, at + 1
 
 
+def all_varints(data):
+    numbers, at = [], 0
+    while at < len(data):
+        number, at = take_varint(data, at)
+        numbers.append(number)
+    return numbers
+
+
 def unpack_chunk(chunk):
     magic, version, _, _, _, payload_size, checksum = HEADER.unpack_from(chunk)
     stored = chunk[HEADER.size + 4 :]

@@ -265,6 +265,13 @@ def test_samples_inside_traced_calls_are_whole(tree, record):
     assert outline(read_json("calls", recorded.path))[:2] == [(1, "busy"), (2, "spin")]
 
 
+def test_samples_in_the_hooks_themselves_are_whole(record):
+    script = "for i = 1, 20000000 do math.abs(i) end"
+    options = ["--trace=^lua_newstate$", "--follow-calls=2"]
+    stacks = record(tool("lua5.4"), "-e", script, options=options).stacks
+    assert stacks.ms > 100 and stacks.through("[unknown]").ms < 0.04 * stacks.ms
+
+
 def test_cpp_names_spans_and_exports(build, path):
     program = build("call_spans.cpp", *LINKED)
     for pattern in (r"^shapes::run$", r"^shapes::run\(\)$", "^_ZN6shapes3runEv$"):

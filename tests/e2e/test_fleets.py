@@ -43,7 +43,7 @@ def served(program, path):
 
 
 def export(recording, back_end, url, *options, status=0, **variables):
-    command = [SANITIZED, "export", "--format", back_end, "--to", url, *options, recording]
+    command = [SANITIZED, "export", "--format", back_end, "--url", url, *options, recording]
     return run(*command, status=status, env={**os.environ, **variables}).stderr
 
 
@@ -262,5 +262,5 @@ def test_keys_are_sent_and_never_shown(sending, served, receiver, saved):
 
 def test_options_that_would_have_no_effect(served, path):
     assert "need one to be named" in trace(path, "true", options=["--tag=a=b"], status=125).stderr
-    assert "give --to" in run(SANITIZED, "export", "--format=otlp", served, status=2).stderr
-    assert "takes no --to" in export(served, "chrome", "env", status=2)
+    assert "give --url" in run(SANITIZED, "export", "--format=otlp", served, status=2).stderr
+    assert "takes no --url" in export(served, "chrome", "env", status=2)

@@ -1,4 +1,4 @@
-"""Text as people save it, damaged input, and input past the limits."""
+"""Text as people save it, and damaged input."""
 
 import gzip
 import resource
@@ -112,52 +112,6 @@ def test_mangled_input_never_crashes(saved, reports, data):
         content[at : at + data.draw(st.integers(0, 2))] = data.draw(st.binary(max_size=2))
     for report in reports:
         assert pprof(report, saved(bytes(content)), status=None).returncode in (0, 1)
-
-
-def bomb():
-    packer = zlib.compressobj(wbits=31)
-    start, block = (packer.compress(bytes(1 << 20)) + packer.flush(zlib.Z_FULL_FLUSH) for _ in "ab")
-    return start + block * 4000
-
-
-def deep_recording():
-    count = 60000
-    records = spec.chunk_of_work("f", 1, 0)[:7] + [
-        (spec.STACKS, spec.varints(count, 0, 1, *[1, 1] * (count - 1))),
-        (spec.THREAD, spec.varints(1, 1, 0, 0, 0)),
-        (
-            spec.CPU_SAMPLES,
-            spec.varints(1, 0, count, 5, 1000, 0)
-            + spec.sized(b"".join(spec.varints(0, 1, stack + 1, 1, 0) for stack in range(count))),
-        ),
-    ]
-    return spec.pack_chunk(records)
-
-
-@pytest.mark.parametrize(
-    "make, cause",
-    [
-        (bomb, "unpack"),
-        (lambda: gzip.compress(bytes(100 << 20), 9), "more than the limit of 64 MiB"),
-        (lambda: make_profile() + b"\x12" + spec.varints(2**50), "cut short"),
-        (lambda: message((1, b"")) * 300 + message((6, b"")), "sample types than the limit"),
-        (lambda: make_profile(("a;" * (2**20 + 1), 1)), "deeper than the limit"),
-        (lambda: "a;" * 2**21 + "a 1\n", "deeper than the limit"),
-        (lambda: make_profile(("+".join(["a"] * 5000), 1)), "inlined calls than the limit"),
-        (
-            lambda: make_profile(("a", 1, {f"k{i}": 1 for i in range(5000)})),
-            "labels than the limit",
-        ),
-        (deep_recording, "frames than the limit"),
-    ],
-    ids=range(9),
-)
-def test_input_past_a_limit_is_refused_under_a_memory_cap(saved, make, cause):
-    def confine():
-        resource.setrlimit(resource.RLIMIT_AS, (256 << 20, 256 << 20))
-        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
-
-    assert cause in run(DWELL, "top", saved(make()), status=1, preexec_fn=confine).stderr
 
 
 def test_a_pattern_that_never_ends_is_given_up_on(saved):

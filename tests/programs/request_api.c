@@ -111,9 +111,9 @@ static void joining(void)
     dwell_span_end(wait);
     do_part(id);
     finish(request);
-    CHECK(dwell_late_joins() == 0);
+    CHECK(dwell_request_late_joins() == 0);
     in_thread(do_part, id);
-    CHECK(dwell_late_joins() == 1 && !dwell_request_join(0));
+    CHECK(dwell_request_late_joins() == 1 && !dwell_request_join(0));
 }
 
 static void *take_over(void *request)
@@ -240,7 +240,8 @@ static void exiting(void)
         in_thread(abandon, (void *)-1);
         before = i == 100 ? resident_kb() : before;
     }
-    CHECK(dwell_late_joins() == 3000 && (dwell_is_recorded() || resident_kb() - before < 500));
+    CHECK(dwell_request_late_joins() == 3000 &&
+          (dwell_is_recorded() || resident_kb() - before < 500));
     CHECK(dwell_listeners == dwell_is_recorded());
 }
 

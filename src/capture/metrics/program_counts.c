@@ -113,7 +113,8 @@ void count_source_take(struct count_source *source, count_router *route, void *c
             take_tally(counts, tally, seen);
         if (is_over) {
             *seen = (struct heap_tally){0};
-            tally->allocations = tally->bytes = tally->frees = tally->is_idle = 0;
+            tally->allocations = tally->bytes = tally->frees = 0;
+            tally->is_idle = false;
             tally->owner = 0;
         }
     }

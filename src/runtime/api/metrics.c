@@ -136,7 +136,8 @@ void dwell_gc_pause_begin(void)
 {
     if (open_pauses++)
         return;
-    int64_t now = pause_began_ns = machine_now_ns();
+    int64_t now = machine_now_ns();
+    pause_began_ns = now;
     each_page (page) {
         page->has_collector = true;
         page->paused_since_ns = now;

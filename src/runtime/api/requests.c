@@ -220,7 +220,7 @@ bool dwell_request_has_open_span(const dwell_request *pointer)
     return request && request->log.open_count;
 }
 
-uint64_t dwell_late_joins(void)
+uint64_t dwell_request_late_joins(void)
 {
     return late_joins;
 }

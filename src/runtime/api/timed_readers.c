@@ -75,9 +75,9 @@ static int close_source(void *cookie)
     return result;
 }
 
-static FILE *wrap(const char *name, struct timed_source model)
+static FILE *wrap(const char *name, const struct timed_source *model)
 {
-    if (!model.file && model.descriptor < 0) {
+    if (!model->file && model->descriptor < 0) {
         errno = EBADF;
         return NULL;
     }
@@ -86,7 +86,7 @@ static FILE *wrap(const char *name, struct timed_source model)
     struct timed_source *source = malloc(sizeof *source + size);
     if (!source)
         return NULL;
-    *source = model;
+    *source = *model;
     memcpy(source->name, name, size);
     FILE *timed = source->timed = fopencookie(
         source, "r", (cookie_io_functions_t){read_source, NULL, seek_source, close_source});
@@ -97,17 +97,17 @@ static FILE *wrap(const char *name, struct timed_source model)
 
 FILE *dwell_timed_fdopen(const char *name, int descriptor)
 {
-    return wrap(name, (struct timed_source){.descriptor = descriptor});
+    return wrap(name, &(struct timed_source){.descriptor = descriptor});
 }
 
 FILE *dwell_timed_file(const char *name, FILE *source)
 {
-    return source ? wrap(name, (struct timed_source){.file = source}) : NULL;
+    return source ? wrap(name, &(struct timed_source){.file = source}) : NULL;
 }
 
 FILE *dwell_timed_borrow(const char *name, FILE *source)
 {
-    return source ? wrap(name, (struct timed_source){.file = source, .is_borrowed = true}) : NULL;
+    return source ? wrap(name, &(struct timed_source){.file = source, .is_borrowed = true}) : NULL;
 }
 
 void dwell_timed_return(FILE *timed)

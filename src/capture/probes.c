@@ -1,0 +1,101 @@
+#include "capture/probes.h"
+
+#include <gnu/libc-version.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "capture/event_clock.h"
+#include "capture/inject/tracee.h"
+#include "capture/perf_events.h"
+#include "capture/preloading.h"
+
+#define OLDEST_GLIBC "2.35"
+
+struct error *probe_installation(void)
+{
+    static const char *const libraries[] = {"libdwell-preload.so", "libdwell-preload-heap.so",
+                                            "libdwell-injected.so"};
+    for (size_t i = 0; i < COUNT_OF(libraries); i++) {
+        AUTO_FREE char *path = NULL;
+        TRY(find_private_library(libraries[i], &path));
+    }
+    return NULL;
+}
+
+struct error *probe_preloading(void)
+{
+    return strverscmp(gnu_get_libc_version(), OLDEST_GLIBC) >= 0
+               ? NULL
+               : error_new("glibc is %s, and " OLDEST_GLIBC " is needed", gnu_get_libc_version());
+}
+
+/* The events wait for an exec that never comes. */
+static struct error *open_idle_events(bool *has_kernel)
+{
+    CLEANUP(perf_events_deinit) struct perf_events events;
+    TRY(perf_events_open_for_exec(&events, getpid(), MILLISECOND));
+    *has_kernel = !events.attributes.exclude_kernel;
+    return NULL;
+}
+
+struct error *probe_perf_events(void)
+{
+    return error_append(open_idle_events(&(bool){false}),
+                        "; without them the timer sampler takes dynamically linked programs");
+}
+
+struct error *probe_kernel_samples(void)
+{
+    bool has_kernel = false;
+    error_free(open_idle_events(&has_kernel));
+    return has_kernel
+               ? NULL
+               : error_new("time in the kernel is counted, but perf events give it no "
+                           "stacks (`sudo sysctl kernel.perf_event_paranoid=1` allows them)");
+}
+
+struct error *probe_tracing_child(void)
+{
+    pid_t child = fork();
+    if (child < 0)
+        return error_from_errno("cannot start a process");
+    if (!child)
+        _exit((int)sleep(60));
+    struct tracee tracee;
+    struct error *error = tracee_init(&tracee, child) ?: tracee_pause(&tracee);
+    tracee_deinit(&tracee);
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+    return error;
+}
+
+/* A child asks for its parent, which is to it as any process that it did not start. */
+struct error *probe_attaching(void)
+{
+    TRY(probe_tracing_child());
+    AUTO_CLOSE int answer = memfd_create("answer", MFD_CLOEXEC);
+    pid_t child = answer < 0 ? -1 : fork();
+    if (!child) {
+        struct tracee parent;
+        struct error *error = tracee_init(&parent, getppid());
+        _exit(error && !write_fully(answer, error->message, strlen(error->message)));
+    }
+    AUTO_BUFFER struct buffer refusal = {0};
+    if (child < 0 || waitpid(child, NULL, 0) != child || lseek(answer, 0, SEEK_SET) != 0 ||
+        !read_to_end(answer, SIZE_MAX, &refusal))
+        return error_from_errno("cannot start a process");
+    return refusal.count ? error_new("%s", buffer_string(&refusal)) : NULL;
+}
+
+struct error *probe_clock(void)
+{
+    return event_clock_trusts_ticks()
+               ? NULL
+               : error_new("the kernel's clock source is not the processor's counter, so events "
+                           "use clock_gettime, which is as right but slower (see "
+                           "/sys/devices/system/clocksource/clocksource0)");
+}

@@ -1,0 +1,13 @@
+/* Tries, on this process and its children alone, what recording needs of the machine. */
+#pragma once
+
+#include "base/error.h"
+
+/* Each returns NULL if it works, and else why not and what to do. */
+struct error *probe_installation(void);
+struct error *probe_preloading(void);
+struct error *probe_perf_events(void);
+struct error *probe_kernel_samples(void);
+struct error *probe_tracing_child(void);
+struct error *probe_attaching(void);
+struct error *probe_clock(void);

@@ -1,0 +1,92 @@
+#include "base/curl.h"
+#include "base/file.h"
+#include "base/http_server.h"
+#include "base/json.h"
+#include "base/subprocess.h"
+#include "capture/probes.h"
+#include "cli/commands.h"
+#include "cli/help.h"
+#include "cli/messages.h"
+
+static struct error *probe_graphviz(void)
+{
+    AUTO_BUFFER struct buffer drawing = {0};
+    return error_append(
+        subprocess_run((const char *[]){"dot", "-Tsvg", NULL}, TEXT("digraph {}"), &drawing),
+        " (`sudo apt install graphviz`)");
+}
+
+static struct error *probe_client(void)
+{
+    return error_append(curl_load(), " (`sudo apt install libcurl4`)");
+}
+
+static struct error *probe_server(void)
+{
+    return error_append(http_server_load(), " (`sudo apt install libmicrohttpd12`)");
+}
+
+static const struct {
+    const char *name;
+    struct error *(*probe)(void);
+    const char *use;
+} checks[] = {
+    {"installation", probe_installation, "dwell's own libraries"},
+    {"preloading", probe_preloading, "the timer sampler, --heap, and calls in dynamic programs"},
+    {"perf_events", probe_perf_events, "CPU samples of static and Go programs, and with -p"},
+    {"kernel_samples", probe_kernel_samples, "who called the kernel, in those samples"},
+    {"ptrace", probe_tracing_child, "calls in static and Go programs"},
+    {"attach", probe_attaching, "calls in a running process of yours"},
+    {"clock", probe_clock, "the cheapest timestamps"},
+    {"graphviz", probe_graphviz, "call graphs"},
+    {"http_client", probe_client, "URLs, dwell fetch, and sending to back ends"},
+    {"http_server", probe_server, "dwell web and --listen"},
+};
+
+static void add_result(struct buffer *out, size_t index, const struct error *error, bool as_json)
+{
+    if (!as_json) {
+        buffer_printf(out, "%-4s%-16s%s\n", error ? "NO" : "ok", checks[index].name,
+                      checks[index].use);
+        if (error)
+            buffer_printf(out, "%20s%s\n", "", error->message);
+        return;
+    }
+    buffer_add_char(out, '{');
+    json_add_string(out, "name", checks[index].name);
+    json_add_flag(out, "works", !error);
+    json_add_string(out, "needed_for", checks[index].use);
+    if (error)
+        json_add_string(out, "reason", error->message);
+    buffer_add_string(out, "}\n");
+}
+
+int command_doctor(char **arguments)
+{
+    static const struct option options[] = {
+        {"json", NULL, set_flag, 0, "print one JSON object a line"}, {0}};
+    static const struct help help = {
+        "Usage: dwell doctor [--json]\n\n"
+        "Says what works on this machine for this user, and how to enable the rest.\n"
+        "The exit status is 1 only if dwell's own installation is incomplete.\n",
+        "  dwell doctor\n"};
+    bool as_json = false;
+    const struct option_table tables[] = {{"Options", options, &as_json}, {0}};
+    AUTO_COMMAND_LINE struct command_line line = {0};
+    struct error *misuse = options_parse(tables, arguments, false, &line);
+    if (!misuse && line.wants_help)
+        return print_help(&help, tables);
+    if (misuse || line.operands.count)
+        return fail_usage(EXIT_USAGE, "doctor", misuse ?: error_new("it takes no operands"));
+
+    AUTO_BUFFER struct buffer out = {0};
+    int status = EXIT_OK;
+    for (size_t i = 0; i < COUNT_OF(checks); i++) {
+        struct error *error = checks[i].probe();
+        add_result(&out, i, error, as_json);
+        if (error && checks[i].probe == probe_installation)
+            status = EXIT_FAILED;
+        error_free(error);
+    }
+    return fail_with(EXIT_FAILED, write_output(NULL, buffer_text(&out))) ?: status;
+}

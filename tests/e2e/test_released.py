@@ -1,0 +1,120 @@
+"""The two promises: what tests/released holds keeps working."""
+
+import json
+import re
+
+import pytest
+
+import recording_format as spec
+from support import DWELL, PREFIX, ROOT, SANITIZED, run, tool
+
+RELEASED = ROOT / "tests/released"
+RECORDINGS = RELEASED / "format-1"
+# The compiler and its start-up files may bring these to any library.
+ANYWHERE = """_ITM_deregisterTMCloneTable _ITM_registerTMCloneTable __cxa_finalize __gmon_start__
+    __errno_location __stack_chk_fail memcmp memcpy memset strchr strlen strncmp strnlen"""
+# None of these allocates, locks or prints where a signal handler or malloc could call it.
+PRELOADED = """__environ environ __libc_stack_end __progname program_invocation_short_name
+    __register_atfork _r_debug clock_gettime dlsym getauxval pthread_attr_getstacksize
+    pthread_attr_init pthread_getspecific pthread_key_create pthread_self pthread_setspecific"""
+# For what the API does on a program's behalf: readers, timings, formatting and metrics.
+LINKED = """clearerr close closedir dirfd dl_iterate_phdr dladdr dlerror fclose ferror fopencookie
+    fread free fseeko ftello getenv getpid getrusage lseek malloc mmap munmap open opendir
+    pthread_mutex_lock pthread_mutex_unlock pthread_once pthread_setcancelstate qsort read readdir
+    secure_getenv snprintf stat stpcpy strcmp strcpy strrchr strstr strtod strtol strtoull sysconf
+    ungetc vsnprintf"""
+HTTP = """calloc free malloc mempcpy mmap munmap pthread_mutex_consistent pthread_mutex_init
+    pthread_mutex_lock pthread_mutex_unlock pthread_mutexattr_destroy pthread_mutexattr_init
+    pthread_mutexattr_setpshared pthread_mutexattr_setrobust qsort_r snprintf strcmp strspn strtoll
+    time vsnprintf crypto_auth_hmacsha256_final crypto_auth_hmacsha256_init
+    crypto_auth_hmacsha256_update randombytes_buf sodium_bin2hex sodium_init sodium_memcmp
+    sodium_memzero"""
+IMPORTS = {
+    "dwell/libdwell-injected.so": [],
+    "dwell/libdwell-preload.so": [ANYWHERE, PRELOADED],
+    "dwell/libdwell-preload-heap.so": [
+        ANYWHERE,
+        PRELOADED,
+        "dladdr dlclose dlerror dlopen gnu_get_libc_version",
+    ],
+    "libdwell.so.1": [ANYWHERE, PRELOADED, LINKED],
+    "libdwell-http.so.1": [ANYWHERE, HTTP],
+}
+
+
+def symbols(library, *options):
+    listed = run(tool("nm"), "--format=just-symbols", *options, PREFIX / "lib" / library).stdout
+    return {name for name in listed.split() if not name.startswith("DWELL_")}
+
+
+def released(name):
+    lists = {}
+    for line in (RELEASED / name).read_text().splitlines():
+        owner, item = line.split()
+        lists.setdefault(owner, set()).add(item)
+    return lists.items()
+
+
+@pytest.mark.parametrize("library, pinned", released("symbols.txt"), ids=range(4))
+def test_exported_symbols(library, pinned):
+    assert symbols(library, "--dynamic", "--defined-only") == pinned
+
+
+@pytest.mark.parametrize("name", ["libdwell", "libdwell-http"])
+def test_an_archive_shows_the_same_names(name):
+    shared = {each.split("@")[0] for each in symbols(f"{name}.so.1", "-D", "--defined-only")}
+    assert symbols(f"{name}.a", "--extern-only", "--defined-only") == shared
+
+
+@pytest.mark.parametrize("library", IMPORTS)
+def test_what_code_inside_programs_may_import(library):
+    imported = symbols(library, "--dynamic", "--undefined-only")
+    foreign = {name.split("@")[0] for name in imported if not name.startswith("dwell_")}
+    assert foreign <= set(" ".join(IMPORTS[library]).split())
+
+
+def test_options_are_kept_and_new_ones_are_pinned():
+    pinned = dict(released("options.txt"))
+    commands = re.search(r"Commands:\n(.*?)\n\n", run(DWELL, "--help").stdout, re.DOTALL)[1]
+    assert set(re.findall(r"^  (\w+)", commands, re.MULTILINE)) == set(pinned)
+    for command, options in pinned.items():
+        shown = set(re.findall(r"^  --?([\w-]+)", run(DWELL, command, "--help").stdout, re.M))
+        assert shown <= options
+        for hidden in options - shown:
+            said = run(DWELL, command, f"--{hidden}=1", "--help", status=None).stderr
+            assert "unknown option" not in said
+
+
+def test_the_recordings_have_every_kind():
+    records, events = set(), set()
+    for file in RECORDINGS.rglob("*.dwell"):
+        for chunk in spec.split_chunks(file.read_bytes()):
+            for kind, body in spec.unpack_chunk(chunk):
+                records.add(kind)
+                if kind == spec.EVENT_TYPES:
+                    events.update(spec.all_varints(body)[1::3])
+    assert records == {*range(1, 15), 16, 17, 18}
+    assert events == {*range(1, 29), 30}
+
+
+def as_released(found, expected):
+    """Without the keys that were added since."""
+    if isinstance(found, dict) and isinstance(expected, dict):
+        return {key: as_released(found[key], expected[key]) for key in found if key in expected}
+    if isinstance(found, list) and isinstance(expected, list) and len(found) == len(expected):
+        return list(map(as_released, found, expected))
+    return found
+
+
+@pytest.mark.parametrize("name", ["native", "total", "go", "pieces", "losses"])
+def test_a_recording_reads_as_it_did(name):
+    source = RECORDINGS / (name if name == "pieces" else f"{name}.dwell")
+    readings = list(map(json.loads, (RECORDINGS / f"{name}.jsonl").read_text().splitlines()))
+    assert readings
+    for reading in readings:
+        result = run(SANITIZED, *reading["arguments"], source, status=reading["status"])
+        lines = result.stdout.splitlines()
+        found = list(map(json.loads, lines)) if "--json" in reading["arguments"] else lines
+        assert as_released(found, reading["output"]) == reading["output"], reading["arguments"]
+        assert "damaged chunk" not in result.stderr and "incomplete" not in result.stderr
+        assert name != "losses" or "a notice from the recorder" in result.stderr

@@ -1,0 +1,278 @@
+/*
+ * The memory that a recorder shares with a program. An input is the program's steps: events and
+ * records that are well formed, and bytes written anywhere. Whatever it does, the recorder must
+ * write a file that reads. The program is always this process, so no other is ever looked at.
+ */
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "capture/event_source.h"
+#include "capture/metrics/source.h"
+#include "capture/preload_source.h"
+#include "fuzz.h"
+#include "recording/trace.h"
+
+enum {
+    THREADS = 2,
+    EVENT_RING = 256 << 10,
+    WORDS = EVENT_RING / sizeof(uint64_t),
+    MOST_DRAINS = 16,
+};
+
+struct rig {
+    struct cursor steps;
+    struct recording_writer writer;
+    struct collector collector;
+    struct preload_source preload;
+    struct event_source events;
+    struct metric_source metrics;
+    struct session *session;
+    char *memory;
+    uint64_t positions[THREADS];
+    uint64_t time_ns;
+    int drains;
+};
+
+/* This binary's functions stand for a program's, with their signatures for captured values. */
+static struct call_source *own_calls(void)
+{
+    static const struct call_options options = {".", .max_depth = 1, .takes_values = true};
+    static struct call_source calls;
+    static struct module_cache modules;
+    if (!calls.planner.options) {
+        REQUIRE(!planner_init(&calls.planner, &options));
+        module_cache_init(&modules);
+        address_space_load(
+            &calls.injected_space,
+            module_cache_get(&modules, &(struct file_identity){"/proc/self/exe"}, getpid(), 0, 0),
+            0);
+        planner_plan(&calls.planner, &calls.injected_space);
+        REQUIRE(calls.planner.sites.count);
+    }
+    return &calls;
+}
+
+static void write_batch(void *context, struct batch *batch)
+{
+    struct rig *rig = context;
+    batch_symbolize(batch, &rig->collector.warnings);
+    REQUIRE(!recording_writer_append(&rig->writer, &batch->chunk));
+    batch_destroy(batch);
+}
+
+static void add_word(struct rig *rig, uint32_t thread, uint64_t word)
+{
+    uint64_t *words = (void *)(rig->memory + event_ring_offset(rig->preload.reader.layout, thread));
+    uint64_t position = rig->positions[thread]++;
+    words[position % WORDS] = word;
+    words[(position + 1) % WORDS] = position + 1;
+    rig->session->events.slots[thread].prepared = position + 2;
+}
+
+static void add_text(struct rig *rig, uint32_t thread, struct cursor text)
+{
+    while (cursor_left(&text)) {
+        uint64_t bytes = 0;
+        cursor_copy(&text, &bytes, LESSER(cursor_left(&text), BYTES_IN_WORD));
+        add_word(rig, thread, DATA_WORD | bytes);
+    }
+}
+
+static void add_event(struct rig *rig, uint32_t thread)
+{
+    struct cursor *steps = &rig->steps;
+    uint64_t word = event_word(cursor_u8(steps) % 32, 0);
+    rig->time_ns += (uint64_t)(int8_t)cursor_u8(steps);
+    add_word(rig, thread, TIME_WORD | rig->time_ns >> 32);
+    uint64_t argument;
+    if (word_is_of_scope(word) || word_is_of_call(word)) {
+        argument = cursor_varint(steps);
+    } else {
+        struct cursor name = cursor_sized(steps);
+        struct cursor text = cursor_sized(steps);
+        argument = cursor_left(&name) | cursor_left(&text) << TEXT_LENGTH_SHIFT;
+        add_text(rig, thread, name);
+        add_text(rig, thread, text);
+        for (int i = 0; i < EVENT_OPERANDS; i++)
+            add_word(rig, thread, DATA_WORD | cursor_varint(steps));
+    }
+    if (rig->events.context.settings.has_total_order)
+        add_word(rig, thread, DATA_WORD | ++rig->session->events.order.last);
+    add_word(rig, thread, word | argument << WORD_ARGUMENT_SHIFT | (uint32_t)rig->time_ns);
+}
+
+static void add_record(struct rig *rig, uint32_t thread)
+{
+    struct ring_slot *slot = &rig->session->slots[thread];
+    uint32_t kind = cursor_u8(&rig->steps) % 12;
+    size_t zeroes = cursor_u8(&rig->steps);
+    struct cursor body = cursor_sized(&rig->steps);
+    struct wire_header header = {wire_aligned(sizeof header + cursor_left(&body) + zeroes), kind,
+                                 rig->session->next_order++, (int64_t)rig->time_ns};
+    if (slot->head % RING_SIZE + header.size > RING_SIZE)
+        return;
+    char *at =
+        rig->memory + ring_offset(rig->preload.reader.layout, thread) + slot->head % RING_SIZE;
+    memcpy(mempcpy(at, &header, sizeof header), body.at, cursor_left(&body));
+    slot->head += header.size;
+}
+
+static void scribble(struct rig *rig, uint32_t thread)
+{
+    struct session *session = rig->session;
+    const struct ring_reader *reader = &rig->preload.reader;
+    const struct {
+        void *start;
+        size_t size;
+    } places[] = {
+        {session, offsetof(struct session, events.slots)},
+        {&session->events.slots[thread], sizeof *session->events.slots},
+        {session->events.sites, 256},
+        {&session->timer_period_ns,
+         offsetof(struct session, calls.replies) - offsetof(struct session, timer_period_ns)},
+        {&session->heap_tallies, 256},
+        {&session->slots[thread], sizeof *session->slots},
+        {rig->memory + reader->metric_pages, 512},
+        {rig->memory + ring_offset(reader->layout, thread), 4096},
+    };
+    size_t place = cursor_u8(&rig->steps) % COUNT_OF(places);
+    size_t offset = cursor_varint(&rig->steps) % places[place].size;
+    struct cursor bytes = cursor_sized(&rig->steps);
+    memcpy((char *)places[place].start + offset, bytes.at,
+           LESSER(cursor_left(&bytes), places[place].size - offset));
+}
+
+static void keep_own(_Atomic uint64_t *owner)
+{
+    if ((pid_t)(*owner >> 32) > 0)
+        *owner = ring_owner((uint32_t)getpid(), (uint32_t)*owner);
+}
+
+static void drain(struct rig *rig)
+{
+    struct session *session = rig->session;
+    for (uint32_t thread = 0; thread < THREADS; thread++) {
+        keep_own(&session->slots[thread].owner);
+        keep_own(&session->events.slots[thread].owner);
+    }
+    for (int i = 0; i < 4; i++)
+        keep_own(&session->heap_tallies.tallies[i].owner);
+    /* Mapping thousands of empty rings would only make each run slow. */
+    session->slots_used &= 7U;
+    session->events.slots_used &= 7U;
+    event_source_begin_round(&rig->events);
+    preload_source_drain(&rig->preload);
+    event_source_drain(&rig->events);
+    rig->drains++;
+}
+
+static void flush(struct rig *rig, bool is_last)
+{
+    drain(rig);
+    preload_source_sweep(&rig->preload);
+    event_source_sweep(&rig->events);
+    if (is_last)
+        metric_source_finish(&rig->metrics);
+    event_source_flush(&rig->events, is_last);
+    struct batch *batch = collector_take_batch(&rig->collector, monotonic_ns());
+    batch->chunk.is_last = is_last;
+    write_batch(rig, batch);
+}
+
+static void connect_threads(struct rig *rig)
+{
+    struct session *session = rig->session;
+    uint64_t owner = ring_owner((uint32_t)getpid(), 1);
+    for (uint32_t thread = 0; thread < THREADS; thread++) {
+        struct event_slot *slot = &session->events.slots[thread];
+        session->slots[thread].owner = slot->owner = owner;
+        session->slots[thread].tid = slot->tid = (uint32_t)getpid() + thread;
+        slot->opened_ns = rig->collector.start_ns;
+        slot->stream = thread + 1;
+    }
+    session->slots_used = session->events.slots_used = session->events.last_stream = THREADS;
+    session->metrics.owners[0] = session->heap_tallies.tallies[0].owner = owner;
+    session->heap_tallies.used = 1;
+    memcpy(session->events.sites, "\0a\0b", 5);
+    session->events.site_space_used = 5;
+    rig->time_ns = (uint64_t)rig->collector.start_ns;
+}
+
+static void set_up(struct rig *rig, const char *path)
+{
+    uint8_t flags = cursor_u8(&rig->steps);
+    struct ring_reader *reader = &rig->preload.reader;
+    collector_init(&rig->collector);
+    rig->collector.root = getpid();
+    rig->collector.submit = write_batch;
+    rig->collector.submit_context = rig;
+    rig->collector.cpu_period_ns = MILLISECOND;
+    rig->collector.heap_period = flags & 1 ? 1 : 4096;
+    rig->preload.collector = &rig->collector;
+    collector_process(&rig->collector, getpid());
+    REQUIRE(!recording_writer_init(&rig->writer, path));
+    REQUIRE(!ring_reader_init(reader, OWN_MEMORY,
+                              (struct event_settings){EVENT_RING, .has_total_order = flags & 2},
+                              (struct call_settings){0}));
+    event_source_init(&rig->events, reader, &rig->collector, &rig->writer);
+    rig->events.context.calls = own_calls();
+    rig->events.context.slow_ns = flags & 4;
+    metric_source_init(&rig->metrics, &rig->collector, reader, flags & 8 ? SECOND : 0);
+    rig->memory = mmap(NULL, event_ring_offset(reader->layout, THREADS), PROT_READ | PROT_WRITE,
+                       MAP_SHARED, reader->descriptor, 0);
+    rig->session = (struct session *)rig->memory;
+    connect_threads(rig);
+}
+
+static void tear_down(struct rig *rig)
+{
+    munmap(rig->memory, event_ring_offset(rig->preload.reader.layout, THREADS));
+    metric_source_deinit(&rig->metrics);
+    event_source_deinit(&rig->events);
+    preload_source_deinit(&rig->preload);
+    collector_deinit(&rig->collector);
+    recording_writer_deinit(&rig->writer);
+}
+
+static struct error *keep_chunk(void *file, const struct chunk *chunk, struct text stored)
+{
+    (void)chunk;
+    buffer_add_text(file, stored);
+    return NULL;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct rig rig = {cursor_over(data, size)};
+    AUTO_BUFFER struct buffer file = {0};
+    set_up(&rig, "/dev/null");
+    rig.writer.tap = keep_chunk;
+    rig.writer.tap_context = &file;
+    while (cursor_left(&rig.steps) && rig.drains < MOST_DRAINS) {
+        uint8_t step = cursor_u8(&rig.steps);
+        uint32_t thread = (uint32_t)step % THREADS;
+        step = (uint8_t)(step / THREADS % 16);
+        if (step < 8)
+            add_event(&rig, thread);
+        else if (step < 11)
+            add_record(&rig, thread);
+        else if (step < 13)
+            scribble(&rig, thread);
+        else if (step == 13)
+            add_word(&rig, thread, cursor_u64(&rig.steps));
+        else if (step == 14)
+            drain(&rig);
+        else
+            flush(&rig, false);
+    }
+    flush(&rig, true);
+    tear_down(&rig);
+
+    CLEANUP(trace_findings_deinit) struct trace_findings findings = {0};
+    CLEANUP(warnings_deinit) struct warnings warnings = {0};
+    REQUIRE(!trace_read(&(struct input){buffer_text(&file)}, NULL, &findings, &warnings));
+    vector_each (line, &warnings.lines)
+        REQUIRE(!strstr(*line, "damaged chunk") || !fprintf(stderr, "%s\n", *line));
+    return 0;
+}
