@@ -120,7 +120,8 @@ export function graphView(root) {
             const [, , width, height] = bb.split(',').map(Number);
             const [least, margin] = [700, 20];
             const shown = Math.max(height, least);
-            whole = `${-margin} ${-(height + shown) / 2 - margin} ${width + 2 * margin} ${shown + 2 * margin}`;
+            const top = -(height + shown) / 2 - margin;
+            whole = [-margin, top, width + 2 * margin, shown + 2 * margin].join(' ');
             fill(svg, ...edges.map((edge) => drawPart(edge, true)),
                 ...objects.filter((part) => !part.nodes).map((part) => drawPart(part, false)));
             fit();

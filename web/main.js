@@ -55,7 +55,8 @@ function describeSubject(summary) {
     document.title = `${name} · dwell`;
     fill(find('#subject'), [
         name, summary.program, summary.duration_ns && formatDuration(summary.duration_ns),
-        summary.time_ms && new Date(summary.time_ms).toLocaleString([], {dateStyle: 'medium', timeStyle: 'short'}),
+        summary.time_ms && new Date(summary.time_ms)
+            .toLocaleString([], {dateStyle: 'medium', timeStyle: 'short'}),
     ].filter(Boolean).join(' · '));
 }
 

@@ -78,7 +78,8 @@ export function timelineView(root) {
             const [from, to] = [getNumber('from'), getNumber('to')];
             const hasSelection = from !== null || to !== null;
             chart.show(timeline, hasSelection ? {start: from ?? 0, end: to ?? timeline.last_ns} : null);
-            fill(title, `${formatDuration(timeline.end - timeline.start)} `, make('span', 'faint', 'in view'));
+            fill(title, `${formatDuration(timeline.end - timeline.start)} `,
+                make('span', 'faint', 'in view'));
             fill(choices, ...metricChoices(timeline.metric_names));
             fill(footing, ...describe(timeline));
             menu.hidden = !timeline.metric_names.length;

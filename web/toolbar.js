@@ -44,7 +44,8 @@ function textBox(key, placeholder, title, views) {
 function checkBox(key, text, title, views) {
     const box = make('input', {type: 'checkbox', name: key});
     box.onchange = () => change({[key]: Number(box.checked), zoom: null});
-    return {element: make('label', {title}, box, text), views, update: () => (box.checked = get(key) === '1')};
+    const element = make('label', {title}, box, text);
+    return {element, views, update: () => (box.checked = get(key) === '1')};
 }
 
 /**

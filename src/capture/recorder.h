@@ -55,8 +55,7 @@ struct recorder_listener {
     void (*say)(const char *line);
     void (*progress)(const struct recorder *recorder); /* a few times a second; may be NULL */
     struct chunk_feed *feed;                           /* for live output, or NULL */
-    /* These may be NULL. The first is given each chunk as it is written, by one thread at a time.
-     */
+    /* These may be NULL. The first gets each chunk as it is written, by one thread at a time. */
     void (*on_chunk)(void *context, const struct chunk *chunk, struct text stored);
     void *context;
 };

@@ -207,8 +207,7 @@ static struct error *complete_request(struct request *request, const struct comm
     return NULL;
 }
 
-/* Each source needs much the same blocks as the last. Handing them back between costs page faults.
- */
+/* Each source needs much the same blocks as the last. Handing them back costs page faults. */
 static void keep_freed_memory(void)
 {
     mallopt(M_MMAP_THRESHOLD, 16 << 20);

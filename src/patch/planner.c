@@ -61,8 +61,9 @@ static bool is_wanted(const struct module_work *work, const struct code_function
            (!function->is_system || function->is_exported);
 }
 
-void planner_add_unhooked(struct planner *planner, const struct module_plan *plan,
-                          const struct code_function *function, const char *reason)
+/* For a function whose calls would have been shown. */
+static void add_unhooked(struct planner *planner, const struct module_plan *plan,
+                         const struct code_function *function, const char *reason)
 {
     vector_push(&planner->unhooked, {function->name, plan->list.module->path, reason});
     planner->unhooked_in_system += function->is_system;
@@ -227,13 +228,13 @@ static void finish_plan(struct module_work *work)
     vector_each (function, &plan->list.functions) {
         function->refusal = work->refusal ?: function->refusal;
         if (function->refusal && is_wanted(work, function))
-            planner_add_unhooked(work->planner, plan, function, function->refusal);
+            add_unhooked(work->planner, plan, function, function->refusal);
     }
     vector_each (name, &plan->list.unresolved)
         if (options->max_depth > 1 && !work->is_skipped)
-            planner_add_unhooked(work->planner, plan,
-                                 &(struct code_function){.name = *name, .is_system = true},
-                                 "its code is chosen when the program starts");
+            add_unhooked(work->planner, plan,
+                         &(struct code_function){.name = *name, .is_system = true},
+                         "its code is chosen when the program starts");
     code_survey_deinit(&work->survey);
     if (work->planner->injects)
         return;

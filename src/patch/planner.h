@@ -58,9 +58,6 @@ struct planner {
 struct error *planner_init(struct planner *planner, const struct call_options *options);
 /* Plans those of its modules that have no plan yet. */
 void planner_plan(struct planner *planner, const struct address_space *space);
-/* Notes a function whose calls would have been shown. */
-void planner_add_unhooked(struct planner *planner, const struct module_plan *plan,
-                          const struct code_function *function, const char *reason);
 /* NULL if it has none. */
 struct module_plan *planner_find(const struct planner *planner, const struct module *module);
 /* Whether a module so far could load or start code that has a root. */

@@ -1,5 +1,4 @@
-/* The binaries that a profile's mappings stand for: finding them, and naming addresses with them.
- */
+/* The binaries that a profile's mappings stand for: finding them, and naming addresses. */
 #pragma once
 
 #include "profile/profile.h"

@@ -1,5 +1,4 @@
-/* Hides the frames that a profile asks to have hidden, but never the user's code below a runtime.
- */
+/* Hides the frames that a profile asks to hide, but never the user's code below a runtime. */
 #pragma once
 
 #include "base/map.h"

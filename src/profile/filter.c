@@ -19,8 +19,7 @@ static bool line_matches(const struct profile *profile, const struct line *line,
            regex_matches_id(regex, &profile->strings, function->file);
 }
 
-/* Each of these looks at one location, may drop inlined functions from it, and says if it matched.
- */
+/* Each looks at one location, may drop inlined functions from it, and says if it matched. */
 
 static bool mark_matching(struct profile *profile, struct location *location, struct regex *regex)
 {

@@ -1,5 +1,4 @@
-/* pprof's filters. A pattern for frames matches a function's name, its file or its binary's path.
- */
+/* pprof's filters. A pattern for frames matches a function's name, its file or its binary. */
 #pragma once
 
 #include "profile/profile.h"

@@ -8,6 +8,5 @@
 void profile_demangle(struct profile *profile, enum demangle_style style, bool force);
 /* The name less its parameter list, as patterns that name a whole function expect it. */
 struct text function_bare_name(struct text name);
-/* Rewrites every string with bytes that are not UTF-8, and optionally control characters, as \xNN.
- */
+/* Rewrites strings' bytes that are not UTF-8, and optionally control characters, as \xNN. */
 void profile_escape_strings(struct profile *profile, bool controls_too);

@@ -6,8 +6,7 @@
 /* Leaves both with the types that they share, in the first's order, each in its finer unit. */
 struct error *profiles_agree_on_types(struct profile *first, struct profile *second,
                                       struct warnings *warnings);
-/* Keeps the named types, in the order of `names`, which ends with NULL; and the samples with any.
- */
+/* Keeps the types of `names`, in its order up to a NULL; and the samples with any. */
 struct error *profile_keep_types(struct profile *profile, const char *const *names);
 /* Scales each type's values so that their total is the base's. The two agree on types. */
 struct error *profile_normalize(struct profile *profile, const struct profile *base);

@@ -93,8 +93,7 @@ static size_t padded(size_t size)
     return (size + RECORDING_PADDING - 1) / RECORDING_PADDING * RECORDING_PADDING;
 }
 
-/* Side by side in memory, where the reader passes over the zeroes that fill each one's last page.
- */
+/* Side by side in memory, where the reader passes over the zeroes in each one's last page. */
 static struct error *map_pieces(struct input *input, const struct piece_list *list)
 {
     size_t room = 0;

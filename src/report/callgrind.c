@@ -45,8 +45,7 @@ static const struct place *place_of(const struct graph *graph, uint32_t node)
     return &graph->places.all.items[graph->nodes.items[node].place];
 }
 
-/* Readers merge functions that have one name and file, so those that differ get "[1/2]" and so on.
- */
+/* Readers merge functions of one name and file, so those that differ get "[1/2]" and so on. */
 static void name_callees(struct callgrind *writer)
 {
     struct graph *graph = &writer->graph;

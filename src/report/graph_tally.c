@@ -78,8 +78,7 @@ static bool walk_on(const struct job *job, struct walk *walk)
     return false;
 }
 
-/* Recursion counts once in each sample. Whether it occurs is unpredictable, so there is no branch.
- */
+/* Recursion counts once in each sample. Its occurrence is unpredictable, so there is no branch. */
 static inline void count_once(struct tally *tally, struct weight weight, uint32_t sample,
                               uint32_t marks)
 {

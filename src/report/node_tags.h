@@ -14,8 +14,7 @@ struct node_tag {
 
 typedef VECTOR(struct node_tag) node_tag_vector;
 
-/* The tags of the first `node_count` nodes shown that reach the cutoff: by node, text, then size.
- */
+/* The tags of the first `node_count` nodes shown that reach the cutoff: by node, text, size. */
 void node_tags_gather(const struct graph *graph, size_t node_count, int64_t cutoff,
                       node_tag_vector *tags);
 /* Those of one node. Can be walked with vector_each. */

@@ -42,8 +42,7 @@ void places_init(struct places *places, const struct view *view, bool by_binary)
 NEVER_NULL const char *places_title(struct places *places, uint32_t place);
 /* By title, and never equal for two places. */
 int places_compare(struct places *places, uint32_t a, uint32_t b);
-/* Replaces `stack` with what `by_step` holds for each step of a sample, from its root to its leaf.
- */
+/* Replaces `stack` with what `by_step` holds for each step of a sample, from root to leaf. */
 void places_gather(const struct places *places, const uint32_t *by_step,
                    const struct sample *sample, u32_vector *stack);
 void places_deinit(struct places *places);

@@ -1,5 +1,4 @@
-/* A profile as one report sees it: one sample type chosen, its total taken, its figures formatted.
- */
+/* A profile as one report sees it: one sample type, its total, and the format of figures. */
 #pragma once
 
 #include "base/buffer.h"

@@ -86,8 +86,7 @@ struct timeline {
     struct warnings warnings;
 };
 
-/* Times that contradict the order are repaired; see the findings. Deinitialise after a failure too.
- */
+/* Times that contradict the order are repaired; see the findings. Deinitialise on failure too. */
 struct error *timeline_init(struct timeline *timeline, const struct input *recording);
 void timeline_deinit(struct timeline *timeline);
 

@@ -44,8 +44,7 @@ struct module_cache {
 };
 
 void module_cache_init(struct module_cache *cache);
-/* `start` and `end` are a mapping of the file in the process, if known. The cache keeps the result.
- */
+/* `start` and `end` are a mapping of the file in the process, if known. The cache keeps it. */
 NEVER_NULL struct module *module_cache_get(struct module_cache *cache,
                                            const struct file_identity *identity, pid_t pid,
                                            uint64_t start, uint64_t end);

@@ -4,6 +4,7 @@ import collections
 import json
 import os
 import pathlib
+import re
 import shutil
 import signal
 import subprocess
@@ -75,6 +76,11 @@ def run(*command, status=0, text=True, **options):
 def cmake_build(source, folder, *options):
     run(tool("cmake"), "-S", source, "-B", folder, "-GNinja", *options)
     run("cmake", "--build", folder)
+
+
+def commands():
+    listed = re.search(r"Commands:\n(.*?)\n\n", run(DWELL, "--help").stdout, re.DOTALL)[1]
+    return re.findall(r"^  (\w+)", listed, re.MULTILINE)
 
 
 def go_environment():
@@ -192,10 +198,10 @@ def check(path, **options):
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + TIMEOUT
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.01)
+        time.sleep(0.002)
 
 
 class Service:

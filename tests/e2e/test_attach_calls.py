@@ -8,13 +8,13 @@ import os
 import pathlib
 import re
 import signal
-import socket
 import threading
 import time
 import types
 
 import pytest
 
+from nginx import start_nginx
 from support import (
     DWELL,
     SANITIZED,
@@ -24,32 +24,14 @@ from support import (
     check,
     read_json,
     run,
-    tool,
     unavailable,
+    wait_until,
 )
 
 ATTACHED = r"dwell: attached to process {pid}, pausing it for [\d.]+[num]?s\n"
 HOOKED = r"dwell: hooked [1-9][\d,]* function"
 ASKED = [(1, "rootAsked", "return"), (2, "cleanUp", "return"), (3, "leaf", "return")]
 BLOCKING_CALLS = "read write endless_epoll_wait epoll_wait nanosleep poll sigtimedwait recv".split()
-NGINX_CONFIGURATION = """
-daemon off;
-pid nginx.pid;
-error_log stderr;
-events {{}}
-http {{
-    access_log off;
-    client_body_temp_path body;
-    proxy_temp_path proxy;
-    fastcgi_temp_path fastcgi;
-    uwsgi_temp_path uwsgi;
-    scgi_temp_path scgi;
-    server {{
-        listen 127.0.0.1:{port};
-        location ~ /page$ {{ return 200 "$request_method $uri"; }}
-    }}
-}}
-"""
 
 
 def yama_restricts():
@@ -61,13 +43,6 @@ def yama_restricts():
 def permission_to_attach():
     if yama_restricts() and os.geteuid() != 0:
         unavailable("permission to attach (kernel.yama.ptrace_scope=0, or root)")
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + TIMEOUT
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
 
 
 def mappings(process):
@@ -342,17 +317,8 @@ def test_misuse():
 
 @pytest.fixture
 def nginx(spawn, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
-        configuration = tmp_path / "nginx.conf"
-        configuration.write_text(NGINX_CONFIGURATION.format(port=port))
-        listener.setblocking(False)
-        master = spawn(
-            *(tool("/usr/sbin/nginx"), "-e", "stderr", "-p", tmp_path, "-c", configuration),
-            env={"NGINX": f"{listener.fileno()};"},
-            pass_fds=[listener.fileno()],
-            stderr=None,
-        )
+    page = 'location ~ /page$ { return 200 "$request_method $uri"; }'
+    master, port = start_nginx(spawn, tmp_path, page)
     children = pathlib.Path(f"/proc/{master.pid}/task/{master.pid}/children")
     wait_until(children.read_text)
     worker = types.SimpleNamespace(pid=int(children.read_text()))

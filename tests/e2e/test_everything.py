@@ -5,13 +5,13 @@ import concurrent.futures
 import json
 import os
 import re
-import socket
 import time
 
 import pytest
 
 from example import Shop
 from http_protocol import send
+from nginx import start_nginx
 from support import (
     DWELL,
     ROOT,
@@ -29,22 +29,6 @@ from support import (
 )
 
 CLIENTS = 4
-NGINX = """
-daemon off;
-worker_processes 2;
-pid nginx.pid;
-events {{}}
-http {{
-    access_log off;
-    log_not_found off;
-    client_body_temp_path body;
-    proxy_temp_path proxy;
-    fastcgi_temp_path fastcgi;
-    uwsgi_temp_path uwsgi;
-    scgi_temp_path scgi;
-    server {{ listen 127.0.0.1:{port}; root {folder}; gzip on; gzip_types *; }}
-}}
-"""
 
 
 def recorder(path, roots):
@@ -96,16 +80,8 @@ def test_nginx_with_workers(spawn, workspace, path):
         (workspace / f"{number}.txt").write_text("".join(f"{i * number}\n" for i in range(9000)))
 
     def replies_from(*command):
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            port = listener.getsockname()[1]
-            (workspace / "nginx.conf").write_text(NGINX.format(port=port, folder=workspace))
-            listener.setblocking(False)
-            server = spawn(
-                *command,
-                *(tool("/usr/sbin/nginx"), "-e", "stderr", "-p", workspace, "-c", "nginx.conf"),
-                env={"NGINX": f"{listener.fileno()};"},
-                pass_fds=[listener.fileno()],
-            )
+        files = f"root {workspace}; gzip on; gzip_types *;"
+        server, port = start_nginx(spawn, workspace, files, workers=2, under=command)
         url = f"http://127.0.0.1:{port}"
 
         def visit(client):

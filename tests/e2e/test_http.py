@@ -4,7 +4,6 @@ import concurrent.futures
 import functools
 import json
 import re
-import socket
 import time
 
 import pytest
@@ -21,6 +20,7 @@ from http_protocol import (
     unescape,
     with_secret,
 )
+from nginx import start_nginx
 from support import (
     DWELL,
     PREFIX,
@@ -42,24 +42,6 @@ LARGE_NOTE_BYTES = 2000
 TRACEPARENT = "00-5d1c0e7a9b3f48c2a6e01f7b8d92c344-7be3a90c41d2f658-01"
 HTTP_TOKEN = r"[\w!#$%&'*+.^`|~-]+"
 METRIC = rf'({HTTP_TOKEN})((?:;\s*{HTTP_TOKEN}=(?:{HTTP_TOKEN}|"(?:[^"\\]|\\.)*"))*)'
-NGINX_CONFIGURATION = """
-daemon off;
-pid nginx.pid;
-error_log stderr;
-events {{}}
-http {{
-    access_log off;
-    client_body_temp_path body;
-    proxy_temp_path proxy;
-    fastcgi_temp_path fastcgi;
-    uwsgi_temp_path uwsgi;
-    scgi_temp_path scgi;
-    server {{
-        listen 127.0.0.1:{port};
-        location / {{ proxy_pass {upstream}; }}
-    }}
-}}
-"""
 
 
 @pytest.fixture
@@ -76,22 +58,11 @@ def service(start):
 def behind_nginx(spawn, tmp_path):
     """Puts an nginx, with its default buffers, in front of a URL, and gives the new URL."""
 
-    def start_nginx(upstream):
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            port = listener.getsockname()[1]
-            configuration = tmp_path / "nginx.conf"
-            configuration.write_text(NGINX_CONFIGURATION.format(port=port, upstream=upstream))
-            # nginx takes over the sockets that NGINX lists, so nobody else can take the port.
-            listener.setblocking(False)
-            spawn(
-                *(tool("/usr/sbin/nginx"), "-e", "stderr", "-p", tmp_path, "-c", configuration),
-                env={"NGINX": f"{listener.fileno()};"},
-                pass_fds=[listener.fileno()],
-                stderr=None,
-            )
+    def put_in_front(upstream):
+        _, port = start_nginx(spawn, tmp_path, f"location / {{ proxy_pass {upstream}; }}")
         return f"http://127.0.0.1:{port}"
 
-    return start_nginx
+    return put_in_front
 
 
 def verdict_of(reply):

@@ -6,18 +6,24 @@ import re
 
 import pytest
 
-from support import DWELL, PREFIX, ROOT, as_nobody, cmake_build, folded, run, tool, unavailable
+from support import (
+    DWELL,
+    PREFIX,
+    ROOT,
+    as_nobody,
+    cmake_build,
+    commands,
+    folded,
+    run,
+    tool,
+    unavailable,
+)
 
 CONSUMER = """
 #include <dwell.h>
 #include <stdio.h>
 int main(void) { DWELL_SCOPE("main"); return printf("dwell %s\\n", dwell_version()) < 0; }
 """
-
-
-def commands():
-    listed = re.search(r"Commands:\n(.*?)\n\n", run(DWELL, "--help").stdout, re.DOTALL)[1]
-    return re.findall(r"^  (\w+)", listed, re.MULTILINE)
 
 
 def test_every_command_has_help_with_examples():

@@ -1,16 +1,13 @@
 """Text as people save it, and damaged input."""
 
 import gzip
-import resource
 import struct
-import zlib
 
 import pytest
 from hypothesis import given, strategies as st
 
-import recording_format as spec
 from profile_maker import make_profile, message
-from support import DWELL, Stacks, folded, pprof, run
+from support import Stacks, folded, pprof
 
 MAPS = "\nMAPPED_LIBRARIES:\n00400000-00500000 r-xp 00000000 08:01 12 /opt/my app\n"
 TEXTS = {

@@ -6,7 +6,7 @@ import re
 import pytest
 
 import recording_format as spec
-from support import DWELL, PREFIX, ROOT, SANITIZED, run, tool
+from support import DWELL, PREFIX, ROOT, SANITIZED, commands, run, tool
 
 RELEASED = ROOT / "tests/released"
 RECORDINGS = RELEASED / "format-1"
@@ -75,8 +75,7 @@ def test_what_code_inside_programs_may_import(library):
 
 def test_options_are_kept_and_new_ones_are_pinned():
     pinned = dict(released("options.txt"))
-    commands = re.search(r"Commands:\n(.*?)\n\n", run(DWELL, "--help").stdout, re.DOTALL)[1]
-    assert set(re.findall(r"^  (\w+)", commands, re.MULTILINE)) == set(pinned)
+    assert set(commands()) == set(pinned)
     for command, options in pinned.items():
         shown = set(re.findall(r"^  --?([\w-]+)", run(DWELL, command, "--help").stdout, re.M))
         assert shown <= options

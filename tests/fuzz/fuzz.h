@@ -1,5 +1,4 @@
-/* What the fuzz targets share. Each aborts on a crash, a leak, or output that is not well formed.
- */
+/* What the fuzz targets share. Each aborts on a crash, a leak, or malformed output. */
 #pragma once
 
 #include <stdio.h>

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "burn.h"
+#include "modes.h"
 
 #ifdef PLUGIN
 
@@ -135,19 +136,9 @@ KEPT void many(void)
 
 int main(int count, char **arguments)
 {
-#define MODE(name) \
-    { \
-#name, name \
-    }
-    static const struct {
-        const char *name;
-        void (*run)(void);
-    } modes[] = {MODE(rule), MODE(family), MODE(loading), MODE(crashing), MODE(busy), MODE(many)};
     words = arguments;
-    for (size_t i = 0; count > 1 && i < sizeof modes / sizeof *modes; i++)
-        if (strcmp(arguments[1], modes[i].name) == 0)
-            return modes[i].run(), 0;
-    return 2;
+    RUN_MODE(count, arguments, MODE(rule), MODE(family), MODE(loading), MODE(crashing), MODE(busy),
+             MODE(many));
 }
 
 #endif

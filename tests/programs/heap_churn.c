@@ -1,5 +1,4 @@
-/* Holds a million blocks, frees them, and prints how much its anonymous memory grew in all, in KiB.
- */
+/* Holds a million blocks, frees them, and prints how much its anonymous memory grew, in KiB. */
 #include <malloc.h>
 
 #include "burn.h"

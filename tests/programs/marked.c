@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "burn.h"
+#include "modes.h"
 
 static long amount;
 static dwell_span handed_over;
@@ -254,20 +255,9 @@ static void phases(void)
 
 int main(int count, char **arguments)
 {
-#define MODE(name) \
-    { \
-#name, name \
-    }
-    static const struct {
-        const char *name;
-        void (*run)(void);
-    } modes[] = {MODE(tour),          MODE(odd_text),        MODE(two_threads),  MODE(on_cue),
-                 MODE(under_signals), MODE(jumping_signals), MODE(many_threads), MODE(forking),
-                 MODE(raw_fork),      MODE(as_daemon),       MODE(killed),       MODE(crashing),
-                 MODE(made_up_flow),  MODE(phases)};
     amount = count > 2 ? strtol(arguments[2], NULL, 0) : 0;
-    for (size_t i = 0; count > 1 && i < sizeof modes / sizeof *modes; i++)
-        if (strcmp(arguments[1], modes[i].name) == 0)
-            return modes[i].run(), 0;
-    return 2;
+    RUN_MODE(count, arguments, MODE(tour), MODE(odd_text), MODE(two_threads), MODE(on_cue),
+             MODE(under_signals), MODE(jumping_signals), MODE(many_threads), MODE(forking),
+             MODE(raw_fork), MODE(as_daemon), MODE(killed), MODE(crashing), MODE(made_up_flow),
+             MODE(phases));
 }

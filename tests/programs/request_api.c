@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include "burn.h"
+#include "modes.h"
 
 static _Atomic long now_ns = 1000;
 
@@ -287,17 +288,6 @@ static void forking(void)
 
 int main(int count, char **arguments)
 {
-#define MODE(name) \
-    { \
-#name, name \
-    }
-    static const struct {
-        const char *name;
-        void (*run)(void);
-    } modes[] = {MODE(nesting), MODE(joining), MODE(switching),   MODE(harmless), MODE(readers),
-                 MODE(capped),  MODE(exiting), MODE(interrupted), MODE(forking)};
-    for (size_t i = 0; count > 1 && i < sizeof modes / sizeof *modes; i++)
-        if (strcmp(arguments[1], modes[i].name) == 0)
-            return modes[i].run(), 0;
-    return 2;
+    RUN_MODE(count, arguments, MODE(nesting), MODE(joining), MODE(switching), MODE(harmless),
+             MODE(readers), MODE(capped), MODE(exiting), MODE(interrupted), MODE(forking));
 }

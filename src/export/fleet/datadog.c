@@ -1,5 +1,4 @@
-/* The Datadog agent's profile intake, in the layout of Go's profiler, whose sample types we have.
- */
+/* Datadog's profile intake, in the layout of Go's profiler, whose sample types we have. */
 #include <dwell.h>
 #include <inttypes.h>
 #include <sodium.h>

@@ -115,8 +115,7 @@ static int is_past_stop(void *context, curl_off_t a, curl_off_t b, curl_off_t c,
     return stop_at_ns && monotonic_ns() >= stop_at_ns;
 }
 
-/* It is kept, so that its connection is. Redirections are not followed: they would carry the key.
- */
+/* It is kept, so that its connection is. Redirects are not followed: they would carry the key. */
 static CURL *connection_of(struct destination *destination)
 {
     if (destination->connection)

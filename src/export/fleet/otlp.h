@@ -1,5 +1,4 @@
-/* Turns events into OpenTelemetry traces: one for each request, and for each other outermost span.
- */
+/* Turns events into OpenTelemetry traces: one for each request and each other outermost span. */
 #pragma once
 
 #include "export/fleet/destination.h"

@@ -7,8 +7,7 @@ enum {
 
 int64_t machine_go_goroutine_offset(struct cursor code)
 {
-    /* mov %fs:N, %r14; or, where code may be anywhere, mov $N, %r14 and then mov %fs:(%r14), %r14.
-     */
+    /* mov %fs:N, %r14; or, where code may be anywhere, mov $N, %r14 and mov %fs:(%r14), %r14. */
     bool is_direct = text_starts_with(cursor_text(code), "\x64\x4c\x8b\x34\x25");
     if (!is_direct && !text_starts_with(cursor_text(code), "\x49\xc7\xc6"))
         return 0;

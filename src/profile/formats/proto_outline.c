@@ -1,5 +1,4 @@
-/* Protobuf has no framing, so profiles that were joined with `cat` are told apart by their shape.
- */
+/* Protobuf has no framing, so profiles joined with `cat` are told apart by their shape. */
 #include "profile/formats/proto.h"
 #include "profile/formats/proto_fields.h"
 
@@ -38,8 +37,7 @@ struct proto_outline proto_outline(struct text bytes)
 
 size_t proto_first_length(struct text bytes, size_t hint)
 {
-    /* The next one starts between the two empty strings, most likely with the field this one did.
-     */
+    /* The next starts between the two empty strings, most likely with the field this one did. */
     uint64_t first = 0;
     uint64_t previous = 0;
     size_t boundary = 0;

@@ -1,5 +1,4 @@
-/* Replays a recording's allocations and frees, to estimate what was allocated and what is in use.
- */
+/* Replays a recording's allocations and frees, to estimate what was allocated and is in use. */
 #pragma once
 
 #include "profile/formats/parse.h"

@@ -15,8 +15,7 @@ enum recording_value {
     RECORDING_VALUES,
 };
 
-/* The sums for one stack with one set of labels. It is either CPU time or heap blocks of one size.
- */
+/* The sums for one stack with one set of labels. Of CPU time, or of heap blocks of one size. */
 struct tally {
     uint32_t node;
     uint32_t label_set;
@@ -46,7 +45,6 @@ void recording_stacks_enter_chunk(struct recording_stacks *stacks, const struct 
 /* The tally for an event of the current chunk, with any further labels that it should have. */
 uint32_t recording_stacks_tally(struct recording_stacks *stacks, uint32_t thread, uint32_t stack,
                                 uint32_t labels, struct label_list more);
-/* Adds a sample for each tally that is not all zero. The profile's types are those from `first` on.
- */
+/* Adds a sample for each tally that is not all zero. The types are those from `first` on. */
 struct error *recording_stacks_finish(struct recording_stacks *stacks, enum recording_value first);
 void recording_stacks_deinit(struct recording_stacks *stacks);

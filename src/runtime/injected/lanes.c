@@ -140,7 +140,8 @@ __attribute__((noinline)) static struct lane *find_lane_slowly(uint64_t key)
     return lane;
 }
 
-struct lane *lane_of_thread(void)
+/* The calling thread's, which is a stopped one if it can have none. */
+static struct lane *lane_of_thread(void)
 {
     uint64_t key = machine_thread_word(go_layout.goroutine_offset);
     const struct lane_link *link = lane_link_of(key, false);

@@ -61,8 +61,6 @@ static inline struct lane_link *lane_link_of(uint64_t key, bool may_add)
 struct lane *lane_take(struct lane_link *link);
 /* Empties a lane that was of another thread or connection. */
 void lane_reset(struct lane *lane);
-/* The calling thread's, which is a stopped one if it can have none. */
-struct lane *lane_of_thread(void);
 /* Frees the lanes that goroutines held for an earlier recorder. */
 void lanes_release_all(void);
 bool lanes_have_stubs_in_use(void);
