@@ -101,25 +101,24 @@ static bool is_our_host(const struct http_server *server, const char *header)
 
 static enum MHD_Result reply(struct http_exchange *exchange)
 {
-    static const char *const always[] = {"Content-Security-Policy",
-                                         CONTENT_POLICY,
-                                         "X-Content-Type-Options",
-                                         "nosniff",
-                                         "Cross-Origin-Resource-Policy",
-                                         "same-origin",
-                                         "Referrer-Policy",
-                                         "no-referrer",
-                                         "Cache-Control",
-                                         "no-store",
-                                         NULL};
+    static const struct {
+        const char *name;
+        const char *value;
+    } always[] = {
+        {"Content-Security-Policy", CONTENT_POLICY},
+        {"X-Content-Type-Options", "nosniff"},
+        {"Cross-Origin-Resource-Policy", "same-origin"},
+        {"Referrer-Policy", "no-referrer"},
+        {"Cache-Control", "no-store"},
+    };
     size_t size = exchange->body.count;
     struct MHD_Response *response =
         mhd.create_response(size, buffer_release(&exchange->body), MHD_RESPMEM_MUST_FREE);
     if (!response)
         memory_exhausted();
     mhd.add_header(response, "Content-Type", exchange->content_type);
-    for (const char *const *header = always; *header; header += 2)
-        mhd.add_header(response, header[0], header[1]);
+    for (size_t i = 0; i < COUNT_OF(always); i++)
+        mhd.add_header(response, always[i].name, always[i].value);
     for (const char *const *header = exchange->headers; header && *header; header += 2)
         mhd.add_header(response, header[0], header[1]);
     enum MHD_Result result = mhd.queue(exchange->connection, exchange->status, response);

@@ -150,7 +150,7 @@ static void group_pieces(const source_vector *sources, const struct source_cache
             vector_push(groups, {0});
             group->number = groups->count;
         }
-        vector_push(&groups->items[group->number - 1], *source);
+        vector_push(&vector_at(groups, group->number - 1), *source);
     }
 }
 

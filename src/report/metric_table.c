@@ -99,7 +99,8 @@ static void add_sparkline(struct buffer *out, const struct metric_process *proce
         width--;
     for (size_t i = 0; i < width; i++) {
         long double height = high > low ? (mean_of(columns[i]) - low) / (high - low) : 0;
-        size_t bar = (size_t)lroundl(height * (COUNT_OF(bars) - 1));
+        size_t tallest = COUNT_OF(bars) - 1;
+        size_t bar = (size_t)lroundl(height * tallest);
         buffer_add_string(out, columns[i].weight > 0 ? bars[bar] : " ");
     }
 }

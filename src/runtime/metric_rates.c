@@ -25,7 +25,7 @@ bool snapshot_add(struct metric_snapshot *snapshot, struct metric_reading readin
 void snapshot_add_amount(struct metric_snapshot *snapshot, const char *name, enum reading_kind kind,
                          uint64_t in_period)
 {
-    snapshot_add(snapshot, (struct metric_reading){name, kind, true, in_period, 0, true});
+    snapshot_add(snapshot, (struct metric_reading){name, kind, true, true, in_period});
 }
 
 void snapshot_add_gauge(struct metric_snapshot *snapshot, const char *name, double value)

@@ -17,9 +17,9 @@ struct metric_reading {
     const char *name; /* of the point */
     enum reading_kind kind;
     bool is_from_zero; /* if the earlier snapshot lacks it, it was 0 then */
+    bool is_of_period; /* the total began at 0 with this period */
     uint64_t total;
     double gauge;
-    bool is_of_period; /* the total began at 0 with this period */
 };
 
 enum {

@@ -124,7 +124,7 @@ void snapshot_add_usage(struct metric_snapshot *snapshot, const struct process_u
                         bool is_from_zero)
 {
 #define ADD(name, kind, field) \
-    snapshot_add(snapshot, (struct metric_reading){name, kind, is_from_zero, usage->field})
+    snapshot_add(snapshot, (struct metric_reading){name, kind, is_from_zero, .total = usage->field})
     ADD("cpu_user_time", READING_TIME, user_ns);
     ADD("cpu_system_time", READING_TIME, system_ns);
     /* With its first thread gone, a process shows no memory and no descriptors. */

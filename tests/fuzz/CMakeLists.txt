@@ -4,8 +4,11 @@
 file(GLOB service_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/runtime/api/*.c
      ${PROJECT_SOURCE_DIR}/src/http/*.c)
 list(TRANSFORM event_sources PREPEND ${PROJECT_SOURCE_DIR}/)
-add_library(fuzz_support STATIC fuzz.c ${service_sources} ${event_sources})
-target_link_libraries(fuzz_support PUBLIC dwell_core)
+add_library(fuzz_service STATIC ${service_sources} ${event_sources})
+set_target_properties(fuzz_service PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # or lint reads it twice
+target_link_libraries(fuzz_service PUBLIC dwell_core)
+add_library(fuzz_support STATIC fuzz.c)
+target_link_libraries(fuzz_support PUBLIC fuzz_service)
 
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz_*.c)
 foreach(source ${fuzz_sources})

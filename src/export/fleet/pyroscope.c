@@ -13,7 +13,7 @@ static void add_word(struct buffer *out, struct text word, const char *allowed_m
     for (size_t i = 0; i < word.length; i++) {
         bool is_allowed =
             isalnum((unsigned char)word.start[i]) || strchr(allowed_marks, word.start[i]);
-        buffer_add_char(out, is_allowed ? word.start[i] : (char)'_');
+        buffer_add_char(out, (char)(is_allowed ? word.start[i] : '_'));
     }
 }
 
