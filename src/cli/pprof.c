@@ -129,6 +129,8 @@ static const struct option source_options[] = {
      (const char *const[]){"default", "templates", "full", "none", NULL}},
     {"buildid", "ID", set_text, LOAD(build_id), "the program's build id, if the profile has none"},
     {"add_comment", "TEXT", set_text, LOAD(comment), "add a comment to the profile"},
+    /* Not among the shell's options, where "o" is a command. */
+    {"o", "FILE", set_text, offsetof(struct request, report.output), NULL},
     SAMPLE_TYPE("inuse_space", "inuse_space",
                 "short for -sample_index=inuse_space; likewise for other types"),
     SAMPLE_TYPE("inuse_objects", "inuse_objects", NULL),

@@ -97,7 +97,6 @@ static const struct option layout_options[] = {
     {"source_path", "DIR:...", set_text, SETTING(source_path), "where to look for source files"},
     {"trim_path", "DIR:...", set_text, SETTING(trim_path),
      "prefixes to take off their paths first"},
-    {"o", "FILE", set_text, offsetof(struct report_request, output), NULL},
     {"output", "FILE", set_text, offsetof(struct report_request, output),
      "write the report to FILE"},
     {0},

@@ -22,10 +22,17 @@ bool snapshot_add(struct metric_snapshot *snapshot, struct metric_reading readin
     return true;
 }
 
+static struct metric_reading amount_in_period(const char *name, enum reading_kind kind,
+                                              uint64_t amount)
+{
+    return (struct metric_reading){name, kind, .is_from_zero = true, .is_of_period = true,
+                                   .total = amount};
+}
+
 void snapshot_add_amount(struct metric_snapshot *snapshot, const char *name, enum reading_kind kind,
                          uint64_t in_period)
 {
-    snapshot_add(snapshot, (struct metric_reading){name, kind, true, true, in_period});
+    snapshot_add(snapshot, amount_in_period(name, kind, in_period));
 }
 
 void snapshot_add_gauge(struct metric_snapshot *snapshot, const char *name, double value)
@@ -84,8 +91,7 @@ void pauses_take(struct pause_amounts *sum, struct metric_page *page, int64_t no
 struct metric_reading cell_take(struct metric_cell *cell, const char *name)
 {
     if (cell->kind != CELL_GAUGE)
-        return (struct metric_reading){name, READING_COUNT, true, atomic_exchange(&cell->value, 0),
-                                       0,    true};
+        return amount_in_period(name, READING_COUNT, atomic_exchange(&cell->value, 0));
     struct metric_reading reading = {name, READING_GAUGE};
     uint64_t bits = cell->value;
     memcpy(&reading.gauge, &bits, sizeof bits);

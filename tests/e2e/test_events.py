@@ -215,9 +215,8 @@ def test_a_recording_without_events(path):
 def test_events_can_be_turned_off(marked, path):
     trace(path, marked, "tour", options=["--event-ring=off"])
     assert events(path) == []
-    assert (
-        trace(path, "env", options=["--event-ring=off"]).stdout == run("env", env=os.environ).stdout
-    )
+    unshared = trace(path, "env", options=["--event-ring=off", "--metrics=off"])
+    assert unshared.stdout == run("env", env=os.environ).stdout
 
 
 def test_joined_recordings_and_pipes(marked, path):

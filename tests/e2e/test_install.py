@@ -103,7 +103,7 @@ def test_the_debian_package(workspace, build):
         assert re.search(rf"(^| ){re.escape(owner)}\b", depends)
     assert (workspace / "root/usr/share/doc/dwell/docs/install.md").exists()
 
-    command = ("record", "--heap", "--", build("split.c"), 0.3)
+    command = ("record", "--heap", "--", build("split.c"))
     run(dwell, *command, cwd=workspace, env={}, **as_nobody())
     assert "main" in run(dwell, "top", "recording.dwell", cwd=workspace, **as_nobody()).stdout
     assert folded(workspace / "recording.dwell").whole.through("main").ms > 100

@@ -3,15 +3,18 @@ package main
 
 import "fmt"
 
+const odd = 0x9e3779b97f4a7c15
+
 var sink []byte
 
+// A sample can land after a slow instruction, so that line has several.
 func mix(state uint64) uint64 {
-	return (state ^ state>>29) * 0x9e3779b97f4a7c15 // the hot line
+	return ((((state^state>>29)*odd^1)*odd^2)*odd ^ 3) * odd // the hot line
 }
 
 //go:noinline
 func leaf(state uint64) uint64 {
-	for i := 0; i < 1000; i++ {
+	for i := 0; i < 400; i++ {
 		state = mix(state)
 	}
 	return state
