@@ -4,9 +4,8 @@
 #include "unit.h"
 #include "wire/session.h"
 
-static void what_an_older_libdwell_shares_is_where_it_was(void **state)
+TEST(what_an_older_libdwell_shares_is_where_it_was)
 {
-    (void)state;
     assert_int_equal(offsetof(struct session, recorder_tid), 4);
     assert_int_equal(offsetof(struct session, rings), 16);
     assert_int_equal(offsetof(struct session, troubles), 36);
@@ -24,9 +23,8 @@ static void what_an_older_libdwell_shares_is_where_it_was(void **state)
 }
 
 /* A struct that is passed by value keeps its size; the others may grow at their ends. */
-static void the_public_structs_are_as_they_were(void **state)
+TEST(the_public_structs_are_as_they_were)
 {
-    (void)state;
     assert_int_equal(sizeof(dwell_span), 16);
     assert_int_equal(sizeof(dwell_site), 16);
     assert_int_equal(sizeof(dwell_http_exchange), 16);
@@ -40,11 +38,5 @@ static void the_public_structs_are_as_they_were(void **state)
     assert_int_equal(offsetof(dwell_http_incoming, traceparent), 40);
 }
 
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(what_an_older_libdwell_shares_is_where_it_was),
-        cmocka_unit_test(the_public_structs_are_as_they_were),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
-}
+RUN_TESTS(cmocka_unit_test(what_an_older_libdwell_shares_is_where_it_was),
+          cmocka_unit_test(the_public_structs_are_as_they_were))
