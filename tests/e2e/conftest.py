@@ -67,7 +67,7 @@ def build(public_folder):
     def compile_program(name, *flags, compiler=None):
         source = PROGRAMS / name
         folder = public_folder / hashlib.sha1(repr((name, flags, compiler)).encode()).hexdigest()
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
         binary = folder / source.stem
         if source.is_dir():
             run(

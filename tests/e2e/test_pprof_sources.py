@@ -135,6 +135,7 @@ def test_perf_script_from_standard_input(perf_events, build, workspace, options)
         "-o",
         "perf.data",
         "-N",
+        "--all-user",
         "-e",
         "cpu-clock:u",
         "-F",

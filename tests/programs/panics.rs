@@ -1,6 +1,5 @@
 //! Closures, trait objects, destructors and caught panics, with the same calls on every run.
 use std::collections::BTreeMap;
-use std::hint::black_box;
 use std::panic;
 
 trait Shape {
@@ -71,4 +70,10 @@ fn main() {
             Err(payload) => println!("caught {:?}", payload.downcast_ref::<String>()),
         }
     }
+}
+
+// As std::hint's, which Debian 12's Rust lacks.
+#[inline(always)]
+fn black_box<T: Copy>(value: T) -> T {
+    unsafe { (&value as *const T).read_volatile() }
 }
