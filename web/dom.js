@@ -62,6 +62,16 @@ export function emptyState(title, advice, command = '') {
         command && make('code', '', command));
 }
 
+/**
+ * @param {import('./server.js').ProfileAnswer} answer
+ * @param {string} shown what is left of the total by the filters or the base, if that is known
+ */
+export function describeTotal({type, total, has_base: hasBase}, shown = '') {
+    const whole = shown && shown !== total ? ` of ${total}` : '';
+    return hasBase ? [shown && `${shown} `, make('span', 'faint', `change in ${type}; 100% is ${total}`)]
+        : [`${shown || total} `, make('span', 'faint', type + whole)];
+}
+
 /** Why a view of a profile has nothing. @param {import('./server.js').ProfileAnswer} answer */
 export function noSamples(answer) {
     const title = `Nothing to show for ${answer.type}`;

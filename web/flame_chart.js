@@ -7,7 +7,7 @@ import {INK, beginPainting, functionColour, paintText, themed, tint} from './pai
  *            cum: string, percent: string, flat: string, change: number]} SentBox
  * @typedef {import('./server.js').ProfileAnswer & {
  *     boxes: SentBox[], names: [string, boolean][], hidden: number, zoom_depth: number,
- *     is_difference: boolean, matched?: string, matched_share?: string,
+ *     has_losses: boolean, matched?: string, matched_share?: string,
  * }} Flame
  * @typedef {{path: string, name: string, matches: boolean, depth: number, start: number,
  *            width: number, cum: string, percent: string, flat: string, change: number}} Box
@@ -55,7 +55,7 @@ export class FlameChart {
     colourOf(box) {
         if (box.matches)
             return tint(HUES.match, 1.15);
-        if (this.flame?.is_difference)
+        if (this.flame?.has_base || this.flame?.has_losses)
             return tint(box.change < 0 ? HUES.loss : HUES.gain, Math.sqrt(Math.abs(box.change)) * 1.2);
         return box.depth ? functionColour(box.name) : tint(0, 0);
     }

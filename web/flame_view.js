@@ -1,4 +1,4 @@
-import {card, fill, functionActions, link, make, noSamples} from './dom.js';
+import {card, describeTotal, fill, functionActions, link, make, noSamples} from './dom.js';
 import {FlameChart} from './flame_chart.js';
 import {ask} from './server.js';
 import {PROFILE_KEYS, change, get, pick} from './state.js';
@@ -6,7 +6,8 @@ import {PROFILE_KEYS, change, get, pick} from './state.js';
 /** @param {import('./flame_chart.js').Flame} flame */
 function describe(flame) {
     return [
-        flame.is_difference && 'Red grew and blue shrank; a frame is as wide as all its changes.',
+        (flame.has_base || flame.has_losses) &&
+            'Red grew and blue shrank; a frame is as wide as all its changes.',
         flame.hidden && `${flame.hidden.toLocaleString('en')} branches are too narrow or deep to ` +
             'draw here. Click a frame to zoom.',
     ].filter(Boolean).join(' ');
@@ -39,7 +40,7 @@ export function flameView(root) {
             if (!flame.boxes.length || !whole.isConnected)
                 fill(root, flame.boxes.length ? whole : noSamples(flame));
             chart.show(flame);
-            fill(total, `${flame.total} `, make('span', 'faint', flame.type));
+            fill(total, ...describeTotal(flame, chart.rows[0]?.[0].cum));
             fill(matched, flame.matched ? `${flame.matched} (${flame.matched_share}) matches` : '');
             fill(footing, describe(flame));
             showFrame(chart.cursor);

@@ -1,5 +1,5 @@
 // The call graph, from the drawing operations of Graphviz's JSON.
-import {button, card, fill, make, noSamples} from './dom.js';
+import {button, card, describeTotal, fill, make, noSamples} from './dom.js';
 import {exactly} from './format.js';
 import {isDark} from './paint.js';
 import {ask} from './server.js';
@@ -126,7 +126,7 @@ export function graphView(root) {
                 ...objects.filter((part) => !part.nodes).map((part) => drawPart(part, false)));
             fit();
             fill(root, answer.is_empty ? noSamples(answer) : card(
-                [make('h2', '', `${answer.total} `, make('span', 'faint', answer.type)),
+                [make('h2', '', ...describeTotal(answer)),
                     make('span', 'faint clipped', 'Drag to move, and click a function to focus on it.'),
                     button('+', keys.w, {className: 'push', ariaLabel: 'Zoom in'}),
                     button('−', keys.s, {ariaLabel: 'Zoom out'}), button('Fit', fit)],

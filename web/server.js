@@ -2,7 +2,7 @@
 
 /**
  * @typedef {{notices: string[]}} Answer
- * @typedef {Answer & {type: string, total: string, has_total: boolean}} ProfileAnswer
+ * @typedef {Answer & {type: string, total: string, has_total: boolean, has_base: boolean}} ProfileAnswer
  * @typedef {[text: string, percent: string, share: number]} Cost
  *
  * @typedef {Answer & {

@@ -1,5 +1,6 @@
 import {
-    card, fill, functionActions, link, make, meter, noSamples, row, sortHeading, table, wideCell,
+    card, describeTotal, fill, functionActions, link, make, meter, noSamples, row, sortHeading, table,
+    wideCell,
 } from './dom.js';
 import {exactly, formatCount} from './format.js';
 import {ask} from './server.js';
@@ -31,7 +32,7 @@ function topCard(top) {
         sortHeading('Function', 'sort', 'name', 'ascending'), '',
     ];
     return card(
-        [make('h2', '', `${top.total} `, make('span', 'faint', top.type)),
+        [make('h2', '', ...describeTotal(top)),
             make('span', 'push faint', formatCount(top.count, 'function'))],
         table(headings, top.rows.map(topRow), 6),
         make('div', 'footing', top.rows.length < top.count &&

@@ -138,9 +138,7 @@ struct error *answer_flame(struct profiles *profiles, struct question *question)
     TRY(regex_check(search));
     struct flame_writer writer = {layout, question->out, paths, matches};
     uint32_t top = find_zoomed(&writer, question);
-    json_add_flag(question->out, "is_difference",
-                  layout->is_difference ||
-                      (profiles->load.bases.count && question_flag(question, "diff", true)));
+    json_add_flag(question->out, "has_losses", layout->is_difference);
     if (search)
         write_matched(&writer, top);
     write_boxes(&writer, top, pixels);

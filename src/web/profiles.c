@@ -163,6 +163,7 @@ struct error *profiles_choose(struct profiles *profiles, struct question *questi
     question_add_notices(question, &kept->warnings);
     question_add_notices(question, &chosen->warnings);
     describe_view(&chosen->view, question->out);
+    json_add_flag(question->out, "has_base", choice.has_bases);
     return NULL;
 }
 

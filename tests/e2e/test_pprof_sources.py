@@ -135,7 +135,7 @@ def test_perf_script_from_standard_input(perf_events, build, workspace, options)
         "-o",
         "perf.data",
         "-N",
-        "--all-user",
+        "--user-callchains",
         "-e",
         "cpu-clock:u",
         "-F",

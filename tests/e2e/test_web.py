@@ -200,7 +200,7 @@ def test_the_flame_graph(browse, saved):
     assert page.labels() == ["all", "main", "parse", "lex"]
     page.press("Escape")
     page.enter("ignore", "parse")
-    assert page.labels() == zoomed
+    assert page.labels() == zoomed and page.text("main h2") == "40 samples of 100"
 
 
 def test_every_box_of_a_real_profile_has_the_figure_of_its_folded_stacks(serve):
@@ -227,6 +227,7 @@ def test_a_difference_is_red_and_blue(browse, saved):
     (red, _, less_blue, _), (less_red, _, blue, _) = map(page.colour_of, ("grew", "shrank"))
     assert red > less_blue + 40 and blue > less_red + 40
     assert page.tooltip_of("shrank")[1].startswith("-30 ")
+    assert page.text("main h2") == "10 change in samples; 100% is 50"
     page.press("2")
     assert page.top() == text_top("-diff_base", base, source)
     page.act("click", "input[name=diff]")

@@ -23,16 +23,24 @@
         } \
     } while (0)
 
-static inline __attribute__((always_inline)) long thread_cpu_ms(void)
+static inline __attribute__((always_inline)) long clock_ms(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
+#define thread_cpu_ms() clock_ms(CLOCK_THREAD_CPUTIME_ID)
+
+/*
+ * Reading the thread's clock lets the kernel switch threads between two ticks. On a busy machine a
+ * thread that kept doing so would hardly meet a tick, and so the timer sampler would miss it.
+ */
 #define BURN(milliseconds) \
-    for (long until = thread_cpu_ms() + (milliseconds); thread_cpu_ms() < until;) \
-        for (long step = 0; step < 400000; step++) \
+    for (long until = thread_cpu_ms() + (milliseconds), left; \
+         (left = until - thread_cpu_ms()) > 0;) \
+        for (long check = clock_ms(CLOCK_MONOTONIC) + left - 1, step = 0; \
+             step < 400000 || (step = 0, clock_ms(CLOCK_MONOTONIC) < check); step++) \
     __asm__ volatile("")
 
 /* Stops the compiler from removing an allocation that nothing reads. */
