@@ -104,7 +104,9 @@ export class TrackPainter {
             context.fillStyle = this.colours.line;
             context.fillRect(x, 6, 1, AXIS - 9);
             context.fillStyle = this.colours.faint;
-            context.fillText(formatMoment(tick, this.step), x + 5, AXIS / 2);
+            const label = formatMoment(tick, this.step);
+            if (x + 5 + context.measureText(label).width < this.width)
+                context.fillText(label, x + 5, AXIS / 2);
         }
     }
 

@@ -11,6 +11,7 @@
 #include "capture/metrics/source.h"
 #include "capture/preload_source.h"
 #include "fuzz.h"
+#include "recording/reader.h"
 #include "recording/trace.h"
 
 enum {
@@ -272,7 +273,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     CLEANUP(trace_findings_deinit) struct trace_findings findings = {0};
     CLEANUP(warnings_deinit) struct warnings warnings = {0};
     REQUIRE(!trace_read(&(struct input){buffer_text(&file)}, NULL, &findings, &warnings));
-    vector_each (line, &warnings.lines)
-        REQUIRE(!strstr(*line, "damaged chunk") || !fprintf(stderr, "%s\n", *line));
+    CLEANUP(recording_reader_deinit) struct recording_reader reader;
+    recording_reader_init(&reader, buffer_text(&file), &warnings);
+    while (recording_reader_next(&reader))
+        continue;
+    REQUIRE(!reader.skipped_damage && recording_reader_saw_end(&reader));
     return 0;
 }
