@@ -1,5 +1,6 @@
 """What request profiles cost the example service, under wrk."""
 
+import concurrent.futures
 import contextlib
 import json
 import os
@@ -13,8 +14,8 @@ from dataclasses import dataclass
 
 from bench.measure import DWELL, ROOT, Command, output_of, print_table
 
-ROUNDS = 17
-SECONDS = 1  # many short rounds, as a shared machine's speed drifts within seconds
+ROUNDS = 15
+SECONDS = 3
 CONNECTIONS = 16
 TARGET = "/books/7"
 
@@ -61,24 +62,28 @@ def serving(command: Command) -> Iterator[tuple[int, str]]:
                 sys.exit(f"bench: the service ended with {process.returncode}: {errors}")
 
 
-def cpu_seconds(pid: int) -> float:
-    """Of a process's threads and its descendants, so that the recorder's work counts too."""
-    total = 0.0
-    for thread in pathlib.Path(f"/proc/{pid}/task").iterdir():
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            total += int((thread / "schedstat").read_text().split()[0]) / 1e9
-            children = (thread / "children").read_text().split()
-            total += sum(cpu_seconds(int(child)) for child in children)
-    return total
+def cpu_seconds(pid: int) -> tuple[float, float]:
+    """The service's own, and with that of the recorder, if the process is one."""
+    threads = list(pathlib.Path(f"/proc/{pid}/task").iterdir())
+    own = sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
+    child = pathlib.Path(f"/proc/{pid}/task/{pid}/children").read_text()
+    service = cpu_seconds(int(child))[0] if child else own
+    return service, service + own if child else own
 
 
-def apply_load(url: str) -> tuple[int, float]:
-    """How many requests were answered, and how many a second."""
-    report = output_of(["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{SECONDS}s", url + TARGET])
-    figures = re.search(r"(\d+) requests in.*Requests/sec: *([\d.]+)", report, re.DOTALL)
+def on_core(index: int) -> list[str]:
+    cores = sorted(os.sched_getaffinity(0))
+    return ["taskset", "--cpu-list", str(cores[index % len(cores)])]
+
+
+def apply_load(url: str) -> int:
+    """How many requests were answered."""
+    wrk = ["wrk", "-t1", f"-c{CONNECTIONS}", f"-d{SECONDS}s", url + TARGET]
+    report = output_of([*on_core(1), *wrk])
+    figures = re.search(r"(\d+) requests in", report)
     if not figures or "Non-2xx" in report or "Socket errors" in report:
         sys.exit(f"bench: some requests failed:\n{report}")
-    return int(figures[1]), float(figures[2])
+    return int(figures[1])
 
 
 def spans_a_request(recording: pathlib.Path, answered: int) -> float:
@@ -90,17 +95,31 @@ def spans_a_request(recording: pathlib.Path, answered: int) -> float:
     return float(spans / len(lines))
 
 
-def run_trial(contender: Contender, recording: pathlib.Path) -> Trial:
-    command: Command = [contender.program]
-    if contender.record_options is not None:
-        command = [DWELL, "record", *contender.record_options, "-o", recording, "--", *command]
-    with serving(command) as (pid, url):
-        before = cpu_seconds(pid)
-        answered, rate = apply_load(url)
-        trial = Trial(rate, (cpu_seconds(pid) - before) / answered)
-    if contender.record_options is not None:
-        trial.spans_a_request = spans_a_request(recording, answered)
-    return trial
+def command_for(contender: Contender, recording: pathlib.Path) -> Command:
+    service: Command = [*on_core(0), contender.program]
+    if contender.record_options is None:
+        return service
+    recorder: Command = [DWELL, "record", *contender.record_options, "-o", recording, "--"]
+    return [*on_core(1), *recorder, *service]
+
+
+def run_round(contenders: Sequence[Contender], scratch: pathlib.Path) -> list[Trial]:
+    """All at once, on one core: a shared machine's speed drifts within a second."""
+    recordings = [scratch / f"{number}.dwell" for number in range(len(contenders))]
+    with contextlib.ExitStack() as stack:
+        commands = map(command_for, contenders, recordings)
+        pids, urls = zip(*(stack.enter_context(serving(command)) for command in commands))
+        before = list(map(cpu_seconds, pids))
+        with concurrent.futures.ThreadPoolExecutor(len(urls)) as pool:
+            counts = list(pool.map(apply_load, urls))
+        trials = [
+            Trial(count / (end[0] - start[0]), (end[1] - start[1]) / count)
+            for count, start, end in zip(counts, before, map(cpu_seconds, pids))
+        ]
+    for contender, trial, recording, count in zip(contenders, trials, recordings, counts):
+        if contender.record_options is not None:
+            trial.spans_a_request = spans_a_request(recording, count)
+    return trials
 
 
 def summarise(contender: Contender, trials: Sequence[Trial], plain: Sequence[Trial]) -> list[str]:
@@ -138,14 +157,15 @@ def run(scratch: pathlib.Path) -> None:
     for number in range(ROUNDS):
         # Each round starts with another, so that none always follows the same one.
         first = number % len(contenders)
-        for contender in contenders[first:] + contenders[:first]:
-            trials[contender.name].append(run_trial(contender, scratch / "shop.dwell"))
+        in_turn = contenders[first:] + contenders[:first]
+        for contender, trial in zip(in_turn, run_round(in_turn, scratch)):
+            trials[contender.name].append(trial)
     plain = trials[contenders[0].name]
     print_table(
         f"The bookshop's `{TARGET}` under wrk, with no request or event lost",
         [
             "",
-            "requests a second",
+            "requests a second of its core",
             "to the first",
             "middle half of the rounds",
             "target",

@@ -18,6 +18,10 @@ ROUNDS = 3
 ZOOMS = 40
 EVENTS = 10_000_000
 DRAWN = "main[aria-busy=false] canvas"
+# At each frame: Playwright's own waiting looks only every half second.
+UNTIL_DRAWN = """new Promise(function look(done) {
+    requestAnimationFrame(() => document.querySelector('%s') ? done() : look(done));
+})"""
 # Timed in the page, from the change of the URL until the frame after the answer is painted.
 TIMED_ZOOM = """new Promise((done) => {
     const begun = performance.now();
@@ -49,7 +53,7 @@ def opened(browser: Browser, command: Command, target: str, drawn: str) -> Itera
             url = next(filter(None, found))[0]
             await_listener(url)
             browser.call("goto", url + target, {"timeout": 0})
-            browser.call("waitForSelector", drawn, {"timeout": 0})
+            browser.call("evaluate", UNTIL_DRAWN % drawn)
             yield time.perf_counter() - start
         finally:
             server.terminate()

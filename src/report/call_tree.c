@@ -29,26 +29,28 @@ static int compare_places(const void *left, const void *right, void *context)
     return places_compare(context, *(const uint32_t *)left, *(const uint32_t *)right);
 }
 
+/* Sorts the nodes by place, with no chain to follow: that would wait for memory at each step. */
 static void link_siblings(struct call_tree *tree, struct places *places)
 {
-    /* Chains the nodes of each place, then takes the places from last to first. */
     struct tree_node *nodes = tree->nodes.items;
-    AUTO_FREE uint32_t *chains = must_calloc(places->all.count, sizeof *chains);
+    AUTO_FREE uint32_t *positions = must_calloc(places->all.count, sizeof *positions);
     AUTO_VECTOR u32_vector used = {0};
     for (uint32_t node = 1; node < tree->nodes.count; node++) {
         nodes[nodes[node].parent].first_child = 0;
-        if (!chains[nodes[node].place])
+        if (!positions[nodes[node].place]++)
             vector_push(&used, nodes[node].place);
-        nodes[node].next_sibling = chains[nodes[node].place];
-        chains[nodes[node].place] = node;
     }
     vector_sort_with(&used, compare_places, places);
-    for (size_t i = used.count; i--;) {
-        for (uint32_t node = chains[used.items[i]], next; node; node = next) {
-            next = nodes[node].next_sibling;
-            nodes[node].next_sibling = nodes[nodes[node].parent].first_child;
-            nodes[nodes[node].parent].first_child = node;
-        }
+    uint32_t count = 0;
+    vector_each (place, &used)
+        positions[*place] = count += positions[*place];
+    AUTO_FREE uint32_t *sorted = must_calloc(count, sizeof *sorted);
+    for (uint32_t node = 1; node < tree->nodes.count; node++)
+        sorted[--positions[nodes[node].place]] = node;
+    while (count--) {
+        struct tree_node *node = &nodes[sorted[count]];
+        node->next_sibling = nodes[node->parent].first_child;
+        nodes[node->parent].first_child = sorted[count];
     }
 }
 
