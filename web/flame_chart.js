@@ -4,13 +4,13 @@ import {INK, beginPainting, functionColour, paintText, themed, tint} from './pai
 
 /**
  * @typedef {[path: string, name: number, depth: number, start: number, width: number,
- *            cum: string, percent: string, flat: string, change: number]} SentBox
+ *            cum: string, percent: string, change: number]} SentBox
  * @typedef {import('./server.js').ProfileAnswer & {
  *     boxes: SentBox[], names: [string, boolean][], hidden: number, zoom_depth: number,
  *     has_losses: boolean, matched?: string, matched_share?: string,
  * }} Flame
  * @typedef {{path: string, name: string, matches: boolean, depth: number, start: number,
- *            width: number, cum: string, percent: string, flat: string, change: number}} Box
+ *            width: number, cum: string, percent: string, change: number}} Box
  */
 
 const ROW = 20;
@@ -42,10 +42,10 @@ export class FlameChart {
     show(flame) {
         this.flame = flame;
         this.rows = [];
-        for (const [path, index, depth, start, width, cum, percent, flat, change] of flame.boxes) {
+        for (const [path, index, depth, start, width, cum, percent, change] of flame.boxes) {
             const [name, matches] = flame.names[index];
             (this.rows[depth] ??= []).push(
-                {path, name, matches, depth, start, width, cum, percent, flat, change});
+                {path, name, matches, depth, start, width, cum, percent, change});
         }
         this.cursor = this.rows[flame.zoom_depth]?.[0];
         this.paint();

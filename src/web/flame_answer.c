@@ -80,7 +80,6 @@ static void write_box(struct flame_writer *writer, struct flame_box box)
     json_add_real(out, NULL, box.width);
     json_add_figure(out, NULL, view_figure(view, weight_value(node->cum)).text);
     json_add_figure(out, NULL, view_percent(view, weight_value(node->cum)).text);
-    json_add_figure(out, NULL, view_figure(view, weight_value(node->flat)).text);
     json_add_real(out, NULL, flame_net_change(writer->layout, box.node));
     buffer_add_char(out, ']');
 }

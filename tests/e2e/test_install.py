@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 
 import pytest
 
@@ -140,11 +141,17 @@ def test_cmake_package(moved_dwell, tmp_path):
 
 
 def test_fetch_content_needs_none_of_the_analysers_libraries(tmp_path):
-    commit = run(tool("git"), "-C", ROOT, "rev-parse", "HEAD").stdout.strip()
+    origin = tmp_path / "origin"
+    for folder in ("cmake", "include", "src"):
+        shutil.copytree(ROOT / folder, origin / folder)
+    shutil.copy(ROOT / "CMakeLists.txt", origin)
+    git = (tool("git"), "-C", origin, "-c", "user.name=test", "-c", "user.email=test@example.org")
+    for step in (["init", "-b", "main"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "All"]):
+        run(*git, *step)
     build_consumer(
         tmp_path,
-        f"include(FetchContent)\nFetchContent_Declare(dwell GIT_REPOSITORY file://{ROOT} "
-        f"GIT_TAG {commit})\nFetchContent_MakeAvailable(dwell)",
+        f"include(FetchContent)\nFetchContent_Declare(dwell GIT_REPOSITORY file://{origin} "
+        "GIT_TAG main)\nFetchContent_MakeAvailable(dwell)",
         "-DCMAKE_DISABLE_FIND_PACKAGE_PkgConfig=ON",
         f"-DCMAKE_FIND_ROOT_PATH={tmp_path}",
         "-DCMAKE_FIND_ROOT_PATH_MODE_LIBRARY=ONLY",
