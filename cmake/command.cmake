@@ -9,14 +9,11 @@ find_library(zydis Zydis REQUIRED)
 find_library(libiberty iberty REQUIRED)
 find_path(xxhash_include xxhash.h REQUIRED)
 
-set(sources block_table.c cpu_timer.c heap_sampler.c heap_tally.c loader_watch.c preload.c
-            ring_writer.c stack_copy.c threads.c)
-list(TRANSFORM sources PREPEND src/runtime/)
 file(GLOB call_sources CONFIGURE_DEPENDS src/runtime/calls/*.c)
 # These run between a caller and its callee, whose vector registers are live.
 set_source_files_properties(${call_sources} PROPERTIES COMPILE_OPTIONS
                             "-mgeneral-regs-only;-fno-builtin")
-add_library(preloaded OBJECT ${sources} ${event_sources} ${call_sources})
+add_library(preloaded OBJECT ${sampler_sources} ${event_sources} ${call_sources})
 set_target_properties(preloaded PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_definitions(preloaded PRIVATE PRELOADED)
 # Never sanitized and always optimised: these run inside other people's programs, and rely on tail
@@ -36,11 +33,9 @@ add_preloaded_library(dwell-preload)
 add_preloaded_library(dwell-preload-heap src/runtime/heap_hooks.c src/runtime/heap_operators.c)
 
 # The same, with no libc, for the recorder to copy into a process: see src/wire/injection.h.
-set(sources connection.c event_ring.c event_writer.c machine_${processor}.c ring_writer.c stack_copy.c)
-list(TRANSFORM sources PREPEND src/runtime/)
 file(GLOB injected_sources CONFIGURE_DEPENDS src/runtime/injected/*.c)
 list(FILTER call_sources EXCLUDE REGEX /install.c$)
-add_library(dwell-injected MODULE ${sources} ${call_sources} ${injected_sources})
+add_library(dwell-injected MODULE ${ring_sources} ${call_sources} ${injected_sources})
 target_compile_definitions(dwell-injected PRIVATE INJECTED)
 target_compile_options(dwell-injected PRIVATE -O2 -g0 -mgeneral-regs-only -fno-builtin
                        -fno-stack-protector -U_FORTIFY_SOURCE -ffunction-sections -fdata-sections)

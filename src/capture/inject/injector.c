@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "capture/inject/machine.h"
 #include "capture/inject/removal.h"
+#include "capture/inject/transfers.h"
 #include "capture/proc_files.h"
 #include "unwind/machine.h"
 

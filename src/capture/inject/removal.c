@@ -4,33 +4,15 @@
 
 #include "capture/inject/hooks.h"
 #include "capture/inject/machine.h"
-
-enum {
-    FINISHER_SIZE = 32
-};
-
-void finish_transfers(struct tracee *tracee, const struct injected_library *library)
-{
-    uint64_t finisher = injected_library_address(library, FINISH_TRANSFER_SYMBOL);
-    vector_each (thread, &tracee->threads)
-        if (library->bias)
-            machine_finish_transfer(tracee, thread, finisher);
-}
-
-struct error *pause_gently(struct tracee *tracee, const struct injected_library *library)
-{
-    struct error *error = tracee_pause(tracee);
-    finish_transfers(tracee, library);
-    return error;
-}
+#include "capture/inject/transfers.h"
 
 static bool runs_in_any(const area_vector *areas, const occupied_vector *occupied,
-                        uint64_t finisher)
+                        const struct injected_library *library)
 {
     vector_each (area, areas)
         vector_each (at, occupied)
             if (at->address >= area->start && at->address < area->code_end &&
-                at->address - finisher >= FINISHER_SIZE)
+                !is_in_finisher(library, at->address))
                 return true;
     return false;
 }
@@ -54,8 +36,7 @@ enum removal remove_hooks(struct tracee *tracee, const struct injected_library *
     if (!areas.count)
         return REMOVAL_DONE;
     occupied_list(tracee, NULL, 0, &occupied);
-    bool is_quiet =
-        !runs_in_any(&areas, &occupied, injected_library_address(library, FINISH_TRANSFER_SYMBOL));
+    bool is_quiet = !runs_in_any(&areas, &occupied, library);
     enum removal result = is_quiet ? REMOVAL_DONE : REMOVAL_THUNKS_STAY;
     vector_each (area, &areas)
         if (area->kind == AREA_HOOKS && !remove_area(tracee, area, &occupied, is_quiet))

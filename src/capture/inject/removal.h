@@ -13,6 +13,3 @@ enum removal {
 /* As far as it can in this pause. Without `takes_lookups`, it does not try those. */
 enum removal remove_hooks(struct tracee *tracee, const struct injected_library *library,
                           bool takes_lookups);
-/* Pauses the process, and has the transfers that this cut short go on. */
-struct error *pause_gently(struct tracee *tracee, const struct injected_library *library);
-void finish_transfers(struct tracee *tracee, const struct injected_library *library);

@@ -35,16 +35,4 @@ __asm__(BEGIN_EXPORTED(ENTRY_STUB_SYMBOL) "jmp entry_stub\n" END(ENTRY_STUB_SYMB
 __asm__(".local recorder_stack; .comm recorder_stack, 4096, 16");
 FOR_RECORDER(CONNECT_SYMBOL, "injected_connect");
 FOR_RECORDER(HAS_STUBS_IN_USE_SYMBOL, "injected_has_stubs_in_use");
-
-/*
- * Stopping a thread cuts its blocking write short, so it does the rest here. On the stack, below
- * the red zone: the bytes done so far, the buffer and size that it was given, and where it was.
- */
-__asm__(BEGIN_EXPORTED(FINISH_TRANSFER_SYMBOL)
-        ".cfi_signal_frame; .cfi_def_cfa_offset 160; .cfi_offset rip, -136\n"
-        "syscall; movq %rax, %rcx; testq %rax, %rax; jns 1f; xorl %ecx, %ecx\n"
-        "1:" POP(rax) "addq %rcx, %rax\n"
-        POP(rsi) POP(rdx)
-        "ret $128\n"
-        END(FINISH_TRANSFER_SYMBOL));
 // clang-format on
