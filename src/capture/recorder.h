@@ -83,6 +83,8 @@ struct recorder {
     bool program_is_running;
     int program_status; /* as wait() gives it */
     bool everything_ended;
+    bool session_has_ended; /* the program writes no more */
+    bool is_finished;       /* nothing more is read from the program */
     int64_t cut_at_ns;
     uint64_t size_at_cut;
     int64_t heeds_slow_at_ns;
@@ -95,6 +97,12 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
                              const struct recorder_listener *listener);
 /* Records until all has ended, the time is up or the user stops it; then completes the file. */
 struct error *recorder_run(struct recorder *recorder);
+/*
+ * After the recording, waits for output that may be stalled, passing signals on to a program that
+ * still runs. With none running, a wait that drags on can be ended by Ctrl-C, which kills dwell.
+ */
+void recorder_await_output(struct recorder *recorder, bool (*is_written)(void *context),
+                           void *context);
 /* Waits for a program that we started and that outlives the recording, passing signals on. */
 void recorder_await_program(struct recorder *recorder);
 void recorder_deinit(struct recorder *recorder);

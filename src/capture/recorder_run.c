@@ -1,3 +1,11 @@
+/*
+ * The recorder's loop. It is what ends the session and detaches, and a traced program may be
+ * waiting for it, so it must never wait for anyone who reads dwell's output. Other threads do the
+ * writing. When they fall behind, the loop stops reading the rings that feed them, and carries on
+ * with signals and the time limit. The rings then fill, and the program counts what it drops or,
+ * under
+ * --on-full=wait, waits until the session ends.
+ */
 #include <errno.h>
 #include <poll.h>
 #include <sys/wait.h>
@@ -19,13 +27,32 @@ enum {
 #define FIRST_FLUSH_NS (50 * MILLISECOND)
 /* After Ctrl-C, a program that is quick to exit is recorded to its end. */
 #define EXIT_GRACE_NS SECOND
+/* Until then, a Ctrl-C may be a copy of the one that ended the recording, as timeout(1) sends. */
+#define OUTPUT_PATIENCE_NS (500 * MILLISECOND)
+
+/* What the rings hold when the session has ended is bounded, and is all read. */
+static bool events_are_held_up(const struct recorder *recorder)
+{
+    return !recorder->session_has_ended && recorder->events.feed &&
+           chunk_feed_is_full(recorder->events.feed);
+}
 
 static bool drain(struct recorder *recorder)
 {
-    event_source_begin_round(&recorder->events);
+    if (recorder->is_finished)
+        return false;
+    bool reads_events = !events_are_held_up(recorder);
+    if (reads_events)
+        event_source_begin_round(&recorder->events);
     perf_source_drain(&recorder->perf, &recorder->collector);
     bool busy = preload_source_drain(&recorder->preload);
-    return event_source_drain(&recorder->events) || busy;
+    return (reads_events && event_source_drain(&recorder->events)) || busy;
+}
+
+static void end_session(struct recorder *recorder)
+{
+    ring_reader_end(&recorder->preload.reader);
+    recorder->session_has_ended = true;
 }
 
 /* As wait4 would answer, but the child stays in /proc. */
@@ -213,6 +240,13 @@ static void write_out_if_failed(struct recorder *recorder)
         write_out(recorder, "the program failed");
 }
 
+static bool goes_on(const struct recorder *recorder, int64_t now)
+{
+    const struct chunk_feed *feed = recorder->events.feed;
+    return !recorder->everything_ended && now < recorder->stop_at_ns && !recorder->spooler.failed &&
+           !recorder->events.error && !(feed && feed->is_abandoned);
+}
+
 struct error *recorder_run(struct recorder *recorder)
 {
     struct collector *collector = &recorder->collector;
@@ -221,8 +255,7 @@ struct error *recorder_run(struct recorder *recorder)
     int64_t flush_at = now + FIRST_FLUSH_NS;
     bool busy = false;
     bool told_of_survivors = !recorder->options->command;
-    while (!recorder->everything_ended && now < recorder->stop_at_ns && !recorder->spooler.failed &&
-           !recorder->events.error) {
+    while (goes_on(recorder, now)) {
         /* A process that loads a module waits for its plan. */
         wait_for_work(recorder,
                       busy || recorder->calls.session ? BUSY_DRAIN_INTERVAL_MS : DRAIN_INTERVAL_MS);
@@ -241,17 +274,18 @@ struct error *recorder_run(struct recorder *recorder)
             if (recorder->listener->progress)
                 recorder->listener->progress(recorder);
         }
-        if (!recorder->everything_ended && is_time_to_cut(recorder, now) &&
-            spooler_has_room(&recorder->spooler)) {
+        if (events_are_held_up(recorder) || !spooler_has_room(&recorder->spooler))
+            continue;
+        if (!recorder->everything_ended && is_time_to_cut(recorder, now)) {
             flush_at = now + FLUSH_INTERVAL_NS;
             cut(recorder);
-        } else if (now >= flush_at && spooler_has_room(&recorder->spooler)) {
+        } else if (now >= flush_at) {
             flush_at = now + FLUSH_INTERVAL_NS;
             flush(recorder, monotonic_ns(), ENDS_NOTHING);
         }
     }
     metric_source_finish(&recorder->metrics);
-    ring_reader_end(&recorder->preload.reader);
+    end_session(recorder);
     drain_to_the_end(recorder);
     injector_detach(&recorder->injector);
     keep_up(recorder, true);
@@ -261,6 +295,7 @@ struct error *recorder_run(struct recorder *recorder)
     recorder->duration_ns = now - collector->start_ns;
     struct error *nothing_traced = call_source_conclude(&recorder->calls);
     flush(recorder, now, ENDS_RECORDING);
+    recorder->is_finished = true;
     perf_events_deinit(&recorder->perf.events);
     struct error *error = spooler_finish(&recorder->spooler, &collector->warnings);
     error = error ? error : TAKE(recorder->events.error);
@@ -269,10 +304,42 @@ struct error *recorder_run(struct recorder *recorder)
     return recording_writer_finish(&recorder->writer, error);
 }
 
-void recorder_await_program(struct recorder *recorder)
+/* The recording may have failed before it ran. */
+static void let_go(struct recorder *recorder)
 {
     perf_events_deinit(&recorder->perf.events);
-    ring_reader_end(&recorder->preload.reader);
+    end_session(recorder);
+    injector_detach(&recorder->injector);
+    recorder->is_finished = true;
+}
+
+static void let_signals_kill(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGTERM);
+    sigaddset(&set, SIGHUP);
+    sigaddset(&set, SIGQUIT);
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+}
+
+void recorder_await_output(struct recorder *recorder, bool (*is_written)(void *context),
+                           void *context)
+{
+    let_go(recorder);
+    int64_t impatient_at = monotonic_ns() + OUTPUT_PATIENCE_NS;
+    while (!is_written(context)) {
+        bool drags_on = monotonic_ns() > impatient_at;
+        if (drags_on && !recorder->program_is_running)
+            let_signals_kill();
+        wait_for_work(recorder, drags_on ? DRAIN_INTERVAL_MS : BUSY_DRAIN_INTERVAL_MS);
+    }
+}
+
+void recorder_await_program(struct recorder *recorder)
+{
+    let_go(recorder);
     while (recorder->program_is_running)
         wait_for_work(recorder, -1);
 }

@@ -25,3 +25,12 @@ int fail_with(int status, struct error *error);
 int fail_usage(int status, const char *command, struct error *error);
 /* A note at the right edge of the terminal, which the next message clears. NULL clears it now. */
 void show_progress(const char *note);
+
+/*
+ * From now on a thread writes the messages, so that saying one never waits for a full pipe or a
+ * stopped terminal. The caller must see `messages_are_written` before it exits.
+ */
+void messages_write_in_background(void);
+bool messages_are_written(void);
+/* Waits for that. */
+void messages_flush(void);

@@ -122,7 +122,7 @@ const struct option record_options[] = {
      "of events: auto (default), or monotonic, through libc",
      (const char *const[]){"auto", "monotonic", NULL}},
     {"on-full", "WHAT", set_choice, FIELD(on_full),
-     "when a thread's ring is full: drop and count, or wait (default for calls)",
+     "a full ring: drop and count, or wait (default for a command's calls)",
      (const char *const[]){"drop", "wait", NULL}},
     {"event-ring", "BYTES|off", set_ring_size, FIELD(event_ring_size),
      "the size of that ring (default: 16m); off records no events", NULL},
@@ -194,7 +194,8 @@ struct error *record_request_complete(struct record_request *request, char *cons
                          "--heap -- COMMAND`");
     if (options->output && (!*options->output || strcmp(options->output, "-") == 0))
         return error_new("-o needs the name of a file: standard output is the program's");
+    /* A process that was running already may be serving users, who must not wait for dwell. */
     if (options->on_full == UNCHOSEN)
-        options->on_full = options->calls.roots ? ON_FULL_WAIT : ON_FULL_DROP;
+        options->on_full = options->calls.roots && options->command ? ON_FULL_WAIT : ON_FULL_DROP;
     return complete_calls(request);
 }

@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/escape.h"
@@ -54,6 +56,16 @@ static void summarize_cpu(const struct collector *collector)
     say("%s", buffer_string(&line));
 }
 
+static void summarize_losses(const struct recorder *recorder)
+{
+    uint64_t lost = recorder->events.context.lost;
+    if (lost)
+        say("%" PRIu64 " events were lost; %s", lost,
+            recorder->options->on_full == ON_FULL_DROP
+                ? "--on-full=wait or a larger --event-ring keeps them"
+                : "a thread had no ring, or was waiting when the recording ended");
+}
+
 static void summarize(const struct recorder *recorder)
 {
     const struct continuous_options *continuous = &recorder->options->continuous;
@@ -70,9 +82,7 @@ static void summarize(const struct recorder *recorder)
         processes, processes == 1 ? "" : "es", place);
     if (recorder->collector.cpu_period_ns)
         summarize_cpu(&recorder->collector);
-    if (recorder->events.context.lost)
-        say("%" PRIu64 " events were lost; --on-full=wait or a larger --event-ring keeps them",
-            recorder->events.context.lost);
+    summarize_losses(recorder);
     if (!output)
         return;
     AUTO_BUFFER struct buffer file = {0};
@@ -113,23 +123,44 @@ struct live_printer {
     struct chunk_feed feed;
     struct call_lines *lines;
     uint64_t calls;
+    atomic_bool is_done;
 };
 
-static bool take_chunk(void *feed, struct chunk *chunk)
+/* As after `| head`. A write would fail too, but there may be nothing to write for a long time. */
+static bool reader_has_gone(void)
 {
-    return chunk_feed_take(feed, chunk);
+    struct pollfd output = {.fd = STDERR_FILENO};
+    return poll(&output, 1, 0) > 0;
+}
+
+static bool take_chunk(void *context, struct chunk *chunk)
+{
+    struct live_printer *printer = context;
+    return !printer->lines->output->error && !reader_has_gone() &&
+           chunk_feed_take(&printer->feed, chunk);
 }
 
 static void *print_live(void *context)
 {
     struct live_printer *printer = context;
     struct trace_visitor visitor = call_lines_visitor(printer->lines);
-    printer->calls = trace_follow((struct chunk_source){take_chunk, &printer->feed}, &visitor);
-    /* If the visitor stopped early, the recorder must still find room. */
-    for (struct chunk unread; chunk_feed_take(&printer->feed, &unread);)
-        chunk_deinit(&unread);
+    messages_flush(); /* "attached to process" comes first */
+    printer->calls = trace_follow((struct chunk_source){take_chunk, printer}, &visitor);
+    chunk_feed_abandon(&printer->feed);
     output_flush(printer->lines->output);
+    printer->is_done = true;
     return NULL;
+}
+
+static bool printer_is_done(void *printer)
+{
+    return ((struct live_printer *)printer)->is_done;
+}
+
+static bool all_is_said(void *unused)
+{
+    (void)unused;
+    return messages_are_written();
 }
 
 static struct error *run_with_printer(struct recorder *recorder, struct live_printer *printer)
@@ -139,7 +170,11 @@ static struct error *run_with_printer(struct recorder *recorder, struct live_pri
         return error_from_errno("cannot start a thread");
     struct error *error = recorder_run(recorder);
     chunk_feed_close(&printer->feed);
+    recorder_await_output(recorder, printer_is_done, printer);
     pthread_join(thread, NULL);
+    summarize_losses(recorder);
+    if (!error && !reader_has_gone())
+        error = TAKE(printer->lines->output->error);
     if (!error && !printer->calls)
         say("no root was called");
     return error;
@@ -156,7 +191,11 @@ int run_recording(const struct record_request *request, struct call_lines *live)
                                                live ? &printer.feed : NULL, back_ends_add_chunk,
                                                &back_ends};
     CLEANUP(recorder_deinit) struct recorder recorder;
+    /* A command is forked with no thread about, and follows what is said before it starts. */
+    if (!request->options.command)
+        messages_write_in_background();
     error = recorder_start(&recorder, &request->options, &listener);
+    messages_write_in_background();
     if (!error)
         error = back_ends_start(&back_ends, recorder.collector.start_ns);
     back_ends_say_notices(&back_ends);
@@ -173,6 +212,7 @@ int run_recording(const struct record_request *request, struct call_lines *live)
         say("the recording has ended; waiting for the program, which runs on unobserved");
         recorder_await_program(&recorder);
     }
+    recorder_await_output(&recorder, all_is_said, NULL);
     if (recorder.exec_failure)
         return recorder.exec_failure == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
     if (failure)

@@ -1,21 +1,23 @@
-/* Passes chunks from the recorder to a reader on another thread, for output as the program runs. */
+/*
+ * Passes chunks from the recorder to a thread that may be held up for any time. Adding never waits.
+ * The recorder bounds the memory by reading no more events while the feed is full.
+ */
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "recording/chunk.h"
-
-enum {
-    FEED_CAPACITY = 8
-};
 
 struct chunk_feed {
     pthread_mutex_t lock;
     pthread_cond_t changed;
-    struct chunk chunks[FEED_CAPACITY];
-    size_t added;
-    size_t taken;
+    struct fed_chunk *first;
+    struct fed_chunk *last;
+    _Atomic uint64_t added;
+    _Atomic uint64_t taken;
     bool is_closed;
+    atomic_bool is_abandoned;
 };
 
 #define CHUNK_FEED_INITIALIZER \
@@ -23,8 +25,11 @@ struct chunk_feed {
         PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER \
     }
 
-/* Takes the chunk's contents, and waits for room if need be. */
+/* Takes the chunk's contents, even if the feed is full. */
 void chunk_feed_add(struct chunk_feed *feed, struct chunk *chunk);
+bool chunk_feed_is_full(const struct chunk_feed *feed);
 /* Waits for one, and fills a zeroed chunk. False once the feed is closed and empty. */
 bool chunk_feed_take(struct chunk_feed *feed, struct chunk *chunk);
 void chunk_feed_close(struct chunk_feed *feed);
+/* For a taker that wants no more: sets `is_abandoned`, and discards chunks until the close. */
+void chunk_feed_abandon(struct chunk_feed *feed);
