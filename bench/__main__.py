@@ -4,7 +4,7 @@ import pathlib
 import sys
 import tempfile
 
-from bench import calls, continuous, events, go_calls, heap, pprof, record, requests, web
+from bench import calls, continuous, events, go_calls, harm, heap, pprof, record, requests, web
 
 BENCHMARKS = {
     "record": record.run,
@@ -15,6 +15,7 @@ BENCHMARKS = {
     "calls": calls.run,
     "go_calls": go_calls.run,
     "continuous": continuous.run,
+    "harm": harm.run,
     "web": web.run,
 }
 

@@ -1,0 +1,62 @@
+"""Real servers under load, as an ordinary user under `ulimit -v`, give the same replies."""
+
+import re
+
+import pytest
+
+from attaching import program_code, require_permission_to_attach
+from bench.service_phases import FEWEST_REPLIES, Phases
+from bench.services import SERVICES
+from support import DWELL, Stacks, read_json, run, tool, wait_until
+
+
+def unharmed(outcome):
+    assert not outcome.failures, outcome.said[-2000:]
+    assert len(outcome.waits) >= FEWEST_REPLIES
+    return outcome
+
+
+def sampled_in(handler, outcome, *options):
+    stacks = Stacks.parse(run(DWELL, "pprof", "-folded", *options, outcome.recording).stdout)
+    return stacks.through(handler).total()
+
+
+def calls_of(handler, outcome):
+    rows = read_json("calls", "--summary", outcome.recording, dwell=DWELL)
+    assert len(rows) > 1, "no callee was followed"
+    return {row["function"]: row["count"] for row in rows}[handler]
+
+
+@pytest.mark.parametrize("kind", SERVICES, ids=lambda kind: kind.name)
+def test_no_reply_differs_or_fails(kind, workspace, moved_dwell, perf_events):
+    tool(kind.program)
+    require_permission_to_attach()
+    phases = Phases(kind(workspace), moved_dwell, seconds=0.5)
+    handler = kind.handler
+
+    with phases.serving() as pid:
+        code = program_code(pid)
+        unharmed(phases.plain())
+        assert len(set(phases.right_replies)) == len(phases.right_replies)
+
+        assert sampled_in(handler, unharmed(phases.attach_record(pid)))
+        assert calls_of(handler, unharmed(phases.attach_trace(pid)))
+        assert program_code(pid) == code
+
+        def await_detach():
+            wait_until(lambda: program_code(pid) == code)
+
+        said = unharmed(phases.stalled_reader(pid, before_reading=await_detach)).said
+        assert f"{handler}(" in said and re.search(r"dwell: \d+ .* lost", said), said[-2000:]
+        unharmed(phases.plain())
+
+    assert sampled_in(handler, unharmed(phases.record()))
+
+    heap = unharmed(phases.heap())
+    if kind.uses_malloc:
+        assert sampled_in(handler, heap, "-alloc_space")
+    else:
+        assert sampled_in(handler, heap) and "is a Go program" in heap.said
+
+    traced = unharmed(phases.trace())
+    assert calls_of(handler, traced) >= len(traced.waits) and "lost" not in traced.said
