@@ -1,7 +1,11 @@
 #include "base/curl.h"
 
 #include <dlfcn.h>
+#include <dwell.h>
 #include <pthread.h>
+
+#include "base/loopback.h"
+#include "base/text.h"
 
 #define LIBRARY "libcurl.so.4"
 
@@ -33,4 +37,74 @@ struct error *curl_load(void)
     return curl.header
                ? NULL
                : error_new("URLs need " LIBRARY " of 7.84 or later, which cannot be loaded");
+}
+
+CURLU *url_create(void)
+{
+    CURLU *url = curl.create_url();
+    if (!url)
+        memory_exhausted();
+    return url;
+}
+
+char *url_copy_part(CURLU *url, CURLUPart part, unsigned flags)
+{
+    char *text = NULL;
+    char *copy = curl.get_url(url, part, &text, flags) == CURLUE_OK ? copy_string(text) : NULL;
+    curl.free(text);
+    return copy;
+}
+
+void url_destroy(CURLU **url)
+{
+    curl.destroy_url(*url);
+}
+
+CURL *http_client_create(struct tls_settings tls)
+{
+    CURL *handle = curl.create();
+    if (!handle)
+        memory_exhausted();
+    curl.set(handle, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl.set(handle, CURLOPT_USERAGENT, "dwell/" DWELL_VERSION);
+    curl.set(handle, CURLOPT_NOSIGNAL, 1L);
+    curl.set(handle, CURLOPT_SSL_VERIFYPEER, tls.skips_verification ? 0L : 1L);
+    curl.set(handle, CURLOPT_SSL_VERIFYHOST, tls.skips_verification ? 0L : 2L);
+    curl.set(handle, CURLOPT_SSLCERT, tls.certificate_file);
+    curl.set(handle, CURLOPT_SSLKEY, tls.private_key_file);
+    if (tls.authority_file)
+        curl.set(handle, CURLOPT_CAINFO, tls.authority_file);
+    return handle;
+}
+
+/* libcurl's own parser finds the host, so that it is the one that libcurl would connect to. */
+static bool may_use_proxy(const char *url)
+{
+    CLEANUP(url_destroy) CURLU *parsed = url_create();
+    if (curl.set_url(parsed, CURLUPART_URL, url, CURLU_GUESS_SCHEME) != CURLUE_OK)
+        return false;
+    AUTO_FREE char *host = url_copy_part(parsed, CURLUPART_HOST, 0);
+    if (!host)
+        return false;
+    host[strcspn(host, "]")] = '\0';
+    return !host_is_loopback(host + (*host == '['));
+}
+
+void http_client_set_url(CURL *handle, const char *url)
+{
+    curl.set(handle, CURLOPT_URL, url);
+    /* NULL leaves it to the environment. CURLOPT_NOPROXY would replace the user's no_proxy. */
+    curl.set(handle, CURLOPT_PROXY, may_use_proxy(url) ? NULL : "");
+}
+
+char *http_client_copy_header(CURL *handle, const char *name)
+{
+    struct curl_header *header;
+    return curl.header(handle, name, 0, CURLH_HEADER, -1, &header) ? NULL
+                                                                   : copy_string(header->value);
+}
+
+void http_client_destroy(CURL **handle)
+{
+    curl.destroy(*handle);
 }

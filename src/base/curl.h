@@ -29,3 +29,30 @@ extern struct curl_functions {
 
 /* Fills `curl`. Any thread may call it, any number of times. */
 struct error *curl_load(void);
+
+/* Each file may be NULL. */
+struct tls_settings {
+    const char *authority_file;
+    const char *certificate_file;
+    const char *private_key_file;
+    bool skips_verification;
+};
+
+/*
+ * Every handle comes from here, after curl_load. It speaks only HTTP and HTTPS. Do not make it
+ * follow redirections: whether to use a proxy has to be decided again for each URL.
+ */
+NEVER_NULL CURL *http_client_create(struct tls_settings tls);
+/* Loopback is reached directly; for other hosts, http_proxy, no_proxy and the like decide. */
+void http_client_set_url(CURL *handle, const char *url);
+/* A header of the last reply, to free; or NULL. */
+char *http_client_copy_header(CURL *handle, const char *name);
+/* For CLEANUP. */
+void http_client_destroy(CURL **handle);
+
+/* An empty URL, for `curl.set_url`. */
+NEVER_NULL CURLU *url_create(void);
+/* To free; NULL if the URL has no such part. */
+char *url_copy_part(CURLU *url, CURLUPart part, unsigned flags);
+/* For CLEANUP. */
+void url_destroy(CURLU **url);

@@ -1,11 +1,11 @@
 #include "profile/fetch.h"
 
 #include <ctype.h>
-#include <dwell.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/curl.h"
 #include "base/file.h"
 #include "base/scan.h"
@@ -16,6 +16,7 @@
 enum {
     DEFAULT_TIMEOUT = 60,
     TIMEOUT_MARGIN = 5,
+    MAX_TIMEOUT = INT32_MAX / 1000, /* libcurl counts milliseconds in an int */
     MAX_REDIRECTS = 10,
     QUOTED_REPLY = 200
 };
@@ -76,9 +77,59 @@ static size_t receive(const char *bytes, size_t size, size_t count, void *contex
     return size * count;
 }
 
-static void destroy_handle(CURL **handle)
+static char *origin_of(CURLU *url)
 {
-    curl.destroy(*handle);
+    AUTO_FREE char *scheme = url_copy_part(url, CURLUPART_SCHEME, 0);
+    AUTO_FREE char *host = url_copy_part(url, CURLUPART_HOST, 0);
+    AUTO_FREE char *port = url_copy_part(url, CURLUPART_PORT, CURLU_DEFAULT_PORT);
+    return format_string("%s://%s:%s", scheme ?: "", host ?: "", port ?: "");
+}
+
+/* Where a Location header leads, or NULL. A user and password go along within one origin. */
+static char *resolve_location(const char *from, const char *location)
+{
+    CLEANUP(url_destroy) CURLU *url = url_create();
+    if (curl.set_url(url, CURLUPART_URL, from, 0) != CURLUE_OK)
+        return NULL;
+    AUTO_FREE char *origin = origin_of(url);
+    AUTO_FREE char *user = url_copy_part(url, CURLUPART_USER, 0);
+    AUTO_FREE char *password = url_copy_part(url, CURLUPART_PASSWORD, 0);
+    if (curl.set_url(url, CURLUPART_URL, location, CURLU_URLENCODE | CURLU_ALLOW_SPACE))
+        return NULL;
+    AUTO_FREE char *new_origin = origin_of(url);
+    AUTO_FREE char *new_user = url_copy_part(url, CURLUPART_USER, 0);
+    if (!new_user && strcasecmp(origin, new_origin) == 0) {
+        curl.set_url(url, CURLUPART_USER, user, 0);
+        curl.set_url(url, CURLUPART_PASSWORD, password, 0);
+    }
+    return url_copy_part(url, CURLUPART_URL, 0);
+}
+
+/* Follows redirections one by one, as each may lead to loopback or away from it. */
+static CURLcode download(CURL *handle, const char *first_url, int64_t timeout, struct buffer *body)
+{
+    int64_t deadline_ms = monotonic_ns() / MILLISECOND + LESSER(timeout, MAX_TIMEOUT) * 1000;
+    AUTO_FREE char *url = copy_string(first_url);
+    curl.set(handle, CURLOPT_WRITEFUNCTION, receive);
+    curl.set(handle, CURLOPT_WRITEDATA, body);
+    for (int redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
+        body->count = 0;
+        http_client_set_url(handle, url);
+        curl.set(handle, CURLOPT_TIMEOUT_MS,
+                 (long)GREATER(deadline_ms - monotonic_ns() / MILLISECOND, 1));
+        CURLcode result = curl.perform(handle);
+        long status = 0;
+        curl.get(handle, CURLINFO_RESPONSE_CODE, &status);
+        AUTO_FREE char *location = http_client_copy_header(handle, "Location");
+        if (result != CURLE_OK || status / 100 != 3 || !location)
+            return result;
+        char *next = resolve_location(url, location);
+        if (!next)
+            return CURLE_URL_MALFORMAT;
+        free(url);
+        url = next;
+    }
+    return CURLE_TOO_MANY_REDIRECTS;
 }
 
 struct error *fetch_url(const char *source, const struct fetch_options *options,
@@ -93,29 +144,16 @@ struct error *fetch_url(const char *source, const struct fetch_options *options,
     AUTO_FREE char *announcement = format_string("fetching %s", url);
     announce(announcement);
 
-    CLEANUP(destroy_handle) CURL *handle = curl.create();
-    if (!handle)
-        memory_exhausted();
+    CLEANUP(http_client_destroy)
+    CURL *handle = http_client_create((struct tls_settings){
+        .authority_file = options->tls_ca,
+        .certificate_file = options->tls_cert,
+        .private_key_file = options->tls_key,
+        .skips_verification = starts_with(source, INSECURE_SCHEME),
+    });
     char failure[CURL_ERROR_SIZE] = "";
-    long verifies = !starts_with(source, INSECURE_SCHEME);
-    curl.set(handle, CURLOPT_URL, url);
-    curl.set(handle, CURLOPT_PROTOCOLS_STR, "http,https");
-    curl.set(handle, CURLOPT_USERAGENT, "dwell/" DWELL_VERSION);
-    curl.set(handle, CURLOPT_FOLLOWLOCATION, 1L);
-    curl.set(handle, CURLOPT_MAXREDIRS, (long)MAX_REDIRECTS);
-    curl.set(handle, CURLOPT_TIMEOUT, (long)timeout);
-    curl.set(handle, CURLOPT_NOSIGNAL, 1L);
     curl.set(handle, CURLOPT_ERRORBUFFER, failure);
-    curl.set(handle, CURLOPT_WRITEFUNCTION, receive);
-    curl.set(handle, CURLOPT_WRITEDATA, body);
-    curl.set(handle, CURLOPT_SSL_VERIFYPEER, verifies);
-    curl.set(handle, CURLOPT_SSL_VERIFYHOST, verifies * 2);
-    curl.set(handle, CURLOPT_SSLCERT, options->tls_cert);
-    curl.set(handle, CURLOPT_SSLKEY, options->tls_key);
-    if (options->tls_ca)
-        curl.set(handle, CURLOPT_CAINFO, options->tls_ca);
-
-    CURLcode result = curl.perform(handle);
+    CURLcode result = download(handle, url, timeout, body);
     if (result == CURLE_WRITE_ERROR)
         return error_new("the reply is larger than the limit of %d MiB", MAX_STREAM_SIZE >> 20);
     if (result == CURLE_OPERATION_TIMEDOUT)

@@ -81,19 +81,12 @@ static size_t receive(const char *bytes, size_t size, size_t count, void *contex
     return !transfer->body || output_flow(transfer->body) ? size * count : 0;
 }
 
-static char *copy_header(CURL *handle, const char *name)
-{
-    struct curl_header *header;
-    return curl.header(handle, name, 0, CURLH_HEADER, -1, &header) ? NULL
-                                                                   : copy_string(header->value);
-}
-
 static void read_reply(CURL *handle, struct signed_reply *reply)
 {
     curl.get(handle, CURLINFO_RESPONSE_CODE, &reply->status);
-    reply->profile = copy_header(handle, DWELL_HTTP_HEADER);
-    reply->location = copy_header(handle, "Location");
-    AUTO_FREE char *date = copy_header(handle, "Date");
+    reply->profile = http_client_copy_header(handle, DWELL_HTTP_HEADER);
+    reply->location = http_client_copy_header(handle, "Location");
+    AUTO_FREE char *date = http_client_copy_header(handle, "Date");
     time_t theirs = date ? curl.parse_date(date, NULL) : -1;
     reply->clock_ahead_s = theirs < 0 ? 0 : time(NULL) - theirs;
 }
@@ -103,27 +96,26 @@ struct error *signed_request_send(const struct signed_request *request, struct o
 {
     TRY(curl_load());
     CLEANUP(transfer_deinit)
-    struct transfer transfer = {curl.create(), curl.create_url(), NULL, body, reply};
+    struct transfer transfer = {
+        .handle = http_client_create((struct tls_settings){.authority_file = request->ca_file}),
+        .url = url_create(),
+        .body = body,
+        .reply = reply,
+    };
     CURL *handle = transfer.handle;
-    if (!handle || !transfer.url)
-        memory_exhausted();
     const char *method = request->method ? request->method : request->has_body ? "POST" : "GET";
     AUTO_FREE char *target = NULL;
     TRY(parse_url(&transfer, request->url, &target));
     TRY(add_headers(&transfer, request, method, target));
     char failure[CURL_ERROR_SIZE] = "";
-    curl.set(handle, CURLOPT_CURLU, transfer.url);
-    curl.set(handle, CURLOPT_PROTOCOLS_STR, "http,https");
-    curl.set(handle, CURLOPT_USERAGENT, "dwell/" DWELL_VERSION);
+    AUTO_FREE char *url = url_copy_part(transfer.url, CURLUPART_URL, 0);
+    http_client_set_url(handle, url ?: "");
     curl.set(handle, CURLOPT_HTTPHEADER, transfer.headers);
     curl.set(handle, CURLOPT_TIMEOUT_MS,
              (long)((request->timeout_ns + MILLISECOND - 1) / MILLISECOND));
-    curl.set(handle, CURLOPT_NOSIGNAL, 1L);
     curl.set(handle, CURLOPT_ERRORBUFFER, failure);
     curl.set(handle, CURLOPT_WRITEFUNCTION, receive);
     curl.set(handle, CURLOPT_WRITEDATA, &transfer);
-    if (request->ca_file)
-        curl.set(handle, CURLOPT_CAINFO, request->ca_file);
     if (request->has_body) {
         curl.set(handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.count);
         curl.set(handle, CURLOPT_POSTFIELDS, buffer_text(&request->body).start);

@@ -1,7 +1,6 @@
 #include "export/fleet/destination.h"
 
 #include <ctype.h>
-#include <dwell.h>
 
 #include "base/clock.h"
 #include "base/curl.h"
@@ -59,9 +58,8 @@ struct error *destination_set_url(struct destination *destination, const char *u
         base.length--;
     destination->url =
         format_string("%.*s%s", TEXT_ARGS(base), text_ends_with(base, path) ? "" : path);
-    CURLU *parsed = curl.create_url();
+    CLEANUP(url_destroy) CURLU *parsed = url_create();
     bool is_valid = *host && curl.set_url(parsed, CURLUPART_URL, destination->url, 0) == CURLUE_OK;
-    curl.destroy_url(parsed);
     return is_valid ? NULL : error_new("the URL is malformed");
 }
 
@@ -120,22 +118,17 @@ static CURL *connection_of(struct destination *destination)
 {
     if (destination->connection)
         return destination->connection;
-    CURL *handle = destination->connection = curl.create();
-    if (!handle)
-        memory_exhausted();
-    curl.set(handle, CURLOPT_PROTOCOLS_STR, "http,https");
-    curl.set(handle, CURLOPT_USERAGENT, "dwell/" DWELL_VERSION);
-    curl.set(handle, CURLOPT_NOSIGNAL, 1L);
+    CURL *handle = destination->connection = http_client_create((struct tls_settings){
+        .authority_file = destination->authority_file,
+        .certificate_file = destination->certificate_file,
+        .private_key_file = destination->private_key_file,
+    });
     curl.set(handle, CURLOPT_TIMEOUT_MS, (long)GREATER(destination->timeout_ns / MILLISECOND, 1));
     curl.set(handle, CURLOPT_WRITEFUNCTION, keep_reply);
     curl.set(handle, CURLOPT_NOPROGRESS, 0L);
     curl.set(handle, CURLOPT_XFERINFOFUNCTION, is_past_stop);
     curl.set(handle, CURLOPT_XFERINFODATA, destination);
     curl.set(handle, CURLOPT_UNIX_SOCKET_PATH, destination->socket_path);
-    curl.set(handle, CURLOPT_SSLCERT, destination->certificate_file);
-    curl.set(handle, CURLOPT_SSLKEY, destination->private_key_file);
-    if (destination->authority_file)
-        curl.set(handle, CURLOPT_CAINFO, destination->authority_file);
     return handle;
 }
 
@@ -176,7 +169,7 @@ struct attempt destination_post(struct destination *destination, const struct up
     AUTO_FREE char *url =
         format_string("%s%s%s", destination->url, upload->query ? "?" : "", upload->query ?: "");
     struct curl_slist *headers = list_headers(destination, upload);
-    curl.set(handle, CURLOPT_URL, url);
+    http_client_set_url(handle, url);
     curl.set(handle, CURLOPT_HTTPHEADER, headers);
     curl.set(handle, CURLOPT_POSTFIELDS, buffer_text(&upload->body).start);
     curl.set(handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)upload->body.count);
