@@ -64,6 +64,17 @@ static void add_name(struct chrome_writer *writer, const struct trace_thread *th
     buffer_add_string(writer->out, "}}");
 }
 
+/*
+ * The process name of a native thread was read from argv[0], over which a program may have written
+ * a title with its arguments. The kernel's names for threads are safe. NULL: ask another thread.
+ */
+static const char *vetted_process_name(const struct trace_thread *thread)
+{
+    if (thread->goroutine || strcmp(thread->process_name, thread->name) == 0)
+        return thread->process_name;
+    return thread->tid == thread->pid ? thread->name : NULL;
+}
+
 static void name_thread(struct chrome_writer *writer, const struct trace_thread *thread)
 {
     while (writer->thread_names.count <= thread->index)
@@ -76,8 +87,9 @@ static void name_thread(struct chrome_writer *writer, const struct trace_thread 
     free(*name);
     *name = copy_string(goroutine ?: thread->name);
     add_name(writer, thread, "thread_name", *name);
-    if (!map_insert(&writer->named_processes, thread->pid)->number++)
-        add_name(writer, thread, "process_name", thread->process_name);
+    const char *process = vetted_process_name(thread);
+    if (process && !map_insert(&writer->named_processes, thread->pid)->number++)
+        add_name(writer, thread, "process_name", process);
 }
 
 static void add_span_arguments(struct buffer *out, const struct trace_span *span)

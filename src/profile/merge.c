@@ -138,6 +138,8 @@ static void import_header(struct import *import)
     keep_first(import, &sum->drop_frames, source->drop_frames);
     vector_each (comment, &source->comments)
         profile_add_comment(sum, profile_text(source, *comment));
+    vector_each (command_line, &source->command_lines)
+        profile_add_command_line(sum, profile_text(source, *command_line));
     if (!sum->mappings.count && source->mappings.count)
         import_mapping(import, 0);
 }

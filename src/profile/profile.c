@@ -16,9 +16,9 @@ void profile_init(struct profile *profile)
 }
 
 #define EACH_ARRAY(action) \
-    action(sample_types) action(comments) action(mappings) action(functions) action(lines) \
-        action(locations) action(labels) action(label_sets) action(samples) action(frames) \
-            action(values)
+    action(sample_types) action(comments) action(command_lines) action(mappings) action(functions) \
+        action(lines) action(locations) action(labels) action(label_sets) action(samples) \
+            action(frames) action(values)
 
 void profile_init_copy(struct profile *copy, const struct profile *profile)
 {
@@ -97,14 +97,24 @@ void profile_set_period(struct profile *profile, const char *type, const char *u
     profile->period = period;
 }
 
-void profile_add_comment(struct profile *profile, struct text comment)
+static void add_once(struct profile *profile, u32_vector *list, struct text text)
 {
     size_t known_strings = string_table_size(&profile->strings);
-    string_id id = profile_intern_text(profile, comment);
-    for (size_t i = 0; id < known_strings && i < profile->comments.count; i++)
-        if (profile->comments.items[i] == id)
+    string_id id = profile_intern_text(profile, text);
+    for (size_t i = 0; id < known_strings && i < list->count; i++)
+        if (list->items[i] == id)
             return;
-    vector_push(&profile->comments, id);
+    vector_push(list, id);
+}
+
+void profile_add_comment(struct profile *profile, struct text comment)
+{
+    add_once(profile, &profile->comments, comment);
+}
+
+void profile_add_command_line(struct profile *profile, struct text command_line)
+{
+    add_once(profile, &profile->command_lines, command_line);
 }
 
 /* Strings come before numbers. */

@@ -94,7 +94,9 @@ struct profile {
     string_id drop_frames;
     string_id keep_frames;
     string_id doc_url;
-    VECTOR(string_id) comments;
+    u32_vector comments;
+    /* Of recordings. Arguments can hold passwords, so only -comments shows these. */
+    u32_vector command_lines;
 
     VECTOR(struct mapping) mappings; /* the main program's first */
     VECTOR(struct function) functions;
@@ -123,6 +125,8 @@ void profile_set_period(struct profile *profile, const char *type, const char *u
                         int64_t period);
 /* A repeated comment is kept once. */
 void profile_add_comment(struct profile *profile, struct text comment);
+/* Likewise. */
+void profile_add_command_line(struct profile *profile, struct text command_line);
 /* Sorts the labels, which must not be the profile's own array. */
 uint32_t profile_add_label_set(struct profile *profile, struct label *labels, size_t count);
 uint32_t profile_add_location(struct profile *profile, struct location location,

@@ -6,6 +6,10 @@
 
 struct error *write_comments(struct view *view, struct buffer *out)
 {
+    vector_each (command_line, &view->profile->command_lines) {
+        buffer_add_string(out, "# command: ");
+        view_add_comment(view, *command_line, out);
+    }
     vector_each (comment, &view->profile->comments)
         view_add_comment(view, *comment, out);
     return NULL;

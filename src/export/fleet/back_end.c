@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "profile/program_name.h"
 #include "recording/reader.h"
 
 static const struct protocol {
@@ -40,20 +41,16 @@ char *describe_unfinished(const struct otlp_writer *writer)
                               : NULL;
 }
 
-/* The first word of the recorded command, which is quoted if it has to be. */
 static char *program_of(struct text recording)
 {
     CLEANUP(warnings_deinit) struct warnings unsaid = {0};
     CLEANUP(recording_reader_deinit) struct recording_reader reader;
     recording_reader_init(&reader, recording, &unsaid);
-    const char *command = recording_reader_next(&reader)
-                              ? string_table_get(&reader.chunk.strings, reader.chunk.info.command)
-                              : "";
+    struct program_name name = {0};
+    while (!name.is_settled && recording_reader_next(&reader))
+        program_name_update(&name, &reader.chunk);
     error_free(TAKE(reader.error));
-    bool is_quoted = *command == '\'';
-    AUTO_FREE char *path =
-        copy_prefix(command + is_quoted, strcspn(command + is_quoted, is_quoted ? "'" : " "));
-    return copy_string(path_base(path));
+    return name.text ?: copy_string("");
 }
 
 static struct error *send_piece(struct sender *sender, piece_encoder *encode, struct text chunks)

@@ -2,6 +2,7 @@
 
 #include "profile/allocator_frames.h"
 #include "profile/formats/recording_heap.h"
+#include "profile/program_name.h"
 #include "recording/reader.h"
 
 struct conversion {
@@ -10,6 +11,7 @@ struct conversion {
     struct warnings *warnings;
     struct recording_stacks stacks;
     struct heap_replay heap;
+    struct program_name program;
     int64_t cpu_period_ns;
     int64_t end_ns;
     bool overflowed;
@@ -37,7 +39,9 @@ static void add_description(struct conversion *conversion, const struct chunk *c
         if (!profile->time_ns)
             profile->time_ns = info->wall_start_ns + begin;
     }
-    add_quiet_comment(profile, "command", string_table_get(&chunk->strings, info->command));
+    if (info->command)
+        profile_add_command_line(profile, string_table_text(&chunk->strings, info->command));
+    program_name_update(&conversion->program, chunk);
     add_quiet_comment(profile, "sampler", string_table_get(&chunk->strings, chunk->cpu.sampler));
     vector_each (notice, &chunk->notices) {
         add_quiet_comment(profile, "warning", string_table_get(&chunk->strings, *notice));
@@ -97,6 +101,7 @@ static struct error *finish(struct conversion *conversion, const struct parse_op
         warnings_add(conversion->warnings,
                      "the recording ends at %.2fs, before the time that was asked for",
                      (double)conversion->end_ns / 1e9);
+    add_quiet_comment(conversion->profile, "program", conversion->program.text ?: "");
     heap_replay_explain(&conversion->heap, conversion->profile, conversion->warnings);
     enum recording_value first = add_sample_types(conversion);
     TRY(recording_stacks_finish(&conversion->stacks, first));
@@ -123,6 +128,7 @@ struct error *profile_from_recording(struct profile *profile, struct text bytes,
     struct error *error = recording_reader_finish(&reader);
     if (!error)
         error = finish(&conversion, options);
+    program_name_deinit(&conversion.program);
     heap_replay_deinit(&conversion.heap);
     recording_stacks_deinit(&conversion.stacks);
     return error;
