@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/http_gate.h"
+#include "base/loopback.h"
 #include "base/quantity.h"
 
 #define LIBRARY "libmicrohttpd.so.12"
@@ -32,6 +34,7 @@ static struct library_functions {
     __typeof__(MHD_add_response_header) *add_header;
     __typeof__(MHD_queue_response) *queue;
     __typeof__(MHD_destroy_response) *destroy_response;
+    __typeof__(MHD_get_connection_info) *get_info;
 } mhd;
 
 struct http_server {
@@ -40,6 +43,9 @@ struct http_server {
     char *host; /* as the user named it */
     char *url;
     bool is_local;
+    struct http_gate gate; /* these three are zero unless it is private */
+    char *secret_url;
+    char *ticket_target; /* where the ticket leads */
     struct MHD_Daemon *daemon;
     atomic_int unsent_replies;
 };
@@ -57,6 +63,7 @@ struct error *http_server_load(void)
         dlsym(library, "MHD_add_response_header"),
         dlsym(library, "MHD_queue_response"),
         dlsym(library, "MHD_destroy_response"),
+        dlsym(library, "MHD_get_connection_info"),
     };
     return NULL;
 }
@@ -126,6 +133,39 @@ static enum MHD_Result reply(struct http_exchange *exchange)
     return result;
 }
 
+/* The location has no host or port, as a tunnel's are not the server's. */
+static enum MHD_Result redirect(const struct http_server *server, struct http_exchange *exchange,
+                                const char *page)
+{
+    AUTO_FREE char *location = format_string("%s%s", server->gate.secret, page);
+    const char *const headers[] = {"Location", location, NULL};
+    struct http_exchange redirection = *exchange;
+    redirection.status = HTTP_SEE_OTHER;
+    redirection.headers = headers;
+    return reply(&redirection);
+}
+
+static struct admission admit(struct http_server *server, const struct http_exchange *exchange)
+{
+    if (!server->options.is_private)
+        return (struct admission){.verdict = GATE_ADMITTED, .path = exchange->path};
+    int connection =
+        mhd.get_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    return http_gate_admit(&server->gate, connection, exchange->path);
+}
+
+static void turn_away(const struct http_server *server, struct http_exchange *exchange, uid_t user)
+{
+    bool needs_secret = server->gate.needs_secret;
+    if (!needs_secret && user != UNKNOWN_USER && server->options.on_refusal)
+        server->options.on_refusal(user, server->secret_url);
+    http_refuse(exchange, HTTP_FORBIDDEN,
+                needs_secret
+                    ? error_new("this needs the whole URL that dwell printed, with its secret")
+                    : error_new("this is only for the user who started dwell; if that is you, "
+                                "see what dwell has printed"));
+}
+
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
                                   const char *path, const char *method, const char *version,
                                   const char *upload, size_t *upload_size, void **state)
@@ -146,11 +186,22 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         http_refuse(&exchange, HTTP_METHOD_NOT_ALLOWED, error_new("only GET is answered"));
         return reply(&exchange);
     }
-    if (is_our_host(server, mhd.look_up(connection, MHD_HEADER_KIND, "Host")))
+    struct admission admission = admit(server, &exchange);
+    if (admission.verdict == GATE_REFUSED) {
+        turn_away(server, &exchange, admission.user);
+    } else if (!is_our_host(server, mhd.look_up(connection, MHD_HEADER_KIND, "Host"))) {
+        http_refuse(
+            &exchange, HTTP_FORBIDDEN,
+            error_new("the Host header names another host; use %s", http_server_url(server)));
+    } else if (admission.verdict == GATE_REDEEMED) {
+        return redirect(server, &exchange, server->ticket_target ?: "/");
+    } else if (server->options.is_private && *path && !*admission.path) {
+        /* Without a slash after the secret, relative links would drop it. */
+        return redirect(server, &exchange, "/");
+    } else {
+        exchange.path = admission.path;
         server->options.answer(server->options.context, &exchange);
-    else
-        http_refuse(&exchange, HTTP_FORBIDDEN,
-                    error_new("the Host header names another host; use %s", server->url));
+    }
     return reply(&exchange);
 }
 
@@ -176,7 +227,7 @@ static struct error *listen_at(struct http_server *server, const struct addrinfo
         getnameinfo((struct sockaddr *)&bound, size, host, sizeof host, port, sizeof port,
                     NI_NUMERICHOST | NI_NUMERICSERV) != 0)
         return error_from_errno("cannot listen at %s", server->options.address);
-    server->is_local = starts_with(host, "127.") || strcmp(host, "::1") == 0;
+    server->is_local = address_is_loopback((struct sockaddr *)&bound);
     server->url = format_string(strchr(host, ':') ? "http://[%s]:%s" : "http://%s:%s", host, port);
     return NULL;
 }
@@ -201,12 +252,21 @@ static struct error *bind_address(struct http_server *server)
     return error;
 }
 
+static struct error *set_up_gate(struct http_server *server)
+{
+    if (!server->options.is_private)
+        return NULL;
+    TRY(http_gate_init(&server->gate, server->socket, server->is_local));
+    server->secret_url = format_string("%s%s", server->url, server->gate.secret);
+    return NULL;
+}
+
 struct error *http_server_create(const struct http_server_options *options,
                                  struct http_server **result)
 {
     struct http_server *server = must_calloc(1, sizeof *server);
     *server = (struct http_server){*options, .socket = -1};
-    struct error *error = bind_address(server) ?: http_server_load();
+    struct error *error = bind_address(server) ?: set_up_gate(server) ?: http_server_load();
     if (error)
         http_server_destroy(TAKE(server));
     *result = server;
@@ -226,12 +286,22 @@ struct error *http_server_start(struct http_server *server)
 
 const char *http_server_url(const struct http_server *server)
 {
-    return server->url;
+    return server->gate.needs_secret ? server->secret_url : server->url;
 }
 
-bool http_server_is_local(const struct http_server *server)
+bool http_server_needs_secret(const struct http_server *server)
 {
-    return server->is_local;
+    return server->gate.needs_secret;
+}
+
+char *http_server_browser_url(struct http_server *server, const char *page)
+{
+    if (!server->gate.needs_secret)
+        return format_string("%s%s", server->url, page);
+    if (server->gate.owner == UNKNOWN_USER)
+        return NULL;
+    server->ticket_target = copy_string(page);
+    return format_string("%s%s", server->url, server->gate.ticket);
 }
 
 void http_server_destroy(struct http_server *server)
@@ -247,5 +317,7 @@ void http_server_destroy(struct http_server *server)
         close(server->socket);
     free(server->host);
     free(server->url);
+    free(server->secret_url);
+    free(server->ticket_target);
     free(server);
 }

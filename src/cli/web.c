@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <spawn.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 #include "base/escape.h"
@@ -11,7 +12,7 @@
 
 const struct option web_options[] = {
     {"http", "ADDRESS", set_text, FIELD(address),
-     "serve the page at PORT on loopback, or at HOST:PORT"},
+     "serve the page at PORT on loopback, or at HOST:PORT with a secret"},
     {"listen", "ADDRESS", set_text, FIELD(address), NULL},
     {"web", NULL, set_flag, FIELD(opens_graph), "open it at the call graph"},
     {"weblist", "REGEX", set_text, FIELD(listed), "open it at the source of those functions"},
@@ -45,6 +46,18 @@ static void open_browser(const char *url)
         say("warning: cannot run %s: %s", *command, strerror(failure));
 }
 
+/*
+ * The user may be behind a forwarder that runs as root, such as `kubectl port-forward`, or may have
+ * started dwell through su. Others must not be able to make it write the secret to a log that they
+ * can read, so for them it speaks only to a terminal.
+ */
+static void offer_secret(uid_t user, const char *secret_url)
+{
+    static atomic_bool was_offered;
+    if ((user == 0 || isatty(STDERR_FILENO)) && !atomic_exchange(&was_offered, true))
+        say("refused a connection of uid %u; if that was you, open %s/", user, secret_url);
+}
+
 static void destroy_site(struct site **site)
 {
     site_destroy(*site);
@@ -53,8 +66,13 @@ static void destroy_site(struct site **site)
 struct error *serve_page(const struct web_request *request, const struct load_options *load,
                          const struct report_settings *settings)
 {
-    const struct site_options options = {request->address ?: "0", load, settings,
-                                         request->repairs_clock};
+    const struct site_options options = {
+        .address = request->address ?: "0",
+        .load = load,
+        .settings = settings,
+        .repairs_clock = request->repairs_clock,
+        .on_refusal = offer_secret,
+    };
     struct warnings warnings = {0};
     CLEANUP(destroy_site) struct site *site = NULL;
     struct error *error = site_create(&options, &warnings, &site);
@@ -65,19 +83,21 @@ struct error *serve_page(const struct web_request *request, const struct load_op
     sigaddset(&endings, SIGINT);
     sigaddset(&endings, SIGTERM);
     pthread_sigmask(SIG_BLOCK, &endings, NULL);
-    TRY(site_start(site));
 
-    AUTO_BUFFER struct buffer url = {0};
-    buffer_printf(&url, "%s/%s", site_url(site),
-                  request->listed        ? "?view=source&list="
-                  : request->opens_graph ? "?view=graph"
-                                         : "");
-    escape_url(&url, text_of(request->listed ?: ""));
-    if (!site_is_local(site))
-        say("warning: whoever can reach this address can read the profile and its source files");
-    say("serving at %s (Ctrl-C stops it)", buffer_string(&url));
-    if (!request->no_browser)
-        open_browser(buffer_string(&url));
+    AUTO_BUFFER struct buffer page = {0};
+    buffer_add_string(&page, request->listed        ? "/?view=source&list="
+                             : request->opens_graph ? "/?view=graph"
+                                                    : "/");
+    escape_url(&page, text_of(request->listed ?: ""));
+    struct http_server *server = site_server(site);
+    AUTO_FREE char *browser_url = http_server_browser_url(server, buffer_string(&page));
+    TRY(http_server_start(server));
+    if (http_server_needs_secret(server))
+        say("warning: whoever has this URL can read the profile and its source files, and it is "
+            "not encrypted");
+    say("serving at %s%s (Ctrl-C stops it)", http_server_url(server), buffer_string(&page));
+    if (browser_url && !request->no_browser)
+        open_browser(browser_url);
     int number;
     sigwait(&endings, &number);
     /* A second one ends it at once, should an answer take long. */

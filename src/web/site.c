@@ -134,7 +134,8 @@ static void answer(void *context, struct http_exchange *exchange)
             buffer_add_text(&exchange->body, asset->bytes);
             return;
         }
-    http_refuse(exchange, HTTP_NOT_FOUND, error_new("there is nothing here; the page is at /"));
+    http_refuse(exchange, HTTP_NOT_FOUND,
+                error_new("there is nothing here; the page is at the URL that dwell printed"));
 }
 
 struct error *site_create(const struct site_options *options, struct warnings *warnings,
@@ -143,7 +144,13 @@ struct error *site_create(const struct site_options *options, struct warnings *w
     struct site *site = must_malloc(sizeof *site);
     *site = (struct site){*options, .profiles_lock = PTHREAD_MUTEX_INITIALIZER,
                           .opening_lock = PTHREAD_MUTEX_INITIALIZER};
-    const struct http_server_options serving = {options->address, false, answer, site};
+    const struct http_server_options serving = {
+        .address = options->address,
+        .answer = answer,
+        .context = site,
+        .is_private = true,
+        .on_refusal = options->on_refusal,
+    };
     struct error *error =
         http_server_create(&serving, &site->server)
             ?: profiles_init(&site->profiles, options->load, options->settings, warnings);
@@ -155,19 +162,9 @@ struct error *site_create(const struct site_options *options, struct warnings *w
     return error;
 }
 
-struct error *site_start(struct site *site)
+struct http_server *site_server(const struct site *site)
 {
-    return http_server_start(site->server);
-}
-
-const char *site_url(const struct site *site)
-{
-    return http_server_url(site->server);
-}
-
-bool site_is_local(const struct site *site)
-{
-    return http_server_is_local(site->server);
+    return site->server;
 }
 
 void site_destroy(struct site *site)
