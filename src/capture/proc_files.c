@@ -8,12 +8,14 @@
 #include "base/file.h"
 
 enum {
-    MAX_PROC_FILE = 256 << 20
+    MAX_PROC_FILE = 256 << 20,
+    KERNEL_WORKER_FLAG = 0x10, /* PF_IO_WORKER */
 };
 
 /* Fields of /proc/PID/stat, numbered as proc(5) numbers them. */
 enum {
     STAT_PARENT = 4,
+    STAT_FLAGS = 9,
     STAT_USER_TIME = 14,
     STAT_KERNEL_TIME,
     STAT_CHILDREN_USER_TIME,
@@ -27,11 +29,11 @@ static bool read_proc(pid_t pid, const char *name, struct buffer *contents)
     return read_file(path, MAX_PROC_FILE, contents);
 }
 
-bool proc_read_status(pid_t pid, struct proc_status *status)
+static bool read_stat(pid_t pid, const char *name, struct proc_status *status)
 {
     AUTO_BUFFER struct buffer contents = {0};
     /* The name, which is in parentheses, may itself hold any character. */
-    char *at = read_proc(pid, "stat", &contents) ? strrchr(buffer_string(&contents), ')') : NULL;
+    char *at = read_proc(pid, name, &contents) ? strrchr(buffer_string(&contents), ')') : NULL;
     if (!at || strlen(at) < 3)
         return false;
     char state = at[2];
@@ -48,8 +50,35 @@ bool proc_read_status(pid_t pid, struct proc_status *status)
                      fields[STAT_CHILDREN_KERNEL_TIME] * tick},
         .is_zombie = state == 'Z',
         .has_exited = state == 'Z' && fields[STAT_THREADS] <= 1,
+        .is_uninterruptible = state == 'D',
+        .is_kernel_worker = fields[STAT_FLAGS] & KERNEL_WORKER_FLAG,
     };
     return state != 'X';
+}
+
+bool proc_read_status(pid_t pid, struct proc_status *status)
+{
+    return read_stat(pid, "stat", status);
+}
+
+bool proc_read_thread_status(pid_t pid, pid_t tid, struct proc_status *status)
+{
+    AUTO_FREE char *name = format_string("task/%d/stat", tid);
+    return read_stat(pid, name, status);
+}
+
+/* "NUMBER ARGUMENT... SP PC", "-1 SP PC" or "running" */
+bool proc_read_system_call(pid_t pid, pid_t tid, struct proc_system_call *call)
+{
+    AUTO_FREE char *name = format_string("task/%d/syscall", tid);
+    AUTO_BUFFER struct buffer contents = {0};
+    if (!read_proc(pid, name, &contents))
+        return false;
+    char *at;
+    call->number = strtol(buffer_string(&contents), &at, 10);
+    for (size_t i = 0; i < COUNT_OF(call->arguments); i++)
+        call->arguments[i] = strtoull(at, &at, 16);
+    return at != contents.items && call->number >= 0;
 }
 
 char *proc_thread_name(pid_t pid, pid_t tid)
@@ -144,31 +173,29 @@ void proc_mappings_deinit(struct proc_mappings *mappings)
     buffer_deinit(&mappings->text);
 }
 
-static bool read_keyed_number(pid_t pid, const char *name, const char *key, int base,
-                              int64_t *value)
+bool proc_read_status_number(pid_t pid, const char *key, int64_t *value)
 {
     AUTO_BUFFER struct buffer contents = {0};
     AUTO_FREE char *start = format_string("\n%s:", key);
     const char *line =
-        read_proc(pid, name, &contents) ? strstr(buffer_string(&contents), start) : NULL;
+        read_proc(pid, "status", &contents) ? strstr(buffer_string(&contents), start) : NULL;
     if (line)
-        *value = strtoll(line + strlen(start), NULL, base);
+        *value = strtoll(line + strlen(start), NULL, 10);
     return line;
 }
 
-bool proc_read_status_number(pid_t pid, const char *key, int64_t *value)
-{
-    return read_keyed_number(pid, "status", key, 10, value);
-}
-
-bool proc_descriptor_blocks(pid_t pid, int descriptor)
+bool proc_read_descriptor(pid_t pid, int descriptor, struct proc_descriptor *file)
 {
     AUTO_FREE char *name = format_string("fdinfo/%d", descriptor);
     AUTO_FREE char *path = format_string("/proc/%d/fd/%d", pid, descriptor);
-    int64_t flags;
-    struct stat status;
-    return read_keyed_number(pid, name, "flags", 8, &flags) && !(flags & O_NONBLOCK) &&
-           stat(path, &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
+    AUTO_BUFFER struct buffer contents = {0};
+    const char *flags =
+        read_proc(pid, name, &contents) ? strstr(buffer_string(&contents), "\nflags:") : NULL;
+    if (!flags)
+        return false;
+    file->position = strtoll(contents.items + strlen("pos:"), NULL, 10);
+    file->flags = strtoll(flags + strlen("\nflags:"), NULL, 8);
+    return stat(path, &file->status) == 0;
 }
 
 bool proc_read_setting(const char *path, int64_t *value)

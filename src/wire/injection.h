@@ -14,7 +14,6 @@
 #define HAS_STUBS_IN_USE_SYMBOL "dwell_has_stubs_in_use"
 #define GO_PROBE_SYMBOL "dwell_go_probe"
 #define ENTRY_STUB_SYMBOL "dwell_entry_stub"
-#define FINISH_TRANSFER_SYMBOL "dwell_finish_transfer"
 #define FIND_OBJECT_SYMBOL "dwell_find_object"
 #define LIST_OBJECTS_SYMBOL "dwell_list_objects"
 

@@ -10,6 +10,8 @@
 #include "base/clock.h"
 #include "capture/inject/machine.h"
 #include "capture/inject/removal.h"
+#include "capture/inject/shadow_stacks.h"
+#include "capture/inject/stop_guard.h"
 #include "capture/inject/transfers.h"
 #include "capture/proc_files.h"
 #include "unwind/machine.h"
@@ -151,6 +153,19 @@ static bool apply_hooks(struct injector *injector)
     return is_done;
 }
 
+/* Unwinders learn of it at once, as a thread may be in its finisher even if the attach fails. */
+static struct error *load_library(struct injector *injector)
+{
+    if (!injector->library.bias)
+        TRY(injected_library_load(&injector->library, &injector->tracee));
+    transfers_use_library(&injector->tracee, &injector->library);
+    transfers_finish(&injector->tracee);
+    if (!injector->program->go)
+        injected_library_redirect_lookups(&injector->library, &injector->tracee,
+                                          &injector->calls->injected_space);
+    return NULL;
+}
+
 /* It is paused, has the library, and has no hooks but perhaps those of its lookups. */
 static struct error *hook(struct injector *injector, bool has_lookup_hooks)
 {
@@ -162,8 +177,6 @@ static struct error *hook(struct injector *injector, bool has_lookup_hooks)
     injector->has_hooked = true;
     collector_note_injection(calls->collector, injector->library.module, injector->library.bias);
     address_space_load(&calls->injected_space, injector->library.module, injector->library.bias);
-    if (!is_go)
-        injected_library_redirect_lookups(&injector->library, tracee, &calls->injected_space);
     vector_each (hooks, &injector->modules)
         if (hooks->kind != AREA_LOOKUP_HOOKS || !has_lookup_hooks)
             TRY(hooks_place(hooks, tracee, stub));
@@ -187,15 +200,16 @@ struct error *injector_start_at_exec(struct injector *injector, struct call_sour
 {
     injector->calls = calls;
     TRY(tracee_init_at_exec(&injector->tracee, pid, !is_go));
+    TRY(shadow_stacks_check_starting(pid));
     TRY(plan(injector));
-    TRY(injected_library_load(&injector->library, &injector->tracee));
+    TRY(load_library(injector));
     TRY(connect(injector, NULL, NULL));
     TRY(hook(injector, false));
     injector->has_hooked = false; /* as with a preloaded library, they stay and fall silent */
     return NULL;
 }
 
-static struct error *check_surroundings(pid_t pid)
+static struct error *check_seccomp(pid_t pid)
 {
     int64_t its_filters = 0, our_filters = 0, mode = 0;
     proc_read_status_number(pid, "Seccomp", &mode);
@@ -205,11 +219,17 @@ static struct error *check_surroundings(pid_t pid)
         return error_new(
             "it has a seccomp filter that dwell has not, which might kill it for "
             "dwell's system calls; run dwell under the same filter, as in its container");
+    return NULL;
+}
+
+static struct error *check_surroundings(pid_t pid)
+{
+    TRY(check_seccomp(pid));
     AUTO_FREE char *path = format_string("/proc/%d/ns/pid", pid);
     struct stat its, ours;
     if (stat(path, &its) == 0 && stat("/proc/self/ns/pid", &ours) == 0 && its.st_ino != ours.st_ino)
         return error_new("it is in another PID namespace; run dwell in its container");
-    return NULL;
+    return shadow_stacks_check_running(pid);
 }
 
 static struct error *check_no_other_dwell(const struct tracee *tracee, const area_vector *areas)
@@ -244,9 +264,7 @@ static struct error *clear_the_way(struct injector *injector, bool *has_lookup_h
         *has_lookup_hooks = has_area(&areas, AREA_LOOKUP_HOOKS);
         if (*has_lookup_hooks && !library->bias)
             return error_new("it still has hooks of another build of dwell; use that one");
-        if (!library->bias)
-            TRY(injected_library_load(library, tracee));
-        finish_transfers(tracee, library);
+        TRY(load_library(injector));
         TRY(check_no_other_dwell(tracee, &areas));
         vector_each (thread, &tracee->threads)
             if (!machine_has_thread_pointer(&thread->registers) && !injector->program->go)
@@ -272,12 +290,33 @@ struct error *injector_attach(struct injector *injector, struct call_source *cal
         return error_new("its list of goroutines was not found");
     vector_each (hooks, &injector->modules)
         hooks_prepare(hooks, tracee);
+    injected_library_find(&injector->library, &areas);
+    transfers_use_library(tracee, &injector->library);
+    TRY(transfers_check_room(tracee));
     bool has_lookup_hooks;
     struct error *error = clear_the_way(injector, &has_lookup_hooks);
     error = error ?: connect(injector, open_session, context);
     error = error ?: hook(injector, has_lookup_hooks);
     tracee_resume(tracee);
     return error;
+}
+
+static bool has_thread_in_finisher(const struct injector *injector, const struct tracee *tracee)
+{
+    vector_each (thread, &tracee->threads)
+        if (is_in_finisher(&injector->library, thread->registers.rip))
+            return true;
+    return false;
+}
+
+/* A static program's lookups stay hooked for the finisher too, as a thread may be cancelled there.
+ */
+static enum removal remove_all_hooks(const struct injector *injector, struct tracee *tracee,
+                                     bool has_lookup_hooks)
+{
+    bool needs_lookups = has_lookup_hooks && has_thread_in_finisher(injector, tracee);
+    enum removal result = remove_hooks(tracee, &injector->library, !needs_lookups);
+    return result == REMOVAL_DONE && needs_lookups ? REMOVAL_LOOKUPS_STAY : result;
 }
 
 static void detach_from(struct injector *injector, struct tracee *tracee)
@@ -290,8 +329,10 @@ static void detach_from(struct injector *injector, struct tracee *tracee)
     struct error *error;
     struct retry retry = {0};
     do {
-        error = pause_gently(tracee, &injector->library);
-        result = error ? result : remove_hooks(tracee, &injector->library, true);
+        /* It may have confined itself since the attach, as forked workers often do. */
+        error = check_seccomp(tracee->pid) ?: pause_gently(tracee, &injector->library);
+        result = error ? result
+                       : remove_all_hooks(injector, tracee, has_area(&areas, AREA_LOOKUP_HOOKS));
     } while (!error && result != REMOVAL_DONE &&
              (result != REMOVAL_LOOKUPS_STAY || retry.waited_ns < LONGEST_WAIT_NS) &&
              let_run(tracee, &retry));
@@ -300,8 +341,8 @@ static void detach_from(struct injector *injector, struct tracee *tracee)
     AUTO_FREE char *notice =
         result == REMOVAL_LOOKUPS_STAY
             ? format_string(
-                  "process %d is still inside a call that was shown, so the two functions "
-                  "that its unwinder asks stay hooked",
+                  "process %d is still inside a call that was shown or paused, so the two "
+                  "functions that its unwinder asks stay hooked",
                   tracee->pid)
         : result == REMOVAL_UNFINISHED && proc_read_status(tracee->pid, &status) &&
                 !status.is_zombie
@@ -364,6 +405,7 @@ void injector_deinit(struct injector *injector)
 {
     injector_detach(injector);
     tracee_deinit(&injector->tracee);
+    stop_guard_end(); /* for a program that was caught, and did not exec */
     vector_each (hooks, &injector->modules)
         vector_free(&hooks->pending);
     vector_free(&injector->modules);

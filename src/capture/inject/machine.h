@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/inject/tracee.h"
+#include "wire/cut_call.h"
 
 /* Where a thread will go on, now or when a signal handler returns. */
 struct resumption {
@@ -13,9 +14,15 @@ typedef VECTOR(struct resumption) resumption_vector;
 
 /* Has a call that the pause made fail with EINTR begin again. False if there was none. */
 bool machine_undo_interruption(struct user_regs_struct *registers);
-/* Has a blocking transfer that the pause cut short go on at `finisher`. False if it cannot. */
-bool machine_finish_transfer(const struct tracee *tracee, struct paused_thread *thread,
-                             uint64_t finisher);
+/* The number, arguments and result of the call that a thread is returning from. False if none. */
+bool machine_read_ended_call(const struct user_regs_struct *registers, struct cut_call *call);
+/* Sends the thread to the tracee's finisher. */
+void machine_start_finishing(const struct tracee *tracee, struct paused_thread *thread,
+                             const struct cut_call *call);
+/* Whether the call that it is returning from is one that a finisher has made. */
+bool machine_is_finishing(const struct tracee *tracee, const struct paused_thread *thread);
+/* Tells that finisher that its call may have been cut short in turn. */
+void machine_continue_finishing(struct paused_thread *thread);
 bool machine_has_thread_pointer(const struct user_regs_struct *registers);
 void machine_list_resumptions(const struct tracee *tracee, const struct paused_thread *thread,
                               resumption_vector *resumptions);

@@ -3,11 +3,9 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/ptrace.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "capture/proc_files.h"
 #include "wire/registers.h"
 
 enum {
@@ -51,36 +49,71 @@ bool machine_has_thread_pointer(const struct user_regs_struct *registers)
     return registers->fs_base;
 }
 
-static bool was_cut_short(const struct tracee *tracee, const struct user_regs_struct *registers)
+bool machine_read_ended_call(const struct user_regs_struct *registers, struct cut_call *call)
 {
-    uint64_t number = registers->orig_rax;
-    bool is_receive =
-        number == SYS_recvfrom && (registers->r10 & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL;
-    return (number == SYS_write || number == SYS_sendto || is_receive) &&
-           (int64_t)registers->rax > 0 && registers->rax < registers->rdx &&
-           (number == SYS_write || !(registers->r10 & MSG_DONTWAIT)) &&
-           proc_descriptor_blocks(tracee->pid, (int)registers->rdi);
+    *call = (struct cut_call){
+        .arguments = {registers->rdi, registers->rsi, registers->rdx, registers->r10, registers->r8,
+                      registers->r9},
+        .done = -registers->rax == RESTART_UNLESS_HANDLED ? -EINTR : (int64_t)registers->rax,
+        .number = (uint16_t)registers->orig_rax,
+        .magic = CUT_CALL_MAGIC,
+        .pc = registers->rip,
+    };
+    /* The `syscall` instruction leaves the pc in rcx. If they differ, a handler is about to run. */
+    return is_in_system_call(registers) && registers->rcx == registers->rip;
 }
 
-bool machine_finish_transfer(const struct tracee *tracee, struct paused_thread *thread,
-                             uint64_t finisher)
+/*
+ * Makes it seem that the thread was interrupted in getpid. The kernel then gives it EINTR if a
+ * signal handler runs as it resumes, and a process id otherwise.
+ */
+static void resume_by_getpid(struct paused_thread *thread)
+{
+    thread->registers.orig_rax = SYS_getpid;
+    thread->registers.rax = (uint64_t)-RESTART_UNLESS_HANDLED;
+    ptrace(PTRACE_SETREGS, thread->tid, 0, &thread->registers);
+}
+
+/* A goroutine's stack has no guard page. Go keeps the goroutine, which begins with its bounds, in
+ * r14. */
+static bool is_near_end_of_go_stack(const struct tracee *tracee,
+                                    const struct user_regs_struct *registers)
+{
+    struct {
+        uint64_t low, high;
+    } stack;
+    return tracee_read_some(tracee, registers->r14, &stack, sizeof stack) == sizeof stack &&
+           registers->rsp - stack.low < FINISHER_STACK_SIZE && registers->rsp < stack.high &&
+           __builtin_popcountll(stack.high - stack.low) == 1;
+}
+
+void machine_start_finishing(const struct tracee *tracee, struct paused_thread *thread,
+                             const struct cut_call *call)
+{
+    uint64_t frame = thread->registers.rsp - RED_ZONE_SIZE - sizeof *call;
+    if (is_near_end_of_go_stack(tracee, &thread->registers) ||
+        !tracee_write(tracee, frame, call, sizeof *call))
+        return;
+    thread->registers.rsp = frame;
+    thread->registers.rip = tracee->finisher.address + SYSTEM_CALL_SIZE;
+    resume_by_getpid(thread);
+}
+
+bool machine_is_finishing(const struct tracee *tracee, const struct paused_thread *thread)
+{
+    static const uint8_t marker[] = {FINISHER_MARKER};
+    uint8_t code[sizeof marker];
+    return tracee_read(tracee, thread->registers.rip, code, sizeof code) &&
+           memcmp(code, marker, sizeof marker) == 0;
+}
+
+void machine_continue_finishing(struct paused_thread *thread)
 {
     struct user_regs_struct *registers = &thread->registers;
-    if (!was_cut_short(tracee, registers))
-        return true;
-    uint64_t frame[] = {0, registers->rsi, registers->rdx, registers->rip};
-    if (registers->rip != finisher + SYSTEM_CALL_SIZE)
-        registers->rsp -= RED_ZONE_SIZE + sizeof frame;
-    else if (!tracee_read(tracee, registers->rsp, frame, sizeof frame))
-        return false;
-    frame[0] += registers->rax;
-    registers->rsi += registers->rax;
-    registers->rdx -= registers->rax;
-    /* As if it had made the call there and been interrupted, so a handler ends it as it would. */
-    registers->rax = (uint64_t)-RESTART_UNLESS_HANDLED;
-    registers->rip = finisher + SYSTEM_CALL_SIZE;
-    return tracee_write(tracee, registers->rsp, frame, sizeof frame) &&
-           ptrace(PTRACE_SETREGS, thread->tid, 0, registers) == 0;
+    if ((int64_t)registers->rax < 0 || registers->orig_rax == SYS_getpid)
+        return; /* it restarts, has failed, or was told by an earlier pause */
+    registers->rbx = registers->rax + 1;
+    resume_by_getpid(thread);
 }
 
 /* Signal frames are known by their code segment, and by the stack that they lead back to. */
@@ -94,6 +127,9 @@ void machine_list_resumptions(const struct tracee *tracee, const struct paused_t
         vector_push(resumptions, {registers->rip - SYSTEM_CALL_SIZE, sp});
     uint64_t words[STACK_SEARCH_WORDS];
     size_t count = tracee_read_some(tracee, sp, words, sizeof words) / sizeof *words;
+    for (size_t i = 0; i + 1 < count; i++)
+        if (words[i] == CUT_CALL_MAGIC)
+            vector_push(resumptions, {words[i + 1], sp + (i + 2) * sizeof sp + RED_ZONE_SIZE});
     for (size_t i = 0; i + CONTEXT_REGISTERS + REG_CSGSFS < count; i++) {
         const uint64_t *saved = words + i + CONTEXT_REGISTERS;
         if ((uint16_t)saved[REG_CSGSFS] == USER_CODE_SEGMENT &&

@@ -12,10 +12,16 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "capture/inject/machine.h"
+#include "capture/inject/stop_guard.h"
+#include "capture/inject/transfers.h"
 #include "capture/proc_files.h"
 
 #define STOP_PATIENCE_NS (5 * SECOND)
 #define BUSY_WAIT_NS (20 * MICROSECOND)
+/* Threads have this long to stop. After it, those that have are let go, and run for REST_NS. */
+#define PROMPT_STOP_NS (20 * MILLISECOND)
+#define PROMPT_STOP_PER_THREAD_NS (20 * MICROSECOND)
+#define REST_NS (50 * MILLISECOND)
 
 enum {
     YAMA_NOBODY = 3,
@@ -70,7 +76,15 @@ void tracee_deinit(struct tracee *tracee)
     tracee_resume(tracee);
     close_pointee(&tracee->memory);
     vector_free(&tracee->threads);
+    vector_free(&tracee->stopping);
+    survey_deinit(&tracee->survey);
     tracee->pid = 0;
+}
+
+static void back_off(int64_t waited_ns)
+{
+    if (waited_ns > BUSY_WAIT_NS)
+        nanosleep(&(struct timespec){.tv_nsec = LESSER(waited_ns / 8, MILLISECOND)}, NULL);
 }
 
 bool tracee_await_stop(pid_t tid, int *status)
@@ -80,10 +94,8 @@ bool tracee_await_stop(pid_t tid, int *status)
         pid_t found = waitpid(tid, status, __WALL | WNOHANG);
         if (found)
             return found == tid && WIFSTOPPED(*status);
-        if (waited_ns > BUSY_WAIT_NS)
-            nanosleep(&(struct timespec){.tv_nsec = LESSER(waited_ns / 8, MILLISECOND)}, NULL);
+        back_off(waited_ns);
     }
-    errno = ETIMEDOUT;
     return false;
 }
 
@@ -102,10 +114,11 @@ bool tracee_settle(pid_t tid, int status)
     return true;
 }
 
-static bool has_ended(pid_t tid)
+static bool runs_program(pid_t pid, pid_t tid)
 {
     struct proc_status status;
-    return !proc_read_status(tid, &status) || status.is_zombie;
+    return proc_read_thread_status(pid, tid, &status) && !status.is_zombie &&
+           !status.is_kernel_worker;
 }
 
 static bool add_paused(struct tracee *tracee, pid_t tid)
@@ -119,58 +132,147 @@ static bool add_paused(struct tracee *tracee, pid_t tid)
     return true;
 }
 
+/* Moves the threads that have stopped from `stopping` to `threads`. False if there were none. */
+static bool collect_stops(struct tracee *tracee)
+{
+    size_t count = tracee->stopping.count;
+    tracee->stopping.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        pid_t tid = (pid_t)tracee->stopping.items[i];
+        int status;
+        pid_t found = waitpid(tid, &status, __WALL | WNOHANG);
+        if (found && (found != tid || !WIFSTOPPED(status)))
+            continue;
+        if (found && status >> 16 == PTRACE_EVENT_STOP) {
+            add_paused(tracee, tid);
+            continue;
+        }
+        if (found) { /* a signal came first, and is passed on */
+            ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+            ptrace(PTRACE_CONT, tid, 0, signal_of(status));
+        }
+        tracee->stopping.items[tracee->stopping.count++] = (uint32_t)tid;
+    }
+    return tracee->stopping.count < count;
+}
+
+/* A first thread that has ended is not reported while others live. */
+static void forget_ended(struct tracee *tracee)
+{
+    size_t kept = 0;
+    vector_each (tid, &tracee->stopping)
+        if (runs_program(tracee->pid, (pid_t)*tid))
+            tracee->stopping.items[kept++] = *tid;
+    tracee->stopping.count = kept;
+}
+
+static void await_prompt_stops(struct tracee *tracee)
+{
+    int64_t count = (int64_t)(tracee->threads.count + tracee->stopping.count);
+    int64_t limit_ns = PROMPT_STOP_NS + count * PROMPT_STOP_PER_THREAD_NS;
+    while (tracee->stopping.count) {
+        int64_t waited_ns = monotonic_ns() - tracee->paused_at_ns;
+        if (collect_stops(tracee))
+            continue;
+        if (waited_ns >= limit_ns)
+            break;
+        back_off(waited_ns);
+    }
+    forget_ended(tracee);
+}
+
 /* Those that have started since the last look. `seen` has the rest. */
 static struct error *pause_new_threads(struct tracee *tracee, struct map *seen)
 {
     AUTO_VECTOR u32_vector tids = {0};
-    AUTO_VECTOR u32_vector seized = {0};
     struct error *error = NULL;
     proc_list_threads(tracee->pid, &tids);
     vector_each (tid, &tids) {
-        if (error || map_insert(seen, *tid)->number++)
+        if (error || map_insert(seen, *tid)->number++ || !runs_program(tracee->pid, (pid_t)*tid))
             continue;
         if (ptrace(PTRACE_SEIZE, *tid, 0, PTRACE_O_TRACESYSGOOD) == 0)
-            vector_push(&seized, *tid);
-        else if (errno != ESRCH && !has_ended((pid_t)*tid))
+            vector_push(&tracee->stopping, *tid);
+        else if (errno != ESRCH && runs_program(tracee->pid, (pid_t)*tid))
             error = (errno = EPERM, explain_denial(tracee->pid));
     }
     if (!tracee->threads.count)
         tracee->paused_at_ns = monotonic_ns();
-    vector_each (tid, &seized)
+    vector_each (tid, &tracee->stopping)
         ptrace(PTRACE_INTERRUPT, *tid, 0, 0);
-    vector_each (tid, &seized) {
-        int status;
-        errno = 0;
-        if (!(tracee_await_stop((pid_t)*tid, &status) && tracee_settle((pid_t)*tid, status) &&
-              add_paused(tracee, (pid_t)*tid)) &&
-            errno == ETIMEDOUT && !error && !has_ended((pid_t)*tid))
-            error = error_new("its thread %u does not stop, as it waits in the kernel", *tid);
-    }
+    await_prompt_stops(tracee);
     return error;
+}
+
+/* Leaves threads in `stopping` if they are slow to stop. */
+static struct error *try_to_pause(struct tracee *tracee)
+{
+    CLEANUP(map_deinit) struct map seen = {0};
+    vector_each (thread, &tracee->threads)
+        map_insert(&seen, (uint64_t)thread->tid)->number++;
+    vector_each (tid, &tracee->stopping)
+        map_insert(&seen, *tid)->number++;
+    size_t known;
+    do {
+        known = seen.count;
+        TRY(pause_new_threads(tracee, &seen));
+    } while (known != seen.count && !tracee->stopping.count);
+    return NULL;
+}
+
+static void release_threads(struct tracee *tracee)
+{
+    if (!tracee->threads.count)
+        return;
+    transfers_finish(tracee);
+    vector_each (thread, &tracee->threads)
+        ptrace(PTRACE_DETACH, thread->tid, 0, 0);
+    tracee->threads.count = 0;
+    tracee->longest_pause_ns =
+        GREATER(tracee->longest_pause_ns, monotonic_ns() - tracee->paused_at_ns);
+}
+
+/*
+ * Lets the process run until the slow threads have stopped, and for REST_NS at least. If the last
+ * of them took that long it stays paused, or a thread that is always slow could never be caught.
+ */
+static void await_stragglers(struct tracee *tracee, int64_t deadline_ns)
+{
+    int64_t rested_ns = monotonic_ns() + REST_NS;
+    do {
+        release_threads(tracee);
+        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+        tracee->paused_at_ns = monotonic_ns();
+        collect_stops(tracee);
+        forget_ended(tracee);
+    } while (tracee->paused_at_ns < (tracee->stopping.count ? deadline_ns : rested_ns));
 }
 
 struct error *tracee_pause(struct tracee *tracee)
 {
-    CLEANUP(map_deinit) struct map seen = {0};
-    for (size_t known = SIZE_MAX; known != seen.count;) {
-        known = seen.count;
-        TRY(pause_new_threads(tracee, &seen));
+    for (int64_t deadline_ns = monotonic_ns() + STOP_PATIENCE_NS;;) {
+        if (!tracee->threads.count)
+            TRY(survey_await_calm(&tracee->survey, tracee->pid, deadline_ns));
+        stop_guard_begin();
+        TRY(try_to_pause(tracee));
+        if (!tracee->stopping.count)
+            return tracee->threads.count ? NULL : error_new("it has ended");
+        uint32_t straggler = tracee->stopping.items[0];
+        await_stragglers(tracee, deadline_ns);
+        if (monotonic_ns() >= deadline_ns)
+            return error_new("its thread %u does not stop, as it waits in the kernel", straggler);
     }
-    return tracee->threads.count ? NULL : error_new("it has ended");
 }
 
 void tracee_resume(struct tracee *tracee)
 {
-    if (tracee->threads.count)
-        tracee->longest_pause_ns =
-            GREATER(tracee->longest_pause_ns, monotonic_ns() - tracee->paused_at_ns);
-    vector_each (thread, &tracee->threads)
-        ptrace(PTRACE_DETACH, thread->tid, 0, 0);
-    tracee->threads.count = 0;
+    collect_stops(tracee);
+    release_threads(tracee);
+    stop_guard_end();
 }
 
 struct error *tracee_catch_exec(pid_t pid)
 {
+    stop_guard_begin();
     return ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC) == 0
                ? NULL
                : explain_denial(pid);
@@ -192,7 +294,8 @@ struct error *tracee_init_at_exec(struct tracee *tracee, pid_t pid, bool awaits_
         return error_new("it did not start as programs with a C library do");
     struct error *error = tracee_init(tracee, pid);
     tracee->paused_at_ns = monotonic_ns();
-    add_paused(tracee, pid);
+    if (add_paused(tracee, pid))
+        vector_last(&tracee->threads).is_examined = true; /* its call was not interrupted */
     return error;
 }
 

@@ -5,10 +5,20 @@
 #include <sys/user.h>
 
 #include "base/error.h"
+#include "capture/inject/survey.h"
 
 struct paused_thread {
     pid_t tid;
     struct user_regs_struct registers;
+    bool is_examined; /* for a call that was cut short */
+};
+
+/* The code that does the rest of such a call: see transfers.c. */
+struct finisher {
+    const void *code;
+    size_t size;
+    size_t entry_offset;
+    uint64_t address; /* of its entry in the process; 0 until it is there */
 };
 
 struct tracee {
@@ -16,6 +26,9 @@ struct tracee {
     int memory;
     uint64_t entry; /* its program's, whose code never runs again */
     VECTOR(struct paused_thread) threads;
+    u32_vector stopping; /* threads that were told to stop, and have yet to */
+    struct survey survey;
+    struct finisher finisher;
     int64_t paused_at_ns;
     int64_t longest_pause_ns;
 };
@@ -25,7 +38,8 @@ struct error *tracee_init(struct tracee *tracee, pid_t pid);
 /* Resumes it, if it is paused. */
 void tracee_deinit(struct tracee *tracee);
 
-/* Stops all its threads. After a failure, resume it. */
+/* Stops all its threads. dwell cannot be suspended until it resumes them, as it must even after a
+ * failure. */
 struct error *tracee_pause(struct tracee *tracee);
 void tracee_resume(struct tracee *tracee);
 

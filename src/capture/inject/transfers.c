@@ -1,27 +1,314 @@
+/*
+ * To the kernel, stopping a thread is like sending it a signal: a system call that it is in ends
+ * early. The program must not be able to tell. There are three kinds of call.
+ *
+ *  - One that has done nothing yet is made again. The kernel arranges that for most, and
+ *    machine_undo_interruption for those that would fail with EINTR.
+ *  - One that has done part of its work returns a short count. We push a `struct cut_call` on the
+ *    thread's stack and send the thread to the finisher (runtime/injected/transfer_x86_64.c), which
+ *    does the rest and returns the sum to the original caller. It needs no tracer, so it works
+ *    after detach too. A later pause sees that the thread is in it, and pushes nothing more.
+ *  - One that cannot be taken up again, such as a close that lingers, is waited out before the
+ *    pause begins: see survey.c.
+ *
+ * Leaving blocked threads alone cannot replace the finisher. A running thread may enter a call just
+ * as it is stopped, and a process with one thread has no other that could map memory for us.
+ *
+ * Whether a short count is the pause's doing cannot be seen from here. So the finisher goes on only
+ * as far as the call itself would have waited, which is nothing if the count was natural.
+ *
+ * The finisher is part of the library, where unwinders know it, so a thread can be cancelled in it.
+ * If the process cannot map the library, the finisher alone is copied in.
+ */
 #include "capture/inject/transfers.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/io_uring.h>
+#include <linux/major.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <sys/uio.h>
+
 #include "capture/inject/machine.h"
+#include "capture/proc_files.h"
 
 enum {
-    FINISHER_SIZE = 32
+    PTMX_MINOR = 2,
+    ZERO_MINOR = 5,
+    URANDOM_MINOR = 9, /* full and random lie between */
+    KERNEL_RESTART_ERROR = 512,
+    NO_ARGUMENT = -1,
 };
 
-void finish_transfers(struct tracee *tracee, const struct injected_library *library)
+static const struct resumable_call {
+    int number;
+    enum remainder remainder;
+    bool is_input;
+    int descriptor; /* these are indexes of arguments */
+    int size;
+    int socket_flags;
+} resumable_calls[] = {
+    {SYS_read, REMAINDER_BUFFER, true, 0, 2, NO_ARGUMENT},
+    {SYS_pread64, REMAINDER_BUFFER, true, 0, 2, NO_ARGUMENT},
+    {SYS_recvfrom, REMAINDER_BUFFER, true, 0, 2, 3},
+    {SYS_readv, REMAINDER_VECTOR, true, 0, NO_ARGUMENT, NO_ARGUMENT},
+    {SYS_preadv, REMAINDER_VECTOR, true, 0, NO_ARGUMENT, NO_ARGUMENT},
+    {SYS_preadv2, REMAINDER_VECTOR, true, 0, NO_ARGUMENT, NO_ARGUMENT},
+    {SYS_recvmsg, REMAINDER_MESSAGE, true, 0, NO_ARGUMENT, 2},
+    {SYS_recvmmsg, REMAINDER_MESSAGES, true, 0, NO_ARGUMENT, 3},
+    {SYS_write, REMAINDER_BUFFER, false, 0, 2, NO_ARGUMENT},
+    {SYS_pwrite64, REMAINDER_BUFFER, false, 0, 2, NO_ARGUMENT},
+    {SYS_sendto, REMAINDER_BUFFER, false, 0, 2, 3},
+    {SYS_writev, REMAINDER_VECTOR, false, 0, NO_ARGUMENT, NO_ARGUMENT},
+    {SYS_pwritev, REMAINDER_VECTOR, false, 0, NO_ARGUMENT, NO_ARGUMENT},
+    {SYS_pwritev2, REMAINDER_VECTOR, false, 0, NO_ARGUMENT, NO_ARGUMENT},
+    {SYS_sendmsg, REMAINDER_MESSAGE, false, 0, NO_ARGUMENT, 2},
+    {SYS_sendmmsg, REMAINDER_MESSAGES, false, 0, NO_ARGUMENT, 3},
+    {SYS_sendfile, REMAINDER_REPEAT, false, 0, 3, NO_ARGUMENT},
+    {SYS_splice, REMAINDER_REPEAT, false, 2, 4, NO_ARGUMENT},
+    {SYS_copy_file_range, REMAINDER_REPEAT, false, 2, 4, NO_ARGUMENT},
+    {SYS_getrandom, REMAINDER_REPEAT, true, NO_ARGUMENT, 1, NO_ARGUMENT},
+    {SYS_getdents64, REMAINDER_REPEAT, true, NO_ARGUMENT, 2, NO_ARGUMENT},
+    {SYS_io_getevents, REMAINDER_REPEAT, true, NO_ARGUMENT, 1, NO_ARGUMENT},
+    {SYS_io_pgetevents, REMAINDER_REPEAT, true, NO_ARGUMENT, 1, NO_ARGUMENT},
+};
+
+/* Sets the channel. False if the pause cannot have cut short a call on this descriptor. */
+static bool find_channel(pid_t tid, struct cut_call *call)
 {
-    uint64_t finisher = injected_library_address(library, FINISH_TRANSFER_SYMBOL);
-    vector_each (thread, &tracee->threads)
-        if (library->bias)
-            machine_finish_transfer(tracee, thread, finisher);
+    struct proc_descriptor file;
+    if (!proc_read_descriptor(tid, call->descriptor, &file))
+        return false;
+    bool is_copy = call->remainder == REMAINDER_REPEAT;
+    unsigned driver = major(file.status.st_rdev), device = minor(file.status.st_rdev);
+    /* The kernel looks for signals between the pages of these, though they never wait. */
+    if (S_ISREG(file.status.st_mode) || S_ISBLK(file.status.st_mode))
+        return is_copy;
+    if (S_ISCHR(file.status.st_mode) && driver == MEM_MAJOR)
+        return is_copy || (device >= ZERO_MINOR && device <= URANDOM_MINOR);
+    if (file.flags & O_NONBLOCK)
+        return false;
+    if (S_ISFIFO(file.status.st_mode)) {
+        /* A read of a pipe, or a splice into one, waits only for its first byte. */
+        call->channel = CHANNEL_PIPE;
+        return !call->is_input && !is_copy;
+    }
+    if (S_ISCHR(file.status.st_mode)) {
+        /* A pseudoterminal's master reports the other side's VMIN, and is not bound by it. */
+        call->channel = CHANNEL_TERMINAL;
+        return !(call->is_input && driver == TTYAUX_MAJOR && device == PTMX_MINOR);
+    }
+    call->channel = CHANNEL_SOCKET;
+    return S_ISSOCK(file.status.st_mode);
+}
+
+/* A sendfile that has reached the end of its file must not wait for room in the socket. */
+static bool has_sent_whole_file(const struct tracee *tracee, pid_t tid, const struct cut_call *call)
+{
+    struct proc_descriptor file;
+    if (!proc_read_descriptor(tid, (int)call->arguments[1], &file) || !S_ISREG(file.status.st_mode))
+        return false;
+    if (call->arguments[2])
+        tracee_read(tracee, call->arguments[2], &file.position, sizeof file.position);
+    return file.position >= file.status.st_size;
+}
+
+/* Whether the call's own arguments say that it would not have gone on. */
+static bool was_to_return(const struct tracee *tracee, pid_t tid, const struct cut_call *call)
+{
+    if (call->flags & MSG_DONTWAIT || (call->is_input && call->flags & (MSG_OOB | MSG_ERRQUEUE)))
+        return true;
+    struct timespec left;
+    switch (call->number) {
+    case SYS_preadv2:
+    case SYS_pwritev2:
+        return call->arguments[5] & RWF_NOWAIT;
+    case SYS_recvmmsg:
+        return call->flags & MSG_WAITFORONE ||
+               (call->arguments[4] && tracee_read(tracee, call->arguments[4], &left, sizeof left) &&
+                !left.tv_sec && !left.tv_nsec);
+    case SYS_sendfile:
+        return has_sent_whole_file(tracee, tid, call);
+    default:
+        return false;
+    }
+}
+
+/* Completes `call`, which has the registers. False if there is nothing left of it to do. */
+static bool plan_remainder(const struct tracee *tracee, pid_t tid, struct cut_call *call)
+{
+    if (call->number == SYS_connect) {
+        call->remainder = REMAINDER_CONNECT;
+        return call->done == -EINTR;
+    }
+    if (call->number == SYS_io_uring_enter) {
+        /* It reports what it submitted, and not that its wait for completions was interrupted. */
+        call->remainder = REMAINDER_REPEAT;
+        return call->done == (uint32_t)call->arguments[1] && (uint32_t)call->arguments[2] &&
+               call->arguments[3] & IORING_ENTER_GETEVENTS;
+    }
+    const struct resumable_call *kind = resumable_calls;
+    while (kind->number != call->number)
+        if (++kind == resumable_calls + COUNT_OF(resumable_calls))
+            return false;
+    if (call->done <= 0 ||
+        (kind->size != NO_ARGUMENT && (uint64_t)call->done >= call->arguments[kind->size]))
+        return false;
+    call->remainder = (uint8_t)kind->remainder;
+    call->is_input = kind->is_input;
+    if (kind->socket_flags != NO_ARGUMENT)
+        call->flags = (int32_t)call->arguments[kind->socket_flags];
+    if (call->number == SYS_recvmsg)
+        call->control_size = survey_control_size(&tracee->survey, tid, call->arguments[1]);
+    if (kind->descriptor == NO_ARGUMENT)
+        return true;
+    call->descriptor = (int32_t)call->arguments[kind->descriptor];
+    return !was_to_return(tracee, tid, call) && find_channel(tid, call);
+}
+
+/*
+ * A recvmmsg that is interrupted after its first message leaves the interruption on the socket, as
+ * an error for the next call of any thread. Reading SO_ERROR clears that. The next message's
+ * length, and the padding after it, lend getsockopt its memory. False if the error was a real one.
+ */
+static bool clear_interruption(struct tracee *tracee, const struct cut_call *call)
+{
+    if (call->done >= (uint32_t)call->arguments[2])
+        return true;
+    uint64_t scratch = call->arguments[1] + (uint64_t)call->done * sizeof(struct mmsghdr) +
+                       offsetof(struct mmsghdr, msg_len);
+    int32_t saved[2], option[2] = {0, sizeof(int32_t)};
+    if (!tracee_read(tracee, scratch, saved, sizeof saved) ||
+        !tracee_write(tracee, scratch, option, sizeof option))
+        return false;
+    REMOTE_SYSTEM_CALL(tracee, getsockopt, call->arguments[0], SOL_SOCKET, SO_ERROR, scratch,
+                       scratch + sizeof *option);
+    tracee_read(tracee, scratch, option, sizeof option);
+    tracee_write(tracee, scratch, saved, sizeof saved);
+    return !option[0] || option[0] == EINTR || option[0] == KERNEL_RESTART_ERROR;
+}
+
+/* The unused end of the last page of a module's code, if it has `size` bytes; or 0. */
+static uint64_t find_padding_in(const struct tracee *tracee, uint64_t module, size_t size)
+{
+    Elf64_Ehdr header;
+    Elf64_Phdr segment;
+    uint64_t bias = 0, padding = 0;
+    bool is_first = true;
+    if (!tracee_read(tracee, module, &header, sizeof header) ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64)
+        return 0;
+    for (size_t i = 0; i < header.e_phnum; i++) {
+        if (!tracee_read(tracee, module + header.e_phoff + i * sizeof segment, &segment,
+                         sizeof segment))
+            return 0;
+        if (segment.p_type != PT_LOAD)
+            continue;
+        if (is_first)
+            bias = module - (segment.p_vaddr & PAGE_MASK);
+        is_first = false;
+        if (padding && bias + segment.p_vaddr < whole_pages(padding))
+            padding = 0; /* the next segment shares the page */
+        uint64_t end = bias + segment.p_vaddr + segment.p_memsz;
+        if (segment.p_flags & PF_X && whole_pages(end) - end >= size)
+            padding = whole_pages(end) - size;
+    }
+    return padding;
+}
+
+static uint64_t find_padding(const struct tracee *tracee, size_t size)
+{
+    CLEANUP(proc_mappings_deinit) struct proc_mappings mappings = {0};
+    proc_read_mappings(tracee->pid, &mappings);
+    uint64_t module = 0, inode = 0;
+    vector_each (mapping, &mappings.all) {
+        if (!mapping->offset) {
+            module = mapping->start;
+            inode = mapping->file.inode;
+        }
+        uint64_t padding = mapping->is_code && inode && mapping->file.inode == inode
+                               ? find_padding_in(tracee, module, size)
+                               : 0;
+        if (padding >= mapping->start && padding < mapping->end)
+            return padding;
+    }
+    return 0;
+}
+
+/* For a process without the library: in a page of its own or, failing even that, in padding. */
+static bool copy_finisher_in(struct tracee *tracee)
+{
+    struct finisher *finisher = &tracee->finisher;
+    int64_t page = REMOTE_SYSTEM_CALL(tracee, mmap, 0, finisher->size, PROT_READ | PROT_EXEC,
+                                      MAP_PRIVATE | MAP_ANONYMOUS, UINT64_MAX);
+    uint64_t start = page > 0 ? (uint64_t)page : find_padding(tracee, finisher->size);
+    if (start && tracee_write(tracee, start, finisher->code, finisher->size))
+        finisher->address = start + finisher->entry_offset;
+    return finisher->address;
+}
+
+struct error *transfers_check_room(const struct tracee *tracee)
+{
+    struct rlimit limit;
+    int64_t used_kib;
+    bool is_full = prlimit(tracee->pid, RLIMIT_AS, NULL, &limit) == 0 &&
+                   proc_read_status_number(tracee->pid, "VmSize", &used_kib) &&
+                   ((uint64_t)used_kib << 10) + whole_pages(tracee->finisher.size) > limit.rlim_cur;
+    return is_full && !tracee->finisher.address && !find_padding(tracee, tracee->finisher.size)
+               ? error_new("it has used all the address space that `ulimit -v` allows it")
+               : NULL;
+}
+
+void transfers_finish(struct tracee *tracee)
+{
+    vector_each (thread, &tracee->threads) {
+        struct cut_call call;
+        if (thread->is_examined || !machine_read_ended_call(&thread->registers, &call))
+            continue;
+        thread->is_examined = true;
+        bool has_remainder = plan_remainder(tracee, thread->tid, &call);
+        if (has_remainder && call.number == SYS_recvmmsg && !clear_interruption(tracee, &call))
+            continue;
+        if (machine_is_finishing(tracee, thread))
+            machine_continue_finishing(thread);
+        else if (has_remainder && (tracee->finisher.address || copy_finisher_in(tracee)))
+            machine_start_finishing(tracee, thread, &call);
+    }
+}
+
+static GElf_Shdr finisher_section(const struct injected_library *library)
+{
+    GElf_Shdr section = {0};
+    elf_file_section(&library->module->file, FINISHER_SECTION, &section);
+    return section;
+}
+
+void transfers_use_library(struct tracee *tracee, const struct injected_library *library)
+{
+    GElf_Shdr section = finisher_section(library);
+    uint64_t entry = injected_library_address(library, FINISHER_SYMBOL);
+    tracee->finisher = (struct finisher){
+        .code = elf_file_at(&library->module->file, section.sh_addr).at,
+        .size = section.sh_size,
+        .entry_offset = entry - library->bias - section.sh_addr,
+        .address = library->bias ? entry : tracee->finisher.address,
+    };
 }
 
 struct error *pause_gently(struct tracee *tracee, const struct injected_library *library)
 {
+    transfers_use_library(tracee, library);
     struct error *error = tracee_pause(tracee);
-    finish_transfers(tracee, library);
+    transfers_finish(tracee);
     return error;
 }
 
 bool is_in_finisher(const struct injected_library *library, uint64_t address)
 {
-    return address - injected_library_address(library, FINISH_TRANSFER_SYMBOL) < FINISHER_SIZE;
+    GElf_Shdr section = finisher_section(library);
+    return address - library->bias - section.sh_addr < section.sh_size;
 }

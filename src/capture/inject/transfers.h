@@ -1,10 +1,15 @@
-/* Has the blocking transfers that a pause cuts short go on. */
+/* Has the system calls that a pause cuts short go on. */
 #pragma once
 
 #include "capture/inject/library.h"
 
-/* Pauses the process, and has the transfers that this cut short go on. */
+/* Tells the tracee where the finisher is. Call before the first pause, and once `library` loads. */
+void transfers_use_library(struct tracee *tracee, const struct injected_library *library);
+/* Before the first pause: fails if not even the finisher would fit in the process. */
+struct error *transfers_check_room(const struct tracee *tracee);
+/* Sends each paused thread whose call was cut short to the finisher. It may be called again. */
+void transfers_finish(struct tracee *tracee);
+/* Pauses the process, and has the calls that this cut short go on. */
 struct error *pause_gently(struct tracee *tracee, const struct injected_library *library);
-void finish_transfers(struct tracee *tracee, const struct injected_library *library);
-/* Whether a thread there only finishes a transfer, and so needs nothing but the library. */
+/* Whether a thread there only finishes a call, and so needs nothing but the library's code. */
 bool is_in_finisher(const struct injected_library *library, uint64_t address);
