@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/files_read.h"
 
 void close_pointee(const int *descriptor)
 {
@@ -38,7 +39,13 @@ bool read_to_end(int descriptor, size_t limit, struct buffer *contents)
 bool read_file(const char *path, size_t limit, struct buffer *contents)
 {
     AUTO_CLOSE int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    return descriptor >= 0 && read_to_end(descriptor, limit, contents);
+    struct stat status;
+    if (descriptor < 0 || fstat(descriptor, &status) != 0)
+        return false;
+    /* Those of /proc have no size, and a recorder reads ever new ones. */
+    if (status.st_size)
+        files_read_add(&status);
+    return read_to_end(descriptor, limit, contents);
 }
 
 bool write_fully(int descriptor, const void *bytes, size_t size)
@@ -52,6 +59,25 @@ bool write_fully(int descriptor, const void *bytes, size_t size)
     return true;
 }
 
+void discard_after(int descriptor, off_t size)
+{
+    int saved = errno;
+    if (ftruncate(descriptor, size) == 0)
+        lseek(descriptor, size, SEEK_SET);
+    errno = saved;
+}
+
+char *resolve_path(const char *path)
+{
+    char *resolved = realpath(path, NULL);
+    if (resolved)
+        return resolved;
+    const char *base = path_base(path);
+    AUTO_FREE char *folder = format_string("%.*s.", (int)(base - path), path);
+    AUTO_FREE char *resolved_folder = realpath(folder, NULL);
+    return resolved_folder ? format_string("%s/%s", resolved_folder, base) : copy_string(path);
+}
+
 struct error *input_init(struct input *input, const char *path)
 {
     *input = (struct input){0};
@@ -60,12 +86,12 @@ struct error *input_init(struct input *input, const char *path)
     struct stat status;
     if (descriptor < 0 || fstat(descriptor, &status) != 0)
         return error_from_errno("cannot open");
+    files_read_add(&status);
     if (S_ISREG(status.st_mode) && status.st_size > 0 && !is_stdin) {
-        void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-        if (bytes == MAP_FAILED)
-            return error_from_errno("cannot read");
-        input->bytes = (struct text){bytes, (size_t)status.st_size};
-        input->mapped = true;
+        size_t size = (size_t)status.st_size;
+        TRY(mapped_files_create(mapped_size(size), &input->mapped));
+        TRY(mapped_files_add(input->mapped, path, descriptor, size));
+        input->bytes = mapped_files_bytes(input->mapped);
         return NULL;
     }
     if (!read_to_end(descriptor, MAX_STREAM_SIZE, &input->copy))
@@ -73,6 +99,17 @@ struct error *input_init(struct input *input, const char *path)
                               : error_from_errno("cannot read");
     input->bytes = buffer_text(&input->copy);
     return NULL;
+}
+
+struct error *input_copy(struct input *input)
+{
+    if (!input->mapped)
+        return NULL;
+    buffer_add_text(&input->copy, input->bytes);
+    struct error *error = mapped_files_verify(input->bytes);
+    mapped_files_destroy(TAKE(input->mapped));
+    input->bytes = buffer_text(&input->copy);
+    return error;
 }
 
 void input_forget(const struct input *input, size_t length)
@@ -83,17 +120,36 @@ void input_forget(const struct input *input, size_t length)
 
 void input_deinit(struct input *input)
 {
-    if (input->mapped)
-        munmap((void *)input->bytes.start, input->bytes.length);
+    mapped_files_destroy(input->mapped);
     buffer_deinit(&input->copy);
     *input = (struct input){0};
 }
 
-struct error *staged_file_init(struct staged_file *file, const char *path, mode_t mode)
+struct error *check_replaceable(const char *path)
 {
-    *file = (struct staged_file){.path = realpath(path, NULL)};
-    if (!file->path)
-        file->path = copy_string(path);
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return NULL;
+    if (S_ISBLK(status.st_mode))
+        return error_new("will not write to %s: it is a block device", path);
+    return files_read_has(&status)
+               ? error_new("will not replace %s: this command reads it; choose another name", path)
+               : NULL;
+}
+
+struct error *check_standard_output(void)
+{
+    struct stat status;
+    return fstat(STDOUT_FILENO, &status) == 0 && files_read_has(&status)
+               ? error_new(
+                     "will not write to standard output: it is a file that this command reads")
+               : NULL;
+}
+
+struct error *staged_file_init(struct staged_file *file, const char *path)
+{
+    *file = (struct staged_file){.descriptor = -1, .path = resolve_path(path)};
+    TRY(check_replaceable(path));
     struct stat status;
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
         file->descriptor = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
@@ -101,7 +157,7 @@ struct error *staged_file_init(struct staged_file *file, const char *path, mode_
         AUTO_FREE char *temporary =
             format_string("%.*s.dwell-%d-%" PRIx64, (int)(path_base(file->path) - file->path),
                           file->path, getpid(), (uint64_t)monotonic_ns());
-        file->descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        file->descriptor = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, OWNER_ONLY);
         if (file->descriptor >= 0)
             file->temporary_path = TAKE(temporary);
     }
@@ -120,19 +176,25 @@ void staged_file_deinit(struct staged_file *file)
 {
     if (!file->path)
         return;
+    int saved = errno;
     if (file->temporary_path)
         unlink(file->temporary_path);
+    errno = saved;
     close_pointee(&file->descriptor);
     free(TAKE(file->temporary_path));
     free(TAKE(file->path));
 }
 
-struct error *output_init(struct output *output, const char *path, mode_t mode)
+bool output_is_standard(const char *path)
+{
+    return !path || strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0;
+}
+
+struct error *output_init(struct output *output, const char *path)
 {
     *output = (struct output){0};
-    if (!path || strcmp(path, "-") == 0 || strcmp(path, "/dev/stdout") == 0)
-        return NULL;
-    return staged_file_init(&output->file, path, mode);
+    return output_is_standard(path) ? check_standard_output()
+                                    : staged_file_init(&output->file, path);
 }
 
 static void output_write(struct output *output, struct text bytes)
@@ -173,7 +235,7 @@ void output_deinit(struct output *output)
 struct error *write_output(const char *path, struct text bytes)
 {
     CLEANUP(output_deinit) struct output output;
-    TRY(output_init(&output, path, 0666));
+    TRY(output_init(&output, path));
     output_write(&output, bytes);
     return output_finish(&output);
 }
@@ -183,7 +245,8 @@ struct error *write_numbered_file(const char *prefix, const char *suffix, struct
 {
     for (unsigned number = 1;; number++) {
         AUTO_FREE char *candidate = format_string("%s%03u%s", prefix, number, suffix);
-        AUTO_CLOSE int descriptor = open(candidate, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        AUTO_CLOSE int descriptor =
+            open(candidate, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, OWNER_ONLY);
         if (descriptor < 0 && errno == EEXIST)
             continue;
         if (descriptor >= 0 && write_fully(descriptor, bytes.start, bytes.length)) {

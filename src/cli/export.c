@@ -1,18 +1,16 @@
-#include <sys/stat.h>
-
+#include "export/export.h"
 #include "cli/commands.h"
 #include "cli/fleet_options.h"
 #include "cli/messages.h"
 #include "cli/trace_command.h"
-#include "export/export.h"
 #include "export/fleet/back_end.h"
+#include "recording/destination.h"
 
 enum {
     NO_FORMAT = -1,
     CHROME,
     SPEEDSCOPE,
-    FIRST_BACK_END,
-    OWNER_ONLY = 0600 /* it has the recording's notes */
+    FIRST_BACK_END
 };
 
 static const char *const format_names[] = {[CHROME] = "chrome",
@@ -46,10 +44,8 @@ static const struct option options[] = {
     {0},
 };
 
-static struct error *check_settings(struct export_settings *settings, const char *path)
+static struct error *check_settings(struct export_settings *settings)
 {
-    struct stat in;
-    struct stat out;
     if (settings->format == NO_FORMAT)
         return error_new("give --format: chrome, speedscope, pyroscope, datadog or otlp");
     bool is_sent = settings->format >= FIRST_BACK_END;
@@ -60,17 +56,14 @@ static struct error *check_settings(struct export_settings *settings, const char
     if (is_sent)
         settings->fleet.urls[settings->format - FIRST_BACK_END] = settings->url;
     TRY(fleet_options_check(&settings->fleet));
-    if (settings->output && stat(path, &in) == 0 && stat(settings->output, &out) == 0 &&
-        in.st_dev == out.st_dev && in.st_ino == out.st_ino)
-        return error_new("-o names the recording itself");
-    return NULL;
+    return check_report_path(settings->output);
 }
 
 static struct error *write_export(const struct export_settings *settings,
                                   const struct trace_command *command)
 {
     CLEANUP(output_deinit) struct output output;
-    TRY(output_init(&output, settings->output, OWNER_ONLY));
+    TRY(output_init(&output, settings->output));
     struct export_job job = {path_base(command->path), &command->input, &command->findings,
                              &output};
     if (!command->findings.events && settings->format == CHROME)
@@ -99,7 +92,7 @@ int command_export(char **arguments)
     };
     int status;
     if (!trace_command_parse(&command, arguments, &status) ||
-        (status = fail_usage(EXIT_USAGE, command.name, check_settings(&settings, command.path))))
+        (status = fail_usage(EXIT_USAGE, command.name, check_settings(&settings))))
         return status;
     /* Profiles need no order. */
     bool is_profile = settings.url && !settings.fleet.urls[OTLP];

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/escape.h"
+#include "base/files_read.h"
 #include "base/json.h"
 #include "cli/commands.h"
 #include "cli/help.h"
@@ -9,6 +10,7 @@
 #include "cli/options.h"
 #include "http/token.h"
 #include "profile/units.h"
+#include "recording/destination.h"
 #include "report/waterfall.h"
 #include "timeline/profile_header.h"
 #include "timeline/signed_request.h"
@@ -60,7 +62,7 @@ static struct error *add_data(const struct option *option, void *field, const ch
     for (const char *at = file.bytes.start; at < text_end(file.bytes); at++)
         if (spelling == BODY_BINARY || (*at != '\r' && *at != '\n'))
             buffer_add_char(&request->body, *at);
-    return NULL;
+    return mapped_files_verify(file.bytes);
 }
 
 static struct error *set_method(const struct option *option, void *field, const char *value)
@@ -201,7 +203,7 @@ static struct error *run(struct fetch *fetch)
     if (fetch->secret_file)
         TRY(read_secret_file(fetch));
     CLEANUP(output_deinit) struct output body;
-    TRY(output_init(&body, fetch->body_path, 0666));
+    TRY(output_init(&body, fetch->body_path));
     CLEANUP(signed_reply_deinit) struct signed_reply reply = {0};
     const char *url = fetch->request.url;
     TRY(error_wrap(signed_request_send(&fetch->request, fetch->body_path ? &body : NULL, &reply),
@@ -229,6 +231,10 @@ int command_fetch(char **arguments)
         error = error_new("give one URL");
     if (!error && !fetch.secret_file && (!fetch.request.secret || !*fetch.request.secret))
         error = error_new("put the service's secret in " SECRET_VARIABLE ", or give --secret-file");
+    files_read_add_path(fetch.secret_file);
+    files_read_add_path(fetch.request.ca_file);
+    if (!error)
+        error = check_report_path(fetch.body_path);
     if (error)
         return fail_usage(EXIT_USAGE, "fetch", error);
     fetch.request.url = line.operands.items[0];

@@ -32,7 +32,7 @@ static bool add_period(void *context, const struct metric_period *period)
 static struct error *list(struct listing *listing, const struct trace_command *command)
 {
     CLEANUP(warnings_deinit) struct warnings warnings = {0};
-    TRY(output_init(&listing->output, NULL, 0));
+    TRY(output_init(&listing->output, NULL));
     struct error *error = metrics_read(command->input.bytes, add_period, listing, &warnings);
     vector_each (line, &warnings.lines)
         say("warning: %s: %s", command->path, *line);

@@ -3,12 +3,14 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/files_read.h"
 #include "cli/commands.h"
 #include "cli/help.h"
 #include "cli/messages.h"
 #include "cli/report_options.h"
 #include "cli/shell.h"
 #include "cli/web.h"
+#include "recording/destination.h"
 
 struct request {
     const struct report_kind *kind;
@@ -178,6 +180,22 @@ static bool is_binary(const char *path)
            memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
+/* Before a server is kept busy or a long file read. What is found later is refused at the write. */
+static struct error *check_output(const struct request *request)
+{
+    const struct load_options *load = &request->load;
+    vector_each (source, &load->sources)
+        files_read_add_source(*source);
+    vector_each (base, &load->bases)
+        files_read_add_source(*base);
+    files_read_add_path(load->program);
+    files_read_add_path(load->fetch.tls_ca);
+    files_read_add_path(load->fetch.tls_cert);
+    files_read_add_path(load->fetch.tls_key);
+    const char *output = request->report.output;
+    return check_report_path(output && *output ? output : NULL);
+}
+
 static struct error *complete_request(struct request *request, const struct command_line *line)
 {
     struct load_options *load = &request->load;
@@ -206,7 +224,7 @@ static struct error *complete_request(struct request *request, const struct comm
     if (load->parse.in_use_at.kind == AT_TIME &&
         load->parse.in_use_at.time_ns < load->parse.window.from_ns)
         return error_new("-at must not be earlier than -from");
-    return NULL;
+    return check_output(request);
 }
 
 /* Each source needs much the same blocks as the last. Handing them back costs page faults. */

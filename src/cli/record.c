@@ -3,6 +3,7 @@
 #include "cli/fleet_options.h"
 #include "cli/help.h"
 #include "cli/messages.h"
+#include "cli/record_output.h"
 #include "cli/record_run.h"
 
 static const struct help help = {
@@ -22,6 +23,14 @@ static const struct help help = {
              "cannot be run, 127 if it is not found.\n",
 };
 
+static struct error *complete(struct record_request *request, char *const *command)
+{
+    TRY(record_request_complete(request, command));
+    TRY(fleet_options_check(&request->fleet));
+    TRY(continuous_options_complete(&request->options, fleet_is_wanted(&request->fleet)));
+    return record_output_check(&request->options);
+}
+
 int command_record(char **arguments)
 {
     struct record_request request = record_request_defaults(true);
@@ -35,9 +44,7 @@ int command_record(char **arguments)
     AUTO_COMMAND_LINE struct command_line line = {0};
     struct error *error = options_parse(tables, arguments, true, &line);
     if (!error && !line.wants_help)
-        error =
-            record_request_complete(&request, line.operands.items)
-                ?: fleet_options_check(&request.fleet) ?: continuous_options_complete(&request.options, fleet_is_wanted(&request.fleet));
+        error = complete(&request, line.operands.items);
     int status = error             ? fail_usage(EXIT_RECORDER_FAILED, "record", error)
                  : line.wants_help ? print_help(&help, tables)
                                    : run_recording(&request, NULL);

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/regex.h"
 #include "cli/messages.h"
+#include "recording/destination.h"
 
 static struct error *set_pattern(const struct option *option, void *field, const char *value)
 {
@@ -118,8 +119,11 @@ struct error *run_report(const struct report_kind *kind, struct profile *profile
     say_warnings(&warnings);
     TRY(error);
     bool has_output = request->output && *request->output;
-    if (has_output || !kind->file_suffix || !prefers_files)
-        return write_output(has_output ? request->output : NULL, buffer_text(&out));
+    if (has_output)
+        return check_report_path(request->output)
+                   ?: write_output(request->output, buffer_text(&out));
+    if (!kind->file_suffix || !prefers_files)
+        return write_output(NULL, buffer_text(&out));
     AUTO_FREE char *path = NULL;
     TRY(write_numbered_file("profile", kind->file_suffix, buffer_text(&out), &path));
     say("the report is in %s", path);

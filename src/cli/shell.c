@@ -1,9 +1,11 @@
 #include "cli/shell.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "base/escape.h"
 #include "base/file.h"
+#include "base/files_read.h"
 #include "base/scan.h"
 #include "cli/help.h"
 #include "cli/messages.h"
@@ -239,6 +241,7 @@ static struct error *greet(struct shell *shell, word_vector *commands, word_vect
 struct error *shell_run(const struct profile *profile, const struct report_request *initial)
 {
     struct shell shell = {profile, *initial};
+    files_read_add_descriptor(STDIN_FILENO);
     shell.request.settings.compact_labels = true;
     report_option_tables(shell.tables, &shell.request);
     AUTO_VECTOR word_vector commands = {0};

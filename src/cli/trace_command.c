@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "base/files_read.h"
 #include "cli/help.h"
 #include "cli/messages.h"
 #include "profile/units.h"
@@ -38,6 +39,8 @@ bool trace_command_parse(struct trace_command *command, char **arguments, int *s
         (access(vector_last(&command->paths), F_OK) != 0 ||
          !vector_last(&command->paths)[strspn(vector_last(&command->paths), "0123456789")]))
         command->operand = command->paths.items[--command->paths.count];
+    vector_each (path, &command->paths)
+        files_read_add_source(*path);
     command->path =
         command->paths.count == 1
             ? copy_string(command->paths.items[0])
@@ -49,8 +52,9 @@ bool trace_command_open(struct trace_command *command, int *status)
 {
     struct error *error = pieces_open(&command->input, (const char *const *)command->paths.items,
                                       command->paths.count);
-    *status = fail_with(EXIT_FAILED,
-                        command->paths.count == 1 ? error_wrap(error, "%s", command->path) : error);
+    if (command->paths.count == 1)
+        error = error_wrap(error, "%s", command->path);
+    *status = fail_with(EXIT_FAILED, error ?: check_standard_output());
     return *status == EXIT_OK;
 }
 

@@ -14,6 +14,10 @@ enum {
     LEAD = 2
 };
 
+enum {
+    MAX_COPIED_SIZE = 16 << 20 /* of all the files in a cache */
+};
+
 /* Each is one source, or the pieces of one recording, whose memory in use must not be summed. */
 typedef VECTOR(source_vector) group_vector;
 
@@ -62,13 +66,24 @@ static struct input *cached_input(struct source_cache *cache, const char *source
     return input;
 }
 
+static struct error *copy_if_small(struct source_cache *cache, struct input *input)
+{
+    pthread_mutex_lock(&cache->lock);
+    bool fits = input->mapped && input->bytes.length <= MAX_COPIED_SIZE - cache->copied_size;
+    cache->copied_size += fits ? input->bytes.length : 0;
+    pthread_mutex_unlock(&cache->lock);
+    return fits ? input_copy(input) : NULL;
+}
+
 static struct error *read_source(const source_vector *group, const struct load_options *options,
                                  struct profile *profile, struct warnings *warnings)
 {
     CLEANUP(input_deinit) struct input own = {0};
     struct input *input = options->cache ? cached_input(options->cache, *group->items) : &own;
-    if (!input->bytes.start)
+    if (!input->bytes.start) {
         TRY(open_source(group, options, input));
+        TRY(options->cache ? copy_if_small(options->cache, input) : NULL);
+    }
     return profile_parse(profile, input->bytes, &options->parse, warnings);
 }
 

@@ -12,10 +12,14 @@
 
 typedef VECTOR(const char *) source_vector;
 
-/* Keeps what was read, so that loading again needs no file, pipe or server a second time. */
+/*
+ * Keeps what was read, so that loading again needs no pipe or server a second time. Files are
+ * copied too while they are small, and then read the same whatever becomes of them.
+ */
 struct source_cache {
     pthread_mutex_t lock;
     struct map inputs; /* by the address of the source's name */
+    size_t copied_size;
     bool is_filled;
 };
 

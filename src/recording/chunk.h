@@ -203,6 +203,17 @@ struct chunk_metrics {
     uint32_t point_count;
 };
 
+/* What the recorder could not write. */
+struct chunk_gap {
+    uint64_t chunks; /* 0: there is no gap */
+    int64_t begin_ns;
+    int64_t end_ns;
+    uint64_t cpu_samples;
+    uint64_t heap_samples;
+    uint64_t events;
+    int error_number;
+};
+
 struct chunk {
     struct chunk_info info;
     struct string_table strings;
@@ -221,11 +232,14 @@ struct chunk {
     VECTOR(string_id) notices; /* what the recorder missed, in words for the reader */
     VECTOR(struct chunk_metrics) metrics;
     VECTOR(struct chunk_point) points;
-    bool begins_piece; /* the chunks before it may be in another file, or gone */
-    bool is_last;      /* of the recording, or of a piece */
+    struct chunk_gap gap; /* just before this chunk */
+    bool begins_piece;    /* the chunks before it may be in another file, or gone */
+    bool is_last;         /* of the recording, or of a piece */
 };
 
 void chunk_encode(const struct chunk *chunk, struct buffer *payload);
+/* Adds to a payload: a gap is known only when the chunk after it has been encoded. */
+void chunk_encode_gap(const struct chunk_gap *gap, struct buffer *payload);
 /* Fills a zeroed chunk. On success every id in it is in range. */
 struct error *chunk_decode(struct cursor payload, struct chunk *chunk);
 void chunk_deinit(struct chunk *chunk);

@@ -270,6 +270,19 @@ static void decode_piece(struct decoder *decoder)
     decoder->chunk->begins_piece = true;
 }
 
+static void decode_gap(struct decoder *decoder)
+{
+    struct cursor *body = &decoder->body;
+    struct chunk_gap *gap = &decoder->chunk->gap;
+    gap->chunks = number_within(body, 1, UINT32_MAX);
+    gap->begin_ns = read_time(body);
+    gap->end_ns = read_time(body);
+    gap->cpu_samples = cursor_varint(body);
+    gap->heap_samples = cursor_varint(body);
+    gap->events = cursor_varint(body);
+    gap->error_number = (int)number_within(body, 0, INT32_MAX);
+}
+
 static void decode_notice(struct decoder *decoder)
 {
     vector_push(&decoder->chunk->notices, read_string(decoder));
@@ -294,6 +307,7 @@ static void (*const decoders[])(struct decoder *) = {
     [RECORD_EVENT_TYPES] = decode_event_types,
     [RECORD_UNHOOKED] = decode_unhooked,
     [RECORD_PIECE] = decode_piece,
+    [RECORD_GAP] = decode_gap,
     [RECORD_METRICS] = decode_metrics,
     [RECORD_TRACE] = decode_trace,
     [RECORD_CPU_SAMPLES] = decode_cpu_samples,

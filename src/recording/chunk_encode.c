@@ -138,6 +138,15 @@ static void encode_metrics(struct encoder *encoder, const struct chunk *chunk)
     }
 }
 
+void chunk_encode_gap(const struct chunk_gap *gap, struct buffer *payload)
+{
+    struct encoder encoder = {.payload = payload};
+    ADD(&encoder, gap->chunks, (uint64_t)gap->begin_ns, (uint64_t)gap->end_ns, gap->cpu_samples,
+        gap->heap_samples, gap->events, (uint64_t)gap->error_number);
+    end_record(&encoder, RECORD_GAP);
+    buffer_deinit(&encoder.body);
+}
+
 void chunk_encode(const struct chunk *chunk, struct buffer *payload)
 {
     struct encoder encoder = {payload, {0}};

@@ -43,6 +43,7 @@ enum record_kind {
     RECORD_CPU_SAMPLES = 16,
     RECORD_HEAP_EVENTS = 17,
     RECORD_TRACE = 18,
+    RECORD_GAP = 19,
 };
 
 /* How many numbers each event has today. Later releases may add more. */

@@ -3,10 +3,10 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/files_read.h"
 #include "recording/format.h"
 #include "recording/reader.h"
 
@@ -47,6 +47,7 @@ static struct error *add_file(struct piece_list *list, const char *path, bool ma
     struct chunk_header header = {0};
     if (descriptor < 0 || fstat(descriptor, &status) != 0)
         return may_be_gone && errno == ENOENT ? NULL : error_from_errno("cannot open %s", path);
+    files_read_add(&status);
     if (may_be_gone && !status.st_size)
         return NULL; /* it has only just been begun */
     if (!S_ISREG(status.st_mode) || pread(descriptor, &header, sizeof header, 0) < 0 ||
@@ -88,33 +89,23 @@ static int compare_pieces(const void *left, const void *right)
                                                ?: COMPARE(b->size, a->size);
 }
 
-static size_t padded(size_t size)
-{
-    return (size + RECORDING_PADDING - 1) / RECORDING_PADDING * RECORDING_PADDING;
-}
-
 /* Side by side in memory, where the reader passes over the zeroes in each one's last page. */
 static struct error *map_pieces(struct input *input, const struct piece_list *list)
 {
     size_t room = 0;
     vector_each (piece, &list->all)
-        room += padded(piece->size);
-    char *bytes = mmap(NULL, room, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (bytes == MAP_FAILED)
-        return error_from_errno("cannot read the pieces");
-    *input = (struct input){{bytes, 0}, .mapped = true};
-    struct error *error = NULL;
+        room += mapped_size(piece->size);
+    TRY(mapped_files_create(room, &input->mapped));
     vector_each (piece, &list->all) {
         AUTO_CLOSE int descriptor = open(piece->path, O_RDONLY | O_CLOEXEC);
-        size_t offset = padded(input->bytes.length);
-        if (descriptor >= 0 && mmap(bytes + offset, piece->size, PROT_READ, MAP_PRIVATE | MAP_FIXED,
-                                    descriptor, 0) != MAP_FAILED)
-            input->bytes.length = offset + piece->size;
-        else if (errno != ENOENT && !error)
-            error = error_from_errno("cannot read %s", piece->path);
+        if (descriptor < 0 && errno != ENOENT)
+            return error_from_errno("cannot read %s", piece->path);
+        if (descriptor >= 0)
+            TRY(error_wrap(mapped_files_add(input->mapped, piece->path, descriptor, piece->size),
+                           "%s", piece->path));
     }
-    munmap(bytes + padded(input->bytes.length), room - padded(input->bytes.length));
-    return error;
+    input->bytes = mapped_files_bytes(input->mapped);
+    return NULL;
 }
 
 struct error *pieces_open(struct input *input, const char *const *paths, size_t count)

@@ -5,6 +5,7 @@
 #include <zstd.h>
 
 #include "recording/format.h"
+#include "recording/gap.h"
 
 /* Damage makes the reader check some bytes twice. A file made to abuse that is given up on. */
 enum {
@@ -52,7 +53,8 @@ bool recording_is_within(struct text bytes)
 void recording_reader_init(struct recording_reader *reader, struct text bytes,
                            struct warnings *warnings)
 {
-    *reader = (struct recording_reader){.bytes = bytes, .warnings = warnings};
+    *reader = (struct recording_reader){
+        .bytes = bytes, .files = mapped_files_at(bytes.start), .warnings = warnings};
 }
 
 static struct error *unpack(struct recording_reader *reader, const struct chunk_header *header)
@@ -93,14 +95,20 @@ static bool note_progress(struct recording_reader *reader, const struct chunk_he
             warnings_add(reader->warnings, "chunks that are repeated or out of order were skipped");
         return false;
     }
-    bool skips_pieces = header->sequence > progress->next_chunk && reader->chunk.begins_piece &&
-                        (progress->ended || !progress->next_chunk);
-    reader->misplaced_chunks += header->sequence > progress->next_chunk && !skips_pieces;
-    if (header->sequence > progress->next_chunk && (progress->next_chunk || !skips_pieces))
+    const struct chunk_gap *gap = &reader->chunk.gap;
+    uint64_t missing = header->sequence - progress->next_chunk;
+    bool skips_pieces = missing && reader->chunk.begins_piece &&
+                        (progress->ended || !progress->next_chunk || gap->chunks);
+    reader->misplaced_chunks += missing && !skips_pieces;
+    if (missing > gap->chunks && (progress->next_chunk || !skips_pieces))
         warnings_add(reader->warnings,
                      "%" PRIu64 " chunk(s) missing before %.2fs; the figures leave that time out",
-                     header->sequence - progress->next_chunk,
-                     (double)reader->chunk.info.begin_ns / 1e9);
+                     missing - gap->chunks, (double)reader->chunk.info.begin_ns / 1e9);
+    if (gap->chunks) {
+        AUTO_FREE char *description = gap_describe(gap);
+        warnings_add(reader->warnings, "%s", description);
+        reader->gap_count++;
+    }
     reader->lacks_earlier_pieces = progress->lacks_pieces |= skips_pieces;
     progress->next_chunk = (uint64_t)header->sequence + 1;
     progress->ended = reader->chunk.is_last;
@@ -126,6 +134,13 @@ static bool is_padding(const struct recording_reader *reader, size_t end)
            end - reader->offset < RECORDING_PADDING;
 }
 
+/* After reading there: what was read is the file's own only if the file is still the same. */
+static bool file_has_changed(struct recording_reader *reader, size_t offset)
+{
+    reader->error = mapped_files_check_ends(reader->files, reader->bytes.start + offset);
+    return reader->error;
+}
+
 bool recording_reader_next(struct recording_reader *reader)
 {
     while (reader->offset < reader->bytes.length && !reader->error) {
@@ -134,6 +149,8 @@ bool recording_reader_next(struct recording_reader *reader)
         size_t found = find_header(reader->bytes, reader->offset, &header);
         if (found != reader->offset && is_padding(reader, found))
             reader->offset = found;
+        if (file_has_changed(reader, reader->offset))
+            break;
         if (found != reader->offset) {
             skip_to(reader, found, "it has no valid header");
             continue;
@@ -145,6 +162,10 @@ bool recording_reader_next(struct recording_reader *reader)
             break;
         }
         struct error *damage = unpack(reader, &header);
+        if (file_has_changed(reader, reader->offset)) {
+            error_free(damage);
+            break;
+        }
         if (!damage) {
             reader->offset += sizeof header + header.stored_size;
             if (note_progress(reader, &header))
@@ -169,6 +190,7 @@ bool recording_reader_saw_end(const struct recording_reader *reader)
 
 struct error *recording_reader_finish(struct recording_reader *reader)
 {
+    TRY(mapped_files_verify(reader->bytes));
     if (reader->error)
         return TAKE(reader->error);
     if (!reader->chunk_count)

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "base/map.h"
+#include "base/mapped_files.h"
 #include "recording/chunk.h"
 
 struct recording_reader {
     struct text bytes;
+    struct mapped_files *files; /* that the bytes are in, or NULL */
     size_t offset;
     struct warnings *warnings;
     struct chunk chunk;    /* the current one */
@@ -15,6 +17,7 @@ struct recording_reader {
     uint64_t misplaced_chunks; /* missing, repeated or out of order */
     bool
         lacks_earlier_pieces; /* of the current recording: they were not given, which is no fault */
+    uint64_t gap_count;       /* that the recorder could not write */
     bool skipped_damage;
     uint64_t wasted_bytes;
     struct buffer payload;
@@ -31,6 +34,6 @@ void recording_reader_init(struct recording_reader *reader, struct text bytes,
 bool recording_reader_next(struct recording_reader *reader);
 /* Whether every recording so far has had its last chunk. */
 bool recording_reader_saw_end(const struct recording_reader *reader);
-/* Says why the reading stopped, if it was not the end of a file with something in it. */
+/* Fails unless the reading reached the end of an unchanged file with something in it. */
 struct error *recording_reader_finish(struct recording_reader *reader);
 void recording_reader_deinit(struct recording_reader *reader);

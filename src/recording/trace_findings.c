@@ -81,6 +81,12 @@ void trace_lacks_start(struct trace_reader *reader, const struct trace_event *ev
         trace_fault_at(reader, event, what);
 }
 
+void trace_count_lost(struct trace_reader *reader, uint64_t events)
+{
+    if (__builtin_add_overflow(reader->findings->lost, events, &reader->findings->lost))
+        reader->findings->lost = UINT64_MAX;
+}
+
 void trace_findings_deinit(struct trace_findings *findings)
 {
     warnings_deinit(&findings->faults);

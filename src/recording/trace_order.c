@@ -319,7 +319,8 @@ static struct error *conclude(struct merge *merge, struct warnings *warnings)
                      "long before them, which they follow",
                      merge->uncompared);
     findings->is_complete = recording_reader_saw_end(&reader->chunks) &&
-                            !reader->chunks.skipped_damage && !findings->fault_count;
+                            !reader->chunks.skipped_damage && !reader->chunks.gap_count &&
+                            !findings->fault_count;
     return recording_reader_finish(&reader->chunks);
 }
 
@@ -344,7 +345,7 @@ struct error *trace_read(const struct input *input, const struct trace_visitor *
                          struct trace_findings *findings, struct warnings *warnings)
 {
     if (!recording_is_within(input->bytes))
-        return error_new("it is not a dwell recording");
+        return mapped_files_verify(input->bytes) ?: error_new("it is not a dwell recording");
     struct merge merge = {
         .reader = {input, visitor ? *visitor : (struct trace_visitor){0}, findings},
         .usual_window = USUAL_WINDOW,

@@ -30,9 +30,11 @@ struct trace_stream {
     struct trace_run *last_run;
     uint64_t loaded_sequence; /* that the next run should start with */
     uint64_t loaded_mark;
+    uint64_t loaded_gap_count; /* the reader's, at the last run */
     bool has_next;
     bool next_has_fields;
     bool follows_gap;
+    uint64_t unwritten; /* how many events before the next the recorder could not write */
     struct trace_start after_gap;
     struct trace_event next;
 
@@ -82,6 +84,7 @@ char *trace_describe(const struct passed_event *event);
 /* A fault, unless what it began with may be in a piece that is not read. */
 void trace_lacks_start(struct trace_reader *reader, const struct trace_event *event,
                        const char *what);
+void trace_count_lost(struct trace_reader *reader, uint64_t events);
 void trace_fault_at(struct trace_reader *reader, const struct trace_event *event, const char *what);
 
 /* Adds the next chunk to the window. False at the end of the recording. */

@@ -139,9 +139,7 @@ static struct trace_span *pair_event(struct trace_reader *reader, struct trace_s
                                               : innermost(stream);
         return NULL;
     case EVENT_LOST:
-        if (__builtin_add_overflow(reader->findings->lost, event->fields.number,
-                                   &reader->findings->lost))
-            reader->findings->lost = UINT64_MAX;
+        trace_count_lost(reader, event->fields.number);
         close_scopes(reader, stream, event->fields.depth, SPAN_END_LOST);
         return NULL;
     case EVENT_DAMAGE:
@@ -164,9 +162,27 @@ static struct trace_span *pair_event(struct trace_reader *reader, struct trace_s
     }
 }
 
+/* To a view, events that could not be written are like those that a full ring dropped. */
+static bool visit_unwritten(struct trace_reader *reader, struct trace_stream *stream)
+{
+    static _Thread_local struct trace_name nameless = {.references = 1, .text = {"", 0}};
+    nameless.tag = 0;
+    const struct trace_event lost = {.kind = EVENT_LOST,
+                                     .thread = &stream->thread,
+                                     .sequence = stream->next.sequence - 1,
+                                     .time_ns = stream->next.time_ns,
+                                     .name = &nameless,
+                                     .text = TEXT(""),
+                                     .fields.number = stream->unwritten};
+    stream->unwritten = 0;
+    return !reader->visitor.on_event || reader->visitor.on_event(reader->visitor.context, &lost);
+}
+
 bool trace_spans_visit(struct trace_reader *reader, struct trace_stream *stream)
 {
     if (stream->follows_gap) {
+        if (stream->unwritten && !visit_unwritten(reader, stream))
+            return false;
         close_all(reader, stream, SPAN_END_LOST);
         stream->follows_gap = false;
         stream->thread.goroutine = stream->after_gap.goroutine;

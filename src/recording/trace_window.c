@@ -25,6 +25,7 @@ struct trace_run {
     struct trace_tables *tables;
     struct chunk_trace stored;
     bool follows_gap;
+    uint64_t unwritten;
     uint64_t decoded;
     struct trace_base base;
     struct cursor types;
@@ -133,11 +134,15 @@ static void add_run(struct trace_reader *reader, struct chunk_trace *trace,
     if (first > stream->loaded_sequence && !reader->chunks.lacks_earlier_pieces)
         trace_fault(reader, "a gap: thread %u lacks seq %" PRIu64 " to %" PRIu64,
                     stream->thread.tid, stream->loaded_sequence, first - 1);
+    bool spans_gap =
+        stream->loaded_sequence && stream->loaded_gap_count != reader->chunks.gap_count;
+    stream->loaded_gap_count = reader->chunks.gap_count;
     struct trace_run *run = must_malloc(sizeof *run);
     *run = (struct trace_run){
         .tables = tables,
         .stored = *trace,
         .follows_gap = first > stream->loaded_sequence,
+        .unwritten = spans_gap ? first - stream->loaded_sequence : 0,
         .types = cursor_over_column(&trace->types),
         .times = cursor_over_column(&trace->times),
         .fields = cursor_over_column(&trace->fields),
@@ -157,6 +162,7 @@ static void take_chunk(struct trace_reader *reader)
 {
     struct chunk *chunk = &reader->chunks.chunk;
     reader->recording_id = reader->chunks.recording_id;
+    trace_count_lost(reader, chunk->gap.events);
     vector_each (notice, &chunk->notices)
         warnings_add(reader->chunks.warnings, "%s", string_table_get(&chunk->strings, *notice));
     if (reader->visitor.on_chunk)
@@ -246,6 +252,7 @@ bool trace_window_advance(struct trace_reader *reader, struct trace_stream *stre
             continue;
         if (run->follows_gap && !run->decoded) {
             stream->follows_gap = true;
+            stream->unwritten = run->unwritten;
             stream->after_gap = run->stored.start;
             stream->passed_mark = GREATER(stream->passed_mark, run->stored.start.mark);
         }

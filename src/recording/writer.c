@@ -5,58 +5,81 @@
 #include <unistd.h>
 #include <zstd.h>
 
-#include "recording/format.h"
-
 enum {
     COMPRESSION_LEVEL = 3,
     TRACE_LEVEL = 1,
     HURRIED_LEVEL = -200,
     /* A chunk that holds so many events for each second of its period is written in a hurry. */
-    HURRIED_RATE = 10000000,
-    OWNER_ONLY = 0600
+    HURRIED_RATE = 10000000
 };
+
+static ZSTD_CCtx *create_compressor(void)
+{
+    ZSTD_CCtx *compressor = ZSTD_createCCtx();
+    if (!compressor)
+        memory_exhausted();
+    return compressor;
+}
 
 struct error *recording_writer_init(struct recording_writer *writer, const char *path)
 {
-    *writer = (struct recording_writer){.name = copy_string(path),
-                                        .lock = PTHREAD_MUTEX_INITIALIZER,
-                                        .compressor = ZSTD_createCCtx()};
-    if (!writer->compressor)
-        memory_exhausted();
+    *writer = (struct recording_writer){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                        .compressor = create_compressor()};
     if (getrandom(&writer->recording_id, sizeof writer->recording_id, 0) < 0)
         return error_from_errno("cannot choose an id for %s", path);
-    return staged_file_init(&writer->file, path, OWNER_ONLY);
+    return recording_destination_init(&writer->destination, path);
+}
+
+/* Of the header, it takes the sequence number and the recording's id. */
+static void pack(ZSTD_CCtx *compressor, int level, struct chunk_header header, struct text payload,
+                 struct buffer *stored)
+{
+    size_t room = ZSTD_compressBound(payload.length);
+    char *start = vector_extend(stored, sizeof header + room);
+    char *frame = start + sizeof header;
+    size_t size = ZSTD_compressCCtx(compressor, frame, room, payload.start, payload.length, level);
+    /* With that much room, nothing else can go wrong. */
+    if (ZSTD_isError(size))
+        memory_exhausted();
+    header = (struct chunk_header){
+        .magic = RECORDING_MAGIC,
+        .version = RECORDING_VERSION,
+        .sequence = header.sequence,
+        .recording_id = header.recording_id,
+        .stored_size = (uint32_t)size,
+        .payload_size = (uint32_t)payload.length,
+        .stored_checksum = libdeflate_crc32(0, frame, size),
+    };
+    header.header_checksum =
+        libdeflate_crc32(0, &header, offsetof(struct chunk_header, header_checksum));
+    memcpy(start, &header, sizeof header);
+    stored->count -= room - size;
 }
 
 static struct error *append_payload(struct recording_writer *writer, const struct chunk *chunk,
                                     struct buffer payload, int level)
 {
+    const char *name = writer->destination.name;
+    int descriptor = writer->destination.file.descriptor;
     if (payload.count > RECORDING_MAX_PAYLOAD)
-        return error_new("cannot write %s: a chunk is larger than %d MiB", writer->name,
+        return error_new("cannot write %s: a chunk is larger than %d MiB", name,
                          RECORDING_MAX_PAYLOAD >> 20);
+    AUTO_BUFFER struct buffer stored = {0};
+    pack(writer->compressor, level,
+         (struct chunk_header){.sequence = writer->chunk_count++,
+                               .recording_id = writer->recording_id},
+         buffer_text(&payload), &stored);
+    if (!write_fully(descriptor, stored.items, stored.count)) {
+        discard_after(descriptor, (off_t)writer->size);
+        return error_from_errno("cannot write %s", name);
+    }
+    writer->size += stored.count;
+    return writer->tap ? writer->tap(writer->tap_context, chunk, buffer_text(&stored)) : NULL;
+}
 
-    size_t room = ZSTD_compressBound(payload.count);
-    AUTO_FREE struct chunk_header *header = must_malloc(sizeof *header + room);
-    size_t stored_size = ZSTD_compressCCtx(writer->compressor, header + 1, room, payload.items,
-                                           payload.count, level);
-    if (ZSTD_isError(stored_size))
-        return error_new("cannot write %s: %s", writer->name, ZSTD_getErrorName(stored_size));
-    *header = (struct chunk_header){
-        .magic = RECORDING_MAGIC,
-        .version = RECORDING_VERSION,
-        .sequence = writer->chunk_count++,
-        .recording_id = writer->recording_id,
-        .stored_size = (uint32_t)stored_size,
-        .payload_size = (uint32_t)payload.count,
-        .stored_checksum = libdeflate_crc32(0, header + 1, stored_size),
-    };
-    header->header_checksum =
-        libdeflate_crc32(0, header, offsetof(struct chunk_header, header_checksum));
-    if (!write_fully(writer->file.descriptor, header, sizeof *header + stored_size))
-        return error_from_errno("cannot write %s", writer->name);
-    struct text stored = {(const char *)header, sizeof *header + stored_size};
-    writer->size += stored.length;
-    return writer->tap ? writer->tap(writer->tap_context, chunk, stored) : NULL;
+static void add_piece_record(struct buffer *payload)
+{
+    buffer_add(payload, (const char[]){RECORD_PIECE, 0}, 2);
 }
 
 static bool is_hurried(const struct chunk *chunk)
@@ -73,7 +96,7 @@ struct error *recording_writer_append(struct recording_writer *writer, const str
     chunk_encode(chunk, &payload);
     pthread_mutex_lock(&writer->lock);
     if (writer->next_begins_piece)
-        buffer_add(&payload, (const char[]){RECORD_PIECE, 0}, 2);
+        add_piece_record(&payload);
     writer->next_begins_piece = chunk->is_last;
     struct error *error = append_payload(writer, chunk, payload,
                                          is_hurried(chunk)     ? HURRIED_LEVEL
@@ -85,42 +108,53 @@ struct error *recording_writer_append(struct recording_writer *writer, const str
 
 struct error *recording_writer_publish(struct recording_writer *writer)
 {
-    struct staged_file *file = &writer->file;
-    if (file->temporary_path && access(file->path, F_OK) == 0) {
-        AUTO_FREE char *backup = format_string("%s.old", file->path);
-        for (int attempt = 2; access(backup, F_OK) == 0; attempt++) {
-            free(backup);
-            backup = format_string("%s.old%d", file->path, attempt);
-        }
-        if (rename(file->path, backup) != 0)
-            return error_from_errno("cannot replace %s", writer->name);
-        writer->backup_path = TAKE(backup);
-    }
-    return staged_file_publish(file);
+    return recording_destination_publish(&writer->destination);
 }
 
 struct error *recording_writer_finish(struct recording_writer *writer, struct error *failure)
 {
-    AUTO_FREE char *backup = TAKE(writer->backup_path);
-    if (!backup)
-        return failure;
-    if (!failure) {
-        unlink(backup);
-        return NULL;
-    }
-    AUTO_FREE char *partial = format_string("%s.partial", writer->file.path);
-    bool restored = rename(writer->file.path, partial) == 0;
-    restored = rename(backup, writer->file.path) == 0 && restored;
-    if (!restored)
-        return error_append(failure, "; look for the earlier file in %s", backup);
-    return error_append(
-        failure, "; the earlier file is back in place, and what was recorded is in %s", partial);
+    return recording_destination_finish(&writer->destination, failure);
 }
 
 void recording_writer_deinit(struct recording_writer *writer)
 {
-    staged_file_deinit(&writer->file);
+    recording_destination_deinit(&writer->destination);
     ZSTD_freeCCtx(writer->compressor);
-    free(writer->name);
-    free(writer->backup_path);
+}
+
+static void pack_with_gap(struct chunk_header header, struct buffer *payload,
+                          const struct chunk_gap *gap, struct buffer *stored)
+{
+    ZSTD_CCtx *compressor = create_compressor();
+    chunk_encode_gap(gap, payload);
+    pack(compressor, COMPRESSION_LEVEL, header, buffer_text(payload), stored);
+    ZSTD_freeCCtx(compressor);
+}
+
+size_t recording_add_gap(struct text chunks, const struct chunk_gap *gap, struct buffer *stored)
+{
+    struct chunk_header header;
+    memcpy(&header, chunks.start, sizeof header);
+    AUTO_BUFFER struct buffer payload = {0};
+    if (ZSTD_isError(ZSTD_decompress(vector_extend(&payload, header.payload_size),
+                                     header.payload_size, chunks.start + sizeof header,
+                                     header.stored_size)))
+        memory_exhausted();
+    pack_with_gap(header, &payload, gap, stored);
+    return sizeof header + header.stored_size;
+}
+
+void recording_pack_last_gap(const struct chunk_header *last, const struct chunk_info *info,
+                             const struct chunk_gap *gap, struct buffer *stored)
+{
+    const struct chunk empty = {.info = {.wall_start_ns = info->wall_start_ns,
+                                         .begin_ns = info->end_ns,
+                                         .end_ns = info->end_ns},
+                                .is_last = true};
+    AUTO_BUFFER struct buffer payload = {0};
+    chunk_encode(&empty, &payload);
+    add_piece_record(&payload);
+    struct chunk_header header = *last;
+    header.sequence++;
+    pack_with_gap(header, &payload, gap, stored);
 }

@@ -3,13 +3,12 @@
 
 #include <pthread.h>
 
-#include "base/file.h"
 #include "recording/chunk.h"
+#include "recording/destination.h"
+#include "recording/format.h"
 
 struct recording_writer {
-    struct staged_file file;
-    char *name;        /* as the user gave it */
-    char *backup_path; /* the file that was there before, until this one is complete */
+    struct recording_destination destination;
     uint64_t recording_id;
     pthread_mutex_t lock;
     uint32_t chunk_count;
@@ -25,11 +24,17 @@ struct recording_writer {
 struct error *recording_writer_init(struct recording_writer *writer, const char *path);
 /* Any thread may call it. */
 struct error *recording_writer_append(struct recording_writer *writer, const struct chunk *chunk);
-/* Puts the file in place, where it is readable from now on. An earlier one waits as PATH.old. */
+/* Puts the file in place, where it is readable from now on. An earlier one becomes PATH.old. */
 struct error *recording_writer_publish(struct recording_writer *writer);
 /*
- * Drops the earlier file. After a failure it restores that one instead, keeps the new chunks as
- * PATH.partial, and returns the failure with a word on where they are.
+ * After a failure it puts the earlier file back, keeps the new chunks as PATH.partial, and returns
+ * the failure with a word on where they are.
  */
 struct error *recording_writer_finish(struct recording_writer *writer, struct error *failure);
 void recording_writer_deinit(struct recording_writer *writer);
+
+/* Repacks the first of a writer's stored chunks with the gap in it. Returns its former size. */
+size_t recording_add_gap(struct text chunks, const struct chunk_gap *gap, struct buffer *stored);
+/* A piece that holds only a gap, to follow the recording's last chunk if that was dropped. */
+void recording_pack_last_gap(const struct chunk_header *last, const struct chunk_info *info,
+                             const struct chunk_gap *gap, struct buffer *stored);

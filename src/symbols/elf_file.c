@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/files_read.h"
 
 void build_id_format(char *hexadecimal, const uint8_t *bytes, size_t size)
 {
@@ -43,6 +44,7 @@ struct error *elf_file_init(struct elf_file *file, int descriptor)
         return error_from_errno("cannot open");
     if (!S_ISREG(file->status.st_mode))
         return error_new("not a regular file");
+    files_read_add(&file->status);
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_libelf);
     file->elf = elf_begin(descriptor, ELF_C_READ_MMAP, NULL);

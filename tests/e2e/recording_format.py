@@ -112,6 +112,10 @@ def chunk_of_work(name, periods, second, extra_fields=()):
     ]
 
 
+# A whole recording, to stand where another is about to be written.
+EARLIER = pack_chunk([*chunk_of_work("earlier", 10, 0), (END, b"")])
+
+
 def zigzag(number):
     number = (number + (1 << 63)) % (1 << 64) - (1 << 63)
     return 2 * number if number >= 0 else -2 * number - 1

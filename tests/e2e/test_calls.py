@@ -7,6 +7,7 @@ import signal
 
 import pytest
 
+from recording_format import EARLIER
 from support import DWELL, LINKED, SANITIZED, check, events, folded, read_json, run, tool
 
 TREE = [
@@ -215,14 +216,14 @@ def test_summary_and_min_time(tree, path):
 
 def test_a_pattern_that_matches_nothing(build, tree, path):
     program = build("call_values.c")
-    path.write_text("earlier")
+    path.write_bytes(EARLIER)
     for pattern, advice in [
         ("^intgers$", "did you mean integers"),
         ("only_inlined", "only inlined"),
         ("^setjmp$", "return address"),
     ]:
         result = run(SANITIZED, "trace", "-o", path, pattern, program, status=125)
-        assert advice in result.stderr and result.stdout == "" and path.read_text() == "earlier"
+        assert advice in result.stderr and result.stdout == "" and path.read_bytes() == EARLIER
     assert (
         "did you mean middle" in run(SANITIZED, "trace", "^midle$", tree, "rule", status=125).stderr
     )

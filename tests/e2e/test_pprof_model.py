@@ -139,4 +139,6 @@ def test_every_option_of_the_reference_is_known(reference_pprof, saved):
     assert len(names) > 80
     path = saved("a 1\n")
     for name in sorted(names):
-        assert "unknown option" not in pprof("-top", f"{name}=1", path, status=None).stderr
+        # -output=1 writes a file.
+        result = pprof("-top", f"{name}=1", path, status=None, cwd=path.parent)
+        assert "unknown option" not in result.stderr

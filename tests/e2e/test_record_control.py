@@ -12,6 +12,7 @@ import time
 import pytest
 
 import support
+from recording_format import EARLIER
 from support import DWELL, about, as_nobody, folded, pprof, run
 
 
@@ -82,17 +83,17 @@ def test_a_reader_sees_the_program_close_its_output(start_recording):
     ],
 )
 def test_a_failed_run_leaves_the_earlier_recording(workspace, arguments, status, message):
-    (workspace / "recording.dwell").write_text("earlier")
+    (workspace / "recording.dwell").write_bytes(EARLIER)
     assert message in run(DWELL, "record", *arguments, status=status, cwd=workspace).stderr
-    assert {path.name: path.read_text() for path in workspace.iterdir()} == {
-        "recording.dwell": "earlier"
+    assert {path.name: path.read_bytes() for path in workspace.iterdir()} == {
+        "recording.dwell": EARLIER
     }
 
 
 def test_a_recording_replaces_the_last_and_is_private(record, workspace):
     record("true")
     assert record("true").path.stat().st_mode & 0o777 == 0o600
-    assert os.listdir(workspace) == ["recording.dwell"]
+    assert sorted(os.listdir(workspace)) == ["recording.dwell", "recording.dwell.old"]
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to dwell", "to the group"])
@@ -186,7 +187,7 @@ def test_a_full_disk_is_found_before_the_program_runs():
 
 
 def test_running_out_of_room_keeps_both_recordings(perf_events, build, workspace):
-    (workspace / "recording.dwell").write_text("earlier")
+    (workspace / "recording.dwell").write_bytes(EARLIER)
     result = run(
         DWELL,
         "record",
@@ -198,7 +199,7 @@ def test_running_out_of_room_keeps_both_recordings(perf_events, build, workspace
     )
     assert "cannot write recording.dwell: File too large" in result.stderr
     assert result.stdout == "started\nfinished\n"
-    assert (workspace / "recording.dwell").read_text() == "earlier"
+    assert (workspace / "recording.dwell").read_bytes() == EARLIER
     assert folded(workspace / "recording.dwell.partial").through("three_parts")
 
 

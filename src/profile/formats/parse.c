@@ -1,6 +1,7 @@
 #include "profile/formats/parse.h"
 
 #include "base/gzip.h"
+#include "base/mapped_files.h"
 #include "profile/formats/formats.h"
 #include "profile/formats/from_recording.h"
 #include "profile/formats/proto.h"
@@ -143,6 +144,7 @@ struct error *profile_parse(struct profile *profile, struct text bytes,
 {
     struct parser parser = {.warnings = warnings};
     AUTO_BUFFER struct buffer unpacked = {0};
+    const struct text source = bytes;
     struct error *error = NULL;
     if (gzip_starts(bytes)) {
         error = gzip_decompress(bytes, &unpacked, &parser.member_ends);
@@ -150,6 +152,12 @@ struct error *profile_parse(struct profile *profile, struct text bytes,
     }
     if (!error)
         error = read_any(&parser, bytes, options);
+    /* A file that changed under the parser is the true cause of whatever it found. */
+    struct error *change = mapped_files_verify(source);
+    if (change) {
+        error_free(error);
+        error = change;
+    }
     if (!error)
         error = merger_finish(&parser.merger, profile);
     merger_deinit(&parser.merger);
