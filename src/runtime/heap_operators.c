@@ -1,7 +1,12 @@
 /*
  * Stands in for C++'s operator new and operator delete. The C++ library's own call malloc and
  * free, where they are counted, so these only jump to them. An allocator's own do not.
+ *
+ * A C program has no operators in its global scope. A C++ plugin that it loads later must get the
+ * ones from its own scope, which may be its own replacements, and ours would come before those. So
+ * a stand-in that has nothing to stand in for withdraws from this library's symbol table.
  */
+#include <link.h>
 #include <stdlib.h>
 
 #include "runtime/heap_hooks.h"
@@ -39,54 +44,85 @@ struct operator_target {
 EACH_NEW(TARGET)
 EACH_DELETE(TARGET)
 
+extern __attribute__((visibility("hidden"))) const ElfW(Ehdr) own_header __asm__("__ehdr_start");
+
+/* The segment that holds the symbol table, which linkers put first. */
+static const ElfW(Phdr) * first_segment(void)
+{
+    const ElfW(Phdr) *segment = (const void *)((const char *)&own_header + own_header.e_phoff);
+    while (segment->p_type != PT_LOAD)
+        segment++;
+    return segment;
+}
+
+static bool protect_symbols(int extra)
+{
+    const ElfW(Phdr) *segment = first_segment();
+    int protection = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0) | extra;
+    return SYSTEM_CALL(mprotect, &own_header, segment->p_memsz, protection) == 0;
+}
+
+/* The dynamic loader passes over a symbol whose value is 0. */
+static void withdraw(const char *name)
+{
+    Dl_info info;
+    ElfW(Sym) *symbol = NULL;
+    void *ours = dlsym(RTLD_DEFAULT, name);
+    if (dladdr1(ours, &info, (void **)&symbol, RTLD_DL_SYMENT) && info.dli_fbase == &own_header &&
+        symbol && (uintptr_t)symbol - (uintptr_t)&own_header < first_segment()->p_memsz)
+        symbol->st_value = 0;
+}
+
 static void resolve(struct operator_target *target, const char *name, bool is_allocators)
 {
     target->function = dlsym(RTLD_NEXT, name);
     target->shortcut = is_allocators ? NULL : target->function;
-    if (!target->function)
-        dlerror();
 }
 
 void heap_hooks_resolve_operators(void *next_malloc)
 {
     void *plain = dlsym(RTLD_NEXT, "_Znwm");
-    if (!plain) {
-        dlerror();
-        return;
-    }
-    bool is_allocators = module_of(plain) == module_of(next_malloc);
-#define RESOLVE(name, unused) resolve(&next_##name, "_" #name, is_allocators);
+    bool is_allocators = plain && module_of(plain) == module_of(next_malloc);
+    bool lacks_some = false;
+#define RESOLVE(name, unused) \
+    resolve(&next_##name, "_" #name, is_allocators); \
+    lacks_some |= !next_##name.function;
     EACH_NEW(RESOLVE)
     EACH_DELETE(RESOLVE)
+    /*
+     * A lookup that succeeds forgets the error of one that failed. So would dlerror, but that
+     * takes the locale's lock, which the caller of this first malloc may hold, as newlocale does.
+     */
+    (void)dlsym(RTLD_NEXT, "malloc");
+    if (!lacks_some || !protect_symbols(PROT_WRITE))
+        return;
+#define WITHDRAW(name, unused) \
+    if (!next_##name.function) \
+        withdraw("_" #name);
+    EACH_NEW(WITHDRAW)
+    EACH_DELETE(WITHDRAW)
+    protect_symbols(0);
 }
 
-/* For C++ code that a C program has loaded with dlopen, and whose library we cannot see. */
-static void *new_for_plugin(const char *name, void *caller, bool is_aligned, size_t size,
-                            uintptr_t second, uintptr_t third)
+/* For a weak reference, which was bound before the stand-in could withdraw. */
+static void *new_from_malloc(size_t size, size_t alignment)
 {
     size_t nonzero = size ? size : 1;
-    size_t rounded = (nonzero + second - 1) & -second;
-    void *block = !is_aligned ? malloc(nonzero) : rounded ? aligned_alloc(second, rounded) : NULL;
-    Dl_info info;
-    if (block || !dladdr(caller, &info))
-        return block;
-    /* The plugin's own operator knows how to call the new-handler and to throw. */
-    void *plugin = dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-    new_function *own = plugin ? dlsym(plugin, name) : NULL;
-    if (plugin)
-        dlclose(plugin);
-    return own && module_of(own) != module_of(new_for_plugin) ? own(size, second, third) : NULL;
+    if (!alignment)
+        return malloc(nonzero);
+    size_t rounded = (nonzero + alignment - 1) & -alignment;
+    return rounded ? aligned_alloc(alignment, rounded) : NULL;
 }
 
 /* The counting is out of line, so that the usual path is one jump and needs no frame. */
 #define DEFINE_NEW(name, is_aligned) \
     __attribute__((noinline)) static void *count_##name(size_t size, uintptr_t second, \
-                                                        uintptr_t third, void *caller) \
+                                                        uintptr_t third) \
     { \
         if (!next_##name.function) \
             heap_hooks_resolve(); \
         if (!next_##name.function) \
-            return new_for_plugin("_" #name, caller, is_aligned, size, second, third); \
+            return new_from_malloc(size, (is_aligned) ? second : 0); \
         return COUNTED(size, ((new_function *)next_##name.function)(size, second, third)); \
     } \
     EXPORTED new_function hook_##name __asm__("_" #name); \
@@ -94,7 +130,7 @@ static void *new_for_plugin(const char *name, void *caller, bool is_aligned, siz
     { \
         if (next_##name.shortcut) \
             return ((new_function *)next_##name.shortcut)(size, second, third); \
-        return count_##name(size, second, third, __builtin_return_address(0)); \
+        return count_##name(size, second, third); \
     }
 
 #define DEFINE_DELETE(name, unused) \

@@ -35,7 +35,7 @@ IMPORTS = {
     "dwell/libdwell-preload-heap.so": [
         ANYWHERE,
         PRELOADED,
-        "dladdr dlclose dlerror dlopen gnu_get_libc_version",
+        "dladdr dladdr1 gnu_get_libc_version",
     ],
     "libdwell.so.1": [ANYWHERE, PRELOADED, LINKED],
     "libdwell-http.so.1": [ANYWHERE, HTTP],
