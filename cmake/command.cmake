@@ -13,7 +13,8 @@ file(GLOB call_sources CONFIGURE_DEPENDS src/runtime/calls/*.c)
 # These run between a caller and its callee, whose vector registers are live.
 set_source_files_properties(${call_sources} PROPERTIES COMPILE_OPTIONS
                             "-mgeneral-regs-only;-fno-builtin")
-add_library(preloaded OBJECT ${sampler_sources} ${event_sources} ${call_sources})
+add_library(preloaded OBJECT ${sampler_sources} ${event_sources} ${call_sources}
+                             src/runtime/exec_hooks.c src/runtime/gate_report.c)
 set_target_properties(preloaded PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_definitions(preloaded PRIVATE PRELOADED)
 # Never sanitized and always optimised: these run inside other people's programs, and rely on tail
@@ -23,16 +24,50 @@ target_compile_options(preloaded PUBLIC -O2 -g0 -fno-stack-protector -fno-plt -f
                                         -fno-semantic-interposition)
 target_link_options(preloaded INTERFACE LINKER:-z,now,-z,nodelete,-z,defs)
 
+add_executable(lower_alignment cmake/lower_alignment.c)
+
 function(add_preloaded_library name)
   add_library(${name} MODULE ${ARGN})
   target_link_libraries(${name} PRIVATE preloaded)
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY bin/${private_libdir_from_bin})
+  add_custom_command(TARGET ${name} POST_BUILD COMMAND lower_alignment $<TARGET_FILE:${name}>)
   install(TARGETS ${name} DESTINATION ${private_libdir})
 endfunction()
 add_preloaded_library(dwell-preload)
 add_preloaded_library(dwell-preload-heap src/runtime/heap_hooks.c src/runtime/heap_operators.c)
 
-# The same, with no libc, for the recorder to copy into a process: see src/wire/injection.h.
+# What LD_PRELOAD names: see src/runtime/gate.c. With no libc, -m32 needs no 32-bit packages.
+set(gate_folder ${PROJECT_BINARY_DIR}/bin/${private_libdir_from_bin}/gate)
+function(add_gate suffix platform word_size)
+  set(name dwell-gate${suffix}-${platform})
+  add_library(${name} MODULE src/runtime/gate.c src/runtime/gate_report.c)
+  target_compile_options(${name} PRIVATE -m${word_size} -O2 -g0 -ffreestanding -fno-stack-protector
+                                         -minline-all-stringops -fno-plt -fno-lto)
+  # A loader that does not know packed relocations would skip them.
+  target_link_options(${name} PRIVATE -m${word_size} -nostdlib LINKER:-z,nopack-relative-relocs)
+  set_target_properties(${name} PROPERTIES OUTPUT_NAME dwell-gate${suffix}
+                                           LIBRARY_OUTPUT_DIRECTORY ${gate_folder}/${platform})
+  if(word_size EQUAL 64)
+    set(options ${PROJECT_BINARY_DIR}/${name}.options) # a file, as generators differ in quoting $
+    file(CONFIGURE OUTPUT ${options} CONTENT
+         "--auxiliary=$ORIGIN/../../libdwell-preload${suffix}.so" @ONLY)
+    target_link_options(${name} PRIVATE LINKER:@${options})
+  endif()
+  add_dependencies(dwell-preload${suffix} ${name})
+endfunction()
+foreach(suffix "" -heap)
+  add_gate("${suffix}" x86_64 64)
+  add_gate("${suffix}" i686 32)
+endforeach()
+# The other names that glibc gives these two platforms, and the one that musl leaves unexpanded.
+file(MAKE_DIRECTORY ${gate_folder})
+foreach(platform haswell xeon_phi $PLATFORM)
+  file(CREATE_LINK x86_64 ${gate_folder}/${platform} SYMBOLIC)
+endforeach()
+file(CREATE_LINK i686 ${gate_folder}/i586 SYMBOLIC)
+install(DIRECTORY ${gate_folder} DESTINATION ${private_libdir})
+
+# The same runtime, with no libc, for the recorder to copy into a process: see src/wire/injection.h.
 file(GLOB injected_sources CONFIGURE_DEPENDS src/runtime/injected/*.c)
 list(FILTER call_sources EXCLUDE REGEX /install.c$)
 add_library(dwell-injected MODULE ${ring_sources} ${call_sources} ${injected_sources})

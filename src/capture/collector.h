@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/proc_files.h"
+#include "capture/refusals.h"
 #include "capture/span_labels.h"
 
 #define DAMAGE_NOTICE \
@@ -35,6 +36,7 @@ struct collector {
     uint64_t heap_period;
     bool heap_was_explained; /* a notice says why some program has no heap samples */
     pid_t root;
+    struct refusals refusals;
 
     /* Takes a batch that is full. */
     void (*submit)(void *context, struct batch *batch);

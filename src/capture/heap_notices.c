@@ -25,7 +25,11 @@ void heap_explain_obstacle(struct collector *collector, const char *program,
         [OBSTACLE_STATIC_GO] = GO_ADVICE,
         [OBSTACLE_PRIVILEGED] = "run dwell as its owner",
     };
-    explain(collector, program, preloading_obstacle_text(obstacle), advice[obstacle]);
+    /* The gate tells of musl and of an old glibc. A 32-bit program may be static, with no gate. */
+    if (obstacle == OBSTACLE_32_BIT)
+        refusals_explain(collector, 0, program, preloading_obstacle_text(obstacle));
+    else if (!obstacle_is_loader(obstacle))
+        explain(collector, program, preloading_obstacle_text(obstacle), advice[obstacle]);
 }
 
 /* A linked-in allocator either takes malloc's name, or has a prefix and stands beside it. */
@@ -70,8 +74,16 @@ void heap_check_program(struct collector *collector, struct module *program)
 void heap_check_process(struct collector *collector, const struct process *process)
 {
     const struct module *program = process->kernel_view.executable;
-    if (collector->heap_period && process->exec_ns > process->image_ns && program &&
-        program->readable && !preloading_obstacle_of(&program->file))
+    refusals_drain(collector);
+    if (!collector->heap_period || process->exec_ns <= process->image_ns || !program ||
+        !program->readable || refusals_has_explained(&collector->refusals, program->path))
+        return;
+    enum preload_obstacle obstacle = preloading_obstacle_of(&program->file);
+    /* A loader that was run by hand has reported under the name of the program that it ran. */
+    if (obstacle_is_loader(obstacle) && program->file.has_interpreter)
+        refusals_explain(collector, process->pid, program->path,
+                         preloading_obstacle_text(obstacle));
+    else if (!obstacle)
         explain(collector, program->path,
                 "was started without dwell's environment, or as another user",
                 "pass LD_PRELOAD and " SESSION_VARIABLE " on to it, or record it directly");
@@ -80,6 +92,7 @@ void heap_check_process(struct collector *collector, const struct process *proce
 void heap_explain_gaps(struct collector *collector, bool is_last)
 {
     const struct capture_totals *totals = &collector->totals;
+    refusals_drain(collector);
     if (totals->heap_events_lost) {
         AUTO_FREE char *count =
             format_string("%" PRIu64 " heap events were lost in all", totals->heap_events_lost);

@@ -10,7 +10,19 @@ enum preload_obstacle {
     OBSTACLE_STATIC,
     OBSTACLE_STATIC_GO,
     OBSTACLE_PRIVILEGED,
+    OBSTACLE_32_BIT,
+    OBSTACLE_MUSL,
+    OBSTACLE_OLD_GLIBC,
 };
+
+#define OLDEST_GLIBC "2.35"
+
+/* Whether it is one that the gate deals with: the program runs on, without the library. */
+static inline bool obstacle_is_loader(enum preload_obstacle obstacle)
+{
+    return obstacle == OBSTACLE_32_BIT || obstacle == OBSTACLE_MUSL ||
+           obstacle == OBSTACLE_OLD_GLIBC;
+}
 
 enum preload_obstacle preloading_obstacle(const char *command);
 enum preload_obstacle preloading_obstacle_of(const struct elf_file *file);
@@ -20,5 +32,5 @@ const char *preloading_obstacle_text(enum preload_obstacle obstacle);
 bool preloading_is_go(const char *command);
 /* One of dwell's own. The path is to free. */
 struct error *find_private_library(const char *name, char **path);
-/* "LD_PRELOAD=…" with the library of this name first. To free. */
-struct error *preloading_variable(const char *library_name, char **variable);
+/* "LD_PRELOAD=…" with the gate to one of the two libraries first. To free. */
+struct error *preloading_variable(bool with_heap, char **variable);

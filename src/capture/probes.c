@@ -13,17 +13,14 @@
 #include "capture/perf_events.h"
 #include "capture/preloading.h"
 
-#define OLDEST_GLIBC "2.35"
-
 struct error *probe_installation(void)
 {
-    static const char *const libraries[] = {"libdwell-preload.so", "libdwell-preload-heap.so",
-                                            "libdwell-injected.so"};
-    for (size_t i = 0; i < COUNT_OF(libraries); i++) {
-        AUTO_FREE char *path = NULL;
-        TRY(find_private_library(libraries[i], &path));
+    for (int with_heap = 0; with_heap < 2; with_heap++) {
+        AUTO_FREE char *variable = NULL;
+        TRY(preloading_variable(with_heap, &variable));
     }
-    return NULL;
+    AUTO_FREE char *path = NULL;
+    return find_private_library("libdwell-injected.so", &path);
 }
 
 struct error *probe_preloading(void)

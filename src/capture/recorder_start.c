@@ -110,13 +110,12 @@ static struct error *open_session(struct recorder *recorder)
     return recorder->preload.reader.session ? NULL : open_session_in(recorder, OWN_MEMORY);
 }
 
-static struct error *prepare_calls(struct recorder *recorder)
+static struct error *prepare_calls(struct recorder *recorder, enum preload_obstacle obstacle)
 {
     const struct record_options *options = recorder->options;
     if (!options->calls.roots)
         return NULL;
     const char *program = options->command ? options->command[0] : NULL;
-    enum preload_obstacle obstacle = program ? preloading_obstacle(program) : OBSTACLE_NONE;
     if (obstacle == OBSTACLE_FOREIGN || obstacle == OBSTACLE_PRIVILEGED)
         return error_new("cannot follow calls in %s: it %s", program,
                          preloading_obstacle_text(obstacle));
@@ -145,16 +144,50 @@ static struct error *hook_running_process(struct recorder *recorder)
     return NULL;
 }
 
-/* On failure it has run none of its own code, and is ended. */
-static struct error *hook_at_exec(struct recorder *recorder)
+/* Takes the error, which may be NULL. */
+static void warn_of(struct recorder *recorder, struct error *error)
+{
+    if (error)
+        collector_notice(&recorder->collector, error->message);
+    error_free(error);
+}
+
+/* A program whose loader refuses the library runs, even if nothing else can follow its calls. */
+static void run_without_calls(struct recorder *recorder, struct error *cause)
+{
+    warn_of(recorder, cause);
+    recorder->calls.session = NULL;
+}
+
+/* The injector hooks what is mapped once there is a thread pointer, which musl sets early. */
+static void explain_reach_of_injector(struct recorder *recorder, enum preload_obstacle obstacle)
+{
+    AUTO_FREE char *notice = format_string(
+        "%s %s, so calls are not followed in %s, nor in programs that it runs",
+        path_base(recorder->options->command[0]), preloading_obstacle_text(obstacle),
+        obstacle == OBSTACLE_MUSL ? "its libraries other than libc" : "what it loads with dlopen");
+    collector_notice(&recorder->collector, notice);
+}
+
+/* On failure it has run none of its own code, and is ended unless its loader is the obstacle. */
+static struct error *hook_at_exec(struct recorder *recorder, enum preload_obstacle obstacle)
 {
     const char *program = recorder->options->command[0];
     pid_t pid = recorder->collector.root;
     struct error *error = injector_start_at_exec(&recorder->injector, &recorder->calls, pid,
                                                  preloading_is_go(program));
-    if (error && kill(pid, SIGKILL) == 0)
+    error = error_wrap(error, "cannot follow calls in %s", program);
+    if (obstacle_is_loader(obstacle))
+        explain_reach_of_injector(recorder, obstacle);
+    if (!error) {
+        recorder->collector.refusals.injected = pid;
+    } else if (obstacle_is_loader(obstacle) && recorder->injector.tracee.threads.count) {
+        tracee_resume(&recorder->injector.tracee);
+        run_without_calls(recorder, TAKE(error));
+    } else if (kill(pid, SIGKILL) == 0) {
         waitpid(pid, NULL, __WALL);
-    return error_wrap(error, "cannot follow calls in %s", program);
+    }
+    return error;
 }
 
 static struct error *hold_program(struct recorder *recorder, bool with_timer)
@@ -162,22 +195,22 @@ static struct error *hold_program(struct recorder *recorder, bool with_timer)
     const struct record_options *options = recorder->options;
     AUTO_FREE char *preload = NULL;
     AUTO_FREE char *session = NULL;
-    bool with_heap = options->heap_period && !recorder->heap_is_out_of_reach;
+    bool with_heap = options->heap_period;
     bool injects = recorder->calls.planner.injects;
+    recorder->collector.refusals.costs_calls = options->calls.roots;
+    recorder->collector.refusals.costs_cpu_samples = with_timer;
     if (with_timer || with_heap || (options->calls.roots && !injects)) {
         TRY(open_session(recorder));
         recorder->preload.reader.session->timer_period_ns = with_timer ? options->cpu_period_ns : 0;
         recorder->preload.reader.session->heap_period = options->heap_period;
-        TRY(preloading_variable(with_heap ? "libdwell-preload-heap.so" : "libdwell-preload.so",
-                                &preload));
+        TRY(preloading_variable(with_heap, &preload));
+        warn_of(recorder,
+                refusals_listen(&recorder->collector.refusals, recorder->preload.reader.address));
     } else if (injects) {
         TRY(open_session(recorder));
     } else if (options->event_ring_size || options->metrics_period_ns) {
         /* Most programs have no events, and are still worth sampling. */
-        struct error *error = error_wrap(open_session(recorder), "no spans will be recorded");
-        if (error)
-            collector_notice(&recorder->collector, error->message);
-        error_free(error);
+        warn_of(recorder, error_wrap(open_session(recorder), "no spans will be recorded"));
     }
     if (recorder->preload.reader.session)
         session = format_string(SESSION_VARIABLE "=%s", recorder->preload.reader.address);
@@ -186,17 +219,18 @@ static struct error *hold_program(struct recorder *recorder, bool with_timer)
 }
 
 /* `perf_refusal` is why perf events are not used, if they were tried. */
-static struct error *hold_with_timer(struct recorder *recorder, const char *perf_refusal)
+static struct error *hold_with_timer(struct recorder *recorder, enum preload_obstacle obstacle,
+                                     const char *perf_refusal)
 {
     const char *program = recorder->options->command[0];
-    const char *obstacle = preloading_obstacle_text(preloading_obstacle(program));
-    if (obstacle && perf_refusal)
+    const char *cause = obstacle_is_loader(obstacle) ? NULL : preloading_obstacle_text(obstacle);
+    if (cause && perf_refusal)
         return error_new("cannot sample %s: it %s, so the timer sampler cannot be loaded into it, "
                          "and %s",
-                         program, obstacle, perf_refusal);
-    if (obstacle)
+                         program, cause, perf_refusal);
+    if (cause)
         return error_new("%s %s, so the timer sampler cannot be loaded into it; use --sampler=perf",
-                         program, obstacle);
+                         program, cause);
     if (perf_refusal) {
         AUTO_FREE char *line = format_string("using the timer sampler: %s", perf_refusal);
         recorder->listener->say(line);
@@ -206,34 +240,48 @@ static struct error *hold_with_timer(struct recorder *recorder, const char *perf
     return hold_program(recorder, true);
 }
 
-static struct error *hold_with_sampler(struct recorder *recorder)
+static void explain_change_to_perf(struct recorder *recorder, enum preload_obstacle obstacle)
+{
+    AUTO_FREE char *notice = format_string(
+        "%s %s, so the timer sampler cannot be loaded into it; perf events are used instead",
+        path_base(recorder->options->command[0]), preloading_obstacle_text(obstacle));
+    collector_notice(&recorder->collector, notice);
+}
+
+static struct error *hold_with_sampler(struct recorder *recorder, enum preload_obstacle obstacle)
 {
     const struct record_options *options = recorder->options;
-    enum preload_obstacle obstacle =
-        options->heap_period ? preloading_obstacle(options->command[0]) : OBSTACLE_NONE;
-    if (obstacle) {
-        heap_explain_obstacle(&recorder->collector, options->command[0], obstacle);
-        recorder->heap_is_out_of_reach = true;
-    }
     if (!options->cpu_period_ns)
         return hold_program(recorder, false);
-    if (options->sampler == SAMPLER_TIMER)
-        return hold_with_timer(recorder, NULL);
+    if (options->sampler == SAMPLER_TIMER && !obstacle_is_loader(obstacle))
+        return hold_with_timer(recorder, obstacle, NULL);
 
     TRY(hold_program(recorder, false));
     struct error *refusal = perf_events_open_for_exec(&recorder->perf.events, recorder->launch.pid,
                                                       options->cpu_period_ns);
     if (!refusal) {
         use_perf(recorder);
+        if (options->sampler == SAMPLER_TIMER)
+            explain_change_to_perf(recorder, obstacle);
         return NULL;
     }
     perf_events_deinit(&recorder->perf.events);
     launch_abandon(&recorder->launch);
     if (options->sampler == SAMPLER_PERF)
         return error_append(refusal, "; or use --sampler=timer");
-    struct error *error = hold_with_timer(recorder, refusal->message);
+    struct error *error = hold_with_timer(recorder, obstacle, refusal->message);
     error_free(refusal);
     return error;
+}
+
+/* What the command itself will lack. The gate tells of the rest, and of its descendants. */
+static void explain_obstacle(struct recorder *recorder, enum preload_obstacle obstacle)
+{
+    const char *program = recorder->options->command[0];
+    if (obstacle == OBSTACLE_32_BIT)
+        refusals_explain(&recorder->collector, 0, program, preloading_obstacle_text(obstacle));
+    else if (obstacle && recorder->options->heap_period)
+        heap_explain_obstacle(&recorder->collector, program, obstacle);
 }
 
 /* When the program closes its end of a pipe, the other end must notice. */
@@ -244,21 +292,29 @@ static void let_go_of_standard_streams(void)
     dup2(nothing, STDOUT_FILENO);
 }
 
-static struct error *release_program(struct recorder *recorder)
+static struct error *release_program(struct recorder *recorder, enum preload_obstacle obstacle)
 {
     recorder->collector.root = recorder->launch.pid;
     collector_process(&recorder->collector, recorder->launch.pid);
     raise_descriptor_limit();
-    if (recorder->calls.planner.injects)
-        TRY(error_wrap(tracee_catch_exec(recorder->launch.pid), "cannot follow calls in %s",
-                       recorder->options->command[0]));
+    bool injects = recorder->calls.planner.injects && obstacle != OBSTACLE_32_BIT;
+    struct error *denial =
+        injects ? error_wrap(tracee_catch_exec(recorder->launch.pid), "cannot follow calls in %s",
+                             recorder->options->command[0])
+                : NULL;
+    if (denial && !obstacle_is_loader(obstacle))
+        return denial;
+    if (denial || obstacle == OBSTACLE_32_BIT) {
+        injects = false;
+        run_without_calls(recorder, denial);
+    }
     recorder->exec_failure = launch_release(&recorder->launch);
     if (recorder->exec_failure) {
         errno = recorder->exec_failure;
         return error_from_errno("cannot run %s", recorder->options->command[0]);
     }
-    if (recorder->calls.planner.injects)
-        TRY(hook_at_exec(recorder));
+    if (injects)
+        TRY(hook_at_exec(recorder, obstacle));
     recorder->program_is_running = true;
     let_go_of_standard_streams();
     return NULL;
@@ -312,11 +368,14 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
     TRY(signals_init(&recorder->signals, options->command != NULL));
     TRY(recording_writer_init(&recorder->writer, options->output ? options->output : "/dev/null"));
     TRY(prepare_pieces(recorder));
-    TRY(prepare_calls(recorder));
+    enum preload_obstacle obstacle =
+        options->command ? preloading_obstacle(options->command[0]) : OBSTACLE_NONE;
+    TRY(prepare_calls(recorder, obstacle));
     if (options->command) {
         /* A daemon becomes our child when its parent exits, so we know when all have ended. */
         prctl(PR_SET_CHILD_SUBREAPER, 1);
-        TRY(hold_with_sampler(recorder));
+        TRY(hold_with_sampler(recorder, obstacle));
+        explain_obstacle(recorder, obstacle);
     } else {
         TRY(attach_sampler(recorder));
     }
@@ -328,7 +387,7 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
     TRY(error);
     TRY(spooler_start(&recorder->spooler, &recorder->writer));
     if (options->command)
-        TRY(release_program(recorder));
+        TRY(release_program(recorder, obstacle));
     else if (options->calls.roots)
         TRY(hook_running_process(recorder));
     metric_source_init(&recorder->metrics, collector, &recorder->preload.reader,
@@ -348,6 +407,7 @@ void recorder_deinit(struct recorder *recorder)
     call_source_deinit(&recorder->calls);
     event_source_deinit(&recorder->events);
     preload_source_deinit(&recorder->preload);
+    refusals_deinit(&recorder->collector.refusals);
     collector_deinit(&recorder->collector);
     piece_keeper_deinit(&recorder->keeper);
     recording_writer_deinit(&recorder->writer);

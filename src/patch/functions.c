@@ -145,7 +145,8 @@ static void name_functions(struct function_list *list, bool is_system,
 static void apply_symbols(struct function_list *list, const struct call_patterns *patterns)
 {
     bool is_static = elf_file_is_static(&list->module->file);
-    bool is_libc = is_static || starts_with(path_base(list->module->path), "libc.so");
+    bool is_libc = is_static ||
+                   HAS_PREFIX(path_base(list->module->path), "libc.so", "libc-2.", "libpthread-2.");
     vector_each (symbol, &list->symbols.symbols) {
         struct code_function *function = vector_find_range(&list->functions, symbol->start);
         if (!function || function->start != symbol->start || symbol->type == STT_GNU_IFUNC)

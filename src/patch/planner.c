@@ -25,8 +25,8 @@ static bool is_runtime(const struct module *module)
 static bool is_untouchable(const struct module *module)
 {
     return module->is_preloaded ||
-           HAS_PREFIX(path_base(module->path), "ld-linux", VDSO_PATH, "libdwell", "libunwind",
-                      "libasan", "libtsan", "libubsan", "liblsan");
+           HAS_PREFIX(path_base(module->path), "ld-linux", "ld-2.", VDSO_PATH, "libdwell",
+                      "libunwind", "libasan", "libtsan", "libubsan", "liblsan");
 }
 
 static bool matches_path(struct regex *pattern, const struct module *module)

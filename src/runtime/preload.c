@@ -9,6 +9,7 @@
 #include "runtime/cpu_timer.h"
 #include "runtime/event_edges.h"
 #include "runtime/event_writer.h"
+#include "runtime/exec_hooks.h"
 #include "runtime/heap_sampler.h"
 #include "runtime/loader_watch.h"
 #include "runtime/thread_hooks.h"
@@ -54,6 +55,7 @@ bool preload_start(void)
         started = true;
         int saved_errno = errno;
         thread_hooks_find_originals();
+        exec_hooks_find_originals();
         if (connection_open(find_environment())) {
             loader_watch_start();
             heap_sampler_start();

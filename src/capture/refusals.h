@@ -1,0 +1,35 @@
+/* Hears from programs that could not load the preloaded library, and warns: see wire/gate.h. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/map.h"
+#include "base/vector.h"
+
+struct collector;
+
+struct refusals {
+    char *session; /* the value of DWELL_SESSION; NULL while it does not listen */
+    int listener;
+    VECTOR(int) connections; /* whose packet has not come yet */
+    struct map explained;    /* the hashes of programs' names */
+    /* What a program goes without, beside heap samples. */
+    bool costs_calls;
+    bool costs_cpu_samples;
+    pid_t injected; /* a process whose calls are followed all the same, or 0 */
+};
+
+/* Does nothing the second time. */
+struct error *refusals_listen(struct refusals *refusals, const char *session);
+/* Gives notice of each program that has reported since the last call. */
+void refusals_drain(struct collector *collector);
+/* `cause` is such as "is linked with musl". The pid is 0 if it is not known. */
+void refusals_explain(struct collector *collector, pid_t pid, const char *program,
+                      const char *cause);
+bool refusals_has_explained(const struct refusals *refusals, const char *program);
+void refusals_deinit(struct refusals *refusals);
+
+/* Whether the bytes are a packet from this session. If so, both texts are to free. */
+bool refusal_parse(const void *bytes, size_t size, const char *session, char **program,
+                   char **cause);
