@@ -38,6 +38,15 @@ const char *default_sanitizer_options(void)
     return "verify_asan_link_order=0";
 }
 
+/* A compiler may call this to zero a struct, and the process may have no libc to provide it. */
+__attribute__((visibility("hidden"))) void *memset(void *start, int byte, size_t size);
+void *memset(void *start, int byte, size_t size)
+{
+    for (volatile char *at = start; size; size--)
+        *at++ = (char)byte;
+    return start;
+}
+
 /* Only glibc passes these arguments. Its own variables may not be set yet, while musl's are. */
 __attribute__((constructor)) static void on_load(int count, char **arguments, char **environment)
 {
