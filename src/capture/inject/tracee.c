@@ -272,10 +272,10 @@ void tracee_resume(struct tracee *tracee)
 
 struct error *tracee_catch_exec(pid_t pid)
 {
+    if (ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC) != 0)
+        return explain_denial(pid);
     stop_guard_begin();
-    return ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC) == 0
-               ? NULL
-               : explain_denial(pid);
+    return NULL;
 }
 
 struct error *tracee_init_at_exec(struct tracee *tracee, pid_t pid, bool awaits_thread_pointer)
