@@ -112,7 +112,8 @@ static uint32_t checksum_of(const struct mapped_file *file)
     for (size_t done = 0; done < size_of(file); done += CHECKSUM_STEP) {
         size_t step = LESSER(size_of(file) - done, CHECKSUM_STEP);
         checksum = libdeflate_crc32(checksum, file->start + done, step);
-        madvise(file->start + done, step, MADV_DONTNEED);
+        /* From the start, as a fault on a large folio brings back pages before it. */
+        madvise(file->start, done + step, MADV_DONTNEED);
     }
     return checksum;
 }
