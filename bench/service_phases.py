@@ -176,7 +176,7 @@ class Phases:
         self, pid: int, before_reading: Callable[[], None] = lambda: None
     ) -> Outcome:
         """With many calls and a small ring, even a short-lived process fills its ring."""
-        options = ("--follow-calls=12", "--event-ring=256k", f"--duration={2 * self.seconds}s")
+        options = ("--follow-calls=7", "--event-ring=256k", f"--duration={2 * self.seconds}s")
         with self.load() as outcome:
             with self.attaching(pid, outcome, "trace", *options, self.root) as dwell:
                 select.select([dwell.stdout], [], [], PATIENCE)  # it has attached
