@@ -65,6 +65,7 @@ void messages_write_in_background(void)
     queue.has_thread = pthread_create(&thread, &attributes, write_queued, NULL) == 0;
     pthread_mutex_unlock(&queue.lock);
     pthread_attr_destroy(&attributes);
+    atexit(messages_flush);
 }
 
 bool messages_are_written(void)

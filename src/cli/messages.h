@@ -28,7 +28,7 @@ void show_progress(const char *note);
 
 /*
  * From now on a thread writes the messages, so that saying one never waits for a full pipe or a
- * stopped terminal. The caller must see `messages_are_written` before it exits.
+ * stopped terminal. Exiting waits for them.
  */
 void messages_write_in_background(void);
 bool messages_are_written(void);
