@@ -3,18 +3,18 @@
 include(CMakePackageConfigHelpers)
 
 # What both libdwell and the preloaded libraries hold.
-set(event_sources connection.c event_edges.c event_ring.c event_writer.c machine_${processor}.c
-                  metric_page.c thread_hooks.c)
+set(event_sources connection.c event_edges.c event_ring.c event_writer.c extents.c
+                  machine_${processor}.c metric_page.c thread_hooks.c)
 list(TRANSFORM event_sources PREPEND src/runtime/)
 
 # What the preloaded libraries add to that.
 set(sampler_sources block_table.c cpu_timer.c heap_sampler.c heap_tally.c loader_watch.c preload.c
-                    ring_writer.c stack_copy.c threads.c)
+                    ring_writer.c signal_stack.c stack_copy.c threads.c)
 list(TRANSFORM sampler_sources PREPEND src/runtime/)
 
 # What the injected library takes from those two lists.
-set(ring_sources connection.c event_ring.c event_writer.c machine_${processor}.c ring_writer.c
-                 stack_copy.c)
+set(ring_sources connection.c event_ring.c event_writer.c extents.c machine_${processor}.c
+                 ring_writer.c stack_copy.c)
 list(TRANSFORM ring_sources PREPEND src/runtime/)
 
 # What both libdwell and the command hold, so that their figures agree.

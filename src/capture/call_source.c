@@ -12,29 +12,18 @@ enum {
     MAX_WAITING_CALLERS = 1 << 20
 };
 
-static void reply(const struct call_source *source, const struct ring_record *request,
-                  uint64_t offset, uint64_t size)
+static void reply(const struct ring_record *request, uint64_t offset, uint64_t size)
 {
-    struct plan_reply *place = &source->session->session->calls.replies[request->slot];
-    place->offset = offset;
-    place->size = size;
-    place->request = request->header.order;
+    request->reply->offset = offset;
+    request->reply->size = size;
+    request->reply->request = request->header.order;
 }
 
-/* The plans lie between the session and the rings. */
 static bool store(struct call_source *source, struct module_plan *plan)
 {
-    uint64_t offset = sizeof(struct session) + source->plans_size;
-    size_t size = plan->bytes.count;
-    if (plan->stored_at)
-        return true;
-    if (size > PLAN_SPACE - source->plans_size ||
-        pwrite(source->session->descriptor, plan->bytes.items, size, (off_t)offset) !=
-            (ssize_t)size)
-        return false;
-    plan->stored_at = offset;
-    source->plans_size += (size + SESSION_PAGE - 1) / SESSION_PAGE * SESSION_PAGE;
-    return true;
+    if (!plan->stored_at)
+        plan->stored_at = shared_pool_store(&source->session->pool, buffer_text(&plan->bytes));
+    return plan->stored_at;
 }
 
 static void record_unhooked(struct call_source *source)
@@ -65,7 +54,7 @@ void call_source_plan(struct call_source *source, const struct ring_record *requ
     call_source_plan_all(source, &process->loader_view);
     struct module_plan *plan = planner_find(&source->planner, module);
     if (plan && store(source, plan)) {
-        reply(source, request, plan->stored_at, plan->bytes.count);
+        reply(request, plan->stored_at, plan->bytes.count);
         return;
     }
     AUTO_FREE char *notice =
@@ -73,7 +62,7 @@ void call_source_plan(struct call_source *source, const struct ring_record *requ
     /* A library of data alone has no plan, and no calls to miss. */
     if (plan || !module->readable)
         collector_notice(source->collector, notice);
-    reply(source, request, 0, 0);
+    reply(request, 0, 0);
 }
 
 void call_source_ready(struct call_source *source, const struct ring_record *request)
@@ -85,7 +74,7 @@ void call_source_ready(struct call_source *source, const struct ring_record *req
         kill(request->pid, SIGKILL);
     }
     source->has_started = true;
-    reply(source, request, 0, 0);
+    reply(request, 0, 0);
 }
 
 static struct symbolizer *symbolizer_of(struct call_source *source, struct module *module)

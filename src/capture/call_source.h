@@ -9,10 +9,9 @@
 struct call_source {
     struct planner planner;
     struct collector *collector;
-    const struct ring_reader *session;
+    struct ring_reader *session;
     struct address_space injected_space; /* empty, if the library is preloaded */
     uint64_t program_bias;               /* in that */
-    uint64_t plans_size;
     size_t unhooked_recorded;
     int64_t planning_ns;
     bool has_started;

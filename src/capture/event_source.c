@@ -1,38 +1,21 @@
 #include "capture/event_source.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
-#include <sys/mman.h>
 
 #include "base/clock.h"
 #include "capture/proc_files.h"
 
 enum {
-    /* A ring is given back to its writer in this many parts. */
-    RING_PARTS = 64,
     BUSY_WORDS = 1 << 12,
 };
-
-/* A thread that takes longer over a part will not need its memory soon, so that is freed. */
-#define SLOW_PART_NS (100 * MILLISECOND)
 
 /* A live reader hears that time has passed, and can announce the calls that are still running. */
 #define FEED_INTERVAL_NS (50 * MILLISECOND)
 
-static uint64_t ring_words(const struct event_source *source)
-{
-    return source->context.settings.ring_size / sizeof(uint64_t);
-}
-
 static uint64_t thread_key(pid_t pid, pid_t tid)
 {
     return map_key_pair((uint32_t)pid, (uint32_t)tid);
-}
-
-static size_t index_of(const struct event_source *source, const struct event_ring_state *ring)
-{
-    return (size_t)(ring - source->rings.items);
 }
 
 /* Whether its process has gone on to run another program. */
@@ -43,84 +26,53 @@ static bool was_replaced(const struct event_source *source, const struct event_s
            (process->image > (uint32_t)stream->owner || process->exec_ns > stream->opened_ns);
 }
 
-void event_source_init(struct event_source *source, const struct ring_reader *session,
+void event_source_init(struct event_source *source, struct ring_reader *session,
                        struct collector *collector, struct recording_writer *writer)
 {
     *source = (struct event_source){session, collector, writer};
     struct event_context *context = &source->context;
     context->area = &session->session->events;
+    context->sites = (struct text){session->pool.sites, session->pool.layout.sites_size};
     context->settings = session->events;
     context->labels = (struct label_context){.name_site = event_site_name, .site_context = context};
     context->labels_samples = collector->cpu_period_ns || collector->heap_period;
     event_clock_init(&context->clock, context->settings.uses_ticks, collector->start_ns);
 }
 
-static off_t offset_of(const struct event_source *source, const struct event_ring_state *ring)
+static void begin_stream(struct event_source *source, struct event_ring_state *ring)
 {
-    return (off_t)event_ring_offset(source->session->layout, (uint32_t)index_of(source, ring));
-}
-
-static void free_memory(const struct event_source *source, const struct event_ring_state *ring,
-                        uint64_t first_word, uint64_t count)
-{
-    fallocate(source->session->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-              offset_of(source, ring) + (off_t)(first_word * sizeof(uint64_t)),
-              (off_t)(count * sizeof(uint64_t)));
-}
-
-static void free_slot(struct event_slot *slot)
-{
-    memset((char *)slot + sizeof slot->owner, 0, sizeof *slot - sizeof slot->owner);
-    slot->owner = 0;
-}
-
-static void adopt(struct event_source *source, struct event_ring_state *ring)
-{
-    struct event_area *area = source->context.area;
-    struct event_slot *slot = &area->slots[index_of(source, ring)];
-    uint32_t id = slot->stream;
-    uint64_t owner = slot->owner;
-    int64_t opened_ns = slot->opened_ns;
+    struct event_stream *stream = &ring->stream;
+    struct event_ring_header *header = stream->header;
+    uint32_t id = header->stream;
+    uint64_t owner = header->owner;
+    int64_t opened_ns = header->opened_ns;
     if (!id)
         return;
-    if (id > MAX_EVENT_STREAM || (pid_t)(owner >> 32) <= 0 ||
+    if (id > MAX_EVENT_STREAM || (pid_t)(owner >> 32) != stream->pid ||
         opened_ns < source->collector->start_ns || opened_ns > monotonic_ns()) {
         /* A thread that does use it says so again; its time is then all that has to be mended. */
         source->context.saw_damage = true;
-        slot->stream = 0;
-        slot->opened_ns = source->collector->start_ns;
+        header->stream = 0;
+        header->opened_ns = source->collector->start_ns;
         return;
     }
-    const uint64_t *words = ring->stream.words;
-    if (!words &&
-        (words = mmap(NULL, source->context.settings.ring_size, PROT_READ, MAP_SHARED,
-                      source->session->descriptor, offset_of(source, ring))) == MAP_FAILED)
-        memory_exhausted();
-    *ring = (struct event_ring_state){.released_at_ns = opened_ns};
-    ring->stream = (struct event_stream){
-        .id = id,
-        .owner = owner,
-        .pid = (pid_t)(owner >> 32),
-        .tid = (pid_t)(slot->tid & INT32_MAX),
-        .opened_ns = opened_ns,
-        .slot = slot,
-        .words = words,
-        .last_ns = opened_ns - source->collector->start_ns,
-        .trace.stream.id = id,
-    };
-    collector_process(source->collector, ring->stream.pid);
-    map_insert(&source->rings_by_thread, thread_key(ring->stream.pid, ring->stream.tid))->number =
-        index_of(source, ring);
+    stream->trace.stream.id = stream->id = id;
+    stream->owner = owner;
+    stream->tid = (pid_t)(header->tid & INT32_MAX);
+    stream->opened_ns = ring->released_at_ns = opened_ns;
+    stream->last_ns = opened_ns - source->collector->start_ns;
+    collector_process(source->collector, stream->pid);
+    map_insert(&source->rings_by_thread, thread_key(stream->pid, stream->tid))->pointer = ring;
 }
 
 static void adopt_new_streams(struct event_source *source)
 {
-    uint32_t used = source->context.area->slots_used;
-    while (source->rings.count < LESSER(used, EVENT_SLOTS))
-        vector_push(&source->rings, {0});
+    struct shared_pool *pool = &source->session->pool;
+    for (uint32_t extent = 0; shared_pool_hold_next(pool, EXTENT_EVENTS, &extent); extent++)
+        vector_push(&source->rings, event_ring_create(pool, extent));
     vector_each (ring, &source->rings)
-        if (!ring->stream.id)
-            adopt(source, ring);
+        if (!(*ring)->stream.id)
+            begin_stream(source, *ring);
 }
 
 static void await_label(void *context, pid_t pid, pid_t tid, struct unlabelled_sample sample)
@@ -129,8 +81,8 @@ static void await_label(void *context, pid_t pid, pid_t tid, struct unlabelled_s
     /* A thread may open its stream and take a sample after the round has begun. */
     if (sample.position && !map_find(&source->rings_by_thread, thread_key(pid, tid)))
         adopt_new_streams(source);
-    const struct map_entry *entry = map_find(&source->rings_by_thread, thread_key(pid, tid));
-    struct event_stream *stream = entry ? &source->rings.items[entry->number].stream : NULL;
+    struct event_ring_state *ring = map_pointer(&source->rings_by_thread, thread_key(pid, tid));
+    struct event_stream *stream = ring ? &ring->stream : NULL;
     if (!stream || was_replaced(source, stream))
         return;
     struct span_labels *labels = &stream->labels;
@@ -173,10 +125,10 @@ static void hand_in(struct event_source *source, struct event_stream *stream, bo
     if (!trace->count)
         return;
     struct chunk_thread thread = {(uint32_t)stream->pid, (uint32_t)stream->tid};
-    if (stream->slot) {
+    if (stream->header) {
         AUTO_FREE char *name = is_running ? proc_thread_name(stream->pid, stream->tid) : NULL;
-        thread.name = add_task_name(chunk, name, stream->slot->thread_name);
-        thread.process_name = add_task_name(chunk, NULL, stream->slot->process_name);
+        thread.name = add_task_name(chunk, name, stream->header->thread_name);
+        thread.process_name = add_task_name(chunk, NULL, stream->header->process_name);
     }
     if (source->context.is_cut && source->context.calls->session)
         count_open_calls(stream, chunk);
@@ -201,7 +153,7 @@ static void write_batch(struct event_source *source)
 {
     struct chunk *chunk = &source->context.batch.chunk;
     vector_each (ring, &source->rings)
-        hand_in(source, &ring->stream, !ring->has_ended);
+        hand_in(source, &(*ring)->stream, !(*ring)->has_ended);
     hand_in(source, &source->ringless, false);
     int64_t now_ns = monotonic_ns() - source->collector->start_ns;
     chunk->info = (struct chunk_info){source->collector->wall_start_ns, source->written_ns, now_ns};
@@ -216,46 +168,25 @@ static void write_batch(struct event_source *source)
 static void retire(struct event_source *source, struct event_ring_state *ring)
 {
     struct event_stream *stream = &ring->stream;
-    event_stream_add_loss(stream, &source->context, stream->slot->lost, stream->slot->lost_ends);
-    hand_in(source, stream, false);
-    span_labels_deinit(&stream->labels);
-    buffer_deinit(&stream->values);
-    uint64_t key = thread_key(stream->pid, stream->tid);
-    const struct map_entry *entry = map_find(&source->rings_by_thread, key);
-    if (entry && entry->number == index_of(source, ring))
-        map_remove(&source->rings_by_thread, key);
-    if (stream->position > BUSY_WORDS)
-        free_memory(source, ring, 0, ring_words(source));
-    free_slot(stream->slot);
-    *stream = (struct event_stream){.words = stream->words};
-}
-
-/* An event's data is read backwards from its last word, so the words just passed are kept too. */
-static void release(struct event_source *source, struct event_ring_state *ring)
-{
-    uint64_t part = ring_words(source) / RING_PARTS;
-    while (ring->stream.position >= ring->released + part + MAX_EVENT_WORDS) {
-        int64_t now = monotonic_ns();
-        if (now - ring->released_at_ns > SLOW_PART_NS)
-            free_memory(source, ring, ring->released % ring_words(source), part);
-        ring->released_at_ns = now;
-        ring->released += part;
+    if (stream->id) {
+        event_stream_add_loss(stream, &source->context, stream->header->lost,
+                              stream->header->lost_ends);
+        hand_in(source, stream, false);
     }
-    if (ring->stream.slot->released != ring->released)
-        ring->stream.slot->released = ring->released;
+    uint64_t key = thread_key(stream->pid, stream->tid);
+    if (map_pointer(&source->rings_by_thread, key) == ring)
+        map_remove(&source->rings_by_thread, key);
+    event_ring_free_extents(ring, &source->session->pool);
+    event_ring_destroy(ring);
 }
 
 static void find_end(struct event_source *source, struct event_ring_state *ring)
 {
-    struct event_stream *stream = &ring->stream;
-    ring->has_ended |= stream->slot->closed == true;
-    stream->end = stream->slot->prepared;
-    if (stream->end < stream->position || stream->end > ring->released + ring_words(source)) {
-        source->context.saw_damage = true;
-        stream->end = stream->position;
-    }
-    if (stream->slot->ends_foreign_spans && source->context.labels_samples)
-        event_stream_look_ahead(stream, &source->context);
+    struct event_context *context = &source->context;
+    if (!event_ring_find_end(ring, &source->session->pool, context->settings.ring_size))
+        context->saw_damage = true;
+    if (ring->stream.header->ends_foreign_spans && context->labels_samples)
+        event_stream_look_ahead(&ring->stream, context);
 }
 
 static void label_the_rest(struct event_source *source, struct event_stream *stream)
@@ -301,9 +232,9 @@ bool event_source_drain(struct event_source *source)
     uint64_t events_before = context->events;
     AUTO_VECTOR VECTOR(struct event_ring_state *) unread = {0};
     vector_each (ring, &source->rings) {
-        if (ring->stream.id) {
-            find_end(source, ring);
-            vector_push(&unread, ring);
+        if ((*ring)->stream.id) {
+            find_end(source, *ring);
+            vector_push(&unread, *ring);
         }
     }
     while (unread.count) {
@@ -311,19 +242,22 @@ bool event_source_drain(struct event_source *source)
         vector_each (ring, &unread) {
             if (event_stream_read(&(*ring)->stream, context))
                 unread.items[kept++] = *ring;
-            release(source, *ring);
+            event_ring_release(*ring, &source->session->pool);
             if (trace_batch_is_full(&context->batch))
                 write_batch(source);
         }
         unread.count = kept;
     }
+    size_t running = 0;
     vector_each (ring, &source->rings) {
-        if (!ring->stream.id)
-            continue;
-        label_the_rest(source, &ring->stream);
-        if (ring->has_ended && event_stream_is_drained(&ring->stream, context))
-            retire(source, ring);
+        struct event_stream *stream = &(*ring)->stream;
+        label_the_rest(source, stream);
+        if ((*ring)->has_ended && (!stream->id || event_stream_is_drained(stream, context)))
+            retire(source, *ring);
+        else
+            source->rings.items[running++] = *ring;
     }
+    source->rings.count = running;
     map_deinit(&context->labels.ended_elsewhere);
     count_ringless(source);
     if (source->feed &&
@@ -336,11 +270,14 @@ bool event_source_drain(struct event_source *source)
 void event_source_sweep(struct event_source *source)
 {
     vector_each (ring, &source->rings) {
-        const struct event_stream *stream = &ring->stream;
+        const struct event_stream *stream = &(*ring)->stream;
         /* Signal 0 is not sent: it only asks whether the thread exists. */
-        if (stream->id)
-            ring->has_ended |= was_replaced(source, stream) ||
-                               (tgkill(stream->pid, stream->tid, 0) != 0 && errno == ESRCH);
+        if (!(*ring)->has_ended &&
+            ((stream->id && was_replaced(source, stream)) ||
+             (tgkill(stream->pid, stream->tid ?: stream->pid, 0) != 0 && errno == ESRCH))) {
+            (*ring)->has_ended = true;
+            source->session->session->ended_threads++;
+        }
     }
 }
 
@@ -349,9 +286,9 @@ void event_source_flush(struct event_source *source, bool is_last)
     if (!source->session)
         return;
     vector_each (ring, &source->rings)
-        if (is_last && ring->stream.id)
-            event_stream_add_loss(&ring->stream, &source->context, ring->stream.slot->lost,
-                                  ring->stream.slot->lost_ends);
+        if (is_last && (*ring)->stream.id)
+            event_stream_add_loss(&(*ring)->stream, &source->context, (*ring)->stream.header->lost,
+                                  (*ring)->stream.header->lost_ends);
     write_batch(source);
     if (source->context.saw_damage)
         collector_notice(source->collector, DAMAGE_NOTICE);
@@ -360,13 +297,8 @@ void event_source_flush(struct event_source *source, bool is_last)
 void event_source_deinit(struct event_source *source)
 {
     struct event_context *context = &source->context;
-    vector_each (ring, &source->rings) {
-        chunk_trace_deinit(&ring->stream.trace);
-        span_labels_deinit(&ring->stream.labels);
-        buffer_deinit(&ring->stream.values);
-        if (ring->stream.words)
-            munmap((void *)ring->stream.words, context->settings.ring_size);
-    }
+    vector_each (ring, &source->rings)
+        event_ring_destroy(*ring);
     vector_free(&source->rings);
     chunk_trace_deinit(&source->ringless.trace);
     map_deinit(&source->rings_by_thread);

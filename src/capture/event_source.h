@@ -2,33 +2,26 @@
 #pragma once
 
 #include "capture/collector.h"
-#include "capture/event_stream.h"
+#include "capture/event_ring_reader.h"
 #include "capture/ring_reader.h"
 #include "recording/chunk_feed.h"
 #include "recording/writer.h"
 
-struct event_ring_state {
-    struct event_stream stream;
-    bool has_ended;
-    uint64_t released;
-    int64_t released_at_ns;
-};
-
 /* Zeroed, it yields nothing. */
 struct event_source {
-    const struct ring_reader *session;
+    struct ring_reader *session;
     struct collector *collector;
     struct recording_writer *writer;
     struct chunk_feed *feed; /* if it is set, it gets each round's events, and the writer none */
     int64_t written_ns;      /* when the last batch was */
     struct error *error;
     struct event_context context;
-    VECTOR(struct event_ring_state) rings;
+    VECTOR(struct event_ring_state *) rings;
     struct map rings_by_thread;
     struct event_stream ringless; /* counts what threads without a ring lost */
 };
 
-void event_source_init(struct event_source *source, const struct ring_reader *session,
+void event_source_init(struct event_source *source, struct ring_reader *session,
                        struct collector *collector, struct recording_writer *writer);
 /* A round: this, then the sources of samples, then event_source_drain. */
 void event_source_begin_round(struct event_source *source);

@@ -9,11 +9,15 @@ enum {
     MAX_WATCHED_REQUESTS = 1 << 18,
 };
 
-static uint64_t word_at(const struct event_stream *stream, const struct event_context *context,
-                        uint64_t position)
+static const uint64_t *place_of(const struct event_stream *stream, uint64_t position)
 {
-    uint64_t mask = context->settings.ring_size / sizeof(uint64_t) - 1;
-    return __atomic_load_n(&stream->words[position & mask], __ATOMIC_ACQUIRE);
+    const struct held_generation *generation = event_stream_generation_at(stream, position);
+    return &generation->words[position & generation->mask];
+}
+
+static uint64_t word_at(const struct event_stream *stream, uint64_t position)
+{
+    return __atomic_load_n(place_of(stream, position), __ATOMIC_ACQUIRE);
 }
 
 static bool is_data(uint64_t word)
@@ -38,12 +42,12 @@ struct text event_site_name(void *data, uint32_t site)
     const struct map_entry *known = map_find(&context->site_names, site);
     if (known)
         return string_table_text(&context->site_strings, (string_id)known->number);
-    const char *sites = context->area->sites;
-    if (!site || site >= EVENT_SITE_SPACE || site > context->area->site_space_used ||
+    const char *sites = context->sites.start;
+    if (!site || site >= context->sites.length || site > context->area->site_space_used ||
         sites[site - 1])
         return (struct text){0};
-    struct text name = {sites + site,
-                        strnlen(sites + site, LESSER(MAX_EVENT_NAME, EVENT_SITE_SPACE - site))};
+    struct text name = {
+        sites + site, strnlen(sites + site, LESSER(MAX_EVENT_NAME, context->sites.length - site))};
     map_insert(&context->site_names, site)->number = string_table_add(&context->site_strings, name);
     return event_site_name(context, site);
 }
@@ -134,7 +138,7 @@ static bool gather(const struct event_stream *stream, struct event_context *cont
     memset(event->operands, 0, sizeof event->operands);
     event->order = 0;
     for (size_t i = 0; i < count; i++) {
-        uint64_t data = word_at(stream, context, position - count + i);
+        uint64_t data = word_at(stream, position - count + i);
         if (!is_data(data))
             return false;
         data -= DATA_WORD;
@@ -308,14 +312,12 @@ static bool read_event(struct event_stream *stream, struct event_context *contex
 static bool read_word(struct event_stream *stream, struct event_context *context)
 {
     struct span_labels *labels = &stream->labels;
-    uint64_t word = word_at(stream, context, stream->position);
-    uint64_t mask = context->settings.ring_size / sizeof word - 1;
-    __builtin_prefetch(&stream->words[(stream->position + READ_AHEAD_WORDS) & mask]);
-    __builtin_prefetch(
-        &stream->words[(stream->position + READ_AHEAD_WORDS + WORDS_IN_LINE) & mask]);
+    uint64_t word = word_at(stream, stream->position);
+    __builtin_prefetch(place_of(stream, stream->position + READ_AHEAD_WORDS));
+    __builtin_prefetch(place_of(stream, stream->position + READ_AHEAD_WORDS + WORDS_IN_LINE));
     for (uint64_t last = LESSER(stream->end - 1, stream->position + MAX_EVENT_WORDS);
          is_data(word) && stream->position < last;)
-        word = word_at(stream, context, ++stream->position);
+        word = word_at(stream, ++stream->position);
     if (word == stream->position)
         return false;
     if (is_time(word)) {
@@ -366,10 +368,10 @@ bool event_stream_read(struct event_stream *stream, struct event_context *contex
 
 bool event_stream_is_drained(const struct event_stream *stream, const struct event_context *context)
 {
-    uint64_t prepared = stream->slot->prepared;
+    uint64_t prepared = stream->header->prepared;
     return prepared <= stream->position ||
            prepared - stream->position > context->settings.ring_size / sizeof(uint64_t) ||
-           word_at(stream, context, stream->position) == stream->position;
+           word_at(stream, stream->position) == stream->position;
 }
 
 void event_stream_look_ahead(struct event_stream *stream, struct event_context *context)
@@ -377,7 +379,7 @@ void event_stream_look_ahead(struct event_stream *stream, struct event_context *
     uint64_t time_high = stream->time_high;
     struct wire_event event;
     for (uint64_t position = stream->position; position < stream->end; position++) {
-        uint64_t word = word_at(stream, context, position);
+        uint64_t word = word_at(stream, position);
         if (word == position)
             return;
         if (is_time(word))

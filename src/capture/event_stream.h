@@ -16,6 +16,7 @@ enum {
 /* What all the streams share. */
 struct event_context {
     struct event_area *area;
+    struct text sites; /* all of their space */
     struct event_settings settings;
     struct event_clock clock;
     struct trace_batch batch;
@@ -36,15 +37,24 @@ struct event_context {
     bool saw_damage;
 };
 
+/* The words of a ring from `start` up to the start of the next generation. */
+struct held_generation {
+    uint64_t start;
+    uint64_t mask;
+    const uint64_t *words;
+    uint32_t extent;
+};
+
 struct event_stream {
-    uint32_t id; /* 0 if the slot has none */
+    uint32_t id; /* 0 until its thread has said */
     uint64_t owner;
     pid_t pid;
     pid_t tid;
     int64_t opened_ns;
     bool has_own_clock; /* the program's, which samples cannot be matched with */
-    struct event_slot *slot;
-    const uint64_t *words;
+    struct event_ring_header *header;
+    struct held_generation generations[MAX_RING_GENERATIONS];
+    uint32_t growths;
 
     uint64_t position;
     uint64_t end; /* of what this round may read */
@@ -64,6 +74,21 @@ struct event_stream {
     struct trace_base base;
     struct span_labels labels;
 };
+
+static inline const struct held_generation *
+event_stream_generation_at(const struct event_stream *stream, uint64_t position)
+{
+    const struct held_generation *generation = &stream->generations[stream->growths];
+    while (position < generation->start)
+        generation--;
+    return generation;
+}
+
+static inline uint64_t event_stream_generation_end(const struct event_stream *stream,
+                                                   const struct held_generation *generation)
+{
+    return generation < &stream->generations[stream->growths] ? generation[1].start : UINT64_MAX;
+}
 
 struct text event_site_name(void *context, uint32_t site);
 /* Notes the ends, among the words not yet read, of spans that other threads began. */

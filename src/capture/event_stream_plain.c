@@ -114,10 +114,11 @@ void event_stream_read_plain(struct event_stream *stream, struct event_context *
                              uint64_t end, int64_t limit_ns)
 {
     struct chunk_trace *trace = &stream->trace;
-    uint64_t ring_words = context->settings.ring_size / sizeof(uint64_t);
-    uint64_t offset = stream->position & (ring_words - 1);
-    size_t most = LESSER(end - stream->position, ring_words - offset);
-    const uint64_t *first = stream->words + offset;
+    const struct held_generation *generation = event_stream_generation_at(stream, stream->position);
+    uint64_t offset = stream->position & generation->mask;
+    end = LESSER(end, event_stream_generation_end(stream, generation));
+    size_t most = LESSER(end - stream->position, generation->mask + 1 - offset);
+    const uint64_t *first = generation->words + offset;
     if (!most || *first < EVENT_WORD ||
         !cached_type_matches(trace_batch_cached(&context->batch, *first), *first))
         return;

@@ -212,7 +212,7 @@ static void report_troubles(struct preload_source *source)
         {TROUBLE_NO_TIMER, "some threads got no CPU timer (see `ulimit -i`), so their time shows "
                            "as " FRAME_UNSAMPLED},
         {TROUBLE_NO_RING, "some threads got no ring to write to: there were too many at once, or "
-                          "the program's address space is limited"},
+                          "`ulimit -v` or `-f` leaves no room"},
         {TROUBLE_NO_HEAP, "the kernel did not let a process set up heap sampling"},
         {TROUBLE_THREAD_UNORDERED,
          "the creation or join of some threads was not seen, as in a static program, so only flows "
@@ -231,8 +231,11 @@ static void report_troubles(struct preload_source *source)
          "more than 8,192 threads, or goroutines inside a root, were there at once, and "
          "the calls of the rest are missing"},
         {TROUBLE_NO_METRIC_PAGE,
-         "more than 1,024 processes had counters, gauges or pauses at once, "
-         "and those of the rest are missing"},
+         "some processes had no room to share their counters, gauges and pauses, so those are "
+         "missing (see `ulimit -v` and `-f`)"},
+        {TROUBLE_SHADOW_STACK,
+         "a process runs with the processor's shadow stack on, which hooks would break, so its "
+         "calls are missing; GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK turns it off"},
         {TROUBLE_NO_HEAP_TALLY, "more than 4,096 threads allocated at once, and the metrics leave "
                                 "out the allocations of the rest"},
     };

@@ -88,9 +88,7 @@ static struct error *open_session_in(void *context, int descriptor)
         recorder->calls.planner.injects ? 0 : (uint32_t)options->calls.max_depth,
         options->calls.callers > 0};
     TRY(ring_reader_init(&recorder->preload.reader, descriptor, events, calls));
-    if (options->metrics_period_ns)
-        recorder->preload.reader.session->metrics.pages_offset =
-            recorder->preload.reader.metric_pages;
+    recorder->preload.reader.session->takes_metrics = options->metrics_period_ns;
     if (events.ring_size)
         event_source_init(&recorder->events, &recorder->preload.reader, &recorder->collector,
                           &recorder->writer);
@@ -213,7 +211,7 @@ static struct error *hold_program(struct recorder *recorder, bool with_timer)
         warn_of(recorder, error_wrap(open_session(recorder), "no spans will be recorded"));
     }
     if (recorder->preload.reader.session)
-        session = format_string(SESSION_VARIABLE "=%s", recorder->preload.reader.address);
+        session = copy_string(recorder->preload.reader.setting);
     return launch_hold(&recorder->launch, options->command, (char *[]){session, preload, NULL},
                        &recorder->signals);
 }

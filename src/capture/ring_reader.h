@@ -4,12 +4,7 @@
 #include <sys/types.h>
 
 #include "base/cursor.h"
-#include "base/error.h"
-#include "wire/session.h"
-
-enum {
-    OWN_MEMORY = -2
-};
+#include "capture/shared_pool.h"
 
 struct ring_record {
     struct wire_header header;
@@ -17,11 +12,15 @@ struct ring_record {
     pid_t tid;
     uint32_t image;
     struct cursor bytes; /* the whole record. The program can change them while they are read */
-    uint32_t slot;
+    struct plan_reply *reply;
 };
 
 struct ring_state {
-    const uint8_t *bytes;
+    uint32_t extent;
+    uint32_t capacity;
+    uint64_t owner;
+    pid_t tid;
+    struct record_ring_header *header;
     uint64_t tail;
     uint64_t head;
     struct wire_header next;
@@ -31,10 +30,9 @@ struct ring_state {
 struct ring_reader {
     int descriptor;
     struct session *session;
-    struct ring_layout layout; /* these two are ours, as a program can change the session's */
-    struct event_settings events;
-    uint64_t metric_pages; /* their offset */
-    char *address;         /* the value of SESSION_VARIABLE */
+    struct shared_pool pool;
+    struct event_settings events; /* ours, as a program can change the session's */
+    char *setting;                /* for the program's environment */
     VECTOR(struct ring_state) rings;
     u32_vector pending; /* a heap of the rings that have a record, by its order */
     uint64_t damaged_rings;
@@ -46,7 +44,7 @@ struct error *ring_reader_init(struct ring_reader *reader, int descriptor,
 /* Delivers the records up to this moment. True if a ring was filling up fast. */
 bool ring_reader_drain(struct ring_reader *reader,
                        void (*deliver)(void *context, const struct ring_record *), void *context);
-bool ring_reader_has_unread(const struct ring_reader *reader, pid_t pid);
+bool ring_reader_has_unread(struct ring_reader *reader, pid_t pid);
 /* Frees the empty rings of threads that ended without saying so, as `is_over` tells. */
 void ring_reader_sweep(struct ring_reader *reader,
                        bool (*is_over)(void *context, pid_t pid, pid_t tid, uint32_t image),

@@ -3,23 +3,19 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 enum {
-    SMALLEST_STEP = 1 << 20
+    /* Under `ulimit -v`, mapping an extent takes this share of the limit for an instant. */
+    STEPS_IN_LIMIT = 256,
+    SMALLEST_STEP = 256 << 10,
 };
 
 static struct session *session;
-static struct ring_layout layout;
-static uint64_t event_ring_size;
+struct session_layout connection_layout;
 static uint32_t adoptions;
 static bool rings_are_shared;
-
-static struct ring_view {
-    void *bytes;
-    uint32_t pages;
-    uint32_t adoption;
-} rings[SESSION_SLOTS], event_rings[EVENT_SLOTS];
 
 /*
  * In a page that the kernel zeroes in a child. So a child made by a raw system call, which runs no
@@ -58,43 +54,55 @@ static bool take_up_session(void)
             return false;
         connection_owner_word = page;
     }
-    layout = session->rings;
-    event_ring_size = session->events.settings.ring_size;
+    connection_layout = session->layout;
     return true;
+}
+
+/* It closes the descriptor. */
+static struct session *map_session(long descriptor)
+{
+    struct session *mapped = machine_mapped(
+        SYSTEM_CALL(mmap, NULL, sizeof *mapped, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor));
+    SYSTEM_CALL(close, descriptor);
+    return mapped;
+}
+
+void connection_close(void)
+{
+    if (session)
+        SYSTEM_CALL(munmap, session, sizeof *session);
+    session = NULL;
+    *connection_owner_word = 0;
 }
 
 bool connection_open(char *const *environment)
 {
     const char *variable = NULL;
     for (; *environment; environment++)
-        if (strncmp(*environment, SESSION_VARIABLE "=", sizeof SESSION_VARIABLE) == 0)
-            variable = *environment + sizeof SESSION_VARIABLE;
+        if (strncmp(*environment, SESSION_SETTING, strlen(SESSION_SETTING)) == 0)
+            variable = *environment + strlen(SESSION_SETTING);
     long descriptor = variable ? open_session(variable) : -1;
     if (descriptor < 0)
         return false;
-    session = machine_mapped(
-        SYSTEM_CALL(mmap, NULL, sizeof *session, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor));
-    SYSTEM_CALL(close, descriptor);
+    session = map_session(descriptor);
     struct stat namespace = {0};
     SYSTEM_CALL(newfstatat, AT_FDCWD, "/proc/self/ns/pid", &namespace);
-    if (!session || session->layout != SESSION_LAYOUT || !session_is_live(session) ||
-        session->pid_namespace != namespace.st_ino || !take_up_session())
+    if (!session || !session_is_live(session) || session->pid_namespace != namespace.st_ino ||
+        !take_up_session()) {
+        connection_close();
         return false;
+    }
     start_image();
     return true;
 }
 
 struct session *connection_adopt(long descriptor, bool rings_change_threads)
 {
-    struct session *mapped =
-        machine_mapped(SYSTEM_CALL(mmap, session, sizeof *session, PROT_READ | PROT_WRITE,
-                                   MAP_SHARED | (session ? MAP_FIXED : 0), descriptor));
-    SYSTEM_CALL(close, descriptor);
-    if (!mapped)
+    session = map_session(descriptor);
+    if (!session || !take_up_session()) {
+        connection_close();
         return NULL;
-    session = mapped;
-    if (!take_up_session())
-        return NULL;
+    }
     rings_are_shared = rings_change_threads;
     /* Above any image that the program's own copy of libdwell counts, so never taken for old. */
     *connection_owner_word = ring_owner((uint32_t)SYSTEM_CALL(getpid), INT32_MAX + ++adoptions);
@@ -104,7 +112,7 @@ struct session *connection_adopt(long descriptor, bool rings_change_threads)
 bool connection_resume_in_child(void)
 {
     /* The first process of a new namespace has no parent that it can see. */
-    if (connection_owner_word == &no_owner || !session_is_live(session) ||
+    if (connection_owner_word == &no_owner || !session || !session_is_live(session) ||
         SYSTEM_CALL(getppid) == 0) {
         connection_owner_word = &no_owner;
         return false;
@@ -118,45 +126,38 @@ struct session *connection_session(void)
     return connection_owner() && session_is_live(session) ? session : NULL;
 }
 
+uint64_t connection_address_space_limit(void)
+{
+    struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
+    SYSTEM_CALL(prlimit64, 0, RLIMIT_AS, NULL, &limit);
+    return limit.rlim_cur;
+}
+
 /*
  * Resizing a shared mapping from nothing gives a second view of the same file, so no descriptor is
- * needed, and the program pays address space only for the parts that it uses. The view has to start
- * at one that exists, so where address space is limited it gets there in steps.
+ * needed. The new view starts where the old one does, so it has to span the distance to `offset`
+ * before its front is cut off. Under `ulimit -v` it goes there in steps, each too small to starve
+ * the program's other threads.
  */
 void *connection_map(size_t offset, size_t size)
 {
+    size_t step =
+        (connection_address_space_limit() / STEPS_IN_LIMIT + SMALLEST_STEP) & -(size_t)SESSION_PAGE;
+    /* After mlockall, a view of a locked mapping would count against `ulimit -l`. */
+    SYSTEM_CALL(munlock, session, sizeof *session);
     char *reached = (char *)session;
-    for (size_t step = offset; offset;) {
+    for (; offset; offset -= step) {
         step = step < offset ? step : offset;
         size_t kept = step == offset ? size : SESSION_PAGE;
         char *view = machine_mapped(SYSTEM_CALL(mremap, reached, 0, step + kept, MREMAP_MAYMOVE));
-        if (!view && step > SMALLEST_STEP) {
-            step = step / 2 / SESSION_PAGE * SESSION_PAGE;
-            continue;
-        }
         if (reached != (char *)session)
             SYSTEM_CALL(munmap, reached, SESSION_PAGE);
         if (!view)
             return NULL;
         SYSTEM_CALL(munmap, view, step);
         reached = view + step;
-        offset -= step;
     }
     return reached;
-}
-
-/* An earlier session's ring is mapped over, and not unmapped: an interrupted write may resume. */
-static void *map_ring(struct ring_view *ring, size_t offset, size_t size)
-{
-    if (ring->bytes && ring->adoption == adoptions)
-        return ring->bytes;
-    void *bytes = connection_map(offset, size);
-    if (bytes && ring->bytes && ring->pages == size / SESSION_PAGE)
-        bytes = machine_mapped(SYSTEM_CALL(mremap, bytes, size, size, MREMAP_MAYMOVE | MREMAP_FIXED,
-                                           ring->bytes))
-                    ?: bytes;
-    *ring = (struct ring_view){bytes, (uint32_t)(size / SESSION_PAGE), adoptions};
-    return bytes;
 }
 
 /* A vfork child borrows its parent's rings, which will outlive it. */
@@ -165,16 +166,6 @@ uint32_t connection_ring_thread(void)
     return rings_are_shared || (uint64_t)SYSTEM_CALL(getpid) != connection_owner() >> 32
                ? 0
                : (uint32_t)machine_thread_id();
-}
-
-char *connection_ring(uint32_t slot)
-{
-    return map_ring(&rings[slot], ring_offset(layout, slot), RING_SIZE);
-}
-
-uint64_t *connection_event_ring(uint32_t slot)
-{
-    return map_ring(&event_rings[slot], event_ring_offset(layout, slot), event_ring_size);
 }
 
 void connection_count_lost_event(void)

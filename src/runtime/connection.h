@@ -5,26 +5,29 @@
 
 /* Maps the session that the environment names. False if there is none that we can use. */
 bool connection_open(char *const *environment);
-/*
- * Maps the session behind the descriptor, which it closes, in place of any earlier one. Call it
- * while no other thread runs. NULL if it cannot.
- */
+/* Maps the session behind the descriptor, which it closes. NULL if it cannot. */
 struct session *connection_adopt(long descriptor, bool rings_change_threads);
+/* Unmaps the session. No other thread may be using it. */
+void connection_close(void);
 /* In the child of a fork, which is not connected until it calls this. */
 bool connection_resume_in_child(void);
 /* NULL when not connected, or when the recording has ended. */
 struct session *connection_session(void);
-/* Each gives NULL if that part of the session cannot be mapped. */
+/* Maps whole pages of the session's file. NULL if it cannot. */
 void *connection_map(size_t offset, size_t size);
-char *connection_ring(uint32_t slot);
-uint64_t *connection_event_ring(uint32_t slot);
+/* As `ulimit -v` sets it, in bytes. */
+uint64_t connection_address_space_limit(void);
 /* The thread that a ring claimed now will end with, or 0 if it is to last as the process does. */
 uint32_t connection_ring_thread(void);
 void connection_report(enum session_trouble trouble);
 /* For a thread that has no ring to count it in. */
 void connection_count_lost_event(void);
 
-extern __attribute__((visibility("hidden"))) uint64_t *connection_owner_word;
+#pragma GCC visibility push(hidden)
+extern uint64_t *connection_owner_word;
+/* A copy, which the program is less likely to write over. */
+extern struct session_layout connection_layout;
+#pragma GCC visibility pop
 
 /* What this process's rings are marked with, or 0. */
 static inline uint64_t connection_owner(void)

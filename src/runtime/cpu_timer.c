@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "runtime/signal_stack.h"
 #include "runtime/stack_copy.h"
 
 /*
@@ -53,14 +54,15 @@ static void on_signal(int signal, siginfo_t *info, void *context)
     uint64_t periods = 1 + (uint64_t)info->si_overrun;
     uint64_t registers[REGISTER_COUNT];
     machine_read_context(context, registers);
-    size_t size = sizeof(struct wire_cpu_sample);
-    struct wire_cpu_sample *sample = stack_copy_reserve(&writer, DROP_WHEN_FULL, registers, &size);
+    struct wire_cpu_sample *sample =
+        stack_copy_reserve(&writer, DROP_WHEN_FULL, registers[REGISTER_SP], sizeof *sample);
     if (!sample) {
         session->lost_periods += periods;
         return;
     }
     sample->periods = periods;
-    ring_writer_commit(&writer, WIRE_CPU_SAMPLE, size);
+    machine_copy(sample->stack.registers, registers, sizeof registers);
+    ring_writer_commit(&writer, WIRE_CPU_SAMPLE, sizeof *sample + stack_copy_fill(&sample->stack));
 }
 
 void cpu_timer_reclaim_signal(void)
@@ -93,7 +95,8 @@ void cpu_timer_start_thread(void)
                 NULL, KERNEL_SIGNAL_SET_SIZE);
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SAMPLING_SIGNAL};
     event._sigev_un._tid = machine_thread_id();
-    if (SYSTEM_CALL(timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &timer) != 0) {
+    if (!signal_stack_start_thread() ||
+        SYSTEM_CALL(timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &timer) != 0) {
         connection_report(TROUBLE_NO_TIMER);
         return;
     }
@@ -108,4 +111,5 @@ void cpu_timer_stop_thread(void)
 {
     delete_timer();
     ring_writer_close(&writer);
+    signal_stack_stop_thread();
 }

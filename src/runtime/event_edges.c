@@ -71,7 +71,7 @@ void event_edges_begin_stream(void)
         watch_for_exit();
     if (starts_after)
         write_edge(EVENT_THREAD_START, starts_after);
-    else if (!has_known_origin && event_ring.slot->tid != event_ring.owner >> 32)
+    else if (!has_known_origin && event_ring.tid != event_ring.owner >> 32)
         connection_report(TROUBLE_THREAD_UNORDERED);
     has_known_origin = true;
 }

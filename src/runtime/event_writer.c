@@ -80,7 +80,8 @@ static inline bool put_details(struct pen *pen, const struct event *event)
 static uint64_t try_append(struct event_area *area, uint64_t word, const struct event *details,
                            size_t count)
 {
-    struct pen pen = {event_ring.words, event_ring.mask, event_ring.head};
+    struct ring_words last = event_ring_last_generation(&event_ring);
+    struct pen pen = {.words = last.words, .mask = last.mask, .position = event_ring.head};
     if (pen.position + count > event_ring.limit)
         return 0;
     uint64_t time = 0;
@@ -106,10 +107,10 @@ static uint64_t try_append(struct event_area *area, uint64_t word, const struct 
 
 static void report_loss(struct event_area *area)
 {
-    const struct event_slot *slot = event_ring.slot;
-    uint64_t lost = slot->lost;
+    const struct event_ring_header *header = event_ring_header();
+    uint64_t lost = header->lost;
     struct event loss = {
-        .operands = {[OPERAND_NUMBER] = lost, [OPERAND_REFERENCE] = slot->lost_ends}};
+        .operands = {[OPERAND_NUMBER] = lost, [OPERAND_REFERENCE] = header->lost_ends}};
     if (try_append(area, event_word(EVENT_LOST, 0), &loss, LOSS_WORDS))
         event_ring.reported_lost = lost;
 }
@@ -124,11 +125,8 @@ static bool open_stream(struct session *session)
         machine_restore_signals(blocked);
         if (event_ring_stream())
             return true;
-        /* Only the rings of threads that have ended are worth waiting for. */
-        bool any_closed = false;
-        for (size_t i = 0; i < EVENT_SLOTS; i++)
-            any_closed |= session->events.slots[i].closed;
-        if (!any_closed || !event_ring_wait(session))
+        if (!event_settings.waits_when_full || !extents_are_closing(session) ||
+            !event_ring_wait(session))
             return false;
     }
 }
@@ -136,7 +134,7 @@ static bool open_stream(struct session *session)
 void event_count_lost(void)
 {
     if (event_ring_stream()) {
-        event_ring.slot->lost++;
+        event_ring_header()->lost++;
         event_ring.fast_limit = 0;
     } else {
         connection_count_lost_event();
@@ -150,7 +148,8 @@ __attribute__((noinline)) static uint64_t append(uint64_t word, const struct eve
         count += words_for_text(details->name_length) + words_for_text(details->text_length) +
                  EVENT_OPERANDS;
     /* With words prepared and no loss to report, nothing has to be asked of the session. */
-    uint64_t written = event_ring.head + count <= event_ring.fast_limit && event_ring_stream()
+    uint64_t written = event_ring.head + count <= event_ring.fast_limit &&
+                               count <= longest_event_in(event_ring.mask + 1) && event_ring_stream()
                            ? try_append(NULL, word, details, count)
                            : 0;
     if (written)
@@ -158,7 +157,7 @@ __attribute__((noinline)) static uint64_t append(uint64_t word, const struct eve
     struct session *session = connection_session();
     while (session && (event_ring_stream() || open_stream(session)) &&
            event_ring_make_room(session, LOSS_WORDS + count)) {
-        if (event_ring.slot->lost != event_ring.reported_lost) {
+        if (event_ring_header()->lost != event_ring.reported_lost) {
             report_loss(&session->events);
             continue;
         }
@@ -169,7 +168,7 @@ __attribute__((noinline)) static uint64_t append(uint64_t word, const struct eve
             return id;
     }
     if (word_kind(word) == EVENT_SCOPE_END && event_ring_stream())
-        event_ring.slot->lost_ends++;
+        event_ring_header()->lost_ends++;
     event_count_lost();
     return 0;
 }
@@ -182,8 +181,8 @@ uint64_t event_write(const struct event *event)
     uint64_t id = append(
         event_word(event->kind, event->name_length | event->text_length << TEXT_LENGTH_SHIFT),
         event);
-    if (id && ends_foreign_span && !event_ring.slot->ends_foreign_spans)
-        event_ring.slot->ends_foreign_spans = true;
+    if (id && ends_foreign_span && !event_ring_header()->ends_foreign_spans)
+        event_ring_header()->ends_foreign_spans = true;
     return id;
 }
 
@@ -195,13 +194,19 @@ bool event_write_word(uint64_t word)
 uint32_t event_add_site(const char *name, size_t length)
 {
     struct session *session = connection_session();
-    if (!session || session->events.site_space_used >= EVENT_SITE_SPACE)
+    if (!session || session->events.site_space_used >= connection_layout.sites_size)
         return 0;
     /* The byte before a name stays 0, and ends the one before. */
     uint64_t site = atomic_fetch_add(&session->events.site_space_used, length + 1) + 1;
-    if (site >= EVENT_SITE_SPACE - length)
+    if (site >= connection_layout.sites_size || length >= connection_layout.sites_size - site)
         return 0;
-    machine_copy(session->events.sites + site, name, length);
+    /* Names are written once and never read here, so they need take no address space. */
+    size_t in_page = site % SESSION_PAGE;
+    char *page = connection_map(connection_layout.sites + site - in_page, in_page + length + 1);
+    if (!page)
+        return 0;
+    machine_copy(page + in_page, name, length);
+    SYSTEM_CALL(munmap, page, in_page + length + 1);
     return (uint32_t)site;
 }
 

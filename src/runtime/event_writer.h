@@ -30,7 +30,7 @@ static inline bool event_try_word_in(struct thread_ring *ring, uint64_t position
     struct tick_halves time = ticks_now_in_halves();
     if (__builtin_expect(
             time.high != ring->time_high ||
-                !machine_replace(&ring->words[position & ring->mask], position, word | time.low),
+                !machine_replace(event_ring_word(ring, position), position, word | time.low),
             false))
         return false;
     ring->head = position + 1;

@@ -7,7 +7,9 @@
 #define NEVER (UINT64_MAX / 2)
 
 enum {
-    FRACTION_BITS = 32
+    FRACTION_BITS = 32,
+    /* With samples this far apart or more, the user has not asked to pay for exactness. */
+    LIGHT_PERIOD = 512 << 10,
 };
 
 THREAD_LOCAL uint64_t heap_countdown;
@@ -15,6 +17,7 @@ THREAD_LOCAL uint64_t heap_slow_calls;
 struct block_table heap_blocks[BLOCK_SOURCES];
 
 static uint64_t period; /* 0 if the heap is not being recorded */
+static enum when_full when_full;
 static THREAD_LOCAL struct ring_writer writer;
 static THREAD_LOCAL uint64_t random_state; /* 0 until the countdown has been drawn */
 static THREAD_LOCAL volatile bool is_paused;
@@ -35,6 +38,8 @@ void heap_sampler_start(void)
     struct session *session = connection_session();
     if (!session || !session->heap_period)
         return;
+    heap_tally_start(session);
+    when_full = session->heap_period < LIGHT_PERIOD ? WAIT_WHEN_FULL : WAIT_BRIEFLY_WHEN_FULL;
     if (block_table_init(&heap_blocks[FROM_MALLOC]) && block_table_init(&heap_blocks[FROM_POOL]))
         period = session->heap_period;
     else
@@ -121,7 +126,7 @@ static void leave(void)
 
 static void send_free(uint64_t id)
 {
-    struct wire_free *record = ring_writer_reserve(&writer, sizeof *record, WAIT_WHEN_FULL);
+    struct wire_free *record = ring_writer_reserve(&writer, sizeof *record, when_full);
     if (!record) {
         count_loss();
         return;
@@ -130,23 +135,25 @@ static void send_free(uint64_t id)
     ring_writer_commit(&writer, WIRE_FREE, sizeof *record);
 }
 
-static void send_allocation(enum block_source source, const void *block, size_t size,
-                            const uint64_t *registers)
+/* Inlined, as the recorder expects exactly one frame of the sampler's below the hook. */
+__attribute__((always_inline)) static inline void send_allocation(enum block_source source,
+                                                                  const void *block, size_t size)
 {
     /* The address is in use again, so its last block was freed in some way that we do not see. */
     uint64_t id = block_table_take(&heap_blocks[source], (uintptr_t)block);
     if (id)
         send_free(id);
-    size_t record_size = sizeof(struct wire_allocation);
     struct wire_allocation *record =
-        stack_copy_reserve(&writer, WAIT_WHEN_FULL, registers, &record_size);
+        stack_copy_reserve(&writer, when_full, machine_stack_pointer(), sizeof *record);
     if (!record) {
         count_loss();
         return;
     }
     record->size = size;
     record->is_from_pool = source == FROM_POOL;
-    id = ring_writer_commit(&writer, WIRE_ALLOCATION, record_size);
+    machine_read_registers(record->stack.registers);
+    id = ring_writer_commit(&writer, WIRE_ALLOCATION,
+                            sizeof *record + stack_copy_fill(&record->stack));
     if (id && !block_table_put(&heap_blocks[source], (struct block){(uintptr_t)block, id}))
         count_loss();
 }
@@ -185,9 +192,7 @@ __attribute__((noinline)) void heap_sample_allocation(enum block_source source, 
 {
     heap_slow_calls++;
     if (count_allocation(source, block, size) && enter()) {
-        uint64_t registers[REGISTER_COUNT] = {0};
-        machine_read_registers(registers);
-        send_allocation(source, block, size, registers);
+        send_allocation(source, block, size);
         leave();
     }
     if (is_exiting)

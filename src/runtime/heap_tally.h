@@ -6,6 +6,8 @@
 /* NULL until it is attached, which it always is while the thread's countdown is not 0. */
 extern __attribute__((visibility("hidden"))) THREAD_LOCAL struct heap_tally *heap_tally;
 
+/* Once in a process, before it has threads. */
+void heap_tally_start(const struct session *session);
 /* If the recorder has none to give, the thread gets one that nobody reads. */
 void heap_tally_attach(void);
 /* Leaves it to another thread of this process. */

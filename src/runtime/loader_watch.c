@@ -12,7 +12,7 @@
 
 enum {
     MAX_MODULES = 4096,
-    DESCRIPTION_SPACE = 512 << 10
+    FIRST_SPACE = 16 << 10,
 };
 
 /* Only the thread that holds the loader's lock changes these. */
@@ -22,10 +22,12 @@ static struct known_module {
     uint32_t size; /* of its description */
     bool is_loaded;
     struct module_hooks hooks;
-} known[MAX_MODULES];
+} * known;
+static size_t known_space; /* in bytes */
 static size_t known_count;
 /* Kept for a forked child, where the files may have gone and the working folder changed. */
-static _Alignas(8) char descriptions[DESCRIPTION_SPACE];
+static char *descriptions;
+static size_t descriptions_space;
 static size_t descriptions_size;
 static struct ring_writer writer;
 static uint64_t vdso_address;
@@ -88,14 +90,25 @@ static const char *write_path(const struct link_map *map, char *path)
     return name;
 }
 
+/* No module needs as much as FIRST_SPACE, so doubling once is enough. */
+static bool make_room(void *memory, size_t *space, size_t needed)
+{
+    size_t larger = *space ? 2 * *space : FIRST_SPACE;
+    if (needed > *space && machine_grow_private(memory, *space, larger))
+        *space = larger;
+    return needed <= *space;
+}
+
 static void add(const struct link_map *map)
 {
-    struct wire_module *module = (struct wire_module *)(descriptions + descriptions_size);
     if (known_count == MAX_MODULES ||
-        DESCRIPTION_SPACE - descriptions_size < sizeof *module + PATH_MAX) {
+        !make_room(&known, &known_space, (known_count + 1) * sizeof *known) ||
+        !make_room(&descriptions, &descriptions_space,
+                   descriptions_size + sizeof(struct wire_module) + PATH_MAX)) {
         connection_report(TROUBLE_MODULES_LOST);
         return;
     }
+    struct wire_module *module = (struct wire_module *)(descriptions + descriptions_size);
     struct stat status = {0};
     SYSTEM_CALL(newfstatat, AT_FDCWD, write_path(map, module->path), &status);
     module->bias = map->l_addr;
@@ -211,7 +224,8 @@ void loader_watch_resume_in_child(void)
         return;
     }
     /* Another thread was half-way through when this one forked. */
-    known_count = descriptions_size = 0;
+    known_count = known_space = descriptions_size = descriptions_space = 0;
+    writer = (struct ring_writer){0};
     stale = true;
     update();
 }

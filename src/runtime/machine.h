@@ -47,6 +47,16 @@ static inline void *machine_map_private(size_t size)
         SYSTEM_CALL(mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1));
 }
 
+/* Keeps what `*memory` holds, perhaps at a new address. False, and no change, if it cannot. */
+static inline bool machine_grow_private(void *memory, size_t size, size_t new_size)
+{
+    void **start = memory;
+    void *grown = size ? machine_mapped(SYSTEM_CALL(mremap, *start, size, new_size, MREMAP_MAYMOVE))
+                       : machine_map_private(new_size);
+    *start = grown ?: *start;
+    return grown;
+}
+
 static inline int64_t machine_now_ns(void)
 {
     struct timespec now = {0};

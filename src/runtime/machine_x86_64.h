@@ -16,6 +16,21 @@ static inline bool machine_replace(uint64_t *word, uint64_t expected, uint64_t r
     return was_expected;
 }
 
+static inline uintptr_t machine_stack_pointer(void)
+{
+    uintptr_t sp;
+    __asm__ volatile("movq %%rsp, %0" : "=r"(sp));
+    return sp;
+}
+
+/* Whether the processor checks this thread's returns (CET). Where it cannot, this is a no-op. */
+static inline bool machine_checks_returns(void)
+{
+    uint64_t shadow_stack_pointer = 0;
+    __asm__ volatile("rdsspq %0" : "+r"(shadow_stack_pointer));
+    return shadow_stack_pointer;
+}
+
 /* Whether a relocation of this type fills a module's table of imports. */
 static inline bool machine_relocation_imports(uint64_t type)
 {

@@ -3,88 +3,111 @@
 #include <time.h>
 
 enum {
-    /* An empty ring starts over from here, so that a quiet thread touches few pages. */
+    /* An empty ring starts over from here, so that a thread that is quiet again touches little. */
     REWIND_OFFSET = 256 << 10,
     NAP_NS = 100000,
-    PATIENCE_NS = 2000000000,
 };
 
-static bool claim(struct ring_writer *writer, struct session *session)
+static bool has_ring(const struct ring_writer *writer)
 {
-    uint64_t owner = connection_owner();
-    for (uint32_t index = 0; index < SESSION_SLOTS; index++) {
-        struct ring_slot *slot = &session->slots[index];
-        uint64_t unowned = 0;
-        if (slot->owner || !atomic_compare_exchange_strong(&slot->owner, &unowned, owner))
-            continue;
-        slot->tid = connection_ring_thread();
-        for (uint32_t used = session->slots_used; used <= index;)
-            atomic_compare_exchange_weak(&session->slots_used, &used, index + 1);
-        char *bytes = connection_ring(index);
-        if (!bytes) {
-            slot->closed = true;
-            break;
-        }
-        *writer = (struct ring_writer){.slot = slot, .bytes = bytes, .owner = owner};
-        return true;
-    }
-    connection_report(TROUBLE_NO_RING);
-    return false;
+    return writer->view.header && writer->image == (uint32_t)connection_owner();
 }
 
-static void *try_reserve(struct ring_writer *writer, uint64_t tail, size_t size)
+void ring_writer_close(struct ring_writer *writer)
 {
-    uint64_t used = writer->head - tail;
-    size_t offset = writer->head % RING_SIZE;
-    size_t to_end = RING_SIZE - offset;
+    if (has_ring(writer))
+        extent_close(&writer->view);
+    extent_unmap(&writer->view);
+}
+
+/* Moves to a first or a larger ring, in which the record fits. */
+static inline bool replace_ring(struct ring_writer *writer, struct session *session, size_t size)
+{
+    uint32_t capacity = has_ring(writer) ? writer->view.capacity * RING_GROWTH : SMALLEST_EXTENT;
+    while (capacity < size)
+        capacity *= RING_GROWTH;
+    struct extent_view view;
+    if (capacity > LARGEST_RECORD_RING || !extent_claim(session, EXTENT_RECORDS, capacity, &view))
+        return false;
+    ring_writer_close(writer);
+    *writer = (struct ring_writer){.view = view, .image = (uint32_t)connection_owner()};
+    struct record_ring_header *header = view.header;
+    header->tid = connection_ring_thread();
+    header->owner = connection_owner();
+    return true;
+}
+
+static inline void *try_reserve(struct ring_writer *writer, size_t size)
+{
+    const struct record_ring_header *header = writer->view.header;
+    size_t capacity = writer->view.capacity;
+    char *bytes = extent_view_bytes(&writer->view);
+    uint64_t used = writer->head - atomic_load_explicit(&header->tail, memory_order_acquire);
+    size_t offset = writer->head & (capacity - 1);
+    size_t to_end = capacity - offset;
     bool wraps = size > to_end || (!used && offset >= REWIND_OFFSET && size <= offset);
-    if (used > RING_SIZE || (wraps ? to_end : 0) + size > RING_SIZE - used)
+    if (used > capacity || (wraps ? to_end : 0) + size > capacity - used)
         return NULL;
     if (!wraps)
-        return writer->bytes + offset;
-    const uint32_t padding[] = {(uint32_t)to_end, WIRE_PADDING};
-    machine_copy(writer->bytes + offset, padding, sizeof padding);
+        return bytes + offset;
+    struct wire_header *padding = (struct wire_header *)(bytes + offset);
+    padding->size = (uint32_t)to_end;
+    padding->kind = WIRE_PADDING;
     writer->head += to_end;
-    return writer->bytes;
+    return bytes;
+}
+
+/* True once the recorder has read something. After a wait in vain, it says no at once. */
+__attribute__((noinline)) static bool await_recorder(struct ring_writer *writer,
+                                                     enum when_full patience_ns)
+{
+    const struct record_ring_header *header = writer->view.header;
+    uint64_t tail = header->tail;
+    if (!patience_ns || tail == writer->head || writer->gave_up_at == (uint32_t)tail + 1)
+        return false;
+    for (int64_t deadline = machine_now_ns() + patience_ns; connection_session();) {
+        SYSTEM_CALL(nanosleep, &(struct timespec){.tv_nsec = NAP_NS});
+        if (header->tail != tail)
+            return true;
+        if (machine_now_ns() > deadline)
+            break;
+    }
+    writer->gave_up_at = (uint32_t)tail + 1;
+    return false;
 }
 
 void *ring_writer_reserve(struct ring_writer *writer, size_t size, enum when_full when_full)
 {
-    struct session *session = connection_session();
-    if (!session || (writer->owner != connection_owner() && !claim(writer, session)))
-        return NULL;
-    for (int64_t deadline = 0;;) {
-        uint64_t tail = atomic_load_explicit(&writer->slot->tail, memory_order_acquire);
-        void *room = try_reserve(writer, tail, wire_aligned(size));
+    size = wire_aligned(size);
+    for (struct session *session; (session = connection_session());) {
+        void *room = has_ring(writer) ? try_reserve(writer, size) : NULL;
         if (room)
             return room;
-        if (!session_is_live(session) || when_full == DROP_WHEN_FULL ||
-            writer->gave_up_at == tail + 1)
+        if (replace_ring(writer, session, size))
+            continue;
+        if (!has_ring(writer)) {
+            connection_report(TROUBLE_NO_RING);
             return NULL;
-        if (!deadline)
-            deadline = machine_now_ns() + PATIENCE_NS;
-        else if (machine_now_ns() > deadline)
-            writer->gave_up_at = tail + 1;
-        SYSTEM_CALL(nanosleep, &(struct timespec){.tv_nsec = NAP_NS});
+        }
+        /* The recorder may have emptied the ring just before the wait looked at it. */
+        if (!await_recorder(writer, when_full))
+            return try_reserve(writer, size);
     }
+    return NULL;
 }
 
 uint64_t ring_writer_commit(struct ring_writer *writer, enum wire_kind kind, size_t size)
 {
     struct session *session = connection_session();
-    if (!session)
+    if (!session || !has_ring(writer))
         return 0;
+    struct record_ring_header *header = writer->view.header;
+    char *record =
+        (char *)extent_view_bytes(&writer->view) + (writer->head & (writer->view.capacity - 1));
     uint64_t order = session->next_order++;
-    *(struct wire_header *)(writer->bytes + writer->head % RING_SIZE) =
-        (struct wire_header){wire_aligned(size), kind, order, machine_now_ns()};
+    *(struct wire_header *)record = (struct wire_header){
+        .size = wire_aligned(size), .kind = kind, .order = order, .time_ns = machine_now_ns()};
     writer->head += wire_aligned(size);
-    atomic_store_explicit(&writer->slot->head, writer->head, memory_order_release);
+    atomic_store_explicit(&header->head, writer->head, memory_order_release);
     return order;
-}
-
-void ring_writer_close(struct ring_writer *writer)
-{
-    if (writer->owner && writer->owner == connection_owner())
-        writer->slot->closed = true;
-    *writer = (struct ring_writer){0};
 }

@@ -1,22 +1,24 @@
 /*
- * Appends records to a ring, which it claims on first use. A zeroed writer is ready. Signal-safe,
- * but not re-entrant: a thread's signal handler has a writer of its own.
+ * Appends records to a ring, which it claims on first use and replaces with a larger one when it
+ * is full. A zeroed writer is ready. Signal-safe, but not re-entrant: a thread's signal handler
+ * has a writer of its own.
  */
 #pragma once
 
-#include "runtime/connection.h"
+#include "runtime/extents.h"
 
 struct ring_writer {
-    struct ring_slot *slot;
-    char *bytes;
-    uint64_t owner;
+    struct extent_view view;
+    uint32_t image;      /* of the process that claimed it; a forked child needs its own */
+    uint32_t gave_up_at; /* one more than the tail at which the last wait timed out */
     uint64_t head;
-    uint64_t gave_up_at; /* one more than the tail at which the last wait timed out */
 };
 
+/* How long to wait for a recorder that reads nothing, once the ring can grow no more. */
 enum when_full {
-    DROP_WHEN_FULL,
-    WAIT_WHEN_FULL, /* for as long as the recorder makes progress */
+    DROP_WHEN_FULL = 0,
+    WAIT_BRIEFLY_WHEN_FULL = 25000000, /* in nanoseconds */
+    WAIT_WHEN_FULL = 2000000000,
 };
 
 /* Room for a record of at most `size` bytes, or NULL. */

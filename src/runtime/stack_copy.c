@@ -21,34 +21,40 @@ void stack_copy_set_bounds(uintptr_t low, uintptr_t top)
 }
 #endif
 
-void *stack_copy_reserve(struct ring_writer *writer, enum when_full when_full,
-                         const uint64_t registers[REGISTER_COUNT], size_t *record_size)
+static bool is_own_stack(uintptr_t sp)
 {
-    uintptr_t address = registers[REGISTER_SP];
-    bool is_own_stack = address >= stack_low + RED_ZONE_SIZE && address < stack_top;
-    size_t size = FOREIGN_STACK_COPY;
-    if (is_own_stack) {
-        address -= RED_ZONE_SIZE;
-        size = stack_top - address < MAX_STACK_COPY ? stack_top - address : MAX_STACK_COPY;
-    }
-    char *record = ring_writer_reserve(writer, *record_size + size, when_full);
+    return sp >= stack_low + RED_ZONE_SIZE && sp < stack_top;
+}
+
+void *stack_copy_reserve(struct ring_writer *writer, enum when_full when_full, uintptr_t sp,
+                         size_t record_size)
+{
+    size_t size = is_own_stack(sp) ? stack_top - sp + RED_ZONE_SIZE : FOREIGN_STACK_COPY;
+    size = size < MAX_STACK_COPY ? size : MAX_STACK_COPY;
+    char *record = ring_writer_reserve(writer, record_size + size, when_full);
     if (!record && size > CROWDED_STACK_COPY) {
         size = CROWDED_STACK_COPY;
-        record = ring_writer_reserve(writer, *record_size + size, DROP_WHEN_FULL);
+        record = ring_writer_reserve(writer, record_size + size, DROP_WHEN_FULL);
     }
-    if (!record)
-        return NULL;
+    if (record)
+        ((struct wire_stack *)(record + record_size))[-1].size = (uint32_t)size;
+    return record;
+}
 
-    struct wire_stack *stack = (struct wire_stack *)(record + *record_size) - 1;
-    if (is_own_stack)
+size_t stack_copy_fill(struct wire_stack *stack)
+{
+    uintptr_t address = stack->registers[REGISTER_SP];
+    size_t size = stack->size;
+    if (is_own_stack(address)) {
+        address -= RED_ZONE_SIZE;
+        size = size < stack_top - address ? size : stack_top - address;
         machine_copy(stack + 1, (const void *)address, size);
-    else
+    } else {
         size = machine_read_safely(stack + 1, address, size);
-    machine_copy(stack->registers, registers, sizeof stack->registers);
+    }
     stack->address = address;
     stack->size = (uint32_t)size;
     stack->flags = loader_watch_is_stale() ? STACK_MODULES_STALE : 0;
     stack->event_position = event_ring_stream() ? event_ring.head : 0;
-    *record_size += size;
-    return record;
+    return size;
 }

@@ -7,8 +7,11 @@
 void stack_copy_set_bounds(uintptr_t low, uintptr_t top);
 
 /*
- * Reserves a record whose last member is a wire_stack, and fills that member and the bytes after
- * it. Returns the record and its whole size, or NULL.
+ * Reserves a record of `record_size` bytes whose last member is a wire_stack, with room after it
+ * for the stack from `sp` up. NULL if there is none. The caller then stores the registers straight
+ * into that member, which spares the thread's stack a copy of them, and calls stack_copy_fill.
  */
-void *stack_copy_reserve(struct ring_writer *writer, enum when_full when_full,
-                         const uint64_t registers[REGISTER_COUNT], size_t *record_size);
+void *stack_copy_reserve(struct ring_writer *writer, enum when_full when_full, uintptr_t sp,
+                         size_t record_size);
+/* Returns how many bytes of stack follow the record. */
+size_t stack_copy_fill(struct wire_stack *stack);

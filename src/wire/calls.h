@@ -17,7 +17,6 @@
 
 enum {
     MAX_CALL_DEPTH = 1000000,
-    PLAN_SPACE = 1 << 30,
     MAX_PLAN_SEGMENTS = 8,
     /* A shown call returns to a stub, which knows where it came from. */
     RETURN_STUBS = 1 << 17,
@@ -25,6 +24,8 @@ enum {
 
 /* Exported by the preloaded library, so that it can be found there when that is stripped. */
 #define RETURN_STUBS_SYMBOL "dwell_return_stubs"
+/* Exported by the injected library: it unmaps all that it has mapped. */
+#define DISCONNECT_SYMBOL "dwell_disconnect"
 
 struct call_settings {
     uint32_t max_depth; /* 0 if calls are not followed */
@@ -148,5 +149,4 @@ struct call_area {
     struct call_settings settings;
     _Atomic uint64_t missed_patches;
     _Atomic uint64_t skipped_probes;
-    struct plan_reply replies[EVENT_SLOTS]; /* by the slot of the ring that asked */
 };

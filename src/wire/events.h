@@ -1,10 +1,20 @@
 /*
- * The rings that threads write events to. A program can link the writer statically and be recorded
- * by a later dwell, so nothing here may change.
+ * The rings that threads write events to.
  *
  * A ring holds 64-bit words. The writer prepares a stretch by storing each word's position in it,
  * and appends by swapping that position for a word in one instruction. So a signal handler can
  * write at any moment, and no half-written word is left if the process dies.
+ *
+ * A ring begins small. When it is full, its thread claims a larger extent, the next generation,
+ * and carries on there without waiting for the recorder. Positions run on across generations, and
+ * no event lies in two of them:
+ *
+ *   position  0              start[1]                  start[2]                    prepared
+ *             |-- 32 KiB ----|------- 128 KiB ---------|-------- 512 KiB ----------|
+ *
+ * A signal handler may grow the ring while the code that it interrupted is about to swap a word of
+ * the old generation. That swap must fail and not fault, so the old generation is filled to its
+ * end, and stays mapped until the thread ends.
  */
 #pragma once
 
@@ -13,9 +23,11 @@
 #include <stddef.h>
 
 #include "wire/event_kinds.h"
+#include "wire/extents.h"
 
 enum {
-    EVENT_SLOTS = 8192,
+    MAX_RING_GENERATIONS = 9, /* from SMALLEST_EXTENT to LARGEST_EXTENT */
+    WORDS_IN_PAGE = SESSION_PAGE / sizeof(uint64_t),
     EVENT_SITE_SPACE = 4 << 20,
     MAX_EVENT_NAME = (1 << 10) - 1,
     MAX_EVENT_TEXT = (1 << 15) - 1,
@@ -87,11 +99,24 @@ static inline size_t words_for_text(size_t length)
     return (length + BYTES_IN_WORD - 1) / BYTES_IN_WORD;
 }
 
-struct event_slot {
-    _Alignas(64) _Atomic uint64_t owner; /* see ring_owner; 0 if the slot is free */
-    _Atomic uint32_t stream;             /* set last, when the rest is ready */
+/*
+ * The most words that an event may have in a generation of that many. The recorder reads an event
+ * backwards from its last word, so it keeps this many behind its position.
+ */
+static inline uint64_t longest_event_in(uint64_t ring_words)
+{
+    return ring_words / 4;
+}
+
+struct ring_generation {
+    uint64_t start; /* a position, at the start of a page */
+    uint32_t extent;
+};
+
+struct event_ring_header {
+    _Atomic uint64_t owner;  /* see ring_owner */
+    _Atomic uint32_t stream; /* set last, when the rest is ready */
     uint32_t tid;
-    _Atomic uint32_t closed;
     _Atomic uint32_t ends_foreign_spans;
     _Atomic uint64_t prepared; /* no word from this position on is ready */
     /* Running totals. An EVENT_LOST repeats them, as its number and its reference. */
@@ -100,11 +125,14 @@ struct event_slot {
     int64_t opened_ns;          /* by the kernel's clock */
     char thread_name[EVENT_TASK_NAME_SIZE];
     char process_name[EVENT_TASK_NAME_SIZE];
+    _Atomic uint32_t growths; /* how many generations follow the first */
+    struct ring_generation later[MAX_RING_GENERATIONS - 1];
+    uint64_t growth_refused_at; /* the writer's own: one more than `released` was then */
     _Alignas(64) _Atomic uint64_t released; /* the recorder needs no word before this position */
 };
 
 struct event_settings {
-    uint64_t ring_size; /* in bytes, a power of two; 0 if events are not recorded */
+    uint64_t ring_size; /* the most that a ring grows to, in bytes; 0 if events are not recorded */
     bool uses_ticks;    /* the processor's counter, and not clock_gettime */
     bool has_total_order;
     bool waits_when_full;
@@ -119,10 +147,7 @@ struct event_area {
     struct shared_counter order;
     struct shared_counter requests;
     struct event_settings settings;
-    _Atomic uint32_t slots_used; /* no slot from this one on has ever been claimed */
     _Atomic uint32_t last_stream;
-    _Atomic uint64_t site_space_used;
+    _Atomic uint64_t site_space_used; /* by the names of scopes, each with a terminator */
     _Atomic uint64_t lost_without_ring;
-    struct event_slot slots[EVENT_SLOTS];
-    char sites[EVENT_SITE_SPACE]; /* the names of scopes, each with a terminator */
 };

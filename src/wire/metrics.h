@@ -1,17 +1,17 @@
 /*
- * What a program counts for the recorder, which takes it away at each period's end. A program may
- * hold an older libdwell, so the pages and their area are fixed.
+ * What a program counts for the recorder, which takes it away at each period's end. libdwell can
+ * get its page from a preloaded library of another release, so the page is fixed.
  */
 #pragma once
 
 #include <stdatomic.h>
 #include <stdint.h>
 
+#include "wire/extents.h"
+
 enum {
-    METRIC_PAGES = 1024,
     METRIC_CELLS = 256,
     MAX_METRIC_NAME = 100,
-    METRIC_PAGE_SIZE = 9 * 4096,
     HEAP_TALLIES = 4096,
 };
 
@@ -38,12 +38,12 @@ struct metric_page {
     struct metric_cell cells[METRIC_CELLS];
 };
 
-_Static_assert(sizeof(struct metric_page) <= METRIC_PAGE_SIZE, "a page fits in its place");
-
-struct metric_area {
-    uint64_t pages_offset;                 /* in the session's file; 0 if metrics are off */
-    _Atomic uint64_t owners[METRIC_PAGES]; /* see ring_owner; 0 if the page is free */
+struct metric_extent {
+    _Atomic uint64_t owner; /* see ring_owner */
+    struct metric_page page;
 };
+
+_Static_assert(sizeof(struct metric_extent) <= SESSION_PAGE + SMALLEST_EXTENT, "it fits");
 
 /* Running totals, which one thread at a time adds to. An image's later threads take them over. */
 struct heap_tally {
@@ -52,9 +52,4 @@ struct heap_tally {
     uint64_t allocations;
     uint64_t bytes;
     uint64_t frees;
-};
-
-struct heap_tally_area {
-    _Atomic uint32_t used; /* no tally from this one on has ever been claimed */
-    struct heap_tally tallies[HEAP_TALLIES];
 };

@@ -1,10 +1,8 @@
 /*
- * The memory that a recorder shares with the processes it observes: a header, then one ring for
- * each slot. A thread claims a slot and appends records; the recorder consumes them. The program
- * can write anything here, so the recorder trusts none of it.
- *
- * A program may hold an older libdwell, so `struct session` is fixed up to and including `metrics`.
- * What follows is for the preloaded library, which is always of the recorder's own release.
+ * The memory that a recorder shares with the processes it observes: this header, and the extents
+ * that extents.h describes. Threads append events (events.h) and records (below) to rings there,
+ * and the recorder consumes them. The program can write anything here, so the recorder trusts none
+ * of it.
  */
 #pragma once
 
@@ -14,26 +12,30 @@
 #include <stdint.h>
 
 #include "wire/calls.h"
+#include "wire/extents.h"
 #include "wire/metrics.h"
 #include "wire/registers.h"
 
-/* "PATH LINK": a path that opens the memory, and what it must be a symbolic link to. */
+/*
+ * "VERSION PATH LINK": a path that opens the memory, and what it must be a symbolic link to.
+ * Raise the version with any change to what libdwell shares. A program that holds a libdwell of
+ * another version then never maps the memory, and the recorder tells the user to relink it.
+ */
 #define SESSION_VARIABLE "DWELL_SESSION"
+#define SESSION_SETTING SESSION_VARIABLE "=2 "
 
 enum {
-    SESSION_LAYOUT = 1,
-    SESSION_PAGE = 4096,
-    SESSION_SLOTS = EVENT_SLOTS,
-    RING_SIZE = 2 << 20,
+    LARGEST_RECORD_RING = 2 << 20,
     MAX_STACK_COPY = 512 << 10,
 };
 
-struct ring_slot {
-    _Alignas(64) _Atomic uint64_t owner; /* see ring_owner; 0 if the slot is free */
-    _Atomic uint32_t tid;
-    _Atomic uint32_t closed;            /* the writer has finished; the recorder frees the slot */
+/* A writer that outgrows its ring closes it and claims a larger one, as if it were another. */
+struct record_ring_header {
+    _Atomic uint64_t owner; /* see ring_owner; set last */
+    uint32_t tid;
     _Atomic uint64_t head;              /* bytes written so far */
     _Alignas(64) _Atomic uint64_t tail; /* bytes consumed so far */
+    struct plan_reply reply;
 };
 
 /* An image is what a process runs between one fork or exec and the next. */
@@ -56,49 +58,37 @@ enum session_trouble {
     TROUBLE_NO_LANE = 1 << 10,
     TROUBLE_NO_METRIC_PAGE = 1 << 11,
     TROUBLE_NO_HEAP_TALLY = 1 << 12,
-};
-
-/* Each slot number has a stride of the file: a ring of events, and then a ring of records. */
-struct ring_layout {
-    uint64_t start;
-    uint64_t stride;
+    TROUBLE_SHADOW_STACK = 1 << 13,
 };
 
 struct session {
-    uint32_t layout;
     /* Not 0 while it records. A robust futex, so the kernel clears it if the recorder dies. */
     _Atomic uint32_t recorder_tid;
+    bool takes_metrics;
     uint64_t pid_namespace; /* an inode: in another namespace, ids would mean other processes */
-    struct ring_layout rings;
+    struct session_layout layout;
     _Atomic uint32_t last_image;
     _Atomic uint32_t troubles;
     struct event_area events;
-    struct metric_area metrics;
 
-    int64_t timer_period_ns;     /* 0: no timers */
-    uint64_t heap_period;        /* the mean bytes between samples; 1: every block; 0: none */
-    _Atomic uint32_t slots_used; /* no slot from this one on has ever been claimed */
+    int64_t timer_period_ns; /* 0: no timers */
+    uint64_t heap_period;    /* the mean bytes between samples; 1: every block; 0: none */
     _Atomic uint64_t lost_periods;
     _Atomic uint64_t lost_heap_events;
+    _Atomic uint32_t tallies_used; /* no tally from this one on has ever been claimed */
+    /* Rises when the recorder finds that threads have ended without closing their rings. */
+    _Atomic uint32_t ended_threads;
     struct call_area calls;
-    struct heap_tally_area heap_tallies;
     _Alignas(64) _Atomic uint64_t next_order;
-    _Alignas(SESSION_PAGE) struct ring_slot slots[SESSION_SLOTS];
+
+    _Alignas(64) _Atomic uint64_t pool_used; /* an offset */
+    _Atomic uint32_t extent_count;
+    _Atomic uint64_t extents[MAX_EXTENTS];
 };
 
 static inline bool session_is_live(const struct session *session)
 {
     return atomic_load_explicit(&session->recorder_tid, memory_order_relaxed) & FUTEX_TID_MASK;
-}
-
-static inline uint64_t event_ring_offset(struct ring_layout layout, uint32_t slot)
-{
-    return layout.start + slot * layout.stride;
-}
-
-static inline uint64_t ring_offset(struct ring_layout layout, uint32_t slot)
-{
-    return event_ring_offset(layout, slot + 1) - RING_SIZE;
 }
 
 enum wire_kind {

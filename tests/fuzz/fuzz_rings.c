@@ -17,7 +17,7 @@
 enum {
     THREADS = 2,
     EVENT_RING = 256 << 10,
-    WORDS = EVENT_RING / sizeof(uint64_t),
+    EXTENTS = 3 * THREADS + 1,
     MOST_DRAINS = 16,
 };
 
@@ -30,6 +30,9 @@ struct rig {
     struct metric_source metrics;
     struct session *session;
     char *memory;
+    struct event_ring_header *event_rings[THREADS];
+    struct record_ring_header *record_rings[THREADS];
+    struct metric_extent *metric_page;
     uint64_t positions[THREADS];
     uint64_t time_ns;
     int drains;
@@ -62,13 +65,41 @@ static void write_batch(void *context, struct batch *batch)
     batch_destroy(batch);
 }
 
+/* Each extent has the smallest size, and they lie in the order of the table. */
+static void *header_of(const struct rig *rig, uint32_t index)
+{
+    return rig->memory + rig->preload.reader.pool.layout.pool_start +
+           (size_t)index * (SESSION_PAGE + SMALLEST_EXTENT);
+}
+
+static void *claim(struct rig *rig, enum extent_use use)
+{
+    struct session *session = rig->session;
+    uint32_t index = session->extent_count++;
+    session->extents[index] =
+        extent_claimed(extent_new(session->pool_used, SMALLEST_EXTENT), use, (uint32_t)getpid());
+    session->pool_used += SESSION_PAGE + SMALLEST_EXTENT;
+    return header_of(rig, index);
+}
+
+/* Every ring has a second generation from its second page on. Its extent follows the first's. */
+static uint64_t *word_at(const struct rig *rig, uint32_t thread, uint64_t position)
+{
+    uint64_t *words = header_of(rig, 3 * thread + (position >= WORDS_IN_PAGE));
+    return words + WORDS_IN_PAGE + position % (SMALLEST_EXTENT / sizeof *words);
+}
+
 static void add_word(struct rig *rig, uint32_t thread, uint64_t word)
 {
-    uint64_t *words = (void *)(rig->memory + event_ring_offset(rig->preload.reader.layout, thread));
+    struct event_ring_header *header = rig->event_rings[thread];
     uint64_t position = rig->positions[thread]++;
-    words[position % WORDS] = word;
-    words[(position + 1) % WORDS] = position + 1;
-    rig->session->events.slots[thread].prepared = position + 2;
+    *word_at(rig, thread, position) = word;
+    *word_at(rig, thread, position + 1) = position + 1;
+    if (position + 1 == WORDS_IN_PAGE) {
+        header->later[0] = (struct ring_generation){WORDS_IN_PAGE, 3 * thread + 1};
+        header->growths = 1;
+    }
+    header->prepared = position + 2;
 }
 
 static void add_text(struct rig *rig, uint32_t thread, struct cursor text)
@@ -105,18 +136,17 @@ static void add_event(struct rig *rig, uint32_t thread)
 
 static void add_record(struct rig *rig, uint32_t thread)
 {
-    struct ring_slot *slot = &rig->session->slots[thread];
+    struct record_ring_header *ring = rig->record_rings[thread];
     uint32_t kind = cursor_u8(&rig->steps) % 12;
     size_t zeroes = cursor_u8(&rig->steps);
     struct cursor body = cursor_sized(&rig->steps);
     struct wire_header header = {wire_aligned(sizeof header + cursor_left(&body) + zeroes), kind,
                                  rig->session->next_order++, (int64_t)rig->time_ns};
-    if (slot->head % RING_SIZE + header.size > RING_SIZE)
+    if (ring->head % SMALLEST_EXTENT + header.size > SMALLEST_EXTENT)
         return;
-    char *at =
-        rig->memory + ring_offset(rig->preload.reader.layout, thread) + slot->head % RING_SIZE;
+    char *at = (char *)ring + SESSION_PAGE + ring->head % SMALLEST_EXTENT;
     memcpy(mempcpy(at, &header, sizeof header), body.at, cursor_left(&body));
-    slot->head += header.size;
+    ring->head += header.size;
 }
 
 static void scribble(struct rig *rig, uint32_t thread)
@@ -127,15 +157,14 @@ static void scribble(struct rig *rig, uint32_t thread)
         void *start;
         size_t size;
     } places[] = {
-        {session, offsetof(struct session, events.slots)},
-        {&session->events.slots[thread], sizeof *session->events.slots},
-        {session->events.sites, 256},
-        {&session->timer_period_ns,
-         offsetof(struct session, calls.replies) - offsetof(struct session, timer_period_ns)},
-        {&session->heap_tallies, 256},
-        {&session->slots[thread], sizeof *session->slots},
-        {rig->memory + reader->metric_pages, 512},
-        {rig->memory + ring_offset(reader->layout, thread), 4096},
+        {session, offsetof(struct session, extents)},
+        {rig->event_rings[thread], sizeof **rig->event_rings},
+        {rig->memory + reader->pool.layout.sites, 256},
+        {(void *)session->extents, EXTENTS * sizeof *session->extents},
+        {reader->pool.tallies, 256},
+        {rig->record_rings[thread], sizeof **rig->record_rings},
+        {rig->metric_page, 512},
+        {(char *)rig->record_rings[thread] + SESSION_PAGE, 4096},
     };
     size_t place = cursor_u8(&rig->steps) % COUNT_OF(places);
     size_t offset = cursor_varint(&rig->steps) % places[place].size;
@@ -153,15 +182,17 @@ static void keep_own(_Atomic uint64_t *owner)
 static void drain(struct rig *rig)
 {
     struct session *session = rig->session;
-    for (uint32_t thread = 0; thread < THREADS; thread++) {
-        keep_own(&session->slots[thread].owner);
-        keep_own(&session->events.slots[thread].owner);
+    for (uint32_t index = 0; index < EXTENTS; index++) {
+        uint64_t extent = session->extents[index];
+        if (extent_pid(extent))
+            session->extents[index] = extent_claimed(
+                extent & ((UINT64_C(1) << EXTENT_PID_SHIFT) - 1), EXTENT_FREE, (uint32_t)getpid());
+        keep_own(header_of(rig, index));
     }
     for (int i = 0; i < 4; i++)
-        keep_own(&session->heap_tallies.tallies[i].owner);
-    /* Mapping thousands of empty rings would only make each run slow. */
-    session->slots_used &= 7U;
-    session->events.slots_used &= 7U;
+        keep_own(&rig->preload.reader.pool.tallies[i].owner);
+    /* Looking through thousands of empty extents would only make each run slow. */
+    session->extent_count &= 15U;
     event_source_begin_round(&rig->events);
     preload_source_drain(&rig->preload);
     event_source_drain(&rig->events);
@@ -186,18 +217,26 @@ static void connect_threads(struct rig *rig)
     struct session *session = rig->session;
     uint64_t owner = ring_owner((uint32_t)getpid(), 1);
     for (uint32_t thread = 0; thread < THREADS; thread++) {
-        struct event_slot *slot = &session->events.slots[thread];
-        session->slots[thread].owner = slot->owner = owner;
-        session->slots[thread].tid = slot->tid = (uint32_t)getpid() + thread;
-        slot->opened_ns = rig->collector.start_ns;
-        slot->stream = thread + 1;
+        struct event_ring_header *events = rig->event_rings[thread] = claim(rig, EXTENT_EVENTS);
+        claim(rig, EXTENT_MORE_EVENTS);
+        struct record_ring_header *records = rig->record_rings[thread] = claim(rig, EXTENT_RECORDS);
+        records->owner = events->owner = owner;
+        records->tid = events->tid = (uint32_t)getpid() + thread;
+        events->opened_ns = rig->collector.start_ns;
+        events->stream = thread + 1;
     }
-    session->slots_used = session->events.slots_used = session->events.last_stream = THREADS;
-    session->metrics.owners[0] = session->heap_tallies.tallies[0].owner = owner;
-    session->heap_tallies.used = 1;
-    memcpy(session->events.sites, "\0a\0b", 5);
+    session->events.last_stream = THREADS;
+    rig->metric_page = claim(rig, EXTENT_METRICS);
+    rig->metric_page->owner = rig->preload.reader.pool.tallies[0].owner = owner;
+    session->tallies_used = 1;
+    memcpy(rig->memory + session->layout.sites, "\0a\0b", 5);
     session->events.site_space_used = 5;
     rig->time_ns = (uint64_t)rig->collector.start_ns;
+}
+
+static size_t used_size(const struct ring_reader *reader)
+{
+    return reader->pool.layout.pool_start + (size_t)EXTENTS * (SESSION_PAGE + SMALLEST_EXTENT);
 }
 
 static void set_up(struct rig *rig, const char *path)
@@ -220,7 +259,7 @@ static void set_up(struct rig *rig, const char *path)
     rig->events.context.calls = own_calls();
     rig->events.context.slow_ns = flags & 4;
     metric_source_init(&rig->metrics, &rig->collector, reader, flags & 8 ? SECOND : 0);
-    rig->memory = mmap(NULL, event_ring_offset(reader->layout, THREADS), PROT_READ | PROT_WRITE,
+    rig->memory = mmap(NULL, used_size(reader), PROT_READ | PROT_WRITE,
                        MAP_SHARED, reader->descriptor, 0);
     rig->session = (struct session *)rig->memory;
     connect_threads(rig);
@@ -228,7 +267,7 @@ static void set_up(struct rig *rig, const char *path)
 
 static void tear_down(struct rig *rig)
 {
-    munmap(rig->memory, event_ring_offset(rig->preload.reader.layout, THREADS));
+    munmap(rig->memory, used_size(&rig->preload.reader));
     metric_source_deinit(&rig->metrics);
     event_source_deinit(&rig->events);
     preload_source_deinit(&rig->preload);

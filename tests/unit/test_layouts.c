@@ -4,20 +4,20 @@
 #include "unit.h"
 #include "wire/session.h"
 
-TEST(what_an_older_libdwell_shares_is_where_it_was)
+/* If one of these has to change, so does the version in SESSION_SETTING. */
+TEST(what_a_static_libdwell_shares_is_where_it_was)
 {
-    assert_int_equal(offsetof(struct session, recorder_tid), 4);
-    assert_int_equal(offsetof(struct session, rings), 16);
-    assert_int_equal(offsetof(struct session, troubles), 36);
+    assert_string_equal(SESSION_SETTING, "DWELL_SESSION=2 ");
+    assert_int_equal(offsetof(struct session, layout), 16);
+    assert_int_equal(offsetof(struct session, troubles), 60);
     assert_int_equal(offsetof(struct session, events), 64);
-    assert_int_equal(offsetof(struct session, metrics), 5767424);
-    assert_int_equal(sizeof(struct metric_area), 8200);
-    assert_int_equal(sizeof(struct event_slot), 192);
-    assert_int_equal(offsetof(struct event_slot, prepared), 24);
-    assert_int_equal(offsetof(struct event_slot, released), 128);
+    assert_int_equal(offsetof(struct session, pool_used), 448);
+    assert_int_equal(offsetof(struct session, extents), 464);
     assert_int_equal(offsetof(struct event_area, settings), 128);
-    assert_int_equal(offsetof(struct event_area, slots), 192);
-    assert_int_equal(offsetof(struct event_area, sites), 1573056);
+    assert_int_equal(offsetof(struct event_ring_header, prepared), 24);
+    assert_int_equal(offsetof(struct event_ring_header, later), 96);
+    assert_int_equal(offsetof(struct event_ring_header, released), 256);
+    assert_int_equal(offsetof(struct metric_extent, page), 64);
     assert_int_equal(sizeof(struct metric_cell), 128);
     assert_int_equal(offsetof(struct metric_page, cells), 64);
 }
@@ -38,5 +38,5 @@ TEST(the_public_structs_are_as_they_were)
     assert_int_equal(offsetof(dwell_http_incoming, traceparent), 40);
 }
 
-RUN_TESTS(cmocka_unit_test(what_an_older_libdwell_shares_is_where_it_was),
+RUN_TESTS(cmocka_unit_test(what_a_static_libdwell_shares_is_where_it_was),
           cmocka_unit_test(the_public_structs_are_as_they_were))

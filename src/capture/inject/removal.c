@@ -41,6 +41,9 @@ enum removal remove_hooks(struct tracee *tracee, const struct injected_library *
     vector_each (area, &areas)
         if (area->kind == AREA_HOOKS && !remove_area(tracee, area, &occupied, is_quiet))
             result = REMOVAL_UNFINISHED;
+    if (is_quiet && library->bias &&
+        REMOTE_CALL(tracee, injected_library_address(library, DISCONNECT_SYMBOL), 0) != true)
+        result = REMOVAL_UNFINISHED;
     vector_each (area, &areas) {
         if (area->kind != AREA_LOOKUP_HOOKS || !takes_lookups || result != REMOVAL_DONE)
             continue;

@@ -1,23 +1,9 @@
 #include "capture/metrics/program_counts.h"
 
 #include <math.h>
-#include <sys/mman.h>
 
 #include "base/clock.h"
 #include "base/map.h"
-
-static struct metric_page *page_at(struct count_source *source, size_t index)
-{
-    if (!source->pages[index]) {
-        void *page = mmap(NULL, METRIC_PAGE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
-                          source->reader->descriptor,
-                          (off_t)(source->reader->metric_pages + index * METRIC_PAGE_SIZE));
-        if (page == MAP_FAILED)
-            memory_exhausted();
-        source->pages[index] = page;
-    }
-    return source->pages[index];
-}
 
 static void take_cell(struct program_counts *counts, struct metric_cell *cell)
 {
@@ -86,28 +72,35 @@ void count_source_take(struct count_source *source, count_router *route, void *c
     struct session *session = source->reader->session;
     if (!session)
         return;
-    uint32_t used = session->heap_tallies.used;
-    while (source->tallies.count < LESSER(used, HEAP_TALLIES))
+    struct shared_pool *pool = &source->reader->pool;
+    uint32_t used = session->tallies_used;
+    while (source->tallies.count < LESSER(used, pool->layout.tally_capacity))
         vector_push(&source->tallies, {0});
+    for (uint32_t extent = 0; shared_pool_hold_next(pool, EXTENT_METRICS, &extent); extent++) {
+        struct metric_extent *shared = shared_pool_header(pool, extent);
+        vector_push(&source->pages,
+                    {.owner = shared->owner, .extent = extent, .page = &shared->page});
+    }
     CLEANUP(map_deinit) struct map last_images = {0};
-    for (size_t i = 0; i < METRIC_PAGES; i++)
-        note_image(&last_images, session->metrics.owners[i]);
+    vector_each (held, &source->pages)
+        note_image(&last_images, held->owner);
     for (size_t i = 0; i < source->tallies.count; i++)
-        note_image(&last_images, session->heap_tallies.tallies[i].owner);
+        note_image(&last_images, pool->tallies[i].owner);
 
     struct program_counts *counts;
-    for (size_t i = 0; i < METRIC_PAGES; i++) {
-        bool is_over =
-            route_owner(&last_images, session->metrics.owners[i], route, context, &counts);
+    size_t kept = 0;
+    vector_each (held, &source->pages) {
+        bool is_over = route_owner(&last_images, held->owner, route, context, &counts);
         if (counts)
-            take_page(counts, page_at(source, i), is_over);
-        if (is_over) {
-            memset(page_at(source, i), 0, sizeof(struct metric_page));
-            session->metrics.owners[i] = 0;
-        }
+            take_page(counts, held->page, is_over);
+        if (is_over)
+            shared_pool_free(pool, held->extent);
+        else
+            source->pages.items[kept++] = *held;
     }
+    source->pages.count = kept;
     vector_each (seen, &source->tallies) {
-        struct heap_tally *tally = &session->heap_tallies.tallies[seen - source->tallies.items];
+        struct heap_tally *tally = &pool->tallies[seen - source->tallies.items];
         bool is_over = route_owner(&last_images, tally->owner, route, context, &counts);
         if (counts)
             take_tally(counts, tally, seen);
@@ -122,9 +115,7 @@ void count_source_take(struct count_source *source, count_router *route, void *c
 
 void count_source_deinit(struct count_source *source)
 {
-    for (size_t i = 0; i < METRIC_PAGES; i++)
-        if (source->pages[i])
-            munmap(source->pages[i], METRIC_PAGE_SIZE);
+    vector_free(&source->pages);
     vector_free(&source->tallies);
 }
 

@@ -19,8 +19,12 @@ struct program_counts {
 
 /* Zeroed but for the reader, it is ready. */
 struct count_source {
-    const struct ring_reader *reader; /* whose session may be NULL */
-    struct metric_page *pages[METRIC_PAGES];
+    struct ring_reader *reader; /* whose session may be NULL */
+    VECTOR(struct held_page {
+        uint64_t owner;
+        uint32_t extent;
+        struct metric_page *page;
+    }) pages;
     VECTOR(struct heap_tally) tallies; /* as last read */
 };
 

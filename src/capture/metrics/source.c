@@ -205,7 +205,7 @@ static void sweep(struct metric_watch *watch)
 }
 
 void metric_source_init(struct metric_source *source, struct collector *collector,
-                        const struct ring_reader *session, int64_t period_ns)
+                        struct ring_reader *session, int64_t period_ns)
 {
     *source = (struct metric_source){0};
     if (!period_ns)

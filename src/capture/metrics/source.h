@@ -14,7 +14,7 @@ struct metric_source {
  * NULL, or appear later; without one, a program's own counters and pauses cannot reach us.
  */
 void metric_source_init(struct metric_source *source, struct collector *collector,
-                        const struct ring_reader *session, int64_t period_ns);
+                        struct ring_reader *session, int64_t period_ns);
 /* Call it every few milliseconds. It is nearly free when nothing is due. */
 void metric_source_poll(struct metric_source *source, int64_t now_ns);
 /*

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "runtime/api/open_spans.h"
 #include "runtime/api/rebind.h"
 #include "runtime/event_edges.h"
 #include "runtime/event_writer.h"
@@ -74,7 +73,6 @@ __attribute__((constructor(101))) static void attach(void)
     int saved_errno = errno;
     const struct event_hooks *hooks = dlsym(RTLD_DEFAULT, EVENT_HOOKS_SYMBOL) ?: &own;
     if (hooks->start()) {
-        open_spans_init();
         recorder = hooks;
         dwell_listeners = 1;
     }

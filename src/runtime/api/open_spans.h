@@ -7,7 +7,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-void open_spans_init(void);
 /* Returns its place, or 0 if too many are open. */
 uint32_t open_spans_add(uint64_t id);
 bool open_spans_has(uint32_t place, uint64_t id);

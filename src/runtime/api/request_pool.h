@@ -16,6 +16,7 @@ struct request {
     _Atomic request_handle handle; /* 0 while the place is free */
     atomic_bool is_locked;
     _Atomic uint32_t next_free;
+    uint32_t place;
     bool is_part;
     uint64_t id;
     request_handle interrupted; /* by this part */

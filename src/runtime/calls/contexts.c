@@ -4,6 +4,7 @@
 #include "runtime/event_writer.h"
 
 enum {
+    FIRST_SUSPENDED_CALLS = 1 << 10,
     MAX_SUSPENDED_CALLS = 1 << 20,
     BUCKET_BITS = 16
 };
@@ -16,20 +17,33 @@ static struct suspended_call {
     uint32_t inner;      /* on its stack, or among the free ones */
     uint32_t next_stack; /* in its bucket */
 } * suspended;
-static uint32_t buckets[1 << BUCKET_BITS];
+static uint32_t suspended_capacity;
+static uint32_t *buckets; /* NULL until a call is suspended */
 static uint32_t first_free;
 static uint32_t last_used;
 static atomic_bool is_locked;
 static atomic_bool has_switched;
 
+static bool make_room(void)
+{
+    if (last_used + 1 < suspended_capacity)
+        return true;
+    uint32_t capacity = suspended_capacity ? 2 * suspended_capacity : FIRST_SUSPENDED_CALLS;
+    buckets = buckets ?: machine_map_private(sizeof *buckets << BUCKET_BITS);
+    if (!buckets || capacity > MAX_SUSPENDED_CALLS ||
+        !machine_grow_private(&suspended, suspended_capacity * sizeof *suspended,
+                              capacity * sizeof *suspended))
+        return false;
+    suspended_capacity = capacity;
+    return true;
+}
+
 static uint32_t allocate(void)
 {
-    if (!suspended)
-        suspended = machine_map_private(MAX_SUSPENDED_CALLS * sizeof *suspended);
     uint32_t index = first_free;
     if (index)
         first_free = suspended[index].inner;
-    else if (suspended && last_used + 1 < MAX_SUSPENDED_CALLS)
+    else if (make_room())
         index = ++last_used;
     return index;
 }
@@ -51,6 +65,8 @@ static uint32_t *bucket_of(uint64_t left_at)
 /* The outermost call of the stack that was left there, or 0. */
 static uint32_t take_stack(uint64_t left_at)
 {
+    if (!buckets)
+        return 0;
     uint32_t *link = bucket_of(left_at);
     while (*link && suspended[*link].left_at != left_at)
         link = &suspended[*link].next_stack;
@@ -90,7 +106,7 @@ static void resume_stack(uint32_t index)
 {
     for (; index; index = release(index)) {
         const struct suspended_call *call = &suspended[index];
-        if (!shadow_has_room())
+        if (!shadow_make_room())
             continue;
         *++shadow.top = call->entry;
         if (!call->event || !shadow_is_in_step() ||
@@ -120,7 +136,7 @@ static void follow_switch(struct stack_switch move)
         return;
     }
     uint32_t resumed = take_stack(move.to);
-    if (move.from && shadow_has_room()) {
+    if (move.from && shadow_make_room()) {
         *++shadow.top = (struct shadow_entry){NOT_A_CALL, .left_at = move.from};
         shadow.depth_zero++;
     }
@@ -164,11 +180,15 @@ bool contexts_may_hide_calls(void)
     return has_switched;
 }
 
-/* The parent's suspended calls are its own to resume. */
-void contexts_resume_in_child(void)
+void contexts_forget(void)
 {
-    for (size_t i = 0; last_used && i < sizeof buckets / sizeof *buckets; i++)
-        buckets[i] = 0;
-    first_free = last_used = 0;
+    /* At a fork, another thread may have been moving them, and then their place is not known. */
+    if (!is_locked && buckets)
+        SYSTEM_CALL(munmap, buckets, sizeof *buckets << BUCKET_BITS);
+    if (!is_locked && suspended)
+        SYSTEM_CALL(munmap, suspended, suspended_capacity * sizeof *suspended);
+    buckets = NULL;
+    suspended = NULL;
+    suspended_capacity = first_free = last_used = 0;
     is_locked = false;
 }

@@ -11,4 +11,5 @@ void contexts_note_signal_stack(const stack_t *stack);
 void contexts_note_unseen_switch(void);
 /* Whether shown calls may be open on stacks that no thread is on. */
 bool contexts_may_hide_calls(void);
-void contexts_resume_in_child(void);
+/* Drops the suspended calls: at a detach, and in a forked child, as they are its parent's. */
+void contexts_forget(void);

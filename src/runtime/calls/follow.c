@@ -44,8 +44,8 @@ static uint64_t stub_for(uint64_t return_address)
 }
 
 /* Writes the event and moves the top as one step, as far as a signal handler can tell. */
-__attribute__((always_inline)) static inline bool try_step(uint64_t position, uint64_t word,
-                                                           struct shadow_entry *top)
+__attribute__((always_inline)) static inline bool
+try_step(uint64_t position, uint64_t word, struct shadow_entry *old_top, struct shadow_entry *top)
 {
     shadow.intended_position = position;
     shadow.intended_word = word;
@@ -53,7 +53,8 @@ __attribute__((always_inline)) static inline bool try_step(uint64_t position, ui
     shadow.intended_top = top;
     bool is_written = event_try_word_at(position, word);
     if (LIKELY(is_written)) {
-        shadow.top = top;
+        /* If this fails, a signal handler has taken the step, and may have moved the entries. */
+        machine_replace((uint64_t *)&shadow.top, (uintptr_t)old_top, (uintptr_t)top);
         shadow_set_floors();
     }
     atomic_signal_fence(memory_order_seq_cst);
@@ -83,7 +84,7 @@ struct slow_call {
 static void begin_call(void *argument)
 {
     const struct slow_call *call = argument;
-    if (!shadow_has_room()) {
+    if (!shadow_make_room()) {
         event_count_lost();
         return;
     }
@@ -180,6 +181,8 @@ __attribute__((noinline)) static void enter_unshown(struct stub_frame *frame, en
 
 static inline bool can_begin_plainly(const struct shadow_entry *top)
 {
+    if (top + 1 >= shadow.end)
+        return false;
     if (top->sp == NOT_A_CALL)
         return top == shadow.bottom && !call_settings.takes_callers;
     return !(top->flags & CALL_WAS_LOST);
@@ -208,10 +211,10 @@ uint64_t calls_enter_usual(const uint64_t *return_address)
                     *return_address &&
                 site->role == ROLE_CALL && !(site->flags & (SITE_IS_SYSTEM | SITE_HAS_ARGUMENTS)) &&
                 top->sp != NOT_A_CALL && top->sp > sp && is_plain_call(top, 0) &&
-                shadow_depth() < call_settings.max_depth))
+                shadow_depth() < call_settings.max_depth && top + 1 < shadow.end))
         return 0;
     top[1] = (struct shadow_entry){sp, .site = site->id, .flags = site->flags};
-    return LIKELY(try_step(position, event_word(EVENT_CALL, top[1].site), top + 1))
+    return LIKELY(try_step(position, event_word(EVENT_CALL, top[1].site), top, top + 1))
                ? (uintptr_t)return_stubs + stub * RETURN_STUB_SIZE
                : 0;
 }
@@ -223,7 +226,7 @@ uint64_t calls_return_usual(const uint64_t *return_address)
     struct shadow_entry *top = shadow.top;
     return LIKELY(top->sp == (uintptr_t)return_address && top[-1].sp != top->sp &&
                   is_plain_call(top, SITE_HAS_RESULT) &&
-                  try_step(position, event_word(EVENT_RETURN, top->site), top - 1));
+                  try_step(position, event_word(EVENT_RETURN, top->site), top, top - 1));
 }
 
 uint64_t calls_enter(struct stub_frame *frame)
@@ -258,7 +261,7 @@ uint64_t calls_enter(struct stub_frame *frame)
     }
     if (LIKELY(shadow.is_plain && !(site->flags & SITE_HAS_ARGUMENTS) && can_begin_plainly(top))) {
         top[1] = (struct shadow_entry){sp, .site = site->id, .flags = site->flags};
-        if (LIKELY(try_step(position, event_word(EVENT_CALL, site->id), top + 1)))
+        if (LIKELY(try_step(position, event_word(EVENT_CALL, site->id), top, top + 1)))
             return stub;
     }
     enter_slowly(frame, site);
@@ -275,7 +278,7 @@ void calls_return(struct stub_frame *frame)
         atomic_signal_fence(memory_order_seq_cst);
         struct shadow_entry *top = shadow.top;
         if (!LIKELY(top->sp == sp && is_plain_call(top, SITE_HAS_RESULT) &&
-                    try_step(position, event_word(EVENT_RETURN, top->site), top - 1))) {
+                    try_step(position, event_word(EVENT_RETURN, top->site), top, top - 1))) {
             shadow_run_apart(end_calls, frame);
             return;
         }

@@ -14,7 +14,7 @@ enum {
 
 static void resume_in_child(void)
 {
-    contexts_resume_in_child();
+    contexts_forget();
     shadow_resume_in_child();
 }
 
@@ -23,6 +23,11 @@ bool calls_start(void)
     const struct session *session = connection_session();
     if (!session || !session->calls.settings.max_depth)
         return false;
+    /* A return stub is entered by a jump, and returns to an address that no call of its pushed. */
+    if (machine_checks_returns()) {
+        connection_report(TROUBLE_SHADOW_STACK);
+        return false;
+    }
     if (!machine_can_save_state() || !event_edges_start()) {
         connection_report(TROUBLE_NOT_HOOKED);
         return false;
@@ -30,6 +35,12 @@ bool calls_start(void)
     call_settings = session->calls.settings;
     pthread_atfork(NULL, NULL, resume_in_child);
     return true;
+}
+
+void calls_note_signal_stack(const stack_t *stack)
+{
+    shadow.signal_stack = (uintptr_t)stack->ss_sp;
+    shadow.signal_stack_size = stack->ss_flags & SS_DISABLE ? 0 : stack->ss_size;
 }
 
 void calls_stop_thread(void)
@@ -44,14 +55,14 @@ static const struct plan_reply *ask(struct ring_writer *writer, enum wire_kind k
 {
     const struct session *session;
     void *room = NULL;
-    while ((session = connection_session()) && writer->slot &&
+    while ((session = connection_session()) && writer->view.header &&
            !(room = ring_writer_reserve(writer, size, WAIT_WHEN_FULL)))
         SYSTEM_CALL(nanosleep, &(struct timespec){.tv_nsec = NAP_NS});
     if (!room)
         return NULL;
     machine_copy(room, record, size);
     uint64_t order = ring_writer_commit(writer, kind, size);
-    const struct plan_reply *reply = &session->calls.replies[writer->slot - session->slots];
+    const struct plan_reply *reply = &((struct record_ring_header *)writer->view.header)->reply;
     while (reply->request != order && session_is_live(session))
         SYSTEM_CALL(nanosleep, &(struct timespec){.tv_nsec = NAP_NS});
     return reply->request == order ? reply : NULL;

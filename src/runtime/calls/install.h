@@ -18,4 +18,6 @@ void calls_hook_module(struct ring_writer *writer, const struct wire_module *mod
 void calls_report_ready(struct ring_writer *writer);
 /* For a module that has been unloaded. */
 void calls_forget_module(const struct module_hooks *hooks);
+/* For a signal stack that was set without the libc function that is hooked. */
+void calls_note_signal_stack(const stack_t *stack);
 void calls_stop_thread(void);

@@ -3,52 +3,72 @@
 #include "runtime/event_writer.h"
 #include "runtime/threads.h"
 
+#ifdef INJECTED
+#include "runtime/injected/lanes.h"
+#endif
+
 enum {
-    OWN_STACK_SIZE = 64 << 10,
+    OWN_STACK_SIZE = 32 << 10,
+    FIRST_ENTRIES = 248, /* the rest of a page */
+    ENTRIES_GROWTH = 8,
+    MAX_GROWTHS = 5,
     /* For the stacks that a thread has left, and the calls that it resumes. */
     SPARE_ENTRIES = 1 << 16,
 };
 
+/*
+ * Entries that outgrow their array are copied to a larger one. A signal handler may do that while
+ * the code that it interrupted points into the old array, so each stays until the thread ends.
+ */
+struct shadow_memory {
+    char own_stack[OWN_STACK_SIZE];
+    char saved_state[SAVED_STATE_SIZE];
+    size_t growths;
+    struct iovec larger_arrays[MAX_GROWTHS];
+    struct shadow_entry first_entries[FIRST_ENTRIES];
+};
+
 struct call_settings call_settings;
+struct shadow_entry shadow_no_calls = {NOT_A_CALL};
 
-#ifdef INJECTED
-/* A later recorder uses the same memory, and may go deeper. */
-static size_t capacity(void)
-{
-    return MAX_CALL_DEPTH + SPARE_ENTRIES;
-}
-#else
-static struct shadow_entry no_calls = {NOT_A_CALL};
-
+#ifndef INJECTED
 THREAD_LOCAL struct shadow_stack shadow = {
-    .floor = UINT64_MAX, .top = &no_calls, .depth_zero = &no_calls};
-
-static size_t capacity(void)
-{
-    return call_settings.max_depth + SPARE_ENTRIES;
-}
+    .floor = UINT64_MAX, .top = &shadow_no_calls, .depth_zero = &shadow_no_calls};
 #endif
-
-/* Our stack, the saved registers, and then the entries. */
-static size_t mapping_size(void)
-{
-    return OWN_STACK_SIZE + SAVED_STATE_SIZE + capacity() * sizeof *shadow.bottom;
-}
 
 const void *shadow_saved_state(void)
 {
-    return (char *)shadow.bottom - SAVED_STATE_SIZE;
+    return shadow.memory->saved_state;
 }
 
-bool shadow_has_room(void)
+bool shadow_make_room(void)
 {
-    return shadow.top + 1 < shadow.bottom + capacity();
+    if (shadow.top + 1 < shadow.end)
+        return true;
+    size_t count = (size_t)(shadow.end + 1 - shadow.bottom);
+    size_t most = call_settings.max_depth + SPARE_ENTRIES;
+    size_t larger = count * ENTRIES_GROWTH < most ? count * ENTRIES_GROWTH : most;
+    struct shadow_entry *entries = count < most && shadow.memory->growths < MAX_GROWTHS
+                                       ? machine_map_private(larger * sizeof *entries)
+                                       : NULL;
+    if (!entries)
+        return false;
+    shadow.memory->larger_arrays[shadow.memory->growths++] =
+        (struct iovec){.iov_base = entries, .iov_len = larger * sizeof *entries};
+    machine_copy(entries, shadow.bottom, count * sizeof *entries);
+    shadow.top = entries + (shadow.top - shadow.bottom);
+    shadow.depth_zero = entries + (shadow.depth_zero - shadow.bottom);
+    shadow.bottom = entries;
+    shadow.end = entries + larger - 1;
+    return true;
 }
 
 void shadow_settle(void)
 {
-    if (shadow.intended_top && event_ring.words[shadow.intended_position & event_ring.mask] >> 32 ==
-                                   shadow.intended_word >> 32)
+    /* An intention is one step from the top, unless it was formed before the entries moved. */
+    if ((shadow.intended_top == shadow.top + 1 || shadow.intended_top == shadow.top - 1) &&
+        event_ring_stream() &&
+        *event_ring_word(&event_ring, shadow.intended_position) >> 32 == shadow.intended_word >> 32)
         shadow.top = shadow.intended_top;
     shadow.intended_top = NULL;
 }
@@ -61,16 +81,32 @@ static void watch_for_exit(void *unused)
 
 static bool allocate(void)
 {
-    char *mapping = machine_mapped(SYSTEM_CALL(mmap, NULL, mapping_size(), PROT_READ | PROT_WRITE,
-                                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1));
-    if (!mapping)
+    struct shadow_memory *memory = machine_map_private(sizeof *memory);
+    if (!memory)
         return false;
-    SYSTEM_CALL(madvise, mapping, mapping_size(), MADV_NOHUGEPAGE);
-    shadow.bottom = (struct shadow_entry *)(mapping + OWN_STACK_SIZE + SAVED_STATE_SIZE);
-    shadow.top = shadow.depth_zero = shadow.bottom;
+    /* Neighbours merge into one mapping, which the kernel might back with a huge page. */
+    SYSTEM_CALL(madvise, memory, sizeof *memory, MADV_NOHUGEPAGE);
+    shadow.memory = memory;
+    shadow.top = shadow.depth_zero = shadow.bottom = memory->first_entries;
+    shadow.end = shadow.bottom + FIRST_ENTRIES - 1;
     shadow.top->sp = NOT_A_CALL;
-    machine_run_on_stack(watch_for_exit, NULL, mapping + OWN_STACK_SIZE);
+    machine_run_on_stack(watch_for_exit, NULL, memory->saved_state);
     return true;
+}
+
+void shadow_unmap(struct shadow_stack *calls)
+{
+    struct shadow_memory *memory = calls->memory;
+    ring_writer_close(&calls->callers);
+    for (size_t i = 0; memory && i < memory->growths; i++)
+        SYSTEM_CALL(munmap, memory->larger_arrays[i].iov_base, memory->larger_arrays[i].iov_len);
+    if (memory)
+        SYSTEM_CALL(munmap, memory, sizeof *memory);
+    *calls = (struct shadow_stack){.floor = UINT64_MAX,
+                                   .root_floor = UINT64_MAX,
+                                   .top = &shadow_no_calls,
+                                   .depth_zero = &shadow_no_calls,
+                                   .is_stopped = true};
 }
 
 /* A fault would be fatal with signals blocked, so a stack that is nearly full overflows here. */
@@ -92,7 +128,10 @@ void shadow_run_apart(void (*work)(void *argument), void *argument)
     shadow.floor = shadow.root_floor = UINT64_MAX;
     shadow_settle();
     if (connection_session() && (shadow.bottom || allocate())) {
-        machine_run_on_stack(work, argument, (void *)shadow_saved_state());
+        machine_run_on_stack(work, argument, shadow.memory->saved_state);
+#ifdef INJECTED
+        lanes_reap_if_told();
+#endif
         shadow.is_plain = !shadow.unwritten_ends;
         shadow.is_stopped = false;
         shadow_set_floors();
@@ -164,11 +203,7 @@ void shadow_stop_thread(void)
     if (shadow.bottom)
         shadow_run_apart(end_all, NULL);
     uint64_t blocked = machine_block_signals();
-    ring_writer_close(&shadow.callers);
-    if (shadow.bottom)
-        SYSTEM_CALL(munmap, (const char *)shadow_saved_state() - OWN_STACK_SIZE, mapping_size());
-    shadow =
-        (struct shadow_stack){UINT64_MAX, UINT64_MAX, &no_calls, &no_calls, .is_stopped = true};
+    shadow_unmap(&shadow);
     machine_restore_signals(blocked);
 }
 #endif

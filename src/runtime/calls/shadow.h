@@ -31,6 +31,7 @@ struct shadow_stack {
     uint64_t root_floor;
     struct shadow_entry *top;
     struct shadow_entry *depth_zero; /* the top less this is the depth */
+    struct shadow_entry *end;        /* the top stays below it */
     bool is_plain;                   /* its next event can be one word */
     bool is_stopped;
     /* Between an event and its effect here, a signal handler can tell what was about to happen. */
@@ -38,7 +39,8 @@ struct shadow_stack {
     uint64_t intended_position;
     uint64_t intended_word;
 
-    struct shadow_entry *bottom; /* NULL until the thread needs one */
+    struct shadow_entry *bottom; /* these two are NULL until the thread needs them */
+    struct shadow_memory *memory;
     uint64_t unwritten_ends;
     uint64_t signal_stack;
     uint64_t signal_stack_size;
@@ -54,6 +56,8 @@ __attribute__((const)) struct shadow_stack *injected_shadow(void);
 extern THREAD_LOCAL struct shadow_stack shadow;
 #endif
 extern struct call_settings call_settings;
+/* The top of a shadow stack that has no memory. */
+extern struct shadow_entry shadow_no_calls;
 #pragma GCC visibility pop
 
 static inline uint64_t shadow_depth(void)
@@ -86,7 +90,8 @@ void shadow_settle(void);
  */
 void shadow_run_apart(void (*work)(void *argument), void *argument);
 const void *shadow_saved_state(void);
-bool shadow_has_room(void);
+/* For one more entry. It may move them all, so pointers to entries are stale afterwards. */
+bool shadow_make_room(void);
 /* Pushes the entry, and writes an event of that kind. */
 void shadow_begin(enum event_kind kind, struct shadow_entry entry);
 /* Pops the top entry; if it is a call, with an event of that kind. */
@@ -94,5 +99,7 @@ void shadow_end(enum event_kind kind);
 /* Whether the next event would be read against the right open calls. */
 bool shadow_is_in_step(void);
 
+/* For a shadow stack that no code can be using any more. It is left as a stopped one. */
+void shadow_unmap(struct shadow_stack *calls);
 void shadow_stop_thread(void);
 void shadow_resume_in_child(void);

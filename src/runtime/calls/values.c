@@ -24,10 +24,14 @@ static char *put_string(char *at, uint64_t address)
 /* Returns the order of its record, or 0. */
 static uint64_t send_callers(const uint64_t *registers)
 {
-    size_t size = sizeof(struct wire_callers);
-    return stack_copy_reserve(&shadow.callers, WAIT_WHEN_FULL, registers, &size)
-               ? ring_writer_commit(&shadow.callers, WIRE_CALLERS, size)
-               : 0;
+    struct wire_callers *record = stack_copy_reserve(
+        &shadow.callers, event_settings.waits_when_full ? WAIT_WHEN_FULL : DROP_WHEN_FULL,
+        registers[REGISTER_SP], sizeof *record);
+    if (!record)
+        return 0;
+    machine_copy(record->stack.registers, registers, sizeof record->stack.registers);
+    return ring_writer_commit(&shadow.callers, WIRE_CALLERS,
+                              sizeof *record + stack_copy_fill(&record->stack));
 }
 
 void values_write(const void *start, const char *end, const uint64_t *registers)

@@ -8,25 +8,36 @@ struct injection injection;
 static _Atomic uint64_t skipped_before_connecting;
 _Atomic uint64_t *skipped_probes = &skipped_before_connecting;
 
+/* No thread is in this library's code, so all but that code and its return stubs can go. */
+uint64_t injected_disconnect(void)
+{
+    injection.is_active = false;
+    injection.session = 0;
+    skipped_probes = &skipped_before_connecting;
+    lanes_unmap_all();
+    contexts_forget();
+    connection_close();
+    return true;
+}
+
 /* It takes the descriptor of the session. */
 uint64_t injected_connect(long descriptor)
 {
     const struct injection_request *request = &injection.request;
-    injection.is_active = false;
-    struct session *session = connection_adopt(descriptor, request->go.goroutine_offset != 0);
-    if (!session || !machine_can_save_state())
+    injected_disconnect();
+    go_layout = request->go;
+    struct session *session = connection_adopt(descriptor, go_layout.goroutine_offset != 0);
+    if (!session || !machine_can_save_state() || !lanes_map()) {
+        connection_close();
         return false;
+    }
     injection.session = (uintptr_t)session;
     skipped_probes = &session->calls.skipped_probes;
     event_settings = session->events.settings;
     call_settings = request->calls;
-    go_layout = request->go;
-    contexts_resume_in_child();
     system_code_clear();
     for (uint64_t i = 0; i < request->system_range_count; i++)
         system_code_add(request->system_ranges[i].start, request->system_ranges[i].end);
-    if (go_layout.goroutine_offset)
-        lanes_release_all();
     return true;
 }
 

@@ -85,6 +85,10 @@ static void begin_call(void *argument)
     if (shadow_depth() >= call_settings.max_depth ||
         (!shadow_depth() && !(site->flags & SITE_IS_ROOT)))
         return;
+    if (!shadow_make_room()) {
+        event_count_lost();
+        return;
+    }
     struct shadow_entry entry = {probe->position, .site = site->id, .flags = site->flags};
     if (!announce(probe)) {
         event_count_lost();
@@ -120,7 +124,8 @@ static void inherit_calls(void *argument)
     const struct probe *probe = argument;
     const struct shadow_stack *calls = &probe->creator->calls;
     bool is_announced = announce(probe);
-    for (const struct shadow_entry *call = calls->bottom + 1; call <= calls->top; call++) {
+    for (const struct shadow_entry *call = calls->bottom + 1;
+         call <= calls->top && shadow_make_room(); call++) {
         struct shadow_entry entry = {INHERITED_POSITION, .site = call->site, .flags = call->flags};
         if (is_announced && !(entry.flags & CALL_WAS_LOST)) {
             shadow_begin(EVENT_CALL_INHERITED, entry);
@@ -181,7 +186,8 @@ static inline void enter(struct probe *probe)
     if (is_deeper ? depth_in(probe->lane) >= call_settings.max_depth
                   : calls->top->sp == probe->position && calls->top->site == site->id)
         return; /* out of range, or a loop back to the start */
-    if (is_deeper && try_plainly(probe, EVENT_CALL, SITE_HAS_ARGUMENTS)) {
+    if (is_deeper && calls->top + 1 < calls->end &&
+        try_plainly(probe, EVENT_CALL, SITE_HAS_ARGUMENTS)) {
         *++calls->top =
             (struct shadow_entry){probe->position, .site = site->id, .flags = site->flags};
         return;

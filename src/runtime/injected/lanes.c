@@ -6,49 +6,94 @@
 #include "runtime/injected/machine.h"
 
 enum {
-    THREAD_BLOCK_WORDS = 256 /* of 32 bits: libc keeps the thread's id within these */
+    THREAD_BLOCK_WORDS = 256, /* of 32 bits: libc keeps the thread's id within these */
+    /* A link is never removed, and there are many more goroutines than threads. */
+    THREAD_LINKS = 1 << 16,
+    GOROUTINE_LINKS = 1 << 20,
+    MAX_OPEN_STUBS = LANES,
 };
 
-struct lane_link lane_links[LANE_LINKS];
-struct lane lanes[LANES];
+static struct lane_link no_link;
+struct lane_link *lane_links = &no_link;
+uint64_t lane_link_mask;
 struct go_layout go_layout;
 
+static struct lane *lanes;
 static _Atomic uint32_t lanes_used;
-static struct shadow_entry no_calls = {NOT_A_CALL};
 static struct lane stopped_lane = {
-    .calls = {.top = &no_calls, .depth_zero = &no_calls, .is_stopped = true}};
+    .calls = {.top = &shadow_no_calls, .depth_zero = &shadow_no_calls, .is_stopped = true}};
+/* In a forked child: the parent's ring, which an interrupted write may still point into. */
+static struct thread_ring parents_ring;
 
-static bool try_hold(struct lane *lane, uint64_t holder, uint64_t key)
+/* The threads that a recorder left inside a shown call, each with its outermost such call. */
+static struct open_stub {
+    uint64_t key;
+    uint64_t slot; /* where on the stack the stub's address is */
+} open_stubs[MAX_OPEN_STUBS];
+static size_t open_stub_count;
+
+static bool try_hold(struct lane *lane, uint64_t key)
 {
-    return lane->holder == holder && atomic_compare_exchange_strong(&lane->holder, &holder, key);
+    return !lane->holder && atomic_compare_exchange_strong(&lane->holder, &(uint64_t){0}, key);
 }
 
-static bool was_abandoned(const struct lane *lane)
+static bool has_ended(uint32_t tid)
 {
-    return lane->tid && SYSTEM_CALL(tgkill, connection_owner() >> 32, lane->tid, 0) == -ESRCH;
+    return SYSTEM_CALL(tgkill, connection_owner() >> 32, tid, 0) == -ESRCH;
+}
+
+static void unmap_lane(struct lane *lane)
+{
+    event_ring_unmap(&lane->ring);
+    shadow_unmap(&lane->calls);
+    lane->owner = 0;
+}
+
+static void reap(void)
+{
+    for (struct lane *lane = lanes; lane < lanes + lanes_used; lane++) {
+        uint32_t tid = lane->tid;
+        if (!tid || !has_ended(tid) || !atomic_compare_exchange_strong(&lane->tid, &tid, 0))
+            continue;
+        unmap_lane(lane);
+        lane->holder = 0;
+    }
+}
+
+void lanes_reap_if_told(void)
+{
+    static _Atomic uint32_t known;
+    const struct session *session = connection_session();
+    uint32_t ended = session ? session->ended_threads : known;
+    if (known != ended && atomic_exchange(&known, ended) != ended && !go_layout.goroutine_offset)
+        reap();
+}
+
+static struct lane *hold_any(uint64_t key)
+{
+    for (uint32_t index = 0; index < LANES; index++) {
+        if (!try_hold(&lanes[index], key))
+            continue;
+        for (uint32_t used = lanes_used; used <= index;)
+            atomic_compare_exchange_weak(&lanes_used, &used, index + 1);
+        return &lanes[index];
+    }
+    return NULL;
 }
 
 struct lane *lane_take(struct lane_link *link)
 {
     uint64_t key = atomic_load_explicit(&link->key, memory_order_relaxed);
-    if (link->lane && try_hold(link->lane, 0, key))
+    if (link->lane && try_hold(link->lane, key))
         return link->lane;
-    for (uint32_t index = 0; index < LANES; index++) {
-        if (!try_hold(&lanes[index], 0, key))
-            continue;
-        for (uint32_t used = lanes_used; used <= index;)
-            atomic_compare_exchange_weak(&lanes_used, &used, index + 1);
-        return link->lane = &lanes[index];
+    struct lane *lane = hold_any(key);
+    if (!lane && !go_layout.goroutine_offset) {
+        reap();
+        lane = hold_any(key);
     }
-    for (struct lane *lane = lanes; lane < lanes + LANES; lane++) {
-        uint64_t holder = lane->holder;
-        uint32_t tid = lane->tid;
-        if (was_abandoned(lane) && __sync_bool_compare_and_swap(&lane->tid, tid, 0) &&
-            try_hold(lane, holder, key))
-            return link->lane = lane;
-    }
-    connection_report(TROUBLE_NO_LANE);
-    return NULL;
+    if (!lane)
+        connection_report(TROUBLE_NO_LANE);
+    return lane ? link->lane = lane : NULL;
 }
 
 /* A shadow stands still once its recorder has left, but a return writes over the stub's address. */
@@ -59,26 +104,19 @@ static bool holds_stub(uint64_t slot)
     return is_return_stub(word);
 }
 
-static uint64_t outermost_slot(const struct shadow_stack *calls)
+static uint64_t open_stub_slot(uint64_t key)
 {
-    bool has_calls = calls->bottom && calls->top > calls->bottom && !go_layout.goroutine_offset;
-    return !has_calls || (calls->older_stub_slot && holds_stub(calls->older_stub_slot))
-               ? calls->older_stub_slot
-               : calls->bottom[1].sp;
+    for (size_t i = 0; i < open_stub_count; i++)
+        if (open_stubs[i].key == key)
+            return open_stubs[i].slot;
+    return 0;
 }
 
-/* Its memory is kept: a signal handler may have interrupted code that still points into it. */
 void lane_reset(struct lane *lane)
 {
-    struct shadow_stack *calls = &lane->calls;
-    struct shadow_entry *bottom = calls->bottom ? calls->bottom : &no_calls;
-    *calls = (struct shadow_stack){
-        .top = bottom,
-        .depth_zero = bottom,
-        .bottom = calls->bottom,
-        .older_stub_slot = outermost_slot(calls),
-    };
-    lane->ring.owner = lane->ring.stream = lane->ring.fast_limit = 0;
+    lane->calls = (struct shadow_stack){.top = &shadow_no_calls,
+                                        .depth_zero = &shadow_no_calls,
+                                        .older_stub_slot = open_stub_slot(lane->holder)};
     lane->goroutine = lane->go_thread = lane->last_handover = 0;
     lane->owner = connection_owner();
 }
@@ -105,24 +143,37 @@ static void note_signal_stack(void)
         contexts_note_signal_stack(&stack);
 }
 
+static void resume_in_child(struct lane *lane)
+{
+    event_ring_unmap(&parents_ring);
+    parents_ring = lane->ring;
+    lane->ring = (struct thread_ring){0};
+    lane->owner = connection_owner();
+    shadow_resume_in_child();
+}
+
 static struct lane *adopt_thread(struct lane_link *link, uint64_t key)
 {
     bool is_new_process = !connection_owner();
     if (is_new_process && !connection_resume_in_child())
         return &stopped_lane;
-    bool had_lane = link->lane && link->lane->holder == key;
-    struct lane *lane = had_lane ? link->lane : lane_take(link);
-    if (!lane)
-        return &stopped_lane;
+    if (is_new_process)
+        contexts_forget();
+    struct lane *lane = link->lane && link->lane->holder == key ? link->lane : NULL;
     uint32_t tid = (uint32_t)machine_thread_id();
-    bool is_known = had_lane && lane->tid == tid && lane->owner == connection_owner();
+    uint32_t last_tid = lane ? lane->tid : 0;
+    /* The child of a vfork runs with its parent's thread pointer, and borrows the lane. */
+    if (last_tid && lane->owner == connection_owner() && (last_tid == tid || !has_ended(last_tid)))
+        return lane;
+    bool takes_over = last_tid && atomic_compare_exchange_strong(&lane->tid, &last_tid, tid);
+    if (!takes_over && !(lane = lane_take(link)))
+        return &stopped_lane;
     lane->tid = tid;
     lane->tid_word = find_tid_word(key, tid);
-    if (is_new_process && had_lane) {
-        lane->owner = connection_owner();
-        contexts_resume_in_child();
-        shadow_resume_in_child();
-    } else if (!is_known) {
+    if (takes_over && is_new_process) {
+        resume_in_child(lane);
+    } else {
+        unmap_lane(lane);
         lane_reset(lane);
         note_signal_stack();
     }
@@ -164,16 +215,60 @@ struct shadow_stack *injected_shadow(void)
     return &lane_of_thread()->calls;
 }
 
-void lanes_release_all(void)
+bool lanes_map(void)
 {
-    for (uint32_t index = 0; index < lanes_used; index++)
-        lanes[index].holder = 0;
+    size_t links = go_layout.goroutine_offset ? GOROUTINE_LINKS : THREAD_LINKS;
+    size_t size = LANES * sizeof *lanes + links * sizeof *lane_links;
+    lanes = machine_map_private(size);
+    if (!lanes)
+        return false;
+    SYSTEM_CALL(madvise, lanes, size, MADV_NOHUGEPAGE);
+    lane_links = (struct lane_link *)(lanes + LANES);
+    lane_link_mask = links - 1;
+    return true;
+}
+
+static void forget_closed_stubs(void)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < open_stub_count; i++)
+        if (holds_stub(open_stubs[i].slot))
+            open_stubs[kept++] = open_stubs[i];
+    open_stub_count = kept;
+}
+
+static void remember_open_stub(const struct lane *lane)
+{
+    const struct shadow_stack *calls = &lane->calls;
+    if (go_layout.goroutine_offset || !calls->bottom || calls->top == calls->bottom ||
+        !holds_stub(calls->bottom[1].sp) || open_stub_slot(lane->holder))
+        return;
+    if (open_stub_count < MAX_OPEN_STUBS)
+        open_stubs[open_stub_count++] =
+            (struct open_stub){.key = lane->holder, .slot = calls->bottom[1].sp};
+    else
+        contexts_note_unseen_switch();
+}
+
+void lanes_unmap_all(void)
+{
+    if (!lanes)
+        return;
+    forget_closed_stubs();
+    for (struct lane *lane = lanes; lane < lanes + lanes_used; lane++) {
+        remember_open_stub(lane);
+        unmap_lane(lane);
+    }
+    event_ring_unmap(&parents_ring);
+    SYSTEM_CALL(munmap, lanes, LANES * sizeof *lanes + (lane_link_mask + 1) * sizeof *lane_links);
+    lanes = NULL;
+    lanes_used = 0;
+    lane_links = &no_link;
+    lane_link_mask = 0;
 }
 
 bool lanes_have_stubs_in_use(void)
 {
-    for (const struct lane *lane = lanes; lane < lanes + lanes_used; lane++)
-        if (holds_stub(outermost_slot(&lane->calls)))
-            return true;
-    return contexts_may_hide_calls();
+    forget_closed_stubs();
+    return open_stub_count || contexts_may_hide_calls();
 }

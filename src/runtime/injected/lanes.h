@@ -17,7 +17,7 @@ struct lane {
     struct thread_ring ring;
     struct shadow_stack calls;
     uint64_t last_handover; /* an event's id */
-    uint32_t tid;
+    _Atomic uint32_t tid; /* 0 for a goroutine's. Whoever takes it from a dead thread swaps this */
     const uint32_t *tid_word; /* where libc keeps it, if that was found */
 };
 
@@ -27,14 +27,14 @@ struct lane_link {
 };
 
 enum {
-    LANES = EVENT_SLOTS,
-    LANE_LINKS = 1 << 20,
+    LANES = 8192,
     LINK_PROBES = 128,
 };
 
 #pragma GCC visibility push(hidden)
-extern struct lane_link lane_links[LANE_LINKS];
-extern struct lane lanes[LANES];
+/* A hash table. While no recorder is attached, it is one link that stays empty. */
+extern struct lane_link *lane_links;
+extern uint64_t lane_link_mask;
 /* The recorder may rewrite its request at any time, so this is a copy. */
 extern struct go_layout go_layout;
 #pragma GCC visibility pop
@@ -43,9 +43,9 @@ EXPORTED extern struct injection injection __asm__(INJECTION_SYMBOL);
 /* NULL if it has none, or if none can be added. Goroutines that are near each other share pages. */
 static inline struct lane_link *lane_link_of(uint64_t key, bool may_add)
 {
-    uint64_t first = (key >> 8) + (key >> 28) * 0x9e37;
+    uint64_t first = (key >> 8) + (key >> 19) * 0x9e37;
     for (uint64_t probe = 0; probe < LINK_PROBES; probe++) {
-        struct lane_link *link = &lane_links[(first + probe * (probe + 1) / 2) % LANE_LINKS];
+        struct lane_link *link = &lane_links[(first + probe * (probe + 1) / 2) & lane_link_mask];
         uint64_t held = atomic_load_explicit(&link->key, memory_order_relaxed);
         if (held == key)
             return link;
@@ -59,8 +59,13 @@ static inline struct lane_link *lane_link_of(uint64_t key, bool may_add)
 
 /* Holds the link's last lane again, or else a free one. NULL, and said, if there is none. */
 struct lane *lane_take(struct lane_link *link);
-/* Empties a lane that was of another thread or connection. */
+/* Readies a lane that is new, or whose memory has been given back. */
 void lane_reset(struct lane *lane);
-/* Frees the lanes that goroutines held for an earlier recorder. */
-void lanes_release_all(void);
+/* Frees the lanes of threads that have ended, if the recorder has found any since the last call. */
+void lanes_reap_if_told(void);
+
+/* These are called while all threads are stopped, and none is in this library. */
+bool lanes_map(void);
+void lanes_unmap_all(void);
+/* After lanes_unmap_all: whether a thread may yet return, or unwind, through a return stub. */
 bool lanes_have_stubs_in_use(void);

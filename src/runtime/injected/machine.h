@@ -19,6 +19,7 @@ struct go_frame {
 /* The stubs call these. */
 void go_probe(const struct go_frame *frame);
 uint64_t injected_connect(long descriptor);
+uint64_t injected_disconnect(void);
 uint64_t injected_has_stubs_in_use(void);
 /* Counts the probes that had too little of their goroutine's stack left to run on. */
 extern _Atomic uint64_t *skipped_probes;

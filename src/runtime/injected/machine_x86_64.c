@@ -34,5 +34,6 @@ __asm__(BEGIN_EXPORTED(ENTRY_STUB_SYMBOL) "jmp entry_stub\n" END(ENTRY_STUB_SYMB
             END(name))
 __asm__(".local recorder_stack; .comm recorder_stack, 4096, 16");
 FOR_RECORDER(CONNECT_SYMBOL, "injected_connect");
+FOR_RECORDER(DISCONNECT_SYMBOL, "injected_disconnect");
 FOR_RECORDER(HAS_STUBS_IN_USE_SYMBOL, "injected_has_stubs_in_use");
 // clang-format on
