@@ -159,6 +159,9 @@ struct error *call_source_conclude(struct call_source *source)
         collector_notice(source->collector, skipped);
     if (source->refusal)
         return TAKE(source->refusal);
+    /* The function may be in a program that could not load the library, which a warning names. */
+    if (source->collector->refusals.explained.count)
+        return NULL;
     if (!source->has_started)
         return error_new("the program did not load dwell's library, so no calls were followed");
     return source->planner.hooked_roots ? NULL : planner_explain_no_root(&source->planner);

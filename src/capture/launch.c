@@ -39,11 +39,14 @@ struct error *launch_hold(struct launch *launch, char *const *command, char *con
     return error_from_errno("cannot start %s", command[0]);
 }
 
-int launch_release(struct launch *launch)
+int launch_release(struct launch *launch, void (*attend)(pid_t))
 {
     /* A successful exec closes the other end. */
     int cause = 0;
-    if (write_fully(launch->socket, "", 1) && read(launch->socket, &cause, sizeof cause) > 0) {
+    bool is_released = write_fully(launch->socket, "", 1);
+    if (is_released && attend)
+        attend(launch->pid);
+    if (is_released && read(launch->socket, &cause, sizeof cause) > 0) {
         launch_abandon(launch);
         return cause;
     }

@@ -12,6 +12,7 @@ struct launch {
 struct error *launch_hold(struct launch *launch, char *const *command, char *const *environment,
                           const struct signals *signals);
 /* Lets the program run. Returns 0, or the error number of an exec that failed. */
-int launch_release(struct launch *launch);
+/* `attend`, unless NULL, is called once the child is on its way to exec. */
+int launch_release(struct launch *launch, void (*attend)(pid_t));
 /* Ends a held child without running anything. */
 void launch_abandon(struct launch *launch);

@@ -119,7 +119,8 @@ static struct error *prepare_calls(struct recorder *recorder, enum preload_obsta
                          preloading_obstacle_text(obstacle));
     recorder->calls.collector = &recorder->collector;
     struct error *error = planner_init(&recorder->calls.planner, &options->calls);
-    recorder->calls.planner.injects = !program || obstacle || preloading_is_go(program);
+    recorder->calls.planner.injects =
+        obstacle != OBSTACLE_32_BIT && (!program || obstacle || preloading_is_go(program));
     if (recorder->calls.planner.injects)
         recorder->collector.injected_space = &recorder->calls.injected_space;
     return error;
@@ -295,18 +296,18 @@ static struct error *release_program(struct recorder *recorder, enum preload_obs
     recorder->collector.root = recorder->launch.pid;
     collector_process(&recorder->collector, recorder->launch.pid);
     raise_descriptor_limit();
-    bool injects = recorder->calls.planner.injects && obstacle != OBSTACLE_32_BIT;
+    bool injects = recorder->calls.planner.injects;
     struct error *denial =
         injects ? error_wrap(tracee_catch_exec(recorder->launch.pid), "cannot follow calls in %s",
                              recorder->options->command[0])
                 : NULL;
     if (denial && !obstacle_is_loader(obstacle))
         return denial;
-    if (denial || obstacle == OBSTACLE_32_BIT) {
+    if (denial) {
         injects = false;
         run_without_calls(recorder, denial);
     }
-    recorder->exec_failure = launch_release(&recorder->launch);
+    recorder->exec_failure = launch_release(&recorder->launch, injects ? tracee_await_exec : NULL);
     if (recorder->exec_failure) {
         errno = recorder->exec_failure;
         return error_from_errno("cannot run %s", recorder->options->command[0]);

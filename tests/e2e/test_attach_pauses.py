@@ -5,6 +5,7 @@ import os
 import pathlib
 import re
 import resource
+import select
 import signal
 import time
 
@@ -194,3 +195,16 @@ def test_suspending_dwell_never_leaves_the_process_paused(half_done, spawn, path
         if shell.poll() is None:
             os.kill(dwell, signal.SIGKILL)
     finish(process)
+
+
+def test_signals_on_the_way_to_exec_hold_nothing_up(build, spawn, path):
+    tracer = spawn(
+        DWELL, "trace", "-o", path, "^in_", "--", build("half_done.c", "-static"), "write_pipe"
+    )
+    deadline = time.monotonic() + TIMEOUT
+    while not select.select([tracer.stdout], [], [], 0.00005)[0]:
+        os.killpg(tracer.pid, signal.SIGWINCH)
+        assert time.monotonic() < deadline
+    assert tracer.stdout.readline() == "ready\n"
+    tracer.communicate("begin\n", timeout=TIMEOUT)
+    assert tracer.returncode == 0

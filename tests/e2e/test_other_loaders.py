@@ -199,3 +199,13 @@ def test_what_the_loaders_rely_on(ending):
         assert set(imports.split()[::2]) == {"w"}
     needs = run("readelf", "-V", PREFIX / f"lib/dwell/libdwell-preload{ending}").stdout
     assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", needs))) <= 35 and "GLIBC_ABI" not in needs
+
+
+def test_a_root_that_only_such_a_child_has_is_no_failure(foreign, path):
+    recorded = support.record(path, "env", foreign("musl"), options=["--trace=^work$"])
+    assert warnings(recorded) == ["no calls from foreign: it is linked with musl"]
+
+
+def test_calls_below_a_32_bit_command(foreign, build, path):
+    support.record(path, foreign("32-bit"), build("any_libc.c"), options=["--trace=^work$"])
+    assert run(DWELL, "calls", path).stdout.count("work(") == 1

@@ -278,6 +278,15 @@ struct error *tracee_catch_exec(pid_t pid)
     return NULL;
 }
 
+void tracee_await_exec(pid_t pid)
+{
+    siginfo_t stop;
+    int status;
+    while (waitid(P_PID, (id_t)pid, &stop, WEXITED | WNOWAIT) == 0 && stop.si_code == CLD_TRAPPED &&
+           stop.si_status >> 8 != PTRACE_EVENT_EXEC && waitpid(pid, &status, 0) == pid)
+        ptrace(PTRACE_CONT, pid, 0, signal_of(status));
+}
+
 struct error *tracee_init_at_exec(struct tracee *tracee, pid_t pid, bool awaits_thread_pointer)
 {
     int status;

@@ -45,6 +45,8 @@ void tracee_resume(struct tracee *tracee);
 
 /* For a child that has yet to exec. */
 struct error *tracee_catch_exec(pid_t pid);
+/* Passes its signals on, at each of which it would wait for us, until it execs or ends. */
+void tracee_await_exec(pid_t pid);
 /* Leaves it paused before its first instruction; or, if asked, once it has a thread pointer. */
 struct error *tracee_init_at_exec(struct tracee *tracee, pid_t pid, bool awaits_thread_pointer);
 
