@@ -13,10 +13,10 @@ file(GLOB call_sources CONFIGURE_DEPENDS src/runtime/calls/*.c)
 # These run between a caller and its callee, whose vector registers are live.
 set_source_files_properties(${call_sources} PROPERTIES COMPILE_OPTIONS
                             "-mgeneral-regs-only;-fno-builtin")
-add_library(preloaded OBJECT ${sampler_sources} ${event_sources} ${call_sources}
+add_library(preloaded OBJECT ${sampler_sources} ${event_sources}
                              src/runtime/exec_hooks.c src/runtime/gate_report.c)
 set_target_properties(preloaded PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_compile_definitions(preloaded PRIVATE PRELOADED)
+target_compile_definitions(preloaded PUBLIC PRELOADED)
 # Never sanitized and always optimised: these run inside other people's programs, and rely on tail
 # calls. Binding at load keeps the dynamic loader out of the signal handler and of malloc. Without
 # debug information, a hook is one frame in a stack and not several inlined ones.
@@ -33,8 +33,12 @@ function(add_preloaded_library name)
   add_custom_command(TARGET ${name} POST_BUILD COMMAND lower_alignment $<TARGET_FILE:${name}>)
   install(TARGETS ${name} DESTINATION ${private_libdir})
 endfunction()
-add_preloaded_library(dwell-preload)
-add_preloaded_library(dwell-preload-heap src/runtime/heap_hooks.c src/runtime/heap_operators.c)
+# malloc is replaced only for --heap, and the return stubs take their 3 MiB only for calls.
+set(heap_sources src/runtime/heap_hooks.c src/runtime/heap_operators.c)
+add_preloaded_library(dwell-preload src/runtime/no_calls.c)
+add_preloaded_library(dwell-preload-heap src/runtime/no_calls.c ${heap_sources})
+add_preloaded_library(dwell-preload-calls ${call_sources})
+add_preloaded_library(dwell-preload-heap-calls ${call_sources} ${heap_sources})
 
 # What LD_PRELOAD names: see src/runtime/gate.c. With no libc, -m32 needs no 32-bit packages.
 set(gate_folder ${PROJECT_BINARY_DIR}/bin/${private_libdir_from_bin}/gate)
@@ -55,7 +59,7 @@ function(add_gate suffix platform word_size)
   endif()
   add_dependencies(dwell-preload${suffix} ${name})
 endfunction()
-foreach(suffix "" -heap)
+foreach(suffix "" -heap -calls -heap-calls)
   add_gate("${suffix}" x86_64 64)
   add_gate("${suffix}" i686 32)
 endforeach()
@@ -103,7 +107,8 @@ endif()
 add_executable(dwell_command src/cli/main.c)
 target_link_libraries(dwell_command PRIVATE dwell_core)
 set_target_properties(dwell_command PROPERTIES OUTPUT_NAME dwell RUNTIME_OUTPUT_DIRECTORY bin)
-add_dependencies(dwell_command dwell-preload dwell-preload-heap dwell-injected)
+add_dependencies(dwell_command dwell-preload dwell-preload-heap dwell-preload-calls
+                 dwell-preload-heap-calls dwell-injected)
 if(NOT DWELL_BUILD_TESTS AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
   set_target_properties(dwell_core dwell_command PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
 endif()

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "capture/heap_events.h"
+#include "capture/old_libdwell.h"
 
 enum {
     CPU_STREAM = 1,
@@ -79,6 +80,10 @@ void collector_map(struct collector *collector, pid_t pid, struct address_space 
                                 : NULL;
     if (module && !space->executable)
         heap_check_program(collector, module);
+    if (module && module->readable && !module->libdwell_was_checked) {
+        module->libdwell_was_checked = true;
+        old_libdwell_check(collector, &module->file, module->path);
+    }
     address_space_map(space, module, start, end, mapping->offset);
     if (!module && collector->injected && collector->injected_bias - start < end - start)
         address_space_load(space, collector->injected, collector->injected_bias);

@@ -35,6 +35,8 @@ struct collector {
     int64_t cpu_period_ns;
     uint64_t heap_period;
     bool heap_was_explained; /* a notice says why some program has no heap samples */
+    bool offers_session;     /* to the libdwell in programs */
+    bool preloads;
     pid_t root;
     struct refusals refusals;
 

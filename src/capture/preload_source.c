@@ -233,6 +233,9 @@ static void report_troubles(struct preload_source *source)
         {TROUBLE_NO_METRIC_PAGE,
          "some processes had no room to share their counters, gauges and pauses, so those are "
          "missing (see `ulimit -v` and `-f`)"},
+        {TROUBLE_SANDBOXED,
+         "a process has a seccomp filter that forbids the system calls of dwell's library, so its "
+         "spans, calls, heap samples and timer samples stop there; perf events still sample it"},
         {TROUBLE_SHADOW_STACK,
          "a process runs with the processor's shadow stack on, which hooks would break, so its "
          "calls are missing; GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK turns it off"},

@@ -87,8 +87,7 @@ enum preload_obstacle preloading_obstacle_of(const struct elf_file *file)
     return obstacle_in_dynamic_program(file);
 }
 
-/* False for a script. Deinitialise the file either way. */
-static bool open_program(struct elf_file *file, const char *command)
+bool preloading_open_program(struct elf_file *file, const char *command)
 {
     AUTO_FREE char *path = find_program(command);
     struct error *not_a_binary = elf_file_open(file, path ?: "");
@@ -99,13 +98,13 @@ static bool open_program(struct elf_file *file, const char *command)
 enum preload_obstacle preloading_obstacle(const char *command)
 {
     CLEANUP(elf_file_deinit) struct elf_file file;
-    return open_program(&file, command) ? preloading_obstacle_of(&file) : OBSTACLE_NONE;
+    return preloading_open_program(&file, command) ? preloading_obstacle_of(&file) : OBSTACLE_NONE;
 }
 
 bool preloading_is_go(const char *command)
 {
     CLEANUP(elf_file_deinit) struct elf_file file;
-    return open_program(&file, command) && go_built(&file);
+    return preloading_open_program(&file, command) && go_built(&file);
 }
 
 const char *preloading_obstacle_text(enum preload_obstacle obstacle)
@@ -133,12 +132,13 @@ struct error *find_private_library(const char *name, char **path)
     return *path ? NULL : error_from_errno("dwell's installation is incomplete: %s", expected);
 }
 
-struct error *preloading_variable(bool with_heap, char **variable)
+struct error *preloading_variable(bool with_heap, bool with_calls, char **variable)
 {
+    AUTO_FREE char *ending =
+        format_string("%s%s.so", with_heap ? "-heap" : "", with_calls ? "-calls" : "");
+    AUTO_FREE char *library_name = format_string("libdwell-preload%s", ending);
     AUTO_FREE char *library = NULL;
-    TRY(find_private_library(with_heap ? "libdwell-preload-heap.so" : "libdwell-preload.so",
-                             &library));
-    const char *ending = with_heap ? "-heap.so" : ".so";
+    TRY(find_private_library(library_name, &library));
     AUTO_FREE char *gate_name = format_string("gate" GATE_PATH_MARK "%s", ending);
     AUTO_FREE char *gate = NULL;
     TRY(find_private_library(gate_name, &gate));

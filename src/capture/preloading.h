@@ -24,6 +24,8 @@ static inline bool obstacle_is_loader(enum preload_obstacle obstacle)
            obstacle == OBSTACLE_OLD_GLIBC;
 }
 
+/* As execvp will find it. False for a script. Deinitialise the file either way. */
+bool preloading_open_program(struct elf_file *file, const char *command);
 enum preload_obstacle preloading_obstacle(const char *command);
 enum preload_obstacle preloading_obstacle_of(const struct elf_file *file);
 /* Such as "is statically linked"; NULL for none. */
@@ -32,5 +34,5 @@ const char *preloading_obstacle_text(enum preload_obstacle obstacle);
 bool preloading_is_go(const char *command);
 /* One of dwell's own. The path is to free. */
 struct error *find_private_library(const char *name, char **path);
-/* "LD_PRELOAD=…" with the gate to one of the two libraries first. To free. */
-struct error *preloading_variable(bool with_heap, char **variable);
+/* "LD_PRELOAD=…" with the gate to such a library first. To free. */
+struct error *preloading_variable(bool with_heap, bool with_calls, char **variable);

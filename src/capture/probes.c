@@ -3,6 +3,7 @@
 #include <gnu/libc-version.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,9 +16,9 @@
 
 struct error *probe_installation(void)
 {
-    for (int with_heap = 0; with_heap < 2; with_heap++) {
+    for (int variant = 0; variant < 4; variant++) {
         AUTO_FREE char *variable = NULL;
-        TRY(preloading_variable(with_heap, &variable));
+        TRY(preloading_variable(variant & 1, variant & 2, &variable));
     }
     AUTO_FREE char *path = NULL;
     return find_private_library("libdwell-injected.so", &path);
@@ -28,6 +29,21 @@ struct error *probe_preloading(void)
     return strverscmp(gnu_get_libc_version(), OLDEST_GLIBC) >= 0
                ? NULL
                : error_new("glibc is %s, and " OLDEST_GLIBC " is needed", gnu_get_libc_version());
+}
+
+/*
+ * Until Linux 5.9 the tick raised a CPU timer's signal at once, even in a thread that was on its
+ * way to sleep in the kernel. Since then it is raised on the way back to user code.
+ */
+struct error *probe_cpu_timers(void)
+{
+    struct utsname system = {0};
+    uname(&system);
+    return strverscmp(system.release, "5.9") >= 0
+               ? NULL
+               : error_new("on Linux %s, before 5.9, the timer sampler's signal can make calls "
+                           "such as poll fail with EINTR",
+                           system.release);
 }
 
 /* The events wait for an exec that never comes. */

@@ -6,6 +6,7 @@
 /* Each returns NULL if it works, and else why not and what to do. */
 struct error *probe_installation(void);
 struct error *probe_preloading(void);
+struct error *probe_cpu_timers(void);
 struct error *probe_perf_events(void);
 struct error *probe_kernel_samples(void);
 struct error *probe_tracing_child(void);

@@ -8,6 +8,8 @@
 #include "base/clock.h"
 #include "base/escape.h"
 #include "capture/heap_events.h"
+#include "capture/old_libdwell.h"
+#include "capture/probes.h"
 #include "capture/proc_files.h"
 #include "capture/recorder.h"
 
@@ -202,9 +204,9 @@ static struct error *hold_program(struct recorder *recorder, bool with_timer)
         TRY(open_session(recorder));
         recorder->preload.reader.session->timer_period_ns = with_timer ? options->cpu_period_ns : 0;
         recorder->preload.reader.session->heap_period = options->heap_period;
-        TRY(preloading_variable(with_heap, &preload));
-        warn_of(recorder,
-                refusals_listen(&recorder->collector.refusals, recorder->preload.reader.address));
+        TRY(preloading_variable(with_heap, options->calls.roots && !injects, &preload));
+        warn_of(recorder, refusals_listen(&recorder->collector.refusals,
+                                          strchr(recorder->preload.reader.setting, '=') + 1));
     } else if (injects) {
         TRY(open_session(recorder));
     } else if (options->event_ring_size || options->metrics_period_ns) {
@@ -213,6 +215,8 @@ static struct error *hold_program(struct recorder *recorder, bool with_timer)
     }
     if (recorder->preload.reader.session)
         session = copy_string(recorder->preload.reader.setting);
+    recorder->collector.offers_session = options->event_ring_size || options->metrics_period_ns;
+    recorder->collector.preloads = preload;
     return launch_hold(&recorder->launch, options->command, (char *[]){session, preload, NULL},
                        &recorder->signals);
 }
@@ -230,6 +234,10 @@ static struct error *hold_with_timer(struct recorder *recorder, enum preload_obs
     if (cause)
         return error_new("%s %s, so the timer sampler cannot be loaded into it; use --sampler=perf",
                          program, cause);
+    struct error *danger = probe_cpu_timers();
+    if (danger && perf_refusal)
+        return error_append(danger, ", and %s; --cpu=off records the rest", perf_refusal);
+    TRY(error_append(danger, "; use --sampler=perf"));
     if (perf_refusal) {
         AUTO_FREE char *line = format_string("using the timer sampler: %s", perf_refusal);
         recorder->listener->say(line);
@@ -277,6 +285,9 @@ static struct error *hold_with_sampler(struct recorder *recorder, enum preload_o
 static void explain_obstacle(struct recorder *recorder, enum preload_obstacle obstacle)
 {
     const char *program = recorder->options->command[0];
+    CLEANUP(elf_file_deinit) struct elf_file file;
+    if (preloading_open_program(&file, program))
+        old_libdwell_check(&recorder->collector, &file, program);
     if (obstacle == OBSTACLE_32_BIT)
         refusals_explain(&recorder->collector, 0, program, preloading_obstacle_text(obstacle));
     else if (obstacle && recorder->options->heap_period)

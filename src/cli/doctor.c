@@ -33,6 +33,7 @@ static const struct {
 } checks[] = {
     {"installation", probe_installation, "dwell's own libraries"},
     {"preloading", probe_preloading, "the timer sampler, --heap, and calls in dynamic programs"},
+    {"cpu_timers", probe_cpu_timers, "the timer sampler"},
     {"perf_events", probe_perf_events, "CPU samples of static and Go programs, and with -p"},
     {"kernel_samples", probe_kernel_samples, "who called the kernel, in those samples"},
     {"ptrace", probe_tracing_child, "calls in static and Go programs"},

@@ -1,8 +1,10 @@
 #include "runtime/connection.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -14,6 +16,7 @@ enum {
 
 static struct session *session;
 struct session_layout connection_layout;
+char connection_program_name[EVENT_TASK_NAME_SIZE];
 static uint32_t adoptions;
 static bool rings_are_shared;
 
@@ -55,6 +58,8 @@ static bool take_up_session(void)
         connection_owner_word = page;
     }
     connection_layout = session->layout;
+    machine_copy(connection_program_name, program_invocation_short_name,
+                 strnlen(program_invocation_short_name, sizeof connection_program_name - 1));
     return true;
 }
 
@@ -75,6 +80,44 @@ void connection_close(void)
     *connection_owner_word = 0;
 }
 
+static bool can_work(void)
+{
+    static const short essential[] = {
+        SYS_clock_gettime, SYS_getpid,    SYS_gettid,         SYS_mmap,         SYS_mremap,
+        SYS_munmap,        SYS_nanosleep, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_sched_yield};
+    for (size_t i = 0; i < sizeof essential / sizeof *essential; i++)
+        if (system_call_set_has(&machine_forbidden_calls, essential[i]))
+            return false;
+    return true;
+}
+
+bool connection_heed_filter(const struct system_call_set *forbidden)
+{
+    struct session *live = connection_session();
+    for (size_t i = 0; i < SYSTEM_CALL_SET_WORDS; i++) {
+        machine_forbidden_calls.words[i] |= forbidden->words[i];
+        if (live)
+            live->forbidden_calls.words[i] |= forbidden->words[i];
+    }
+    if (can_work())
+        return true;
+    connection_report(TROUBLE_SANDBOXED);
+    *connection_owner_word = 0;
+    connection_owner_word = &no_owner;
+    return false;
+}
+
+/* A filter outlasts exec. Which one cannot be asked, so those of all processes are heeded. */
+static bool heed_inherited_filter(void)
+{
+    uint64_t any = 0;
+    for (size_t i = 0; i < SYSTEM_CALL_SET_WORDS; i++)
+        any |= session->forbidden_calls.words[i];
+    bool is_filtered = any && (system_call_set_has(&session->forbidden_calls, SYS_prctl) ||
+                               SYSTEM_CALL(prctl, PR_GET_SECCOMP) != 0);
+    return !is_filtered || connection_heed_filter(&session->forbidden_calls);
+}
+
 bool connection_open(char *const *environment)
 {
     const char *variable = NULL;
@@ -88,7 +131,7 @@ bool connection_open(char *const *environment)
     struct stat namespace = {0};
     SYSTEM_CALL(newfstatat, AT_FDCWD, "/proc/self/ns/pid", &namespace);
     if (!session || !session_is_live(session) || session->pid_namespace != namespace.st_ino ||
-        !take_up_session()) {
+        !heed_inherited_filter() || !take_up_session()) {
         connection_close();
         return false;
     }

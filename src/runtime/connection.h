@@ -11,6 +11,11 @@ struct session *connection_adopt(long descriptor, bool rings_change_threads);
 void connection_close(void);
 /* In the child of a fork, which is not connected until it calls this. */
 bool connection_resume_in_child(void);
+/*
+ * Call it before a seccomp filter takes effect: those system calls are never made from now on. If
+ * recording cannot do without one of them, the process is disconnected, and it returns false.
+ */
+bool connection_heed_filter(const struct system_call_set *forbidden);
 /* NULL when not connected, or when the recording has ended. */
 struct session *connection_session(void);
 /* Maps whole pages of the session's file. NULL if it cannot. */
@@ -27,6 +32,8 @@ void connection_count_lost_event(void);
 extern uint64_t *connection_owner_word;
 /* A copy, which the program is less likely to write over. */
 extern struct session_layout connection_layout;
+/* As it was at the start: a server may later write its arguments over the original. */
+extern char connection_program_name[EVENT_TASK_NAME_SIZE];
 #pragma GCC visibility pop
 
 /* What this process's rings are marked with, or 0. */

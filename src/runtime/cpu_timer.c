@@ -16,7 +16,8 @@ enum {
     KERNEL_SIGNAL_SET_SIZE = 8
 };
 
-static void (*volatile displaced_handler)(int, siginfo_t *, void *);
+static bool has_signal;
+static volatile struct kernel_action displaced;
 static THREAD_LOCAL struct ring_writer writer;
 static THREAD_LOCAL int timer;
 static THREAD_LOCAL uint64_t timer_owner; /* a forked child does not inherit the timer */
@@ -30,7 +31,7 @@ static void delete_timer(void)
 
 static void pass_on(int signal, siginfo_t *info, void *context)
 {
-    void (*handler)(int, siginfo_t *, void *) = displaced_handler;
+    void (*handler)(int, siginfo_t *, void *) = displaced.handler;
     if ((void *)handler == (void *)SIG_DFL) {
         SYSTEM_CALL(rt_sigaction, signal, &(struct kernel_action){0}, NULL, KERNEL_SIGNAL_SET_SIZE);
         SYSTEM_CALL(tkill, machine_thread_id(), signal);
@@ -73,11 +74,25 @@ void cpu_timer_reclaim_signal(void)
         SYSTEM_CALL(rt_sigaction, SAMPLING_SIGNAL, NULL, &action, KERNEL_SIGNAL_SET_SIZE) != 0 ||
         action.handler == on_signal)
         return;
-    displaced_handler = action.handler;
+    displaced = action;
+    has_signal = true;
     action = (struct kernel_action){
         .handler = on_signal, .flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK, .mask = UINT64_MAX};
     machine_complete_action(&action);
     SYSTEM_CALL(rt_sigaction, SAMPLING_SIGNAL, &action, NULL, KERNEL_SIGNAL_SET_SIZE);
+}
+
+bool cpu_timer_takes_action(int signal, const struct kernel_action *wanted,
+                            struct kernel_action *previous)
+{
+    if (signal != SAMPLING_SIGNAL || !has_signal)
+        return false;
+    struct kernel_action was = displaced;
+    if (wanted)
+        displaced = *wanted;
+    if (previous)
+        *previous = was;
+    return true;
 }
 
 static struct timespec timespec_of(int64_t nanoseconds)

@@ -1,7 +1,5 @@
 #include "runtime/event_ring.h"
 
-#include <errno.h>
-#include <string.h>
 #include <sys/prctl.h>
 
 enum {
@@ -64,8 +62,7 @@ bool event_ring_claim(struct session *session)
     struct event_ring_header *header = view.header;
     header->opened_ns = machine_now_ns();
     name_thread(header);
-    machine_copy(header->process_name, program_invocation_short_name,
-                 strnlen(program_invocation_short_name, sizeof header->process_name - 1));
+    machine_copy(header->process_name, connection_program_name, sizeof header->process_name);
     event_ring = (struct thread_ring){
         .owner = connection_owner(),
         .words = extent_view_bytes(&view),

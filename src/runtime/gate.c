@@ -24,7 +24,7 @@
 
 #define WEAK_IMPORT __attribute__((weak, visibility("default")))
 
-extern WEAK_IMPORT const char real_library __asm__("dwell_return_stubs");
+extern WEAK_IMPORT const char real_library __asm__("dwell_event_hooks_v1");
 extern WEAK_IMPORT const char musl_loader __asm__("_dl_debug_addr");
 extern WEAK_IMPORT char **environ;
 extern WEAK_IMPORT char *program_invocation_name;

@@ -23,7 +23,10 @@
 /* This model never allocates, so it is safe in signal handlers and in malloc. */
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
-/* Returns the result, or minus the error number. */
+/* Those that the program's seccomp filter would refuse, or kill it for. */
+extern __attribute__((visibility("hidden"))) struct system_call_set machine_forbidden_calls;
+
+/* Returns the result, or minus the error number: EPERM, with no call made, if it is forbidden. */
 long machine_system_call(long number, long a, long b, long c, long d, long e, long f);
 
 #define SYSTEM_CALL(name, ...) SYSTEM_CALL_PADDED(SYS_##name, ##__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
@@ -73,18 +76,20 @@ static inline size_t machine_read_safely(void *destination, uintptr_t address, s
     return copied > 0 ? (size_t)copied : 0;
 }
 
+/* No thread's real mask is this, as SIGKILL cannot be blocked. */
+#define MASK_UNCHANGED UINT64_MAX
+
 /* Returns the mask to restore. */
 static inline uint64_t machine_block_signals(void)
 {
-    uint64_t previous = 0;
-    SYSTEM_CALL(rt_sigprocmask, SIG_SETMASK, &(uint64_t){UINT64_MAX}, &previous, sizeof previous);
+    static const uint64_t all = UINT64_MAX;
+    uint64_t previous = MASK_UNCHANGED;
+    SYSTEM_CALL(rt_sigprocmask, SIG_SETMASK, &all, &previous, sizeof previous);
     return previous;
 }
 
-static inline void machine_restore_signals(uint64_t mask)
-{
-    SYSTEM_CALL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
-}
+/* Even if another thread has forbidden that call since, or the signals would stay blocked. */
+void machine_restore_signals(uint64_t mask);
 
 /* As the kernel has it, which is not as libc has it. */
 struct kernel_action {

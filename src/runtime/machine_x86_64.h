@@ -2,8 +2,12 @@
 #pragma once
 
 #include <elf.h>
+#include <linux/audit.h>
 #include <stdbool.h>
 #include <stdint.h>
+
+/* As a seccomp filter is told of this processor. */
+#define MACHINE_AUDIT_ARCH AUDIT_ARCH_X86_64
 
 /* Compares and swaps in one instruction: safe against this thread's signals, not other threads. */
 static inline bool machine_replace(uint64_t *word, uint64_t expected, uint64_t replacement)

@@ -12,6 +12,7 @@
 #include "runtime/exec_hooks.h"
 #include "runtime/heap_sampler.h"
 #include "runtime/loader_watch.h"
+#include "runtime/sandbox_hooks.h"
 #include "runtime/thread_hooks.h"
 #include "runtime/threads.h"
 
@@ -56,6 +57,7 @@ bool preload_start(void)
         int saved_errno = errno;
         thread_hooks_find_originals();
         exec_hooks_find_originals();
+        sandbox_hooks_find_originals();
         if (connection_open(find_environment())) {
             loader_watch_start();
             heap_sampler_start();

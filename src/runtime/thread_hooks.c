@@ -7,10 +7,8 @@
 
 #ifdef PRELOADED
 #define STAND_IN EXPORTED
-#define ORIGINALS RTLD_NEXT
 #else
 #define STAND_IN
-#define ORIGINALS RTLD_DEFAULT
 #endif
 
 enum {

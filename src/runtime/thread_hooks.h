@@ -13,7 +13,9 @@
 /* The preloaded library goes by the real names. libdwell is bound to them only when recorded. */
 #ifdef PRELOADED
 #define THREAD_HOOK(name) name
+#define ORIGINALS RTLD_NEXT
 #else
+#define ORIGINALS RTLD_DEFAULT
 #define THREAD_HOOK(name) recorded_##name
 #define DECLARE_THREAD_HOOK(name) __typeof__(name) THREAD_HOOK(name);
 EACH_THREAD_FUNCTION(DECLARE_THREAD_HOOK)

@@ -84,8 +84,8 @@ static void find_return_stubs(struct module *module)
     vector_each (symbol, &table.symbols)
         if (strcmp(symbol->name, RETURN_STUBS_SYMBOL) == 0)
             module->return_stubs = symbol->start;
-    module->is_preloaded = module->return_stubs != 0;
-    if (module->is_preloaded)
+    module->is_preloaded = true;
+    if (module->return_stubs)
         module->return_addresses = machine_return_stub_slot(&module->file, module->return_stubs);
 }
 

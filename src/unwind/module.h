@@ -29,8 +29,9 @@ struct module {
     struct rule_table rules;
     struct thunk_map thunks; /* empty unless it is hooked */
     bool allocator_was_checked;
-    bool is_preloaded; /* it is dwell's own */
-    uint64_t return_stubs;
+    bool libdwell_was_checked;
+    bool is_preloaded;     /* it is dwell's own */
+    uint64_t return_stubs; /* 0 in a library of dwell's that follows no calls */
     uint64_t return_addresses;
     /* For the thread that names addresses. */
     struct symbolizer *symbolizer;

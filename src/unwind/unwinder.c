@@ -159,7 +159,7 @@ static bool step_go(struct walk *walk, const struct unwind_rule *rule)
 
 static bool is_return_stub(struct code_frame frame)
 {
-    return frame.module->is_preloaded &&
+    return frame.module->return_stubs &&
            frame.address - frame.module->return_stubs < (uint64_t)RETURN_STUBS * RETURN_STUB_SIZE;
 }
 

@@ -22,7 +22,8 @@ enum {
     RETURN_STUBS = 1 << 17,
 };
 
-/* Exported by the preloaded library, so that it can be found there when that is stripped. */
+/* Exported by each library that follows calls, so that it can be found there when that is stripped.
+ */
 #define RETURN_STUBS_SYMBOL "dwell_return_stubs"
 /* Exported by the injected library: it unmaps all that it has mapped. */
 #define DISCONNECT_SYMBOL "dwell_disconnect"

@@ -59,7 +59,21 @@ enum session_trouble {
     TROUBLE_NO_METRIC_PAGE = 1 << 11,
     TROUBLE_NO_HEAP_TALLY = 1 << 12,
     TROUBLE_SHADOW_STACK = 1 << 13,
+    TROUBLE_SANDBOXED = 1 << 14,
 };
+
+enum {
+    SYSTEM_CALL_SET_WORDS = 8
+};
+
+struct system_call_set {
+    _Atomic uint64_t words[SYSTEM_CALL_SET_WORDS];
+};
+
+static inline bool system_call_set_has(const struct system_call_set *set, long number)
+{
+    return atomic_load_explicit(&set->words[number / 64], memory_order_relaxed) >> number % 64 & 1;
+}
 
 struct session {
     /* Not 0 while it records. A robust futex, so the kernel clears it if the recorder dies. */
@@ -70,6 +84,7 @@ struct session {
     _Atomic uint32_t last_image;
     _Atomic uint32_t troubles;
     struct event_area events;
+    struct system_call_set forbidden_calls; /* by the seccomp filter of any process */
 
     int64_t timer_period_ns; /* 0: no timers */
     uint64_t heap_period;    /* the mean bytes between samples; 1: every block; 0: none */

@@ -189,7 +189,7 @@ def test_the_first_malloc_may_come_from_within_newlocale(build, path):
     assert support.record(path, program, options=["--heap"]).stdout == "2\n"
 
 
-@pytest.mark.parametrize("ending", [".so", "-heap.so"])
+@pytest.mark.parametrize("ending", [".so", "-heap.so", "-calls.so", "-heap-calls.so"])
 def test_what_the_loaders_rely_on(ending):
     """A newer toolchain must not make either library need more than its loader has."""
     for platform in "x86_64", "i686":

@@ -17,6 +17,7 @@ ANYWHERE = """_ITM_deregisterTMCloneTable _ITM_registerTMCloneTable __cxa_finali
 PRELOADED = """__environ environ __libc_stack_end __progname program_invocation_short_name
     __register_atfork _r_debug clock_gettime dlsym getauxval pthread_attr_getstacksize
     pthread_attr_init pthread_getspecific pthread_key_create pthread_self pthread_setspecific"""
+HEAP = "dladdr dladdr1 gnu_get_libc_version"
 # For what the API does on a program's behalf: readers, timings, formatting and metrics.
 LINKED = """clearerr close closedir dirfd dl_iterate_phdr dladdr dlerror fclose ferror fopencookie
     fread free fseeko ftello getenv getpid getrusage lseek malloc mmap munmap open opendir
@@ -32,11 +33,9 @@ HTTP = """calloc free malloc mempcpy mmap munmap pthread_mutex_consistent pthrea
 IMPORTS = {
     "dwell/libdwell-injected.so": [],
     "dwell/libdwell-preload.so": [ANYWHERE, PRELOADED],
-    "dwell/libdwell-preload-heap.so": [
-        ANYWHERE,
-        PRELOADED,
-        "dladdr dladdr1 gnu_get_libc_version",
-    ],
+    "dwell/libdwell-preload-calls.so": [ANYWHERE, PRELOADED],
+    "dwell/libdwell-preload-heap.so": [ANYWHERE, PRELOADED, HEAP],
+    "dwell/libdwell-preload-heap-calls.so": [ANYWHERE, PRELOADED, HEAP],
     "libdwell.so.1": [ANYWHERE, PRELOADED, LINKED],
     "libdwell-http.so.1": [ANYWHERE, HTTP],
 }
@@ -55,9 +54,28 @@ def released(name):
     return lists.items()
 
 
-@pytest.mark.parametrize("library, pinned", released("symbols.txt"), ids=range(4))
+@pytest.mark.parametrize("library, pinned", released("symbols.txt"), ids=range(2))
 def test_exported_symbols(library, pinned):
     assert symbols(library, "--dynamic", "--defined-only") == pinned
+
+
+@pytest.mark.parametrize("variant", ["", "-heap", "-calls", "-heap-calls"])
+def test_what_a_preloaded_library_stands_in_for(variant):
+    expected = """__asan_default_options dwell_event_hooks_v1 execl execle execlp execv execve execvp
+        execvpe prctl pthread_clockjoin_np pthread_create pthread_join pthread_timedjoin_np
+        pthread_tryjoin_np sigaltstack syscall thrd_create thrd_join""".split()
+    if "calls" in variant:
+        expected.append("dwell_return_stubs")
+    if "heap" in variant:
+        expected += """aligned_alloc calloc dwell_pool_hooks_v1 free malloc memalign posix_memalign
+            pvalloc realloc reallocarray valloc""".split()
+        aligned, nothrow = "St11align_val_t", "RKSt9nothrow_t"
+        forms = ["", nothrow, aligned, aligned + nothrow]
+        expected += [name + form for name in ("_Znwm", "_Znam") for form in forms]
+        forms += ["m", "m" + aligned]
+        expected += [name + form for name in ("_ZdlPv", "_ZdaPv") for form in forms]
+    exported = symbols(f"dwell/libdwell-preload{variant}.so", "--dynamic", "--defined-only")
+    assert exported == set(expected)
 
 
 @pytest.mark.parametrize("name", ["libdwell", "libdwell-http"])

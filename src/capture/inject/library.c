@@ -36,7 +36,7 @@ struct error *injected_library_init(struct injected_library *library, struct mod
     TRY(find_private_library(INJECTED_LIBRARY, &path));
     library->module =
         module_retain(module_cache_get(modules, &(struct file_identity){path}, 0, 0, 0));
-    return library->module->is_preloaded ? NULL : error_new("%s is damaged", path);
+    return library->module->return_stubs ? NULL : error_new("%s is damaged", path);
 }
 
 void injected_library_find(struct injected_library *library, const area_vector *areas)

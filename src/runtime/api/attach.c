@@ -9,6 +9,7 @@
 #include "runtime/api/rebind.h"
 #include "runtime/event_edges.h"
 #include "runtime/event_writer.h"
+#include "runtime/sandbox_hooks.h"
 #include "runtime/thread_hooks.h"
 
 const struct event_hooks *recorder;
@@ -55,6 +56,10 @@ static bool start_alone(void)
         return false;
     stay_loaded();
     pthread_atfork(NULL, NULL, resume_in_child);
+#define SANDBOX_REBINDING(name) {#name, sandbox_##name},
+    static const struct rebinding sandbox_hooks[] = {EACH_SANDBOX_FUNCTION(SANDBOX_REBINDING)};
+    sandbox_hooks_find_originals();
+    rebind_imports(sandbox_hooks, sizeof sandbox_hooks / sizeof *sandbox_hooks);
     if (!event_edges_start())
         return false;
 #define REBINDING(name) {#name, THREAD_HOOK(name)},
