@@ -223,7 +223,7 @@ static bool is_time_to_cut(struct recorder *recorder, int64_t now)
         write_out(recorder, "a request was slow");
         return true;
     }
-    return now >= recorder->cut_at_ns ||
+    return now >= recorder->cut_at_ns || atomic_exchange(&recorder->keeper.wants_cut, false) ||
            recorder->writer.size - recorder->size_at_cut > largest_piece(options);
 }
 
@@ -298,6 +298,7 @@ struct error *recorder_run(struct recorder *recorder)
     recorder->is_finished = true;
     perf_events_deinit(&recorder->perf.events);
     struct error *error = spooler_finish(&recorder->spooler, &collector->warnings);
+    piece_keeper_finish(&recorder->keeper);
     error = error ? error : TAKE(recorder->events.error);
     error = error ? error : TAKE(nothing_traced);
     error_free(nothing_traced);

@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "cli/help.h"
 #include "cli/messages.h"
+#include "cli/record_output.h"
 #include "cli/record_run.h"
 
 static const struct option live_options[] = {
@@ -37,7 +38,7 @@ static struct error *complete(struct record_request *request, const struct call_
     if (!options->output && (options->cpu_period_ns || options->heap_period))
         return error_new("samples need a file to go to; give -o");
     request->is_live = !options->output;
-    return record_request_complete(request, operands + 1);
+    return record_request_complete(request, operands + 1) ?: record_output_check(options);
 }
 
 int command_trace(char **arguments)

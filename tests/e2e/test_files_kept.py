@@ -130,6 +130,7 @@ def test_what_is_made_from_a_recording_is_private(tmp_path):
         ("trace -o data main ./app ran", "data: it is not a dwell recording"),
         ("record -o x.dwell -- echo ./x.dwell", "the command names that file"),
         ("record -o x.dwell -- echo --input=x.dwell", "the command names that file"),
+        ("trace -o x.dwell main ./app x.dwell", "the command names that file"),
         ("record -o empty -- echo empty", "the command names that file"),
         ("record -o copy -- cp data ./copy", "the command names that file"),
         ("record -o x.dwell -- echo ran <x.dwell", "also standard input"),

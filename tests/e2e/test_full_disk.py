@@ -92,6 +92,16 @@ def test_the_gap_is_counted_and_the_recording_goes_on(service):
     assert all(piece.stat().st_size for piece in running.pieces())
 
 
+def test_a_gap_ends_with_its_cause_however_long_the_period(service):
+    running = service("--period=1h")
+    running.fill_disk()
+    running.leave_room()
+    running.await_saying("a gap from")
+    running.do("noise 3")
+    running.end()
+    assert notes(running.folder) == 3
+
+
 def test_a_chunk_that_half_fits_leaves_no_damage(service):
     running = service("--period=1h")
     (piece,) = running.pieces()
