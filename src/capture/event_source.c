@@ -27,9 +27,9 @@ static bool was_replaced(const struct event_source *source, const struct event_s
 }
 
 void event_source_init(struct event_source *source, struct ring_reader *session,
-                       struct collector *collector, struct recording_writer *writer)
+                       struct collector *collector)
 {
-    *source = (struct event_source){session, collector, writer};
+    *source = (struct event_source){session, collector};
     struct event_context *context = &source->context;
     context->area = &session->session->events;
     context->sites = (struct text){session->pool.sites, session->pool.layout.sites_size};
@@ -158,10 +158,8 @@ static void write_batch(struct event_source *source)
     int64_t now_ns = monotonic_ns() - source->collector->start_ns;
     chunk->info = (struct chunk_info){source->collector->wall_start_ns, source->written_ns, now_ns};
     source->written_ns = now_ns;
-    if (source->feed)
+    if (source->is_live || chunk->traces.count)
         chunk_feed_add(source->feed, chunk);
-    else if (chunk->traces.count && !source->error)
-        source->error = recording_writer_append(source->writer, chunk);
     trace_batch_deinit(&source->context.batch);
 }
 
@@ -260,7 +258,7 @@ bool event_source_drain(struct event_source *source)
     source->rings.count = running;
     map_deinit(&context->labels.ended_elsewhere);
     count_ringless(source);
-    if (source->feed &&
+    if (source->is_live &&
         (context->batch.size || context->horizon_ns > source->written_ns + FEED_INTERVAL_NS))
         write_batch(source);
     collector_make_room(source->collector);
@@ -307,5 +305,4 @@ void event_source_deinit(struct event_source *source)
     map_deinit(&context->request_edges);
     map_deinit(&context->site_names);
     string_table_deinit(&context->site_strings);
-    error_free(source->error);
 }

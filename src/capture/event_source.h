@@ -5,16 +5,14 @@
 #include "capture/event_ring_reader.h"
 #include "capture/ring_reader.h"
 #include "recording/chunk_feed.h"
-#include "recording/writer.h"
 
 /* Zeroed, it yields nothing. */
 struct event_source {
     struct ring_reader *session;
     struct collector *collector;
-    struct recording_writer *writer;
-    struct chunk_feed *feed; /* if it is set, it gets each round's events, and the writer none */
-    int64_t written_ns;      /* when the last batch was */
-    struct error *error;
+    struct chunk_feed *feed;
+    bool is_live;       /* the feed gets a chunk each round, and not only when one is full */
+    int64_t written_ns; /* when the last batch was */
     struct event_context context;
     VECTOR(struct event_ring_state *) rings;
     struct map rings_by_thread;
@@ -22,7 +20,7 @@ struct event_source {
 };
 
 void event_source_init(struct event_source *source, struct ring_reader *session,
-                       struct collector *collector, struct recording_writer *writer);
+                       struct collector *collector);
 /* A round: this, then the sources of samples, then event_source_drain. */
 void event_source_begin_round(struct event_source *source);
 /* True if it should be called again soon. */

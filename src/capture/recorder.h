@@ -6,6 +6,7 @@
 #include "capture/inject/injector.h"
 #include "capture/launch.h"
 #include "capture/metrics/source.h"
+#include "capture/outbox.h"
 #include "capture/perf_source.h"
 #include "capture/piece_keeper.h"
 #include "capture/preload_source.h"
@@ -69,6 +70,7 @@ struct recorder {
     struct recording_writer writer;
     struct piece_keeper keeper;
     struct spooler spooler;
+    struct outbox outbox;
     struct collector collector;
     struct accounting accounting;
     struct perf_source perf;
@@ -85,6 +87,7 @@ struct recorder {
     bool everything_ended;
     bool session_has_ended; /* the program writes no more */
     bool is_finished;       /* nothing more is read from the program */
+    int64_t events_read_at_ns;
     int64_t cut_at_ns;
     uint64_t size_at_cut;
     int64_t heeds_slow_at_ns;

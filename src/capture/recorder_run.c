@@ -17,7 +17,9 @@
 enum {
     DRAIN_INTERVAL_MS = 10,
     BUSY_DRAIN_INTERVAL_MS = 1,
-    MAX_LAST_ROUNDS = 100
+    MAX_LAST_ROUNDS = 100,
+    /* While the file is stalled, a period of metrics lasts until it can be written. */
+    MAX_UNWRITTEN_POINTS = 1 << 20
 };
 
 #define UPKEEP_INTERVAL_NS (250 * MILLISECOND)
@@ -27,6 +29,8 @@ enum {
 #define FIRST_FLUSH_NS (50 * MILLISECOND)
 /* After Ctrl-C, a program that is quick to exit is recorded to its end. */
 #define EXIT_GRACE_NS SECOND
+/* Samples wait this long for the events that label them. A thread may be waiting for its ring. */
+#define LABEL_PATIENCE_NS (100 * MILLISECOND)
 /* Until then, a Ctrl-C may be a copy of the one that ended the recording, as timeout(1) sends. */
 #define OUTPUT_PATIENCE_NS (500 * MILLISECOND)
 
@@ -37,13 +41,31 @@ static bool events_are_held_up(const struct recorder *recorder)
            chunk_feed_is_full(recorder->events.feed);
 }
 
+static bool samples_are_held_up(const struct recorder *recorder)
+{
+    if (recorder->session_has_ended)
+        return false;
+    return outbox_is_full_of_batches(&recorder->outbox) ||
+           (events_are_held_up(recorder) && recorder->events.context.labels_samples &&
+            monotonic_ns() < recorder->events_read_at_ns + LABEL_PATIENCE_NS);
+}
+
 static bool drain(struct recorder *recorder)
 {
     if (recorder->is_finished)
         return false;
+    outbox_advance(&recorder->outbox);
+    if (samples_are_held_up(recorder))
+        return true;
     bool reads_events = !events_are_held_up(recorder);
-    if (reads_events)
+    if (reads_events) {
+        recorder->events_read_at_ns = monotonic_ns();
         event_source_begin_round(&recorder->events);
+    } else if (recorder->events.context.labels_samples) {
+        collector_notice(&recorder->collector,
+                         "writing the recording stalled, and the samples of that time are not "
+                         "labelled with spans or requests");
+    }
     perf_source_drain(&recorder->perf, &recorder->collector);
     bool busy = preload_source_drain(&recorder->preload);
     return (reads_events && event_source_drain(&recorder->events)) || busy;
@@ -193,8 +215,8 @@ static void flush(struct recorder *recorder, int64_t now, enum ending ending)
     explain_gaps(recorder);
     heap_explain_gaps(&recorder->collector, is_last);
     struct batch *batch = collector_take_batch(&recorder->collector, now);
-    batch->chunk.is_last = ending != ENDS_NOTHING && !recorder->events.error;
-    spooler_submit(&recorder->spooler, batch);
+    batch->chunk.is_last = ending != ENDS_NOTHING;
+    outbox_add_batch(&recorder->outbox, batch);
 }
 
 static void cut(struct recorder *recorder)
@@ -240,16 +262,28 @@ static void write_out_if_failed(struct recorder *recorder)
         write_out(recorder, "the program failed");
 }
 
+/* A program that still runs gets its signals meanwhile. */
+static void await_outbox(struct recorder *recorder)
+{
+    struct outbox *outbox = &recorder->outbox;
+    while (recorder->program_is_running && outbox->held.count && !outbox->feed.is_abandoned) {
+        wait_for_work(recorder, DRAIN_INTERVAL_MS);
+        outbox_advance(outbox);
+    }
+}
+
 static bool goes_on(const struct recorder *recorder, int64_t now)
 {
     const struct chunk_feed *feed = recorder->events.feed;
     return !recorder->everything_ended && now < recorder->stop_at_ns && !recorder->spooler.failed &&
-           !recorder->events.error && !(feed && feed->is_abandoned);
+           !(feed && feed->is_abandoned);
 }
 
 struct error *recorder_run(struct recorder *recorder)
 {
     struct collector *collector = &recorder->collector;
+    struct outbox *outbox = &recorder->outbox;
+    TRY(outbox_start(outbox, &recorder->spooler));
     int64_t now = monotonic_ns();
     int64_t upkeep_at = now + UPKEEP_INTERVAL_NS;
     int64_t flush_at = now + FIRST_FLUSH_NS;
@@ -259,10 +293,14 @@ struct error *recorder_run(struct recorder *recorder)
         /* A process that loads a module waits for its plan. */
         wait_for_work(recorder,
                       busy || recorder->calls.session ? BUSY_DRAIN_INTERVAL_MS : DRAIN_INTERVAL_MS);
-        busy = drain(recorder);
+        /* The drain may fill the feed again, so it is asked first. */
+        bool is_held_up = events_are_held_up(recorder);
+        busy = drain(recorder) || is_held_up;
         now = monotonic_ns();
-        metric_source_poll(&recorder->metrics, now);
-        if (now >= upkeep_at && !recorder->everything_ended) {
+        if (collector->batch->chunk.points.count < MAX_UNWRITTEN_POINTS)
+            metric_source_poll(&recorder->metrics, now);
+        /* Upkeep would take samples that are still in the rings for CPU time without any. */
+        if (now >= upkeep_at && !recorder->everything_ended && !samples_are_held_up(recorder)) {
             upkeep_at = now + UPKEEP_INTERVAL_NS;
             keep_up(recorder, false);
             if (!recorder->program_is_running && !told_of_survivors) {
@@ -274,7 +312,7 @@ struct error *recorder_run(struct recorder *recorder)
             if (recorder->listener->progress)
                 recorder->listener->progress(recorder);
         }
-        if (events_are_held_up(recorder) || !spooler_has_room(&recorder->spooler))
+        if (is_held_up || !outbox_has_room_for_batch(outbox))
             continue;
         if (!recorder->everything_ended && is_time_to_cut(recorder, now)) {
             flush_at = now + FLUSH_INTERVAL_NS;
@@ -297,9 +335,12 @@ struct error *recorder_run(struct recorder *recorder)
     flush(recorder, now, ENDS_RECORDING);
     recorder->is_finished = true;
     perf_events_deinit(&recorder->perf.events);
+    await_outbox(recorder);
+    struct error *events_error = outbox_finish(outbox);
     struct error *error = spooler_finish(&recorder->spooler, &collector->warnings);
     piece_keeper_finish(&recorder->keeper);
-    error = error ? error : TAKE(recorder->events.error);
+    error = error ? error : TAKE(events_error);
+    error_free(events_error);
     error = error ? error : TAKE(nothing_traced);
     error_free(nothing_traced);
     return recording_writer_finish(&recorder->writer, error);

@@ -92,9 +92,9 @@ static struct error *open_session_in(void *context, int descriptor)
     TRY(ring_reader_init(&recorder->preload.reader, descriptor, events, calls));
     recorder->preload.reader.session->takes_metrics = options->metrics_period_ns;
     if (events.ring_size)
-        event_source_init(&recorder->events, &recorder->preload.reader, &recorder->collector,
-                          &recorder->writer);
-    recorder->events.feed = recorder->listener->feed;
+        event_source_init(&recorder->events, &recorder->preload.reader, &recorder->collector);
+    recorder->events.is_live = recorder->listener->feed != NULL;
+    recorder->events.feed = recorder->listener->feed ?: &recorder->outbox.feed;
     recorder->events.context.calls = &recorder->calls;
     recorder->events.context.is_cut = options->continuous.period_ns;
     recorder->events.context.slow_ns = options->continuous.slow_ns;
@@ -330,9 +330,9 @@ static struct error *release_program(struct recorder *recorder, enum preload_obs
     return NULL;
 }
 
-static void submit_to_spooler(void *spooler, struct batch *batch)
+static void submit_to_outbox(void *outbox, struct batch *batch)
 {
-    spooler_submit(spooler, batch);
+    outbox_add_batch(outbox, batch);
 }
 
 static struct error *pass_chunk_on(void *context, const struct chunk *chunk, struct text stored)
@@ -370,8 +370,8 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
     mallopt(M_TRIM_THRESHOLD, KEPT_HEAP_SIZE);
     collector_init(collector);
     recorder->preload.collector = collector;
-    collector->submit = submit_to_spooler;
-    collector->submit_context = &recorder->spooler;
+    collector->submit = submit_to_outbox;
+    collector->submit_context = &recorder->outbox;
     collector->command = recorder->command_line;
     collector->cpu_period_ns = options->cpu_period_ns;
     collector->heap_period = options->heap_period;

@@ -1,6 +1,7 @@
 """Whoever reads dwell's output, or does not, the program runs on and dwell lets go of it."""
 
 import contextlib
+import fcntl
 import os
 import pty
 import re
@@ -214,3 +215,52 @@ def test_messages_and_progress_do_not_hold_up_a_recording(target, stalled, works
     said = stalled.read_all()
     assert tracer.wait() == 0 and re.search("(?s)attached to .*hooked .*recorded", said)
     assert check(path).items() >= {"complete": True, "events": 4 * MANY, "lost": 0}.items()
+
+
+def test_output_that_the_program_made_non_blocking(spawn, moved_dwell, program):
+    stalled = StalledStream("pipe")
+    os.set_blocking(stalled.writer, False)
+    tracer = spawn(moved_dwell, "trace", "^step$", program, stderr=stalled.writer)
+    make_calls(tracer, 20000)
+    tracer.stdin.close()
+    assert stalled.read_all().count("step(") == 20000 and tracer.wait() == 0
+
+
+@pytest.fixture
+def fifo(workspace):
+    """Its path, and a reader that has read nothing yet. One page fills it."""
+    path = workspace / "fifo"
+    os.mkfifo(path)
+    path.chmod(0o666)
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        fcntl.fcntl(reader, fcntl.F_SETPIPE_SZ, 4096)
+        os.set_blocking(reader.fileno(), True)
+        yield path, reader
+
+
+@pytest.mark.parametrize("on_full", ["drop", "wait"])
+def test_a_stalled_file_does_not_delay_the_detach(target, fifo, saved, on_full):
+    path, reader = fifo
+    tracer = target.attach("-o", path, "--values", "--cpu=1000", f"--on-full={on_full}")
+    if on_full == "wait":
+        call_until_held(target.process)
+    else:
+        for _ in range(100):
+            make_calls(target.process, 4000)
+            time.sleep(0.002)
+    tracer.send_signal(signal.SIGINT)
+    target.await_detach()
+    found = check(saved(reader.read()))
+    assert tracer.wait() == 0 and found["complete"] and found["events"] and not found["faults"]
+
+
+def test_a_stalled_file_does_not_hold_a_command_past_the_time_limit(
+    spawn, moved_dwell, program, fifo, saved
+):
+    path, reader = fifo
+    options = (SMALL_RING, "--duration=1s", "-o", path)
+    tracer = spawn(moved_dwell, "trace", *options, "^step$", program)
+    make_calls(tracer, 100 * MANY)
+    tracer.terminate()
+    assert tracer.stdout.read() == ""
+    assert check(saved(reader.read()))["complete"] and tracer.wait() == 128 + signal.SIGTERM

@@ -13,6 +13,7 @@
 #include "fuzz.h"
 #include "recording/reader.h"
 #include "recording/trace.h"
+#include "recording/writer.h"
 
 enum {
     THREADS = 2,
@@ -27,6 +28,7 @@ struct rig {
     struct collector collector;
     struct preload_source preload;
     struct event_source events;
+    struct chunk_feed feed;
     struct metric_source metrics;
     struct session *session;
     char *memory;
@@ -207,6 +209,8 @@ static void flush(struct rig *rig, bool is_last)
     if (is_last)
         metric_source_finish(&rig->metrics);
     event_source_flush(&rig->events, is_last);
+    for (struct chunk chunk; chunk_feed_take(&rig->feed, &chunk); chunk_deinit(&chunk))
+        REQUIRE(!recording_writer_append(&rig->writer, &chunk));
     struct batch *batch = collector_take_batch(&rig->collector, monotonic_ns());
     batch->chunk.is_last = is_last;
     write_batch(rig, batch);
@@ -255,7 +259,10 @@ static void set_up(struct rig *rig, const char *path)
     REQUIRE(!ring_reader_init(reader, OWN_MEMORY,
                               (struct event_settings){EVENT_RING, .has_total_order = flags & 2},
                               (struct call_settings){0}));
-    event_source_init(&rig->events, reader, &rig->collector, &rig->writer);
+    event_source_init(&rig->events, reader, &rig->collector);
+    rig->feed = (struct chunk_feed)CHUNK_FEED_INITIALIZER;
+    chunk_feed_close(&rig->feed); /* so that taking from it never waits */
+    rig->events.feed = &rig->feed;
     rig->events.context.calls = own_calls();
     rig->events.context.slow_ns = flags & 4;
     metric_source_init(&rig->metrics, &rig->collector, reader, flags & 8 ? SECOND : 0);
