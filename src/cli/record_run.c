@@ -59,6 +59,10 @@ static void summarize_cpu(const struct collector *collector)
 static void summarize_losses(const struct recorder *recorder)
 {
     uint64_t lost = recorder->events.context.lost;
+    const struct ring_reader *shared = recorder->calls.session;
+    uint64_t dropped_calls = shared ? shared->session->calls.dropped_calls : 0;
+    if (dropped_calls)
+        say("%" PRIu64 " call(s) were dropped", dropped_calls);
     if (lost)
         say("%" PRIu64 " events were lost; %s", lost,
             recorder->options->on_full == ON_FULL_DROP

@@ -169,7 +169,9 @@ __attribute__((noinline)) static uint64_t append(uint64_t word, const struct eve
     }
     if (word_kind(word) == EVENT_SCOPE_END && event_ring_stream())
         event_ring_header()->lost_ends++;
-    event_count_lost();
+    /* This one is tried again until it is written. */
+    if (word_kind(word) != EVENT_CALL_ENDS_LOST)
+        event_count_lost();
     return 0;
 }
 

@@ -150,4 +150,5 @@ struct call_area {
     struct call_settings settings;
     _Atomic uint64_t missed_patches;
     _Atomic uint64_t skipped_probes;
+    _Atomic uint64_t dropped_calls; /* a count of lost events does not tell, as values are events */
 };

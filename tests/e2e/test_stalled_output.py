@@ -115,8 +115,9 @@ def stalled(request):
     return StalledStream(request.param)
 
 
-def test_an_attached_process_drops_calls_and_they_are_counted(target, stalled):
-    tracer = target.attach("--values=false", stderr=stalled.writer)
+@pytest.mark.parametrize("values", ["false", "true"])
+def test_an_attached_process_drops_calls_and_they_are_counted(target, stalled, values):
+    tracer = target.attach(f"--values={values}", stderr=stalled.writer)
     make_calls(target.process, MANY)
     tracer.send_signal(signal.SIGINT)
     target.await_detach()
@@ -124,7 +125,9 @@ def test_an_attached_process_drops_calls_and_they_are_counted(target, stalled):
     assert tracer.wait() == 0 and said.startswith("dwell: attached to process")
     lost = int(re.search(r"dwell: (\d+) events were lost", said)[1])
     assert lost == sum(map(int, re.findall(r"\[(\d+) events lost\]", said))) > 0
-    assert MANY - lost // 2 - 1 <= said.count("step()") < MANY
+    dropped = int(re.search(r"dwell: (\d+) call\(s\) were dropped", said)[1])
+    assert said.count("step(") + dropped == MANY
+    assert values == "true" or lost == 2 * dropped + said.count("[lost]")
 
 
 def test_the_recorder_does_not_grow_while_nothing_is_read(target):

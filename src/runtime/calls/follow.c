@@ -86,6 +86,7 @@ static void begin_call(void *argument)
     const struct slow_call *call = argument;
     if (!shadow_make_room()) {
         event_count_lost();
+        shadow_count_dropped_call();
         return;
     }
     values_write_arguments(call->frame, call->site,
@@ -112,6 +113,7 @@ static void count_lost_call(void *unused)
     (void)unused;
     event_count_lost();
     event_count_lost();
+    shadow_count_dropped_call();
     connection_report(TROUBLE_NO_RETURN_STUB);
 }
 

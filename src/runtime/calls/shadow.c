@@ -167,14 +167,23 @@ static bool write_word(enum event_kind kind, uint32_t site)
     return false;
 }
 
+void shadow_count_dropped_call(void)
+{
+    struct session *session = connection_session();
+    if (session)
+        session->calls.dropped_calls++;
+}
+
 void shadow_begin(enum event_kind kind, struct shadow_entry entry)
 {
     /* Below a call that was lost, one would be shown at the wrong depth. */
-    if (is_below_lost_call()) {
+    bool is_too_deep = is_below_lost_call();
+    if (is_too_deep)
         event_count_lost();
+    if (is_too_deep || !write_word(kind, entry.site)) {
         entry.flags |= CALL_WAS_LOST;
-    } else if (!write_word(kind, entry.site)) {
-        entry.flags |= CALL_WAS_LOST;
+        if (kind == EVENT_CALL)
+            shadow_count_dropped_call();
     }
     *++shadow.top = entry;
 }

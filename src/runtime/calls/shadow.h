@@ -98,6 +98,8 @@ void shadow_begin(enum event_kind kind, struct shadow_entry entry);
 void shadow_end(enum event_kind kind);
 /* Whether the next event would be read against the right open calls. */
 bool shadow_is_in_step(void);
+/* For a call that would have been shown, and whose beginning is not written. */
+void shadow_count_dropped_call(void);
 
 /* For a shadow stack that no code can be using any more. It is left as a stopped one. */
 void shadow_unmap(struct shadow_stack *calls);

@@ -92,6 +92,7 @@ static void begin_call(void *argument)
     struct shadow_entry entry = {probe->position, .site = site->id, .flags = site->flags};
     if (!announce(probe)) {
         event_count_lost();
+        shadow_count_dropped_call();
         entry.flags |= CALL_WAS_LOST;
         *++shadow.top = entry;
         return;
@@ -145,6 +146,7 @@ static void take_lane(struct probe *probe)
     if (!probe->lane) {
         connection_count_lost_event();
         connection_count_lost_event();
+        shadow_count_dropped_call();
         return;
     }
     if (probe->lane->owner != connection_owner())
