@@ -74,7 +74,6 @@ void heap_check_program(struct collector *collector, struct module *program)
 void heap_check_process(struct collector *collector, const struct process *process)
 {
     const struct module *program = process->kernel_view.executable;
-    refusals_drain(collector);
     if (!collector->heap_period || process->exec_ns <= process->image_ns || !program ||
         !program->readable || refusals_has_explained(&collector->refusals, program->path))
         return;
@@ -92,7 +91,6 @@ void heap_check_process(struct collector *collector, const struct process *proce
 void heap_explain_gaps(struct collector *collector, bool is_last)
 {
     const struct capture_totals *totals = &collector->totals;
-    refusals_drain(collector);
     if (totals->heap_events_lost) {
         AUTO_FREE char *count =
             format_string("%" PRIu64 " heap events were lost in all", totals->heap_events_lost);

@@ -12,10 +12,19 @@ static bool section_holds(const struct elf_file *file, const char *section, stru
                                    wanted.start, wanted.length);
 }
 
+static bool has_thread_locals(const struct elf_file *file)
+{
+    GElf_Phdr segment;
+    for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++)
+        if (segment.p_type == PT_TLS)
+            return true;
+    return false;
+}
+
 /* By its strings, as it may be stripped. The first two tests spare most files a long search. */
 static bool holds_other_libdwell(const struct elf_file *file)
 {
-    return elf_file_section(file, ".tbss", &(GElf_Shdr){0}) &&
+    return has_thread_locals(file) &&
            (elf_file_is_static(file) || section_holds(file, ".dynstr", TEXT("secure_getenv"))) &&
            section_holds(file, ".rodata", TEXT("dwell_event_hooks_v")) &&
            !section_holds(file, ".rodata", TEXT(SESSION_SETTING));

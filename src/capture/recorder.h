@@ -80,7 +80,6 @@ struct recorder {
     struct injector injector;
     struct metric_source metrics;
 
-    bool heap_is_out_of_reach;
     int exec_failure; /* an error number */
     bool program_is_running;
     int program_status; /* as wait() gives it */

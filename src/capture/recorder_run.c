@@ -3,14 +3,14 @@
  * waiting for it, so it must never wait for anyone who reads dwell's output. Other threads do the
  * writing. When they fall behind, the loop stops reading the rings that feed them, and carries on
  * with signals and the time limit. The rings then fill, and the program counts what it drops or,
- * under
- * --on-full=wait, waits until the session ends.
+ * under --on-full=wait, waits until the session ends.
  */
 #include <errno.h>
 #include <poll.h>
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "capture/deaths.h"
 #include "capture/heap_events.h"
 #include "capture/recorder.h"
 
@@ -78,19 +78,30 @@ static void end_session(struct recorder *recorder)
 }
 
 /* As wait4 would answer, but the child stays in /proc. */
-static pid_t peek_at_ended_child(void)
+static pid_t peek_at_ended_child(int *fatal_signal)
 {
     siginfo_t child = {0};
-    return waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 ? child.si_pid : -1;
+    if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) != 0)
+        return -1;
+    *fatal_signal = child.si_code == CLD_EXITED ? 0 : child.si_status;
+    return child.si_pid;
+}
+
+static bool programs_hold_our_code(const struct recorder *recorder)
+{
+    const struct session *session = recorder->preload.reader.session;
+    return session && (session->last_image || recorder->calls.has_started);
 }
 
 static void collect_children(struct recorder *recorder)
 {
     pid_t pid;
-    while ((pid = peek_at_ended_child()) > 0) {
+    for (int signal; (pid = peek_at_ended_child(&signal)) > 0;) {
         int status;
         struct rusage usage;
         drain(recorder);
+        if (signal)
+            explain_death(&recorder->collector, pid, signal, programs_hold_our_code(recorder));
         metric_source_note_exit(&recorder->metrics, pid);
         if (wait4(pid, &status, WNOHANG, &usage) != pid)
             return;
@@ -171,6 +182,7 @@ static void keep_up(struct recorder *recorder, bool is_last)
     drain(recorder);
     preload_source_sweep(&recorder->preload);
     event_source_sweep(&recorder->events);
+    refusals_drain(collector);
     bool any_running = false;
     vector_each (process, &collector->processes.in_order) {
         any_running |= !(*process)->has_exited;
@@ -189,14 +201,14 @@ static void explain_gaps(struct recorder *recorder)
 {
     struct collector *collector = &recorder->collector;
     if (collector->totals.unsampled)
-        collector_notice(collector,
-                         recorder->perf.events.rings.count
-                             ? "some CPU time has no stacks and shows as " FRAME_UNSAMPLED
-                               ": threads shorter than a sampling period, set-user-id programs, "
-                               "or a rate that the kernel throttles"
-                             : "some CPU time has no stacks and shows as " FRAME_UNSAMPLED
-                               ": the timer sampler misses very short threads, and programs that "
-                               "are static or were started without dwell's environment");
+        collector_notice(
+            collector, recorder->perf.events.rings.count
+                           ? "some CPU time has no stacks and shows as " FRAME_UNSAMPLED
+                             ": threads shorter than a sampling period, set-user-id programs, "
+                             "or a rate that the kernel throttles"
+                           : "some CPU time has no stacks and shows as " FRAME_UNSAMPLED
+                             ": the timer sampler misses very short threads, and programs that "
+                             "cannot load dwell's library or were started without its environment");
     if (collector->totals.lost)
         collector_notice(collector, "dwell did not keep up, and the samples that it missed show "
                                     "as " FRAME_LOST "; a lower --cpu rate helps");

@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Untouched pages take no memory, so the file can be far longer than any recording needs. */
-#define LONGEST_FILE (UINT64_C(64) << 30)
+/* Untouched pages take no memory. This bounds what all rings can hold while dwell is stalled. */
+#define LONGEST_FILE (UINT64_C(8) << 30)
 
 enum {
     /* The recorder maps every extent that is in use, and needs the rest of `ulimit -v` itself. */

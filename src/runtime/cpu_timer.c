@@ -5,14 +5,7 @@
 #include "runtime/signal_stack.h"
 #include "runtime/stack_copy.h"
 
-/*
- * glibc reserves this signal to spread setuid() over threads. It lets no program block it, wait
- * for it or handle it, so using it takes nothing from the program: SIGPROF stays the program's.
- * The kernel raises a CPU timer on the way back to user code, so no system call is interrupted,
- * and it deletes the timer and its pending signal at exec.
- */
 enum {
-    SAMPLING_SIGNAL = 33,
     KERNEL_SIGNAL_SET_SIZE = 8
 };
 

@@ -1,6 +1,7 @@
 #include "runtime/event_edges.h"
 
 #include "runtime/event_writer.h"
+#include "runtime/sparse_array.h"
 
 enum {
     ENDED_THREAD_BITS = 14,
@@ -10,11 +11,12 @@ enum {
 };
 
 /* glibc gives a new thread the address of an old one, so those that nobody joins do not pile up. */
-static struct ended_thread {
+struct ended_thread {
     _Atomic pthread_t thread;
     _Atomic uint64_t end;
-} ended_threads[1 << ENDED_THREAD_BITS];
+};
 
+static SPARSE_ARRAY(struct ended_thread, 1 << ENDED_THREAD_BITS) ended_threads;
 static atomic_bool is_on;
 static pthread_key_t exit_key;
 static bool has_exit_key;
@@ -32,8 +34,10 @@ static struct ended_thread *find_entry(pthread_t thread, pthread_t holder)
 {
     size_t first = (thread * 0x9e3779b97f4a7c15U) >> (64 - ENDED_THREAD_BITS);
     for (size_t i = first; i < first + ENDED_THREAD_PROBES; i++) {
-        struct ended_thread *entry = &ended_threads[i % (1 << ENDED_THREAD_BITS)];
-        if (entry->thread == holder &&
+        size_t index = i % (1 << ENDED_THREAD_BITS);
+        struct ended_thread *entry = holder ? sparse_array_find(&ended_threads, index)
+                                            : sparse_array_get(&ended_threads, index);
+        if (entry && entry->thread == holder &&
             atomic_compare_exchange_strong(&entry->thread, &(pthread_t){holder}, thread))
             return entry;
     }

@@ -2,7 +2,9 @@
 
 enum {
     /* Rings that have grown take at most one part in this many of `ulimit -v`, all together. */
-    GROWTH_SHARE = 16
+    GROWTH_SHARE = 16,
+    /* This much of the pool is kept for first rings, so that busy threads starve no new one. */
+    RESERVE_SHARE = 4,
 };
 
 static _Atomic uint64_t grown_bytes;
@@ -29,9 +31,11 @@ static uint32_t add_to_pool(struct session *session, uint64_t claim)
 {
     uint64_t size = SESSION_PAGE + (uint64_t)extent_capacity(claim);
     uint64_t offset = session->pool_used;
+    uint64_t end = connection_layout.size;
+    if (extent_capacity(claim) > SMALLEST_EXTENT)
+        end -= end / RESERVE_SHARE;
     do {
-        if (offset + size > connection_layout.size ||
-            session->extent_count >= connection_layout.extent_capacity)
+        if (offset + size > end || session->extent_count >= connection_layout.extent_capacity)
             return MAX_EXTENTS;
     } while (!atomic_compare_exchange_weak(&session->pool_used, &offset, offset + size));
     uint32_t index = session->extent_count++;

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 
 #include "runtime/event_edges.h"
-#include "runtime/machine.h"
+#include "runtime/sparse_array.h"
 
 #ifdef PRELOADED
 #define STAND_IN EXPORTED
@@ -18,13 +18,15 @@ enum {
 typedef void *(*start_function)(void *);
 
 /* Carries a start function to its new thread, without a malloc that the program did not make. */
-static struct launch {
+struct launch {
     atomic_bool in_use;
     start_function start;
     void *argument;
     size_t stack_size;
     uint64_t creation;
-} launches[MAX_STARTING_THREADS];
+};
+
+static SPARSE_ARRAY(struct launch, MAX_STARTING_THREADS) launches;
 
 #define DECLARE_ORIGINAL(name) static __typeof__(name) *original_##name;
 EACH_THREAD_FUNCTION(DECLARE_ORIGINAL)
@@ -56,7 +58,10 @@ static struct launch *prepare_launch(start_function start, void *argument,
         return NULL;
     pthread_attr_t defaults;
     pthread_attr_init(&defaults);
-    for (struct launch *launch = launches; launch < launches + MAX_STARTING_THREADS; launch++) {
+    for (size_t index = 0; index < MAX_STARTING_THREADS; index++) {
+        struct launch *launch = sparse_array_get(&launches, index);
+        if (!launch)
+            break;
         if (launch->in_use || atomic_exchange(&launch->in_use, true))
             continue;
         launch->start = start;

@@ -27,6 +27,13 @@
 enum {
     LARGEST_RECORD_RING = 2 << 20,
     MAX_STACK_COPY = 512 << 10,
+    /*
+     * The timer sampler's. glibc reserves this signal to spread setuid() over threads. It lets no
+     * program block it, wait for it or handle it, so using it takes nothing from the program:
+     * SIGPROF stays the program's. The kernel raises a CPU timer on the way back to user code, so
+     * no system call is interrupted, and it deletes the timer and its pending signal at exec.
+     */
+    SAMPLING_SIGNAL = 33,
 };
 
 /* A writer that outgrows its ring closes it and claims a larger one, as if it were another. */

@@ -16,7 +16,7 @@ enum {
     TIMER_SIGNAL = 33
 };
 
-__attribute__((noipa)) void work(void)
+KEPT void work(void)
 {
     for (int i = 0; i < 10000; i++) {
         DWELL_SCOPE("work");
@@ -73,6 +73,7 @@ static void note_place(int signal)
     (void)signal;
     handled_at = __builtin_frame_address(0);
     work();
+    NO_TAIL_CALL();
 }
 
 static void use_signal_stack(size_t size)

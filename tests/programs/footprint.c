@@ -25,7 +25,7 @@ static long address_space_kb(void)
     return strtol(line, NULL, 10) * 4;
 }
 
-__attribute__((noipa)) void work(int milliseconds)
+KEPT void work(int milliseconds)
 {
     DWELL_SCOPE("work");
     void *volatile block = malloc(4 << 20);

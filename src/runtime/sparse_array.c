@@ -1,4 +1,4 @@
-#include "runtime/api/sparse_array.h"
+#include "runtime/sparse_array.h"
 
 void sparse_array_map(void *_Atomic *chunk, size_t size)
 {
