@@ -74,9 +74,9 @@ uint32_t batch_add_frame(struct batch *batch, uint32_t caller, struct code_frame
 }
 
 uint32_t batch_add_stack(struct batch *batch, const code_frame_vector *frames, size_t skipped,
-                         bool is_whole)
+                         enum truncation truncation)
 {
-    uint32_t stack = is_whole ? 0 : batch_add_frame(batch, 0, marker_frame(MARKER_TRUNCATED));
+    uint32_t stack = truncation ? batch_add_frame(batch, 0, truncation_frame(truncation)) : 0;
     for (size_t i = frames->count; i > skipped; i--)
         stack = batch_add_frame(batch, stack, frames->items[i - 1]);
     return stack;
@@ -204,8 +204,9 @@ void batch_symbolize(struct batch *batch, struct warnings *warnings)
             add_line(chunk, &functions, &(struct source_frame){name, "", 0, 0});
         } else {
             add_line(chunk, &functions,
-                     &(struct source_frame){marker_names[location->address], "", 0, 0});
-            location->address = 0;
+                     &(struct source_frame){marker_names[location->address % (1 << MARKER_BITS)],
+                                            "", 0, 0});
+            location->address >>= MARKER_BITS;
         }
         location->line_count = (uint32_t)chunk->lines.count - location->first_line;
     }

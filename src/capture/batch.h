@@ -18,6 +18,15 @@ static inline struct code_frame marker_frame(enum marker marker)
     return (struct code_frame){NULL, marker};
 }
 
+enum {
+    MARKER_BITS = 8
+};
+
+static inline struct code_frame truncation_frame(enum truncation truncation)
+{
+    return (struct code_frame){NULL, MARKER_TRUNCATED | (uint64_t)truncation << MARKER_BITS};
+}
+
 struct batch {
     struct chunk chunk;
     VECTOR(struct module *) modules; /* beside the chunk's */
@@ -32,7 +41,7 @@ struct batch {
 uint32_t batch_add_frame(struct batch *batch, uint32_t caller, struct code_frame frame);
 /* The id of the frames' stack, less that many of the innermost. */
 uint32_t batch_add_stack(struct batch *batch, const code_frame_vector *frames, size_t skipped,
-                         bool is_whole);
+                         enum truncation truncation);
 /* Of a batch that has not been symbolized. Replaces the frames, innermost first. */
 void batch_read_stack(const struct batch *batch, uint32_t stack, code_frame_vector *frames);
 uint32_t batch_add_thread(struct batch *batch, struct process *process, pid_t tid);

@@ -112,9 +112,9 @@ void call_source_add_callers(struct call_source *source, uint64_t order, struct 
                              const struct snapshot *snapshot)
 {
     AUTO_VECTOR code_frame_vector frames = {0};
-    bool is_whole = snapshot && unwind(source->planner.injects ? &source->injected_space
-                                                               : &process->loader_view,
-                                       snapshot, &frames);
+    bool is_whole = snapshot && !unwind(source->planner.injects ? &source->injected_space
+                                                                : &process->loader_view,
+                                        snapshot, &frames);
     struct buffer text = {0};
     int64_t left = source->planner.options->callers;
     vector_each (frame, &frames)

@@ -1,12 +1,8 @@
 #include "capture/collector.h"
 
 #include <dwell.h>
-#include <limits.h>
-#include <unistd.h>
 
 #include "base/clock.h"
-#include "capture/heap_events.h"
-#include "capture/old_libdwell.h"
 
 enum {
     CPU_STREAM = 1,
@@ -59,50 +55,6 @@ struct process *collector_process(struct collector *collector, pid_t pid)
     return process_table_get(&collector->processes, pid);
 }
 
-void collector_map(struct collector *collector, pid_t pid, struct address_space *space,
-                   const struct proc_mapping *mapping)
-{
-    const struct file_identity *file = &mapping->file;
-    uint64_t start = mapping->start;
-    uint64_t end = mapping->end;
-    static const char deleted[] = " (deleted)";
-    struct text path = text_of(file->path);
-    if (text_ends_with(path, deleted))
-        path.length -= strlen(deleted);
-    AUTO_FREE char *name = copy_prefix(path.start, path.length);
-    struct file_identity identity = *file;
-    identity.path = name;
-    /* The vDSO of a 32-bit process is not ours. */
-    bool is_vdso = strcmp(name, VDSO_PATH) == 0 && start > UINT32_MAX;
-    bool is_file = name[0] == '/' && name[1] != '/' && !starts_with(name, "/dev/zero");
-    struct module *module = is_file || is_vdso
-                                ? module_cache_get(&collector->modules, &identity, pid, start, end)
-                                : NULL;
-    if (module && !space->executable)
-        heap_check_program(collector, module);
-    if (module && module->readable && !module->libdwell_was_checked) {
-        module->libdwell_was_checked = true;
-        old_libdwell_check(collector, &module->file, module->path);
-    }
-    address_space_map(space, module, start, end, mapping->offset);
-    if (!module && collector->injected && collector->injected_bias - start < end - start)
-        address_space_load(space, collector->injected, collector->injected_bias);
-}
-
-void collector_read_mappings(struct collector *collector, pid_t pid, struct address_space *space)
-{
-    CLEANUP(proc_mappings_deinit) struct proc_mappings mappings = {0};
-    AUTO_FREE char *link = format_string("/proc/%d/exe", pid);
-    char program[PATH_MAX] = "";
-    if (readlink(link, program, sizeof program - 1) < 0 || !proc_read_mappings(pid, &mappings))
-        return;
-    /* The first file that is mapped is taken for the program. */
-    for (int is_rest = 0; is_rest < 2; is_rest++)
-        vector_each (mapping, &mappings.all)
-            if (mapping->is_code && is_rest == (strcmp(mapping->file.path, program) != 0))
-                collector_map(collector, pid, space, mapping);
-}
-
 void collector_note_injection(struct collector *collector, struct module *library, uint64_t bias)
 {
     collector->injected = module_retain(library);
@@ -126,8 +78,8 @@ void collector_await_label(struct collector *collector, pid_t pid, pid_t tid,
         listener->await_label(listener->context, pid, tid, sample);
 }
 
-static bool unwind_sample(const struct collector *collector, const struct cpu_sample *sample,
-                          code_frame_vector *frames)
+static enum truncation unwind_sample(const struct collector *collector,
+                                     const struct cpu_sample *sample, code_frame_vector *frames)
 {
     struct snapshot snapshot = *sample->snapshot;
     const struct code_region *region =
@@ -143,14 +95,15 @@ void collector_add_sample(struct collector *collector, const struct cpu_sample *
     struct batch *batch = collector->batch;
     code_frame_vector *frames = &collector->frames;
     frames->count = 0;
-    bool whole = sample->snapshot && unwind_sample(collector, sample, frames);
+    enum truncation truncation =
+        sample->snapshot ? unwind_sample(collector, sample, frames) : TRUNCATED_NO_REGISTERS;
     /* Part-way through exec, a thread has no user code yet. */
     if (sample->in_kernel && frames->count == 1 && !frames->items[0].module)
         frames->count = 0;
     if (!frames->count && !sample->in_kernel)
         vector_push(frames, marker_frame(MARKER_UNKNOWN));
 
-    uint32_t stack = batch_add_stack(batch, frames, 0, whole);
+    uint32_t stack = batch_add_stack(batch, frames, 0, truncation);
     if (sample->in_kernel)
         stack = batch_add_frame(batch, stack, marker_frame(MARKER_KERNEL));
     add_periods(collector, sample->process, sample->tid, sample->time_ns, stack, sample->periods);
@@ -160,7 +113,7 @@ void collector_add_sample(struct collector *collector, const struct cpu_sample *
                                                      sample->event_position});
     sample->process->ledger.sampled += sample->periods;
     collector->totals.sampled += sample->periods;
-    collector->totals.truncated += whole ? 0 : sample->periods;
+    collector->totals.truncated += truncation ? sample->periods : 0;
     collector_make_room(collector);
 }
 
@@ -184,14 +137,6 @@ void collector_add_gap(struct collector *collector, struct process *process, enu
         collector->totals.kernel_unsampled += periods;
     else
         collector->totals.unsampled += periods;
-}
-
-void collector_notice(struct collector *collector, const char *notice)
-{
-    size_t known = collector->warnings.lines.count;
-    warnings_add(&collector->warnings, "%s", notice);
-    if (collector->warnings.lines.count > known)
-        batch_add_notice(collector->batch, vector_last(&collector->warnings.lines));
 }
 
 void collector_deinit(struct collector *collector)

@@ -25,16 +25,19 @@ void heap_add_allocation(struct collector *collector, const struct heap_allocati
 {
     struct process *process = allocation->process;
     collector->frames.count = 0;
-    bool is_whole = allocation->snapshot &&
-                    unwind(&process->loader_view, allocation->snapshot, &collector->frames);
-    is_whole &= collector->frames.count > 1;
-    uint32_t stack = batch_add_stack(collector->batch, &collector->frames, 1, is_whole);
+    enum truncation truncation =
+        allocation->snapshot
+            ? unwind(&process->loader_view, allocation->snapshot, &collector->frames)
+            : TRUNCATED_MODULES_UNKNOWN;
+    if (!truncation && collector->frames.count <= 1)
+        truncation = TRUNCATED_NO_CALL;
+    uint32_t stack = batch_add_stack(collector->batch, &collector->frames, 1, truncation);
     if (collector->live_stacks) {
         struct map_entry *entry = map_insert(&process->heap_origins, allocation->id);
         entry->pointer = must_realloc(entry->pointer, 1, sizeof(struct heap_origin));
         *(struct heap_origin *)entry->pointer = (struct heap_origin){
             allocation->size, allocation->tid,
-            batch_add_stack(collector->live_stacks, &collector->frames, 1, is_whole),
+            batch_add_stack(collector->live_stacks, &collector->frames, 1, truncation),
             allocation->is_from_pool};
     }
     map_insert(&process->heap_blocks, allocation->id)->number = next_sequence(collector);
@@ -96,13 +99,13 @@ static void restate_block(struct collector *collector, struct process *process,
 {
     struct heap_origin *origin = block->pointer;
     batch_read_stack(old_stacks, origin->stack, &collector->frames);
-    origin->stack = batch_add_stack(collector->live_stacks, &collector->frames, 0, true);
+    origin->stack = batch_add_stack(collector->live_stacks, &collector->frames, 0, STACK_IS_WHOLE);
     map_insert(&process->heap_blocks, block->key)->number = next_sequence(collector);
     struct batch *batch = collector->batch;
     struct chunk_heap_event event = {time_ns, origin->size,
                                      origin->is_from_pool ? HEAP_POOL_STILL_LIVE : HEAP_STILL_LIVE,
                                      batch_add_thread(batch, process, origin->tid)};
-    event.stack = batch_add_stack(batch, &collector->frames, 0, true);
+    event.stack = batch_add_stack(batch, &collector->frames, 0, STACK_IS_WHOLE);
     vector_push(&batch->chunk.heap.events, event);
     collector_make_room(collector);
 }

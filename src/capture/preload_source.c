@@ -31,40 +31,6 @@ static void on_image(struct preload_source *source, struct process *process,
     release_heaps_of_ended(source, record->header.time_ns);
 }
 
-static void on_module(struct preload_source *source, struct process *process,
-                      const struct ring_record *record, struct cursor *bytes)
-{
-    struct wire_module wire;
-    cursor_copy(bytes, &wire, sizeof wire);
-    if (bytes->failed)
-        return;
-    if (record->header.kind == WIRE_MODULE_UNLOAD) {
-        address_space_unload(&process->loader_view, wire.bias);
-        return;
-    }
-    AUTO_FREE char *path = copy_prefix((const char *)bytes->at, cursor_left(bytes));
-    struct file_identity file = {path, wire.inode, wire.modified_ns, ""};
-    struct collector *collector = source->collector;
-    struct module *module = module_cache_get(&collector->modules, &file, process->pid, 0, 0);
-    if (record->header.kind == WIRE_HOOK_REQUEST) {
-        if (source->calls)
-            call_source_plan(source->calls, record, process, module);
-        return;
-    }
-    if (!process->loader_view.executable && !process->kernel_view.executable) {
-        /* A stand-in, for a process that is gone before /proc can be asked for its name. */
-        process_name_thread(process, process->pid, text_of(path_base(path)));
-        process_forget_thread(process, process->pid);
-    }
-    if (!process->loader_view.executable)
-        heap_check_program(collector, module);
-    address_space_load(&process->loader_view, module, wire.bias);
-    if (!module->readable) {
-        AUTO_FREE char *notice = module_unreadable_notice(module);
-        collector_notice(collector, notice);
-    }
-}
-
 /* False if the stack cannot be unwound. */
 static bool read_snapshot(const struct process *process, const struct wire_stack *stack,
                           struct cursor *bytes, struct snapshot *snapshot)
@@ -178,7 +144,7 @@ static void deliver(void *context, const struct ring_record *record)
     case WIRE_MODULE_LOAD:
     case WIRE_MODULE_UNLOAD:
     case WIRE_HOOK_REQUEST:
-        on_module(source, process, record, &bytes);
+        preload_source_add_module(source, process, record, &bytes);
         break;
     case WIRE_CPU_SAMPLE:
         on_cpu_sample(source, process, record, &bytes);

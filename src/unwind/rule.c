@@ -18,24 +18,6 @@ void rule_table_init(struct rule_table *table, const struct elf_file *file)
     go_table_init(&table->go, file);
 }
 
-static bool describe_go(const struct rule_table *table, uint64_t address, struct unwind_rule *rule)
-{
-    struct go_function function;
-    if (!go_table_function(&table->go, address, &function))
-        return false;
-    const char *name = function.name;
-    rule->go_frame_size = go_table_frame_size(&table->go, &function, address);
-    /* The runtime fakes a call to these from whatever instruction a signal stopped. */
-    rule->interrupts_caller = strcmp(name, "runtime.asyncPreempt") == 0;
-    if (strcmp(name, "runtime.sigtramp") == 0 || strcmp(name, "runtime.morestack") == 0)
-        rule->kind = RULE_NONE; /* the goroutine that they work for is out of reach */
-    else if (function.is_outermost || strcmp(name, "runtime.mcall") == 0)
-        rule->kind = RULE_OUTERMOST;
-    else if (rule->go_frame_size >= 0)
-        rule->kind = function.switches_stack ? RULE_GO_SWITCH : RULE_GO;
-    return true;
-}
-
 static struct place expression_place(struct arena *arena, enum place_kind kind,
                                      const Dwarf_Op *operations, size_t count)
 {
@@ -144,7 +126,7 @@ const struct unwind_rule *rule_table_get(struct rule_table *table, uint64_t addr
 
     AUTO_FREE struct unwind_rule *rule =
         must_calloc(1, sizeof *rule + REGISTER_COUNT * sizeof *rule->places);
-    if (describe_go(table, address, rule)) {
+    if (rule_describe_go(table, address, rule)) {
         rule->ends_call = true; /* the runtime makes up return addresses */
     } else {
         describe_native(table, address, rule);

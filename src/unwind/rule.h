@@ -57,4 +57,6 @@ struct rule_table {
 
 void rule_table_init(struct rule_table *table, const struct elf_file *file);
 NEVER_NULL const struct unwind_rule *rule_table_get(struct rule_table *table, uint64_t address);
+/* For rule_table_get. False if the address is not in Go's code. */
+bool rule_describe_go(const struct rule_table *table, uint64_t address, struct unwind_rule *rule);
 void rule_table_deinit(struct rule_table *table);

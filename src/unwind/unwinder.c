@@ -4,23 +4,13 @@
 
 #include "unwind/expression.h"
 #include "unwind/machine.h"
+#include "unwind/walk.h"
 #include "wire/calls.h"
 
-enum {
-    WORD = sizeof(uint64_t)
-};
-
-struct walk {
-    const struct address_space *space;
-    const struct snapshot *snapshot;
-    code_frame_vector *frames;
-    struct registers registers; /* of the current frame */
-    bool interrupted;           /* it was stopped at its program counter, and not in a call */
-    /* In Go, once the stack pointer has left the copy, frame pointers lead on. */
-    bool on_chain;
-    size_t chain_position;
-    size_t stubs_passed;
-};
+bool walk_read(struct walk *walk, uint64_t address, uint64_t *word)
+{
+    return snapshot_read(walk->snapshot, address, word) || walk_stop(walk, TRUNCATED_PAST_COPY);
+}
 
 static bool recover(const struct walk *walk, const struct place *place, uint64_t frame_address,
                     uint64_t *value)
@@ -74,89 +64,6 @@ static bool step_native(struct walk *walk, const struct unwind_rule *rule)
     return (caller.known & needed) == needed && (moved_outwards || rule->returns_from_signal);
 }
 
-/* Finds the entry of the sampler's chain that was read through the current frame pointer. */
-static bool join_chain(struct walk *walk)
-{
-    uint64_t wanted;
-    if (!register_read(&walk->registers, REGISTER_FP, &wanted))
-        return false;
-    uint64_t pointer = walk->snapshot->registers.values[REGISTER_FP];
-    for (size_t position = 0; position < walk->snapshot->chain_length; position++) {
-        if (pointer == wanted) {
-            walk->on_chain = true;
-            walk->chain_position = position;
-            return true;
-        }
-        if (!snapshot_read(walk->snapshot, pointer, &pointer))
-            break;
-    }
-    return false;
-}
-
-/* Leaves the frame that the frame pointer points at. */
-static bool step_by_frame_pointer(struct walk *walk)
-{
-    struct registers *registers = &walk->registers;
-    uint64_t pointer;
-    uint64_t saved_pointer;
-    uint64_t return_address;
-    if (!walk->on_chain && register_read(registers, REGISTER_FP, &pointer) &&
-        pointer >= registers->values[REGISTER_SP] &&
-        snapshot_read(walk->snapshot, pointer, &saved_pointer) &&
-        snapshot_read(walk->snapshot, pointer + WORD, &return_address)) {
-        registers->values[REGISTER_FP] = saved_pointer;
-        registers->values[REGISTER_SP] = pointer + WORD + WORD;
-        registers->values[REGISTER_PC] = return_address;
-        return true;
-    }
-    if ((!walk->on_chain && !join_chain(walk)) ||
-        walk->chain_position >= walk->snapshot->chain_length)
-        return false;
-    registers->values[REGISTER_PC] = walk->snapshot->chain[walk->chain_position++];
-    return true;
-}
-
-/*
- * In Go 1.19 the functions that switch stacks have no frame, so the frame pointer is their
- * caller's, and following it passes over that caller. The call that made its frame names it.
- */
-static bool add_passed_caller(struct walk *walk)
-{
-    uint64_t return_address = walk->registers.values[REGISTER_PC];
-    const struct code_region *region = vector_find_range(&walk->space->regions, return_address);
-    if (!region || !region->module || elf_file_was_overwritten(&region->module->file))
-        return false;
-    uint64_t caller = machine_call_target(&region->module->file, return_address - region->bias);
-    struct go_function function;
-    if (!go_table_function(&region->module->rules.go, caller, &function) ||
-        function.entry != caller)
-        return false;
-    vector_push(walk->frames, {region->module, caller});
-    return true;
-}
-
-static bool step_go(struct walk *walk, const struct unwind_rule *rule)
-{
-    struct registers *registers = &walk->registers;
-    registers->known &= 1 << REGISTER_PC | 1 << REGISTER_SP | 1 << REGISTER_FP;
-    uint64_t return_slot = registers->values[REGISTER_SP] + (uint64_t)rule->go_frame_size;
-    /* Going by the frame's size is right in prologues and frameless leaves too. */
-    bool frame_is_linked =
-        rule->go_frame_size > 0 && registers->values[REGISTER_FP] == return_slot - WORD;
-    if (rule->kind == RULE_GO_SWITCH) {
-        /* Stopped in such a function, a thread may be half-way through the switch. */
-        if (walk->interrupted && !frame_is_linked)
-            return false;
-        return step_by_frame_pointer(walk) && (rule->go_frame_size > 0 || add_passed_caller(walk));
-    }
-    if (walk->on_chain)
-        return rule->go_frame_size > 0 && !walk->interrupted && step_by_frame_pointer(walk);
-    if (frame_is_linked)
-        return step_by_frame_pointer(walk);
-    registers->values[REGISTER_SP] = return_slot + WORD;
-    return snapshot_read(walk->snapshot, return_slot, &registers->values[REGISTER_PC]);
-}
-
 static bool is_return_stub(struct code_frame frame)
 {
     return frame.module->return_stubs &&
@@ -181,8 +88,8 @@ static bool step_past_return_stub(struct walk *walk, const struct code_region *r
            walk->stubs_passed < MAX_UNWOUND_FRAMES;
 }
 
-bool unwind(const struct address_space *space, const struct snapshot *snapshot,
-            code_frame_vector *frames)
+enum truncation unwind(const struct address_space *space, const struct snapshot *snapshot,
+                       code_frame_vector *frames)
 {
     struct walk walk = {space, snapshot, frames, snapshot->registers, !snapshot->is_at_call,
                         false, 0};
@@ -194,29 +101,30 @@ bool unwind(const struct address_space *space, const struct snapshot *snapshot,
         if (!region || !region->module) {
             if (region || is_leaf)
                 vector_push(frames, {NULL, 0});
-            return false;
+            return region || is_leaf ? TRUNCATED_NO_FILE : TRUNCATED_NO_CALL;
         }
         struct code_frame frame = {region->module, address - region->bias};
         if (!frame.module->readable) {
             vector_push(frames, frame);
-            return false;
+            return TRUNCATED_UNREADABLE_FILE;
         }
         if (is_return_stub(frame)) {
             if (!step_past_return_stub(&walk, region, frame))
-                return false;
+                return TRUNCATED_UNREADABLE_PROCESS;
             continue;
         }
         const struct unwind_rule *rule = rule_table_get(&frame.module->rules, frame.address);
         if (!walk.interrupted && !rule->ends_call)
-            return false; /* the callee's unwind entry was wrong, or this is a coroutine's base */
+            return TRUNCATED_NO_CALL;
         /* A signal's trampoline is entered at its first byte, with no call before it. */
         frame.address += rule->returns_from_signal && !walk.interrupted;
         vector_push(frames, frame);
         if (rule->kind == RULE_NONE || rule->kind == RULE_OUTERMOST)
-            return rule->kind == RULE_OUTERMOST;
+            return rule->kind == RULE_OUTERMOST ? STACK_IS_WHOLE : TRUNCATED_NO_RULE;
+        walk.truncation = TRUNCATED_LOST_REGISTER;
         if (!(rule->kind == RULE_NATIVE ? step_native(&walk, rule) : step_go(&walk, rule)))
-            return false;
+            return walk.truncation;
         walk.interrupted = rule->interrupts_caller;
     }
-    return false;
+    return TRUNCATED_TOO_DEEP;
 }

@@ -1,6 +1,7 @@
 /* The one unwinder, for every kind of sample. Where it would have to guess, it stops. */
 #pragma once
 
+#include "recording/truncation.h"
 #include "unwind/address_space.h"
 #include "unwind/snapshot.h"
 
@@ -15,6 +16,6 @@ struct code_frame {
 
 typedef VECTOR(struct code_frame) code_frame_vector;
 
-/* Appends the frames, innermost first. True if they reach the start of the thread or goroutine. */
-bool unwind(const struct address_space *space, const struct snapshot *snapshot,
-            code_frame_vector *frames);
+/* Appends the frames, innermost first. They are whole if they reach the start of the thread. */
+enum truncation unwind(const struct address_space *space, const struct snapshot *snapshot,
+                       code_frame_vector *frames);

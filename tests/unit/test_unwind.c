@@ -50,7 +50,7 @@ static int compare_with_libgcc(const void *left, const void *right)
     snapshot.stack = (const uint8_t *)snapshot.stack_address;
 
     AUTO_VECTOR code_frame_vector frames = {0};
-    assert_true(unwind(&self->kernel_view, &snapshot, &frames));
+    assert_int_equal(unwind(&self->kernel_view, &snapshot, &frames), STACK_IS_WHOLE);
     /* From the outermost frame in: a sanitizer adds one of its own to backtrace(). */
     assert_in_range(frames.count, 5, depth);
     for (size_t i = 1; i < frames.count; i++) {
@@ -62,7 +62,7 @@ static int compare_with_libgcc(const void *left, const void *right)
     size_t whole_count = frames.count;
     frames.count = 0;
     snapshot.stack_size = 64;
-    assert_false(unwind(&self->kernel_view, &snapshot, &frames));
+    assert_int_not_equal(unwind(&self->kernel_view, &snapshot, &frames), STACK_IS_WHOLE);
     assert_in_range(frames.count, 1, whole_count - 1);
     return 0;
 }

@@ -1,0 +1,34 @@
+/* The state of one unwinding, which the steps for each kind of code share. */
+#pragma once
+
+#include "unwind/unwinder.h"
+
+enum {
+    WORD = sizeof(uint64_t)
+};
+
+struct walk {
+    const struct address_space *space;
+    const struct snapshot *snapshot;
+    code_frame_vector *frames;
+    struct registers registers; /* of the current frame */
+    bool interrupted;           /* it was stopped at its program counter, and not in a call */
+    /* In Go, once the stack pointer has left the copy, frame pointers lead on. */
+    bool on_chain;
+    size_t chain_position;
+    size_t stubs_passed;
+    enum truncation truncation; /* why the last step failed */
+};
+
+/* Reads a word of the thread's stack as it was at the sample. If it cannot, it notes why. */
+bool walk_read(struct walk *walk, uint64_t address, uint64_t *word);
+
+/* For a step to return. */
+static inline bool walk_stop(struct walk *walk, enum truncation reason)
+{
+    walk->truncation = reason;
+    return false;
+}
+
+/* Moves the registers to the caller of a Go function. It may add frames that it passes over. */
+bool step_go(struct walk *walk, const struct unwind_rule *rule);
