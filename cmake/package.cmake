@@ -10,7 +10,7 @@ add_custom_target(dwell_man_pages ALL DEPENDS ${man_folder}/dwell.1)
 install(DIRECTORY ${man_folder} TYPE MAN)
 install(FILES packaging/completion.bash RENAME dwell
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 if(PROJECT_IS_TOP_LEVEL)

@@ -2,7 +2,7 @@
 #pragma once
 
 enum truncation {
-    STACK_IS_WHOLE, /* in a recording of 1.0.0: the cause was not kept */
+    STACK_IS_WHOLE, /* as the cause of a truncation: it was not recorded */
     TRUNCATED_NO_REGISTERS,
     TRUNCATED_PAST_COPY,
     TRUNCATED_UNTOUCHED_PAGE,

@@ -10,7 +10,7 @@ import pytest
 
 from support import DWELL, PREFIX, ROOT, TIMEOUT, run, tool
 
-PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
 PREAMBLE, *SECTIONS = (ROOT / "docs/guide.md").read_text().split("\n## ")
 TASKS = {section.split("\n")[0]: section for section in SECTIONS}
 # What each task's commands must print.
