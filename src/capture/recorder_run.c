@@ -337,12 +337,13 @@ struct error *recorder_run(struct recorder *recorder)
     metric_source_finish(&recorder->metrics);
     end_session(recorder);
     drain_to_the_end(recorder);
-    injector_detach(&recorder->injector);
     keep_up(recorder, true);
     if (!told_of_survivors || !recorder->options->command)
         write_out_if_failed(recorder);
     now = monotonic_ns();
     recorder->duration_ns = now - collector->start_ns;
+    /* No ring is read after this: while only some hooks are in, calls have wrong depths. */
+    injector_detach(&recorder->injector);
     struct error *nothing_traced = call_source_conclude(&recorder->calls);
     flush(recorder, now, ENDS_RECORDING);
     recorder->is_finished = true;

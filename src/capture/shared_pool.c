@@ -164,6 +164,13 @@ void shared_pool_discard(const struct shared_pool *pool, uint32_t index, uint64_
               (off_t)size);
 }
 
+void shared_pool_discard_all(const struct shared_pool *pool)
+{
+    for (uint32_t index = 0; index < pool->extents.count; index++)
+        if (pool->extents.items[index].claim)
+            shared_pool_discard(pool, index, 0, shared_pool_capacity(pool, index));
+}
+
 /* The smallest extents keep their pages and their mapping, as short threads reuse them at once. */
 void shared_pool_free(struct shared_pool *pool, uint32_t index)
 {

@@ -42,6 +42,8 @@ bool shared_pool_is_closed(const struct shared_pool *pool, uint32_t index);
 /* Frees the memory behind whole pages of a held extent, which count from after its header. */
 void shared_pool_discard(const struct shared_pool *pool, uint32_t index, uint64_t offset,
                          uint64_t size);
+/* The same for all of every held extent, once they have been read for the last time. */
+void shared_pool_discard_all(const struct shared_pool *pool);
 void shared_pool_free(struct shared_pool *pool, uint32_t index);
 /* Frees the extents that processes claimed just before they died, and never began to use. */
 void shared_pool_sweep(struct shared_pool *pool);

@@ -12,6 +12,8 @@
 /* Functions that end by returning a system call's number, with their result as its argument. */
 #define CONNECT_SYMBOL "dwell_connect"
 #define HAS_STUBS_IN_USE_SYMBOL "dwell_has_stubs_in_use"
+#define MAP_AREAS_SYMBOL "dwell_map_areas"
+#define UNMAP_AREAS_SYMBOL "dwell_unmap_areas"
 #define GO_PROBE_SYMBOL "dwell_go_probe"
 #define ENTRY_STUB_SYMBOL "dwell_entry_stub"
 #define FIND_OBJECT_SYMBOL "dwell_find_object"
@@ -20,6 +22,7 @@
 enum {
     MAX_SYSTEM_RANGES = 1024,
     INJECTED_PATH_SIZE = 64,
+    AREAS_AT_ONCE = 256,
 };
 
 /* What differs between releases of Go, and between ways of linking. */
@@ -45,6 +48,20 @@ struct injection {
             uint64_t end;
         } system_ranges[MAX_SYSTEM_RANGES];
     } request;
+    /* What to map or unmap. Each call into the process is slow, so one call does many. */
+    struct area_span {
+        uint64_t start;
+        uint64_t size;
+    } areas[AREAS_AT_ONCE];
+    /*
+     * With a lifeline, a function that the recorder calls does not return, but leaves its result
+     * here and waits to be stopped. It returns after all if the recorder dies.
+     */
+    struct errand {
+        int64_t lifeline; /* a pidfd of the recorder, or negative */
+        int64_t result;
+        _Atomic uint64_t is_done;
+    } errand;
 };
 
 enum {

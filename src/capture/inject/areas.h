@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/inject/tracee.h"
+#include "capture/proc_files.h"
 #include "symbols/elf_file.h"
 
 #define AREA_MAGIC "dwell\0a1"
@@ -19,18 +20,32 @@ struct area_header {
     uint64_t start;
     uint64_t size;
     uint64_t code_end;
-    uint64_t injection; /* these two are of a library */
-    char build_id[2 * BUILD_ID_MAX_BYTES + 8];
+    union {
+        uint64_t injection;   /* of a library */
+        int64_t mapped_at_ns; /* of hooks: it tells them from later ones in the same place */
+    };
+    char build_id[2 * BUILD_ID_MAX_BYTES + 8]; /* of a library */
 };
 
 typedef VECTOR(struct area_header) area_vector;
 
 void areas_find(const struct tracee *tracee, area_vector *areas);
-/*
- * Maps `area->size` bytes of code in a paused process, and sets `start`. Unless `near` is empty,
- * they are within a jump of all of that.
- */
-struct error *area_map(struct tracee *tracee, struct area_header *area, struct elf_segment near);
+void areas_find_in(const struct tracee *tracee, const struct proc_mappings *mappings,
+                   area_vector *areas);
+/* Forgets those that have gone since they were found. That is much quicker than finding them. */
+void areas_refresh(const struct tracee *tracee, area_vector *areas);
+bool areas_include(const area_vector *areas, enum area_kind kind);
+/* Fills in the header of an area of `area->size` bytes, and adds that to the mappings. */
+void area_settle(struct area_header *area, uint64_t start, struct proc_mappings *mappings);
+/* Settles it at free addresses within a jump of all of `near`. It is not mapped yet. */
+struct error *area_place(struct area_header *area, struct elf_segment near,
+                         struct proc_mappings *mappings);
+
+static inline bool area_is_same(const struct area_header *one, const struct area_header *other)
+{
+    return one->start == other->start && one->mapped_at_ns == other->mapped_at_ns &&
+           one->change_count == other->change_count;
+}
 
 static inline uint64_t whole_pages(uint64_t size)
 {

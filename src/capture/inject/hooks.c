@@ -1,10 +1,30 @@
 #include "capture/inject/hooks.h"
 
+#include "base/clock.h"
 #include "base/map.h"
 
 enum {
-    THUNKS_ALIGNMENT = 64
+    THUNKS_ALIGNMENT = 64,
+    SHORT_JUMP_REACH = 128 + JUMP_SIZE,
 };
+
+/* An area holds its header, its changes and then its thunks. */
+static size_t thunks_offset(const struct plan_builder *plan)
+{
+    size_t size = sizeof(struct area_header);
+    vector_each (patch, &plan->patches)
+        size += (patch->short_jump ? 2 : 1) * sizeof(struct code_change);
+    return (size + THUNKS_ALIGNMENT) & -(size_t)THUNKS_ALIGNMENT;
+}
+
+struct module_hooks hooks_new(const struct plan_builder *plan, uint64_t bias, enum area_kind kind)
+{
+    return (struct module_hooks){
+        .plan = plan,
+        .bias = bias,
+        .area = {.kind = kind, .size = whole_pages(thunks_offset(plan) + plan->thunks.count)},
+    };
+}
 
 void hooks_prepare(const struct module_hooks *hooks, const struct tracee *tracee)
 {
@@ -19,48 +39,39 @@ void hooks_prepare(const struct module_hooks *hooks, const struct tracee *tracee
     }
 }
 
-static int compare_changes(const void *left, const void *right)
+struct error *hooks_place(struct module_hooks *hooks, struct proc_mappings *mappings)
 {
-    return COMPARE(((const struct code_change *)left)->address,
-                   ((const struct code_change *)right)->address);
+    struct elf_segment extent = elf_file_extent(hooks->plan->file);
+    hooks->area.mapped_at_ns = monotonic_ns();
+    return area_place(&hooks->area,
+                      (struct elf_segment){hooks->bias + extent.start, hooks->bias + extent.end},
+                      mappings);
 }
 
 static void list_changes(struct module_hooks *hooks, uint64_t thunks)
 {
-    bool is_sorted = true;
     vector_each (patch, &hooks->plan->patches) {
         struct code_change jump = {hooks->bias + patch->jump, patch->group, JUMP_SIZE,
                                    patch->short_jump != 0};
         memcpy(jump.before, patch->expected, JUMP_SIZE);
         encode_jump(jump.after, jump.address, thunks + patch->thunk);
-        vector_push(&hooks->pending, jump);
+        vector_push(&hooks->pending.changes, jump);
         if (!patch->short_jump)
             continue;
         struct code_change hop = {hooks->bias + patch->short_jump, patch->group, SHORT_JUMP_SIZE};
         memcpy(hop.before, patch->expected + JUMP_SIZE, SHORT_JUMP_SIZE);
         encode_short_jump(hop.after, hop.address, jump.address);
-        vector_push(&hooks->pending, hop);
-        is_sorted = false;
+        vector_push(&hooks->pending.changes, hop);
     }
-    if (!is_sorted)
-        vector_sort(&hooks->pending, compare_changes);
 }
 
-struct error *hooks_place(struct module_hooks *hooks, struct tracee *tracee, uint64_t stub)
+struct error *hooks_fill_area(struct module_hooks *hooks, const struct tracee *tracee,
+                              uint64_t stub)
 {
     const struct plan_builder *plan = hooks->plan;
-    struct area_header area = {.kind = hooks->kind};
-    vector_each (patch, &plan->patches)
-        area.change_count += patch->short_jump ? 2 : 1;
-    size_t changes_size = area.change_count * sizeof(struct code_change);
-    size_t thunks_offset =
-        (sizeof area + changes_size + THUNKS_ALIGNMENT) & -(size_t)THUNKS_ALIGNMENT;
-    area.size = whole_pages(thunks_offset + plan->thunks.count);
-    struct elf_segment extent = elf_file_extent(plan->file);
-    TRY(area_map(tracee, &area,
-                 (struct elf_segment){hooks->bias + extent.start, hooks->bias + extent.end}));
-
-    uint64_t address = area.start + thunks_offset;
+    struct area_header *area = &hooks->area;
+    change_vector *changes = &hooks->pending.changes;
+    uint64_t address = area->start + thunks_offset(plan);
     const uint64_t addends[FIXUP_KINDS] = {[FIXUP_DISTANCE] = hooks->bias - address,
                                            [FIXUP_THUNKS] = address,
                                            [FIXUP_MODULE] = hooks->bias,
@@ -68,117 +79,94 @@ struct error *hooks_place(struct module_hooks *hooks, struct tracee *tracee, uin
     vector_each (fixup, &plan->fixups)
         plan_fixup_apply(*fixup, plan->thunks.items, addends);
     list_changes(hooks, address);
-    return tracee_write(tracee, address, plan->thunks.items, plan->thunks.count) &&
-                   tracee_write(tracee, area.start + sizeof area, hooks->pending.items,
-                                changes_size) &&
-                   tracee_write(tracee, area.start, &area, sizeof area)
-               ? NULL
-               : error_new("its memory cannot be written");
+    changes_sort_by_address(changes);
+    area->change_count = (uint32_t)changes->count;
+    /* The count comes last, as the process may fork, or dwell be killed, at any point. */
+    bool is_written = tracee_write(tracee, address, plan->thunks.items, plan->thunks.count) &&
+                      tracee_write(tracee, area->start + sizeof *area, changes->items,
+                                   changes->count * sizeof *changes->items) &&
+                      tracee_write(tracee, area->start, area, sizeof *area);
+    changes_sort_by_group(changes);
+    return is_written ? NULL : error_new("its memory cannot be written");
 }
 
-/* The process's code under some changes, read in runs of neighbouring pages. */
-struct code_copy {
-    VECTOR(struct code_run {
-        uint64_t start;
-        size_t offset;
-        size_t size;
-        bool has_changed;
-    }) runs;
-    struct buffer bytes;
-};
-
-static void copy_code(struct code_copy *copy, const struct tracee *tracee,
-                      const change_vector *changes)
+/*
+ * If dwell is killed, a write ends between two pages. A short jump must never be left without its
+ * landing, so where they may be on different pages, the one that must change first is written
+ * early.
+ */
+static void write_early_near_page_edge(const struct tracee *tracee,
+                                       const struct code_change *change, const uint8_t *bytes)
 {
-    size_t total = 0;
-    vector_each (change, changes) {
-        struct code_run *run = copy->runs.count ? &vector_last(&copy->runs) : NULL;
-        if (!run || change->address > run->start + run->size + PAGE_SIZE) {
-            vector_push(&copy->runs, {change->address, total});
-            run = &vector_last(&copy->runs);
+    if ((change->address + SHORT_JUMP_REACH) % PAGE_SIZE <= 2 * (uint64_t)SHORT_JUMP_REACH)
+        tracee_write(tracee, change->address, bytes, change->size);
+}
+
+static bool is_occupied(const struct module_hooks *hooks, uint32_t group,
+                        const occupied_vector *occupied)
+{
+    const __auto_type interiors = &hooks->plan->interiors;
+    for (size_t i = vector_upper_bound(interiors, group, group);
+         i-- && interiors->items[i].group == group;)
+        if (occupied_within(occupied, hooks->bias + interiors->items[i].start,
+                            hooks->bias + interiors->items[i].end))
+            return true;
+    return false;
+}
+
+/* Takes the batch's group that begins at `first`, and returns its end. */
+static const struct code_change *apply_group(struct module_hooks *hooks,
+                                             const struct tracee *tracee,
+                                             const occupied_vector *occupied,
+                                             struct change_batch *batch,
+                                             const struct code_change *first)
+{
+    const struct code_change *end = first;
+    bool is_as_planned = true;
+    for (; end <= &vector_last(&batch->changes) && end->group == first->group; end++)
+        is_as_planned &= change_batch_holds(batch, end, end->before);
+    hooks->missed += !is_as_planned;
+    bool must_wait = is_occupied(hooks, first->group, occupied);
+    for (const struct code_change *change = first; is_as_planned && change < end; change++) {
+        if (must_wait) {
+            change_queue_keep(&hooks->pending, change);
+            continue;
         }
-        run->size = change->address + change->size - run->start;
-        total = run->offset + run->size;
+        if (change->is_landing)
+            write_early_near_page_edge(tracee, change, change->after);
+        change_batch_put(batch, change, change->after);
     }
-    vector_reserve(&copy->bytes, total);
-    vector_each (run, &copy->runs)
-        if (!tracee_read(tracee, run->start, copy->bytes.items + run->offset, run->size))
-            memset(copy->bytes.items + run->offset, 0, run->size); /* it was unloaded */
+    return end;
 }
 
-static struct code_run *run_under(const struct code_copy *copy, const struct code_change *change)
+bool hooks_apply(struct module_hooks *hooks, const struct tracee *tracee,
+                 const occupied_vector *occupied, int64_t deadline_ns)
 {
-    return &copy->runs.items[vector_upper_bound(&copy->runs, start, change->address) - 1];
-}
-
-static char *code_under(const struct code_copy *copy, const struct code_change *change)
-{
-    const struct code_run *run = run_under(copy, change);
-    return copy->bytes.items + run->offset + (change->address - run->start);
-}
-
-static void change_copy(struct code_copy *copy, const struct code_change *change,
-                        const uint8_t *bytes)
-{
-    memcpy(code_under(copy, change), bytes, change->size);
-    run_under(copy, change)->has_changed = true;
-}
-
-static bool write_back(struct code_copy *copy, const struct tracee *tracee)
-{
-    bool is_written = true;
-    vector_each (run, &copy->runs)
-        if (run->has_changed)
-            is_written &=
-                tracee_write(tracee, run->start, copy->bytes.items + run->offset, run->size);
-    vector_free(&copy->runs);
-    buffer_deinit(&copy->bytes);
-    return is_written;
-}
-
-void hooks_apply(struct module_hooks *hooks, const struct tracee *tracee,
-                 const occupied_vector *occupied)
-{
-    enum {
-        IS_READY,
-        MUST_WAIT,
-        IS_MISSED
-    };
-    AUTO_FREE uint8_t *groups = must_calloc(hooks->plan->patches.count, 1);
-    vector_each (interior, &hooks->plan->interiors)
-        if (occupied_within(occupied, hooks->bias + interior->start, hooks->bias + interior->end))
-            groups[interior->group] = MUST_WAIT;
-    struct code_copy copy = {0};
-    copy_code(&copy, tracee, &hooks->pending);
-    vector_each (change, &hooks->pending) {
-        if (memcmp(code_under(&copy, change), change->before, change->size) != 0) {
-            hooks->missed += groups[change->group] != IS_MISSED;
-            groups[change->group] = IS_MISSED;
-        }
+    CLEANUP(change_batch_deinit) struct change_batch batch = {0};
+    while (!hooks->pending.changes.count || monotonic_ns() < deadline_ns) {
+        if (!change_queue_take(&hooks->pending, tracee, &batch))
+            return true;
+        size_t kept = hooks->pending.kept;
+        for (const struct code_change *at = batch.changes.items;
+             at <= &vector_last(&batch.changes);)
+            at = apply_group(hooks, tracee, occupied, &batch, at);
+        if (!change_batch_write(&batch, tracee))
+            hooks->missed += batch.changes.count - (hooks->pending.kept - kept);
     }
-    size_t kept = 0;
-    vector_each (change, &hooks->pending) {
-        if (groups[change->group] == IS_READY)
-            change_copy(&copy, change, change->after);
-        else if (groups[change->group] == MUST_WAIT)
-            hooks->pending.items[kept++] = *change;
-    }
-    if (!write_back(&copy, tracee))
-        hooks->missed += hooks->pending.count - kept;
-    hooks->pending.count = kept;
+    return false;
 }
 
 void hooks_give_up(struct module_hooks *hooks)
 {
     CLEANUP(map_deinit) struct map groups = {0};
-    vector_each (change, &hooks->pending)
+    vector_each (change, &hooks->pending.changes)
         map_insert(&groups, change->group);
     hooks->missed += groups.count;
-    vector_free(&hooks->pending);
+    vector_free(&hooks->pending.changes);
 }
 
-bool hooks_undo(const struct area_header *area, const struct tracee *tracee,
-                const occupied_vector *occupied)
+bool hooks_read_changes(const struct area_header *area, const struct tracee *tracee,
+                        struct change_queue *made)
 {
     AUTO_VECTOR change_vector changes = {0};
     size_t count = LESSER(area->change_count, area->size / sizeof(struct code_change));
@@ -186,19 +174,40 @@ bool hooks_undo(const struct area_header *area, const struct tracee *tracee,
                      count * sizeof *changes.items))
         return false;
     vector_each (change, &changes)
-        if (change->size > JUMP_SIZE ||
+        if (!change->size || change->size > JUMP_SIZE ||
             (change > changes.items && change->address < change[-1].address + change[-1].size))
             return false;
-    struct code_copy copy = {0};
-    bool is_whole = true;
-    copy_code(&copy, tracee, &changes);
-    vector_each (change, &changes) {
-        if (memcmp(code_under(&copy, change), change->after, change->size) != 0)
+    changes_sort_by_group(&changes);
+    *made = (struct change_queue){.changes = changes};
+    changes = (change_vector){0};
+    return true;
+}
+
+bool hooks_undo(struct change_queue *made, const struct tracee *tracee,
+                const occupied_vector *occupied, int64_t deadline_ns)
+{
+    CLEANUP(change_batch_deinit) struct change_batch batch = {0};
+    while (!made->changes.count || monotonic_ns() < deadline_ns) {
+        if (!change_queue_take(made, tracee, &batch))
+            return true;
+        size_t kept = made->kept;
+        vector_each (change, &batch.changes) {
+            if (!change_batch_holds(&batch, change, change->after))
+                continue;
+            if (change->is_landing &&
+                occupied_within(occupied, change->address, change->address + 1)) {
+                change_queue_keep(made, change);
+                continue;
+            }
+            if (change->size == SHORT_JUMP_SIZE)
+                write_early_near_page_edge(tracee, change, change->before);
+            change_batch_put(&batch, change, change->before);
+        }
+        if (change_batch_write(&batch, tracee))
             continue;
-        if (change->is_landing && occupied_within(occupied, change->address, change->address + 1))
-            is_whole = false;
-        else
-            change_copy(&copy, change, change->before);
+        made->kept = kept;
+        vector_each (change, &batch.changes)
+            change_queue_keep(made, change);
     }
-    return write_back(&copy, tracee) && is_whole;
+    return false;
 }

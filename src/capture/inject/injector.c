@@ -1,8 +1,23 @@
+/*
+ * A large program has tens of thousands of hooks, and to put them all in would stop it for too
+ * long. So the work is spread over a series of pauses, between which the process runs.
+ *
+ *  1. One pause loads the library, maps empty areas for the thunks, and connects to the session.
+ *  2. The areas are filled while the process runs. No code leads to them yet.
+ *  3. Each further pause patches functions for a few milliseconds. It checks their code, and where
+ *     the threads will resume, afresh. The hooks do nothing until the last pause makes them active.
+ *
+ * A small program gets all of that in one pause. Detaching is the reverse: the rings are no longer
+ * read, some pauses restore the code, and the last unmaps what no thread is in any more. Between
+ * any two pauses the process is whole, so it may fork, or dwell may be killed.
+ */
 #include "capture/inject/injector.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -21,6 +36,14 @@
 #define LONGEST_WAIT_NS (50 * MILLISECOND)
 #define PATIENCE_NS (3 * SECOND)
 
+/* Between pauses that only ran out of time, the process runs for this long at least. */
+#define SHORTEST_REST_NS (8 * MILLISECOND)
+
+enum {
+    /* Areas of this size, all together, are filled in about a millisecond. */
+    FILLED_IN_PAUSE = 512 << 10,
+};
+
 struct retry {
     int64_t wait_ns;
     int64_t waited_ns;
@@ -29,11 +52,31 @@ struct retry {
 /* Lets the process run for a while. False when that has been tried for long enough. */
 static bool let_run(struct tracee *tracee, struct retry *retry)
 {
-    tracee_resume(tracee);
+    tracee_release(tracee);
     retry->wait_ns = LESSER(GREATER(2 * retry->wait_ns, FIRST_WAIT_NS), LONGEST_WAIT_NS);
     retry->waited_ns += retry->wait_ns;
-    nanosleep(&(struct timespec){.tv_nsec = retry->wait_ns}, NULL);
+    /* Two pauses in quick succession are one long one to whoever waits for the process. */
+    int64_t paused_ns = LESSER(monotonic_ns() - tracee->paused_at_ns, LONGEST_WAIT_NS);
+    nanosleep(&(struct timespec){.tv_nsec = GREATER(retry->wait_ns, paused_ns)}, NULL);
     return retry->waited_ns < PATIENCE_NS;
+}
+
+/* Lets the process catch up with the work that a pause has held up. */
+static void rest(struct tracee *tracee)
+{
+    tracee_release(tracee);
+    int64_t paused_ns = LESSER(monotonic_ns() - tracee->paused_at_ns, LONGEST_WAIT_NS);
+    nanosleep(&(struct timespec){.tv_nsec = GREATER(2 * paused_ns, SHORTEST_REST_NS)}, NULL);
+}
+
+/* After a pause that left something to remove. False when it is time to give up. */
+static bool await_next_removal(struct tracee *tracee, enum removal_result result,
+                               struct retry *retry)
+{
+    if (result != REMOVAL_OUT_OF_TIME)
+        return let_run(tracee, retry);
+    rest(tracee);
+    return true;
 }
 
 static void add_module(struct injector *injector, const struct plan_builder *plan, uint64_t bias,
@@ -43,7 +86,7 @@ static void add_module(struct injector *injector, const struct plan_builder *pla
         if (known->plan == plan)
             return;
     if (plan->patches.count)
-        vector_push(&injector->modules, {plan, bias, kind});
+        vector_push(&injector->modules, hooks_new(plan, bias, kind));
 }
 
 static struct error *plan(struct injector *injector)
@@ -68,6 +111,8 @@ static struct error *plan(struct injector *injector)
             add_module(injector, &found->hooks, region->bias, AREA_HOOKS);
         }
     }
+    if (!injector->program->go)
+        injected_library_find_lookups(&injector->library, &calls->injected_space);
     return injected_library_init(&injector->library, &calls->collector->modules);
 }
 
@@ -124,68 +169,105 @@ static struct error *connect(struct injector *injector, session_opener *open_ses
         REMOTE_SYSTEM_CALL(tracee, close, (uint64_t)descriptor);
         return error;
     }
-    uint64_t function = injected_library_address(&injector->library, CONNECT_SYMBOL);
-    return REMOTE_CALL(tracee, function, (uint64_t)descriptor) == true
+    return injected_library_call(&injector->library, tracee, CONNECT_SYMBOL,
+                                 (uint64_t)descriptor) == true
                ? NULL
                : error_new("it cannot map the memory that it shares with dwell");
 }
 
-static bool has_area(const area_vector *areas, enum area_kind kind)
-{
-    vector_each (area, areas)
-        if (area->kind == kind)
-            return true;
-    return false;
-}
-
-/* False if some have to wait. */
-static bool apply_hooks(struct injector *injector)
-{
-    AUTO_VECTOR occupied_vector occupied = {0};
-    occupied_list(&injector->tracee, injector->program->go, injector->calls->program_bias,
-                  &occupied);
-    bool is_done = true;
-    vector_each (hooks, &injector->modules) {
-        if (hooks->pending.count)
-            hooks_apply(hooks, &injector->tracee, &occupied);
-        is_done &= !hooks->pending.count;
-    }
-    return is_done;
-}
-
 /* Unwinders learn of it at once, as a thread may be in its finisher even if the attach fails. */
-static struct error *load_library(struct injector *injector)
+static struct error *load_library(struct injector *injector, struct proc_mappings *mappings)
 {
     if (!injector->library.bias)
-        TRY(injected_library_load(&injector->library, &injector->tracee));
+        TRY(injected_library_load(&injector->library, &injector->tracee, mappings));
     transfers_use_library(&injector->tracee, &injector->library);
     transfers_finish(&injector->tracee);
-    if (!injector->program->go)
-        injected_library_redirect_lookups(&injector->library, &injector->tracee,
-                                          &injector->calls->injected_space);
+    injected_library_redirect_lookups(&injector->library, &injector->tracee);
     return NULL;
 }
 
 /* It is paused, has the library, and has no hooks but perhaps those of its lookups. */
-static struct error *hook(struct injector *injector, bool has_lookup_hooks)
+static struct error *map_areas(struct injector *injector, struct proc_mappings *mappings,
+                               bool has_lookup_hooks)
+{
+    AUTO_VECTOR area_vector areas = {0};
+    vector_each (hooks, &injector->modules) {
+        if (hooks->area.kind == AREA_LOOKUP_HOOKS && has_lookup_hooks)
+            continue;
+        TRY(hooks_place(hooks, mappings));
+        vector_push(&areas, hooks->area);
+    }
+    injector->has_hooked = true;
+    return injected_library_map(&injector->library, &injector->tracee, &areas);
+}
+
+static struct error *fill_areas(struct injector *injector, enum area_kind kind)
+{
+    uint64_t stub = injected_library_address(
+        &injector->library, injector->program->go ? GO_PROBE_SYMBOL : ENTRY_STUB_SYMBOL);
+    vector_each (hooks, &injector->modules)
+        if (hooks->area.kind == kind && hooks->area.start)
+            TRY(hooks_fill_area(hooks, &injector->tracee, stub));
+    return NULL;
+}
+
+static bool has_pending_hooks(const struct injector *injector)
+{
+    vector_each (hooks, &injector->modules)
+        if (hooks->pending.changes.count)
+            return true;
+    return false;
+}
+
+/* False if it ran out of time. */
+static bool apply_hooks(struct injector *injector, bool may_rest)
+{
+    AUTO_VECTOR occupied_vector occupied = {0};
+    if (has_pending_hooks(injector))
+        occupied_list(&injector->tracee, injector->program->go, injector->calls->program_bias,
+                      &occupied);
+    int64_t deadline_ns = may_rest ? tracee_work_deadline(&injector->tracee) : INT64_MAX;
+    vector_each (hooks, &injector->modules)
+        if (!hooks_apply(hooks, &injector->tracee, &occupied, deadline_ns))
+            return false;
+    return true;
+}
+
+static bool has_large_areas(const struct injector *injector)
+{
+    uint64_t size = 0;
+    vector_each (hooks, &injector->modules)
+        size += hooks->area.size;
+    return size > FILLED_IN_PAUSE;
+}
+
+/* It is paused and connected, and its areas are mapped. A program at exec must not run yet. */
+static struct error *hook(struct injector *injector, bool may_rest)
 {
     struct tracee *tracee = &injector->tracee;
     struct call_source *calls = injector->calls;
-    bool is_go = injector->program->go;
-    uint64_t stub =
-        injected_library_address(&injector->library, is_go ? GO_PROBE_SYMBOL : ENTRY_STUB_SYMBOL);
-    injector->has_hooked = true;
     collector_note_injection(calls->collector, injector->library.module, injector->library.bias);
     address_space_load(&calls->injected_space, injector->library.module, injector->library.bias);
-    vector_each (hooks, &injector->modules)
-        if (hooks->kind != AREA_LOOKUP_HOOKS || !has_lookup_hooks)
-            TRY(hooks_place(hooks, tracee, stub));
-    for (struct retry retry = {0}; !apply_hooks(injector) && let_run(tracee, &retry);)
+    TRY(fill_areas(injector, AREA_LOOKUP_HOOKS));
+    bool fills_while_running = may_rest && has_large_areas(injector);
+    if (fills_while_running) {
+        apply_hooks(injector, false); /* of the lookups, which a thread in the finisher needs */
+        rest(tracee);
+    }
+    TRY(fill_areas(injector, AREA_HOOKS));
+    if (fills_while_running)
         TRY(pause_gently(tracee, &injector->library));
+    for (struct retry retry = {0};;) {
+        if (!apply_hooks(injector, may_rest))
+            rest(tracee);
+        else if (!has_pending_hooks(injector) || !let_run(tracee, &retry))
+            break;
+        TRY(pause_gently(tracee, &injector->library));
+    }
     vector_each (hooks, &injector->modules) {
         hooks_give_up(hooks);
         calls->session->session->calls.missed_patches += hooks->missed;
-        if (hooks->kind == AREA_LOOKUP_HOOKS && hooks->missed)
+        if (hooks->area.kind == AREA_LOOKUP_HOOKS && hooks->missed)
             return error_new("its unwinder cannot be told of dwell, so exceptions would break");
     }
     tracee_write(tracee, injection_field(injector, offsetof(struct injection, is_active)),
@@ -198,15 +280,18 @@ static struct error *hook(struct injector *injector, bool has_lookup_hooks)
 struct error *injector_start_at_exec(struct injector *injector, struct call_source *calls,
                                      pid_t pid, bool is_go)
 {
+    CLEANUP(proc_mappings_deinit) struct proc_mappings mappings = {0};
     injector->calls = calls;
     TRY(tracee_init_at_exec(&injector->tracee, pid, !is_go));
     TRY(shadow_stacks_check_starting(pid));
     TRY(plan(injector));
-    TRY(load_library(injector));
-    TRY(connect(injector, NULL, NULL));
-    TRY(hook(injector, false));
+    proc_read_mappings(pid, &mappings);
+    TRY(load_library(injector, &mappings));
+    struct error *error = map_areas(injector, &mappings, false);
+    error = error ?: connect(injector, NULL, NULL);
+    error = error ?: hook(injector, false);
     injector->has_hooked = false; /* as with a preloaded library, they stay and fall silent */
-    return NULL;
+    return error;
 }
 
 static struct error *check_seccomp(pid_t pid)
@@ -232,46 +317,67 @@ static struct error *check_surroundings(pid_t pid)
     return shadow_stacks_check_running(pid);
 }
 
+/* The address of the session that an area's library is connected to, or 0. */
+static uint64_t session_of(const struct tracee *tracee, const struct area_header *area)
+{
+    uint64_t session = 0;
+    if (area->kind == AREA_LIBRARY)
+        tracee_read(tracee, area->injection + offsetof(struct injection, session), &session,
+                    sizeof session);
+    return session;
+}
+
 static struct error *check_no_other_dwell(const struct tracee *tracee, const area_vector *areas)
 {
     vector_each (area, areas) {
-        uint64_t session = 0;
+        uint64_t session = session_of(tracee, area);
         uint32_t recorder = 0;
-        if (area->kind == AREA_LIBRARY &&
-            tracee_read(tracee, area->injection + offsetof(struct injection, session), &session,
-                        sizeof session) &&
-            session &&
+        if (session)
             tracee_read(tracee, session + offsetof(struct session, recorder_tid), &recorder,
-                        sizeof recorder) &&
-            recorder & FUTEX_TID_MASK)
-            return error_new("another dwell, process %u, is tracing it already",
-                             recorder & FUTEX_TID_MASK);
+                        sizeof recorder);
+        pid_t tid = (pid_t)(recorder & FUTEX_TID_MASK);
+        bool is_ours = tid && tgkill(getpid(), tid, 0) == 0;
+        if (tid && !is_ours)
+            return error_new("another dwell, process %d, is tracing it already", tid);
     }
     return NULL;
 }
 
-/* Leaves it paused, with the library, and with no thread in that or in an earlier dwell's hooks. */
-static struct error *clear_the_way(struct injector *injector, bool *has_lookup_hooks)
+/*
+ * Leaves it paused, with the library and with empty areas, and with no thread in the library or in
+ * an earlier dwell's hooks.
+ */
+static struct error *clear_the_way(struct injector *injector, struct removal *removal)
 {
     struct tracee *tracee = &injector->tracee;
     struct injected_library *library = &injector->library;
     struct retry retry = {0};
+    enum removal_result result;
     do {
+        CLEANUP(proc_mappings_deinit) struct proc_mappings mappings = {0};
         AUTO_VECTOR area_vector areas = {0};
         TRY(tracee_pause(tracee));
-        areas_find(tracee, &areas);
+        proc_read_mappings(tracee->pid, &mappings);
+        areas_find_in(tracee, &mappings, &areas);
         injected_library_find(library, &areas);
-        *has_lookup_hooks = has_area(&areas, AREA_LOOKUP_HOOKS);
-        if (*has_lookup_hooks && !library->bias)
+        bool has_lookup_hooks = areas_include(&areas, AREA_LOOKUP_HOOKS);
+        if (has_lookup_hooks && !library->bias)
             return error_new("it still has hooks of another build of dwell; use that one");
-        TRY(load_library(injector));
+        TRY(load_library(injector, &mappings));
         TRY(check_no_other_dwell(tracee, &areas));
         vector_each (thread, &tracee->threads)
             if (!machine_has_thread_pointer(&thread->registers) && !injector->program->go)
                 return error_new("its thread %d has no thread pointer", thread->tid);
-        if (remove_hooks(tracee, library, false) == REMOVAL_DONE)
-            return NULL;
-    } while (let_run(tracee, &retry));
+        removal_update(removal, tracee, &areas);
+        result = removal_advance(removal, tracee, library, false);
+        if (result != REMOVAL_DONE)
+            continue;
+        if (areas_include(&areas, AREA_HOOKS)) { /* their addresses are free again */
+            proc_mappings_deinit(&mappings);
+            proc_read_mappings(tracee->pid, &mappings);
+        }
+        return map_areas(injector, &mappings, has_lookup_hooks);
+    } while (await_next_removal(tracee, result, &retry));
     return error_new("one of its threads is still in the code of an earlier dwell; try again");
 }
 
@@ -293,10 +399,11 @@ struct error *injector_attach(struct injector *injector, struct call_source *cal
     injected_library_find(&injector->library, &areas);
     transfers_use_library(tracee, &injector->library);
     TRY(transfers_check_room(tracee));
-    bool has_lookup_hooks;
-    struct error *error = clear_the_way(injector, &has_lookup_hooks);
+    CLEANUP(removal_deinit) struct removal removal = {0};
+    removal_update(&removal, tracee, &areas);
+    struct error *error = clear_the_way(injector, &removal);
     error = error ?: connect(injector, open_session, context);
-    error = error ?: hook(injector, has_lookup_hooks);
+    error = error ?: hook(injector, true);
     tracee_resume(tracee);
     return error;
 }
@@ -309,49 +416,96 @@ static bool has_thread_in_finisher(const struct injector *injector, const struct
     return false;
 }
 
-/* A static program's lookups stay hooked for the finisher too, as a thread may be cancelled there.
- */
-static enum removal remove_all_hooks(const struct injector *injector, struct tracee *tracee,
-                                     bool has_lookup_hooks)
+/* A static program's lookups stay hooked for the finisher too: a thread may be cancelled there. */
+static enum removal_result remove_all_hooks(const struct injector *injector, struct tracee *tracee,
+                                            area_vector *areas, struct removal *removal)
 {
-    bool needs_lookups = has_lookup_hooks && has_thread_in_finisher(injector, tracee);
-    enum removal result = remove_hooks(tracee, &injector->library, !needs_lookups);
+    /* Once our session has ended, another dwell may attach. It then takes our hooks out itself. */
+    areas_refresh(tracee, areas);
+    struct error *successor = check_no_other_dwell(tracee, areas);
+    if (successor) {
+        error_free(successor);
+        return REMOVAL_DONE;
+    }
+    removal_update(removal, tracee, areas);
+    bool needs_lookups =
+        areas_include(areas, AREA_LOOKUP_HOOKS) && has_thread_in_finisher(injector, tracee);
+    enum removal_result result =
+        removal_advance(removal, tracee, &injector->library, !needs_lookups);
     return result == REMOVAL_DONE && needs_lookups ? REMOVAL_LOOKUPS_STAY : result;
 }
 
-static void detach_from(struct injector *injector, struct tracee *tracee)
+static bool has_anything_to_remove(const struct tracee *tracee, const area_vector *areas)
+{
+    vector_each (area, areas)
+        if (area->kind == AREA_HOOKS || session_of(tracee, area))
+            return true;
+    return false;
+}
+
+static void restore_process(struct injector *injector, struct tracee *tracee)
 {
     AUTO_VECTOR area_vector areas = {0};
     areas_find(tracee, &areas);
-    if (!has_area(&areas, AREA_HOOKS))
+    if (!has_anything_to_remove(tracee, &areas))
         return;
-    enum removal result = REMOVAL_UNFINISHED;
+    CLEANUP(removal_deinit) struct removal removal = {0};
+    removal_update(&removal, tracee, &areas);
+    enum removal_result result = REMOVAL_UNFINISHED;
     struct error *error;
     struct retry retry = {0};
     do {
         /* It may have confined itself since the attach, as forked workers often do. */
         error = check_seccomp(tracee->pid) ?: pause_gently(tracee, &injector->library);
-        result = error ? result
-                       : remove_all_hooks(injector, tracee, has_area(&areas, AREA_LOOKUP_HOOKS));
+        result = error ? result : remove_all_hooks(injector, tracee, &areas, &removal);
     } while (!error && result != REMOVAL_DONE &&
              (result != REMOVAL_LOOKUPS_STAY || retry.waited_ns < LONGEST_WAIT_NS) &&
-             let_run(tracee, &retry));
+             await_next_removal(tracee, result, &retry));
     tracee_resume(tracee);
-    struct proc_status status;
+    areas_refresh(tracee, &areas); /* none is left if it has ended, or runs another program */
     AUTO_FREE char *notice =
         result == REMOVAL_LOOKUPS_STAY
             ? format_string(
                   "process %d is still inside a call that was shown or paused, so the two "
                   "functions that its unwinder asks stay hooked",
                   tracee->pid)
-        : result == REMOVAL_UNFINISHED && proc_read_status(tracee->pid, &status) &&
-                !status.is_zombie
+        : (result == REMOVAL_UNFINISHED || result == REMOVAL_OUT_OF_TIME) && areas.count
             ? format_string("the hooks in process %d are off, but not all taken out: %s",
                             tracee->pid, error ? error->message : "a thread stays in one")
             : NULL;
     if (notice)
         collector_notice(injector->calls->collector, notice);
     error_free(error);
+}
+
+struct restoration {
+    struct injector *injector;
+    struct tracee *tracee;
+};
+
+static void *run_restoration(void *argument)
+{
+    const struct restoration *restoration = argument;
+    restore_process(restoration->injector, restoration->tracee);
+    return NULL;
+}
+
+/*
+ * A thread that was told to stop, but sleeps on in the kernel, cannot be let go by ptrace, and
+ * would stop when it wakes. The kernel does let it go when its tracer ends, so that is a thread of
+ * its own. Only after a failed attach, when dwell is about to exit, is this thread a tracer
+ * already.
+ */
+static void detach_from(struct injector *injector, struct tracee *tracee)
+{
+    struct restoration restoration = {.injector = injector, .tracee = tracee};
+    pthread_t tracer;
+    if (tracee->stopping.count || pthread_create(&tracer, NULL, run_restoration, &restoration)) {
+        restore_process(injector, tracee);
+        return;
+    }
+    pthread_join(tracer, NULL);
+    tracee->stopping.count = 0;
 }
 
 /* A child that was forked meanwhile has a copy of the hooks, and the same session. */
@@ -396,6 +550,9 @@ void injector_detach(struct injector *injector)
     if (!injector->has_hooked)
         return;
     injector->has_hooked = false;
+    /* To unmap a ring that still has its pages would lengthen the last pause. */
+    if (injector->calls->session)
+        shared_pool_discard_all(&injector->calls->session->pool);
     detach_from(injector, &injector->tracee);
     detach_from_children(injector, injector->tracee.pid);
     note_later_modules(injector);
@@ -407,7 +564,7 @@ void injector_deinit(struct injector *injector)
     tracee_deinit(&injector->tracee);
     stop_guard_end(); /* for a program that was caught, and did not exec */
     vector_each (hooks, &injector->modules)
-        vector_free(&hooks->pending);
+        vector_free(&hooks->pending.changes);
     vector_free(&injector->modules);
-    module_release(injector->library.module);
+    injected_library_deinit(&injector->library);
 }

@@ -23,6 +23,9 @@ struct error *injector_start_at_exec(struct injector *injector, struct call_sour
                                      pid_t pid, bool is_go);
 struct error *injector_attach(struct injector *injector, struct call_source *calls, pid_t pid,
                               session_opener *open_session, void *context);
-/* Restores the code of an attached process, and of the children that it has forked. */
+/*
+ * Restores the code of an attached process, and of the children that it has forked. The session's
+ * rings must not be read afterwards.
+ */
 void injector_detach(struct injector *injector);
 void injector_deinit(struct injector *injector);

@@ -1,8 +1,11 @@
 #include "capture/inject/library.h"
 
+#include <errno.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
+#include "base/file.h"
 #include "capture/inject/machine.h"
 #include "capture/preloading.h"
 
@@ -53,12 +56,23 @@ static Elf_Data *relocations_of(const struct elf_file *file, const char *section
     return elf_getdata(elf_file_section(file, section, &header), NULL);
 }
 
-struct error *injected_library_load(struct injected_library *library, struct tracee *tracee)
+static struct error *explain_failure_to_map(int64_t result)
+{
+    errno = (int)-result;
+    return error_from_errno("it cannot map memory for code");
+}
+
+struct error *injected_library_load(struct injected_library *library, struct tracee *tracee,
+                                    struct proc_mappings *mappings)
 {
     const struct elf_file *file = &library->module->file;
     struct area_header area = {.kind = AREA_LIBRARY,
                                .size = PAGE_SIZE + whole_pages(elf_file_extent(file).end)};
-    TRY(area_map(tracee, &area, (struct elf_segment){0}));
+    int64_t start = REMOTE_SYSTEM_CALL(tracee, mmap, 0, area.size, PROT_READ | PROT_EXEC,
+                                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, UINT64_MAX);
+    if (start < 0)
+        return explain_failure_to_map(start);
+    area_settle(&area, (uint64_t)start, mappings);
     uint64_t bias = area.start + PAGE_SIZE;
     bool is_loaded = true;
     vector_each (segment, &file->segments) {
@@ -88,56 +102,135 @@ struct error *injected_library_load(struct injected_library *library, struct tra
     return NULL;
 }
 
-static void redirect_imports(const struct tracee *tracee, const struct code_region *region,
-                             const char *name, uint64_t from, uint64_t to)
+void injected_library_deinit(struct injected_library *library)
+{
+    for (size_t i = 0; i < COUNT_OF(library->redirections); i++)
+        vector_free(&library->redirections[i].imports);
+    module_release(library->module);
+}
+
+/* A pidfd of dwell in the process, or a negative number. */
+static int64_t open_lifeline(struct tracee *tracee)
+{
+    /* It may share a seccomp filter with dwell, so dwell tries the call first. */
+    AUTO_CLOSE int own = (int)syscall(SYS_pidfd_open, getpid(), 0);
+    return own < 0 ? own : REMOTE_SYSTEM_CALL(tracee, pidfd_open, (uint64_t)getpid());
+}
+
+int64_t injected_library_call(const struct injected_library *library, struct tracee *tracee,
+                              const char *function, uint64_t argument)
+{
+    uint64_t entry = injected_library_address(library, function);
+    uint64_t address =
+        injected_library_address(library, INJECTION_SYMBOL) + offsetof(struct injection, errand);
+    struct errand errand = {.lifeline = open_lifeline(tracee)};
+    bool is_done = tracee_write(tracee, address, &errand, sizeof errand);
+    if (errand.lifeline < 0)
+        return is_done ? REMOTE_CALL(tracee, entry, argument) : -EFAULT;
+    is_done =
+        is_done &&
+        machine_run_freely(tracee, entry, argument, address + offsetof(struct errand, is_done)) &&
+        tracee_read(tracee, address, &errand, sizeof errand);
+    REMOTE_SYSTEM_CALL(tracee, close, (uint64_t)errand.lifeline);
+    return is_done ? errand.result : -EIO;
+}
+
+/* Calls a function on the areas from `first` on, as many as fit. Returns its result. */
+static int64_t call_on_areas(const struct injected_library *library, struct tracee *tracee,
+                             const char *function, const area_vector *areas, size_t first)
+{
+    struct area_span spans[AREAS_AT_ONCE];
+    size_t count = LESSER(areas->count - first, AREAS_AT_ONCE);
+    for (size_t i = 0; i < count; i++)
+        spans[i] = (struct area_span){.start = areas->items[first + i].start,
+                                      .size = areas->items[first + i].size};
+    uint64_t list =
+        injected_library_address(library, INJECTION_SYMBOL) + offsetof(struct injection, areas);
+    return tracee_write(tracee, list, spans, count * sizeof *spans)
+               ? injected_library_call(library, tracee, function, count)
+               : -EFAULT;
+}
+
+struct error *injected_library_map(const struct injected_library *library, struct tracee *tracee,
+                                   const area_vector *areas)
+{
+    for (size_t i = 0; i < areas->count; i++) {
+        int64_t result =
+            i % AREAS_AT_ONCE ? 0 : call_on_areas(library, tracee, MAP_AREAS_SYMBOL, areas, i);
+        if (result < 0)
+            return explain_failure_to_map(result);
+        if (!tracee_write(tracee, areas->items[i].start, &areas->items[i], sizeof *areas->items))
+            return error_new("its memory cannot be written");
+    }
+    return NULL;
+}
+
+bool injected_library_unmap(const struct injected_library *library, struct tracee *tracee,
+                            const area_vector *areas)
+{
+    for (size_t first = 0; first < areas->count; first += AREAS_AT_ONCE)
+        if (call_on_areas(library, tracee, UNMAP_AREAS_SYMBOL, areas, first) < 0)
+            return false;
+    return true;
+}
+
+/* In the order of a library's `redirections`. */
+static const struct lookup_function {
+    const char *name;
+    const char *replacement;
+    size_t original; /* where in the injection the library finds libc's */
+} lookup_functions[] = {
+    {"_dl_find_object", FIND_OBJECT_SYMBOL, offsetof(struct injection, find_object)},
+    {"dl_iterate_phdr", LIST_OBJECTS_SYMBOL, offsetof(struct injection, list_objects)},
+};
+
+static void find_lookup_in(const struct code_region *region, const char *name,
+                           struct lookup_redirection *redirection)
 {
     static const char *const sections[] = {".rela.dyn", ".rela.plt"};
-    size_t index = find_symbol(&region->module->file, name).index;
-    for (size_t section = 0; index && section < COUNT_OF(sections); section++) {
+    struct dynamic_symbol symbol = find_symbol(&region->module->file, name);
+    if (symbol.value && !redirection->libc_symbol &&
+        HAS_PREFIX(path_base(region->module->path), "libc.so", "libc-2.", "ld-musl")) {
+        redirection->libc_bias = region->bias;
+        redirection->libc_symbol = region->bias + symbol.stored;
+    }
+    for (size_t section = 0; symbol.index && section < COUNT_OF(sections); section++) {
         Elf_Data *relocations = relocations_of(&region->module->file, sections[section]);
         GElf_Rela relocation;
-        uint64_t target;
         for (int i = 0; relocations && gelf_getrela(relocations, i, &relocation); i++)
-            if (GELF_R_SYM(relocation.r_info) == index &&
-                tracee_read(tracee, region->bias + relocation.r_offset, &target, sizeof target) &&
-                target == from)
-                tracee_write(tracee, region->bias + relocation.r_offset, &to, sizeof to);
+            if (GELF_R_SYM(relocation.r_info) == symbol.index)
+                vector_push(&redirection->imports, region->bias + relocation.r_offset);
     }
+}
+
+void injected_library_find_lookups(struct injected_library *library,
+                                   const struct address_space *space)
+{
+    for (size_t i = 0; i < COUNT_OF(lookup_functions); i++)
+        vector_each (region, &space->regions)
+            if (region->module && region->module->readable)
+                find_lookup_in(region, lookup_functions[i].name, &library->redirections[i]);
 }
 
 /* libc's own symbol is changed too, for the imports that are bound later. */
-static void redirect(const struct tracee *tracee, const struct address_space *space,
-                     const char *name, uint64_t replacement, uint64_t original_slot)
-{
-    vector_each (libc, &space->regions) {
-        if (!libc->module || !libc->module->readable ||
-            !HAS_PREFIX(path_base(libc->module->path), "libc.so", "libc-2.", "ld-musl"))
-            continue;
-        struct dynamic_symbol symbol = find_symbol(&libc->module->file, name);
-        uint64_t original;
-        if (!symbol.value ||
-            !tracee_read(tracee, libc->bias + symbol.stored, &original, sizeof original) ||
-            (original += libc->bias) == replacement ||
-            !tracee_write(tracee, original_slot, &original, sizeof original))
-            continue;
-        vector_each (region, &space->regions)
-            if (region->module && region->module->readable)
-                redirect_imports(tracee, region, name, original, replacement);
-        tracee_write(tracee, libc->bias + symbol.stored, &(uint64_t){replacement - libc->bias},
-                     sizeof replacement);
-        return;
-    }
-}
-
 void injected_library_redirect_lookups(const struct injected_library *library,
-                                       const struct tracee *tracee,
-                                       const struct address_space *space)
+                                       const struct tracee *tracee)
 {
     uint64_t injection = injected_library_address(library, INJECTION_SYMBOL);
-    redirect(tracee, space, "_dl_find_object",
-             injected_library_address(library, FIND_OBJECT_SYMBOL),
-             injection + offsetof(struct injection, find_object));
-    redirect(tracee, space, "dl_iterate_phdr",
-             injected_library_address(library, LIST_OBJECTS_SYMBOL),
-             injection + offsetof(struct injection, list_objects));
+    for (size_t i = 0; i < COUNT_OF(lookup_functions); i++) {
+        const struct lookup_redirection *redirection = &library->redirections[i];
+        uint64_t replacement = injected_library_address(library, lookup_functions[i].replacement);
+        uint64_t original, target;
+        if (!redirection->libc_symbol ||
+            !tracee_read(tracee, redirection->libc_symbol, &original, sizeof original) ||
+            (original += redirection->libc_bias) == replacement ||
+            !tracee_write(tracee, injection + lookup_functions[i].original, &original,
+                          sizeof original))
+            continue;
+        vector_each (slot, &redirection->imports)
+            if (tracee_read(tracee, *slot, &target, sizeof target) && target == original)
+                tracee_write(tracee, *slot, &replacement, sizeof replacement);
+        tracee_write(tracee, redirection->libc_symbol,
+                     &(uint64_t){replacement - redirection->libc_bias}, sizeof replacement);
+    }
 }

@@ -8,17 +8,35 @@
 struct injected_library {
     struct module *module;
     uint64_t bias; /* 0 until it is in the process */
+    struct lookup_redirection {
+        uint64_t libc_bias;
+        uint64_t libc_symbol; /* where its value is stored; 0 if libc has no such function */
+        u64_vector imports;   /* the GOT slots that may hold the function */
+    } redirections[2];
 };
 
 struct error *injected_library_init(struct injected_library *library, struct module_cache *modules);
 /* Sets the bias, if this very build is among the areas. */
 void injected_library_find(struct injected_library *library, const area_vector *areas);
-struct error *injected_library_load(struct injected_library *library, struct tracee *tracee);
+/* Adds it to the mappings too. */
+struct error *injected_library_load(struct injected_library *library, struct tracee *tracee,
+                                    struct proc_mappings *mappings);
+void injected_library_deinit(struct injected_library *library);
 uint64_t injected_library_address(const struct injected_library *library, const char *symbol);
+/* Has a paused thread call one of its functions. Returns the result, or minus an error number. */
+int64_t injected_library_call(const struct injected_library *library, struct tracee *tracee,
+                              const char *function, uint64_t argument);
+/* These two have the library map areas, with their headers, or unmap them, in a paused process. */
+struct error *injected_library_map(const struct injected_library *library, struct tracee *tracee,
+                                   const area_vector *areas);
+bool injected_library_unmap(const struct injected_library *library, struct tracee *tracee,
+                            const area_vector *areas);
+/* Searches the modules for what the next function changes, which need not lengthen a pause. */
+void injected_library_find_lookups(struct injected_library *library,
+                                   const struct address_space *space);
 /*
  * Has the unwinders of a dynamic process ask the library first. It changes data and no code, so it
  * can stay for as long as return stubs may be on a stack.
  */
 void injected_library_redirect_lookups(const struct injected_library *library,
-                                       const struct tracee *tracee,
-                                       const struct address_space *space);
+                                       const struct tracee *tracee);

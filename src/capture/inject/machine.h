@@ -35,6 +35,13 @@ void machine_list_resumptions(const struct tracee *tracee, const struct paused_t
 int64_t machine_run(struct tracee *tracee, uint64_t function, long number,
                     const uint64_t arguments[6]);
 
+/*
+ * Calls a function without stopping at each of its system calls, which costs ten times as much as
+ * most of them do. It must set the word at `done_flag`, and then wait. False if it did not.
+ */
+bool machine_run_freely(struct tracee *tracee, uint64_t function, uint64_t argument,
+                        uint64_t done_flag);
+
 #define REMOTE_SYSTEM_CALL(tracee, name, ...) \
     machine_run(tracee, 0, SYS_##name, (const uint64_t[6]){__VA_ARGS__})
 #define REMOTE_CALL(tracee, function, ...) \

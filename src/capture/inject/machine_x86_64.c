@@ -126,7 +126,9 @@ void machine_list_resumptions(const struct tracee *tracee, const struct paused_t
     if (will_restart(registers))
         vector_push(resumptions, {registers->rip - SYSTEM_CALL_SIZE, sp});
     uint64_t words[STACK_SEARCH_WORDS];
-    size_t count = tracee_read_some(tracee, sp, words, sizeof words) / sizeof *words;
+    /* A thread's own block lies just above its stack, so there is no frame beyond that. */
+    size_t size = LESSER(registers->fs_base - sp, sizeof words);
+    size_t count = tracee_read_some(tracee, sp, words, size) / sizeof *words;
     for (size_t i = 0; i + 1 < count; i++)
         if (words[i] == CUT_CALL_MAGIC)
             vector_push(resumptions, {words[i + 1], sp + (i + 2) * sizeof sp + RED_ZONE_SIZE});
@@ -195,8 +197,8 @@ static int run_errand(pid_t tid, uint64_t gadget_address, struct user_regs_struc
     return status;
 }
 
-int64_t machine_run(struct tracee *tracee, uint64_t function, long number,
-                    const uint64_t arguments[6])
+static int64_t borrow_thread(struct tracee *tracee, uint64_t function, long number,
+                             const uint64_t arguments[6], uint64_t done_flag)
 {
     /* One in a system call is in no restartable sequence, which moving it would spoil. */
     const struct paused_thread *thread = tracee->threads.items;
@@ -227,12 +229,25 @@ int64_t machine_run(struct tracee *tracee, uint64_t function, long number,
         tracee_write(tracee, way_address, &way, sizeof stack) &&
         ptrace(PTRACE_SETREGS, thread->tid, 0, &errand) == 0) {
         ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof blocked, &(uint64_t){UINT64_MAX});
-        int status = run_errand(thread->tid, tracee->entry, &errand, &is_done);
+        int status = done_flag ? tracee_run_until_set(tracee, thread->tid, done_flag, &is_done)
+                               : run_errand(thread->tid, tracee->entry, &errand, &is_done);
         is_done &= status && tracee_settle(thread->tid, status);
         ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof blocked, &blocked);
         ptrace(PTRACE_SETREGS, thread->tid, 0, &thread->registers);
     }
     tracee_write(tracee, way_address, stack, sizeof stack);
     tracee_write(tracee, tracee->entry, code, sizeof code);
-    return !is_done ? -EIO : (int64_t)(function ? errand.rdi : errand.rax);
+    return !is_done ? -EIO : done_flag ? 0 : (int64_t)(function ? errand.rdi : errand.rax);
+}
+
+int64_t machine_run(struct tracee *tracee, uint64_t function, long number,
+                    const uint64_t arguments[6])
+{
+    return borrow_thread(tracee, function, number, arguments, 0);
+}
+
+bool machine_run_freely(struct tracee *tracee, uint64_t function, uint64_t argument,
+                        uint64_t done_flag)
+{
+    return borrow_thread(tracee, function, 0, (const uint64_t[6]){argument}, done_flag) == 0;
 }

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/ptrace.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -22,6 +23,9 @@
 #define PROMPT_STOP_NS (20 * MILLISECOND)
 #define PROMPT_STOP_PER_THREAD_NS (20 * MICROSECOND)
 #define REST_NS (50 * MILLISECOND)
+#define WORK_PER_PAUSE_NS (3 * MILLISECOND)
+/* A pause of many threads is long even if nothing is done in it, so fewer of them do more. */
+#define WORK_PER_THREAD_NS (4 * MICROSECOND)
 
 enum {
     YAMA_NOBODY = 3,
@@ -114,6 +118,28 @@ bool tracee_settle(pid_t tid, int status)
     return true;
 }
 
+int tracee_run_until_set(const struct tracee *tracee, pid_t tid, uint64_t flag, bool *is_set)
+{
+    int status;
+    uint64_t word = 0;
+    ptrace(PTRACE_CONT, tid, 0, 0);
+    for (int64_t start_ns = monotonic_ns(), waited_ns = 0;
+         tracee_read(tracee, flag, &word, sizeof word) && !word && waited_ns < STOP_PATIENCE_NS;
+         waited_ns = monotonic_ns() - start_ns) {
+        pid_t found = waitpid(tid, &status, __WALL | WNOHANG);
+        if (!found)
+            back_off(waited_ns);
+        else if (found != tid || !WIFSTOPPED(status))
+            return 0;
+        else if (signal_of(status) && signal_of(status) != SIGSTOP)
+            return W_STOPCODE(SIGTRAP | 0x80); /* a fault of ours, which is not passed on */
+        else
+            ptrace(PTRACE_CONT, tid, 0, signal_of(status));
+    }
+    *is_set = word;
+    return ptrace(PTRACE_INTERRUPT, tid, 0, 0) == 0 && tracee_await_stop(tid, &status) ? status : 0;
+}
+
 static bool runs_program(pid_t pid, pid_t tid)
 {
     struct proc_status status;
@@ -203,6 +229,14 @@ static struct error *pause_new_threads(struct tracee *tracee, struct map *seen)
     return error;
 }
 
+/* Much quicker than listing them: the folder of threads has a link for each, and two more. */
+static bool has_paused_all(const struct tracee *tracee)
+{
+    AUTO_FREE char *path = format_string("/proc/%d/task", tracee->pid);
+    struct stat folder;
+    return stat(path, &folder) == 0 && folder.st_nlink == tracee->threads.count + 2;
+}
+
 /* Leaves threads in `stopping` if they are slow to stop. */
 static struct error *try_to_pause(struct tracee *tracee)
 {
@@ -215,7 +249,7 @@ static struct error *try_to_pause(struct tracee *tracee)
     do {
         known = seen.count;
         TRY(pause_new_threads(tracee, &seen));
-    } while (known != seen.count && !tracee->stopping.count);
+    } while (known != seen.count && !tracee->stopping.count && !has_paused_all(tracee));
     return NULL;
 }
 
@@ -253,6 +287,8 @@ struct error *tracee_pause(struct tracee *tracee)
         if (!tracee->threads.count)
             TRY(survey_await_calm(&tracee->survey, tracee->pid, deadline_ns));
         stop_guard_begin();
+        if (!tracee_read(tracee, tracee->entry, &(char){0}, 1))
+            return error_new("it has ended, or has started another program");
         TRY(try_to_pause(tracee));
         if (!tracee->stopping.count)
             return tracee->threads.count ? NULL : error_new("it has ended");
@@ -263,11 +299,21 @@ struct error *tracee_pause(struct tracee *tracee)
     }
 }
 
-void tracee_resume(struct tracee *tracee)
+void tracee_release(struct tracee *tracee)
 {
     collect_stops(tracee);
     release_threads(tracee);
+}
+
+void tracee_resume(struct tracee *tracee)
+{
+    tracee_release(tracee);
     stop_guard_end();
+}
+
+int64_t tracee_work_deadline(const struct tracee *tracee)
+{
+    return monotonic_ns() + WORK_PER_PAUSE_NS + (int64_t)tracee->threads.count * WORK_PER_THREAD_NS;
 }
 
 struct error *tracee_catch_exec(pid_t pid)

@@ -42,6 +42,11 @@ void tracee_deinit(struct tracee *tracee);
  * failure. */
 struct error *tracee_pause(struct tracee *tracee);
 void tracee_resume(struct tracee *tracee);
+/* Lets it run until the next pause of a series, for the whole of which dwell cannot be suspended.
+ */
+void tracee_release(struct tracee *tracee);
+/* Until when work that can be spread over several pauses may go on, if it begins now. */
+int64_t tracee_work_deadline(const struct tracee *tracee);
 
 /* For a child that has yet to exec. */
 struct error *tracee_catch_exec(pid_t pid);
@@ -60,3 +65,8 @@ bool tracee_write(const struct tracee *tracee, uint64_t address, const void *byt
 bool tracee_await_stop(pid_t tid, int *status);
 /* From any stop to one like that of a pause, passing on the signals that come between. */
 bool tracee_settle(pid_t tid, int status);
+/*
+ * Lets one paused thread, whose signals are blocked, run until it has set the word at `flag`.
+ * Returns the stop that it is then in, or 0 if it has gone.
+ */
+int tracee_run_until_set(const struct tracee *tracee, pid_t tid, uint64_t flag, bool *is_set);

@@ -271,6 +271,8 @@ void transfers_finish(struct tracee *tracee)
             continue;
         thread->is_examined = true;
         bool has_remainder = plan_remainder(tracee, thread->tid, &call);
+        if (!has_remainder && call.done < 0)
+            continue; /* as for most: it has failed or will begin again, even in the finisher */
         if (has_remainder && call.number == SYS_recvmmsg && !clear_interruption(tracee, &call))
             continue;
         if (machine_is_finishing(tracee, thread))

@@ -1,4 +1,8 @@
 /* What the recorder calls, while all threads are stopped. */
+#include <errno.h>
+#include <poll.h>
+#include <sys/mman.h>
+
 #include "runtime/calls/contexts.h"
 #include "runtime/calls/system_code.h"
 #include "runtime/injected/lanes.h"
@@ -44,4 +48,43 @@ uint64_t injected_connect(long descriptor)
 uint64_t injected_has_stubs_in_use(void)
 {
     return lanes_have_stubs_in_use();
+}
+
+long injected_unmap_areas(size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        SYSTEM_CALL(munmap, injection.areas[i].start, injection.areas[i].size);
+    return 0;
+}
+
+/* Maps all, and returns 0; or none, and returns minus an error number. */
+long injected_map_areas(size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct area_span area = injection.areas[i];
+        long result =
+            SYSTEM_CALL(mmap, area.start, area.size, PROT_READ | PROT_EXEC,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1);
+        if (result == (long)area.start)
+            continue;
+        if (result >= 0) /* before Linux 4.17, the address is only a hint */
+            SYSTEM_CALL(munmap, result, area.size);
+        injected_unmap_areas(i);
+        return result < 0 ? result : -EEXIST;
+    }
+    return 0;
+}
+
+long injected_end_errand(long result)
+{
+    struct pollfd lifeline = {.fd = (int)injection.errand.lifeline, .events = POLLIN};
+    if (lifeline.fd < 0)
+        return result;
+    injection.errand.result = result;
+    injection.errand.is_done = true;
+    /* Not poll: that would replace the kernel's note of how to restart the thread's own call. */
+    while (SYSTEM_CALL(ppoll, &lifeline, 1, NULL, NULL) <= 0)
+        continue;
+    SYSTEM_CALL(close, lifeline.fd);
+    return result;
 }

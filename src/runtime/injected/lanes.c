@@ -155,8 +155,10 @@ static void resume_in_child(struct lane *lane)
 static struct lane *adopt_thread(struct lane_link *link, uint64_t key)
 {
     bool is_new_process = !connection_owner();
-    if (is_new_process && !connection_resume_in_child())
+    if (is_new_process && !connection_resume_in_child()) {
+        injection.is_active = false; /* or each of its calls would come here, and block signals */
         return &stopped_lane;
+    }
     if (is_new_process)
         contexts_forget();
     struct lane *lane = link->lane && link->lane->holder == key ? link->lane : NULL;

@@ -21,6 +21,9 @@ void go_probe(const struct go_frame *frame);
 uint64_t injected_connect(long descriptor);
 uint64_t injected_disconnect(void);
 uint64_t injected_has_stubs_in_use(void);
+long injected_end_errand(long result);
+long injected_map_areas(size_t count);
+long injected_unmap_areas(size_t count);
 /* Counts the probes that had too little of their goroutine's stack left to run on. */
 extern _Atomic uint64_t *skipped_probes;
 #pragma GCC visibility pop
