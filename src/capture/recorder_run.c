@@ -58,6 +58,7 @@ static bool drain(struct recorder *recorder)
     if (samples_are_held_up(recorder))
         return true;
     bool reads_events = !events_are_held_up(recorder);
+    recorder->preload.reader.pool.events_are_unread = !reads_events;
     if (reads_events) {
         recorder->events_read_at_ns = monotonic_ns();
         event_source_begin_round(&recorder->events);

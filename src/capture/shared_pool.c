@@ -190,6 +190,9 @@ void shared_pool_sweep(struct shared_pool *pool)
     for (uint32_t index = 0; index < pool->extents.count; index++) {
         struct pool_extent *extent = &pool->extents.items[index];
         uint64_t word = extent->claim ? 0 : pool->session->extents[index];
+        if (pool->events_are_unread &&
+            (extent_use(word) == EXTENT_EVENTS || extent_use(word) == EXTENT_MORE_EVENTS))
+            continue;
         /* Not at the first sight: it may have been used in full since the readers last looked. */
         if (word && word == extent->orphaned_claim && extent_use(word) != EXTENT_METRICS &&
             map_extent(pool, extent, word))

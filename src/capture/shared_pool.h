@@ -26,6 +26,8 @@ struct shared_pool {
     const char *sites;
     VECTOR(struct pool_extent) extents;
     bool saw_damage;
+    bool
+        events_are_unread; /* the last round left their rings alone, so new ones are not held yet */
 };
 
 /* It takes `descriptor`, a memfd that allows sealing; or with OWN_MEMORY it makes one of `name`. */
