@@ -102,6 +102,8 @@ static struct error *plan(struct injector *injector)
     TRY(TAKE(injector->program->refusal));
     if (!planner->hooked_roots)
         return planner_explain_no_root(planner);
+    if (!injector->program->go)
+        injected_library_find_lookups(&injector->library, &calls->injected_space);
     vector_each (region, &calls->injected_space.regions) {
         struct module_plan *found = planner_find(planner, region->module);
         if (found == injector->program)
@@ -111,8 +113,6 @@ static struct error *plan(struct injector *injector)
             add_module(injector, &found->hooks, region->bias, AREA_HOOKS);
         }
     }
-    if (!injector->program->go)
-        injected_library_find_lookups(&injector->library, &calls->injected_space);
     return injected_library_init(&injector->library, &calls->collector->modules);
 }
 
@@ -310,9 +310,7 @@ static struct error *check_seccomp(pid_t pid)
 static struct error *check_surroundings(pid_t pid)
 {
     TRY(check_seccomp(pid));
-    AUTO_FREE char *path = format_string("/proc/%d/ns/pid", pid);
-    struct stat its, ours;
-    if (stat(path, &its) == 0 && stat("/proc/self/ns/pid", &ours) == 0 && its.st_ino != ours.st_ino)
+    if (is_in_other_pid_namespace(pid))
         return error_new("it is in another PID namespace; run dwell in its container");
     return shadow_stacks_check_running(pid);
 }

@@ -112,6 +112,8 @@ void injected_library_deinit(struct injected_library *library)
 /* A pidfd of dwell in the process, or a negative number. */
 static int64_t open_lifeline(struct tracee *tracee)
 {
+    if (is_in_other_pid_namespace(tracee->pid)) /* as a forked child may be */
+        return -ESRCH;
     /* It may share a seccomp filter with dwell, so dwell tries the call first. */
     AUTO_CLOSE int own = (int)syscall(SYS_pidfd_open, getpid(), 0);
     return own < 0 ? own : REMOTE_SYSTEM_CALL(tracee, pidfd_open, (uint64_t)getpid());

@@ -316,6 +316,14 @@ int64_t tracee_work_deadline(const struct tracee *tracee)
     return monotonic_ns() + WORK_PER_PAUSE_NS + (int64_t)tracee->threads.count * WORK_PER_THREAD_NS;
 }
 
+bool is_in_other_pid_namespace(pid_t pid)
+{
+    AUTO_FREE char *path = format_string("/proc/%d/ns/pid", pid);
+    struct stat its, ours;
+    return stat(path, &its) == 0 && stat("/proc/self/ns/pid", &ours) == 0 &&
+           its.st_ino != ours.st_ino;
+}
+
 struct error *tracee_catch_exec(pid_t pid)
 {
     if (ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC) != 0)

@@ -48,6 +48,8 @@ void tracee_release(struct tracee *tracee);
 /* Until when work that can be spread over several pauses may go on, if it begins now. */
 int64_t tracee_work_deadline(const struct tracee *tracee);
 
+bool is_in_other_pid_namespace(pid_t pid);
+
 /* For a child that has yet to exec. */
 struct error *tracee_catch_exec(pid_t pid);
 /* Passes its signals on, at each of which it would wait for us, until it execs or ends. */
