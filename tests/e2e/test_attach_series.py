@@ -4,6 +4,7 @@ import os
 import re
 import resource
 import signal
+import struct
 import time
 import types
 
@@ -16,6 +17,7 @@ from test_attach_pauses import states
 __all__ = ["attach", "permission_to_attach"]  # fixtures
 
 FUNCTIONS = 8192
+AT_ENTRY = 9
 
 
 @pytest.fixture
@@ -77,6 +79,26 @@ def test_when_only_some_hooks_are_in(sprawling, attach, spawn, path, moment, eve
         assert tracer.wait(TIMEOUT) == 0
     for process in processes:
         assert code(process) == original and not has_session(process)
+
+
+def test_dwell_is_killed_during_a_call_into_the_process(sprawling, attach, spawn, path):
+    original = code(sprawling)
+    with open(f"/proc/{sprawling.pid}/auxv", "rb") as auxiliary:
+        entry = dict(struct.iter_unpack("QQ", auxiliary.read()))[AT_ENTRY]
+    with open(f"/proc/{sprawling.pid}/mem", "rb", buffering=0) as memory:
+        start = os.pread(memory.fileno(), 2, entry)
+        options = ["--duration=0.01", "-o", path, "-p", sprawling.pid]
+        for _ in range(5):  # the moment is brief, and may be missed
+            tracer = spawn(DWELL, "trace", *options, "^root_asked$")
+            while tracer.poll() is None and os.pread(memory.fileno(), 2, entry) == start:
+                pass
+            tracer.kill()
+            tracer.wait()
+            assert ask(sprawling, "check") == "well"
+            if os.pread(memory.fileno(), 2, entry) != start:
+                break
+    trace_every_function(sprawling, attach, path)
+    assert code(sprawling) == original
 
 
 def test_an_attach_that_fails_leaves_only_the_library(sprawling, attach, path):

@@ -341,6 +341,22 @@ static struct error *check_no_other_dwell(const struct tracee *tracee, const are
     return NULL;
 }
 
+/* A dwell that was killed during a call into the process has left it the code for the way back. */
+static void restore_entry(const struct injector *injector)
+{
+    const struct tracee *tracee = &injector->tracee;
+    size_t size = machine_find_left_gadget(tracee);
+    if (!size)
+        return;
+    AUTO_VECTOR occupied_vector occupied = {0};
+    occupied_list(tracee, NULL, 0, &occupied);
+    struct cursor original = elf_file_at(&injector->calls->injected_space.executable->file,
+                                         tracee->entry - injector->calls->program_bias);
+    if (cursor_left(&original) >= size &&
+        !occupied_within(&occupied, tracee->entry, tracee->entry + size))
+        tracee_write(tracee, tracee->entry, original.at, size);
+}
+
 /*
  * Leaves it paused, with the library and with empty areas, and with no thread in the library or in
  * an earlier dwell's hooks.
@@ -370,6 +386,7 @@ static struct error *clear_the_way(struct injector *injector, struct removal *re
         result = removal_advance(removal, tracee, library, false);
         if (result != REMOVAL_DONE)
             continue;
+        restore_entry(injector);
         if (areas_include(&areas, AREA_HOOKS)) { /* their addresses are free again */
             proc_mappings_deinit(&mappings);
             proc_read_mappings(tracee->pid, &mappings);

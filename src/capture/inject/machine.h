@@ -42,6 +42,9 @@ int64_t machine_run(struct tracee *tracee, uint64_t function, long number,
 bool machine_run_freely(struct tracee *tracee, uint64_t function, uint64_t argument,
                         uint64_t done_flag);
 
+/* For such calls, some code is put at the program's entry. Its size, if it was left there; or 0. */
+size_t machine_find_left_gadget(const struct tracee *tracee);
+
 #define REMOTE_SYSTEM_CALL(tracee, name, ...) \
     machine_run(tracee, 0, SYS_##name, (const uint64_t[6]){__VA_ARGS__})
 #define REMOTE_CALL(tracee, function, ...) \

@@ -145,6 +145,15 @@ void machine_list_resumptions(const struct tracee *tracee, const struct paused_t
 static const char gadget[] = "\x0f\x05\x58\x5f\x5e\x5a\x41\x5a\x41\x58\x41\x59\x59\x41\x5b\x9d"
                              "\xc2\x80\x00";
 
+size_t machine_find_left_gadget(const struct tracee *tracee)
+{
+    char code[sizeof gadget - 1];
+    return tracee_read(tracee, tracee->entry, code, sizeof code) &&
+                   memcmp(code, gadget, sizeof code) == 0
+               ? sizeof code
+               : 0;
+}
+
 struct step {
     uint64_t rax, rdi, rsi, rdx, r10, r8, r9, rcx, r11, flags, pc;
     uint64_t passed[RED_ZONE_SIZE / sizeof(uint64_t)];
