@@ -25,6 +25,8 @@ struct batch *collector_take_batch(struct collector *collector, int64_t now_ns)
 {
     struct batch *batch = collector->batch;
     struct chunk *chunk = &batch->chunk;
+    late_stacks_complete(&collector->late_stacks, &collector->processes, batch,
+                         collector->totals.truncated);
     chunk->info.wall_start_ns = collector->wall_start_ns;
     chunk->info.end_ns = now_ns - collector->start_ns;
     chunk->info.command = string_table_intern(&chunk->strings, collector->command);
@@ -79,15 +81,15 @@ void collector_await_label(struct collector *collector, pid_t pid, pid_t tid,
 }
 
 static enum truncation unwind_sample(const struct collector *collector,
-                                     const struct cpu_sample *sample, code_frame_vector *frames)
+                                     const struct cpu_sample *sample, code_frame_vector *frames,
+                                     struct unwind_trail *trail)
 {
     struct snapshot snapshot = *sample->snapshot;
     const struct code_region *region =
         vector_find_range(&sample->space->regions, snapshot.registers.values[REGISTER_PC]);
     if (!region || !region->module)
-        thunks_leave(collector->injected_space ?: &sample->process->loader_view, snapshot.pid,
-                     &snapshot.registers);
-    return unwind(sample->space, &snapshot, frames);
+        thunks_leave(collector->injected_space ?: &sample->process->loader_view, &snapshot);
+    return unwind_with_trail(sample->space, &snapshot, frames, trail);
 }
 
 void collector_add_sample(struct collector *collector, const struct cpu_sample *sample)
@@ -95,11 +97,14 @@ void collector_add_sample(struct collector *collector, const struct cpu_sample *
     struct batch *batch = collector->batch;
     code_frame_vector *frames = &collector->frames;
     frames->count = 0;
-    enum truncation truncation =
-        sample->snapshot ? unwind_sample(collector, sample, frames) : TRUNCATED_NO_REGISTERS;
+    struct unwind_trail trail = {0};
+    enum truncation truncation = sample->snapshot ? unwind_sample(collector, sample, frames, &trail)
+                                                  : TRUNCATED_NO_REGISTERS;
     /* Part-way through exec, a thread has no user code yet. */
-    if (sample->in_kernel && frames->count == 1 && !frames->items[0].module)
+    if (sample->in_kernel && frames->count == 1 && !frames->items[0].module) {
         frames->count = 0;
+        truncation = TRUNCATED_NO_REGISTERS;
+    }
     if (!frames->count && !sample->in_kernel)
         vector_push(frames, marker_frame(MARKER_UNKNOWN));
 
@@ -111,9 +116,18 @@ void collector_add_sample(struct collector *collector, const struct cpu_sample *
                           (struct unlabelled_sample){(uint32_t)batch->chunk.cpu.samples.count - 1,
                                                      false, sample->time_ns,
                                                      sample->event_position});
+    if (sample->may_be_completed)
+        late_stacks_note(
+            &collector->late_stacks,
+            &(struct late_sample){.pid = sample->process->pid,
+                                  .tid = sample->tid,
+                                  .index = (uint32_t)batch->chunk.cpu.samples.count - 1,
+                                  .time_ns = sample->time_ns,
+                                  .truncation = truncation},
+            &trail);
     sample->process->ledger.sampled += sample->periods;
     collector->totals.sampled += sample->periods;
-    collector->totals.truncated += truncation ? sample->periods : 0;
+    collector->totals.truncated[truncation] += sample->periods;
     collector_make_room(collector);
 }
 
@@ -143,6 +157,7 @@ void collector_deinit(struct collector *collector)
 {
     batch_destroy(collector->batch);
     batch_destroy(collector->live_stacks);
+    late_stacks_deinit(&collector->late_stacks);
     process_table_deinit(&collector->processes);
     module_release(collector->injected);
     module_cache_deinit(&collector->modules);

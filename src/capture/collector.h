@@ -1,6 +1,7 @@
 /* Where every source delivers: it unwinds samples into the current batch, and keeps the totals. */
 #pragma once
 
+#include "capture/late_stacks.h"
 #include "capture/proc_files.h"
 #include "capture/refusals.h"
 #include "capture/span_labels.h"
@@ -17,7 +18,7 @@ struct label_listener {
 struct capture_totals {
     /* In periods. */
     int64_t sampled;
-    int64_t truncated;
+    int64_t truncated[TRUNCATIONS]; /* by cause; the first are the whole ones */
     int64_t lost;
     int64_t kernel_unsampled;
     int64_t unsampled;
@@ -51,6 +52,7 @@ struct collector {
     const struct address_space *injected_space; /* the modules that it hooks, or NULL */
     struct process_table processes;
     struct batch *batch;
+    struct late_stacks late_stacks;
     struct batch *live_stacks; /* of heap blocks, if the recording is cut in pieces; else NULL */
     uint64_t cpu_sequence;     /* of the first event in the batch */
     uint64_t heap_sequence;
@@ -82,6 +84,7 @@ struct cpu_sample {
     int64_t time_ns;
     uint32_t periods;
     bool in_kernel;
+    bool may_be_completed; /* from the process's memory, if its copy of the stack falls short */
     const struct address_space *space;
     const struct snapshot *snapshot; /* NULL if the thread's registers could not be had */
     uint64_t event_position;         /* see struct unlabelled_sample */

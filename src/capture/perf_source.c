@@ -46,6 +46,7 @@ static bool read_snapshot(struct cursor *body, struct snapshot *snapshot)
     snapshot->stack_address = snapshot->registers.values[REGISTER_SP];
     snapshot->stack = stack.at;
     snapshot->stack_size = LESSER(copied, cursor_left(&stack));
+    snapshot->ends_early = copied < cursor_left(&stack);
     return !body->failed;
 }
 
@@ -59,7 +60,12 @@ static void on_sample(struct delivery *delivery)
     if (pid <= 0 || tid <= 0 || is_repeat(delivery, (uint32_t)tid, cursor_u64(body)))
         return;
     struct process *process = collector_process(delivery->collector, pid);
-    struct snapshot snapshot = {.pid = pid};
+    /* The rings are drained apart from these, so they may tell of another image than the sample's.
+     */
+    bool knows_hooks = process->image ? process->image_ns >= process->exec_ns &&
+                                            process->image_ns <= delivery->time_ns
+                                      : !process->exec_ns || delivery->collector->injected_space;
+    struct snapshot snapshot = {.hooks = knows_hooks ? &process->hooks : NULL, .pid = pid};
     struct cpu_sample sample = {
         .process = process,
         .tid = tid,
@@ -68,6 +74,7 @@ static void on_sample(struct delivery *delivery)
         .in_kernel =
             (delivery->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER,
         .space = &process->kernel_view,
+        .may_be_completed = true,
         .snapshot = read_snapshot(body, &snapshot) ? &snapshot : NULL,
     };
     collector_add_sample(delivery->collector, &sample);
@@ -194,7 +201,7 @@ static void deliver_next(struct perf_source *source, struct collector *collector
     __atomic_store_n(&ring->control->data_tail, tail + size, __ATOMIC_RELEASE);
 }
 
-void perf_source_drain(struct perf_source *source, struct collector *collector)
+bool perf_source_drain(struct perf_source *source, struct collector *collector)
 {
     /*
      * A mapping is announced before its code runs. So whatever a record from before this moment
@@ -212,9 +219,10 @@ void perf_source_drain(struct perf_source *source, struct collector *collector)
             }
         }
         if (!earliest)
-            return;
+            break;
         deliver_next(source, collector, earliest);
     }
+    return late_stacks_read(&collector->late_stacks, &collector->processes);
 }
 
 void perf_source_deinit(struct perf_source *source)

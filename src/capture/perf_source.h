@@ -13,5 +13,6 @@ struct perf_source {
 };
 
 /* Delivers the records up to this moment, in order of time. */
-void perf_source_drain(struct perf_source *source, struct collector *collector);
+/* True if it should be called again soon. */
+bool perf_source_drain(struct perf_source *source, struct collector *collector);
 void perf_source_deinit(struct perf_source *source);

@@ -19,12 +19,44 @@ static void release_heaps_of_ended(struct preload_source *source, int64_t time_n
     }
 }
 
+static void copy_map(struct map *copy, const struct map *map)
+{
+    map_each (entry, map)
+        map_insert(copy, entry->key)->number = entry->number;
+}
+
+static void inherit_hooks(struct preload_source *source, struct process *process,
+                          struct cursor bytes)
+{
+    struct wire_image wire;
+    cursor_copy(&bytes, &wire, sizeof wire);
+    const struct process *parent =
+        process_table_find(&source->collector->processes, (pid_t)(wire.parent >> 32));
+    if (bytes.failed || !parent || parent == process || parent->image != (uint32_t)wire.parent)
+        return;
+    copy_map(&process->hooks.return_addresses, &parent->hooks.return_addresses);
+    copy_map(&process->hooks.thunks, &parent->hooks.thunks);
+}
+
+static void on_hook_place(struct process *process, struct cursor *bytes)
+{
+    struct wire_hook_place wire;
+    cursor_copy(bytes, &wire, sizeof wire);
+    struct map *places =
+        wire.header.kind == WIRE_THUNKS ? &process->hooks.thunks : &process->hooks.return_addresses;
+    if (!bytes->failed && places->count < RETURN_STUBS)
+        map_insert(places, wire.key)->number = wire.address;
+}
+
 static void on_image(struct preload_source *source, struct process *process,
                      const struct ring_record *record)
 {
     address_space_deinit(&process->loader_view);
     if (record->image == process->image)
         return;
+    process_forget_hooks(process);
+    if (record->header.kind == WIRE_IMAGE)
+        inherit_hooks(source, process, record->bytes);
     process->image = record->image;
     process->image_ns = record->header.time_ns;
     heap_release_all(source->collector, process, record->header.time_ns, HEAP_FREED); /* by exec */
@@ -40,6 +72,7 @@ static bool read_snapshot(const struct process *process, const struct wire_stack
         .stack_address = stack->address,
         .stack = cursor_take(bytes, stack->size).at,
         .stack_size = stack->size,
+        .hooks = &process->hooks,
         .pid = process->pid,
     };
     memcpy(snapshot->registers.values, stack->registers, sizeof stack->registers);
@@ -130,8 +163,12 @@ static void deliver(void *context, const struct ring_record *record)
         return;
     }
     struct process *process = collector_process(source->collector, record->pid);
-    if (record->header.kind == WIRE_CALLERS) { /* the injected library has no image */
-        on_callers(source, process, &bytes);
+    /* The injected library sends these too, and has no image. */
+    if (record->header.kind == WIRE_CALLERS || record->header.kind == WIRE_RETURN_STUB) {
+        if (record->header.kind == WIRE_CALLERS)
+            on_callers(source, process, &bytes);
+        else
+            on_hook_place(process, &bytes);
         source->reader.damaged_rings += bytes.failed;
         return;
     }
@@ -145,6 +182,9 @@ static void deliver(void *context, const struct ring_record *record)
     case WIRE_MODULE_UNLOAD:
     case WIRE_HOOK_REQUEST:
         preload_source_add_module(source, process, record, &bytes);
+        break;
+    case WIRE_THUNKS:
+        on_hook_place(process, &bytes);
         break;
     case WIRE_CPU_SAMPLE:
         on_cpu_sample(source, process, record, &bytes);

@@ -95,6 +95,16 @@ bool proc_read_command(pid_t pid, struct buffer *words)
     return read_proc(pid, "cmdline", words);
 }
 
+/* "running"; or the call's number and any arguments, the stack pointer and the program counter. */
+uint64_t proc_blocked_stack_pointer(pid_t pid, pid_t tid)
+{
+    AUTO_FREE char *name = format_string("task/%d/syscall", tid);
+    AUTO_BUFFER struct buffer contents = {0};
+    char *pc = read_proc(pid, name, &contents) ? strrchr(buffer_string(&contents), ' ') : NULL;
+    const char *sp = pc ? memrchr(contents.items, ' ', (size_t)(pc - contents.items)) : NULL;
+    return sp ? strtoull(sp, NULL, 16) : 0;
+}
+
 bool proc_list_threads(pid_t pid, u32_vector *tids)
 {
     AUTO_FREE char *path = format_string("/proc/%d/task", pid);

@@ -53,6 +53,8 @@ bool proc_read_system_call(pid_t pid, pid_t tid, struct proc_system_call *call);
 char *proc_thread_name(pid_t pid, pid_t tid);
 /* The words of the command line, each with its terminator. */
 bool proc_read_command(pid_t pid, struct buffer *words);
+/* Of a thread that is blocked in the kernel. 0 if it is running, or if that cannot be read. */
+uint64_t proc_blocked_stack_pointer(pid_t pid, pid_t tid);
 bool proc_list_threads(pid_t pid, u32_vector *tids);
 bool proc_read_switches(pid_t pid, pid_t tid, struct proc_switches *switches);
 bool proc_list_children(pid_t pid, u32_vector *pids);

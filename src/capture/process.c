@@ -23,6 +23,7 @@ static void process_destroy(struct process *process)
 {
     process_forget_threads(process);
     process_forget_heap(process);
+    process_forget_hooks(process);
     address_space_deinit(&process->kernel_view);
     address_space_deinit(&process->loader_view);
     free(process);
@@ -82,6 +83,12 @@ void process_forget_threads(struct process *process)
     map_each (entry, &process->thread_names)
         free(entry->pointer);
     map_deinit(&process->thread_names);
+}
+
+void process_forget_hooks(struct process *process)
+{
+    map_deinit(&process->hooks.return_addresses);
+    map_deinit(&process->hooks.thunks);
 }
 
 void process_forget_heap(struct process *process)

@@ -33,6 +33,7 @@ struct process {
     struct map heap_origins; /* and to its struct heap_origin, if the recording is cut in pieces */
     struct map heap_weights; /* and to the bytes of malloc that it stands for */
     uint64_t heap_growth;    /* signed; since the metrics last took it */
+    struct hook_places hooks;
     struct cpu_ledger ledger;
     struct cpu_times before_recording;
     struct cpu_times children_before_recording;
@@ -56,5 +57,6 @@ void process_table_deinit(struct process_table *table);
 NEVER_NULL const char *process_thread_name(struct process *process, pid_t tid);
 void process_name_thread(struct process *process, pid_t tid, struct text name);
 void process_forget_thread(struct process *process, pid_t tid);
+void process_forget_hooks(struct process *process);
 void process_forget_heap(struct process *process);
 void process_forget_threads(struct process *process);

@@ -67,8 +67,8 @@ static bool drain(struct recorder *recorder)
                          "writing the recording stalled, and the samples of that time are not "
                          "labelled with spans or requests");
     }
-    perf_source_drain(&recorder->perf, &recorder->collector);
-    bool busy = preload_source_drain(&recorder->preload);
+    bool busy = perf_source_drain(&recorder->perf, &recorder->collector);
+    busy |= preload_source_drain(&recorder->preload);
     return (reads_events && event_source_drain(&recorder->events)) || busy;
 }
 

@@ -85,10 +85,13 @@ static struct error *open_session_in(void *context, int descriptor)
         .has_total_order = options->order == ORDER_TOTAL,
         .waits_when_full = options->on_full == ON_FULL_WAIT,
     };
-    /* These are for the preloaded library. The injected one is told its own. */
     struct call_settings calls = {
-        recorder->calls.planner.injects ? 0 : (uint32_t)options->calls.max_depth,
-        options->calls.callers > 0};
+        /* The preloaded library is to leave calls alone if the injected one follows them. */
+        .max_depth = recorder->calls.planner.injects ? 0 : (uint32_t)options->calls.max_depth,
+        .takes_callers = options->calls.callers > 0,
+        .is_sampled = options->cpu_period_ns || options->heap_period,
+        .mirrors_stack = options->cpu_period_ns > 0,
+    };
     TRY(ring_reader_init(&recorder->preload.reader, descriptor, events, calls));
     recorder->preload.reader.session->takes_metrics = options->metrics_period_ns;
     if (events.ring_size)
@@ -203,6 +206,7 @@ static struct error *hold_program(struct recorder *recorder, bool with_timer)
     if (with_timer || with_heap || (options->calls.roots && !injects)) {
         TRY(open_session(recorder));
         recorder->preload.reader.session->timer_period_ns = with_timer ? options->cpu_period_ns : 0;
+        recorder->preload.reader.session->calls.settings.mirrors_stack &= !with_timer;
         recorder->preload.reader.session->heap_period = options->heap_period;
         TRY(preloading_variable(with_heap, options->calls.roots && !injects, &preload));
         warn_of(recorder, refusals_listen(&recorder->collector.refusals,

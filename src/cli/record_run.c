@@ -32,11 +32,25 @@ static struct figure format_time(int64_t nanoseconds)
     return format_value(nanoseconds, "ns", "auto");
 }
 
+static void explain_truncation(const struct collector *collector)
+{
+    const struct capture_totals *totals = &collector->totals;
+    enum truncation commonest = STACK_IS_WHOLE + 1;
+    for (enum truncation cause = commonest; cause < TRUNCATIONS; cause++)
+        commonest = totals->truncated[cause] > totals->truncated[commonest] ? cause : commonest;
+    const struct truncation_text *text = &truncation_texts[commonest];
+    bool has_remedy = text->remedy && !strstr(text->remedy, collector->sampler);
+    say("%s are truncated as %s%s%s",
+        format_time(totals->truncated[commonest] * collector->cpu_period_ns).text, text->reason,
+        has_remedy ? "; " : "", has_remedy ? text->remedy : "");
+}
+
 static void summarize_cpu(const struct collector *collector)
 {
     const struct capture_totals *totals = &collector->totals;
     int64_t period = collector->cpu_period_ns;
     int64_t all = totals->sampled + totals->lost + totals->kernel_unsampled + totals->unsampled;
+    int64_t truncated = totals->sampled - totals->truncated[STACK_IS_WHOLE];
     AUTO_BUFFER struct buffer line = {0};
     buffer_printf(&line, "%s of CPU time: %" PRId64 " samples (%s)", format_time(all * period).text,
                   totals->sampled, collector->sampler);
@@ -44,7 +58,7 @@ static void summarize_cpu(const struct collector *collector)
         int64_t periods;
         const char *what;
     } gaps[] = {
-        {totals->truncated, "with truncated stacks"},
+        {truncated, "with truncated stacks"},
         {totals->kernel_unsampled, "in the kernel, without stacks"},
         {totals->lost, "lost"},
         {totals->unsampled, "not sampled"},
@@ -54,6 +68,8 @@ static void summarize_cpu(const struct collector *collector)
             buffer_printf(&line, "; %s %s", format_time(gaps[i].periods * period).text,
                           gaps[i].what);
     say("%s", buffer_string(&line));
+    if (truncated)
+        explain_truncation(collector);
 }
 
 static void summarize_losses(const struct recorder *recorder)

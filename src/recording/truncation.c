@@ -3,7 +3,8 @@
 const struct truncation_text truncation_texts[TRUNCATIONS] = {
     [TRUNCATED_NO_REGISTERS] = {"no_registers",
                                 "the thread was starting or ending, and had no registers"},
-    [TRUNCATED_PAST_COPY] = {"past_copy", "the stack was too large to copy, and had changed since",
+    [TRUNCATED_PAST_COPY] = {"past_copy",
+                             "the stack was too large to copy, and was not seen to stay the same",
                              "--sampler=timer copies more"},
     [TRUNCATED_UNTOUCHED_PAGE] = {"untouched_page",
                                   "the kernel's copy ended at a page that the program had not used",

@@ -61,7 +61,10 @@ static bool send(enum wire_kind kind, const void *record, size_t size)
 
 static void send_all(void)
 {
-    bool sent = send(WIRE_IMAGE, &(struct wire_header){0}, sizeof(struct wire_header));
+    static uint64_t last_owner; /* in a forked child, its parent */
+    struct wire_image image = {.parent = last_owner};
+    last_owner = connection_owner();
+    bool sent = send(WIRE_IMAGE, &image, sizeof image);
     for (size_t i = 0, offset = 0; sent && i < known_count; offset += known[i++].size)
         sent = send(WIRE_MODULE_LOAD, descriptions + offset, known[i].size);
     stale = !sent;

@@ -6,6 +6,9 @@ enum {
     /* An empty ring starts over from here, so that a thread that is quiet again touches little. */
     REWIND_OFFSET = 256 << 10,
     NAP_NS = 100000,
+    /* A ring grows no further once it has this size, and room for this many of the record. */
+    AMPLE_CAPACITY = 2 << 20,
+    AMPLE_RECORDS = 16,
 };
 
 static bool has_ring(const struct ring_writer *writer)
@@ -23,11 +26,14 @@ void ring_writer_close(struct ring_writer *writer)
 /* Moves to a first or a larger ring, in which the record fits. */
 static inline bool replace_ring(struct ring_writer *writer, struct session *session, size_t size)
 {
+    if (has_ring(writer) && writer->view.capacity >= AMPLE_CAPACITY &&
+        writer->view.capacity >= AMPLE_RECORDS * size)
+        return false;
     uint32_t capacity = has_ring(writer) ? writer->view.capacity * RING_GROWTH : SMALLEST_EXTENT;
     while (capacity < size)
         capacity *= RING_GROWTH;
     struct extent_view view;
-    if (capacity > LARGEST_RECORD_RING || !extent_claim(session, EXTENT_RECORDS, capacity, &view))
+    if (!extent_claim(session, EXTENT_RECORDS, capacity, &view))
         return false;
     ring_writer_close(writer);
     *writer = (struct ring_writer){.view = view, .image = (uint32_t)connection_owner()};

@@ -41,6 +41,15 @@ void *stack_copy_reserve(struct ring_writer *writer, enum when_full when_full, u
     return record;
 }
 
+size_t stack_copy_from(uintptr_t sp, void *copy, size_t most)
+{
+    if (!is_own_stack(sp))
+        return machine_read_safely(copy, sp, most);
+    size_t size = most < stack_top - sp ? most : stack_top - sp;
+    machine_copy(copy, (const void *)sp, size);
+    return size;
+}
+
 size_t stack_copy_fill(struct wire_stack *stack)
 {
     uintptr_t address = stack->registers[REGISTER_SP];

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/types.h>
 
-#include "base/memory.h"
+#include "base/map.h"
 #include "wire/registers.h"
 
 struct registers {
@@ -16,15 +16,23 @@ enum {
     ALL_REGISTERS = (1 << REGISTER_COUNT) - 1
 };
 
+/* What a process has told of its hooks, which saves reading its memory while it still lives. */
+struct hook_places {
+    struct map return_addresses; /* by the number of the return stub */
+    struct map thunks;           /* where they are, by the bias of the module that they are for */
+};
+
 struct snapshot {
     struct registers registers;
     uint64_t stack_address;
     const uint8_t *stack;
     size_t stack_size;
+    bool ends_early; /* the sampler would have copied more, but met a page that was not there */
     /* Optional: the return addresses found by following frame pointers, across stacks. */
     const uint64_t *chain;
     size_t chain_length;
-    pid_t pid;       /* whose memory says where a traced call returns to */
+    const struct hook_places *hooks; /* or NULL */
+    pid_t pid;                       /* whose memory says what `hooks` does not */
     bool is_at_call; /* the program counter is a return address, not an interrupted instruction */
 };
 

@@ -5,26 +5,41 @@
 #include "unwind/address_space.h"
 #include "wire/calls.h"
 
-static const struct thunk_step *find_step(const struct code_region *region, pid_t pid, uint64_t pc)
+/* Where the module's thunks are, or 0. */
+static uint64_t find_thunks(const struct code_region *region, const struct snapshot *snapshot)
 {
+    const struct map_entry *known =
+        snapshot->hooks ? map_find(&snapshot->hooks->thunks, region->bias) : NULL;
+    if (known)
+        return known->number;
     const struct thunk_map *map = &region->module->thunks;
     uint64_t jump = region->bias + map->jump;
     uint8_t bytes[JUMP_SIZE];
     struct iovec to = {bytes, sizeof bytes};
     struct iovec from = {(void *)jump, sizeof bytes};
-    if (!map->steps.count || process_vm_readv(pid, &to, 1, &from, 1, 0) != JUMP_SIZE)
+    return process_vm_readv(snapshot->pid, &to, 1, &from, 1, 0) == JUMP_SIZE
+               ? decode_jump(bytes, jump) - map->target
+               : 0;
+}
+
+static const struct thunk_step *find_step(const struct code_region *region,
+                                          const struct snapshot *snapshot)
+{
+    const struct thunk_map *map = &region->module->thunks;
+    uint64_t thunks = map->steps.count ? find_thunks(region, snapshot) : 0;
+    if (!thunks)
         return NULL;
-    uint64_t offset = pc - (decode_jump(bytes, jump) - map->target);
+    uint64_t offset = snapshot->registers.values[REGISTER_PC] - thunks;
     size_t after = vector_upper_bound(&map->steps, offset, offset);
     return after && map->steps.items[after - 1].offset == offset ? &map->steps.items[after - 1]
                                                                  : NULL;
 }
 
-void thunks_leave(const struct address_space *space, pid_t pid, struct registers *registers)
+void thunks_leave(const struct address_space *space, struct snapshot *snapshot)
 {
+    struct registers *registers = &snapshot->registers;
     vector_each (region, &space->regions) {
-        const struct thunk_step *step =
-            region->module ? find_step(region, pid, registers->values[REGISTER_PC]) : NULL;
+        const struct thunk_step *step = region->module ? find_step(region, snapshot) : NULL;
         if (step) {
             registers->values[REGISTER_PC] = region->bias + step->origin;
             registers->values[REGISTER_SP] += step->pushed_bytes;

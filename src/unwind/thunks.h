@@ -23,4 +23,4 @@ struct thunk_map {
 struct address_space;
 
 /* If the program counter is in a thunk, moves it to the function. */
-void thunks_leave(const struct address_space *space, pid_t pid, struct registers *registers);
+void thunks_leave(const struct address_space *space, struct snapshot *snapshot);

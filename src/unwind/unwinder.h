@@ -19,3 +19,24 @@ typedef VECTOR(struct code_frame) code_frame_vector;
 /* Appends the frames, innermost first. They are whole if they reach the start of the thread. */
 enum truncation unwind(const struct address_space *space, const struct snapshot *snapshot,
                        code_frame_vector *frames);
+
+/* Where a frame lies on the stack. */
+struct frame_extent {
+    uint64_t sp;
+    uint64_t cfa; /* its caller's stack pointer, or 0 if that is not known */
+    uint64_t pc;
+};
+
+struct unwind_trail {
+    bool keeps_extents;
+    VECTOR(struct frame_extent) extents; /* beside the frames, if it keeps them */
+    /* Of the last frame, from which a walk that left the copy could go on. */
+    struct frame_extent last;
+    struct registers registers;
+    bool interrupted;
+};
+
+/* The same, and it says where it went. */
+enum truncation unwind_with_trail(const struct address_space *space,
+                                  const struct snapshot *snapshot, code_frame_vector *frames,
+                                  struct unwind_trail *trail);

@@ -17,11 +17,16 @@ struct walk {
     bool on_chain;
     size_t chain_position;
     size_t stubs_passed;
+    uint64_t cfa;               /* of the current frame, once a step has worked it out */
+    struct snapshot mirror;     /* see struct stack_mirror; empty unless the walk has met one */
     enum truncation truncation; /* why the last step failed */
 };
 
 /* Reads a word of the thread's stack as it was at the sample. If it cannot, it notes why. */
 bool walk_read(struct walk *walk, uint64_t address, uint64_t *word);
+
+/* At a frame of dwell's that has changed stacks, finds the copy of the one that it left. */
+bool walk_enter_mirror(struct walk *walk);
 
 /* For a step to return. */
 static inline bool walk_stop(struct walk *walk, enum truncation reason)

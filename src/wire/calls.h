@@ -31,6 +31,28 @@ enum {
 struct call_settings {
     uint32_t max_depth; /* 0 if calls are not followed */
     uint32_t takes_callers;
+    uint32_t is_sampled;    /* samples will be unwound through the hooks */
+    uint32_t mirrors_stack; /* and the kernel takes them */
+};
+
+/*
+ * The slow path of a hook runs on a stack of dwell's own, and the kernel copies only the stack that
+ * a sample finds the thread on. So the hook first copies the thread's stack to just above its own:
+ *
+ *   | dwell's frames | saved registers | stack_mirror | the thread's frames |
+ *   ^ sp             ^ the stack pointer of the function that changed stacks
+ */
+struct stack_mirror {
+    uint64_t check; /* STACK_MIRROR_CHECK ^ address */
+    uint64_t address;
+    uint64_t size;
+};
+
+#define STACK_MIRROR_CHECK UINT64_C(0x726f7272696d7764)
+
+enum {
+    SAVED_STATE_SIZE = 4096,
+    STACK_MIRROR_SPACE = 48 << 10,
 };
 
 /* Functions of the other roles are not shown: their entry only tells where the stack is going. */

@@ -25,8 +25,7 @@
 #define SESSION_SETTING SESSION_VARIABLE "=2 "
 
 enum {
-    LARGEST_RECORD_RING = 2 << 20,
-    MAX_STACK_COPY = 512 << 10,
+    MAX_STACK_COPY = 2 << 20,
     /*
      * The timer sampler's. glibc reserves this signal to spread setuid() over threads. It lets no
      * program block it, wait for it or handle it, so using it takes nothing from the program:
@@ -124,6 +123,8 @@ enum wire_kind {
     WIRE_HOOK_REQUEST, /* a wire_module. These two get a plan_reply */
     WIRE_HOOKS_READY,
     WIRE_CALLERS,
+    WIRE_RETURN_STUB, /* these two are a wire_hook_place */
+    WIRE_THUNKS,
 };
 
 /*
@@ -176,6 +177,19 @@ struct wire_allocation {
 struct wire_callers {
     struct wire_header header;
     struct wire_stack stack;
+};
+
+/* A return stub's number and its return address; or a module's bias and its thunks' address. */
+struct wire_hook_place {
+    struct wire_header header;
+    uint64_t key;
+    uint64_t address;
+};
+
+/* A forked child's hooks are where its parent's were. */
+struct wire_image {
+    struct wire_header header;
+    uint64_t parent; /* see ring_owner; 0 after an exec */
 };
 
 struct wire_free {

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "recording/truncation.h"
+
 enum {
     MAX_RECORDING_LABELS = 12
 };
@@ -46,7 +48,7 @@ static void import_locations(struct recording_stacks *stacks, u32_vector *locati
         vector_push(&lines, {vector_at(&functions, line->function - 1), line->line, 0});
     vector_each (location, &chunk->locations) {
         struct location imported = {
-            .address = location->address,
+            .address = location->module ? location->address : 0,
             .mapping = location->module ? stacks->mappings.items[location->module - 1] : NO_MAPPING,
             .line_count = location->line_count,
         };
@@ -88,10 +90,18 @@ static uint32_t add_node(struct recording_stacks *stacks, uint32_t caller, uint3
     return (uint32_t)entry->number;
 }
 
+/* A cause that a later release has added is not known here. */
+static enum truncation truncation_at(const struct chunk_location *root)
+{
+    return !root->module && root->address < TRUNCATIONS ? (enum truncation)root->address
+                                                        : STACK_IS_WHOLE;
+}
+
 void recording_stacks_enter_chunk(struct recording_stacks *stacks, const struct chunk *chunk)
 {
     stacks->chunk = chunk;
-    stacks->mappings.count = stacks->stacks.count = stacks->threads.count = 0;
+    stacks->mappings.count = stacks->stacks.count = stacks->truncations.count =
+        stacks->threads.count = 0;
     vector_each (module, &chunk->modules)
         vector_push(&stacks->mappings, import_module(stacks, module));
     AUTO_VECTOR u32_vector locations = {0};
@@ -100,6 +110,9 @@ void recording_stacks_enter_chunk(struct recording_stacks *stacks, const struct 
         uint32_t caller = stack->caller ? stacks->stacks.items[stack->caller - 1] : 0;
         vector_push(&stacks->stacks,
                     add_node(stacks, caller, vector_at(&locations, stack->location - 1)));
+        vector_push(&stacks->truncations,
+                    stack->caller ? stacks->truncations.items[stack->caller - 1]
+                                  : truncation_at(&chunk->locations.items[stack->location - 1]));
     }
     vector_each (thread, &chunk->threads)
         vector_push(&stacks->threads, import_thread(stacks, thread));
@@ -134,6 +147,13 @@ static uint32_t with_spans(struct recording_stacks *stacks, uint32_t set,
     return with_labels(profile, set, (struct label_list){labels, count});
 }
 
+static uint32_t with_truncation(struct profile *profile, uint32_t set, enum truncation truncation)
+{
+    struct label label = {.key = profile_intern(profile, "truncated")};
+    label.text = profile_intern(profile, truncation_texts[truncation].tag);
+    return with_labels(profile, set, (struct label_list){&label, 1});
+}
+
 uint32_t recording_stacks_tally(struct recording_stacks *stacks, uint32_t thread, uint32_t stack,
                                 uint32_t labels, struct label_list more)
 {
@@ -144,6 +164,9 @@ uint32_t recording_stacks_tally(struct recording_stacks *stacks, uint32_t thread
     if (labels)
         tally.label_set =
             with_spans(stacks, tally.label_set, &stacks->chunk->labels.items[labels - 1]);
+    if (stacks->truncations.items[stack - 1])
+        tally.label_set = with_truncation(stacks->builder.profile, tally.label_set,
+                                          stacks->truncations.items[stack - 1]);
     if (more.count)
         tally.label_set = with_labels(stacks->builder.profile, tally.label_set, more);
     struct map_entry *entry =
@@ -211,5 +234,6 @@ void recording_stacks_deinit(struct recording_stacks *stacks)
     vector_free(&stacks->program_weights);
     vector_free(&stacks->mappings);
     vector_free(&stacks->stacks);
+    vector_free(&stacks->truncations);
     vector_free(&stacks->threads);
 }

@@ -38,6 +38,7 @@ struct recording_stacks {
     const struct chunk *chunk;
     u32_vector mappings;
     u32_vector stacks;
+    u32_vector truncations; /* of each of those */
     u32_vector threads;
 };
 

@@ -27,6 +27,12 @@ static uint64_t first_stub_for(uint64_t return_address)
            RETURN_STUBS;
 }
 
+static void report_stub(void *index)
+{
+    hook_place_send(&shadow.callers, WIRE_RETURN_STUB, (uintptr_t)index,
+                    return_addresses[(uintptr_t)index]);
+}
+
 /* 0 if none is left. */
 static uint64_t stub_for(uint64_t return_address)
 {
@@ -34,10 +40,13 @@ static uint64_t stub_for(uint64_t return_address)
     for (uint64_t probe = 0; probe < STUB_PROBES; probe++) {
         uint64_t index = (first + probe * (probe + 1) / 2) % RETURN_STUBS;
         uint64_t held = atomic_load_explicit(&return_addresses[index], memory_order_relaxed);
-        if (LIKELY(held == return_address) ||
-            (!held &&
-             (atomic_compare_exchange_strong(&return_addresses[index], &held, return_address) ||
-              held == return_address)))
+        if (!held &&
+            atomic_compare_exchange_strong(&return_addresses[index], &held, return_address)) {
+            held = return_address;
+            if (call_settings.is_sampled)
+                shadow_run_apart(report_stub, (void *)index);
+        }
+        if (LIKELY(held == return_address))
             return (uintptr_t)return_stubs + index * RETURN_STUB_SIZE;
     }
     return 0;
@@ -248,9 +257,6 @@ uint64_t calls_enter(struct stub_frame *frame)
         if (shadow.top->sp == sp && shadow.top->site == site->id)
             return 0; /* a loop */
     }
-    uint64_t position = event_ring.head;
-    atomic_signal_fence(memory_order_seq_cst);
-    struct shadow_entry *top = shadow.top;
     uint64_t depth = shadow_depth();
     if (depth >= call_settings.max_depth || shadow.is_stopped ||
         (!depth && !(site->flags & SITE_IS_ROOT)) ||
@@ -261,6 +267,9 @@ uint64_t calls_enter(struct stub_frame *frame)
         shadow_run_apart(count_lost_call, NULL);
         return 0;
     }
+    uint64_t position = event_ring.head;
+    atomic_signal_fence(memory_order_seq_cst);
+    struct shadow_entry *top = shadow.top;
     if (LIKELY(shadow.is_plain && !(site->flags & SITE_HAS_ARGUMENTS) && can_begin_plainly(top))) {
         top[1] = (struct shadow_entry){sp, .site = site->id, .flags = site->flags};
         if (LIKELY(try_step(position, event_word(EVENT_CALL, site->id), top, top + 1)))

@@ -3,6 +3,7 @@
 #include "runtime/calls/contexts.h"
 #include "runtime/calls/shadow.h"
 #include "runtime/calls/system_code.h"
+#include "runtime/calls/values.h"
 #include "runtime/event_edges.h"
 
 enum {
@@ -191,6 +192,8 @@ void calls_hook_module(struct ring_writer *writer, const struct wire_module *mod
     struct session *session = connection_session();
     if (plan->patch_count && session)
         session->calls.missed_patches += plan->patch_count - carry_out(plan, module->bias, hooks);
+    if (hooks->thunks && call_settings.is_sampled)
+        hook_place_send(writer, WIRE_THUNKS, module->bias, (uintptr_t)hooks->thunks);
     SYSTEM_CALL(munmap, plan, plan_size);
 }
 

@@ -14,7 +14,7 @@ struct stub_frame {
 };
 
 enum {
-    SAVED_STATE_SIZE = 4096
+    STACK_SWITCH_FRAME = 16 /* the size of machine_run_on_stack's own */
 };
 
 #pragma GCC visibility push(hidden)
@@ -33,7 +33,10 @@ calls_return_usual(const uint64_t *return_address);
 /* A personality routine, as the C++ ABI has them. */
 int calls_unwind(int version, int actions, uint64_t kind, void *exception, void *context);
 
-/* Saves all the other registers at `top`, in SAVED_STATE_SIZE zeroed bytes, and runs below that. */
+/*
+ * Saves all the other registers at `top`, in SAVED_STATE_SIZE zeroed bytes, and runs below that.
+ * It copies its own frame to after the stack_mirror that follows those, if that has a size.
+ */
 void machine_run_on_stack(void (*work)(void *argument), void *argument, void *top);
 #pragma GCC visibility pop
 

@@ -4,7 +4,9 @@
 
 #include "runtime/calls/assembly_x86_64.h"
 
-_Static_assert(RETURN_STUBS == 131072, "the assembler cannot see an enum");
+_Static_assert(RETURN_STUBS == 131072 && SAVED_STATE_SIZE == 4096 &&
+                   sizeof(struct stack_mirror) == 24,
+               "the assembler cannot see these");
 
 // clang-format off
 #define TRY_USUAL(function) \
@@ -77,7 +79,9 @@ __asm__(BEGIN("machine_run_on_stack")
         PUSH(rbp)
         ".cfi_offset rbp, -16\n"
         "movq %rsp, %rbp; .cfi_def_cfa_register rbp\n"
-        "movq %rdx, %rsp; movl $0xe7, %eax; xorl %edx, %edx; xsave (%rsp)\n"
+        "cmpq $0, 4096+16(%rdx); je 1f\n"
+        "movq (%rsp), %rax; movq %rax, 4096+24(%rdx); movq 8(%rsp), %rax; movq %rax, 4096+32(%rdx)\n"
+        "1: movq %rdx, %rsp; movl $0xe7, %eax; xorl %edx, %edx; xsave (%rsp)\n"
         "movq %rdi, %rax; movq %rsi, %rdi; call *%rax\n"
         "movl $0xe7, %eax; xorl %edx, %edx; xrstor (%rsp)\n"
         "leave; .cfi_def_cfa rsp, 8\n"

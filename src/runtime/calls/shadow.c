@@ -1,6 +1,7 @@
 #include "runtime/calls/shadow.h"
 
 #include "runtime/event_writer.h"
+#include "runtime/stack_copy.h"
 #include "runtime/threads.h"
 
 #ifdef INJECTED
@@ -9,23 +10,28 @@
 
 enum {
     OWN_STACK_SIZE = 32 << 10,
-    FIRST_ENTRIES = 248, /* the rest of a page */
+    FIRST_ENTRIES = 246, /* the rest of a page */
     ENTRIES_GROWTH = 8,
     MAX_GROWTHS = 5,
     /* For the stacks that a thread has left, and the calls that it resumes. */
     SPARE_ENTRIES = 1 << 16,
 };
 
+struct shadow_memory {
+    char own_stack[OWN_STACK_SIZE];
+    char saved_state[SAVED_STATE_SIZE];
+    struct stack_mirror mirror;
+    char mirrored[]; /* if there is a mirror. A struct shadow_arrays follows */
+};
+
 /*
  * Entries that outgrow their array are copied to a larger one. A signal handler may do that while
  * the code that it interrupted points into the old array, so each stays until the thread ends.
  */
-struct shadow_memory {
-    char own_stack[OWN_STACK_SIZE];
-    char saved_state[SAVED_STATE_SIZE];
+struct shadow_arrays {
     size_t growths;
-    struct iovec larger_arrays[MAX_GROWTHS];
-    struct shadow_entry first_entries[FIRST_ENTRIES];
+    struct iovec larger[MAX_GROWTHS];
+    struct shadow_entry first[FIRST_ENTRIES];
 };
 
 struct call_settings call_settings;
@@ -36,6 +42,21 @@ THREAD_LOCAL struct shadow_stack shadow = {
     .floor = UINT64_MAX, .top = &shadow_no_calls, .depth_zero = &shadow_no_calls};
 #endif
 
+static size_t mirror_space(void)
+{
+    return call_settings.mirrors_stack ? STACK_MIRROR_SPACE : 0;
+}
+
+static size_t memory_size(void)
+{
+    return sizeof(struct shadow_memory) + mirror_space() + sizeof(struct shadow_arrays);
+}
+
+static struct shadow_arrays *arrays_of(struct shadow_memory *memory)
+{
+    return (struct shadow_arrays *)(memory->mirrored + mirror_space());
+}
+
 const void *shadow_saved_state(void)
 {
     return shadow.memory->saved_state;
@@ -45,15 +66,16 @@ bool shadow_make_room(void)
 {
     if (shadow.top + 1 < shadow.end)
         return true;
+    struct shadow_arrays *arrays = arrays_of(shadow.memory);
     size_t count = (size_t)(shadow.end + 1 - shadow.bottom);
     size_t most = call_settings.max_depth + SPARE_ENTRIES;
     size_t larger = count * ENTRIES_GROWTH < most ? count * ENTRIES_GROWTH : most;
-    struct shadow_entry *entries = count < most && shadow.memory->growths < MAX_GROWTHS
+    struct shadow_entry *entries = count < most && arrays->growths < MAX_GROWTHS
                                        ? machine_map_private(larger * sizeof *entries)
                                        : NULL;
     if (!entries)
         return false;
-    shadow.memory->larger_arrays[shadow.memory->growths++] =
+    arrays->larger[arrays->growths++] =
         (struct iovec){.iov_base = entries, .iov_len = larger * sizeof *entries};
     machine_copy(entries, shadow.bottom, count * sizeof *entries);
     shadow.top = entries + (shadow.top - shadow.bottom);
@@ -81,13 +103,13 @@ static void watch_for_exit(void *unused)
 
 static bool allocate(void)
 {
-    struct shadow_memory *memory = machine_map_private(sizeof *memory);
+    struct shadow_memory *memory = machine_map_private(memory_size());
     if (!memory)
         return false;
     /* Neighbours merge into one mapping, which the kernel might back with a huge page. */
-    SYSTEM_CALL(madvise, memory, sizeof *memory, MADV_NOHUGEPAGE);
+    SYSTEM_CALL(madvise, memory, memory_size(), MADV_NOHUGEPAGE);
     shadow.memory = memory;
-    shadow.top = shadow.depth_zero = shadow.bottom = memory->first_entries;
+    shadow.top = shadow.depth_zero = shadow.bottom = arrays_of(memory)->first;
     shadow.end = shadow.bottom + FIRST_ENTRIES - 1;
     shadow.top->sp = NOT_A_CALL;
     machine_run_on_stack(watch_for_exit, NULL, memory->saved_state);
@@ -98,10 +120,12 @@ void shadow_unmap(struct shadow_stack *calls)
 {
     struct shadow_memory *memory = calls->memory;
     ring_writer_close(&calls->callers);
-    for (size_t i = 0; memory && i < memory->growths; i++)
-        SYSTEM_CALL(munmap, memory->larger_arrays[i].iov_base, memory->larger_arrays[i].iov_len);
+    for (size_t i = 0; memory && i < arrays_of(memory)->growths; i++) {
+        struct iovec array = arrays_of(memory)->larger[i];
+        SYSTEM_CALL(munmap, array.iov_base, array.iov_len);
+    }
     if (memory)
-        SYSTEM_CALL(munmap, memory, sizeof *memory);
+        SYSTEM_CALL(munmap, memory, memory_size());
     *calls = (struct shadow_stack){.floor = UINT64_MAX,
                                    .root_floor = UINT64_MAX,
                                    .top = &shadow_no_calls,
@@ -118,6 +142,16 @@ __attribute__((noinline)) static void touch_stack(void)
     __asm__ volatile("");
 }
 
+/* The words that the change of stacks is about to push are filled in by machine_run_on_stack. */
+static void mirror_stack(struct shadow_memory *memory, uintptr_t sp)
+{
+    struct stack_mirror *mirror = &memory->mirror;
+    mirror->address = sp - STACK_SWITCH_FRAME;
+    mirror->size = STACK_SWITCH_FRAME + stack_copy_from(sp, memory->mirrored + STACK_SWITCH_FRAME,
+                                                        STACK_MIRROR_SPACE - STACK_SWITCH_FRAME);
+    mirror->check = STACK_MIRROR_CHECK ^ mirror->address;
+}
+
 void shadow_run_apart(void (*work)(void *argument), void *argument)
 {
     if (shadow.is_stopped)
@@ -128,6 +162,8 @@ void shadow_run_apart(void (*work)(void *argument), void *argument)
     shadow.floor = shadow.root_floor = UINT64_MAX;
     shadow_settle();
     if (connection_session() && (shadow.bottom || allocate())) {
+        if (call_settings.mirrors_stack)
+            mirror_stack(shadow.memory, machine_stack_pointer());
         machine_run_on_stack(work, argument, shadow.memory->saved_state);
 #ifdef INJECTED
         lanes_reap_if_told();

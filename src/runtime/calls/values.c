@@ -21,6 +21,17 @@ static char *put_string(char *at, uint64_t address)
     return at + 1 + (length < MAX_CAPTURED_STRING ? length : MAX_CAPTURED_STRING);
 }
 
+void hook_place_send(struct ring_writer *writer, enum wire_kind kind, uint64_t key,
+                     uint64_t address)
+{
+    struct wire_hook_place *record = ring_writer_reserve(writer, sizeof *record, DROP_WHEN_FULL);
+    if (!record)
+        return;
+    record->key = key;
+    record->address = address;
+    ring_writer_commit(writer, kind, sizeof *record);
+}
+
 /* Returns the order of its record, or 0. */
 static uint64_t send_callers(const uint64_t *registers)
 {

@@ -2,7 +2,11 @@
 #pragma once
 
 #include "runtime/calls/machine.h"
+#include "runtime/ring_writer.h"
 
+/* Tells the recorder where a hook is, so that it can unwind samples without reading our memory. */
+void hook_place_send(struct ring_writer *writer, enum wire_kind kind, uint64_t key,
+                     uint64_t address);
 /* With `registers`, it also sends the stack that they lead to. */
 void values_write(const void *start, const char *end, const uint64_t *registers);
 void values_write_arguments(const struct stub_frame *frame, const struct call_site *site,

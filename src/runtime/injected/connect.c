@@ -38,7 +38,8 @@ uint64_t injected_connect(long descriptor)
     injection.session = (uintptr_t)session;
     skipped_probes = &session->calls.skipped_probes;
     event_settings = session->events.settings;
-    call_settings = request->calls;
+    call_settings = session->calls.settings;
+    call_settings.max_depth = request->calls.max_depth;
     system_code_clear();
     for (uint64_t i = 0; i < request->system_range_count; i++)
         system_code_add(request->system_ranges[i].start, request->system_ranges[i].end);
