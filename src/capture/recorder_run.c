@@ -377,6 +377,7 @@ static void let_signals_kill(void)
     sigaddset(&set, SIGTERM);
     sigaddset(&set, SIGHUP);
     sigaddset(&set, SIGQUIT);
+    signal(SIGINT, SIG_DFL); /* a shell ignores it for a job in the background */
     pthread_sigmask(SIG_UNBLOCK, &set, NULL);
 }
 

@@ -113,6 +113,7 @@ struct ring_generation {
     uint32_t extent;
 };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each side has its cache lines
 struct event_ring_header {
     _Atomic uint64_t owner;  /* see ring_owner */
     _Atomic uint32_t stream; /* set last, when the rest is ready */

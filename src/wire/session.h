@@ -36,6 +36,7 @@ enum {
 };
 
 /* A writer that outgrows its ring closes it and claims a larger one, as if it were another. */
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each side has its cache line
 struct record_ring_header {
     _Atomic uint64_t owner; /* see ring_owner; set last */
     uint32_t tid;
@@ -81,6 +82,7 @@ static inline bool system_call_set_has(const struct system_call_set *set, long n
     return atomic_load_explicit(&set->words[number / 64], memory_order_relaxed) >> number % 64 & 1;
 }
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): counters have their cache lines
 struct session {
     /* Not 0 while it records. A robust futex, so the kernel clears it if the recorder dies. */
     _Atomic uint32_t recorder_tid;

@@ -156,7 +156,7 @@ def test_no_other_user_reaches_the_recording_or_the_rings(spawn, workspace, mark
     path = workspace / "recording.dwell"
     script = 'echo $$ "$DWELL_SESSION"; read -r _'
     process = spawn(DWELL, "record", "--heap", "-o", path, "sh", "-c", script, umask=0)
-    pid, session, _ = process.stdout.readline().split(" ", 2)
+    pid, _, session, _ = process.stdout.readline().split(" ", 3)
     wait_until(path.exists)
     assert os.stat(session).st_mode & 0o777 == 0o600
     for reached in (session, path, f"/proc/{pid}/mem"):

@@ -79,9 +79,8 @@ def findings(*command, **options):
 def test_the_doctor_agrees_with_what_works(moved_dwell, workspace, build):
     for user in ({}, as_nobody()):
         found = findings(moved_dwell, **user)
-        tried = run(
-            moved_dwell, "record", "--sampler=perf", "true", cwd=workspace, status=None, **user
-        )
+        command = "record", "-o", "/dev/null", "--sampler=perf", "true"
+        tried = run(moved_dwell, *command, status=None, **user)
         assert (found["perf_events"] is None) == (tried.returncode == 0)
         assert found["installation"] is found["preloading"] is None
     assert "PERFMON" in findings(build("deny_perf.c"), DWELL)["perf_events"]
