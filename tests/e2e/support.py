@@ -23,6 +23,9 @@ SANITIZED = os.environ.get("DWELL_SANITIZED", ROOT / "build/dev/sanitized/bin/dw
 GO = {
     "1.19": "/usr/lib/go-1.19/bin/go",
     "1.26": os.environ.get("DWELL_GO", os.path.expanduser("~/.cache/dwell/go1.26/bin/go")),
+    "1.27": os.environ.get(
+        "DWELL_NEXT_GO", os.path.expanduser("~/.cache/dwell/go1.27/usr/lib/go-1.27/bin/go")
+    ),
 }
 DELVE = os.environ.get("DWELL_DLV", os.path.expanduser("~/.cache/dwell/delve/bin/dlv"))
 # A Python that has OpenTelemetry's own protobuf package.
