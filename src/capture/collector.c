@@ -3,6 +3,7 @@
 #include <dwell.h>
 
 #include "base/clock.h"
+#include "unwind/go_frames.h"
 
 enum {
     CPU_STREAM = 1,
@@ -80,6 +81,24 @@ void collector_await_label(struct collector *collector, pid_t pid, pid_t tid,
         listener->await_label(listener->context, pid, tid, sample);
 }
 
+/* A Go probe returns to a thunk, which no file holds. The walk goes on in the hooked function. */
+static enum truncation unwind_past_probe(const struct cpu_sample *sample,
+                                         const struct address_space *hooked,
+                                         code_frame_vector *frames, struct unwind_trail *trail,
+                                         enum truncation truncation)
+{
+    struct snapshot snapshot = *sample->snapshot;
+    /* The chain is of use only with the frame pointer that it began at. */
+    if (trail->registers.values[REGISTER_FP] != snapshot.registers.values[REGISTER_FP])
+        snapshot.chain_length = 0;
+    snapshot.registers = trail->registers;
+    thunks_leave(hooked, &snapshot);
+    if (snapshot.registers.values[REGISTER_PC] == trail->registers.values[REGISTER_PC])
+        return truncation;
+    frames->count -= frames->count && !vector_last(frames).module;
+    return unwind_with_trail(sample->space, &snapshot, frames, trail);
+}
+
 static enum truncation unwind_sample(const struct collector *collector,
                                      const struct cpu_sample *sample, code_frame_vector *frames,
                                      struct unwind_trail *trail)
@@ -87,9 +106,14 @@ static enum truncation unwind_sample(const struct collector *collector,
     struct snapshot snapshot = *sample->snapshot;
     const struct code_region *region =
         vector_find_range(&sample->space->regions, snapshot.registers.values[REGISTER_PC]);
+    const struct address_space *hooked = collector->injected_space ?: &sample->process->loader_view;
     if (!region || !region->module)
-        thunks_leave(collector->injected_space ?: &sample->process->loader_view, &snapshot);
-    return unwind_with_trail(sample->space, &snapshot, frames, trail);
+        thunks_leave(hooked, &snapshot);
+    enum truncation truncation = unwind_with_trail(sample->space, &snapshot, frames, trail);
+    if (truncation == TRUNCATED_NO_CALL || truncation == TRUNCATED_NO_FILE)
+        truncation = unwind_past_probe(sample, hooked, frames, trail, truncation);
+    go_frames_elide(frames, truncation);
+    return truncation;
 }
 
 void collector_add_sample(struct collector *collector, const struct cpu_sample *sample)

@@ -1,5 +1,7 @@
 #include "capture/heap_events.h"
 
+#include "unwind/go_frames.h"
+
 struct heap_origin {
     uint64_t size;
     pid_t tid;
@@ -31,6 +33,7 @@ void heap_add_allocation(struct collector *collector, const struct heap_allocati
             : TRUNCATED_MODULES_UNKNOWN;
     if (!truncation && collector->frames.count <= 1)
         truncation = TRUNCATED_NO_CALL;
+    go_frames_elide(&collector->frames, truncation);
     uint32_t stack = batch_add_stack(collector->batch, &collector->frames, 1, truncation);
     if (collector->live_stacks) {
         struct map_entry *entry = map_insert(&process->heap_origins, allocation->id);

@@ -1,6 +1,7 @@
 #include "runtime/cpu_timer.h"
 
 #include <time.h>
+#include <ucontext.h>
 
 #include "runtime/signal_stack.h"
 #include "runtime/stack_copy.h"
@@ -33,6 +34,24 @@ static void pass_on(int signal, siginfo_t *info, void *context)
     }
 }
 
+/*
+ * When two signals are pending, the kernel prepares the frame of one handler and at once interrupts
+ * it with the other. That handler has not run yet, so the time belongs to the code below it.
+ */
+static void read_running_context(const ucontext_t *context, uint64_t registers[REGISTER_COUNT])
+{
+    machine_read_context(context, registers);
+    const greg_t *saved = context->uc_mcontext.gregs;
+    struct kernel_action action = {0};
+    while (saved[REG_RDX] == saved[REG_RSP] + (greg_t)sizeof(void *) && saved[REG_RAX] == 0 &&
+           SYSTEM_CALL(rt_sigaction, saved[REG_RDI], NULL, &action, KERNEL_SIGNAL_SET_SIZE) == 0 &&
+           (greg_t)action.handler == saved[REG_RIP]) {
+        context = (const ucontext_t *)saved[REG_RDX];
+        saved = context->uc_mcontext.gregs;
+        machine_read_context(context, registers);
+    }
+}
+
 static void on_signal(int signal, siginfo_t *info, void *context)
 {
     if (info->si_code != SI_TIMER) {
@@ -47,7 +66,7 @@ static void on_signal(int signal, siginfo_t *info, void *context)
     /* CPU timers fire only at the kernel's tick, which may be several periods long. */
     uint64_t periods = 1 + (uint64_t)info->si_overrun;
     uint64_t registers[REGISTER_COUNT];
-    machine_read_context(context, registers);
+    read_running_context(context, registers);
     struct wire_cpu_sample *sample =
         stack_copy_reserve(&writer, DROP_WHEN_FULL, registers[REGISTER_SP], sizeof *sample);
     if (!sample) {

@@ -1,17 +1,50 @@
+#include "unwind/go_rule.h"
+
+#include <string.h>
+
 #include "unwind/rule.h"
+
+enum go_role go_role_of(const char *name)
+{
+    static const struct {
+        const char *name;
+        enum go_role role;
+    } roles[] = {
+        {"runtime.asyncPreempt", GO_PREEMPTS},   {"runtime.mcall", GO_STARTS_STACK},
+        {"runtime.morestack", GO_GROWS_STACK},   {"runtime.asmcgocall", GO_CALLS_C},
+        {"runtime.cgocallback", GO_CALLED_BY_C}, {"runtime.sigtramp", GO_SIGNAL_HANDLER},
+        {"runtime.sigreturn", GO_SIGNAL_RETURN}, {"runtime.sigreturn__sigaction", GO_SIGNAL_RETURN},
+    };
+    for (size_t i = 0; i < COUNT_OF(roles); i++)
+        if (strcmp(name, roles[i].name) == 0)
+            return roles[i].role;
+    return GO_ORDINARY;
+}
 
 bool rule_describe_go(const struct rule_table *table, uint64_t address, struct unwind_rule *rule)
 {
     struct go_function function;
     if (!go_table_function(&table->go, address, &function))
         return false;
+    /* The runtime makes up returns to the first byte of these, with no call before it. */
+    struct go_function next;
+    if (address + 1 == function.end && go_table_function(&table->go, function.end, &next) &&
+        (go_role_of(next.name) == GO_SIGNAL_RETURN ||
+         strcmp(next.name, "runtime.systemstack_switch") == 0)) {
+        function = next;
+        address = next.entry;
+        rule->returns_from_signal = true;
+    }
     const char *name = function.name;
     rule->go_frame_size = go_table_frame_size(&table->go, &function, address);
     /* The runtime fakes a call to these from whatever instruction a signal stopped. */
-    rule->interrupts_caller = strcmp(name, "runtime.asyncPreempt") == 0;
-    if (strcmp(name, "runtime.sigtramp") == 0 || strcmp(name, "runtime.morestack") == 0)
-        rule->kind = RULE_NONE; /* the goroutine that they work for is out of reach */
-    else if (function.is_outermost || strcmp(name, "runtime.mcall") == 0)
+    enum go_role role = go_role_of(name);
+    rule->interrupts_caller = role == GO_PREEMPTS || role == GO_SIGNAL_RETURN;
+    if (role == GO_SIGNAL_RETURN || role == GO_GROWS_STACK)
+        rule->kind = RULE_GO_SWITCH;
+    else if (role == GO_SIGNAL_HANDLER) /* Go's own tracebacks stop here */
+        rule->kind = rule->go_frame_size >= 0 ? RULE_GO : RULE_NONE;
+    else if (function.is_outermost || role == GO_STARTS_STACK)
         rule->kind = RULE_OUTERMOST;
     else if (rule->go_frame_size >= 0)
         rule->kind = function.switches_stack ? RULE_GO_SWITCH : RULE_GO;

@@ -115,9 +115,9 @@ def test_rust(sampler, record, build, flags):
 def test_go(perf_events, record, build, version, flags):
     recorded = record(build("gowork", *flags, compiler=version))
     in_leaf = recorded.stacks.through("main.leaf")
-    callers = ("runtime.goexit", "main.main.func1", "main.middle", "main.leaf")
+    callers = ("main.main.func1", "main.middle", "main.leaf")
     assert in_leaf.ms > 100
-    assert in_leaf.whole == in_leaf.where(lambda stack: stack[:4] == callers)
+    assert in_leaf.whole == in_leaf.where(lambda stack: stack[:3] == callers)
     assert in_leaf.whole.total() > 0.95 * in_leaf.total()
     hot_line = f"main.mix {line_of('gowork/main.go', 'the hot line')}"
     assert folded("-lines", recorded.path).ending_in(hot_line).total() > 0.3 * in_leaf.total()
@@ -137,7 +137,7 @@ def test_cgo(sampler, record, build, version):
     in_c = stacks.through("spin_in_c")
     assert in_c.through("runtime.asmcgocall").ms > 100
     assert in_c.whole == in_c.through("main.main").through("runtime.cgocall")
-    assert in_c.whole or sampler == "timer"
+    assert in_c.whole.ms > 100
 
 
 def test_odd_bytes_in_names_stay_text(record, build, workspace):

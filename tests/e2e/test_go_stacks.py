@@ -1,0 +1,77 @@
+"""Go's stacks where the runtime moves from one stack to another."""
+
+import pytest
+
+import support
+from support import folded
+
+pytestmark = pytest.mark.parametrize("version", support.GO)
+
+
+@pytest.fixture
+def record_mode(perf_events, workspace, build, version):
+    """Records gostacks, which is linked statically and so takes only the kernel's sampler."""
+
+    def record_command(*arguments, options=()):
+        program = build("gostacks", compiler=version)
+        path = workspace / "recording.dwell"
+        return support.record(path, program, *arguments, options=options).stacks
+
+    return record_command
+
+
+def callers(stacks, frame):
+    """Each distinct path from the root to the frame's first call."""
+    return {stack[: stack.index(frame)] for stack in stacks.whole.through(frame)}
+
+
+def assert_mostly_whole(stacks):
+    assert stacks.ms > 20
+    assert stacks.whole.total() > 0.9 * stacks.total()
+
+
+def test_growing_a_stack(record_mode, version):
+    copying = record_mode("grow").through("runtime.copystack").through("runtime.newstack")
+    if version == "1.19":
+        assert_mostly_whole(copying)
+        growing = copying.through("main.grow").through("main.recurse")
+        assert growing.total() > 0.9 * copying.total()
+        assert {path[-1] for path in callers(growing, "runtime.newstack")} == {"main.recurse"}
+    else:
+        # morestack clears the frame pointer, so the sample has no way to the goroutine.
+        assert copying.ms > 20
+        assert {stack[:2] for stack in copying} == {("[truncated]", "runtime.morestack")}
+
+
+def test_the_collector_on_the_system_stack(record_mode):
+    stacks = record_mode("collect")
+    marking = stacks.through("runtime.gcBgMarkWorker.func2")
+    assert_mostly_whole(marking)
+    assert {path[-2:] for path in callers(marking, "runtime.gcBgMarkWorker.func2")} == {
+        ("runtime.gcBgMarkWorker", "runtime.systemstack")
+    }
+    assert not stacks.whole.through("runtime.goexit")
+
+
+def test_signal_handlers(record_mode):
+    stacks = record_mode("signal", options=["--cpu=4000"])
+    handling = stacks.through("runtime.sigtrampgo")
+    assert handling.whole.through("main.signalSelf").total() > 0.5 * handling.total()
+    assert callers(handling, "main.signalSelf") == {("runtime.main", "main.main")}
+
+
+def test_callbacks_from_c(sampler, record, build, version):
+    stacks = record(build("gocallback", compiler=version), options=[f"--sampler={sampler}"]).stacks
+    assert_mostly_whole(stacks.through("main.spinInGo"))
+    from_go = ("runtime.main", "main.main", "main.viaC", "main._Cfunc_call_back", "runtime.cgocall")
+    assert callers(stacks.through("main.spinInGo"), "runtime.cgocallback") == {
+        (),
+        (*from_go, "runtime.systemstack_switch"),
+    }
+
+
+def test_c_allocations_have_their_go_callers(record, build, version):
+    recorded = record(build("gocallback", compiler=version), options=["--heap=1"])
+    leaked = folded("-sample_index=inuse_space", recorded.path).through("main._Cfunc_leak")
+    assert leaked.total() == 12345
+    assert callers(leaked, "main._Cfunc_leak") == {("runtime.main", "main.main", "main.viaC")}
