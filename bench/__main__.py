@@ -4,7 +4,8 @@ import pathlib
 import sys
 import tempfile
 
-from bench import calls, continuous, events, go_calls, harm, heap, pprof, record, requests, web
+from bench import calls, continuous, events, go_calls, harm, heap, pprof, record, requests
+from bench import survey, web
 
 BENCHMARKS = {
     "record": record.run,
@@ -17,6 +18,7 @@ BENCHMARKS = {
     "continuous": continuous.run,
     "harm": harm.run,
     "web": web.run,
+    "survey": survey.run,
 }
 
 
