@@ -29,14 +29,14 @@ bool pattern_matches_symbol(struct regex *pattern, const char *symbol)
     if (!pattern)
         return false;
     AUTO_FREE char *plain = plain_symbol(symbol);
-    if (regex_matches(pattern, text_of(symbol)) ||
-        (strcmp(plain, symbol) != 0 && regex_matches(pattern, text_of(plain))))
+    if (regex_matches_function(pattern, text_of(symbol)) ||
+        (strcmp(plain, symbol) != 0 && regex_matches_function(pattern, text_of(plain))))
         return true;
     for (enum demangle_style style = DEMANGLE_SHORT; style <= DEMANGLE_FULL; style++) {
         AUTO_FREE char *readable = demangle(plain, style);
         if (!readable)
             return false;
-        if (regex_matches(pattern, text_of(readable)))
+        if (regex_matches_function(pattern, text_of(readable)))
             return true;
     }
     return false;

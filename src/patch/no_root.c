@@ -67,7 +67,8 @@ static void suggest(const struct planner *planner, struct buffer *message)
 {
     AUTO_BUFFER struct buffer letters = {0};
     for (const char *at = planner->options->roots; *at; at++)
-        if (isalnum((unsigned char)*at) || strchr("_:~.", *at))
+        if (regex_is_name(planner->patterns.roots) || isalnum((unsigned char)*at) ||
+            strchr("_:~.", *at))
             buffer_add_char(&letters, *at);
     const char *wanted = buffer_string(&letters);
     AUTO_VECTOR VECTOR(struct suggestion) near = {0};

@@ -1,0 +1,30 @@
+// Functions whose names mean something else as regular expressions.
+#define KEPT __attribute__((noipa))
+
+struct Grid {
+    int cell = 0;
+    KEPT int operator()(int x)
+    {
+        return cell += x;
+    }
+    KEPT int operator[](int x)
+    {
+        return cell -= x;
+    }
+    KEPT int operator+(int x)
+    {
+        return cell + x;
+    }
+    KEPT int operator|(int x)
+    {
+        return cell | x;
+    }
+};
+
+int main()
+{
+    Grid grid;
+    grid(1);
+    grid[1];
+    return (grid + 0) + (grid | 0);
+}
