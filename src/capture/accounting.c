@@ -1,5 +1,7 @@
 #include "capture/accounting.h"
 
+#include <sys/wait.h>
+
 #include "base/clock.h"
 #include "capture/proc_files.h"
 
@@ -24,15 +26,55 @@ static int64_t timeval_ns(struct timeval time)
     return time.tv_sec * SECOND + time.tv_usec * MICROSECOND;
 }
 
-void accounting_add_collected(struct accounting *accounting, const struct rusage *usage)
-{
-    accounting->collected.total_ns += timeval_ns(usage->ru_utime) + timeval_ns(usage->ru_stime);
-    accounting->collected.kernel_ns += timeval_ns(usage->ru_stime);
-}
-
 static struct cpu_times since(struct cpu_times now, struct cpu_times before)
 {
     return (struct cpu_times){now.total_ns - before.total_ns, now.kernel_ns - before.kernel_ns};
+}
+
+bool accounting_collect(struct accounting *accounting, struct collector *collector, pid_t pid,
+                        int *wait_status)
+{
+    /* wait4 gives one sum for a process and its children. Until then, /proc has them apart. */
+    struct proc_status status = {0};
+    bool is_root = pid == collector->root;
+    bool had_children = is_root && proc_read_status(pid, &status) && status.children.total_ns;
+    struct rusage usage;
+    if (wait4(pid, wait_status, WNOHANG, &usage) != pid)
+        return false;
+    struct cpu_times used = {.total_ns = timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime),
+                             .kernel_ns = timeval_ns(usage.ru_stime)};
+    if (is_root) {
+        struct process *root = collector_process(collector, pid);
+        struct cpu_times own = had_children ? status.own : used;
+        root->used = since(own, root->before_recording);
+        used = since(used, own);
+    }
+    accounting->collected.total_ns += GREATER(used.total_ns, 0);
+    accounting->collected.kernel_ns += GREATER(used.kernel_ns, 0);
+    return true;
+}
+
+/* The news of a fork may be among what was lost, so /proc is asked too. */
+static bool root_is_alone(const struct collector *collector, const struct process *root)
+{
+    struct proc_status status;
+    AUTO_VECTOR u32_vector children = {0};
+    proc_list_children(root->pid, &children);
+    return collector->totals.processes == 1 && !children.count &&
+           (!proc_read_status(root->pid, &status) ||
+            status.children.total_ns == root->children_before_recording.total_ns);
+}
+
+void accounting_add_lost(struct collector *collector, int64_t periods)
+{
+    if (periods <= 0)
+        return;
+    struct process *root = collector_process(collector, collector->root);
+    AUTO_FREE char *name =
+        format_string("%s or its children", process_thread_name(root, root->pid));
+    struct process family = {.group_name = name};
+    collector_add_gap(collector, root_is_alone(collector, root) ? root : &family, MARKER_LOST,
+                      periods);
 }
 
 void accounting_read(struct accounting *accounting, struct collector *collector)
@@ -84,6 +126,8 @@ static void settle(struct accounting *accounting, struct collector *collector,
 void accounting_settle(struct accounting *accounting, struct collector *collector)
 {
     struct cpu_ledger *ended = &accounting->ended_ledger;
+    struct process *root = collector_process(collector, collector->root);
+    root->is_gone = false; /* it keeps its own ledger to the end */
     vector_each (entry, &collector->processes.in_order) {
         struct process *process = *entry;
         if (!process->is_gone) {
@@ -96,10 +140,9 @@ void accounting_settle(struct accounting *accounting, struct collector *collecto
         ended->unsampled += process->ledger.unsampled;
         process->ledger = (struct cpu_ledger){0};
     }
-    /* The kernel gives only a sum for processes that have ended, so it goes to the first one. */
-    struct process *root = collector_process(collector, collector->root);
+    AUTO_FREE char *name = format_string("children of %s", process_thread_name(root, root->pid));
+    struct process children = {.group_name = name, .has_exited = root->has_exited};
     if (collector->cpu_period_ns)
-        settle(accounting, collector, root, accounting->ended, ended);
-    root->is_gone = false;
+        settle(accounting, collector, &children, accounting->ended, ended);
     process_table_remove_gone(&collector->processes);
 }

@@ -61,7 +61,7 @@ void call_source_plan(struct call_source *source, const struct ring_record *requ
         format_string("%s could not be hooked, so its calls are missing", module->path);
     /* A library of data alone has no plan, and no calls to miss. */
     if (plan || !module->readable)
-        collector_notice(source->collector, notice);
+        collector_notice_about(source->collector, AFFECTS_CALLS, notice);
     reply(request, 0, 0);
 }
 
@@ -151,12 +151,12 @@ struct error *call_source_conclude(struct call_source *source)
         "code may not be changed, or a debugger has changed it",
         missed);
     if (missed)
-        collector_notice(source->collector, notice);
+        collector_notice_about(source->collector, AFFECTS_CALLS, notice);
     AUTO_FREE char *skipped = format_string(
         "%" PRIu64 " times a goroutine's stack had no room for a hook, so calls may be missing",
         (uint64_t)source->session->session->calls.skipped_probes);
     if (source->session->session->calls.skipped_probes)
-        collector_notice(source->collector, skipped);
+        collector_notice_about(source->collector, AFFECTS_CALLS, skipped);
     if (source->refusal)
         return TAKE(source->refusal);
     /* The function may be in a program that could not load the library, which a warning names. */

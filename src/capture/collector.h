@@ -5,6 +5,7 @@
 #include "capture/proc_files.h"
 #include "capture/refusals.h"
 #include "capture/span_labels.h"
+#include "recording/notices.h"
 
 #define DAMAGE_NOTICE \
     "the program wrote over the memory that it shares with dwell, and some records were dropped"
@@ -57,7 +58,8 @@ struct collector {
     uint64_t cpu_sequence;     /* of the first event in the batch */
     uint64_t heap_sequence;
     struct capture_totals totals;
-    struct warnings warnings;
+    struct notice_set notices;
+    struct warnings warnings; /* from the thread that names addresses */
     code_frame_vector frames;
 };
 
@@ -95,5 +97,9 @@ void collector_add_sample(struct collector *collector, const struct cpu_sample *
 void collector_add_gap(struct collector *collector, struct process *process, enum marker marker,
                        int64_t periods);
 /* Says something once, both to the user now and to whoever reads the recording. */
+void collector_notice_about(struct collector *collector, uint32_t scope, const char *notice);
+/* For one that may affect any figure. */
 void collector_notice(struct collector *collector, const char *notice);
+/* For a new piece, which may be read alone. */
+void collector_restate_notices(struct collector *collector);
 void collector_deinit(struct collector *collector);

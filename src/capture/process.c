@@ -64,7 +64,7 @@ void process_name_thread(struct process *process, pid_t tid, struct text name)
 const char *process_thread_name(struct process *process, pid_t tid)
 {
     if (!tid)
-        return "";
+        return process->group_name ?: "";
     if (!map_find(&process->thread_names, (uint32_t)tid)) {
         AUTO_FREE char *name = proc_thread_name(process->pid, tid);
         process_name_thread(process, tid, text_of(name ? name : process->name));

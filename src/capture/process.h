@@ -22,6 +22,7 @@ struct cpu_ledger {
 struct process {
     pid_t pid;
     char name[TASK_NAME_SIZE];
+    const char *group_name; /* with a pid of 0, it stands for processes that cannot be told apart */
     struct map thread_names; /* tid to a string */
     /* Each source of samples is ordered only against its own news of mappings. */
     struct address_space kernel_view;

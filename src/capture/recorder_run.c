@@ -63,9 +63,10 @@ static bool drain(struct recorder *recorder)
         recorder->events_read_at_ns = monotonic_ns();
         event_source_begin_round(&recorder->events);
     } else if (recorder->events.context.labels_samples) {
-        collector_notice(&recorder->collector,
-                         "writing the recording stalled, and the samples of that time are not "
-                         "labelled with spans or requests");
+        collector_notice_about(
+            &recorder->collector, AFFECTS_CPU | AFFECTS_HEAP,
+            "writing the recording stalled, and the samples of that time are not "
+            "labelled with spans or requests");
     }
     bool busy = perf_source_drain(&recorder->perf, &recorder->collector);
     busy |= preload_source_drain(&recorder->preload);
@@ -99,14 +100,12 @@ static void collect_children(struct recorder *recorder)
     pid_t pid;
     for (int signal; (pid = peek_at_ended_child(&signal)) > 0;) {
         int status;
-        struct rusage usage;
         drain(recorder);
         if (signal)
             explain_death(&recorder->collector, pid, signal, programs_hold_our_code(recorder));
         metric_source_note_exit(&recorder->metrics, pid);
-        if (wait4(pid, &status, WNOHANG, &usage) != pid)
+        if (!accounting_collect(&recorder->accounting, &recorder->collector, pid, &status))
             return;
-        accounting_add_collected(&recorder->accounting, &usage);
         if (pid == recorder->collector.root && recorder->program_is_running) {
             recorder->program_is_running = false;
             recorder->program_status = status;
@@ -202,17 +201,19 @@ static void explain_gaps(struct recorder *recorder)
 {
     struct collector *collector = &recorder->collector;
     if (collector->totals.unsampled)
-        collector_notice(
-            collector, recorder->perf.events.rings.count
-                           ? "some CPU time has no stacks and shows as " FRAME_UNSAMPLED
-                             ": threads shorter than a sampling period, set-user-id programs, "
-                             "or a rate that the kernel throttles"
-                           : "some CPU time has no stacks and shows as " FRAME_UNSAMPLED
-                             ": the timer sampler misses very short threads, and programs that "
-                             "cannot load dwell's library or were started without its environment");
+        collector_notice_about(
+            collector, AFFECTS_CPU,
+            recorder->perf.events.rings.count
+                ? "some CPU time has no stacks and shows as " FRAME_UNSAMPLED
+                  ": threads shorter than a sampling period, set-user-id programs, "
+                  "or a rate that the kernel throttles"
+                : "some CPU time has no stacks and shows as " FRAME_UNSAMPLED
+                  ": the timer sampler misses very short threads, and programs that "
+                  "cannot load dwell's library or were started without its environment");
     if (collector->totals.lost)
-        collector_notice(collector, "dwell did not keep up, and the samples that it missed show "
-                                    "as " FRAME_LOST "; a lower --cpu rate helps");
+        collector_notice_about(collector, AFFECTS_CPU,
+                               "dwell did not keep up, and the samples that it missed show "
+                               "as " FRAME_LOST "; a lower --cpu rate helps");
 }
 
 enum ending {
@@ -240,8 +241,7 @@ static void cut(struct recorder *recorder)
     int64_t now = monotonic_ns();
     flush(recorder, now, ENDS_PIECE);
     heap_restate(collector);
-    vector_each (line, &collector->warnings.lines)
-        batch_add_notice(collector->batch, *line);
+    collector_restate_notices(collector);
     recorder->cut_at_ns = now - recorder->cut_at_ns < period_ns / 2 && now >= recorder->cut_at_ns
                               ? recorder->cut_at_ns + period_ns
                               : now + period_ns;

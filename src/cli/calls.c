@@ -108,6 +108,7 @@ int command_calls(char **arguments)
     CLEANUP(replay_deinit) struct replay replay = {0};
     AUTO_TRACE_COMMAND struct trace_command command = {
         .name = "calls",
+        .notice_scope = AFFECTS_CALLS,
         .description =
             "Usage: dwell calls [OPTIONS] FILE\n\n"
             "Replays the calls that `dwell trace -o` or `dwell record --trace` recorded.\n",

@@ -34,6 +34,24 @@ static void write_text(struct buffer *out, const struct trace_findings *findings
                   findings->contradiction ? "contradicts" : "agrees with");
 }
 
+struct notice_printer {
+    const struct trace_command *command;
+    struct notice_set said;
+};
+
+static void say_notices(void *context, const struct chunk *chunk)
+{
+    struct notice_printer *printer = context;
+    vector_each (notice, &chunk->notices) {
+        /* To repeat one is better than to leave one out. */
+        if (notice_set_is_full(&printer->said))
+            notice_set_deinit(&printer->said);
+        const char *text = string_table_get(&chunk->strings, *notice);
+        if (notice_set_add(&printer->said, text, AFFECTS_EVERYTHING))
+            say("warning: %s: %s", printer->command->path, text);
+    }
+}
+
 int command_check(char **arguments)
 {
     AUTO_TRACE_COMMAND struct trace_command command = {
@@ -42,13 +60,18 @@ int command_check(char **arguments)
             "Usage: dwell check [--json] FILE\n\n"
             "Counts a recording's events and what was lost, checks their structure, and then\n"
             "compares their timestamps with their order. The exit status is 1 for a fault in\n"
-            "the structure, and otherwise 3 if the clock contradicts the order.\n",
+            "the structure, and otherwise 3 if the clock contradicts the order.\n"
+            "It also prints all of the recorder's warnings in full.\n",
         .examples = "  dwell check recording.dwell\n",
         .prints_json = true,
     };
     int status;
-    if (!trace_command_parse(&command, arguments, &status) ||
-        !trace_command_scan(&command, NULL, &status))
+    struct notice_printer printer = {.command = &command};
+    const struct trace_visitor visitor = {.on_chunk = say_notices, .context = &printer};
+    bool was_read = trace_command_parse(&command, arguments, &status) &&
+                    trace_command_scan(&command, &visitor, &status);
+    notice_set_deinit(&printer.said);
+    if (!was_read)
         return status;
     AUTO_BUFFER struct buffer out = {0};
     (command.json ? write_json : write_text)(&out, &command.findings);

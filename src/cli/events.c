@@ -101,6 +101,7 @@ int command_events(char **arguments)
     CLEANUP(listing_deinit) struct listing listing = {.from_ns = INT64_MIN, .to_ns = INT64_MAX};
     AUTO_TRACE_COMMAND struct trace_command command = {
         .name = "events",
+        .notice_scope = AFFECTS_EVENTS | AFFECTS_CALLS,
         .description = "Usage: dwell events [OPTIONS] FILE\n\n"
                        "Lists a recording's events in their recorded order. Times count from the\n"
                        "start of the recording.\n",

@@ -78,6 +78,7 @@ int command_export(char **arguments)
     CLEANUP(export_settings_deinit) struct export_settings settings = {NO_FORMAT};
     AUTO_TRACE_COMMAND struct trace_command command = {
         .name = "export",
+        .notice_scope = AFFECTS_EVERYTHING & ~AFFECTS_NO_FIGURES,
         .description =
             "Usage: dwell export --format FORMAT [OPTIONS] FILE\n\n"
             "Writes a recording for Perfetto (chrome: spans, calls, notes, flows) or for\n"

@@ -242,7 +242,10 @@ static struct error *run(const struct request *request)
         return serve_page(&request->web, &request->load, &request->report.settings);
     struct warnings warnings = {0};
     AUTO_PROFILE struct profile profile;
-    struct error *error = profile_load(&profile, &request->load, &warnings);
+    struct load_options load = request->load;
+    if (request->kind && !HAS_PREFIX(request->kind->name, "proto", "raw"))
+        load.parse.shown_type = request->report.settings.sample_index ?: "";
+    struct error *error = profile_load(&profile, &load, &warnings);
     say_warnings(&warnings);
     TRY(error);
     return request->kind

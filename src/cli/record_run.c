@@ -200,6 +200,19 @@ static struct error *run_with_printer(struct recorder *recorder, struct live_pri
     return error;
 }
 
+/* Prints and empties them. Both of the recorder's threads may have come upon the same thing. */
+static void say_notices(struct collector *collector)
+{
+    struct notice_set *notices = &collector->notices;
+    vector_each (line, &collector->warnings.lines)
+        notice_set_add(notices, *line, AFFECTS_NAMES);
+    vector_each (notice, &notices->kept)
+        say("warning: %s", string_table_get(&notices->texts, notice->text));
+    if (notices->overflow_scope)
+        say("warning: the recording has many more warnings (see `dwell check`)");
+    notice_set_deinit(notices);
+}
+
 int run_recording(const struct record_request *request, struct call_lines *live)
 {
     struct live_printer printer = {CHUNK_FEED_INITIALIZER, live};
@@ -222,7 +235,7 @@ int run_recording(const struct record_request *request, struct call_lines *live)
     if (!error)
         error = live ? run_with_printer(&recorder, &printer) : recorder_run(&recorder);
     back_ends_finish(&back_ends);
-    say_warnings(&recorder.collector.warnings);
+    say_notices(&recorder.collector);
     if (!error && request->options.calls.roots)
         summarize_hooks(&recorder.calls, request->lists_unhooked);
     if (!error && !live)

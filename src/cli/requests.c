@@ -180,6 +180,7 @@ int command_requests(char **arguments)
     CLEANUP(query_deinit) struct query query = {.too_fast_ns = -1};
     AUTO_TRACE_COMMAND struct trace_command command = {
         .name = "requests",
+        .notice_scope = AFFECTS_EVENTS,
         .description =
             "Usage: dwell requests [OPTIONS] FILE [ID]\n\n"
             "Lists a recording's requests by name. With an id or --slowest, shows where\n"
@@ -197,6 +198,8 @@ int command_requests(char **arguments)
     if (!trace_command_parse(&command, arguments, &status) ||
         (status = fail_usage(EXIT_USAGE, command.name, prepare(&query, command.operand))))
         return status;
+    if (query.id || query.slowest)
+        command.notice_scope |= AFFECTS_CPU | AFFECTS_HEAP | AFFECTS_NAMES;
     struct request_reader reader = {gather, &query};
     struct trace_visitor visitor = request_reader_visitor(&reader);
     bool is_sound = trace_command_vet(&command, &visitor, &status);

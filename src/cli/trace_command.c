@@ -65,6 +65,7 @@ bool trace_command_scan(struct trace_command *command, const struct trace_visito
         return false;
     CLEANUP(warnings_deinit) struct warnings warnings = {0};
     struct error *error = trace_read(&command->input, visitor, &command->findings, &warnings);
+    notice_set_summarize(&command->findings.notices, command->notice_scope, &warnings);
     vector_each (line, &warnings.lines)
         say("warning: %s: %s", command->path, *line);
     *status = fail_with(EXIT_FAILED, error_wrap(error, "%s", command->path));

@@ -10,9 +10,10 @@ struct trace_command {
     const char *examples;
     const struct option *options;
     void *settings;
-    bool prints_json;   /* takes --json */
-    bool draws_time;    /* takes --repair-clock */
-    bool takes_operand; /* a number, after the files */
+    uint32_t notice_scope; /* the figures that it shows, whose warnings it repeats */
+    bool prints_json;      /* takes --json */
+    bool draws_time;       /* takes --repair-clock */
+    bool takes_operand;    /* a number, after the files */
 
     bool json;
     bool repair_clock;

@@ -1,6 +1,7 @@
 #include <dwell.h>
 
 #include "base/json.h"
+#include "base/map.h"
 #include "export/export.h"
 #include "profile/formats/parse.h"
 #include "profile/names.h"
@@ -15,7 +16,9 @@ struct track {
     VECTOR(struct open_frame {
         uint64_t sequence; /* of the event that opened it */
         string_id frame;
+        int64_t lost_at_ns; /* INT64_MAX unless its end is known to have been lost */
     }) open;
+    int64_t next_loss_ns; /* no open frame's is earlier */
 };
 
 struct speedscope_writer {
@@ -25,6 +28,12 @@ struct speedscope_writer {
     VECTOR(struct track) tracks;
     size_t profile_count;
     uint64_t spare_reopenings;
+    /*
+     * That a span's end was lost is known only when the recording ends, and steps cannot go back in
+     * time. So if there are any such, the events are read again with this map of when each ended.
+     */
+    struct map lost_ends;
+    bool knows_lost_ends;
 };
 
 enum {
@@ -47,27 +56,6 @@ static void add_step(struct track *track, string_id frame, bool closes, int64_t 
     track->last_ns = time_ns;
 }
 
-static bool open_frame(void *context, const struct trace_event *event)
-{
-    struct speedscope_writer *writer = context;
-    const struct trace_thread *thread = event->thread;
-    if (!event->call && !trace_event_opens_span(event))
-        return true;
-    while (writer->tracks.count <= thread->index)
-        vector_push(&writer->tracks, {0});
-    struct track *track = &writer->tracks.items[thread->index];
-    if (!track->title)
-        track->title = thread->goroutine
-                           ? format_string("goroutines (track %zu)", thread->index + 1)
-                           : format_string("%s (thread %u)", thread->name, thread->tid);
-    vector_push(&track->open,
-                {event->sequence,
-                 frame_for(writer, (event->call ? event->call->name : event->name)->text)});
-    add_step(track, vector_last(&track->open).frame, false, event->time_ns);
-    writer->spare_reopenings += writer->spare_reopenings ? REOPENINGS_PER_SPAN : 0;
-    return writer->spare_reopenings;
-}
-
 /* Frames must nest, so those inside one that ends first are closed, and then opened again. */
 static void close_frame(struct speedscope_writer *writer, const struct trace_thread *thread,
                         uint64_t sequence, int64_t time_ns)
@@ -87,8 +75,63 @@ static void close_frame(struct speedscope_writer *writer, const struct trace_thr
     }
 }
 
-static void close_span(void *writer, const struct trace_span *span)
+static void close_lost_frames(struct speedscope_writer *writer, const struct trace_thread *thread,
+                              int64_t now_ns)
 {
+    struct track *track = &writer->tracks.items[thread->index];
+    if (!writer->knows_lost_ends || now_ns < track->next_loss_ns)
+        return;
+    track->next_loss_ns = INT64_MAX;
+    writer->spare_reopenings -= LESSER(writer->spare_reopenings, track->open.count);
+    for (size_t i = track->open.count; i-- && writer->spare_reopenings;) {
+        struct open_frame open = track->open.items[i];
+        if (open.lost_at_ns <= now_ns && open.lost_at_ns != INT64_MAX)
+            close_frame(writer, thread, open.sequence, open.lost_at_ns);
+        else
+            track->next_loss_ns = LESSER(track->next_loss_ns, open.lost_at_ns);
+    }
+}
+
+static bool open_frame(void *context, const struct trace_event *event)
+{
+    struct speedscope_writer *writer = context;
+    const struct trace_thread *thread = event->thread;
+    if (thread->index < writer->tracks.count)
+        close_lost_frames(writer, thread, event->time_ns);
+    if (!event->call && !trace_event_opens_span(event))
+        return true;
+    while (writer->tracks.count <= thread->index)
+        vector_push(&writer->tracks, {0});
+    struct track *track = &writer->tracks.items[thread->index];
+    if (!track->title)
+        track->title = thread->goroutine
+                           ? format_string("goroutines (track %zu)", thread->index + 1)
+                           : format_string("%s (thread %u)", thread->name, thread->tid);
+    const struct map_entry *lost =
+        event->call ? NULL
+                    : map_find(&writer->lost_ends, hash_pair(thread->index, event->sequence));
+    vector_push(&track->open,
+                {.sequence = event->sequence,
+                 .frame = frame_for(writer, (event->call ? event->call->name : event->name)->text),
+                 .lost_at_ns = lost ? (int64_t)lost->number : INT64_MAX});
+    track->next_loss_ns = LESSER(track->next_loss_ns, vector_last(&track->open).lost_at_ns);
+    add_step(track, vector_last(&track->open).frame, false, event->time_ns);
+    writer->spare_reopenings += writer->spare_reopenings ? REOPENINGS_PER_SPAN : 0;
+    return writer->spare_reopenings;
+}
+
+static void close_span(void *context, const struct trace_span *span)
+{
+    struct speedscope_writer *writer = context;
+    bool is_told_late =
+        span->has_loss && span->ending == SPAN_END_LOST && span->end_ns != INT64_MAX;
+    if (is_told_late && writer->knows_lost_ends) {
+        close_lost_frames(writer, span->thread, span->end_ns);
+        return;
+    }
+    if (is_told_late)
+        map_insert(&writer->lost_ends, hash_pair(span->thread->index, span->sequence))->number =
+            (uint64_t)span->end_ns;
     close_frame(writer, span->thread, span->sequence, span->end_ns);
 }
 
@@ -170,12 +213,34 @@ static void write_samples(struct speedscope_writer *writer, const struct profile
     buffer_add_string(writer->out, "]}");
 }
 
+static void free_tracks(struct speedscope_writer *writer)
+{
+    vector_each (track, &writer->tracks) {
+        free(track->title);
+        buffer_deinit(&track->steps);
+        vector_free(&track->open);
+    }
+    vector_free(&writer->tracks);
+}
+
+static struct error *gather_tracks(struct speedscope_writer *writer)
+{
+    const struct trace_visitor visitor = {
+        .on_event = open_frame, .on_span = close_span, .context = writer, .on_call = close_call};
+    TRY(trace_replay(writer->job->input, &visitor));
+    if (!writer->lost_ends.count || !writer->spare_reopenings)
+        return NULL;
+    free_tracks(writer);
+    writer->knows_lost_ends = true;
+    writer->spare_reopenings = FREE_REOPENINGS;
+    return trace_replay(writer->job->input, &visitor);
+}
+
 static struct error *write_file(struct speedscope_writer *writer)
 {
     const struct export_job *job = writer->job;
     struct buffer *out = writer->out;
-    TRY(trace_replay(job->input,
-                     &(struct trace_visitor){open_frame, close_span, writer, close_call}));
+    TRY(gather_tracks(writer));
     if (!writer->spare_reopenings)
         return error_new("too many of its spans overlap without nesting for speedscope to draw; "
                          "--format chrome can");
@@ -210,12 +275,8 @@ struct error *export_speedscope(const struct export_job *job)
     struct speedscope_writer writer = {job, &job->output->pending,
                                        .spare_reopenings = FREE_REOPENINGS};
     struct error *error = write_file(&writer);
-    vector_each (track, &writer.tracks) {
-        free(track->title);
-        buffer_deinit(&track->steps);
-        vector_free(&track->open);
-    }
-    vector_free(&writer.tracks);
+    free_tracks(&writer);
+    map_deinit(&writer.lost_ends);
     string_table_deinit(&writer.frames);
     return error;
 }

@@ -9,6 +9,7 @@
 #include "base/buffer.h"
 #include "base/cursor.h"
 #include "base/error.h"
+#include "base/map.h"
 #include "base/string_table.h"
 
 enum {
@@ -230,6 +231,7 @@ struct chunk {
     struct chunk_cpu_samples cpu;
     struct chunk_heap_events heap;
     VECTOR(string_id) notices; /* what the recorder missed, in words for the reader */
+    struct map notice_scopes;  /* a notice to the figures that it affects: see notices.h */
     VECTOR(struct chunk_metrics) metrics;
     VECTOR(struct chunk_point) points;
     struct chunk_gap gap; /* just before this chunk */

@@ -285,7 +285,10 @@ static void decode_gap(struct decoder *decoder)
 
 static void decode_notice(struct decoder *decoder)
 {
-    vector_push(&decoder->chunk->notices, read_string(decoder));
+    string_id notice = read_string(decoder);
+    vector_push(&decoder->chunk->notices, notice);
+    if (notice && cursor_left(&decoder->body))
+        map_insert(&decoder->chunk->notice_scopes, notice)->number = cursor_varint(&decoder->body);
 }
 
 static void decode_end(struct decoder *decoder)

@@ -180,7 +180,8 @@ void chunk_encode(const struct chunk *chunk, struct buffer *payload)
         encode_heap_events(&encoder, &chunk->heap);
     encode_metrics(&encoder, chunk);
     vector_each (notice, &chunk->notices) {
-        ADD(&encoder, *notice);
+        const struct map_entry *scope = map_find(&chunk->notice_scopes, *notice);
+        ADD(&encoder, *notice, scope ? scope->number : 0);
         end_record(&encoder, RECORD_NOTICE);
     }
     if (chunk->is_last)

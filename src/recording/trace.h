@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "recording/notices.h"
 #include "recording/trace_codec.h"
 
 /* Shared by counting references, as a span can outlive the chunk that named it. */
@@ -68,6 +69,9 @@ struct trace_span {
     uint64_t sequence;
     uint64_t request;
     int64_t begin_ns;
+    /* Its thread has lost events since it began. If its end never comes, it was among them. */
+    bool has_loss;
+    int64_t loss_ns;
     /* These are set when it closes. */
     int64_t end_ns;
     enum span_ending ending;
@@ -119,6 +123,7 @@ struct trace_findings {
     bool is_complete;
     uint64_t fault_count; /* in the structure */
     struct warnings faults;
+    struct notice_set notices;
     char *contradiction; /* the first, in words; NULL if the times agree with the order */
     uint64_t skew_ns;
     uint64_t moved_events; /* by the repair */

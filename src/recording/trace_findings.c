@@ -90,6 +90,7 @@ void trace_count_lost(struct trace_reader *reader, uint64_t events)
 void trace_findings_deinit(struct trace_findings *findings)
 {
     warnings_deinit(&findings->faults);
+    notice_set_deinit(&findings->notices);
     free(findings->contradiction);
     *findings = (struct trace_findings){0};
 }

@@ -91,9 +91,23 @@ static void close_scopes(struct trace_reader *reader, struct trace_stream *strea
         close_span(reader, stream->scopes, stream, stream->next.time_ns, ending);
 }
 
+/*
+ * A loss says how many scopes ended in it, but not which spans did, and a scope in a request is a
+ * span. So those that are open wait for their ends, and are closed at the loss if none comes.
+ */
+static void note_loss_in_spans(struct trace_stream *stream)
+{
+    for (struct trace_span *span = stream->spans; span && !span->has_loss; span = span->older) {
+        span->has_loss = true;
+        span->loss_ns = stream->next.time_ns;
+    }
+}
+
 static void close_all(struct trace_reader *reader, struct trace_stream *stream,
                       enum span_ending ending)
 {
+    if (ending == SPAN_END_LOST)
+        note_loss_in_spans(stream);
     close_scopes(reader, stream, UINT64_MAX, ending);
     trace_calls_close(reader, stream, UINT64_MAX, stream->next.time_ns, ending);
 }
@@ -140,6 +154,7 @@ static struct trace_span *pair_event(struct trace_reader *reader, struct trace_s
         return NULL;
     case EVENT_LOST:
         trace_count_lost(reader, event->fields.number);
+        note_loss_in_spans(stream);
         close_scopes(reader, stream, event->fields.depth, SPAN_END_LOST);
         return NULL;
     case EVENT_DAMAGE:
@@ -209,8 +224,12 @@ void trace_spans_finish(struct trace_reader *reader)
         trace_calls_finish(reader, reader->streams.items + first, reader->streams_by_id.count);
     for (size_t i = first; i < reader->streams.count; i++) {
         struct trace_stream *stream = reader->streams.items[i];
-        for (struct trace_span *span; (span = innermost(stream));)
-            close_span(reader, span, stream, reader->findings->last_ns, SPAN_UNFINISHED);
+        for (struct trace_span *span; (span = innermost(stream));) {
+            if (span->has_loss)
+                close_span(reader, span, NULL, span->loss_ns, SPAN_END_LOST);
+            else
+                close_span(reader, span, stream, reader->findings->last_ns, SPAN_UNFINISHED);
+        }
     }
     map_deinit(&reader->open_spans);
     while (reader->spare_spans) {

@@ -163,8 +163,7 @@ static void take_chunk(struct trace_reader *reader)
     struct chunk *chunk = &reader->chunks.chunk;
     reader->recording_id = reader->chunks.recording_id;
     trace_count_lost(reader, chunk->gap.events);
-    vector_each (notice, &chunk->notices)
-        warnings_add(reader->chunks.warnings, "%s", string_table_get(&chunk->strings, *notice));
+    notice_set_add_chunk(&reader->findings->notices, chunk);
     if (reader->visitor.on_chunk)
         reader->visitor.on_chunk(reader->visitor.context, chunk);
     if (!chunk->traces.count)

@@ -1,5 +1,6 @@
 #include "timeline/metric_series.h"
 
+#include "recording/notices.h"
 #include "recording/reader.h"
 
 struct error *metrics_read(struct text recording, metric_visitor *visit, void *context,
@@ -9,14 +10,15 @@ struct error *metrics_read(struct text recording, metric_visitor *visit, void *c
         return error_new("it is not a recording");
     CLEANUP(recording_reader_deinit) struct recording_reader reader;
     recording_reader_init(&reader, recording, warnings);
+    CLEANUP(notice_set_deinit) struct notice_set notices = {0};
     while (recording_reader_next(&reader)) {
         const struct chunk *chunk = &reader.chunk;
-        vector_each (notice, &chunk->notices)
-            warnings_add(warnings, "%s", string_table_get(&chunk->strings, *notice));
+        notice_set_add_chunk(&notices, chunk);
         vector_each (metrics, &chunk->metrics)
             if (!visit(context, &(struct metric_period){reader.recording_id, chunk, metrics}))
                 return NULL;
     }
+    notice_set_summarize(&notices, AFFECTS_METRICS, warnings);
     return recording_reader_finish(&reader);
 }
 

@@ -20,14 +20,54 @@ static uint64_t losses_of(const struct request_reader *reader, uint32_t pid)
     return entry ? entry->number : 0;
 }
 
+static void close_at_loss(struct recorded_request *request, size_t index, int64_t loss_ns)
+{
+    dwell_timed_span *span = &request->spans.items[index];
+    span->end_ns = GREATER(loss_ns - request->begin_ns, span->start_ns);
+    span->is_open = false;
+    vector_push(&request->lost_ends, {.time_ns = span->end_ns, .part = span->part, .span = index});
+}
+
+static int earlier_end_first(const void *left, const void *right)
+{
+    const struct lost_end *a = left;
+    const struct lost_end *b = right;
+    return COMPARE(a->time_ns, b->time_ns) ?: COMPARE(a->span, b->span);
+}
+
+/* Spans that began after the loss were taken to be inside those whose ends it swallowed. */
+static void settle_lost_ends(struct recorded_request *request)
+{
+    for (size_t i = 0; i < request->unclosed.count; i++)
+        if (request->unclosed.items[i] && request->unclosed.items[i]->has_loss)
+            close_at_loss(request, i, request->unclosed.items[i]->loss_ns);
+    vector_sort(&request->lost_ends, earlier_end_first);
+    CLEANUP(map_deinit) struct map ended_by_part = {0};
+    size_t next = 0;
+    for (size_t i = 0; request->lost_ends.count && i < request->spans.count; i++) {
+        dwell_timed_span *span = &request->spans.items[i];
+        for (; next < request->lost_ends.count && request->lost_ends.items[next].span < i &&
+               request->lost_ends.items[next].time_ns <= span->start_ns;
+             next++)
+            map_insert(&ended_by_part, request->lost_ends.items[next].part)->number++;
+        span->depth -=
+            (uint32_t)LESSER(span->depth, map_insert(&ended_by_part, span->part)->number);
+    }
+}
+
 static bool hand_over(struct request_reader *reader, struct recorded_request *request,
                       int64_t end_ns)
 {
+    settle_lost_ends(request);
+    if (request->has_loss)
+        end_ns = request->loss_ns;
     request->duration_ns = GREATER(end_ns - request->begin_ns, 0);
     request->may_lack_spans = losses_of(reader, request->pid) != request->losses_before;
     bool goes_on = reader->on_request(reader->context, request);
     map_remove(&reader->open, request->id);
     vector_free(&request->spans);
+    vector_free(&request->unclosed);
+    vector_free(&request->lost_ends);
     vector_free(&request->notes);
     map_deinit(&request->span_indexes);
     map_deinit(&request->parts);
@@ -63,7 +103,12 @@ static void begin_span(struct recorded_request *request, const struct trace_even
         return;
     }
     union part_state *state = state_for(request, event->thread);
+    /* In a damaged recording ids may repeat, and end_span could then not find both. */
+    const struct map_entry *known = map_find(&request->span_indexes, event->id);
+    if (known)
+        request->unclosed.items[known->number] = NULL;
     map_insert(&request->span_indexes, event->id)->number = request->spans.count;
+    vector_push(&request->unclosed, event->span);
     vector_push(&request->spans, {.name = keep_text(request, event->name->text),
                                   .start_ns = event->time_ns - request->begin_ns,
                                   .end_ns = INT64_MAX,
@@ -77,10 +122,16 @@ static void end_span(void *context, const struct trace_span *ended)
     const struct request_reader *reader = context;
     struct recorded_request *request = map_pointer(&reader->open, ended->request);
     const struct map_entry *index = request ? map_find(&request->span_indexes, ended->id) : NULL;
-    if (!index || ended->ending != SPAN_ENDED)
+    if (!index)
+        return;
+    request->unclosed.items[index->number] = NULL;
+    if (ended->ending == SPAN_END_LOST)
+        close_at_loss(request, index->number, ended->end_ns);
+    if (ended->ending != SPAN_ENDED)
         return;
     dwell_timed_span *span = &request->spans.items[index->number];
     span->end_ns = ended->end_ns - request->begin_ns;
+    request->loss_ns = GREATER(request->loss_ns, ended->end_ns);
     span->is_open = false;
     union part_state *state = state_for(request, ended->thread);
     state->depth -= state->depth && state->part == span->part;
@@ -99,13 +150,28 @@ static void add_note(struct recorded_request *request, const struct trace_event 
     vector_push(&request->notes, {reference ? index->number : NO_SPAN, note});
 }
 
+static void note_loss(struct request_reader *reader, const struct trace_event *event)
+{
+    map_insert(&reader->losses, event->thread->pid)->number++;
+    const struct map_entry *current = map_find(&reader->current, event->thread->index);
+    struct recorded_request *request = current ? map_pointer(&reader->open, current->number) : NULL;
+    if (request && !request->has_loss) {
+        request->has_loss = true;
+        request->loss_ns = event->time_ns;
+    }
+}
+
 static bool take_event(void *context, const struct trace_event *event)
 {
     struct request_reader *reader = context;
     reader->last_ns = GREATER(reader->last_ns, event->time_ns);
     if (event->kind == EVENT_LOST || event->kind == EVENT_DAMAGE)
-        map_insert(&reader->losses, event->thread->pid)->number++;
+        note_loss(reader, event);
     uint64_t id = event->fields.request;
+    if (event->kind == EVENT_REQUEST_BEGIN || event->kind == EVENT_REQUEST_SWITCH)
+        map_insert(&reader->current, event->thread->index)->number = id;
+    else if (event->kind == EVENT_THREAD_END)
+        map_remove(&reader->current, event->thread->index);
     if (!id && event->kind == EVENT_NOTE && event->span)
         id = event->span->request;
     if (!id)
@@ -116,6 +182,8 @@ static bool take_event(void *context, const struct trace_event *event)
         begin_request(reader, event);
         return goes_on;
     }
+    if (request)
+        request->has_loss = false;
     if (!request) {
         reader->late_spans += event->kind == EVENT_SPAN_BEGIN;
     } else if (event->kind == EVENT_SPAN_BEGIN) {
@@ -153,6 +221,7 @@ void request_reader_finish(struct request_reader *reader)
         hand_over(reader, map_pointer(&reader->open, *id), reader->last_ns);
     map_deinit(&reader->open);
     map_deinit(&reader->losses);
+    map_deinit(&reader->current);
 }
 
 dwell_timings *recorded_request_timings(const struct recorded_request *request)

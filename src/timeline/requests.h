@@ -20,7 +20,15 @@ struct recorded_request {
     bool may_lack_spans; /* its process lost events while it was open */
 
     uint64_t losses_before;
+    bool has_loss; /* its thread lost events, and nothing was heard of it after `loss_ns` */
+    int64_t loss_ns;
     VECTOR(dwell_timed_span) spans;
+    VECTOR(const struct trace_span *) unclosed; /* for each of `spans`, or NULL */
+    VECTOR(struct lost_end {
+        int64_t time_ns; /* since the request began */
+        uint32_t part;
+        size_t span;
+    }) lost_ends;
     VECTOR(struct note_sketch) notes;
     struct map span_indexes; /* by id */
     struct map parts;        /* by thread: the part that it is doing, and its open spans */
@@ -36,6 +44,7 @@ struct request_reader {
     void *context;
     struct map open;     /* by id */
     struct map losses;   /* by pid */
+    struct map current;  /* by thread: the id of the request that it is in */
     uint64_t late_spans; /* that began after their request had ended */
     int64_t last_ns;
 };

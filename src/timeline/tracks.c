@@ -234,6 +234,22 @@ static void add_mark(struct timeline *timeline, const struct stream_state *strea
                        is_loss ? SLICE_LOST : SLICE_MARK});
 }
 
+static void follow_request_losses(struct timeline *timeline, const struct stream_state *stream,
+                                  const struct trace_event *event, int64_t time_ns)
+{
+    bool is_loss = event->kind == EVENT_LOST || event->kind == EVENT_DAMAGE;
+    uint64_t id = event->span ? event->span->request : event->fields.request;
+    uint32_t number = is_loss ? stream->request : request_number(timeline, id);
+    struct timed_request *request = number ? &timeline->requests.items[number - 1] : NULL;
+    if (!request || request->is_finished)
+        return;
+    if (!is_loss || !request->ends_at_loss)
+        request->duration_ns = GREATER(time_ns - request->begin_ns, 0);
+    /* A span may end after its request has, so only other events show that this one goes on. */
+    if (event->kind != EVENT_SPAN_END)
+        request->ends_at_loss = is_loss;
+}
+
 static bool add_event(void *context, const struct trace_event *event)
 {
     struct builder *builder = context;
@@ -241,6 +257,7 @@ static bool add_event(void *context, const struct trace_event *event)
     struct stream_state *stream = stream_of(builder, event->thread);
     int64_t time_ns = within_reach(event->time_ns);
     widen(&timeline->tracks.items[stream->track], time_ns);
+    follow_request_losses(timeline, stream, event, time_ns);
     if (event->call)
         open_slice(builder, stream, event->sequence,
                    (struct slice){time_ns, STILL_OPEN, name_id(timeline, event->call->name),
@@ -326,7 +343,7 @@ static void finish(struct builder *builder)
         timeline->last_ns = GREATER(timeline->last_ns, track->last_ns);
     }
     vector_each (request, &timeline->requests)
-        if (!request->is_finished)
+        if (!request->is_finished && !request->ends_at_loss)
             request->duration_ns =
                 GREATER(within_reach(timeline->findings.last_ns) - request->begin_ns, 0);
     vector_sort(&timeline->flows_by_end, earlier_end_first);
@@ -346,6 +363,8 @@ struct error *timeline_init(struct timeline *timeline, const struct input *recor
     struct error *error = trace_read(
         recording, &(struct trace_visitor){add_event, close_span, &builder, close_call, add_chunk},
         &timeline->findings, &timeline->warnings);
+    notice_set_summarize(&timeline->findings.notices, AFFECTS_EVERYTHING & ~AFFECTS_NO_FIGURES,
+                         &timeline->warnings);
     finish(&builder);
     TRY(error);
     return builder.has_several_runs

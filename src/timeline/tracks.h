@@ -69,6 +69,7 @@ struct timed_request {
     string_id name;
     uint32_t pid;
     bool is_finished;
+    bool ends_at_loss; /* its thread lost events, and nothing was heard of it afterwards */
 };
 
 struct timeline {

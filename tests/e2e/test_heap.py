@@ -240,7 +240,8 @@ def test_a_pool_reports_its_own_blocks(record, build, linking):
 def test_no_heap_samples_always_has_a_reason(perf_events, record, build, name, flags, reason):
     recorded = record(build(name, *flags), heap="--heap=1G", status=None)
     assert reason in recorded.stderr
-    assert reason in pprof("-top", "-inuse_space", recorded.path).stderr
+    assert reason in run(support.SANITIZED, "check", recorded.path).stderr
+    assert "heap samples" in pprof("-top", "-inuse_space", recorded.path).stderr
 
 
 def test_a_child_with_an_empty_environment_is_named(perf_events, record, build):

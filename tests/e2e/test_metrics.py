@@ -112,8 +112,9 @@ def test_counters_and_gauges(metered, path, options):
 def test_metrics_that_cannot_be_kept_are_said(metered, path):
     result, periods = measure(path, metered, "too-much")
     assert len([name for name in periods.names if name.startswith("gauge")]) == 255
-    for errors in (result.stderr, run(SANITIZED, "metrics", path).stderr):
+    for errors in (result.stderr, run(SANITIZED, "check", path).stderr):
         assert "there can be 256" in errors
+    assert "counters and gauges are missing" in run(SANITIZED, "metrics", path).stderr
 
 
 def test_fork_and_exec_give_no_spike(metered, path):

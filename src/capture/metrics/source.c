@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "capture/metrics/family.h"
 #include "capture/metrics/go_meter.h"
+#include "capture/metrics/held_period.h"
 #include "capture/metrics/program_counts.h"
 #include "capture/metrics/usage_meter.h"
 
@@ -25,6 +26,7 @@ struct watched {
     bool counts_from_birth; /* `before` is the moment of its birth, and is empty */
     bool has_ended;
     struct metric_snapshot before;
+    struct held_period held;
     struct usage_meter usage;
     struct program_counts counts;
     struct go_meter go;
@@ -49,21 +51,10 @@ static int64_t time_asleep_ns(void)
     return clock_ns(CLOCK_BOOTTIME) - monotonic_ns();
 }
 
-static void add_points(struct collector *collector, const struct watched *process,
-                       const struct metric_snapshot *now)
+static void write_held(struct collector *collector, struct watched *process)
 {
-    struct metric_point points[MAX_READINGS];
-    size_t count = snapshot_compare(&process->before, now, points);
-    if (!count)
-        return;
-    struct chunk *chunk = &collector->batch->chunk;
-    vector_push(&chunk->metrics,
-                {(uint32_t)process->pid, string_table_intern(&chunk->strings, process->name),
-                 now->time_ns - collector->start_ns, now->time_ns - process->before.time_ns,
-                 (uint32_t)chunk->points.count, (uint32_t)count});
-    for (size_t i = 0; i < count; i++)
-        vector_push(&chunk->points,
-                    {string_table_intern(&chunk->strings, points[i].name), points[i].value});
+    held_period_write(&process->held, &collector->batch->chunk, (uint32_t)process->pid,
+                      process->name, collector->start_ns);
 }
 
 static struct metric_snapshot take_snapshot(struct metric_watch *watch, struct watched *process)
@@ -104,12 +95,13 @@ static void add_program_figures(struct metric_watch *watch, struct watched *proc
     if (hidden) {
         AUTO_FREE char *notice = format_string(
             "the program's metric %s is left out: dwell has one of that name, or too many", hidden);
-        collector_notice(watch->collector, notice);
+        collector_notice_about(watch->collector, AFFECTS_METRICS, notice);
     }
     if (process->counts.has_refused)
-        collector_notice(watch->collector,
-                         "some of the program's counters and gauges are missing: there can be 256, "
-                         "each with a name of its own, of 1 to 100 bytes");
+        collector_notice_about(
+            watch->collector, AFFECTS_METRICS,
+            "some of the program's counters and gauges are missing: there can be 256, "
+            "each with a name of its own, of 1 to 100 bytes");
 }
 
 static void begin_period(struct watched *process, struct metric_snapshot now)
@@ -127,7 +119,11 @@ static void end_period(struct metric_watch *watch, struct watched *process)
         return;
     struct metric_snapshot now = take_snapshot(watch, process);
     add_program_figures(watch, process, &now);
-    add_points(watch->collector, process, &now);
+    if (now.time_ns - process->before.time_ns >= SLIVER_NS)
+        write_held(watch->collector, process);
+    held_period_extend(&process->held, &process->before, &now);
+    if (process->has_ended)
+        write_held(watch->collector, process);
     begin_period(process, now);
 }
 
@@ -156,6 +152,7 @@ static void start_watching(struct metric_watch *watch, pid_t pid, int64_t min_ag
 
 static void watched_destroy(struct watched *process)
 {
+    held_period_deinit(&process->held);
     usage_meter_deinit(&process->usage);
     program_counts_deinit(&process->counts);
     go_meter_deinit(&process->go);
@@ -225,6 +222,9 @@ void metric_source_poll(struct metric_source *source, int64_t now_ns)
     struct metric_watch *watch = source->watch;
     if (!watch)
         return;
+    vector_each (process, &watch->processes)
+        if (now_ns - (*process)->held.end_ns >= SLIVER_NS)
+            write_held(watch->collector, *process);
     if (now_ns >= watch->go_due_ns) {
         watch->go_due_ns = now_ns + GO_INTERVAL_NS;
         vector_each (process, &watch->processes)
@@ -260,6 +260,8 @@ void metric_source_finish(struct metric_source *source)
     if (!source->watch)
         return;
     end_all_periods(source->watch);
+    vector_each (process, &source->watch->processes)
+        write_held(source->watch->collector, *process);
     go_programs_await(&source->watch->go_programs);
 }
 

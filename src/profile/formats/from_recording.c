@@ -3,6 +3,8 @@
 #include "profile/allocator_frames.h"
 #include "profile/formats/recording_heap.h"
 #include "profile/program_name.h"
+#include "profile/sample_types.h"
+#include "recording/notices.h"
 #include "recording/reader.h"
 
 struct conversion {
@@ -12,6 +14,7 @@ struct conversion {
     struct recording_stacks stacks;
     struct heap_replay heap;
     struct program_name program;
+    struct notice_set notices;
     int64_t cpu_period_ns;
     int64_t end_ns;
     bool overflowed;
@@ -43,10 +46,9 @@ static void add_description(struct conversion *conversion, const struct chunk *c
         profile_add_command_line(profile, string_table_text(&chunk->strings, info->command));
     program_name_update(&conversion->program, chunk);
     add_quiet_comment(profile, "sampler", string_table_get(&chunk->strings, chunk->cpu.sampler));
-    vector_each (notice, &chunk->notices) {
+    vector_each (notice, &chunk->notices)
         add_quiet_comment(profile, "warning", string_table_get(&chunk->strings, *notice));
-        warnings_add(conversion->warnings, "%s", string_table_get(&chunk->strings, *notice));
-    }
+    notice_set_add_chunk(&conversion->notices, chunk);
 }
 
 static void add_cpu_samples(struct conversion *conversion, const struct chunk_cpu_samples *cpu)
@@ -89,6 +91,21 @@ static enum recording_value add_sample_types(struct conversion *conversion)
     return first;
 }
 
+static uint32_t scope_of_report(const struct profile *profile, const struct parse_options *options,
+                                enum recording_value first)
+{
+    uint32_t either = AFFECTS_NAMES | AFFECTS_CPU | AFFECTS_HEAP;
+    if (!options->shown_type)
+        return either;
+    size_t index;
+    struct error *unknown_type = profile_find_sample_type(profile, options->shown_type, &index);
+    if (unknown_type) {
+        error_free(unknown_type); /* the report says so */
+        return either;
+    }
+    return AFFECTS_NAMES | (first + index < VALUE_ALLOC_OBJECTS ? AFFECTS_CPU : AFFECTS_HEAP);
+}
+
 static struct error *finish(struct conversion *conversion, const struct parse_options *options)
 {
     if (conversion->overflowed)
@@ -104,6 +121,8 @@ static struct error *finish(struct conversion *conversion, const struct parse_op
     add_quiet_comment(conversion->profile, "program", conversion->program.text ?: "");
     heap_replay_explain(&conversion->heap, conversion->profile, conversion->warnings);
     enum recording_value first = add_sample_types(conversion);
+    notice_set_summarize(&conversion->notices, scope_of_report(conversion->profile, options, first),
+                         conversion->warnings);
     TRY(recording_stacks_finish(&conversion->stacks, first));
     if (conversion->heap.period && !options->keep_runtime)
         profile_hide_allocator_frames(conversion->profile, VALUE_ALLOC_OBJECTS - first);
@@ -128,6 +147,7 @@ struct error *profile_from_recording(struct profile *profile, struct text bytes,
     struct error *error = recording_reader_finish(&reader);
     if (!error)
         error = finish(&conversion, options);
+    notice_set_deinit(&conversion.notices);
     program_name_deinit(&conversion.program);
     heap_replay_deinit(&conversion.heap);
     recording_stacks_deinit(&conversion.stacks);

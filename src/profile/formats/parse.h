@@ -29,6 +29,8 @@ struct parse_options {
     struct time_window window;
     struct heap_moment in_use_at;
     bool keep_runtime; /* hide no frames */
+    /* The one sample type that a report will show, as -sample_index names it; NULL for all. */
+    const char *shown_type;
 };
 
 /* Replaces the profile. Several profiles, end to end, are merged. */
