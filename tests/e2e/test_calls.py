@@ -47,7 +47,7 @@ def drawn(text):
 @pytest.mark.parametrize("depth", [1, 2, 3, 4, 50])
 def test_the_rule(tree, path, depth):
     calls = follow(path, depth, "^root$", tree, "rule")
-    assert outline(calls) == [call for call in TREE if call[0] <= depth]
+    assert outline(calls) == [call for call in TREE if call[0] <= depth or call[1] == "root"]
     assert {call["end"] for call in calls} == {"return"} and check(path)["complete"]
 
 

@@ -128,12 +128,13 @@ static void count_lost_call(void *unused)
 
 static bool is_system_business(const struct call_site *site, uint64_t caller, uint64_t sp)
 {
+    bool is_root = site->flags & SITE_IS_ROOT;
     if (is_return_stub(caller))
-        return shadow.top->sp == sp && shadow.top->flags & SITE_IS_SYSTEM;
+        return !is_root && shadow.top->sp == sp && shadow.top->flags & SITE_IS_SYSTEM;
     if (caller >= (uintptr_t)own_start &&
         caller < (uintptr_t)return_addresses) /* data follows code */
         return !(site->flags & SITE_HAS_STAND_IN);
-    return shadow_depth() && system_code_holds(caller);
+    return !is_root && system_code_holds(caller);
 }
 
 /* Ends the calls that return here: more than one after tail calls. */
@@ -222,7 +223,8 @@ uint64_t calls_enter_usual(const uint64_t *return_address)
                     *return_address &&
                 site->role == ROLE_CALL && !(site->flags & (SITE_IS_SYSTEM | SITE_HAS_ARGUMENTS)) &&
                 top->sp != NOT_A_CALL && top->sp > sp && is_plain_call(top, 0) &&
-                shadow_depth() < call_settings.max_depth && top + 1 < shadow.end))
+                (shadow_depth() < call_settings.max_depth || site->flags & SITE_IS_ROOT) &&
+                top + 1 < shadow.end))
         return 0;
     top[1] = (struct shadow_entry){sp, .site = site->id, .flags = site->flags};
     return LIKELY(try_step(position, event_word(EVENT_CALL, top[1].site), top, top + 1))
@@ -258,8 +260,8 @@ uint64_t calls_enter(struct stub_frame *frame)
             return 0; /* a loop */
     }
     uint64_t depth = shadow_depth();
-    if (depth >= call_settings.max_depth || shadow.is_stopped ||
-        (!depth && !(site->flags & SITE_IS_ROOT)) ||
+    bool is_in_range = depth && depth < call_settings.max_depth;
+    if (shadow.is_stopped || !(is_in_range || site->flags & SITE_IS_ROOT) ||
         (site->flags & SITE_IS_SYSTEM && is_system_business(site, caller, sp)))
         return 0;
     uint64_t stub = is_tail_call ? 0 : stub_for(caller);

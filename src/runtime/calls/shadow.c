@@ -68,7 +68,7 @@ bool shadow_make_room(void)
         return true;
     struct shadow_arrays *arrays = arrays_of(shadow.memory);
     size_t count = (size_t)(shadow.end + 1 - shadow.bottom);
-    size_t most = call_settings.max_depth + SPARE_ENTRIES;
+    size_t most = MAX_CALL_DEPTH + SPARE_ENTRIES; /* roots may nest past the chosen depth */
     size_t larger = count * ENTRIES_GROWTH < most ? count * ENTRIES_GROWTH : most;
     struct shadow_entry *entries = count < most && arrays->growths < MAX_GROWTHS
                                        ? machine_map_private(larger * sizeof *entries)

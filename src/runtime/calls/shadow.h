@@ -65,12 +65,15 @@ static inline uint64_t shadow_depth(void)
     return (uint64_t)(shadow.top - shadow.depth_zero);
 }
 
-/* At the limit, only a call from above the last frame is of interest: that frame has been left. */
+/*
+ * A root is shown at any depth. At the limit, another function's call is of interest only if it
+ * comes from above the last frame, as that frame has then been left.
+ */
 static inline void shadow_set_floors(void)
 {
     uint64_t depth = shadow_depth();
     uint64_t floor = depth < call_settings.max_depth ? 0 : shadow.top->sp;
-    shadow.root_floor = floor;
+    shadow.root_floor = 0;
     shadow.floor = depth ? floor : UINT64_MAX;
 }
 

@@ -82,8 +82,8 @@ static void begin_call(void *argument)
     const struct probe *probe = argument;
     const struct call_site *site = &probe->site->call;
     end_up_to(probe->position + 1);
-    if (shadow_depth() >= call_settings.max_depth ||
-        (!shadow_depth() && !(site->flags & SITE_IS_ROOT)))
+    bool is_in_range = shadow_depth() && shadow_depth() < call_settings.max_depth;
+    if (!is_in_range && !(site->flags & SITE_IS_ROOT))
         return;
     if (!shadow_make_room()) {
         event_count_lost();
@@ -185,8 +185,9 @@ static inline void enter(struct probe *probe)
         return;
     struct shadow_stack *calls = &probe->lane->calls;
     bool is_deeper = calls->top->sp > probe->position;
-    if (is_deeper ? depth_in(probe->lane) >= call_settings.max_depth
-                  : calls->top->sp == probe->position && calls->top->site == site->id)
+    if (is_deeper
+            ? depth_in(probe->lane) >= call_settings.max_depth && !(site->flags & SITE_IS_ROOT)
+            : calls->top->sp == probe->position && calls->top->site == site->id)
         return; /* out of range, or a loop back to the start */
     if (is_deeper && calls->top + 1 < calls->end &&
         try_plainly(probe, EVENT_CALL, SITE_HAS_ARGUMENTS)) {
