@@ -185,6 +185,7 @@ void collector_deinit(struct collector *collector)
     process_table_deinit(&collector->processes);
     module_release(collector->injected);
     module_cache_deinit(&collector->modules);
+    notice_set_deinit(&collector->notices);
     warnings_deinit(&collector->warnings);
     vector_free(&collector->frames);
 }

@@ -1,6 +1,7 @@
 #include "capture/perf_source.h"
 
 #include "base/clock.h"
+#include "capture/accounting.h"
 #include "capture/proc_files.h"
 
 /* Every record but a sample ends with the thread, the time and the event's id. */
@@ -144,8 +145,7 @@ static void on_loss(struct delivery *delivery)
 {
     struct collector *collector = delivery->collector;
     cursor_u64(&delivery->body); /* the event */
-    collector_add_gap(collector, collector_process(collector, collector->root), MARKER_LOST,
-                      (int64_t)cursor_u64(&delivery->body));
+    accounting_add_lost(collector, (int64_t)cursor_u64(&delivery->body));
     /* News of a mapping may have been among what was lost. */
     vector_each (process, &collector->processes.in_order)
         collector_read_mappings(collector, (*process)->pid, &(*process)->kernel_view);

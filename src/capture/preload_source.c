@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "base/clock.h"
+#include "capture/accounting.h"
 #include "capture/heap_events.h"
 #include "unwind/machine.h"
 
@@ -260,8 +261,7 @@ static void report_troubles(struct preload_source *source)
         collector_notice(collector, DAMAGE_NOTICE);
     source->reader.damaged_rings = 0;
     collector->totals.heap_events_lost += atomic_exchange(&session->lost_heap_events, 0);
-    collector_add_gap(collector, collector_process(collector, collector->root), MARKER_LOST,
-                      (int64_t)atomic_exchange(&session->lost_periods, 0));
+    accounting_add_lost(collector, (int64_t)atomic_exchange(&session->lost_periods, 0));
 }
 
 bool preload_source_drain(struct preload_source *source)
