@@ -1,6 +1,14 @@
+/*
+ * The layouts are those of pcHeader, moduledata, _func and inlinedCall in Go's runtime. They are
+ * private, and the magic number does not change each time that they do: Go 1.27 moved fields of
+ * moduledata and kept it. Read by the wrong layout, a table still yields names, of other functions.
+ *
+ * So neither the magic nor the release is trusted. The table says many things twice, and is used
+ * only if they agree: see `go_table_init`. A field that moves is found by trying each word of
+ * moduledata until the data that it leads to make sense.
+ */
 #include "symbols/go_table.h"
 
-/* The layouts are those of pcHeader, moduledata, _func and inlinedCall in Go's runtime. */
 #define MAGIC_GO_1_18 0xfffffff0U
 #define MAGIC_GO_1_20 0xfffffff1U
 
@@ -16,10 +24,11 @@ enum {
     HEADER_SIZE = 72,
     /* Words of the module's description. */
     MODULE_NAMES_LENGTH = 2,
+    MODULE_LOWEST_PC = 20,
+    MODULE_HIGHEST_PC = 21,
     MODULE_TEXT = 22,
-    MODULE_TYPES_BEFORE_FUNCTION_DATA = 3,
-    MODULE_FUNCTION_DATA_1_18 = 38,
-    MODULE_FUNCTION_DATA_1_20 = 40,
+    CHECKED_FUNCTIONS = 64,
+    RECORD_ALIGNMENT = 8,
 };
 
 bool go_built(const struct elf_file *file)
@@ -101,22 +110,14 @@ static bool read_module(struct go_table *table, struct cursor module, uint64_t a
     if (!length || length != cursor_u64(&lengths) || length > room || room - length >= 64 ||
         elf_file_at(file, elf_file_pointer_at(file, address + 8)).at != table->names.at)
         return false;
-    uint64_t data_word =
-        table->has_start_lines ? MODULE_FUNCTION_DATA_1_20 : MODULE_FUNCTION_DATA_1_18;
-    table->text_start = elf_file_pointer_at(file, address + sizeof(uint64_t) * MODULE_TEXT);
-    table->function_data = elf_file_pointer_at(file, address + sizeof(uint64_t) * data_word);
-    table->types = elf_file_pointer_at(
-        file, address + sizeof(uint64_t) * (data_word - MODULE_TYPES_BEFORE_FUNCTION_DATA));
+    table->module = address;
+    table->text_start = go_table_module_word(table, MODULE_TEXT);
     return table->text_start != 0;
 }
 
-bool go_table_init(struct go_table *table, const struct elf_file *file)
+uint64_t go_table_module_word(const struct go_table *table, uint64_t index)
 {
-    *table = (struct go_table){.file = file};
-    if (go_built(file) && find_header(table) && scan_data(table, read_module))
-        return true;
-    *table = (struct go_table){0};
-    return false;
+    return elf_file_pointer_at(table->file, table->module + sizeof(uint64_t) * index);
 }
 
 static uint32_t u32_at(struct cursor cursor, uint64_t index)
@@ -132,12 +133,20 @@ static const char *string_at(struct cursor strings, uint32_t offset)
     return cursor_string(&strings);
 }
 
+/* Empty unless a name starts there. */
+static const char *name_at(const struct go_table *table, uint32_t offset)
+{
+    bool is_start = offset < (uint64_t)(table->unit_files.at - table->names.at) &&
+                    (!offset || !table->names.at[offset - 1]);
+    return is_start ? string_at(table->names, offset) : "";
+}
+
 static bool read_function(const struct go_table *table, uint32_t offset,
                           struct go_function *function)
 {
     struct cursor fields = cursor_from(table->functions, offset);
     function->entry = table->text_start + cursor_u32(&fields);
-    function->name = string_at(table->names, cursor_u32(&fields));
+    function->name = name_at(table, cursor_u32(&fields));
     function->arguments_size = cursor_u32(&fields);
     function->defer_return = cursor_u32(&fields);
     function->frame_sizes = cursor_u32(&fields);
@@ -157,6 +166,9 @@ static bool read_function(const struct go_table *table, uint32_t offset,
         table_count > INLINE_INDEX_TABLE ? u32_at(fields, INLINE_INDEX_TABLE) : 0;
     function->inline_tree =
         data_count > INLINE_TREE_DATA ? u32_at(fields, table_count + INLINE_TREE_DATA) : UINT32_MAX;
+    cursor_take(&fields, (table_count + data_count) * sizeof(uint32_t));
+    function->record_size =
+        (uint32_t)(cursor_left(&table->functions) - cursor_left(&fields)) - offset;
     return !fields.failed && *function->name;
 }
 
@@ -165,7 +177,17 @@ bool go_table_function_at(const struct go_table *table, uint64_t index,
 {
     function->end = table->text_start + u32_at(table->functions, 2 * index + 2);
     return index < table->function_count &&
-           read_function(table, u32_at(table->functions, 2 * index + 1), function);
+           read_function(table, u32_at(table->functions, 2 * index + 1), function) &&
+           function->entry == table->text_start + u32_at(table->functions, 2 * index);
+}
+
+bool go_table_function_named(const struct go_table *table, const char *name,
+                             struct go_function *function)
+{
+    for (uint64_t index = 0; index < table->function_count; index++)
+        if (go_table_function_at(table, index, function) && strcmp(function->name, name) == 0)
+            return true;
+    return false;
 }
 
 bool go_table_function(const struct go_table *table, uint64_t address, struct go_function *function)
@@ -221,12 +243,19 @@ static int32_t value_at(const struct go_table *table, const struct go_function *
     return -1;
 }
 
-uint64_t go_table_code_end(const struct go_table *table, const struct go_function *function)
+static uint64_t end_of_runs(const struct go_table *table, const struct go_function *function,
+                            uint32_t table_offset)
 {
-    struct value_run run = first_run(table, function, function->frame_sizes);
+    struct value_run run = first_run(table, function, table_offset);
     while (next_run(table, &run))
         continue;
-    return run.end >= function->entry && run.end < function->end ? run.end : function->end;
+    return run.end;
+}
+
+uint64_t go_table_code_end(const struct go_table *table, const struct go_function *function)
+{
+    uint64_t end = end_of_runs(table, function, function->frame_sizes);
+    return end >= function->entry && end < function->end ? end : function->end;
 }
 
 int32_t go_table_frame_size(const struct go_table *table, const struct go_function *function,
@@ -276,7 +305,7 @@ static struct inlined_call inlined_at(const struct go_table *table,
     cursor_take(&fields, table->has_start_lines ? 0 : 2);
     call.special_id = cursor_u8(&fields);
     cursor_take(&fields, table->has_start_lines ? 3 : 9);
-    call.name = string_at(table->names, cursor_u32(&fields));
+    call.name = name_at(table, cursor_u32(&fields));
     call.site = function->entry + cursor_u32(&fields);
     call.start_line = table->has_start_lines ? cursor_u32(&fields) : 0;
     return fields.failed ? (struct inlined_call){""} : call;
@@ -313,4 +342,111 @@ void go_table_lookup(const struct go_table *table, uint64_t address, source_fram
         address = call.site;
     }
     vector_push(frames, frame_at(table, &function, address));
+}
+
+/* The runtime makes the same test when it starts. */
+static bool text_bounds_agree(const struct go_table *table)
+{
+    return go_table_module_word(table, MODULE_LOWEST_PC) ==
+               table->text_start + u32_at(table->functions, 0) &&
+           go_table_module_word(table, MODULE_HIGHEST_PC) ==
+               table->text_start + u32_at(table->functions, 2 * table->function_count);
+}
+
+/* A record ends where the next begins, and its tables stay within the function's code. */
+static bool record_agrees(const struct go_table *table, uint64_t index)
+{
+    struct go_function function;
+    if (!go_table_function_at(table, index, &function))
+        return false;
+    uint32_t room =
+        u32_at(table->functions, 2 * index + 3) - u32_at(table->functions, 2 * index + 1);
+    return (index + 1 == table->function_count || room - function.record_size < RECORD_ALIGNMENT) &&
+           end_of_runs(table, &function, function.frame_sizes) <= function.end &&
+           end_of_runs(table, &function, function.files) <= function.end &&
+           end_of_runs(table, &function, function.lines) <= function.end &&
+           go_table_frame_size(table, &function, function.entry) <= 0;
+}
+
+static bool records_agree(const struct go_table *table)
+{
+    uint64_t stride = table->function_count / CHECKED_FUNCTIONS + 1;
+    for (uint64_t index = 0; index < table->function_count; index += stride)
+        if (!record_agrees(table, index))
+            return false;
+    return true;
+}
+
+/* These two are what the flags exist for. A library that shares its runtime has neither. */
+static bool flags_agree(const struct go_table *table)
+{
+    struct go_function function;
+    if (!go_table_function_named(table, "runtime.goexit", &function))
+        return true;
+    return function.is_assembly && function.is_outermost && !function.switches_stack &&
+           (!go_table_function_named(table, "runtime.mcall", &function) ||
+            (function.switches_stack && !function.is_outermost));
+}
+
+/* Each inlined call has a name, and a site in the function that belongs to an earlier call. */
+static bool inline_tree_agrees(const struct go_table *table, const struct go_function *function,
+                               bool *has_site)
+{
+    for (struct value_run run = first_run(table, function, function->inline_indexes);
+         next_run(table, &run);) {
+        if ((int32_t)run.value < 0)
+            continue;
+        struct inlined_call call = inlined_at(table, function, run.end - 1);
+        if (!*call.name || call.site >= function->end ||
+            value_at(table, function, function->inline_indexes, call.site) >= (int32_t)run.value)
+            return false;
+        *has_site |= call.site != function->entry;
+    }
+    return true;
+}
+
+static bool inline_trees_agree(const struct go_table *table)
+{
+    size_t checked = 0;
+    bool has_site = false; /* a stretch of zeros passes every other test */
+    struct go_function function;
+    for (uint64_t index = 0; index < table->function_count && checked < CHECKED_FUNCTIONS;
+         index++) {
+        if (!go_table_function_at(table, index, &function) || function.inline_tree == UINT32_MAX)
+            continue;
+        if (!inline_tree_agrees(table, &function, &has_site))
+            return false;
+        checked++;
+    }
+    return has_site || !checked;
+}
+
+static bool find_function_data(struct go_table *table)
+{
+    for (uint64_t word = GO_MODULE_FIRST_MOVABLE_WORD; word < GO_MODULE_MOVABLE_END; word++) {
+        table->function_data = go_table_module_word(table, word);
+        if (inline_trees_agree(table))
+            return true;
+    }
+    return false;
+}
+
+static const char *read_table(struct go_table *table)
+{
+    if (!go_built(table->file) || !find_header(table))
+        return "there is none in the format of Go 1.18 or later";
+    if (!scan_data(table, read_module) || !text_bounds_agree(table))
+        return "the runtime's moduledata has an unknown layout";
+    if (!records_agree(table) || !flags_agree(table))
+        return "its records of functions have an unknown layout";
+    return find_function_data(table) ? NULL : "its records of inlined calls have an unknown layout";
+}
+
+bool go_table_init(struct go_table *table, const struct elf_file *file)
+{
+    *table = (struct go_table){.file = file};
+    const char *refusal = read_table(table);
+    if (refusal)
+        *table = (struct go_table){.refusal = refusal};
+    return !refusal;
 }

@@ -4,15 +4,22 @@
 #include "symbols/elf_file.h"
 #include "symbols/source_frame.h"
 
+/* Words of moduledata. The fields in this range move from one release to the next. */
+enum {
+    GO_MODULE_FIRST_MOVABLE_WORD = 24,
+    GO_MODULE_MOVABLE_END = 64,
+};
+
 /* Points into the file, which must outlive it. */
 struct go_table {
     const struct elf_file *file;
+    const char *refusal;  /* why it cannot be read; all else is then zero */
     bool has_start_lines; /* the layout of Go 1.20 and later */
     uint8_t instruction_unit;
     uint64_t function_count;
     uint64_t text_start;
-    uint64_t function_data; /* where inlining trees are counted from; 0 if that was not found */
-    uint64_t types;         /* likewise for the names of types */
+    uint64_t module;        /* the address of the runtime's moduledata */
+    uint64_t function_data; /* where inlining trees are counted from */
     struct cursor names;
     struct cursor unit_files;
     struct cursor file_names;
@@ -38,16 +45,21 @@ struct go_function {
     uint32_t inline_indexes;
     uint32_t inline_tree;
     uint32_t unit;
+    uint32_t record_size; /* of its description in the table */
 };
 
 /* Whether the Go toolchain built the file, of whatever version. */
 bool go_built(const struct elf_file *file);
 /* Such as "go1.26.3"; empty if the file does not say, as before Go 1.18. */
 struct text go_release(const struct elf_file *file);
-/* False if the file has no table that we can read. */
+/* False if the file has no table, or one whose contents contradict the layout that we read by. */
 bool go_table_init(struct go_table *table, const struct elf_file *file);
+uint64_t go_table_module_word(const struct go_table *table, uint64_t index);
 bool go_table_function(const struct go_table *table, uint64_t address,
                        struct go_function *function);
+/* The first of that name. A function that assembly calls shares its name with a wrapper. */
+bool go_table_function_named(const struct go_table *table, const char *name,
+                             struct go_function *function);
 /* In order of address, from 0 to `function_count`. */
 bool go_table_function_at(const struct go_table *table, uint64_t index,
                           struct go_function *function);

@@ -134,7 +134,7 @@ def obedient(request, build, spawn):
 
 
 every_build = pytest.mark.parametrize(
-    "obedient", ["c++", "c++ -static", "go1.19", "go1.26"], indirect=True
+    "obedient", ["c++", "c++ -static", "go1.19", "go1.26", "go1.27"], indirect=True
 )
 
 

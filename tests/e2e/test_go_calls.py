@@ -277,6 +277,21 @@ def test_values(program):
     ]
 
 
+def test_a_wrapper_shows_the_values_of_the_function_that_it_is_named_for(build, version):
+    program = build("gowrappers", compiler=version)
+    arguments = ("--follow-calls=4", r"--exclude=^main\.(keep|_Cfunc_)", r"^main\.root$")
+    live = run(SANITIZED, "trace", *arguments, "--", program).stderr
+    # Go 1.19 inlines less, and the functions themselves have every value.
+    base, c, n = (6, "0x", 4) if version == "1.19" else "???"
+    assert re.findall(r" main\.(?!root)(.*)", re.sub(r"0x\w+", "0x", live)) == [
+        "fromC(n=7, scale=1.5, last=-9) = ?",
+        "number.add(base=5, n=1) = 6",
+        f"number.add(base={base}, n=2) = 8",
+        f"(*counter).add(c={c}, n=3) = 10",
+        f"later(n={n})",
+    ]
+
+
 @pytest.mark.parametrize("kind", ["default", "stripped"])
 def test_callers(build, version, kind, path):
     program = build("gocalls", *BUILDS[kind], compiler=version)

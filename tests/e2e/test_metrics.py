@@ -178,7 +178,7 @@ def go_answers(output):
 
 
 @pytest.mark.parametrize(
-    "release, flags", [("1.19", []), ("1.26", []), ("1.26", ["-buildmode=pie"])]
+    "release, flags", [("1.19", []), ("1.26", []), ("1.26", ["-buildmode=pie"]), ("1.27", [])]
 )
 def test_go_agrees_with_read_mem_stats(build, path, release, flags):
     result, periods = measure(path, build("gostats", *flags, compiler=release))

@@ -1,8 +1,9 @@
-/* Go's line tables. An input is the one segment of a file, with a table and its module's data. */
+/* Go's line tables and types. An input is the one segment of a file, with a table and its module's
+ * data. */
 #include <elf.h>
 
 #include "fuzz.h"
-#include "symbols/go_table.h"
+#include "symbols/go_type.h"
 
 #define SECTION_NAMES "\0.note.go.buildid"
 
@@ -66,6 +67,19 @@ static void look_up(const struct go_table *table, const struct go_function *func
     }
 }
 
+static void read_types(const struct go_table *table, struct cursor bytes)
+{
+    struct go_types types;
+    go_types_init(&types, table, 27, ADDRESS, "runtime.g");
+    for (uint64_t offset = 0; offset < cursor_left(&bytes); offset += 8) {
+        struct text name = go_type_name(&types, ADDRESS + offset);
+        REQUIRE(name.length <= cursor_left(&bytes));
+        go_type_field(&types, ADDRESS + offset, "sched.sp");
+        go_type_leads_to_string(&types, ADDRESS + offset);
+        go_type_in_itab(&types, cursor_from(bytes, offset), 0);
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     AUTO_BUFFER struct buffer bytes = {0};
@@ -73,7 +87,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     CLEANUP(elf_file_deinit) struct elf_file file;
     REQUIRE(!elf_file_open(&file, file_with(buffer_text(&bytes))) && go_built(&file));
     struct go_table table;
-    go_table_init(&table, &file);
+    if (go_table_init(&table, &file))
+        read_types(&table, cursor_over(data, size));
     struct go_function function;
     for (uint64_t i = 0; i < LESSER(table.function_count, MOST_FUNCTIONS); i++)
         if (go_table_function_at(&table, i, &function))

@@ -2,20 +2,18 @@
 
 #include "base/scan.h"
 
-static bool find_function(const struct go_table *table, const char *name,
-                          struct go_function *function)
-{
-    for (uint64_t index = 0; index < table->function_count; index++)
-        if (go_table_function_at(table, index, function) && strcmp(function->name, name) == 0)
-            return true;
-    return false;
-}
-
-/* Of goid in runtime.g: Go 1.23 added a field before it, and Go 1.25 took one away. */
-static uint64_t id_offset_in(int release)
-{
-    return release == 23 || release == 24 ? 160 : 152;
-}
+/* The fields of runtime.g that the injected library and attaching read at fixed offsets. */
+static const struct fixed_field {
+    const char *path;
+    uint64_t offset;
+} fixed_fields[] = {
+    {"stack.lo", 0},
+    {"stack.hi", 8},
+    {"stackguard0", 16},
+    {"m", 48},
+    {"sched.sp", GO_SAVED_SP_AND_PC},
+    {"sched.pc", GO_SAVED_SP_AND_PC + 8},
+};
 
 static struct error *read_release(struct go_program *program, const struct elf_file *file)
 {
@@ -32,31 +30,72 @@ static struct error *read_release(struct go_program *program, const struct elf_f
     return NULL;
 }
 
+/* The address of the descriptor of runtime.g, or 0. runtime.malg passes it to the allocator. */
+static uint64_t find_goroutine_type(struct go_program *program, struct instruction_reader *reader)
+{
+    struct go_function function;
+    AUTO_VECTOR u64_vector addresses = {0};
+    if (go_table_function_named(&program->table, "runtime.malg", &function))
+        machine_go_list_addresses(program, &function, reader, &addresses);
+    vector_each (address, &addresses)
+        if (go_types_init(&program->types, &program->table, program->release, *address,
+                          "runtime.g"))
+            return *address;
+    return 0;
+}
+
+/* This and the next return what is not as expected, or NULL. */
+static const char *read_goroutine_layout(struct go_program *program,
+                                         struct instruction_reader *reader)
+{
+    uint64_t type = find_goroutine_type(program, reader);
+    if (!type)
+        return "the descriptors of types";
+    for (size_t i = 0; i < COUNT_OF(fixed_fields); i++) {
+        struct go_field field = go_type_field(&program->types, type, fixed_fields[i].path);
+        if (field.size != sizeof(uint64_t) || field.offset != fixed_fields[i].offset)
+            return "the fields of runtime.g";
+    }
+    struct go_field id = go_type_field(&program->types, type, "goid");
+    program->layout.id_offset = id.offset;
+    return id.size == sizeof(uint64_t) ? NULL : "the id in runtime.g";
+}
+
+static const char *read_runtime_code(struct go_program *program, struct instruction_reader *reader)
+{
+    const struct go_table *table = &program->table;
+    struct go_function function;
+    if (go_table_function_named(table, "runtime.sigpanic0", &function))
+        program->layout.goroutine_offset =
+            machine_go_goroutine_offset(elf_file_at(table->file, function.entry));
+    if (!program->layout.goroutine_offset)
+        return "how a thread finds its goroutine";
+
+    /* Tracebacks hide this function as they do wrappers. */
+    if (!go_table_function_named(table, "runtime.deferreturn", &function) || !function.special_id)
+        return "how wrappers are marked";
+    program->wrapper_id = function.special_id;
+    const char *source = go_table_source_file(table, &function);
+    program->runtime_folder = text_between(source, path_base(source));
+
+    if (!go_table_function_named(table, "runtime.asyncPreempt", &program->preemption) ||
+        !go_table_function_named(table, "runtime.asyncPreempt2", &program->preempted))
+        return "how goroutines are preempted";
+    if (go_table_function_named(table, "runtime.allgadd", &function))
+        program->all_goroutines = machine_go_loaded_slice(program, &function, reader);
+    return program->all_goroutines ? NULL : "the list of goroutines";
+}
+
 struct error *go_program_init(struct go_program *program, const struct elf_file *file,
                               struct instruction_reader *reader)
 {
     *program = (struct go_program){0};
     TRY(read_release(program, file));
-    const struct go_table *table = &program->table;
-    struct go_function function;
     if (!go_table_init(&program->table, file))
-        return error_new("its table of Go functions cannot be read");
-    if (find_function(table, "runtime.sigpanic0", &function))
-        program->layout.goroutine_offset =
-            machine_go_goroutine_offset(elf_file_at(file, function.entry));
-    program->layout.id_offset = id_offset_in(program->release);
-    /* The one prints a goroutine's id, and tracebacks hide the other as they do wrappers. */
-    if (!program->layout.goroutine_offset ||
-        !find_function(table, "runtime.goroutineheader", &function) ||
-        !machine_go_loads_field(program, &function, reader, program->layout.id_offset) ||
-        !find_function(table, "runtime.deferreturn", &function) || !function.special_id)
-        return error_new("its runtime is not as that of Go 1.%d should be", program->release);
-    program->wrapper_id = function.special_id;
-    const char *source = go_table_source_file(table, &function);
-    program->runtime_folder = text_between(source, path_base(source));
-    if (find_function(table, "runtime.asyncPreempt", &program->preemption) &&
-        find_function(table, "runtime.asyncPreempt2", &program->preempted) &&
-        find_function(table, "runtime.allgadd", &function))
-        program->all_goroutines = machine_go_loaded_slice(program, &function, reader);
-    return NULL;
+        return error_new("its table of Go functions cannot be read: %s", program->table.refusal);
+    const char *difference =
+        read_runtime_code(program, reader) ?: read_goroutine_layout(program, reader);
+    return difference ? error_new("its runtime differs from that of Go 1.%d, in %s",
+                                  program->release, difference)
+                      : NULL;
 }

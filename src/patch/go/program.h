@@ -2,22 +2,24 @@
 #pragma once
 
 #include "patch/machine.h"
-#include "symbols/go_table.h"
+#include "symbols/go_type.h"
 #include "wire/injection.h"
 
 enum {
     OLDEST_GO = 18,
-    NEWEST_GO = 26,
+    NEWEST_GO = 27,
+    GO_SAVED_SP_AND_PC = 56, /* within a goroutine */
 };
 
 struct go_program {
     struct go_table table;
+    struct go_types types;
     int release; /* 26 for Go 1.26 */
     struct go_layout layout;
     uint8_t wrapper_id;
     struct text runtime_folder; /* of its sources */
     /* For finding the goroutines that a signal has stopped between two instructions. */
-    uint64_t all_goroutines; /* the address of a slice, or 0 */
+    uint64_t all_goroutines; /* the address of a slice */
     struct go_function preemption;
     struct go_function preempted;
 };
@@ -34,9 +36,9 @@ uint64_t machine_go_loaded_slice(const struct go_program *program,
 /* What it calls or jumps to outside itself; 0 for each that is not fixed. */
 void machine_go_list_callees(const struct go_program *program, const struct go_function *function,
                              struct instruction_reader *reader, u64_vector *callees);
-/* Whether it loads a word at that offset from some register. */
-bool machine_go_loads_field(const struct go_program *program, const struct go_function *function,
-                            struct instruction_reader *reader, uint64_t offset);
+/* The fixed addresses that it takes. */
+void machine_go_list_addresses(const struct go_program *program, const struct go_function *function,
+                               struct instruction_reader *reader, u64_vector *addresses);
 /*
  * Adds probes where its stack check has passed and, unless `exit` is NULL, wherever it is left. Or
  * returns why it cannot.

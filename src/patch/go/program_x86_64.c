@@ -36,15 +36,22 @@ void machine_go_list_callees(const struct go_program *program, const struct go_f
     }
 }
 
-/* Each load of a word: its address if that is fixed, and otherwise its displacement. */
+void machine_go_list_addresses(const struct go_program *program, const struct go_function *function,
+                               struct instruction_reader *reader, u64_vector *addresses)
+{
+    for (struct instruction_facts facts = {0}; read_next(program, function, reader, &facts);)
+        if (facts.shape.mnemonic == ZYDIS_MNEMONIC_LEA && facts.shape.is_pc_relative)
+            vector_push(addresses, facts.target);
+}
+
+/* The address of each global word that it loads. */
 static void list_loads(const struct go_program *program, const struct go_function *function,
-                       struct instruction_reader *reader, bool of_globals, u64_vector *loads)
+                       struct instruction_reader *reader, u64_vector *loads)
 {
     for (struct instruction_facts facts = {0}; read_next(program, function, reader, &facts);)
         if (facts.shape.mnemonic == ZYDIS_MNEMONIC_MOV && facts.shape.opcode == OPCODE_LOAD &&
-            facts.shape.is_wide && facts.shape.is_pc_relative == of_globals &&
-            facts.shape.base != ENCODED_SP)
-            vector_push(loads, of_globals ? facts.target : (uint64_t)facts.displacement);
+            facts.shape.is_wide && facts.shape.is_pc_relative)
+            vector_push(loads, facts.target);
 }
 
 static bool holds(const u64_vector *loads, uint64_t wanted)
@@ -60,7 +67,7 @@ uint64_t machine_go_loaded_slice(const struct go_program *program,
                                  struct instruction_reader *reader)
 {
     AUTO_VECTOR u64_vector loads = {0};
-    list_loads(program, function, reader, true, &loads);
+    list_loads(program, function, reader, &loads);
     vector_each (load, &loads) {
         uint64_t words = 1;
         while (words < SLICE_WORDS && holds(&loads, *load + words * sizeof(uint64_t)))
@@ -69,12 +76,4 @@ uint64_t machine_go_loaded_slice(const struct go_program *program,
             return *load;
     }
     return 0;
-}
-
-bool machine_go_loads_field(const struct go_program *program, const struct go_function *function,
-                            struct instruction_reader *reader, uint64_t offset)
-{
-    AUTO_VECTOR u64_vector loads = {0};
-    list_loads(program, function, reader, false, &loads);
-    return holds(&loads, offset);
 }

@@ -124,6 +124,11 @@ static struct parameter describe_parameter(Dwarf_Die *die)
     return parameter;
 }
 
+struct go_value go_value_describe(Dwarf_Die *die)
+{
+    return describe_parameter(die).value;
+}
+
 static uint64_t aligned(uint64_t offset, uint64_t alignment)
 {
     return (offset + alignment - 1) / alignment * alignment;
@@ -209,6 +214,7 @@ struct go_signature *go_signature_create(struct arena *arena, Dwarf_Die *die,
     struct go_signature *signature =
         arena_alloc(arena, sizeof *signature + count * sizeof *signature->values);
     *signature = (struct go_signature){program, is_certain ? stack_words : 0};
+    signature->hides_first = count && parameters[0].value.name[0] == '.';
     for (size_t i = 0; i < count; i++) {
         if (!is_certain)
             parameters[i].value.place = IN_UNKNOWN_PLACE;
@@ -226,9 +232,10 @@ void go_signature_describe_sites(const struct go_signature *signature, struct go
         struct go_site *site = value->is_result ? exit : entry;
         site->call.flags |= value->is_result ? SITE_HAS_RESULT : SITE_HAS_ARGUMENTS;
         site->call.stack_words = signature->stack_words;
-        if (value->place == IN_WORD && (value->kind == GO_STRING || value->kind == GO_SLICE))
+        if (value->place == IN_WORD &&
+            (value->is_indirect || value->kind == GO_STRING || value->kind == GO_SLICE))
             site->call.strings |= 1U << value->index;
-        if (value->place == IN_WORD && value->kind == GO_ERROR)
+        else if (value->place == IN_WORD && value->kind == GO_ERROR)
             site->errors |= 1U << value->index;
     }
 }

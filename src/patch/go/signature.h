@@ -28,15 +28,20 @@ struct go_value {
     uint8_t index;
     uint8_t shift; /* in bytes, within that word */
     bool is_result;
+    bool is_indirect; /* that word points at it, or at a structure that holds it */
+    uint8_t offset;   /* within that structure */
 };
 
 struct go_signature {
     const struct go_program *program;
     uint16_t stack_words;
+    bool hides_first; /* its first parameter has a name of the compiler's, and is left out */
     size_t count;
     struct go_value values[];
 };
 
+/* From anything that has a name and a type. Its place is unknown. */
+struct go_value go_value_describe(Dwarf_Die *die);
 NEVER_NULL struct go_signature *go_signature_create(struct arena *arena, Dwarf_Die *die,
                                                     const struct go_program *program,
                                                     const struct go_function *function);

@@ -4,11 +4,7 @@
 #include "patch/go/signature.h"
 
 enum {
-    MAX_SHOWN_ELEMENTS = 8,
-    /* Within the runtime's description of a type. */
-    TYPE_FLAGS = 20,
-    TYPE_NAME = 40,
-    NAME_HAS_EXTRA_STAR = 2,
+    MAX_SHOWN_ELEMENTS = 8
 };
 
 struct peeks {
@@ -73,28 +69,21 @@ static void write_slice(struct buffer *out, const struct go_value *value, const 
     buffer_add_char(out, '}');
 }
 
-/* Empty if the type is not in the file, as one that reflect has made is not. */
-static struct text name_of_type(const struct go_table *table, uint64_t address)
+static bool holds_its_message(struct text type)
 {
-    struct cursor flags = cursor_from(elf_file_at(table->file, address), TYPE_FLAGS);
-    struct cursor offset = cursor_from(elf_file_at(table->file, address), TYPE_NAME);
-    struct cursor stored =
-        cursor_from(elf_file_at(table->file, table->types + cursor_u32(&offset)), 1);
-    struct cursor name = cursor_sized(&stored);
-    cursor_take(&name, cursor_u8(&flags) & NAME_HAS_EXTRA_STAR ? 1 : 0);
-    return offset.failed || name.failed ? TEXT("") : cursor_text(name);
+    return text_is(type, "*errors.errorString") || text_is(type, "*fmt.wrapError") ||
+           text_is(type, "*fmt.wrapErrors") || text_is(type, "runtime.errorString");
 }
 
-static void write_error(struct buffer *out, const struct go_table *table, uint64_t bias,
+static void write_error(struct buffer *out, const struct go_types *types, uint64_t bias,
                         const uint64_t *words, struct peeks peeks)
 {
-    cursor_u64(&peeks.methods);
-    struct text type = name_of_type(table, cursor_u64(&peeks.methods) - bias);
+    uint64_t descriptor = go_type_in_itab(types, peeks.methods, bias);
+    struct text type = go_type_name(types, descriptor);
     uint64_t first = cursor_u64(&peeks.value);
     buffer_add_text(out, type.length ? type : TEXT("error"));
     buffer_add_char(out, '(');
-    if (text_is(type, "*errors.errorString") || text_is(type, "*fmt.wrapError") ||
-        text_is(type, "*fmt.wrapErrors") || text_is(type, "runtime.errorString"))
+    if (holds_its_message(type) && go_type_leads_to_string(types, descriptor))
         write_string(out, peeks.message, cursor_u64(&peeks.value));
     else if (text_is(type, "syscall.Errno") && !peeks.value.failed)
         write_scalar(out, GO_UNSIGNED, first, sizeof first);
@@ -118,9 +107,27 @@ static void write_value(struct buffer *out, const struct go_signature *signature
     else if (value->kind == GO_SLICE)
         write_slice(out, value, words, peeks.bytes);
     else if (value->kind == GO_ERROR)
-        write_error(out, &signature->program->table, bias, words, peeks);
+        write_error(out, &signature->program->types, bias, words, peeks);
     else if (!write_scalar(out, value->kind, words[0] >> 8 * value->shift, value->size))
         buffer_add_string(out, "{...}");
+}
+
+/* Only the value itself was captured, and nothing that it points at in turn. */
+static void write_indirect(struct buffer *out, const struct go_signature *signature,
+                           const struct go_value *value, struct cursor pointee)
+{
+    uint64_t words[3] = {0};
+    size_t size = value->kind == GO_OTHER    ? 0
+                  : value->kind == GO_SLICE  ? 3 * sizeof *words
+                  : value->kind >= GO_STRING ? 2 * sizeof *words
+                                             : value->size;
+    struct cursor bytes = cursor_from(pointee, value->offset);
+    cursor_copy(&bytes, words, size);
+    struct cursor none = cursor_over(NULL, 0);
+    if (bytes.failed)
+        buffer_add_char(out, '?');
+    else
+        write_value(out, signature, 0, value, words, (struct peeks){none, none, none, none});
 }
 
 void go_signature_write(const struct go_signature *signature, bool of_results, uint64_t bias,
@@ -153,10 +160,13 @@ void go_signature_write(const struct go_signature *signature, bool of_results, u
         buffer_add_string(&list, count++ ? ", " : "");
         if (!of_results && value->name[0] != '~')
             buffer_printf(&list, "%s=", value->name);
-        write_value(&list, signature, bias, value,
-                    (value->place == IN_FLOAT ? all.values.floats : all.values.words) +
-                        value->index,
-                    peeks[value->index]);
+        if (value->is_indirect)
+            write_indirect(&list, signature, value, peeks[value->index].bytes);
+        else
+            write_value(&list, signature, bias, value,
+                        (value->place == IN_FLOAT ? all.values.floats : all.values.words) +
+                            value->index,
+                        peeks[value->index]);
     }
     buffer_printf(out, of_results && count > 1 ? "(%s)" : "%s", buffer_string(&list));
 }

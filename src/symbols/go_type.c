@@ -1,0 +1,129 @@
+/* The layouts are those of Type, PtrType, StructType, StructField and ITab in Go's internal/abi. */
+#include "symbols/go_type.h"
+
+enum {
+    TYPE_SIZE = 0,
+    TYPE_HASH = 16,
+    TYPE_FLAGS = 20,
+    TYPE_KIND = 23,
+    TYPE_NAME = 40,
+    POINTER_ELEMENT = 48,
+    STRUCT_FIELDS = 56,
+    STRUCT_FIELD_COUNT = 64,
+    FIELD_NAME = 0,
+    FIELD_TYPE = 8,
+    FIELD_OFFSET = 16,
+    FIELD_SIZE = 24,
+    MAX_FIELDS = 1024,
+
+    NAME_HAS_EXTRA_STAR = 2,
+    KIND_MASK = 31,
+    KIND_POINTER = 22,
+    KIND_STRING = 24,
+    KIND_STRUCT = 25,
+    LAST_WITH_SHIFTED_OFFSETS = 18,
+};
+
+/* 0 if the file does not hold it. */
+static uint64_t number_at(const struct go_types *types, uint64_t address, size_t size)
+{
+    uint64_t number = 0;
+    struct cursor bytes = elf_file_at(types->file, address);
+    cursor_copy(&bytes, &number, size);
+    return number;
+}
+
+static unsigned kind_of(const struct go_types *types, uint64_t type)
+{
+    return number_at(types, type + TYPE_KIND, 1) & KIND_MASK;
+}
+
+/* A byte of flags, then a length and the text. */
+static struct cursor name_at(const struct go_types *types, uint64_t address)
+{
+    struct cursor stored = cursor_from(elf_file_at(types->file, address), 1);
+    return cursor_sized(&stored);
+}
+
+struct text go_type_name(const struct go_types *types, uint64_t type)
+{
+    if (!type || !kind_of(types, type))
+        return TEXT("");
+    struct cursor name = name_at(types, types->base + number_at(types, type + TYPE_NAME, 4));
+    cursor_take(&name, number_at(types, type + TYPE_FLAGS, 1) & NAME_HAS_EXTRA_STAR ? 1 : 0);
+    return name.failed ? TEXT("") : cursor_text(name);
+}
+
+bool go_types_init(struct go_types *types, const struct go_table *table, int release, uint64_t type,
+                   const char *name)
+{
+    *types = (struct go_types){.file = table->file,
+                               .offset_shift = release <= LAST_WITH_SHIFTED_OFFSETS};
+    for (uint64_t word = GO_MODULE_FIRST_MOVABLE_WORD; word < GO_MODULE_MOVABLE_END; word++) {
+        types->base = go_table_module_word(table, word);
+        if (text_is(go_type_name(types, type), name))
+            return true;
+    }
+    return false;
+}
+
+static uint64_t field_count(const struct go_types *types, uint64_t type)
+{
+    uint64_t count = number_at(types, type + STRUCT_FIELD_COUNT, 8);
+    return kind_of(types, type) == KIND_STRUCT ? LESSER(count, MAX_FIELDS) : 0;
+}
+
+static struct go_field field_at(const struct go_types *types, uint64_t record)
+{
+    uint64_t type = elf_file_pointer_at(types->file, record + FIELD_TYPE);
+    return (struct go_field){
+        .type = type,
+        .offset = number_at(types, record + FIELD_OFFSET, 8) >> types->offset_shift,
+        .size = number_at(types, type + TYPE_SIZE, 8),
+    };
+}
+
+static struct go_field field_named(const struct go_types *types, uint64_t type, struct text name)
+{
+    uint64_t count = field_count(types, type);
+    uint64_t record = count ? elf_file_pointer_at(types->file, type + STRUCT_FIELDS) : 0;
+    for (; count--; record += FIELD_SIZE) {
+        struct cursor found = name_at(types, elf_file_pointer_at(types->file, record + FIELD_NAME));
+        if (!found.failed && text_equal(cursor_text(found), name))
+            return field_at(types, record);
+    }
+    return (struct go_field){0};
+}
+
+struct go_field go_type_field(const struct go_types *types, uint64_t type, const char *path)
+{
+    const char *end = strchrnul(path, '.');
+    struct go_field outer = field_named(types, type, text_between(path, end));
+    if (!*end || !outer.type)
+        return outer;
+    struct go_field inner = go_type_field(types, outer.type, end + 1);
+    inner.offset += inner.type ? outer.offset : 0;
+    return inner;
+}
+
+bool go_type_leads_to_string(const struct go_types *types, uint64_t type)
+{
+    if (kind_of(types, type) != KIND_POINTER)
+        return kind_of(types, type) == KIND_STRING;
+    uint64_t element = elf_file_pointer_at(types->file, type + POINTER_ELEMENT);
+    if (!field_count(types, element))
+        return false;
+    struct go_field first =
+        field_at(types, elf_file_pointer_at(types->file, element + STRUCT_FIELDS));
+    return !first.offset && kind_of(types, first.type) == KIND_STRING;
+}
+
+uint64_t go_type_in_itab(const struct go_types *types, struct cursor itab, uint64_t bias)
+{
+    cursor_u64(&itab); /* the interface's type */
+    uint64_t type = cursor_u64(&itab) - bias;
+    /* The compiler copies the type's hash here. The runtime leaves 0 in the tables that it makes.
+     */
+    uint32_t hash = cursor_u32(&itab);
+    return !itab.failed && (!hash || hash == number_at(types, type + TYPE_HASH, 4)) ? type : 0;
+}

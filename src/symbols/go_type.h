@@ -1,0 +1,35 @@
+/*
+ * The descriptors of types that a Go program carries for reflection and its garbage collector. They
+ * survive stripping, and give the names and offsets of a structure's fields.
+ */
+#pragma once
+
+#include "symbols/go_table.h"
+
+struct go_types {
+    const struct elf_file *file;
+    uint64_t base;         /* where the names of types are counted from */
+    unsigned offset_shift; /* Go 1.18 keeps a flag below a field's offset */
+};
+
+/* Zeroed, it was not found. */
+struct go_field {
+    uint64_t type; /* the address of a descriptor */
+    uint64_t offset;
+    uint64_t size;
+};
+
+/*
+ * Learns to read descriptors from one whose name is known. False if no word of moduledata, taken as
+ * the base, gives `type` that name.
+ */
+bool go_types_init(struct go_types *types, const struct go_table *table, int release, uint64_t type,
+                   const char *name);
+/* Empty if the type is not in the file, as one that reflect has made is not. */
+struct text go_type_name(const struct go_types *types, uint64_t type);
+/* The path is like "sched.sp". */
+struct go_field go_type_field(const struct go_types *types, uint64_t type, const char *path);
+/* Whether it is a string, or a pointer to a structure that starts with one. */
+bool go_type_leads_to_string(const struct go_types *types, uint64_t type);
+/* The dynamic type in a copy of an interface's method table, less `bias`; 0 if it is not one. */
+uint64_t go_type_in_itab(const struct go_types *types, struct cursor itab, uint64_t bias);
