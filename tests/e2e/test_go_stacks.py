@@ -75,3 +75,13 @@ def test_c_allocations_have_their_go_callers(record, build, version):
     leaked = folded("-sample_index=inuse_space", recorded.path).through("main._Cfunc_leak")
     assert leaked.total() == 12345
     assert callers(leaked, "main._Cfunc_leak") == {("runtime.main", "main.main", "main.viaC")}
+
+
+def test_samples_in_probes(record_mode):
+    stacks = record_mode("call", options=["--trace", r"^main\.tree$"])
+    probing = stacks.through("dwell_go_probe")
+    assert_mostly_whole(probing)
+    assert callers(probing.through("main.main"), "dwell_go_probe") == {
+        ("runtime.main", "main.main", "main.tree")
+    }
+    assert stacks.through("[unknown]").total() < 0.01 * stacks.total()

@@ -53,9 +53,18 @@ static bool can_move(const struct instruction_facts *facts)
             !(uses_stack && may_fault(&facts->shape)));
 }
 
-static void add_probe(struct plan_builder *plan, uint32_t site)
+/* Tells the unwinder that here a thread is as it would be at `origin`, but for what it pushed. */
+static void note_step(struct plan_builder *plan, uint32_t offset, uint64_t origin,
+                      uint32_t pushed_bytes)
 {
+    vector_push(&plan->steps, {.offset = offset, .pushed_bytes = pushed_bytes, .origin = origin});
+}
+
+static void add_probe(struct plan_builder *plan, uint32_t site, uint64_t origin)
+{
+    note_step(plan, emit_position(plan), origin, 0);
     emit_aim(plan, emit_with_field(plan, TEXT(CALL_THROUGH_PC)), 0);
+    note_step(plan, emit_position(plan), origin, 0);
     emit_aim(plan, emit_with_field(plan, TEXT(PROBE_MARKER)), site);
 }
 
@@ -67,7 +76,9 @@ static void add_guarded(struct thunk *thunk, const struct go_instruction *instru
 {
     vector_push(&thunk->addresses,
                 {emit_with_field(thunk->plan, TEXT(PUSH_FROM_PC)), instruction->start});
+    note_step(thunk->plan, emit_position(thunk->plan), instruction->start, sizeof(uint64_t));
     emit_moved(thunk->plan, &instruction->facts);
+    note_step(thunk->plan, emit_position(thunk->plan), instruction->start, sizeof(uint64_t));
     buffer_add_text(&thunk->plan->thunks, TEXT(DROP_WORD));
 }
 
@@ -76,6 +87,8 @@ static void add_instruction(struct thunk *thunk, const struct go_instruction *in
     const struct go_instruction *target = instruction->target == NO_INSTRUCTION
                                               ? NULL
                                               : &thunk->body->code.items[instruction->target];
+    uint32_t start = emit_position(thunk->plan);
+    note_step(thunk->plan, start, instruction->start, 0);
     if (target && target->is_moved && !target->is_gate && instruction->target)
         vector_push(&thunk->branches,
                     {emit_branch(thunk->plan, &instruction->facts), instruction->target});
@@ -83,6 +96,10 @@ static void add_instruction(struct thunk *thunk, const struct go_instruction *in
         add_guarded(thunk, instruction);
     else
         emit_moved(thunk->plan, &instruction->facts);
+    /* A call has become a push of its return address and a jump. */
+    if (instruction->facts.shape.flow == FLOW_CALL)
+        note_step(thunk->plan, start + (uint32_t)(sizeof PUSH_FROM_PC - 1 + sizeof(uint32_t)),
+                  instruction->start, sizeof(uint64_t));
 }
 
 static uint32_t add_site(struct plan_builder *plan, const struct go_site *site)
@@ -103,15 +120,17 @@ static void add_code(struct thunk *thunk, uint32_t entry_site, uint32_t exit_sit
             continue;
         instruction->thunk_position = emit_position(plan);
         if (entry_site && !index && body->stack_check == NO_INSTRUCTION)
-            add_probe(plan, entry_site);
+            add_probe(plan, entry_site, instruction->start);
         if (exit_site && instruction->is_exit)
-            add_probe(plan, exit_site);
+            add_probe(plan, exit_site, instruction->start);
         add_instruction(thunk, instruction);
         if (entry_site && index == body->stack_check)
-            add_probe(plan, entry_site);
+            add_probe(plan, entry_site, instruction->start);
         if (go_instruction_goes_on(instruction) &&
-            (index + 1 == body->code.count || !instruction[1].is_moved || instruction[1].is_gate))
+            (index + 1 == body->code.count || !instruction[1].is_moved || instruction[1].is_gate)) {
+            note_step(plan, emit_position(plan), instruction->facts.end, 0);
             emit_jump(plan, instruction->facts.end);
+        }
     }
     vector_each (branch, &thunk->branches)
         emit_aim(plan, branch->field, body->code.items[branch->target].thunk_position);
