@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "capture/proc_files.h"
+#include "unwind/go_frames.h"
 
 enum {
     /* Callers that take turns at random pass for such a run once in 2^15 times. */
@@ -177,7 +178,8 @@ static uint32_t add_callers(struct completion *completion, const struct run *run
     uint32_t id =
         known < root ? (uint32_t)map_find(&completion->outer_ids, (uintptr_t)known)->number : 0;
     for (; known > run->frame; known--) {
-        id = batch_add_frame(completion->batch, id, known->code);
+        if (!go_frame_is_elided(known->code, known == root))
+            id = batch_add_frame(completion->batch, id, known->code);
         map_insert(&completion->outer_ids, (uintptr_t)(known - 1))->number = id;
     }
     return id;

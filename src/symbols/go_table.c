@@ -326,11 +326,31 @@ const char *go_table_first_inlined(const struct go_table *table, const struct go
     return outermost;
 }
 
+static bool is_wrapper(const struct go_table *table, uint8_t special_id)
+{
+    return special_id && special_id == table->wrapper_id;
+}
+
+bool go_table_is_wrapping(const struct go_table *table, const struct go_function *function,
+                          uint64_t address)
+{
+    if (!is_wrapper(table, function->special_id))
+        return false;
+    struct inlined_call call = inlined_at(table, function, address);
+    for (int depth = 1; *call.name && depth < MAX_INLINE_DEPTH; depth++) {
+        if (!is_wrapper(table, call.special_id))
+            return false;
+        call = inlined_at(table, function, call.site);
+    }
+    return true;
+}
+
 void go_table_lookup(const struct go_table *table, uint64_t address, source_frame_vector *frames)
 {
     struct go_function function;
     if (!go_table_function(table, address, &function))
         return;
+    size_t first = frames->count;
     for (int depth = 1; depth < MAX_INLINE_DEPTH; depth++) {
         struct inlined_call call = inlined_at(table, &function, address);
         if (!*call.name)
@@ -338,10 +358,12 @@ void go_table_lookup(const struct go_table *table, uint64_t address, source_fram
         struct source_frame frame = frame_at(table, &function, address);
         frame.symbol = call.name;
         frame.start_line = call.start_line;
-        vector_push(frames, frame);
+        if (!is_wrapper(table, call.special_id))
+            vector_push(frames, frame);
         address = call.site;
     }
-    vector_push(frames, frame_at(table, &function, address));
+    if (frames->count == first || !is_wrapper(table, function.special_id))
+        vector_push(frames, frame_at(table, &function, address));
 }
 
 /* The runtime makes the same test when it starts. */
@@ -442,11 +464,21 @@ static const char *read_table(struct go_table *table)
     return find_function_data(table) ? NULL : "its records of inlined calls have an unknown layout";
 }
 
+/* The ids change between releases, but runtime.deferreturn has always had that of wrappers. */
+static uint8_t find_wrapper_id(const struct go_table *table)
+{
+    struct go_function function;
+    return go_table_function_named(table, "runtime.deferreturn", &function) ? function.special_id
+                                                                            : 0;
+}
+
 bool go_table_init(struct go_table *table, const struct elf_file *file)
 {
     *table = (struct go_table){.file = file};
     const char *refusal = read_table(table);
     if (refusal)
         *table = (struct go_table){.refusal = refusal};
+    else
+        table->wrapper_id = find_wrapper_id(table);
     return !refusal;
 }

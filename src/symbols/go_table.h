@@ -16,6 +16,7 @@ struct go_table {
     const char *refusal;  /* why it cannot be read; all else is then zero */
     bool has_start_lines; /* the layout of Go 1.20 and later */
     uint8_t instruction_unit;
+    uint8_t wrapper_id; /* the special id of what the compiler generates; 0 if not known */
     uint64_t function_count;
     uint64_t text_start;
     uint64_t module;        /* the address of the runtime's moduledata */
@@ -72,5 +73,8 @@ const char *go_table_first_inlined(const struct go_table *table, const struct go
 /* How far the stack pointer is below the return address at this instruction; -1 if not known. */
 int32_t go_table_frame_size(const struct go_table *table, const struct go_function *function,
                             uint64_t address);
-/* Appends the frames at the address, if it is Go code. */
+/* Whether it is in a wrapper's own code, and not in a function that is inlined there. */
+bool go_table_is_wrapping(const struct go_table *table, const struct go_function *function,
+                          uint64_t address);
+/* Appends the frames at the address, if it is Go code. Wrappers around others are left out. */
 void go_table_lookup(const struct go_table *table, uint64_t address, source_frame_vector *frames);

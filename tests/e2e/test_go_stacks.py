@@ -85,3 +85,10 @@ def test_samples_in_probes(record_mode):
         ("runtime.main", "main.main", "main.tree")
     }
     assert stacks.through("[unknown]").total() < 0.01 * stacks.total()
+
+
+def test_frames_are_those_of_gos_own_profile(record_mode, workspace):
+    ours = record_mode("wrap", workspace / "own.pprof")
+    theirs = folded("-sample_index=cpu", workspace / "own.pprof")
+    assert_mostly_whole(ours.through("main.spinner.spin"))
+    assert callers(ours, "main.spinner.spin") == callers(theirs, "main.spinner.spin") == {()}
