@@ -29,4 +29,7 @@ const struct truncation_text truncation_texts[TRUNCATIONS] = {
     [TRUNCATED_MODULES_UNKNOWN] = {"libraries_unknown",
                                    "dwell had missed a change in the process's libraries"},
     [TRUNCATED_TOO_DEEP] = {"too_deep", "it has more than 60,000 frames"},
+    [TRUNCATED_GO_GROWING] = {"go_stack_growth",
+                              "Go was growing a goroutine's stack, and kept no frame pointer to it",
+                              "Go's own profiler (runtime/pprof) has those callers"},
 };

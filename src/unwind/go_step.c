@@ -225,7 +225,7 @@ static bool step_out_of_morestack(struct walk *walk)
     uint64_t pointer;
     if (walk->on_chain || !register_read(&walk->registers, REGISTER_FP, &pointer) || !pointer ||
         !is_below(walk, 1, "runtime.newstack") || walk->frames->count < 3)
-        return walk_stop(walk, TRUNCATED_OTHER_STACK);
+        return walk_stop(walk, TRUNCATED_GO_GROWING);
     uint64_t return_address = find_growing_call(walk);
     if (!return_address || !step_by_frame_pointer(walk))
         return walk_stop(walk, TRUNCATED_OTHER_STACK);
