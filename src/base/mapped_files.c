@@ -37,6 +37,7 @@ struct mapped_files {
 /* No mapped byte is touched under the lock, so the handler for SIGBUS can take it. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static VECTOR(struct mapped_files *) in_use;
+static VECTOR(struct text) guarded;
 static struct sigaction earlier_action;
 
 size_t mapped_size(size_t file_size)
@@ -68,10 +69,26 @@ static struct mapped_file *file_at(const struct mapped_files *files, const char 
     return after ? &files->all.items[after - 1] : NULL;
 }
 
+static bool fill_guarded_page(const char *address)
+{
+    bool is_guarded = false;
+    pthread_mutex_lock(&lock);
+    vector_each (bytes, &guarded)
+        is_guarded |= (uintptr_t)address - (uintptr_t)bytes->start < mapped_size(bytes->length);
+    pthread_mutex_unlock(&lock);
+    size_t page = (size_t)getpagesize();
+    return is_guarded && mmap((void *)((uintptr_t)address / page * page), page, PROT_READ,
+                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
+}
+
 static void on_bus_error(int number, siginfo_t *info, void *context)
 {
     (void)context;
     int saved = errno;
+    if (info->si_code == BUS_ADRERR && fill_guarded_page(info->si_addr)) {
+        errno = saved;
+        return;
+    }
     struct mapped_file *file =
         info->si_code == BUS_ADRERR ? file_at(mapped_files_at(info->si_addr), info->si_addr) : NULL;
     if (file)
@@ -90,9 +107,27 @@ static void catch_bus_errors(void)
               &earlier_action);
 }
 
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+void mapping_guard_add(struct text bytes)
+{
+    pthread_once(&once, catch_bus_errors);
+    pthread_mutex_lock(&lock);
+    vector_push(&guarded, bytes);
+    pthread_mutex_unlock(&lock);
+}
+
+void mapping_guard_remove(const char *start)
+{
+    pthread_mutex_lock(&lock);
+    for (size_t i = guarded.count; i-- > 0;)
+        if (guarded.items[i].start == start)
+            guarded.items[i] = guarded.items[--guarded.count];
+    pthread_mutex_unlock(&lock);
+}
+
 struct error *mapped_files_create(size_t room, struct mapped_files **result)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, catch_bus_errors);
     char *start = mmap(NULL, room, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (start == MAP_FAILED)

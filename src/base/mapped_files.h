@@ -32,6 +32,10 @@ struct error *mapped_files_add(struct mapped_files *files, const char *path, int
 struct text mapped_files_bytes(const struct mapped_files *files);
 void mapped_files_destroy(struct mapped_files *files);
 
+/* For a file that a library has mapped: pages that are cut from it read as zeroes. */
+void mapping_guard_add(struct text bytes);
+void mapping_guard_remove(const char *start);
+
 /* NULL if the address is in none. */
 struct mapped_files *mapped_files_at(const char *address);
 /* The quick check, of the file that holds the address. `files` may be NULL. */

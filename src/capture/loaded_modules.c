@@ -13,10 +13,13 @@ void preload_source_add_module(struct preload_source *source, struct process *pr
         address_space_unload(&process->loader_view, wire.bias);
         return;
     }
-    AUTO_FREE char *path = copy_prefix((const char *)bytes->at, cursor_left(bytes));
-    struct file_identity file = {path, wire.inode, wire.modified_ns, ""};
+    AUTO_FREE char *sent = copy_prefix((const char *)bytes->at, cursor_left(bytes));
+    AUTO_FREE char *path = copy_prefix(sent, path_before_deletion(sent).length);
+    struct file_identity file = {
+        .path = path, .inode = wire.inode, .modified_ns = wire.modified_ns};
     struct collector *collector = source->collector;
-    struct module *module = module_cache_get(&collector->modules, &file, process->pid, 0, 0);
+    struct module *module =
+        module_cache_get(&collector->modules, &file, process->pid, wire.bias, 0);
     if (record->header.kind == WIRE_HOOK_REQUEST) {
         if (source->calls)
             call_source_plan(source->calls, record, process, module);

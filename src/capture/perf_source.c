@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "capture/accounting.h"
+#include "capture/mappings.h"
 #include "capture/proc_files.h"
 
 /* Every record but a sample ends with the thread, the time and the event's id. */
@@ -89,7 +90,8 @@ static void on_mapping(struct delivery *delivery)
     uint64_t start = cursor_u64(body);
     uint64_t length = cursor_u64(body);
     uint64_t offset = cursor_u64(body);
-    struct file_identity file = {0};
+    struct file_identity file = {.mapped_ns = clock_ns(CLOCK_REALTIME) -
+                                              (monotonic_ns() - delivery->time_ns)};
     struct cursor identity = cursor_take(body, 24);
     if (delivery->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
         uint8_t size = (uint8_t)cursor_u32(&identity);
@@ -208,6 +210,7 @@ bool perf_source_drain(struct perf_source *source, struct collector *collector)
      * depends on is in some ring by now, whichever processor wrote it.
      */
     int64_t now = monotonic_ns();
+    collector_forget_overwritten(collector);
     for (;;) {
         const struct perf_ring *earliest = NULL;
         int64_t earliest_time = now;

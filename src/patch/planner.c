@@ -185,7 +185,7 @@ static struct module_work begin_plan(struct planner *planner, struct module *mod
                                !is_program && matches_path(patterns->skipped_libraries, module)};
     plan->is_system =
         is_untouchable(module) || (!is_program && !matches_path(patterns->inside, module) &&
-                                   HAS_PREFIX(module->path, "/lib", "/usr/lib"));
+                                   is_system_library_path(module->path));
     bool is_go = planner->injects && go_built(&space->executable->file);
     if (is_untouchable(module) || is_go) {
         plan->list = function_list_empty(module);

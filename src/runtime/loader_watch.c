@@ -81,6 +81,15 @@ static const char *write_path(const struct link_map *map, char *path)
     }
     if (!*name)
         name = (const char *)getauxval(AT_EXECFN);
+    /* Such a link would lead the recorder to a descriptor of its own. */
+    if (strncmp(name, "/proc/", strlen("/proc/")) == 0 ||
+        strncmp(name, "/dev/fd/", strlen("/dev/fd/")) == 0) {
+        long length = SYSTEM_CALL(readlinkat, AT_FDCWD, name, path, PATH_MAX - 1);
+        if (length > 0) {
+            path[length] = '\0';
+            return name;
+        }
+    }
     long start = 0;
     if (vdso_address && map->l_addr == vdso_address)
         name = "[vdso]";
@@ -120,8 +129,11 @@ static void add(const struct link_map *map)
     uint32_t size = wire_aligned(sizeof *module + strlen(module->path) + 1);
     known[known_count++] = (struct known_module){map, map->l_addr, size, true};
     descriptions_size += size;
-    if (!stale)
-        send(WIRE_MODULE_LOAD, module, size);
+    if (stale || !send(WIRE_MODULE_LOAD, module, size))
+        return;
+    /* A file with no name, such as a memfd, can be opened only until the program closes it. */
+    if (status.st_ino && !status.st_nlink)
+        ring_writer_await_empty(&writer, WAIT_WHEN_FULL);
 }
 
 /* The list keeps its order, so the search starts after the last match and is usually one step. */

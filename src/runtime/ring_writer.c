@@ -82,6 +82,12 @@ __attribute__((noinline)) static bool await_recorder(struct ring_writer *writer,
     return false;
 }
 
+void ring_writer_await_empty(struct ring_writer *writer, enum when_full patience)
+{
+    while (connection_session() && has_ring(writer) && await_recorder(writer, patience))
+        continue;
+}
+
 void *ring_writer_reserve(struct ring_writer *writer, size_t size, enum when_full when_full)
 {
     size = wire_aligned(size);

@@ -25,5 +25,7 @@ enum when_full {
 void *ring_writer_reserve(struct ring_writer *writer, size_t size, enum when_full when_full);
 /* Publishes the reserved record, whose header it fills in. Returns the record's order. */
 uint64_t ring_writer_commit(struct ring_writer *writer, enum wire_kind kind, size_t size);
+/* Waits until the recorder has dealt with every record, or has stopped reading. */
+void ring_writer_await_empty(struct ring_writer *writer, enum when_full patience);
 /* Gives the ring back. The writer may be used again. */
 void ring_writer_close(struct ring_writer *writer);

@@ -22,7 +22,9 @@ struct elf_segment {
 
 /* One thread at a time may use it: libelf loads parts lazily. */
 struct elf_file {
-    int descriptor;
+    int descriptor;    /* -1 where descriptors are scarce: see elf_file_reopen */
+    char *opened_path; /* in place of the descriptor, or NULL */
+    bool is_copy;      /* `bytes` are in our own memory, where no change to the file reaches them */
     struct stat status;
     Elf *elf;
     GElf_Ehdr header;
@@ -35,10 +37,18 @@ struct elf_file {
 
 /* A descriptor for a regular file, or -1 with errno set. */
 int elf_open_path(const char *path);
+/* A descriptor for a file in memory with these bytes, or -1. */
+int elf_open_bytes(const void *bytes, size_t size);
 /* Takes the descriptor, which may be -1 with errno set. Deinitialise after a failure too. */
 struct error *elf_file_init(struct elf_file *file, int descriptor);
+/* The same, for a file that may be overwritten. It is copied, if it is small enough. */
+struct error *elf_file_init_copy(struct elf_file *file, int descriptor);
 struct error *elf_file_open(struct elf_file *file, const char *path);
 void elf_file_deinit(struct elf_file *file);
+/* Closes the descriptor if more than `percent` of those that we may have are in use. */
+void elf_file_spare_descriptor(struct elf_file *file, unsigned percent);
+/* A new descriptor for the same bytes, or -1. Any thread may call it. */
+int elf_file_reopen(const struct elf_file *file);
 
 /* From the address to the end of its segment; a failed cursor if the file does not hold it. */
 struct cursor elf_file_at(const struct elf_file *file, uint64_t address);
@@ -52,7 +62,11 @@ const struct elf_segment *elf_file_code_at_offset(const struct elf_file *file, u
 struct elf_segment elf_file_extent(const struct elf_file *file);
 /* A program that no dynamic loader starts. */
 bool elf_file_is_static(const struct elf_file *file);
-/* Once a file is overwritten in place, its bytes are no longer those of the program. */
+/* The file has been written to since it was opened. */
+bool elf_file_has_changed(const struct elf_file *file);
+/* Of a copy: the file has changed, and not merely in its times. */
+bool elf_file_differs_from_copy(const struct elf_file *file);
+/* It has changed and there is no copy, so `bytes` are no longer those of the program. */
 bool elf_file_was_overwritten(const struct elf_file *file);
 
 void build_id_format(char *hexadecimal, const uint8_t *bytes, size_t size);

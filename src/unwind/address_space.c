@@ -7,7 +7,7 @@ static struct code_region retained(struct code_region region)
     return region;
 }
 
-static void insert(struct address_space *space, struct code_region region)
+void address_space_insert(struct address_space *space, struct code_region region)
 {
     if (region.start >= region.end)
         return;
@@ -51,15 +51,15 @@ void address_space_map(struct address_space *space, struct module *module, uint6
         else
             module = NULL;
     }
-    insert(space, (struct code_region){start, end, bias, module});
+    address_space_insert(space, (struct code_region){start, end, bias, module});
 }
 
 void address_space_load(struct address_space *space, struct module *module, uint64_t bias)
 {
     vector_each (segment, &module->file.segments)
         if (segment->executable)
-            insert(space,
-                   (struct code_region){bias + segment->start, bias + segment->end, bias, module});
+            address_space_insert(space, (struct code_region){bias + segment->start,
+                                                             bias + segment->end, bias, module});
 }
 
 void address_space_unload(struct address_space *space, uint64_t bias)
@@ -80,6 +80,18 @@ void address_space_copy(struct address_space *copy, const struct address_space *
     vector_each (region, &space->regions)
         vector_push(&copy->regions, retained(*region));
     copy->executable = space->executable ? module_retain(space->executable) : NULL;
+}
+
+void address_space_copy_range(struct address_space *copy, const struct address_space *space,
+                              uint64_t start, uint64_t end)
+{
+    for (size_t i = vector_upper_bound(&space->regions, end, start);
+         i < space->regions.count && space->regions.items[i].start < end; i++) {
+        struct code_region region = space->regions.items[i];
+        region.start = GREATER(region.start, start);
+        region.end = LESSER(region.end, end);
+        address_space_insert(copy, region);
+    }
 }
 
 void address_space_deinit(struct address_space *space)

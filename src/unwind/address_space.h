@@ -15,11 +15,15 @@ struct address_space {
     struct module *executable;          /* the first file that was mapped */
 };
 
-/* As mmap does, replaces whatever was there. `offset` is in the module's file. */
+/* As mmap does, replaces whatever was there. */
+void address_space_insert(struct address_space *space, struct code_region region);
+/* The same, for a mapping. `offset` is in the module's file. */
 void address_space_map(struct address_space *space, struct module *module, uint64_t start,
                        uint64_t end, uint64_t offset);
 /* Maps all the module's code, as the dynamic loader has done. */
 void address_space_load(struct address_space *space, struct module *module, uint64_t bias);
 void address_space_unload(struct address_space *space, uint64_t bias);
 void address_space_copy(struct address_space *copy, const struct address_space *space);
+void address_space_copy_range(struct address_space *copy, const struct address_space *space,
+                              uint64_t start, uint64_t end);
 void address_space_deinit(struct address_space *space);

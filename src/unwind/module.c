@@ -1,12 +1,5 @@
 #include "unwind/module.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include "base/clock.h"
 #include "base/file.h"
 #include "symbols/symbol_table.h"
 #include "unwind/machine.h"
@@ -14,67 +7,14 @@
 
 /* Modules that nothing maps stay open up to about this many, for the next process to use. */
 enum {
-    SPARE_MODULES = 128
+    SPARE_MODULES = 128,
+    /* A program may load more libraries than we may have descriptors. */
+    KEPT_DESCRIPTORS_PERCENT = 25,
 };
 
 void module_cache_init(struct module_cache *cache)
 {
-    *cache =
-        (struct module_cache){.sweep_at = SPARE_MODULES, .created_ns = clock_ns(CLOCK_REALTIME)};
-}
-
-/* Every 64-bit process has the same vDSO as ours. */
-static int open_vdso(void)
-{
-    const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-    int descriptor = header ? memfd_create("vdso", MFD_CLOEXEC) : -1;
-    if (descriptor >= 0)
-        write_fully(descriptor, header,
-                    header->e_shoff + (size_t)header->e_shnum * header->e_shentsize);
-    return descriptor;
-}
-
-/* A file that has not changed since `trusted_before_ns` is taken to be the one at its path. */
-static bool is_same_file(const struct elf_file *file, const struct file_identity *identity,
-                         int64_t trusted_before_ns)
-{
-    if (*identity->build_id)
-        return strcmp(identity->build_id, file->build_id) == 0;
-    if (identity->modified_ns)
-        return identity->inode == file->status.st_ino &&
-               identity->modified_ns == timespec_ns(file->status.st_mtim);
-    /* Overlay file systems give the kernel and stat() different inode numbers. */
-    return (uint32_t)identity->inode == (uint32_t)file->status.st_ino ||
-           timespec_ns(file->status.st_ctim) < trusted_before_ns;
-}
-
-static bool succeeded(struct error *error)
-{
-    error_free(error);
-    return !error;
-}
-
-static bool open_file(const struct module_cache *cache, struct module *module, pid_t pid,
-                      uint64_t start, uint64_t end)
-{
-    if (strcmp(module->path, VDSO_PATH) == 0)
-        return succeeded(elf_file_init(&module->file, open_vdso()));
-
-    /* The process may have another root, and its files may be deleted or replaced by now. */
-    AUTO_FREE char *mapped =
-        format_string("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, start, end);
-    AUTO_FREE char *rooted = format_string("/proc/%d/root%s", pid, module->path);
-    AUTO_FREE char *executable = format_string("/proc/%d/exe", pid);
-    const char *candidates[] = {mapped, rooted, module->path, executable};
-    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
-        /* What /proc offers may belong to a later program: it must match outright. */
-        bool by_path = candidates[i] == rooted || candidates[i] == module->path;
-        if (succeeded(elf_file_open(&module->file, candidates[i])) &&
-            is_same_file(&module->file, &module->identity, by_path ? cache->created_ns : 0))
-            return true;
-        elf_file_deinit(&module->file);
-    }
-    return false;
+    *cache = (struct module_cache){.sweep_at = SPARE_MODULES};
 }
 
 static void find_return_stubs(struct module *module)
@@ -89,11 +29,10 @@ static void find_return_stubs(struct module *module)
         module->return_addresses = machine_return_stub_slot(&module->file, module->return_stubs);
 }
 
-static struct module *module_create(const struct module_cache *cache,
-                                    const struct file_identity *identity, pid_t pid, uint64_t start,
-                                    uint64_t end)
+static struct module *module_allocate(const struct file_identity *identity)
 {
     struct module *module = must_calloc(1, sizeof *module);
+    module->file.descriptor = -1;
     module->references = 1;
     module->seen_path = copy_string(identity->path);
     module->identity = *identity;
@@ -101,7 +40,24 @@ static struct module *module_create(const struct module_cache *cache,
     module->path = *identity->path == '/' ? realpath(identity->path, NULL) : NULL;
     if (!module->path)
         module->path = copy_string(identity->path);
-    module->readable = open_file(cache, module, pid, start, end);
+    return module;
+}
+
+struct module *module_create_overwritten(const struct module *module)
+{
+    struct module *successor = module_allocate(&(struct file_identity){.path = module->path});
+    successor->origin = FILE_OVERWRITTEN;
+    return successor;
+}
+
+static struct module *module_create(const struct file_identity *identity,
+                                    struct file_sighting sighting)
+{
+    struct module *module = module_allocate(identity);
+    module->sighting = sighting;
+    module->origin = module_file_open(&module->file, identity, sighting);
+    module->readable = module->origin == FILE_ORIGINAL || module->origin == FILE_REBUILT;
+    elf_file_spare_descriptor(&module->file, KEPT_DESCRIPTORS_PERCENT);
     if (module->readable)
         rule_table_init(&module->rules, &module->file);
     if (module->readable &&
@@ -115,13 +71,19 @@ static uint64_t hash_identity(const struct file_identity *identity)
     return hash_pair(hash_bytes(identity->path, strlen(identity->path)), identity->inode);
 }
 
-static bool is_cached_as(const struct module *module, const struct file_identity *identity)
+static bool is_cached_as(const struct module *module, const struct file_identity *identity,
+                         pid_t pid)
 {
     const struct file_identity *known = &module->identity;
+    /* Another process may lead to a file that this one did not, or have reused its inode. */
+    bool suits_any_process = module->origin == FILE_ORIGINAL || module->origin == FILE_NOT_ELF ||
+                             (module->readable && *known->build_id);
+    if (!suits_any_process && pid != module->sighting.pid)
+        return false;
     return known->inode == identity->inode && known->modified_ns == identity->modified_ns &&
            strcmp(known->path, identity->path) == 0 &&
            strcmp(known->build_id, identity->build_id) == 0 &&
-           !(module->readable && elf_file_was_overwritten(&module->file));
+           !(module->readable && elf_file_has_changed(&module->file));
 }
 
 static void sweep(struct module_cache *cache)
@@ -145,12 +107,14 @@ struct module *module_cache_get(struct module_cache *cache, const struct file_id
 {
     uint64_t hash = hash_identity(identity);
     id_index_each (candidate, &cache->index, hash)
-        if (is_cached_as(cache->modules.items[candidate.id], identity))
+        if (is_cached_as(cache->modules.items[candidate.id], identity, pid))
             return cache->modules.items[candidate.id];
     if (cache->modules.count >= cache->sweep_at)
         sweep(cache);
     id_index_add(&cache->index, hash, cache->modules.count);
-    vector_push(&cache->modules, module_create(cache, identity, pid, start, end));
+    vector_push(
+        &cache->modules,
+        module_create(identity, (struct file_sighting){.pid = pid, .start = start, .end = end}));
     return vector_last(&cache->modules);
 }
 
@@ -185,16 +149,31 @@ struct symbolizer *module_symbolizer(struct module *module)
 {
     if (!module->readable || elf_file_was_overwritten(&module->file))
         return NULL;
+    if (!module->names_from_copy && elf_file_has_changed(&module->file)) {
+        symbolizer_destroy(TAKE(module->symbolizer));
+        module->names_from_copy = true;
+    }
     if (!module->symbolizer)
-        error_free(symbolizer_create(fcntl(module->file.descriptor, F_DUPFD_CLOEXEC, 0),
-                                     module->path, &module->symbolizer));
+        error_free(
+            symbolizer_create(elf_file_reopen(&module->file), module->path, &module->symbolizer));
     return module->symbolizer;
 }
 
 char *module_unreadable_notice(const struct module *module)
 {
-    return format_string(
-        "%s has no names or callers: it is not a binary that can be read, or it was "
-        "replaced or deleted while the program ran",
-        module->path);
+    static const char *const causes[] = {
+        [FILE_NOT_ELF] = "it is not an ELF binary",
+        [FILE_OVERWRITTEN] = "it was overwritten in place after the program had loaded it",
+        [FILE_GONE_AND_UNMAPPED] =
+            "the file was replaced or deleted, or was only in memory, and the "
+            "process ended or unloaded it before dwell could read it there",
+        [FILE_GONE_AND_MEMORY_DENIED] = "the file was replaced or deleted, or was only in memory, "
+                                        "and dwell may not read the process's memory",
+        [FILE_DENIED] = "dwell may not read the file",
+        [FILE_NO_DESCRIPTOR] = "dwell has too many files open (raise `ulimit -n`)",
+    };
+    enum file_origin cause = !module->readable                         ? module->origin
+                             : elf_file_was_overwritten(&module->file) ? FILE_OVERWRITTEN
+                                                                       : FILE_NO_DESCRIPTOR;
+    return format_string("%s has no names or callers: %s", module->path, causes[cause]);
 }

@@ -5,29 +5,23 @@
 #include <sys/types.h>
 
 #include "symbols/symbolizer.h"
+#include "unwind/module_file.h"
 #include "unwind/rule.h"
 #include "unwind/thunks.h"
-
-#define VDSO_PATH "[vdso]"
-
-/* What the sampler saw of a file. It tells the file from another that has taken its path. */
-struct file_identity {
-    const char *path;
-    uint64_t inode;      /* or 0 */
-    int64_t modified_ns; /* or 0 */
-    char build_id[2 * BUILD_ID_MAX_BYTES + 1];
-};
 
 struct module {
     atomic_uint references;
     char *path;
     char *seen_path; /* before symbolic links were resolved */
     struct file_identity identity;
+    struct file_sighting sighting; /* the first */
+    enum file_origin origin;
     bool readable; /* if not, there is only the path, and addresses are offsets in the file */
     /* For the thread that unwinds. */
     struct elf_file file;
     struct rule_table rules;
     struct thunk_map thunks; /* empty unless it is hooked */
+    bool was_forgotten;      /* by the processes that had it mapped when it was overwritten */
     bool allocator_was_checked;
     bool libdwell_was_checked;
     bool is_preloaded;     /* it is dwell's own */
@@ -35,21 +29,25 @@ struct module {
     uint64_t return_addresses;
     /* For the thread that names addresses. */
     struct symbolizer *symbolizer;
+    bool names_from_copy;
 };
 
 struct module_cache {
     VECTOR(struct module *) modules;
     struct id_index index;
     size_t sweep_at;
-    int64_t created_ns; /* wall clock */
+    int64_t checked_ns; /* for overwritten files */
 };
 
 void module_cache_init(struct module_cache *cache);
-/* `start` and `end` are a mapping of the file in the process, if known. The cache keeps it. */
+/* `pid`, `start` and `end` are as in struct file_sighting. The cache keeps the module. */
 NEVER_NULL struct module *module_cache_get(struct module_cache *cache,
                                            const struct file_identity *identity, pid_t pid,
                                            uint64_t start, uint64_t end);
 void module_cache_deinit(struct module_cache *cache);
+
+/* Stands for what has been written over the module's file. It has no names. */
+NEVER_NULL struct module *module_create_overwritten(const struct module *module);
 
 /* Any thread may take and drop references. */
 NEVER_NULL struct module *module_retain(struct module *module);
