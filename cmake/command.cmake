@@ -3,8 +3,8 @@
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(dependencies REQUIRED IMPORTED_TARGET libdw libelf libzstd libdeflate libpcre2-8
-                  libedit jansson libsodium)
-pkg_check_modules(loaded_later REQUIRED libcurl libmicrohttpd) # for their headers alone
+                  libedit jansson libsodium liblzma)
+pkg_check_modules(loaded_later REQUIRED libcurl libmicrohttpd libdebuginfod) # for their headers alone
 find_library(zydis Zydis REQUIRED)
 find_library(libiberty iberty REQUIRED)
 find_path(xxhash_include xxhash.h REQUIRED)

@@ -210,6 +210,14 @@ void batch_symbolize(struct batch *batch, struct warnings *warnings)
         }
         location->line_count = (uint32_t)chunk->lines.count - location->first_line;
     }
+    CLEANUP(warnings_deinit) struct warnings unreadable = {0};
+    map_each (entry, &symbolizers)
+        if (entry->pointer)
+            symbolizer_take_warnings(entry->pointer, &unreadable);
+    vector_each (line, &unreadable.lines) {
+        batch_add_notice(batch, *line);
+        warnings_add(warnings, "%s", *line);
+    }
 }
 
 void batch_destroy(struct batch *batch)

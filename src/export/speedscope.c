@@ -246,7 +246,8 @@ static struct error *write_file(struct speedscope_writer *writer)
                          "--format chrome can");
     AUTO_PROFILE struct profile profile = {0};
     CLEANUP(warnings_deinit) struct warnings said_before = {0};
-    TRY(profile_parse(&profile, job->input->bytes, &(struct parse_options){0}, &said_before));
+    TRY(profile_parse(&profile, job->input->bytes,
+                      &(struct parse_options){.late_names.is_wanted = true}, &said_before));
     profile_demangle(&profile, DEMANGLE_SHORT, false);
 
     buffer_add_string(out, "{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\"");

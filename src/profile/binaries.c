@@ -1,8 +1,9 @@
 #include "profile/binaries.h"
 
-#include <glob.h>
 #include <strings.h>
 #include <unistd.h>
+
+#include "symbols/debug_file.h"
 
 enum {
     PAGE = 4096
@@ -27,10 +28,11 @@ static bool find_bias(const struct elf_file *file, const struct mapping *mapping
 }
 
 static struct error *open_as(struct binary *binary, const struct profile *profile,
-                             const struct mapping *mapping, const char *path)
+                             const struct mapping *mapping, int descriptor, const char *path)
 {
     *binary = (struct binary){0};
-    TRY(symbolizer_create(elf_open_path(path), path, &binary->symbolizer));
+    TRY(symbolizer_create(descriptor, path, &binary->symbolizer));
+    symbolizer_allow_downloads(binary->symbolizer);
     const struct elf_file *file = symbolizer_file(binary->symbolizer);
     const char *wanted = profile_string(profile, mapping->build_id);
     if (*wanted && *file->build_id && strcasecmp(wanted, file->build_id) != 0)
@@ -50,7 +52,16 @@ struct error *binary_init(struct binary *binary, const struct profile *profile,
         access(profile_string(profile, program->file), F_OK) != 0)
         return error_new("the libraries here: the program is missing, so the profile may be from "
                          "another machine");
-    return error_wrap(open_as(binary, profile, mapping, path), "%s", path);
+    struct error *error = open_as(binary, profile, mapping, elf_open_path(path), path);
+    CLEANUP(elf_file_deinit) struct elf_file debug = {.descriptor = -1};
+    if (error && !mapping->is_users_choice &&
+        debug_file_find_by_id(&debug, profile_string(profile, mapping->build_id), NULL,
+                              &(struct debug_search){.path = path, .may_download = true})) {
+        error_free(error);
+        binary_deinit(binary);
+        error = open_as(binary, profile, mapping, dup(debug.descriptor), path);
+    }
+    return error_wrap(error, "%s", path);
 }
 
 void binary_deinit(struct binary *binary)
@@ -58,66 +69,45 @@ void binary_deinit(struct binary *binary)
     symbolizer_destroy(TAKE(binary->symbolizer));
 }
 
-struct search {
-    struct profile *profile;
-    struct mapping *mapping;
-    struct warnings *warnings;
-};
-
-PRINTF_LIKE(2, 3) static bool try_path(const struct search *search, const char *format, ...)
+static void search_binary_path(struct profile *profile, struct mapping *mapping,
+                               struct warnings *warnings)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    AUTO_FREE char *path = vformat_string(format, arguments);
-    va_end(arguments);
-    AUTO_BINARY struct binary binary;
-    struct error *error = open_as(&binary, search->profile, search->mapping, path);
-    search->mapping->is_users_choice = !error;
-    if (!error)
-        search->mapping->file = profile_intern(search->profile, path);
-    else if (binary.symbolizer)
-        warnings_add(search->warnings, "ignoring %s: %s", path, error->message);
-    error_free(error);
-    return !error;
+    AUTO_PATHS path_list paths = {0};
+    list_binary_paths(&paths, profile_string(profile, mapping->file),
+                      profile_string(profile, mapping->build_id));
+    vector_each (path, &paths) {
+        AUTO_BINARY struct binary binary;
+        struct error *error = open_as(&binary, profile, mapping, elf_open_path(*path), *path);
+        if (!error) {
+            mapping->is_users_choice = true;
+            mapping->file = profile_intern(profile, *path);
+            return;
+        }
+        if (binary.symbolizer)
+            warnings_add(warnings, "ignoring %s: %s", *path, error->message);
+        error_free(error);
+    }
 }
 
-static bool try_folder_of_build(const struct search *search, const char *root, const char *id)
+/* The mapping that has the file's build id, or else the first. */
+static struct mapping *mapping_for(struct profile *profile, const char *program,
+                                   struct warnings *warnings)
 {
-    AUTO_FREE char *pattern = format_string("%s/%s/*", root, id);
-    CLEANUP(globfree) glob_t found = {0};
-    glob(pattern, 0, NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc; i++)
-        if (try_path(search, "%s", found.gl_pathv[i]))
-            return true;
-    return false;
-}
-
-/* The places that pprof documents for PPROF_BINARY_PATH. */
-static bool search_root(const struct search *search, const char *root)
-{
-    const char *id = profile_string(search->profile, search->mapping->build_id);
-    const char *path = profile_string(search->profile, search->mapping->file);
-    const char *name = path_base(path);
-    int folder_length = (int)(name - path);
-    bool has_id = strlen(id) > 2 && !id[strspn(id, "0123456789abcdefABCDEF")];
-    if (has_id &&
-        (try_path(search, "%s/%s/%s", root, id, name) || try_folder_of_build(search, root, id) ||
-         try_path(search, "%s/%s/%s", root, path, id) ||
-         try_path(search, "%s/%.2s/%s.debug", root, id, id + 2)))
-        return true;
-    return *name &&
-           (try_path(search, "%s/%s", root, name) || try_path(search, "%s/%s", root, path) ||
-            try_path(search, "%s/%s.debug", root, path) ||
-            try_path(search, "%s/%.*s.debug/%s.debug", root, folder_length, path, name) ||
-            try_path(search, "%s/usr/lib/debug/%s.debug", root, path));
-}
-
-static char *search_path(void)
-{
-    const char *given = getenv("PPROF_BINARY_PATH");
-    const char *home = getenv("HOME");
-    return given && *given ? copy_string(given)
-                           : format_string("%s/pprof/binaries", home ? home : "");
+    CLEANUP(elf_file_deinit) struct elf_file file;
+    error_free(elf_file_open(&file, program));
+    vector_each (mapping, &profile->mappings)
+        if (*file.build_id &&
+            strcasecmp(file.build_id, profile_string(profile, mapping->build_id)) == 0)
+            return mapping;
+    /* If the mapping has no names yet, the attempt to give it some says this. */
+    struct mapping *first = profile->mappings.items;
+    if (first->has_functions && first->build_id)
+        warnings_add(warnings,
+                     "no names from %s: it matches no binary that was profiled: its build id is "
+                     "%s, and the program's is %s",
+                     program, *file.build_id ? file.build_id : "missing",
+                     profile_string(profile, first->build_id));
+    return first;
 }
 
 void profile_locate_binaries(struct profile *profile, const char *program, const char *build_id,
@@ -131,15 +121,12 @@ void profile_locate_binaries(struct profile *profile, const char *program, const
     struct mapping *first = profile->mappings.items;
     if (build_id && !first->build_id)
         first->build_id = profile_intern(profile, build_id);
-    first->is_users_choice = program != NULL;
-    if (program)
-        first->file = profile_intern(profile, program);
-    vector_each (mapping, &profile->mappings) {
-        AUTO_FREE char *roots = search_path();
-        for (char *rest = roots, *root;
-             !(program && mapping == first) && (root = strsep(&rest, ":"));)
-            if (access(root, X_OK) == 0 &&
-                search_root(&(struct search){profile, mapping, warnings}, root))
-                break;
+    struct mapping *given = program ? mapping_for(profile, program, warnings) : NULL;
+    if (given) {
+        given->is_users_choice = true;
+        given->file = profile_intern(profile, program);
     }
+    vector_each (mapping, &profile->mappings)
+        if (mapping != given)
+            search_binary_path(profile, mapping, warnings);
 }

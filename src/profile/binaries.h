@@ -17,8 +17,9 @@ struct error *binary_init(struct binary *binary, const struct profile *profile,
 void binary_deinit(struct binary *binary);
 
 /*
- * Points the mappings at the files on PPROF_BINARY_PATH, and the first at `program` if that is not
- * NULL. `build_id` is for a first mapping that has none. A profile with no mappings gets one.
+ * Points the mappings at the files on PPROF_BINARY_PATH. `program`, unless NULL, is for the one
+ * with its build id, or else the first. `build_id` is for a first mapping that has none. A profile
+ * with no mappings gets one.
  */
 void profile_locate_binaries(struct profile *profile, const char *program, const char *build_id,
                              struct warnings *warnings);

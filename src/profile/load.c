@@ -84,7 +84,10 @@ static struct error *read_source(const source_vector *group, const struct load_o
         TRY(open_source(group, options, input));
         TRY(options->cache ? copy_if_small(options->cache, input) : NULL);
     }
-    return profile_parse(profile, input->bytes, &options->parse, warnings);
+    struct parse_options parse = options->parse;
+    parse.late_names =
+        (struct late_name_options){.is_wanted = !options->no_symbols, .program = options->program};
+    return profile_parse(profile, input->bytes, &parse, warnings);
 }
 
 static void parsed_deinit(struct parsed *parsed)

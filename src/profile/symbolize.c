@@ -84,6 +84,7 @@ static void symbolize_mapping(struct profile_builder *builder, size_t index,
     }
     vector_each (location, locations)
         name_location(builder, &binary, &profile->locations.items[*location], names_only);
+    symbolizer_take_warnings(binary.symbolizer, warnings);
 }
 
 void profile_symbolize(struct profile *profile, struct symbolize_options options,

@@ -1,8 +1,12 @@
 #include "symbols/dwarf_index.h"
 
 #include <dwarf.h>
+#include <elfutils/libdwelf.h>
+#include <limits.h>
+#include <unistd.h>
 
 #include "base/string_table.h"
+#include "symbols/split_unit.h"
 
 enum {
     MAX_DIE_NESTING = 128
@@ -24,10 +28,20 @@ struct unit {
     Dwarf_Die tree;
     die_range_vector functions;
     bool indexed;
+    bool lacks_split_part;
+    struct dwarf_file object; /* its .dwo file, if libdw could not read that itself */
+    struct dwarf_file joined; /* holds `tree`, if that came from `object` or from the package */
 };
 
 struct dwarf_index {
-    Dwarf *dwarf;
+    char *path; /* of the file itself, which may be a debug file */
+    struct debug_search search;
+    struct dwarf_file file;
+    struct dwarf_file shared; /* what dwz took out of several files */
+    struct dwarf_file package;
+    char *package_path;
+    bool tried_package;
+    bool warned_of_split_part;
     VECTOR(struct unit) units;
     die_range_vector unit_ranges;
     struct string_table paths;
@@ -48,21 +62,41 @@ static int compare_ranges(const void *left, const void *right)
                    ((const struct die_range *)right)->start);
 }
 
-struct dwarf_index *dwarf_index_create(const struct elf_file *file)
+static void warn(const struct dwarf_index *index, const char *loss, struct error *error)
 {
-    GElf_Shdr header;
-    if (!elf_file_section(file, ".debug_info", &header) &&
-        !elf_file_section(file, ".zdebug_info", &header))
+    if (error && index->search.warnings)
+        warnings_add(index->search.warnings, "%s %s: %s", index->search.path, loss, error->message);
+    error_free(error);
+}
+
+static struct error *open_shared_file(struct dwarf_index *index)
+{
+    const char *link;
+    const void *id;
+    ssize_t id_size = dwelf_dwarf_gnu_debugaltlink(index->file.dwarf, &link, &id);
+    if (id_size <= 0)
         return NULL;
-    Dwarf *dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
-    if (!dwarf)
-        return NULL;
-    struct dwarf_index *index = must_calloc(1, sizeof *index);
-    index->dwarf = dwarf;
+    char build_id[2 * BUILD_ID_MAX_BYTES + 1];
+    build_id_format(build_id, id, (size_t)id_size);
+    struct debug_search search = index->search;
+    search.path = index->path;
+    CLEANUP(elf_file_deinit) struct elf_file file;
+    if (!debug_file_find_by_id(&file, build_id, link, &search))
+        return error_new("its DWARF needs %s, which was not found", link);
+    TRY(error_wrap(dwarf_file_init(&index->shared, &file), "%s", link));
+    dwarf_setalt(index->file.dwarf, index->shared.dwarf);
+    return NULL;
+}
+
+static struct error *list_units(struct dwarf_index *index)
+{
     struct unit unit = {0};
     uint8_t type;
-    for (Dwarf_CU *at = NULL;
-         dwarf_get_units(dwarf, at, &at, NULL, &type, &unit.lines, NULL) == 0;) {
+    int status;
+    for (Dwarf_CU *at = NULL; (status = dwarf_get_units(index->file.dwarf, at, &at, NULL, &type,
+                                                        &unit.lines, NULL)) == 0;) {
+        if (!unit.lines.addr || dwarf_tag(&unit.lines) == DW_TAG_invalid)
+            warn(index, "lacks some lines", error_new("a unit of its DWARF is damaged"));
         if (type != DW_UT_compile && type != DW_UT_skeleton)
             continue;
         add_ranges(&index->unit_ranges, &unit.lines,
@@ -70,7 +104,36 @@ struct dwarf_index *dwarf_index_create(const struct elf_file *file)
         vector_push(&index->units, unit);
     }
     vector_sort(&index->unit_ranges, compare_ranges);
+    return status < 0 ? error_new("cannot read its DWARF: %s", dwarf_errmsg(-1)) : NULL;
+}
+
+struct dwarf_index *dwarf_index_open(const struct elf_file *file, const struct debug_search *search)
+{
+    if (!has_dwarf(file))
+        return NULL;
+    struct dwarf_index *index = must_calloc(1, sizeof *index);
+    AUTO_FREE char *link = format_string("/proc/self/fd/%d", file->descriptor);
+    char path[PATH_MAX] = "";
+    index->path = copy_string(readlink(link, path, sizeof path - 1) > 0 ? path : link);
+    index->search = *search;
+    index->search.path = search->path ?: index->path;
+    struct error *error = dwarf_file_init(&index->file, file);
+    if (error && strcmp(index->path, index->search.path) != 0)
+        error = error_wrap(error, "%s", index->path);
+    /* Without the shared file, libdw would take whichever file is at its path. */
+    error = error ?: open_shared_file(index);
+    if (error) {
+        warn(index, "has no lines or inlined frames", error);
+        dwarf_index_destroy(index);
+        return NULL;
+    }
+    warn(index, "lacks some lines", list_units(index));
     return index;
+}
+
+struct dwarf_index *dwarf_index_create(const struct elf_file *file)
+{
+    return dwarf_index_open(file, &(struct debug_search){0});
 }
 
 static bool may_hold_functions(int tag)
@@ -94,21 +157,68 @@ static void collect_functions(struct unit *unit, Dwarf_Die *parent, unsigned nes
     } while (dwarf_siblingof(&die, &die) == 0);
 }
 
-static void index_unit(struct unit *unit)
-{
-    uint8_t type = 0;
-    dwarf_cu_info(unit->lines.cu, NULL, &type, NULL, &unit->tree, NULL, NULL, NULL);
-    if (type != DW_UT_skeleton || !unit->tree.addr)
-        unit->tree = unit->lines;
-    collect_functions(unit, &unit->tree, 0);
-    vector_sort(&unit->functions, compare_ranges);
-    unit->indexed = true;
-}
-
 static const char *string_attribute(Dwarf_Die *die, unsigned name)
 {
     Dwarf_Attribute attribute;
     return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static struct error *open_dwarf_at(struct dwarf_file *result, const char *path)
+{
+    CLEANUP(elf_file_deinit) struct elf_file file;
+    struct error *error = elf_file_open(&file, path) ?: dwarf_file_init_sections(result, &file);
+    if (error)
+        dwarf_file_deinit(result);
+    return error_wrap(error, "%s", path);
+}
+
+static struct error *open_package(struct dwarf_index *index)
+{
+    index->tried_package = true;
+    AUTO_PATHS path_list paths = {0};
+    list_package_paths(&paths, index->search.path);
+    list_package_paths(&paths, index->path);
+    vector_each (path, &paths)
+        if (access(*path, F_OK) == 0) {
+            index->package_path = copy_string(*path);
+            return open_dwarf_at(&index->package, *path);
+        }
+    return NULL;
+}
+
+static struct error *read_split_part(struct dwarf_index *index, struct unit *unit)
+{
+    struct skeleton skeleton = skeleton_of(&index->file, &unit->lines);
+    TRY(index->tried_package ? NULL : open_package(index));
+    if (index->package.elf)
+        return error_wrap(split_unit_join(&unit->joined, &unit->tree, &index->package, &skeleton),
+                          "%s", index->package_path);
+    const char *name = string_attribute(&unit->lines, DW_AT_dwo_name)
+                           ?: string_attribute(&unit->lines, DW_AT_GNU_dwo_name) ?: "";
+    const char *folder = *name == '/' ? NULL : string_attribute(&unit->lines, DW_AT_comp_dir);
+    AUTO_FREE char *path = folder ? format_string("%s/%s", folder, name) : copy_string(name);
+    TRY(error_wrap(open_dwarf_at(&unit->object, path), "there is no .dwp file"));
+    return error_wrap(split_unit_join(&unit->joined, &unit->tree, &unit->object, &skeleton), "%s",
+                      path);
+}
+
+static void index_unit(struct dwarf_index *index, struct unit *unit)
+{
+    uint8_t type = 0;
+    dwarf_cu_info(unit->lines.cu, NULL, &type, NULL, &unit->tree, NULL, NULL, NULL);
+    struct error *error =
+        type == DW_UT_skeleton && !unit->tree.addr ? read_split_part(index, unit) : NULL;
+    unit->lacks_split_part = error != NULL;
+    if (index->warned_of_split_part) /* there can be thousands */
+        error_free(error);
+    else
+        warn(index, "lacks lines and inlined frames", error);
+    index->warned_of_split_part |= unit->lacks_split_part;
+    if (type != DW_UT_skeleton || unit->lacks_split_part)
+        unit->tree = unit->lines;
+    collect_functions(unit, &unit->tree, 0);
+    vector_sort(&unit->functions, compare_ranges);
+    unit->indexed = true;
 }
 
 static uint32_t number_attribute(Dwarf_Die *die, unsigned name)
@@ -174,7 +284,7 @@ static struct unit *unit_at(struct dwarf_index *index, uint64_t address)
     const struct die_range *range = vector_find_range(&index->unit_ranges, address);
     struct unit *unit = range ? &index->units.items[range->unit] : NULL;
     if (unit && !unit->indexed)
-        index_unit(unit);
+        index_unit(index, unit);
     return unit;
 }
 
@@ -210,9 +320,12 @@ const char *dwarf_index_find_inlined(struct dwarf_index *index,
                                      void *context)
 {
     const char *found = NULL;
-    for (size_t i = 0; i < index->units.count && !found; i++)
-        found = find_inlined_in(&index->units.items[i].lines,
-                                (struct inlined_search){is_wanted, context}, 0);
+    for (size_t i = 0; i < index->units.count && !found; i++) {
+        struct unit *unit = &index->units.items[i];
+        if (!unit->indexed)
+            index_unit(index, unit);
+        found = find_inlined_in(&unit->tree, (struct inlined_search){is_wanted, context}, 0);
+    }
     return found;
 }
 
@@ -222,6 +335,11 @@ void dwarf_index_lookup(struct dwarf_index *index, uint64_t address, source_fram
     if (!unit)
         return;
 
+    Dwarf_Lines *rows;
+    size_t row_count;
+    if (dwarf_hasattr(&unit->lines, DW_AT_stmt_list) &&
+        dwarf_getsrclines(&unit->lines, &rows, &row_count) != 0)
+        warn(index, "lacks some lines", error_new("a line table of its DWARF is damaged"));
     Dwarf_Line *row = dwarf_getsrc_die(&unit->lines, address);
     int line = 0;
     dwarf_lineno(row, &line);
@@ -229,7 +347,9 @@ void dwarf_index_lookup(struct dwarf_index *index, uint64_t address, source_fram
                                  (uint32_t)line, 0};
     const Dwarf_Die *function = dwarf_index_function(index, address);
     if (!function) {
-        vector_push(frames, frame);
+        /* The line may be that of an inlined function, and must not pass for its caller's. */
+        if (!unit->lacks_split_part)
+            vector_push(frames, frame);
         return;
     }
 
@@ -254,11 +374,18 @@ void dwarf_index_destroy(struct dwarf_index *index)
 {
     if (!index)
         return;
-    vector_each (unit, &index->units)
+    vector_each (unit, &index->units) {
         vector_free(&unit->functions);
+        dwarf_file_deinit(&unit->joined);
+        dwarf_file_deinit(&unit->object);
+    }
     vector_free(&index->units);
     vector_free(&index->unit_ranges);
     string_table_deinit(&index->paths);
-    dwarf_end(index->dwarf);
+    dwarf_file_deinit(&index->package);
+    dwarf_file_deinit(&index->file);
+    dwarf_file_deinit(&index->shared);
+    free(index->package_path);
+    free(index->path);
     free(index);
 }

@@ -3,12 +3,18 @@
 
 #include <elfutils/libdw.h>
 
-#include "symbols/elf_file.h"
+#include "symbols/debug_file.h"
 #include "symbols/source_frame.h"
 
 struct dwarf_index;
 
-/* NULL if the file has no DWARF. The file must outlive the index. */
+/*
+ * NULL if the file has no DWARF that can be read. The search finds the files that it refers to.
+ * The file, and what the search points at, must outlive the index.
+ */
+struct dwarf_index *dwarf_index_open(const struct elf_file *file,
+                                     const struct debug_search *search);
+/* The same, with no downloads and no warnings. */
 struct dwarf_index *dwarf_index_create(const struct elf_file *file);
 /* Appends the frames at the address, if it has any. A symbol that is not known is empty. */
 void dwarf_index_lookup(struct dwarf_index *index, uint64_t address, source_frame_vector *frames);

@@ -12,6 +12,8 @@ struct symbolizer {
     char *path;
     struct elf_file file;
     struct go_table go;
+    bool may_download;
+    struct warnings warnings;
     /* Loaded for the first address that is not Go code. */
     bool native_loaded;
     struct elf_file debug_file;
@@ -39,6 +41,18 @@ struct error *symbolizer_create(int descriptor, const char *path, struct symboli
     return NULL;
 }
 
+void symbolizer_allow_downloads(struct symbolizer *symbolizer)
+{
+    symbolizer->may_download = true;
+}
+
+void symbolizer_take_warnings(struct symbolizer *symbolizer, struct warnings *warnings)
+{
+    vector_each (line, &symbolizer->warnings.lines)
+        warnings_add(warnings, "%s", *line);
+    warnings_deinit(&symbolizer->warnings);
+}
+
 const struct elf_file *symbolizer_file(const struct symbolizer *symbolizer)
 {
     return &symbolizer->file;
@@ -46,11 +60,14 @@ const struct elf_file *symbolizer_file(const struct symbolizer *symbolizer)
 
 static void load_native(struct symbolizer *symbolizer)
 {
-    symbolizer->dwarf = dwarf_index_create(&symbolizer->file);
+    struct debug_search search = {.path = symbolizer->path,
+                                  .may_download = symbolizer->may_download,
+                                  .warnings = &symbolizer->warnings};
+    symbolizer->dwarf = dwarf_index_open(&symbolizer->file, &search);
     symbol_table_add_file(&symbolizer->symbols, &symbolizer->file);
     if (!symbolizer->dwarf &&
-        debug_file_open(&symbolizer->debug_file, &symbolizer->file, symbolizer->path)) {
-        symbolizer->dwarf = dwarf_index_create(&symbolizer->debug_file);
+        debug_file_find(&symbolizer->debug_file, &symbolizer->file, &search)) {
+        symbolizer->dwarf = dwarf_index_open(&symbolizer->debug_file, &search);
         symbol_table_add_file(&symbolizer->symbols, &symbolizer->debug_file);
     }
     symbol_table_add_import_stubs(&symbolizer->symbols, &symbolizer->file);
@@ -139,6 +156,7 @@ void symbolizer_destroy(struct symbolizer *symbolizer)
     symbol_table_deinit(&symbolizer->symbols);
     elf_file_deinit(&symbolizer->debug_file);
     elf_file_deinit(&symbolizer->file);
+    warnings_deinit(&symbolizer->warnings);
     free(symbolizer->path);
     free(symbolizer);
 }

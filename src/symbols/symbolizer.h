@@ -13,6 +13,10 @@ struct source_frames {
 
 /* Takes the descriptor. The path names code that has no symbol, and leads to a debug file. */
 struct error *symbolizer_create(int descriptor, const char *path, struct symbolizer **result);
+/* Before the first lookup, which may then wait for a debuginfod server. */
+void symbolizer_allow_downloads(struct symbolizer *symbolizer);
+/* Moves out what lookups have found wrong with the debug information. */
+void symbolizer_take_warnings(struct symbolizer *symbolizer, struct warnings *warnings);
 const struct elf_file *symbolizer_file(const struct symbolizer *symbolizer);
 /* The result lives as long as the symbolizer. Code with no symbol is named "libfoo.so+0x1a40". */
 struct source_frames symbolizer_lookup(struct symbolizer *symbolizer, uint64_t address);

@@ -1,7 +1,7 @@
 /* From the bytes of a source, in whichever format, to a valid profile. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/late_names.h"
 
 /* The part of a recording to use, in nanoseconds from its start. */
 struct time_window {
@@ -31,6 +31,7 @@ struct parse_options {
     bool keep_runtime; /* hide no frames */
     /* The one sample type that a report will show, as -sample_index names it; NULL for all. */
     const char *shown_type;
+    struct late_name_options late_names;
 };
 
 /* Replaces the profile. Several profiles, end to end, are merged. */

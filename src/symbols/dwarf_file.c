@@ -1,0 +1,174 @@
+/*
+ * libdw before 0.189 skips sections that are compressed with zstd, and any version silently skips
+ * one that is damaged. So sections are decompressed here, in a private view of the file, by
+ * pointing libelf's descriptor of each at its plain bytes before libdw looks.
+ */
+#include "symbols/dwarf_file.h"
+
+#include <zstd.h>
+
+enum {
+    COMPRESSED_WITH_ZSTD = 2 /* ELFCOMPRESS_ZSTD, which glibc has from 2.37 */
+};
+
+bool has_dwarf(const struct elf_file *file)
+{
+    GElf_Shdr header;
+    return elf_file_section(file, ".debug_info", &header) ||
+           elf_file_section(file, ".zdebug_info", &header);
+}
+
+static const char *section_name(Elf *elf, Elf_Scn *section, GElf_Shdr *header)
+{
+    size_t names;
+    if (elf_getshdrstrndx(elf, &names) != 0 || !gelf_getshdr(section, header) ||
+        header->sh_type == SHT_NOBITS)
+        return "";
+    return elf_strptr(elf, names, header->sh_name) ?: "";
+}
+
+static void free_decompressor(ZSTD_DCtx **context)
+{
+    ZSTD_freeDCtx(*context);
+}
+
+/* The buffer grows with what comes out, as a damaged header can claim any size. */
+static struct error *decompress_zstd(struct cursor packed, uint64_t size, struct buffer *plain)
+{
+    CLEANUP(free_decompressor) ZSTD_DCtx *context = ZSTD_createDCtx();
+    if (!context)
+        memory_exhausted();
+    ZSTD_inBuffer input = {.src = packed.at, .size = cursor_left(&packed)};
+    for (bool has_more = true; has_more && plain->count <= size;) {
+        vector_reserve(plain, ZSTD_DStreamOutSize());
+        ZSTD_outBuffer output = {.dst = plain->items, .size = plain->capacity, .pos = plain->count};
+        size_t status = ZSTD_decompressStream(context, &output, &input);
+        if (ZSTD_isError(status))
+            return error_new("zstd: %s", ZSTD_getErrorName(status));
+        plain->count = output.pos;
+        has_more = input.pos < input.size || (status != 0 && output.pos == output.size);
+    }
+    return plain->count == size ? NULL : error_new("it has not the size that its header gives");
+}
+
+static struct error *decompress(struct dwarf_file *file, Elf_Scn *section, GElf_Shdr *header)
+{
+    GElf_Chdr compression;
+    if (!gelf_getchdr(section, &compression))
+        return error_new("%s", elf_errmsg(-1));
+    if (compression.ch_type == ELFCOMPRESS_ZLIB)
+        return elf_compress(section, 0, 0) < 0 ? error_new("zlib: %s", elf_errmsg(-1)) : NULL;
+    if (compression.ch_type != COMPRESSED_WITH_ZSTD)
+        return error_new("its compression, of type %u, is unknown", compression.ch_type);
+
+    Elf_Data *data = elf_getdata(section, NULL);
+    struct cursor packed = cursor_from(cursor_over(data->d_buf, data->d_size),
+                                       gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT));
+    vector_push(&file->buffers, {0});
+    struct buffer *plain = &vector_last(&file->buffers);
+    TRY(decompress_zstd(packed, compression.ch_size, plain));
+    data->d_buf = plain->items;
+    data->d_size = plain->count;
+    data->d_type = ELF_T_BYTE;
+    header->sh_flags &= ~(uint64_t)SHF_COMPRESSED;
+    gelf_update_shdr(section, header);
+    return NULL;
+}
+
+static struct error *start_libdw(struct dwarf_file *file)
+{
+    file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+    return file->dwarf ? NULL : error_new("%s", dwarf_errmsg(-1));
+}
+
+struct error *dwarf_file_init_sections(struct dwarf_file *result, const struct elf_file *file)
+{
+    *result =
+        (struct dwarf_file){.elf = elf_begin(file->descriptor, ELF_C_READ_MMAP_PRIVATE, NULL)};
+    if (!result->elf)
+        return error_new("%s", elf_errmsg(-1));
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(result->elf, section));) {
+        GElf_Shdr header;
+        const char *name = section_name(result->elf, section, &header);
+        if (starts_with(name, ".debug_") && (header.sh_flags & SHF_COMPRESSED))
+            TRY(error_wrap(decompress(result, section, &header), "section %s", name));
+    }
+    /* From here on the file may be closed. */
+    return elf_cntl(result->elf, ELF_C_FDREAD) == 0 ? NULL : error_new("%s", elf_errmsg(-1));
+}
+
+struct error *dwarf_file_init(struct dwarf_file *result, const struct elf_file *file)
+{
+    return dwarf_file_init_sections(result, file) ?: start_libdw(result);
+}
+
+/* An ELF file in which each section holds one byte: libelf describes no empty ones. */
+static struct buffer outline_of(const struct named_section *sections, size_t count)
+{
+    AUTO_BUFFER struct buffer names = {0};
+    struct buffer image = {0};
+    Elf64_Ehdr header = {
+        .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+        .e_version = EV_CURRENT,
+        .e_ehsize = sizeof header,
+        .e_shoff = sizeof header,
+        .e_shentsize = sizeof(Elf64_Shdr),
+        .e_shnum = (uint16_t)(count + 2),
+        .e_shstrndx = (uint16_t)(count + 1),
+    };
+    buffer_add(&image, &header, sizeof header);
+    buffer_add(&image, &(Elf64_Shdr){0}, sizeof(Elf64_Shdr));
+    buffer_add_char(&names, '\0');
+    for (size_t i = 0; i < count; i++) {
+        Elf64_Shdr section = {
+            .sh_name = (uint32_t)names.count, .sh_type = SHT_PROGBITS, .sh_size = 1};
+        buffer_add(&image, &section, sizeof section);
+        buffer_add(&names, sections[i].name, strlen(sections[i].name) + 1);
+    }
+    Elf64_Shdr table = {
+        .sh_type = SHT_STRTAB, .sh_offset = image.count + sizeof table, .sh_size = names.count};
+    buffer_add(&image, &table, sizeof table);
+    buffer_add_text(&image, buffer_text(&names));
+    return image;
+}
+
+struct error *dwarf_file_from_sections(struct dwarf_file *result,
+                                       const struct named_section *sections, size_t count)
+{
+    struct buffer image = outline_of(sections, count);
+    vector_push(&result->buffers, image);
+    result->elf = elf_memory(image.items, image.count);
+    for (size_t i = 0; i < count; i++) {
+        Elf_Data *data = elf_getdata(elf_getscn(result->elf, i + 1), NULL);
+        if (!data)
+            return error_new("%s", elf_errmsg(-1));
+        data->d_buf = (void *)sections[i].bytes.at;
+        data->d_size = cursor_left(&sections[i].bytes);
+    }
+    return start_libdw(result);
+}
+
+struct cursor dwarf_file_section(const struct dwarf_file *file, const char *name)
+{
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        GElf_Shdr header;
+        const char *found = section_name(file->elf, section, &header);
+        /* libdw has decompressed the old ".zdebug" sections in place. */
+        bool matches =
+            strcmp(starts_with(found, ".z") ? found + 2 : found + !!*found, name + 1) == 0;
+        Elf_Data *data = matches ? elf_getdata(section, NULL) : NULL;
+        if (data)
+            return cursor_over(data->d_buf, data->d_size);
+    }
+    return cursor_over(NULL, 0);
+}
+
+void dwarf_file_deinit(struct dwarf_file *file)
+{
+    dwarf_end(file->dwarf);
+    elf_end(file->elf);
+    vector_each (buffer, &file->buffers)
+        buffer_deinit(buffer);
+    vector_free(&file->buffers);
+    *file = (struct dwarf_file){0};
+}
