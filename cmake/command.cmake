@@ -34,7 +34,7 @@ function(add_preloaded_library name)
   install(TARGETS ${name} DESTINATION ${private_libdir})
 endfunction()
 # malloc is replaced only for --heap, and the return stubs take their 3 MiB only for calls.
-set(heap_sources src/runtime/heap_hooks.c src/runtime/heap_operators.c)
+set(heap_sources src/runtime/heap_hooks.c src/runtime/heap_operators.c src/runtime/heap_redirect.c)
 add_preloaded_library(dwell-preload src/runtime/no_calls.c)
 add_preloaded_library(dwell-preload-heap src/runtime/no_calls.c ${heap_sources})
 add_preloaded_library(dwell-preload-calls ${call_sources})

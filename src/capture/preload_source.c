@@ -246,6 +246,12 @@ static void report_troubles(struct preload_source *source)
         {TROUBLE_SHADOW_STACK,
          "a process runs with the processor's shadow stack on, which hooks would break, so its "
          "calls are missing; GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK turns it off"},
+        {TROUBLE_ALLOCATOR_UNSEEN,
+         "a process did not let dwell redirect an allocator's symbols, so what plugins allocate and "
+         "free through RTLD_DEEPBIND or dlmopen is missing"},
+        {TROUBLE_NO_PROCESS_ID,
+         "a process that was forked in another PID namespace could reach neither dwell's /proc nor "
+         "its socket, so its spans, calls, heap samples and timer samples are missing"},
         {TROUBLE_NO_HEAP_TALLY, "more than 4,096 threads allocated at once, and the metrics leave "
                                 "out the allocations of the rest"},
     };

@@ -22,15 +22,21 @@ EXPORTED void free(void *block);
     action(malloc) action(calloc) action(realloc) action(memalign) action(aligned_alloc) \
         action(posix_memalign) action(valloc) action(pvalloc) action(free)
 
-static void first_free(void *block);
-
 #define POINTER(name) __typeof__(name) *name;
 static struct {
     EACH_FUNCTION(POINTER)
-} next = {.free = first_free};
+} next, shortcut;
+
+THREAD_LOCAL uintptr_t heap_outer_hook;
 
 /* glibc's functions never call one another through us, so they can be reached by a plain jump. */
-static bool next_is_glibc;
+static void find_shortcuts(void)
+{
+    void *glibc = module_of(gnu_get_libc_version);
+    if (module_of(next.malloc) == glibc && module_of(next.calloc) == glibc &&
+        module_of(next.realloc) == glibc && module_of(next.free) == glibc)
+        shortcut = next;
+}
 
 void heap_hooks_resolve(void)
 {
@@ -43,8 +49,7 @@ void heap_hooks_resolve(void)
     bool state = heap_pause();
 #define RESOLVE(name) next.name = dlsym(RTLD_NEXT, #name);
     EACH_FUNCTION(RESOLVE)
-    next_is_glibc = module_of(next.realloc) == module_of(gnu_get_libc_version) &&
-                    module_of(next.calloc) == module_of(next.realloc);
+    find_shortcuts();
     heap_hooks_resolve_operators((void *)next.malloc);
     heap_resume(state);
     errno = saved_errno;
@@ -57,74 +62,60 @@ __attribute__((constructor)) static void on_load(void)
 
 #define NEXT(name) (__builtin_expect(!next.name, false) ? heap_hooks_resolve() : (void)0, next.name)
 
-static void first_free(void *block)
+/* These are apart, so that the usual case needs no frame. Reports take them for the function. */
+static void *counted_malloc(size_t size) __asm__("malloc.part.0");
+static void *counted_realloc(void *block, size_t size) __asm__("realloc.part.0");
+
+__attribute__((noinline)) static void *counted_malloc(size_t size)
 {
-    heap_hooks_resolve();
-    next.free(block);
+    return COUNTED(size, IN_ALLOCATOR(NEXT(malloc)(size)));
 }
 
 void *malloc(size_t size)
 {
-    /* A thread's first call never passes, so the allocator has been found by then. */
-    if (heap_passes(FROM_MALLOC, size))
-        return next.malloc(size);
-    void *block = NEXT(malloc)(size);
-    heap_sample_allocation(FROM_MALLOC, block, size);
-    return block;
+    __typeof__(malloc) *allocate = shortcut.malloc;
+    if (__builtin_expect(allocate != NULL, true) && heap_passes(FROM_MALLOC, size))
+        return allocate(size);
+    return counted_malloc(size);
 }
 
-__attribute__((noinline)) static void free_slowly(void *block)
+__attribute__((noinline)) static void counted_free(void *block)
 {
-    if (block)
-        heap_count_free();
     heap_note_free(FROM_MALLOC, block);
-    next.free(block);
+    FREE_COUNTED(block, IN_ALLOCATOR((NEXT(free)(block), 0)));
 }
 
 void free(void *block)
 {
+    __typeof__(free) *release = shortcut.free;
     struct heap_tally *tally = heap_tally;
-    if (__builtin_expect(!tally, false) || heap_may_be_sampled(FROM_MALLOC, block)) {
-        free_slowly(block);
+    if (__builtin_expect(!release || !tally, false) || heap_may_be_sampled(FROM_MALLOC, block)) {
+        counted_free(block);
     } else {
         tally->frees += block != NULL;
-        next.free(block);
+        release(block);
     }
 }
 
 void *calloc(size_t count, size_t size)
 {
-    if (next_is_glibc && heap_passes(FROM_MALLOC, count * size))
-        return next.calloc(count, size);
-    return COUNTED(count * size, NEXT(calloc)(count, size));
+    if (shortcut.calloc && heap_passes(FROM_MALLOC, count * size))
+        return shortcut.calloc(count, size);
+    return COUNTED(count * size, IN_ALLOCATOR(NEXT(calloc)(count, size)));
 }
 
-static void *resize(void *block, size_t size)
-{
-    uint64_t id = heap_may_be_sampled(FROM_MALLOC, block) ? heap_detach(FROM_MALLOC, block) : 0;
-    void *moved;
-    FREE_COUNTED(block && (moved || !size), moved = NEXT(realloc)(block, size));
-    if (id && !moved && size)
-        heap_reattach(block, id);
-    else if (id)
-        heap_report_free(id);
-    return moved;
-}
-
-/* Apart, so that the usual case needs no frame. Its name makes it a part of realloc in reports. */
-static void *counted_realloc(void *block, size_t size) __asm__("realloc.part.0");
 __attribute__((noinline)) static void *counted_realloc(void *block, size_t size)
 {
-    return COUNTED(size, resize(block, size));
+    return COUNTED(size, heap_resize(NEXT(realloc), block, size));
 }
 
 void *realloc(void *block, size_t size)
 {
-    if (!next_is_glibc || heap_may_be_sampled(FROM_MALLOC, block) || (block && !size) ||
+    if (!shortcut.realloc || heap_may_be_sampled(FROM_MALLOC, block) || (block && !size) ||
         !heap_passes(FROM_MALLOC, size))
         return counted_realloc(block, size);
     heap_tally->frees += block != NULL;
-    return next.realloc(block, size);
+    return shortcut.realloc(block, size);
 }
 
 void *reallocarray(void *block, size_t count, size_t size)
@@ -138,29 +129,29 @@ void *reallocarray(void *block, size_t count, size_t size)
 
 void *memalign(size_t alignment, size_t size)
 {
-    return COUNTED(size, NEXT(memalign)(alignment, size));
+    return COUNTED(size, IN_ALLOCATOR(NEXT(memalign)(alignment, size)));
 }
 
 void *aligned_alloc(size_t alignment, size_t size)
 {
-    return COUNTED(size, NEXT(aligned_alloc)(alignment, size));
+    return COUNTED(size, IN_ALLOCATOR(NEXT(aligned_alloc)(alignment, size)));
 }
 
 int posix_memalign(void **result, size_t alignment, size_t size)
 {
     int failure;
-    COUNTED(size, (failure = NEXT(posix_memalign)(result, alignment, size)) ? NULL : *result);
+    COUNTED(size, (failure = IN_ALLOCATOR(NEXT(posix_memalign)(result, alignment, size))) ? NULL : *result);
     return failure;
 }
 
 void *valloc(size_t size)
 {
-    return COUNTED(size, NEXT(valloc)(size));
+    return COUNTED(size, IN_ALLOCATOR(NEXT(valloc)(size)));
 }
 
 void *pvalloc(size_t size)
 {
-    return COUNTED(size, NEXT(pvalloc)(size));
+    return COUNTED(size, IN_ALLOCATOR(NEXT(pvalloc)(size)));
 }
 
 static void pool_alloc(const void *block, size_t size)

@@ -8,6 +8,7 @@
  */
 #include <link.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "runtime/heap_hooks.h"
 
@@ -102,6 +103,18 @@ void heap_hooks_resolve_operators(void *next_malloc)
     EACH_NEW(WITHDRAW)
     EACH_DELETE(WITHDRAW)
     protect_symbols(0);
+}
+
+bool heap_is_operator(const char *name)
+{
+#define MANGLED(form, unused) "_" #form,
+    static const char *const forms[] = {EACH_NEW(MANGLED) EACH_DELETE(MANGLED)};
+    if (strncmp(name, "_Zn", 3) != 0 && strncmp(name, "_Zd", 3) != 0)
+        return false;
+    for (size_t i = 0; i < sizeof forms / sizeof *forms; i++)
+        if (strcmp(name, forms[i]) == 0)
+            return true;
+    return false;
 }
 
 /* For a weak reference, which was bound before the stand-in could withdraw. */

@@ -10,6 +10,7 @@
 #include "runtime/event_edges.h"
 #include "runtime/event_writer.h"
 #include "runtime/exec_hooks.h"
+#include "runtime/heap_redirect.h"
 #include "runtime/heap_sampler.h"
 #include "runtime/loader_watch.h"
 #include "runtime/sandbox_hooks.h"
@@ -61,6 +62,8 @@ bool preload_start(void)
         if (connection_open(find_environment())) {
             loader_watch_start();
             heap_sampler_start();
+            if (heap_redirect_update)
+                heap_redirect_update();
             pthread_atfork(NULL, NULL, resume_in_child);
             threads_adopt_main();
             if (calls_start())

@@ -67,6 +67,8 @@ enum session_trouble {
     TROUBLE_NO_HEAP_TALLY = 1 << 12,
     TROUBLE_SHADOW_STACK = 1 << 13,
     TROUBLE_SANDBOXED = 1 << 14,
+    TROUBLE_ALLOCATOR_UNSEEN = 1 << 15,
+    TROUBLE_NO_PROCESS_ID = 1 << 16,
 };
 
 enum {

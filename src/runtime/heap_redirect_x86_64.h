@@ -1,0 +1,27 @@
+/* The stubs of heap_redirect.c. Include it once. */
+#pragma once
+
+#define REDIRECTIONS 512
+#define REDIRECTION_SIZE 32
+#define REDIRECTION_STUB_SIZE 16
+
+#define AS_TEXT(number) #number
+#define VALUE_AS_TEXT(macro) AS_TEXT(macro)
+
+/* Stub N jumps to the first word of redirections[N], with that entry as a fourth argument. */
+extern __attribute__((visibility("hidden"))) const char redirection_stubs[];
+// clang-format off
+__asm__(".pushsection .text\n"
+        ".balign " VALUE_AS_TEXT(REDIRECTION_STUB_SIZE) "\n"
+        ".type redirection_stubs, @function\n"
+        "redirection_stubs: .cfi_startproc\n"
+        ".set .Lentry, 0\n"
+        ".rept " VALUE_AS_TEXT(REDIRECTIONS) "\n"
+        "endbr64; leaq redirections + .Lentry(%rip), %rcx; jmp *(%rcx)\n"
+        ".balign " VALUE_AS_TEXT(REDIRECTION_STUB_SIZE) "\n"
+        ".set .Lentry, .Lentry + " VALUE_AS_TEXT(REDIRECTION_SIZE) "\n"
+        ".endr\n"
+        ".cfi_endproc\n"
+        ".size redirection_stubs, . - redirection_stubs\n"
+        ".popsection");
+// clang-format on
