@@ -67,7 +67,9 @@ def test_a_library_that_was_upgraded_before_the_attach(scene, flags):
     scene.install("-DSECOND_VERSION", *flags)
     scene.attach("record", process)
     assert_named(folded(scene.output))
-    assert "debugger" not in scene.attach("trace", process, "--depth=2", "^real_work$").stderr
+    assert (
+        "debugger" not in scene.attach("trace", process, "--follow-calls=2", "^real_work$").stderr
+    )
     assert re.search(r"\breal_work\b", scene.called()) and "getppid" in scene.called()
     assert len(set(re.findall(r"libwork\.so\+0x\w+", scene.called()))) == 1  # hidden_work
 
@@ -129,7 +131,7 @@ def test_calls_in_a_library_that_is_only_in_memory(scene):
         "trace",
         "-o",
         scene.output,
-        "--depth=2",
+        "--follow-calls=2",
         "^real_work$",
         "--",
         *command,
