@@ -51,8 +51,7 @@ static struct call_source *own_calls(void)
         module_cache_init(&modules);
         address_space_load(
             &calls.injected_space,
-            module_cache_get(&modules, &(struct file_identity){"/proc/self/exe"}, getpid(), 0, 0),
-            0);
+            module_cache_get(&modules, &(struct file_identity){"/proc/self/exe"}, 0, 0, 0), 0);
         planner_plan(&calls.planner, &calls.injected_space);
         REQUIRE(calls.planner.sites.count);
     }
@@ -266,8 +265,8 @@ static void set_up(struct rig *rig, const char *path)
     rig->events.context.calls = own_calls();
     rig->events.context.slow_ns = flags & 4;
     metric_source_init(&rig->metrics, &rig->collector, reader, flags & 8 ? SECOND : 0);
-    rig->memory = mmap(NULL, used_size(reader), PROT_READ | PROT_WRITE,
-                       MAP_SHARED, reader->descriptor, 0);
+    rig->memory =
+        mmap(NULL, used_size(reader), PROT_READ | PROT_WRITE, MAP_SHARED, reader->descriptor, 0);
     rig->session = (struct session *)rig->memory;
     connect_threads(rig);
 }
