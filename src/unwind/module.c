@@ -1,6 +1,7 @@
 #include "unwind/module.h"
 
 #include "base/file.h"
+#include "symbols/debug_file.h"
 #include "symbols/symbol_table.h"
 #include "unwind/machine.h"
 #include "wire/calls.h"
@@ -58,6 +59,9 @@ static struct module *module_create(const struct file_identity *identity,
     module->origin = module_file_open(&module->file, identity, sighting);
     module->readable = module->origin == FILE_ORIGINAL || module->origin == FILE_REBUILT;
     elf_file_spare_descriptor(&module->file, KEPT_DESCRIPTORS_PERCENT);
+    /* Now, as the process may have ended by the time its addresses are named. */
+    if (module->readable && sighting.pid)
+        debug_search_add_process(sighting.pid, identity->path);
     if (module->readable)
         rule_table_init(&module->rules, &module->file);
     if (module->readable &&

@@ -1,12 +1,17 @@
 """Debug information in the forms in which it is shipped."""
 
+import os
 import re
+import select
 import shutil
+import socket
+import subprocess
+import urllib.request
 
 import pytest
 
 import support
-from support import DWELL, PROGRAMS, folded, pprof, run, tool
+from support import DWELL, PROGRAMS, as_nobody, folded, pprof, run, tool
 
 HOARDED = 100 * (125 * 8 + 24)
 HELPER = ("main", "geometry::Solver::solve", "geometry::inlined_helper")
@@ -153,3 +158,93 @@ def test_a_binary_that_matches_nothing_is_a_warning(record, original, build):
     result = pprof("-folded", build("split.c"), record("./app").path)
     assert re.search(f"matches no binary.*{BUILD_ID}", result.stderr)
     assert "app+0x" in result.stdout and "three_parts" not in result.stdout
+
+
+@pytest.mark.parametrize("given", ["binary", "debug file", "by build id", "PPROF_BINARY_PATH"])
+def test_names_come_late(record, original, workspace, monkeypatch, given):
+    recorded = record("./app")
+    assert not recorded.stacks.through("main")
+    (workspace / "app").unlink()
+    debug = keep_debug(original, workspace / "debug" / BY_ID)
+    if given == "by build id":
+        monkeypatch.setenv("DWELL_DEBUG_PATH", str(workspace / "debug"))
+    if given == "PPROF_BINARY_PATH":
+        monkeypatch.setenv(given, str(workspace / "debug"))
+        shutil.copy(original, workspace / "debug/app")
+    arguments = {"binary": [original], "debug file": [debug]}.get(given, []) + [recorded.path]
+    stacks = folded(*arguments)
+    assert has_helper(stacks) and stacks.total() == recorded.stacks.total()
+    shown = run(support.SANITIZED, "top", *arguments)
+    assert HELPER[-1] in shown.stdout and "warning" not in shown.stderr
+    assert folded("-symbolize=none", *arguments) == recorded.stacks
+
+
+def test_late_names_are_not_taken_from_another_build(record, original, build, workspace):
+    recorded = record("./app")
+    shutil.copy(build("names.cpp"), "app")
+    assert folded(recorded.path) == recorded.stacks
+
+
+def test_a_containers_own_debug_folder(perf_events, record, original, workspace, moved_dwell):
+    contained = (tool("unshare"), "--map-root-user", "--mount")
+    if run(*contained, "true", status=None, **as_nobody()).returncode:
+        support.unavailable("permission to make namespaces")
+    keep_debug(original, workspace / "root/debug" / BY_ID)
+    # The folder need not exist outside, so it comes in as a layer over its parent.
+    script = "mount -t overlay -o lowerdir=root:/usr/lib none /usr/lib && exec ./app"
+    recorded = record(*contained, "sh", "-c", script, dwell=[moved_dwell], **as_nobody())
+    assert has_helper(recorded.stacks)
+
+
+@pytest.fixture
+def debuginfod(original, build, spawn, workspace):
+    """The URL of Debian's server, which has the debug file of ./app."""
+    keep_debug(original, workspace / "served/app.debug")
+    server = spawn(
+        *(tool("debuginfod"), "--database=:memory:", "--scan-file-dir", "served"),
+        env={**os.environ, "LD_PRELOAD": str(build("binds_loopback.c", "-shared", "-fPIC"))},
+        stderr=subprocess.DEVNULL,
+    )
+    port = next(line for line in server.stdout if line.startswith("port ")).split()[1]
+    url = f"http://127.0.0.1:{port}"
+
+    def has_scanned():
+        assert server.poll() is None
+        try:
+            return urllib.request.urlopen(f"{url}/buildid/{BUILD_ID}/debuginfo").read()
+        except OSError:
+            return False
+
+    support.wait_until(has_scanned)
+    return url
+
+
+def test_debuginfod(record, debuginfod, workspace, monkeypatch):
+    early = record("./app")
+    assert not has_helper(early.stacks)
+    monkeypatch.setenv("DEBUGINFOD_URLS", debuginfod)
+    result = pprof("-folded", early.path)
+    assert has_helper(support.Stacks.parse(result.stdout)) and "warning" not in result.stderr
+
+    # What a report has downloaded, the next recording has in itself.
+    run(DWELL, "record", "-o", "next", "--", "./app")
+    monkeypatch.delenv("DEBUGINFOD_URLS")
+    assert has_helper(folded("next"))
+
+
+def test_a_recorder_never_asks_debuginfod(original, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("DEBUGINFOD_URLS", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        run(DWELL, "record", "-o", "file", "--heap", "--", "./app")
+        run(DWELL, "trace", "solve", "--", "./app", status=None)
+        assert not select.select([silent], [], [], 0)[0]
+
+
+def test_a_debuginfod_that_is_down_is_one_warning(record, original, monkeypatch):
+    recorded = record("./app")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("DEBUGINFOD_URLS", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        result = pprof("-folded", recorded.path)
+    assert result.stderr.count("no debug files from DEBUGINFOD_URLS") == 1
+    assert support.Stacks.parse(result.stdout) == recorded.stacks

@@ -124,6 +124,8 @@ static struct error *finish(struct conversion *conversion, const struct parse_op
     notice_set_summarize(&conversion->notices, scope_of_report(conversion->profile, options, first),
                          conversion->warnings);
     TRY(recording_stacks_finish(&conversion->stacks, first));
+    /* Allocators' frames are told by their names. */
+    profile_add_late_names(conversion->profile, options->late_names, conversion->warnings);
     if (conversion->heap.period && !options->keep_runtime)
         profile_hide_allocator_frames(conversion->profile, VALUE_ALLOC_OBJECTS - first);
     return NULL;
