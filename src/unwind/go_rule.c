@@ -10,10 +10,17 @@ enum go_role go_role_of(const char *name)
         const char *name;
         enum go_role role;
     } roles[] = {
-        {"runtime.asyncPreempt", GO_PREEMPTS},   {"runtime.mcall", GO_STARTS_STACK},
-        {"runtime.morestack", GO_GROWS_STACK},   {"runtime.asmcgocall", GO_CALLS_C},
-        {"runtime.cgocallback", GO_CALLED_BY_C}, {"runtime.sigtramp", GO_SIGNAL_HANDLER},
-        {"runtime.sigreturn", GO_SIGNAL_RETURN}, {"runtime.sigreturn__sigaction", GO_SIGNAL_RETURN},
+        {"runtime.asyncPreempt", GO_PREEMPTS},
+        {"runtime.mcall", GO_STARTS_STACK},
+        {"runtime.morestack", GO_GROWS_STACK},
+        {"runtime.asmcgocall", GO_CALLS_C},
+        {"runtime.cgocallback", GO_CALLED_BY_C},
+        {"runtime.sigtramp", GO_SIGNAL_HANDLER},
+        {"runtime.sigreturn", GO_SIGNAL_RETURN},
+        {"runtime.sigreturn__sigaction", GO_SIGNAL_RETURN},
+        {"time.now", GO_CALLS_VDSO},
+        {"runtime.nanotime1", GO_CALLS_VDSO},
+        {"runtime.vgetrandom1", GO_CALLS_VDSO},
     };
     for (size_t i = 0; i < COUNT_OF(roles); i++)
         if (strcmp(name, roles[i].name) == 0)

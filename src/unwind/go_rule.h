@@ -7,6 +7,7 @@ enum go_role {
     GO_STARTS_STACK, /* the scheduler runs below it, for no goroutine */
     GO_GROWS_STACK,
     GO_CALLS_C,
+    GO_CALLS_VDSO,
     GO_CALLED_BY_C,
     GO_SIGNAL_HANDLER,
     GO_SIGNAL_RETURN,

@@ -20,6 +20,7 @@
 
 enum {
     LARGEST_CGO_CALL_FRAME = 64, /* what asmcgocall takes of the thread's stack */
+    LONGEST_PROLOGUE = 16,       /* of assembly with a small frame and no check of its stack */
     CLOSURE_REACH = 32,          /* how many functions may lie between a closure and its parent */
 };
 
@@ -179,37 +180,72 @@ static bool enter_goroutine_copy(struct walk *walk)
     return true;
 }
 
-/*
- * newstack keeps a copy of where the growing function will return to: a stack pointer, then an
- * address. It is the pair whose frame is the one that the frame pointer points at. 0 if none is.
+/* newstack keeps a copy of this: the start of a runtime.gobuf, for the growing function's caller.
  */
-static uint64_t find_growing_call(const struct walk *walk)
+struct growing_call {
+    uint64_t sp;
+    uint64_t return_address;
+    uint64_t goroutine;
+    uint64_t never_set[2];
+};
+
+/* Its frame must be the one that the frame pointer points at. */
+static bool fits_frame_pointer(const struct walk *walk, const struct growing_call *call)
+{
+    struct code_frame site = locate(walk, call->return_address - 1);
+    struct go_function caller;
+    if (!site.module || !go_table_function(&site.module->rules.go, site.address, &caller))
+        return false;
+    int32_t size = go_table_frame_size(&site.module->rules.go, &caller, site.address);
+    return size > 0 && call->sp + (uint64_t)size - WORD == walk->registers.values[REGISTER_FP];
+}
+
+/* newstack also keeps the goroutine by itself, somewhere in its frame. */
+static bool fits_goroutine(const struct walk *walk, const struct growing_call *call,
+                           struct address_range frame)
+{
+    if (!call->sp || !call->return_address || !call->goroutine ||
+        (call->sp | call->goroutine) % WORD || call->never_set[0] || call->never_set[1])
+        return false;
+    size_t mentions = 0;
+    uint64_t word;
+    for (uint64_t slot = frame.start; slot < frame.end; slot += WORD)
+        mentions += snapshot_read(walk->snapshot, slot, &word) && word == call->goroutine;
+    return mentions > 1;
+}
+
+static bool read_growing_call(const struct walk *walk, uint64_t slot, struct growing_call *call)
+{
+    uint64_t words[sizeof *call / WORD];
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (!snapshot_read(walk->snapshot, slot + i * WORD, &words[i]))
+            return false;
+    memcpy(call, words, sizeof *call);
+    return true;
+}
+
+/* Where the growing function will return to. 0 unless just one place fits. */
+static uint64_t find_growing_call(const struct walk *walk, bool has_frame_pointer)
 {
     const struct go_table *table = &vector_last(walk->frames).module->rules.go;
-    const uint64_t *values = walk->registers.values;
     struct go_function newstack = function_below(walk, 1);
     int32_t size = go_table_frame_size(table, &newstack, (&vector_last(walk->frames))[-1].address);
+    struct address_range frame = {.end = walk->registers.values[REGISTER_SP] - WORD};
+    frame.start = frame.end - (uint64_t)GREATER(size, 0);
     uint64_t found = 0;
-    for (int32_t offset = size; offset > 2 * WORD; offset -= WORD) {
-        uint64_t slot = values[REGISTER_SP] - WORD - (uint64_t)offset;
-        uint64_t sp;
-        uint64_t pc;
-        if (!snapshot_read(walk->snapshot, slot, &sp) ||
-            !snapshot_read(walk->snapshot, slot + WORD, &pc))
+    struct growing_call call;
+    for (uint64_t slot = frame.start; slot + sizeof call <= frame.end; slot += WORD) {
+        if (!read_growing_call(walk, slot, &call))
             return 0;
-        struct code_frame site = locate(walk, pc - 1);
-        struct go_function caller;
-        if (!site.module || !go_table_function(&site.module->rules.go, site.address, &caller) ||
-            !machine_follows_call(&site.module->file, site.address + 1))
+        if (!(has_frame_pointer ? fits_frame_pointer(walk, &call)
+                                : fits_goroutine(walk, &call, frame)))
             continue;
-        int32_t caller_size = go_table_frame_size(&site.module->rules.go, &caller, site.address);
-        if (caller_size <= 0 || sp + (uint64_t)caller_size - WORD != values[REGISTER_FP])
-            continue;
-        if (found && found != pc)
+        if (found && found != call.return_address)
             return 0;
-        found = pc;
+        found = call.return_address;
     }
-    return found;
+    struct code_frame site = locate(walk, found - 1);
+    return site.module && machine_follows_call(&site.module->file, site.address + 1) ? found : 0;
 }
 
 static bool step_out_of_morestack(struct walk *walk)
@@ -220,20 +256,18 @@ static bool step_out_of_morestack(struct walk *walk)
     if (is_below(walk, 2, "runtime.gopreempt_m") || is_below(walk, 2, "runtime.goschedImpl") ||
         is_below(walk, 2, "runtime.preemptPark"))
         return walk_stop(walk, STACK_IS_WHOLE);
-    /* Since Go 1.21 morestack clears the frame pointer. And newstack's copy is made before a call.
-     */
+    /* newstack makes its copy before its first call. */
     uint64_t pointer;
-    if (walk->on_chain || !register_read(&walk->registers, REGISTER_FP, &pointer) || !pointer ||
+    if (walk->on_chain || !register_read(&walk->registers, REGISTER_FP, &pointer) ||
         !is_below(walk, 1, "runtime.newstack") || walk->frames->count < 3)
         return walk_stop(walk, TRUNCATED_GO_GROWING);
-    uint64_t return_address = find_growing_call(walk);
-    if (!return_address || !step_by_frame_pointer(walk))
-        return walk_stop(walk, TRUNCATED_OTHER_STACK);
-    struct code_frame growing = called_function(walk, return_address);
-    struct code_frame caller = locate(walk, return_address - 1);
-    vector_push(walk->frames, growing);
-    vector_push(walk->frames, caller);
-    return true;
+    uint64_t return_address = find_growing_call(walk, pointer != 0);
+    if (!return_address)
+        return walk_stop(walk, TRUNCATED_GO_GROWING);
+    vector_push(walk->frames, called_function(walk, return_address));
+    vector_push(walk->frames, locate(walk, return_address - 1));
+    /* Since Go 1.21 morestack clears the frame pointer, and the sample has no more callers. */
+    return pointer ? step_by_frame_pointer(walk) : walk_stop(walk, TRUNCATED_GO_GROWING);
 }
 
 static bool step_out_of_signal(struct walk *walk)
@@ -255,6 +289,21 @@ static bool frame_is_linked(const struct walk *walk, const struct unwind_rule *r
            values[REGISTER_FP] == values[REGISTER_SP] + (uint64_t)rule->go_frame_size - WORD;
 }
 
+static uint64_t offset_in_function(const struct walk *walk)
+{
+    return vector_last(walk->frames).address - function_below(walk, 0).entry;
+}
+
+/* Those that call the vDSO keep the goroutine's stack pointer in r12. Before that, r12 is stale. */
+static bool left_frame_linked(const struct walk *walk, const struct unwind_rule *rule)
+{
+    uint64_t saved;
+    return go_role_of(function_below(walk, 0).name) == GO_CALLS_VDSO && walk->frames->count == 1 &&
+           offset_in_function(walk) >= LONGEST_PROLOGUE &&
+           register_read(&walk->snapshot->registers, REGISTER_R12, &saved) &&
+           walk->registers.values[REGISTER_FP] == saved + (uint64_t)rule->go_frame_size - WORD;
+}
+
 static bool step_across_stacks(struct walk *walk, const struct unwind_rule *rule)
 {
     enum go_role role = go_role_of(function_below(walk, 0).name);
@@ -262,8 +311,11 @@ static bool step_across_stacks(struct walk *walk, const struct unwind_rule *rule
         return step_out_of_signal(walk);
     if (role == GO_GROWS_STACK)
         return step_out_of_morestack(walk);
-    /* Stopped here, a thread may be half-way. racecall never touches the frame pointer. */
-    if (walk->interrupted && !frame_is_linked(walk, rule) && !is_below(walk, 0, "racecall"))
+    if (walk->interrupted && !walk->on_chain && offset_in_function(walk) == 0)
+        return step_by_frame_size(walk, rule);
+    /* Stopped further on, a thread may be half-way. racecall never touches the frame pointer. */
+    if (walk->interrupted && !frame_is_linked(walk, rule) && !left_frame_linked(walk, rule) &&
+        !is_below(walk, 0, "racecall"))
         return walk_stop(walk, TRUNCATED_SWITCHING);
     /* It makes itself a frame on the goroutine's stack, as if called from where that left Go. */
     if (role == GO_CALLED_BY_C && is_below(walk, 1, "runtime.cgocallbackg"))

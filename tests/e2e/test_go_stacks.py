@@ -38,9 +38,14 @@ def test_growing_a_stack(record_mode, version):
         assert growing.total() > 0.9 * copying.total()
         assert {path[-1] for path in callers(growing, "runtime.newstack")} == {"main.recurse"}
     else:
-        # morestack clears the frame pointer, so the sample has no way to the goroutine.
+        # morestack clears the frame pointer, so the sample has only two frames of the goroutine.
         assert copying.ms > 20
-        assert {stack[:2] for stack in copying} == {("[truncated]", "runtime.morestack")}
+        growing = copying.where(
+            lambda stack: stack[:4]
+            == ("[truncated]", "main.recurse", "main.recurse", "runtime.newstack")
+        )
+        assert growing.total() > 0.9 * copying.total()
+        assert not copying.whole
 
 
 def test_the_collector_on_the_system_stack(record_mode):
@@ -51,6 +56,13 @@ def test_the_collector_on_the_system_stack(record_mode):
         ("runtime.gcBgMarkWorker", "runtime.systemstack")
     }
     assert not stacks.whole.through("runtime.goexit")
+
+
+def test_reading_the_clock(record_mode):
+    stacks = record_mode("clock", options=["--cpu=4000"])
+    switching = stacks.where(lambda stack: stack[-1] in ("time.now", "runtime.nanotime1"))
+    assert switching.whole.total() > 0.8 * switching.total()
+    assert callers(stacks, "main.readClock") == {("runtime.main", "main.main")}
 
 
 def test_signal_handlers(record_mode):
@@ -68,6 +80,8 @@ def test_callbacks_from_c(sampler, record, build, version):
         (),
         (*from_go, "runtime.systemstack_switch"),
     }
+    # Go's handler passes the timer's signal on. The time is that of the code which it stopped.
+    assert stacks.through("runtime.cgoSigtramp").total() < 0.02 * stacks.total()
 
 
 def test_c_allocations_have_their_go_callers(record, build, version):

@@ -54,6 +54,13 @@ func signalSelf() {
 	}
 }
 
+//go:noinline
+func readClock() {
+	for i := 0; i < 10000; i++ {
+		time.Since(time.Now())
+	}
+}
+
 func cpuTime() time.Duration {
 	var usage syscall.Rusage
 	syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
@@ -86,6 +93,8 @@ func main() {
 		case "wrap":
 			go anySpinner.spin(done)
 			<-done
+		case "clock":
+			readClock()
 		case "signal":
 			signalSelf()
 		}
