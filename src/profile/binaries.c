@@ -59,7 +59,7 @@ struct error *binary_init(struct binary *binary, const struct profile *profile,
                               &(struct debug_search){.path = path, .may_download = true})) {
         error_free(error);
         binary_deinit(binary);
-        error = open_as(binary, profile, mapping, dup(debug.descriptor), path);
+        error = open_as(binary, profile, mapping, elf_file_reopen(&debug), path);
     }
     return error_wrap(error, "%s", path);
 }

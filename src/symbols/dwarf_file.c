@@ -7,6 +7,8 @@
 
 #include <zstd.h>
 
+#include "base/file.h"
+
 enum {
     COMPRESSED_WITH_ZSTD = 2 /* ELFCOMPRESS_ZSTD, which glibc has from 2.37 */
 };
@@ -83,8 +85,11 @@ static struct error *start_libdw(struct dwarf_file *file)
 
 struct error *dwarf_file_init_sections(struct dwarf_file *result, const struct elf_file *file)
 {
-    *result =
-        (struct dwarf_file){.elf = elf_begin(file->descriptor, ELF_C_READ_MMAP_PRIVATE, NULL)};
+    *result = (struct dwarf_file){0};
+    AUTO_CLOSE int descriptor = elf_file_reopen(file);
+    if (descriptor < 0)
+        return error_from_errno("cannot open it again");
+    result->elf = elf_begin(descriptor, ELF_C_READ_MMAP_PRIVATE, NULL);
     if (!result->elf)
         return error_new("%s", elf_errmsg(-1));
     for (Elf_Scn *section = NULL; (section = elf_nextscn(result->elf, section));) {

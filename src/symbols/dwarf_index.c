@@ -114,7 +114,7 @@ struct dwarf_index *dwarf_index_open(const struct elf_file *file, const struct d
     struct dwarf_index *index = must_calloc(1, sizeof *index);
     AUTO_FREE char *link = format_string("/proc/self/fd/%d", file->descriptor);
     char path[PATH_MAX] = "";
-    index->path = copy_string(readlink(link, path, sizeof path - 1) > 0 ? path : link);
+    index->path = copy_string(readlink(link, path, sizeof path - 1) > 0 ? path : file->opened_path ?: search->path ?: "");
     index->search = *search;
     index->search.path = search->path ?: index->path;
     struct error *error = dwarf_file_init(&index->file, file);

@@ -144,8 +144,10 @@ static int open_again(const struct elf_file *file)
 
 int elf_file_reopen(const struct elf_file *file)
 {
-    if (elf_file_was_overwritten(file))
+    if (elf_file_was_overwritten(file)) {
+        errno = ESTALE;
         return -1;
+    }
     int descriptor = elf_file_has_changed(file) ? -1 : open_again(file);
     return descriptor >= 0 ? descriptor : elf_open_bytes(file->bytes.at, cursor_left(&file->bytes));
 }

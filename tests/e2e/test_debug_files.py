@@ -22,7 +22,6 @@ BY_ID = f".build-id/{BUILD_ID[:2]}/{BUILD_ID[2:]}.debug"
 @pytest.fixture(autouse=True)
 def own_folder(workspace, monkeypatch):
     monkeypatch.chdir(workspace)
-    monkeypatch.delenv("DEBUGINFOD_URLS", raising=False)
     monkeypatch.setenv("DEBUGINFOD_CACHE_PATH", str(workspace / "cache"))
 
 

@@ -163,3 +163,6 @@ def test_more_libraries_than_descriptors(scene, sampler):
     )
     assert_named(recorded.stacks)
     assert "no names" not in recorded.stderr
+    assert "no lines" not in recorded.stderr
+    lines = folded("-lines", "-symbolize=none", scene.output)
+    assert not lines.through("real_work")

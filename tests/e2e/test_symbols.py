@@ -73,8 +73,9 @@ def test_separate_debug_files(record, build, workspace, monkeypatch, route):
     run("objcopy", "--strip-all", *link, original, workspace / "app")
     if route == "stale":
         run("objcopy", "--only-keep-debug", build("names.cpp"), debug)
-    stacks = record(workspace / "app").stacks
-    assert stacks.through("geometry::inlined_helper").ms == (0 if route == "stale" else about(300))
+    stacks = support.folded("-symbolize=none", record(workspace / "app").path)
+    stacks = stacks.where(lambda stack: any("inlined_helper" in frame for frame in stack))
+    assert stacks.ms == (0 if route == "stale" else about(300))
 
 
 def test_a_recording_reads_after_its_binary_is_gone(record, build, workspace):
