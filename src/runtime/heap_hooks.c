@@ -140,7 +140,9 @@ void *aligned_alloc(size_t alignment, size_t size)
 int posix_memalign(void **result, size_t alignment, size_t size)
 {
     int failure;
-    COUNTED(size, (failure = IN_ALLOCATOR(NEXT(posix_memalign)(result, alignment, size))) ? NULL : *result);
+    COUNTED(size, (failure = IN_ALLOCATOR(NEXT(posix_memalign)(result, alignment, size)))
+                      ? NULL
+                      : *result);
     return failure;
 }
 

@@ -82,8 +82,8 @@ static inline void heap_note_free(enum block_source source, const void *block)
 }
 
 /* Calls a realloc, and accounts for the old block. */
-__attribute__((always_inline)) static inline void *
-heap_resize(void *(*reallocate)(void *, size_t), void *block, size_t size)
+__attribute__((always_inline)) static inline void *heap_resize(void *(*reallocate)(void *, size_t),
+                                                               void *block, size_t size)
 {
     uint64_t id = heap_may_be_sampled(FROM_MALLOC, block) ? heap_detach(FROM_MALLOC, block) : 0;
     void *moved;

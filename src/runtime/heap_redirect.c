@@ -113,13 +113,13 @@ static counter *counter_for(const char *name)
 
 struct module {
     const struct link_map *map;
-    const ElfW(Ehdr) *header;
-    ElfW(Sym) *symbols;
+    const ElfW(Ehdr) * header;
+    ElfW(Sym) * symbols;
     const char *names;
     const uint32_t *gnu_hash;
     const uint32_t *hash;
     struct relocations {
-        const ElfW(Rela) *entries;
+        const ElfW(Rela) * entries;
         size_t size;
     } relocations[2];
 };
@@ -206,7 +206,7 @@ static uintptr_t stub_of(const struct redirection *redirection)
            (uintptr_t)(redirection - redirections) * REDIRECTION_STUB_SIZE;
 }
 
-static void redirect_symbol(const struct module *module, ElfW(Sym) *symbol, counter *count)
+static void redirect_symbol(const struct module *module, ElfW(Sym) * symbol, counter *count)
 {
     uintptr_t bias = module->map->l_addr;
     for (struct redirection *entry = redirections; entry < redirections + REDIRECTIONS; entry++) {

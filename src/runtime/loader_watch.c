@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "runtime/calls/install.h"
+#include "runtime/heap_redirect.h"
 
 enum {
     MAX_MODULES = 4096,
@@ -213,6 +214,13 @@ static void update(void)
     updating = false;
 }
 
+static void on_loader_change(void)
+{
+    update();
+    if (heap_redirect_update && connection_session())
+        heap_redirect_update();
+}
+
 void loader_watch_start(void)
 {
     int saved_errno = errno;
@@ -221,7 +229,7 @@ void loader_watch_start(void)
     errno = saved_errno;
     stale = true;
     update();
-    if (!machine_redirect_empty_function((void *)_r_debug.r_brk, update))
+    if (!machine_redirect_empty_function((void *)_r_debug.r_brk, on_loader_change))
         connection_report(TROUBLE_LOADER_UNWATCHED);
 }
 
