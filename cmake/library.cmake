@@ -3,7 +3,7 @@
 include(CMakePackageConfigHelpers)
 
 # What both libdwell and the preloaded libraries hold.
-set(event_sources connection.c event_edges.c event_ring.c event_writer.c extents.c
+set(event_sources connection.c doorway.c event_edges.c event_ring.c event_writer.c extents.c
                   machine_${processor}.c metric_page.c sandbox_hooks.c seccomp_filter.c
                   sparse_array.c thread_hooks.c)
 list(TRANSFORM event_sources PREPEND src/runtime/)

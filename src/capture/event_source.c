@@ -1,8 +1,5 @@
 #include "capture/event_source.h"
 
-#include <errno.h>
-#include <signal.h>
-
 #include "base/clock.h"
 #include "capture/proc_files.h"
 
@@ -58,7 +55,7 @@ static void begin_stream(struct event_source *source, struct event_ring_state *r
     }
     stream->trace.stream.id = stream->id = id;
     stream->owner = owner;
-    stream->tid = (pid_t)(header->tid & INT32_MAX);
+    stream->tid = thread_ids_translate(&source->session->thread_ids, stream->pid, header->tid);
     stream->opened_ns = ring->released_at_ns = opened_ns;
     stream->last_ns = opened_ns - source->collector->start_ns;
     collector_process(source->collector, stream->pid);
@@ -269,10 +266,8 @@ void event_source_sweep(struct event_source *source)
 {
     vector_each (ring, &source->rings) {
         const struct event_stream *stream = &(*ring)->stream;
-        /* Signal 0 is not sent: it only asks whether the thread exists. */
-        if (!(*ring)->has_ended &&
-            ((stream->id && was_replaced(source, stream)) ||
-             (tgkill(stream->pid, stream->tid ?: stream->pid, 0) != 0 && errno == ESRCH))) {
+        if (!(*ring)->has_ended && ((stream->id && was_replaced(source, stream)) ||
+                                    thread_has_ended(stream->pid, stream->tid))) {
             (*ring)->has_ended = true;
             source->session->session->ended_threads++;
         }

@@ -2,16 +2,18 @@
 
 #include "capture/heap_events.h"
 #include "symbols/symbol_table.h"
-#include "wire/session.h"
 
 #define GO_ADVICE \
     "use Go's own heap profile (runtime/pprof, or /debug/pprof/heap), which `dwell pprof` reads"
 
-static void explain(struct collector *collector, const char *program, const char *reason,
-                    const char *advice)
+#define NONE_SEEN "no heap samples from"
+#define SOME_SEEN "heap samples are incomplete for"
+
+static void explain(struct collector *collector, const char *extent, const char *program,
+                    const char *reason, const char *advice)
 {
     AUTO_FREE char *notice =
-        format_string("no heap samples from %s: it %s; %s", path_base(program), reason, advice);
+        format_string("%s %s: it %s; %s", extent, path_base(program), reason, advice);
     collector_notice(collector, notice);
     collector->heap_was_explained = true;
 }
@@ -29,7 +31,8 @@ void heap_explain_obstacle(struct collector *collector, const char *program,
     if (obstacle == OBSTACLE_32_BIT)
         refusals_explain(collector, 0, program, preloading_obstacle_text(obstacle));
     else if (!obstacle_is_loader(obstacle))
-        explain(collector, program, preloading_obstacle_text(obstacle), advice[obstacle]);
+        explain(collector, NONE_SEEN, program, preloading_obstacle_text(obstacle),
+                advice[obstacle]);
 }
 
 /* A linked-in allocator either takes malloc's name, or has a prefix and stands beside it. */
@@ -57,7 +60,7 @@ void heap_check_program(struct collector *collector, struct module *program)
         return;
     }
     if (go_built(&program->file)) {
-        explain(collector, program->path,
+        explain(collector, SOME_SEEN, program->path,
                 "is a Go program, and only its C code's allocations are seen", GO_ADVICE);
         return;
     }
@@ -66,7 +69,7 @@ void heap_check_program(struct collector *collector, struct module *program)
         return;
     AUTO_FREE char *reason = format_string(
         "has an allocator linked in (%s), whose own blocks dwell cannot see", allocator);
-    explain(collector, program->path, reason,
+    explain(collector, SOME_SEEN, program->path, reason,
             "link that as a shared library, use its own profiler, or report blocks with "
             "dwell_heap_alloc");
 }
@@ -82,10 +85,6 @@ void heap_check_process(struct collector *collector, const struct process *proce
     if (obstacle_is_loader(obstacle) && program->file.has_interpreter)
         refusals_explain(collector, process->pid, program->path,
                          preloading_obstacle_text(obstacle));
-    else if (!obstacle)
-        explain(collector, program->path,
-                "was started without dwell's environment, or as another user",
-                "pass LD_PRELOAD and " SESSION_VARIABLE " on to it, or record it directly");
 }
 
 void heap_explain_gaps(struct collector *collector, bool is_last)

@@ -247,11 +247,14 @@ static void report_troubles(struct preload_source *source)
          "a process runs with the processor's shadow stack on, which hooks would break, so its "
          "calls are missing; GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK turns it off"},
         {TROUBLE_ALLOCATOR_UNSEEN,
-         "a process did not let dwell redirect an allocator's symbols, so what plugins allocate and "
-         "free through RTLD_DEEPBIND or dlmopen is missing"},
+         "a process did not let dwell redirect an allocator's symbols, so what plugins allocate "
+         "and free through RTLD_DEEPBIND or dlmopen is missing"},
         {TROUBLE_NO_PROCESS_ID,
-         "a process that was forked in another PID namespace could reach neither dwell's /proc nor "
-         "its socket, so its spans, calls, heap samples and timer samples are missing"},
+         "a process that was forked in another PID namespace could not learn its id from dwell, "
+         "so its spans, calls, heap samples and timer samples are missing"},
+        {TROUBLE_OTHER_CLOCK,
+         "a process runs in a time namespace that shifts its clock, so its spans, calls, heap "
+         "samples and timer samples are missing; run dwell inside that namespace"},
         {TROUBLE_NO_HEAP_TALLY, "more than 4,096 threads allocated at once, and the metrics leave "
                                 "out the allocations of the rest"},
     };
@@ -277,6 +280,7 @@ bool preload_source_drain(struct preload_source *source)
     bool busy = ring_reader_drain(&source->reader, deliver, source);
     release_heaps_of_ended(source, monotonic_ns());
     report_troubles(source);
+    unfollowed_poll(source->collector);
     return busy;
 }
 
@@ -284,9 +288,7 @@ static bool is_over(void *context, pid_t pid, pid_t tid, uint32_t image)
 {
     const struct preload_source *source = context;
     const struct process *process = process_table_find(&source->collector->processes, pid);
-    /* Signal 0 is not sent: it only asks whether the thread exists. */
-    return (process && process->image > image) ||
-           (tgkill(pid, tid ? tid : pid, 0) != 0 && errno == ESRCH);
+    return (process && process->image > image) || thread_has_ended(pid, tid);
 }
 
 void preload_source_sweep(struct preload_source *source)

@@ -186,8 +186,10 @@ static void keep_up(struct recorder *recorder, bool is_last)
     bool any_running = false;
     vector_each (process, &collector->processes.in_order) {
         any_running |= !(*process)->has_exited;
-        if ((*process)->has_exited || is_last)
+        if ((*process)->has_exited || is_last) {
+            unfollowed_check(collector, *process);
             heap_check_process(collector, *process);
+        }
         /* Only perf events tell us when a thread changes its name or ends. */
         if (!recorder->perf.events.rings.count)
             process_forget_threads(*process);

@@ -311,6 +311,8 @@ static struct error *release_program(struct recorder *recorder, enum preload_obs
     recorder->collector.root = recorder->launch.pid;
     collector_process(&recorder->collector, recorder->launch.pid);
     raise_descriptor_limit();
+    ring_reader_open_doorway(&recorder->preload.reader);
+    recorder->collector.refusals.unfollowed.pool = &recorder->preload.reader.pool;
     bool injects = recorder->calls.planner.injects;
     struct error *denial =
         injects ? error_wrap(tracee_catch_exec(recorder->launch.pid), "cannot follow calls in %s",

@@ -21,6 +21,8 @@ enum {
     MAX_NAMED_PROGRAMS = 10
 };
 
+#define WITHOUT_ENVIRONMENT "was started without dwell's environment"
+
 struct error *refusals_listen(struct refusals *refusals, const char *session)
 {
     if (refusals->session)
@@ -44,24 +46,72 @@ bool refusals_has_explained(const struct refusals *refusals, const char *program
     return map_find(&refusals->explained, key_of(program));
 }
 
+/* Begins a notice with what the program goes without. False if that is nothing. */
+static bool list_missing(struct collector *collector, struct unfollowed_program program,
+                         struct buffer *notice)
+{
+    const struct refusals *refusals = &collector->refusals;
+    const char *missing[4];
+    size_t count = 0;
+    if (program.is_preloadable && refusals->costs_cpu_samples)
+        missing[count++] = "CPU samples";
+    if (program.is_preloadable && collector->heap_period)
+        missing[count++] = "heap samples";
+    if (program.has_spans)
+        missing[count++] = "spans";
+    if (program.is_preloadable && refusals->costs_calls &&
+        !(program.pid && program.pid == refusals->injected))
+        missing[count++] = "calls";
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(notice, "%s%s", i ? " or " : "no ", missing[i]);
+    collector->heap_was_explained |= program.is_preloadable;
+    return count;
+}
+
+static void add_cause_and_remedy(struct buffer *notice, struct unfollowed_program program)
+{
+    static const char *const causes[] = {
+        [UNFOLLOWED_UNKNOWN] = WITHOUT_ENVIRONMENT ", as another user, or in a sandbox",
+        [UNFOLLOWED_NO_ENVIRONMENT] = WITHOUT_ENVIRONMENT,
+        [UNFOLLOWED_SANDBOXED] = "was started in a sandbox from which it cannot reach dwell",
+    };
+    buffer_printf(notice, ": it %s (process %d); ", causes[program.cause], program.pid);
+    if (program.cause != UNFOLLOWED_SANDBOXED)
+        buffer_printf(notice, "pass %s" SESSION_VARIABLE " on to it, or ",
+                      program.is_preloadable ? "LD_PRELOAD and " : "");
+    buffer_add_string(notice, "run dwell where it is started");
+}
+
+void refusals_explain_unfollowed(struct collector *collector, struct unfollowed_program program)
+{
+    struct refusals *refusals = &collector->refusals;
+    AUTO_BUFFER struct buffer notice = {0};
+    /* The library's report before an exec cannot know of spans, so those may be told of later. */
+    program.is_preloadable &= !refusals_has_explained(refusals, program.path);
+    program.has_spans &= !map_find(&refusals->lack_spans, key_of(program.path));
+    if (!list_missing(collector, program, &notice))
+        return;
+    if (refusals->explained.count == MAX_NAMED_PROGRAMS &&
+        !refusals_has_explained(refusals, program.path)) {
+        buffer_add_string(&notice, " from more programs than those named");
+    } else {
+        buffer_printf(&notice, " from %s", path_base(program.path));
+        add_cause_and_remedy(&notice, program);
+        map_insert(&refusals->explained, key_of(program.path));
+        if (program.has_spans)
+            map_insert(&refusals->lack_spans, key_of(program.path));
+    }
+    collector_notice(collector, buffer_string(&notice));
+}
+
 void refusals_explain(struct collector *collector, pid_t pid, const char *program,
                       const char *cause)
 {
     struct refusals *refusals = &collector->refusals;
-    const char *missing[3];
-    size_t count = 0;
-    if (refusals->costs_cpu_samples)
-        missing[count++] = "CPU samples";
-    if (collector->heap_period)
-        missing[count++] = "heap samples";
-    if (refusals->costs_calls && !(pid && pid == refusals->injected))
-        missing[count++] = "calls";
-    if (!count)
-        return;
     AUTO_BUFFER struct buffer notice = {0};
-    for (size_t i = 0; i < count; i++)
-        buffer_printf(&notice, "%s%s", i ? " or " : "no ", missing[i]);
-    collector->heap_was_explained = true;
+    if (!list_missing(collector, (struct unfollowed_program){.pid = pid, .is_preloadable = true},
+                      &notice))
+        return;
     if (refusals->explained.count == MAX_NAMED_PROGRAMS &&
         !refusals_has_explained(refusals, program)) {
         buffer_add_string(&notice, " from more programs than those named, which cannot load "
@@ -95,6 +145,8 @@ static char *describe_cause(const struct refusal_packet *packet)
         return copy_string("is not linked with glibc");
     case REFUSAL_UNREADABLE:
         return copy_string("runs as a user, or in a root folder, that cannot reach dwell's files");
+    case REFUSAL_ENVIRONMENT:
+        return copy_string(WITHOUT_ENVIRONMENT);
     default:
         return NULL;
     }
@@ -134,8 +186,16 @@ static bool receive(struct collector *collector, int connection)
     close(connection);
     AUTO_FREE char *program = NULL;
     AUTO_FREE char *cause = NULL;
-    if (size > 0 &&
-        refusal_parse(&packet, (size_t)size, collector->refusals.session, &program, &cause))
+    if (size <= 0 ||
+        !refusal_parse(&packet, (size_t)size, collector->refusals.session, &program, &cause))
+        return true;
+    if (packet.cause == REFUSAL_ENVIRONMENT)
+        refusals_explain_unfollowed(collector,
+                                    (struct unfollowed_program){.pid = peer.pid,
+                                                                .path = program,
+                                                                .cause = UNFOLLOWED_NO_ENVIRONMENT,
+                                                                .is_preloadable = true});
+    else
         refusals_explain(collector, peer.pid, program, cause);
     return true;
 }
@@ -171,5 +231,7 @@ void refusals_deinit(struct refusals *refusals)
         close(*connection);
     vector_free(&refusals->connections);
     map_deinit(&refusals->explained);
+    map_deinit(&refusals->lack_spans);
+    unfollowed_deinit(&refusals->unfollowed);
     free(refusals->session);
 }

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/map.h"
 #include "base/vector.h"
+#include "capture/unfollowed.h"
 
 struct collector;
 
@@ -14,10 +15,27 @@ struct refusals {
     int listener;
     VECTOR(int) connections; /* whose packet has not come yet */
     struct map explained;    /* the hashes of programs' names */
+    struct map lack_spans;   /* those of them whose spans are missing */
     /* What a program goes without, beside heap samples. */
     bool costs_calls;
     bool costs_cpu_samples;
     pid_t injected; /* a process whose calls are followed all the same, or 0 */
+    struct unfollowed unfollowed;
+};
+
+enum unfollowed_cause {
+    UNFOLLOWED_UNKNOWN,
+    UNFOLLOWED_NO_ENVIRONMENT,
+    UNFOLLOWED_SANDBOXED,
+};
+
+/* A program that could have joined the session, and did not. */
+struct unfollowed_program {
+    pid_t pid;
+    const char *path;
+    enum unfollowed_cause cause;
+    bool has_spans;
+    bool is_preloadable; /* it would have had the preloaded library */
 };
 
 /* Does nothing the second time. */
@@ -27,6 +45,7 @@ void refusals_drain(struct collector *collector);
 /* `cause` is such as "is linked with musl". The pid is 0 if it is not known. */
 void refusals_explain(struct collector *collector, pid_t pid, const char *program,
                       const char *cause);
+void refusals_explain_unfollowed(struct collector *collector, struct unfollowed_program program);
 bool refusals_has_explained(const struct refusals *refusals, const char *program);
 void refusals_deinit(struct refusals *refusals);
 

@@ -6,6 +6,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "capture/proc_files.h"
+#include "wire/doorway.h"
+
 enum {
     BUSY_RING = 128 << 10,
     SMALLEST_RECORD = 8
@@ -26,10 +29,14 @@ struct error *ring_reader_init(struct ring_reader *reader, int descriptor,
                                struct event_settings events, struct call_settings calls)
 {
     uint64_t token = 0;
-    struct stat namespace;
-    if (getrandom(&token, sizeof token, 0) < 0 || stat("/proc/self/ns/pid", &namespace) != 0)
+    struct stat namespace, proc;
+    if (getrandom(&token, sizeof token, 0) < 0 || stat("/proc/self/ns/pid", &namespace) != 0 ||
+        stat("/proc/self", &proc) != 0)
         return error_from_errno("cannot share memory with the program (is /proc mounted?)");
-    AUTO_FREE char *name = format_string("dwell-%016" PRIx64, token);
+    int64_t filters = 0;
+    proc_read_status_number(getpid(), "Seccomp_filters", &filters);
+    AUTO_FREE char *name =
+        format_string("dwell-%016" PRIx64 FILTER_COUNT_MARK "%" PRId64, token, filters);
     TRY(shared_pool_init(&reader->pool, descriptor, name));
     reader->descriptor = reader->pool.descriptor;
     reader->session = reader->pool.session;
@@ -40,8 +47,19 @@ struct error *ring_reader_init(struct ring_reader *reader, int descriptor,
     reader->session->calls.settings = calls;
     announce_liveness(reader->session);
     reader->session->pid_namespace = namespace.st_ino;
+    reader->session->proc_device = proc.st_dev;
+    if (stat("/proc/self/ns/time", &namespace) == 0)
+        reader->session->time_namespace = namespace.st_ino;
     reader->session->next_order = 1;
     return NULL;
+}
+
+void ring_reader_open_doorway(struct ring_reader *reader)
+{
+    if (!reader->session)
+        return;
+    reader->doorkeeper = doorkeeper_start(strchr(reader->setting, '=') + 1, reader->descriptor);
+    reader->session->has_doorway = reader->doorkeeper;
 }
 
 static void consume(struct ring_state *ring, uint64_t size)
@@ -103,10 +121,12 @@ static void adopt_new_rings(struct ring_reader *reader)
     struct shared_pool *pool = &reader->pool;
     for (uint32_t extent = 0; shared_pool_hold_next(pool, EXTENT_RECORDS, &extent); extent++) {
         struct record_ring_header *header = shared_pool_header(pool, extent);
+        uint64_t owner = header->owner;
+        pid_t tid = thread_ids_translate(&reader->thread_ids, (pid_t)(owner >> 32), header->tid);
         vector_push(&reader->rings, {.extent = extent,
                                      .capacity = shared_pool_capacity(pool, extent),
-                                     .owner = header->owner,
-                                     .tid = (pid_t)header->tid,
+                                     .owner = owner,
+                                     .tid = tid,
                                      .header = header});
     }
     reader->damaged_rings += pool->saw_damage;
@@ -199,6 +219,8 @@ void ring_reader_deinit(struct ring_reader *reader)
     if (!reader->session)
         return;
     ring_reader_end(reader);
+    doorkeeper_stop(reader->doorkeeper);
+    thread_ids_deinit(&reader->thread_ids);
     shared_pool_deinit(&reader->pool);
     free(reader->setting);
     vector_free(&reader->rings);

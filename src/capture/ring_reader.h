@@ -4,7 +4,9 @@
 #include <sys/types.h>
 
 #include "base/cursor.h"
+#include "capture/doorkeeper.h"
 #include "capture/shared_pool.h"
+#include "capture/thread_ids.h"
 
 struct ring_record {
     struct wire_header header;
@@ -36,11 +38,18 @@ struct ring_reader {
     VECTOR(struct ring_state) rings;
     u32_vector pending; /* a heap of the rings that have a record, by its order */
     uint64_t damaged_rings;
+    struct doorkeeper *doorkeeper; /* or NULL */
+    struct thread_ids thread_ids;
 };
 
 /* It takes `descriptor`, a memfd that allows sealing; or with OWN_MEMORY it makes one. */
 struct error *ring_reader_init(struct ring_reader *reader, int descriptor,
                                struct event_settings events, struct call_settings calls);
+/*
+ * Lets in processes from other namespaces. Call it after the program has been forked: with a first
+ * thread glibc handles signal 33, and a program would no longer inherit its disposition.
+ */
+void ring_reader_open_doorway(struct ring_reader *reader);
 /* Delivers the records up to this moment. True if a ring was filling up fast. */
 bool ring_reader_drain(struct ring_reader *reader,
                        void (*deliver)(void *context, const struct ring_record *), void *context);

@@ -33,7 +33,8 @@ static struct session_layout lay_out(uint64_t size)
         .sites_size = (uint32_t)LESSER(small_area, EVENT_SITE_SPACE),
     };
     layout.tallies = (uint32_t)whole_pages(offsetof(struct session, extents) +
-                                           layout.extent_capacity * sizeof(uint64_t));
+                                           layout.extent_capacity * sizeof(uint64_t) +
+                                           ARRIVALS * sizeof(struct arrival));
     layout.sites = layout.tallies + layout.tally_capacity * (uint32_t)sizeof(struct heap_tally);
     layout.pool_start = layout.sites + layout.sites_size;
     return layout;

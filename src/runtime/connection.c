@@ -8,6 +8,9 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "runtime/doorway.h"
+#include "wire/doorway.h"
+
 enum {
     /* Under `ulimit -v`, mapping an extent takes this share of the limit for an instant. */
     STEPS_IN_LIMIT = 256,
@@ -19,6 +22,12 @@ struct session_layout connection_layout;
 char connection_program_name[EVENT_TASK_NAME_SIZE];
 static uint32_t adoptions;
 static bool rings_are_shared;
+static uint32_t local_pid; /* as getpid gives it */
+static bool is_in_other_pid_namespace;
+/* A copy, as the program may clear its environment or write over it. */
+static char setting[sizeof SESSION_SETTING + LONGEST_SESSION_VALUE];
+
+#define SESSION_VALUE (setting + sizeof SESSION_VARIABLE)
 
 /*
  * In a page that the kernel zeroes in a child. So a child made by a raw system call, which runs no
@@ -43,9 +52,61 @@ static long open_session(const char *variable)
     return SYSTEM_CALL(openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC);
 }
 
-static void start_image(void)
+static void start_image(uint32_t pid)
 {
-    *connection_owner_word = ring_owner((uint32_t)SYSTEM_CALL(getpid), ++session->last_image);
+    local_pid = (uint32_t)SYSTEM_CALL(getpid);
+    *connection_owner_word = ring_owner(pid, ++session->last_image);
+}
+
+static void announce_arrival(uint32_t pid)
+{
+    uint32_t number = ++session->last_arrival;
+    struct arrival *arrival = session_arrival(session, &connection_layout, number);
+    arrival->time_ns = machine_now_ns();
+    arrival->stamp = (uint64_t)pid << 32 | number;
+}
+
+/* 0 if there is no /proc to tell. */
+static uint64_t namespace_at(const char *path)
+{
+    struct stat namespace = {0};
+    SYSTEM_CALL(newfstatat, AT_FDCWD, path, &namespace);
+    return namespace.st_ino;
+}
+
+static uint64_t own_pid_namespace(void)
+{
+    return namespace_at("/proc/self/ns/pid");
+}
+
+/* Another time namespace may shift the clock, and every event would be at the wrong time. */
+static bool has_recorders_clock(void)
+{
+    if (namespace_at("/proc/self/ns/time") == session->time_namespace)
+        return true;
+    char offsets[64] = ""; /* "monotonic SECONDS NANOSECONDS", and then other clocks */
+    machine_read_file("/proc/self/timens_offsets", offsets, sizeof offsets - 1);
+    const char *at = offsets;
+    while (*at && *at != '\n' && (*at < '1' || *at > '9'))
+        at++;
+    if (*at != '\n')
+        connection_report(TROUBLE_OTHER_CLOCK);
+    return *at == '\n';
+}
+
+/* As the recorder sees it, or 0. */
+static uint32_t find_own_pid(void)
+{
+    if (!is_in_other_pid_namespace)
+        return (uint32_t)SYSTEM_CALL(getpid);
+#ifdef INJECTED
+    return 0; /* its lanes go by thread ids */
+#else
+    uint32_t pid = doorway_pid_from_proc(session->proc_device);
+    if (!pid && session->has_doorway && doorway_is_safe(SESSION_VALUE))
+        pid = doorway_ask(SESSION_VALUE, NULL);
+    return pid;
+#endif
 }
 
 static bool take_up_session(void)
@@ -123,20 +184,31 @@ bool connection_open(char *const *environment)
     const char *variable = NULL;
     for (; *environment; environment++)
         if (strncmp(*environment, SESSION_SETTING, strlen(SESSION_SETTING)) == 0)
-            variable = *environment + strlen(SESSION_SETTING);
-    long descriptor = variable ? open_session(variable) : -1;
+            variable = *environment;
+    if (!variable || strlen(variable) >= sizeof setting)
+        return false;
+    machine_copy(setting, variable, strlen(variable) + 1);
+    uint32_t pid = 0;
+    long descriptor = open_session(setting + strlen(SESSION_SETTING));
+    if (descriptor < 0 && doorway_is_safe(SESSION_VALUE))
+        pid = doorway_ask(SESSION_VALUE, &descriptor);
     if (descriptor < 0)
         return false;
     session = map_session(descriptor);
-    struct stat namespace = {0};
-    SYSTEM_CALL(newfstatat, AT_FDCWD, "/proc/self/ns/pid", &namespace);
-    if (!session || !session_is_live(session) || session->pid_namespace != namespace.st_ino ||
-        !heed_inherited_filter() || !take_up_session()) {
+    is_in_other_pid_namespace = session && session->pid_namespace != own_pid_namespace();
+    if (!session || !session_is_live(session) || !heed_inherited_filter() ||
+        !has_recorders_clock() || !(pid = pid ?: find_own_pid()) || !take_up_session()) {
         connection_close();
         return false;
     }
-    start_image();
+    start_image(pid);
+    announce_arrival(pid);
     return true;
+}
+
+const char *connection_setting(void)
+{
+    return setting;
 }
 
 struct session *connection_adopt(long descriptor, bool rings_change_threads)
@@ -147,21 +219,36 @@ struct session *connection_adopt(long descriptor, bool rings_change_threads)
         return NULL;
     }
     rings_are_shared = rings_change_threads;
+    local_pid = (uint32_t)SYSTEM_CALL(getpid);
     /* Above any image that the program's own copy of libdwell counts, so never taken for old. */
-    *connection_owner_word = ring_owner((uint32_t)SYSTEM_CALL(getpid), INT32_MAX + ++adoptions);
+    *connection_owner_word = ring_owner(local_pid, INT32_MAX + ++adoptions);
     return session;
+}
+
+static bool has_changed_pid_namespace(void)
+{
+    /* A process that its parent put in another namespace cannot see that parent. */
+    long parent = SYSTEM_CALL(getppid);
+    if (parent == 0 || parent == local_pid)
+        return parent == 0;
+    /* The parent has ended already, or came from a raw clone, which runs no fork handlers. */
+    uint64_t namespace = own_pid_namespace();
+    return namespace && namespace != session->pid_namespace;
 }
 
 bool connection_resume_in_child(void)
 {
-    /* The first process of a new namespace has no parent that it can see. */
-    if (connection_owner_word == &no_owner || !session || !session_is_live(session) ||
-        SYSTEM_CALL(getppid) == 0) {
-        connection_owner_word = &no_owner;
-        return false;
+    uint32_t pid = 0;
+    if (connection_owner_word != &no_owner && session && session_is_live(session)) {
+        is_in_other_pid_namespace |= has_changed_pid_namespace();
+        if (!(pid = find_own_pid()))
+            connection_report(TROUBLE_NO_PROCESS_ID);
     }
-    start_image();
-    return true;
+    if (pid)
+        start_image(pid);
+    else
+        connection_owner_word = &no_owner;
+    return pid;
 }
 
 struct session *connection_session(void)
@@ -206,9 +293,12 @@ void *connection_map(size_t offset, size_t size)
 /* A vfork child borrows its parent's rings, which will outlive it. */
 uint32_t connection_ring_thread(void)
 {
-    return rings_are_shared || (uint64_t)SYSTEM_CALL(getpid) != connection_owner() >> 32
-               ? 0
-               : (uint32_t)machine_thread_id();
+    if (rings_are_shared || SYSTEM_CALL(getpid) != local_pid)
+        return 0;
+    uint32_t tid = (uint32_t)machine_thread_id();
+    if (tid == local_pid)
+        return (uint32_t)(connection_owner() >> 32);
+    return is_in_other_pid_namespace ? tid | TID_IS_LOCAL : tid;
 }
 
 void connection_count_lost_event(void)

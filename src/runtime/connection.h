@@ -5,6 +5,8 @@
 
 /* Maps the session that the environment names. False if there is none that we can use. */
 bool connection_open(char *const *environment);
+/* The DWELL_SESSION=VALUE that connection_open went by. */
+const char *connection_setting(void);
 /* Maps the session behind the descriptor, which it closes. NULL if it cannot. */
 struct session *connection_adopt(long descriptor, bool rings_change_threads);
 /* Unmaps the session. No other thread may be using it. */

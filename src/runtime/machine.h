@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -74,6 +75,16 @@ static inline size_t machine_read_safely(void *destination, uintptr_t address, s
     struct iovec from = {(void *)address, size};
     long copied = SYSTEM_CALL(process_vm_readv, machine_thread_id(), &to, 1, &from, 1);
     return copied > 0 ? (size_t)copied : 0;
+}
+
+/* Reads the start of a small file. The buffer is left as it was if that fails. */
+static inline void machine_read_file(const char *path, char *buffer, size_t size)
+{
+    long file = SYSTEM_CALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return;
+    SYSTEM_CALL(read, file, buffer, size);
+    SYSTEM_CALL(close, file);
 }
 
 /* No thread's real mask is this, as SIGKILL cannot be blocked. */

@@ -6,8 +6,8 @@
  * in it. A thread claims an extent when it first has something to write, maps only that, and
  * unmaps it when it ends.
  *
- *   | session, extent table | heap tallies | scope names | extent | extent | ...unused... |
- *                                                        ^ pool_start      ^ pool_used    ^ size
+ *   | session, extent table, arrivals | heap tallies | scope names | extent | extent | unused |
+ *                                                                  ^ pool_start      ^ pool_used
  *
  * An extent is a header page and then a power of two of bytes. It has one word in the table, and
  * keeps its place and capacity for good:

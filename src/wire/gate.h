@@ -21,7 +21,8 @@ enum refusal_cause {
     REFUSAL_MUSL,
     REFUSAL_GLIBC, /* too old, or else the library could not be read or mapped */
     REFUSAL_OTHER_LIBC,
-    REFUSAL_UNREADABLE, /* sent before the exec, by the library itself */
+    REFUSAL_UNREADABLE,  /* sent before the exec, by the library itself */
+    REFUSAL_ENVIRONMENT, /* likewise: the next program does not get dwell's variables */
 };
 
 /* Each text ends with a zero byte. */

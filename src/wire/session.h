@@ -9,6 +9,7 @@
 #include <linux/futex.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "wire/calls.h"
@@ -51,6 +52,18 @@ static inline uint64_t ring_owner(uint32_t pid, uint32_t image)
     return (uint64_t)pid << 32 | image;
 }
 
+enum {
+    /* In a ring's tid: it is the id in another PID namespace, which the recorder translates. */
+    TID_IS_LOCAL = 1 << 30,
+    ARRIVALS = 256,
+};
+
+/* Says that a program has joined the session after its exec, even if it never writes to a ring. */
+struct arrival {
+    _Atomic uint64_t stamp; /* its pid, and below that its number among arrivals; set last */
+    int64_t time_ns;
+};
+
 enum session_trouble {
     TROUBLE_LOADER_UNWATCHED = 1 << 0,
     TROUBLE_MODULES_LOST = 1 << 1,
@@ -69,6 +82,7 @@ enum session_trouble {
     TROUBLE_SANDBOXED = 1 << 14,
     TROUBLE_ALLOCATOR_UNSEEN = 1 << 15,
     TROUBLE_NO_PROCESS_ID = 1 << 16,
+    TROUBLE_OTHER_CLOCK = 1 << 17,
 };
 
 enum {
@@ -89,7 +103,7 @@ struct session {
     /* Not 0 while it records. A robust futex, so the kernel clears it if the recorder dies. */
     _Atomic uint32_t recorder_tid;
     bool takes_metrics;
-    uint64_t pid_namespace; /* an inode: in another namespace, ids would mean other processes */
+    uint64_t pid_namespace; /* an inode: a process in another has to ask for its id */
     struct session_layout layout;
     _Atomic uint32_t last_image;
     _Atomic uint32_t troubles;
@@ -105,11 +119,27 @@ struct session {
     _Atomic uint32_t ended_threads;
     struct call_area calls;
     _Alignas(64) _Atomic uint64_t next_order;
+    /* A libdwell of 1.1.0 takes these for padding. */
+    uint64_t proc_device;    /* of the recorder's /proc */
+    uint64_t time_namespace; /* an inode, or 0 if the kernel has none */
+    _Atomic uint32_t last_arrival;
+    _Atomic bool has_doorway; /* the recorder holds the socket's name: see doorway.h */
 
     _Alignas(64) _Atomic uint64_t pool_used; /* an offset */
     _Atomic uint32_t extent_count;
     _Atomic uint64_t extents[MAX_EXTENTS];
+    struct arrival room_for_arrivals[ARRIVALS];
 };
+
+/* The latest arrivals follow the part of the table that is used, as the file may be short. */
+static inline struct arrival *session_arrival(struct session *session,
+                                              const struct session_layout *layout, uint32_t number)
+{
+    size_t words = layout->extent_capacity < MAX_EXTENTS ? layout->extent_capacity : MAX_EXTENTS;
+    char *table_end =
+        (char *)session + offsetof(struct session, extents) + words * sizeof(uint64_t);
+    return (struct arrival *)table_end + number % ARRIVALS;
+}
 
 static inline bool session_is_live(const struct session *session)
 {

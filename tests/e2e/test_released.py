@@ -16,7 +16,8 @@ ANYWHERE = """_ITM_deregisterTMCloneTable _ITM_registerTMCloneTable __cxa_finali
 # None of these allocates, locks or prints where a signal handler or malloc could call it.
 PRELOADED = """__environ environ __libc_stack_end __progname program_invocation_short_name
     __register_atfork _r_debug clock_gettime dlsym getauxval pthread_attr_getstacksize
-    pthread_attr_init pthread_getspecific pthread_key_create pthread_self pthread_setspecific"""
+    pthread_attr_init pthread_getspecific pthread_key_create pthread_self pthread_setspecific
+    strcmp strstr _cgo_topofstack"""
 HEAP = "dladdr dladdr1 gnu_get_libc_version"
 # For what the API does on a program's behalf: readers, timings, formatting and metrics.
 LINKED = """clearerr close closedir dirfd dl_iterate_phdr dladdr dlerror fclose ferror fopencookie
@@ -61,8 +62,8 @@ def test_exported_symbols(library, pinned):
 
 @pytest.mark.parametrize("variant", ["", "-heap", "-calls", "-heap-calls"])
 def test_what_a_preloaded_library_stands_in_for(variant):
-    expected = """__asan_default_options dwell_event_hooks_v1 execl execle execlp execv execve execvp
-        execvpe prctl pthread_clockjoin_np pthread_create pthread_join pthread_timedjoin_np
+    expected = """__asan_default_options dwell_event_hooks_v1 execl execle execlp execv execve
+        execvp execvpe prctl pthread_clockjoin_np pthread_create pthread_join pthread_timedjoin_np
         pthread_tryjoin_np sigaltstack syscall thrd_create thrd_join""".split()
     if "calls" in variant:
         expected.append("dwell_return_stubs")
