@@ -42,6 +42,9 @@ bool rule_describe_go(const struct rule_table *table, uint64_t address, struct u
         address = next.entry;
         rule->returns_from_signal = true;
     }
+    /* Go's linker also lists the C functions that it links, as for -race, but not their frames. */
+    if (!function.frame_sizes)
+        return false;
     const char *name = function.name;
     rule->go_frame_size = go_table_frame_size(&table->go, &function, address);
     /* The runtime fakes a call to these from whatever instruction a signal stopped. */
