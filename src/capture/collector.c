@@ -112,7 +112,6 @@ static enum truncation unwind_sample(const struct collector *collector,
     enum truncation truncation = unwind_with_trail(sample->space, &snapshot, frames, trail);
     if (truncation == TRUNCATED_NO_CALL || truncation == TRUNCATED_NO_FILE)
         truncation = unwind_past_probe(sample, hooked, frames, trail, truncation);
-    go_frames_elide(frames, truncation);
     return truncation;
 }
 
@@ -121,9 +120,22 @@ void collector_add_sample(struct collector *collector, const struct cpu_sample *
     struct batch *batch = collector->batch;
     code_frame_vector *frames = &collector->frames;
     frames->count = 0;
-    struct unwind_trail trail = {0};
+    struct unwind_trail trail = {.keeps_extents =
+                                     late_stacks_is_watching(&collector->late_stacks, sample->tid)};
     enum truncation truncation = sample->snapshot ? unwind_sample(collector, sample, frames, &trail)
                                                   : TRUNCATED_NO_REGISTERS;
+    if (sample->may_be_completed)
+        late_stacks_note(
+            &collector->late_stacks,
+            &(struct late_sample){.pid = sample->process->pid,
+                                  .tid = sample->tid,
+                                  .index = (uint32_t)batch->chunk.cpu.samples.count,
+                                  .time_ns = sample->time_ns,
+                                  .sp = sample->snapshot ? sample->snapshot->stack_address : 0,
+                                  .truncation = truncation},
+            frames, &trail);
+    vector_free(&trail.extents);
+    go_frames_elide(frames, truncation);
     /* Part-way through exec, a thread has no user code yet. */
     if (sample->in_kernel && frames->count == 1 && !frames->items[0].module) {
         frames->count = 0;
@@ -140,15 +152,6 @@ void collector_add_sample(struct collector *collector, const struct cpu_sample *
                           (struct unlabelled_sample){(uint32_t)batch->chunk.cpu.samples.count - 1,
                                                      false, sample->time_ns,
                                                      sample->event_position});
-    if (sample->may_be_completed)
-        late_stacks_note(
-            &collector->late_stacks,
-            &(struct late_sample){.pid = sample->process->pid,
-                                  .tid = sample->tid,
-                                  .index = (uint32_t)batch->chunk.cpu.samples.count - 1,
-                                  .time_ns = sample->time_ns,
-                                  .truncation = truncation},
-            &trail);
     sample->process->ledger.sampled += sample->periods;
     collector->totals.sampled += sample->periods;
     collector->totals.truncated[truncation] += sample->periods;

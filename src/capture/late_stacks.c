@@ -10,6 +10,9 @@ enum {
     /* Reading takes at most one part in this many of the recorder's time. */
     TIME_SHARE = 4,
     MAX_HELD_FRAMES = 1 << 20,
+    /* A thread that uses this much may soon fall short, so its whole samples are kept too. */
+    DEEP_STACK = 16 << 10,
+    LARGEST_COPY = 64 << 10,
 };
 
 /* How long a thread is watched after a sample fell short, or distrusted after a quick change. */
@@ -29,9 +32,11 @@ struct late_thread {
     struct outer_reader reader;
     struct unwind_trail deepest; /* among the samples since the last read */
     bool wants_read;
-    bool wants_touch;
+    uint64_t touch_at; /* or 0 */
+    bool was_touched;
     bool awaits_next_sample; /* which shows whether the last read was of frames already left */
-    int64_t last_sample_ns;
+    int64_t last_short_ns;
+    int64_t last_deep_ns;
     uint64_t distrusted_sp; /* of the outermost frame whose callers changed quickly */
     int64_t distrusted_until_ns;
 };
@@ -42,32 +47,76 @@ static bool fell_short(const struct late_sample *sample, const struct unwind_tra
                                                 sample->truncation == TRUNCATED_UNTOUCHED_PAGE);
 }
 
-void late_stacks_note(struct late_stacks *late, const struct late_sample *sample,
-                      const struct unwind_trail *trail)
+bool late_stacks_is_watching(const struct late_stacks *late, pid_t tid)
 {
-    struct late_thread *thread = map_pointer(&late->threads, (uint32_t)sample->tid);
-    if (!fell_short(sample, trail)) {
-        /* Frames that have returned stay in memory, and could be joined to the wrong callers. */
-        if (thread && thread->awaits_next_sample)
-            outer_stack_release(thread->reads.items[--thread->reads.count].stack);
-        if (thread)
-            thread->awaits_next_sample = thread->wants_read = false;
+    return map_find(&late->threads, (uint32_t)tid);
+}
+
+static void add_whole_sample(struct late_stacks *late, struct late_thread *thread, int64_t time_ns,
+                             const code_frame_vector *frames, const struct unwind_trail *trail)
+{
+    if (late->held_frames > MAX_HELD_FRAMES || trail->extents.count != frames->count ||
+        (thread->reads.count && time_ns < vector_last(&thread->reads).time_ns))
         return;
-    }
-    if (!thread) {
-        thread = must_calloc(1, sizeof *thread);
-        map_insert(&late->threads, (uint32_t)sample->tid)->pointer = thread;
-    }
+    struct outer_stack *stack = outer_stack_new(frames, trail);
+    if (!stack)
+        return;
+    late->held_frames += frames->count;
+    vector_push(&thread->reads, {.time_ns = time_ns, .stack = stack});
+}
+
+static struct late_thread *watch(struct late_stacks *late, const struct late_sample *sample)
+{
+    struct map_entry *entry = map_insert(&late->threads, (uint32_t)sample->tid);
+    if (!entry->pointer)
+        entry->pointer = must_calloc(1, sizeof(struct late_thread));
+    struct late_thread *thread = entry->pointer;
     thread->pid = sample->pid;
     thread->tid = sample->tid;
+    thread->last_deep_ns = sample->time_ns;
+    return thread;
+}
+
+static void note_short_sample(struct late_stacks *late, const struct late_sample *sample,
+                              const struct unwind_trail *trail)
+{
+    struct late_thread *thread = watch(late, sample);
     vector_push(&thread->samples, *sample);
     vector_last(&thread->samples).last = trail->last;
     if (!thread->wants_read || trail->last.sp <= thread->deepest.last.sp)
-        thread->deepest = *trail;
+        thread->deepest = (struct unwind_trail){
+            .last = trail->last, .registers = trail->registers, .interrupted = trail->interrupted};
     thread->wants_read = true;
-    thread->wants_touch |= sample->truncation == TRUNCATED_UNTOUCHED_PAGE;
     thread->awaits_next_sample = false;
-    thread->last_sample_ns = sample->time_ns;
+    thread->last_short_ns = sample->time_ns;
+    if (sample->truncation == TRUNCATED_UNTOUCHED_PAGE) {
+        thread->touch_at = thread->deepest.last.sp;
+        late->untouched_pid = sample->pid;
+    }
+}
+
+void late_stacks_note(struct late_stacks *late, const struct late_sample *sample,
+                      const code_frame_vector *frames, const struct unwind_trail *trail)
+{
+    if (fell_short(sample, trail)) {
+        note_short_sample(late, sample, trail);
+        return;
+    }
+    uint64_t used = trail->last.sp - sample->sp;
+    bool is_deep = !sample->truncation && used >= DEEP_STACK && used < LARGEST_COPY;
+    struct late_thread *thread =
+        is_deep ? watch(late, sample) : map_pointer(&late->threads, (uint32_t)sample->tid);
+    if (!thread)
+        return;
+    /* Frames that have returned stay in memory, and could be joined to the wrong callers. */
+    if (thread->awaits_next_sample)
+        outer_stack_release(thread->reads.items[--thread->reads.count].stack);
+    thread->awaits_next_sample = thread->wants_read = false;
+    if (!sample->truncation)
+        add_whole_sample(late, thread, sample->time_ns, frames, trail);
+    /* A process's threads mostly run the same code, with the same unused buffers. */
+    if (is_deep && !thread->was_touched && sample->pid == late->untouched_pid)
+        thread->touch_at = sample->sp;
 }
 
 static void read_thread(struct late_stacks *late, struct late_thread *thread,
@@ -96,12 +145,13 @@ bool late_stacks_read(struct late_stacks *late, const struct process_table *proc
     bool is_watching = false;
     map_each (entry, &late->threads) {
         struct late_thread *thread = entry->pointer;
-        if (thread->wants_touch)
-            outer_stack_touch(thread->pid, thread->deepest.last.sp, &late->scratch);
-        thread->wants_touch = false;
+        if (thread->touch_at)
+            outer_stack_touch(thread->pid, thread->touch_at, &late->scratch);
+        thread->was_touched |= thread->touch_at != 0;
+        thread->touch_at = 0;
         if (start_ns >= late->next_read_ns)
             read_thread(late, thread, processes);
-        is_watching |= start_ns < thread->last_sample_ns + WATCH_NS;
+        is_watching |= start_ns < thread->last_short_ns + WATCH_NS;
     }
     if (start_ns >= late->next_read_ns)
         late->next_read_ns = start_ns + TIME_SHARE * (monotonic_ns() - start_ns);
@@ -261,7 +311,7 @@ void late_stacks_complete(struct late_stacks *late, const struct process_table *
         map_deinit(&completion.outer_ids);
         thread->samples.count = 0;
         keep_last_reads(thread, 2 * LONG_RUN);
-        if (now_ns > GREATER(thread->last_sample_ns + SECOND, thread->distrusted_until_ns))
+        if (now_ns > GREATER(thread->last_deep_ns + SECOND, thread->distrusted_until_ns))
             vector_push(&forgotten, (uint32_t)entry->key);
     }
     vector_each (tid, &forgotten) {

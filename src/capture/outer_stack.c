@@ -76,8 +76,8 @@ static bool is_unchanged(const struct outer_stack *stack, const struct snapshot 
     return true;
 }
 
-/* NULL if it passes from one stack to a lower one, where frames could not be found by address. */
-static struct outer_stack *create(const code_frame_vector *frames, const struct unwind_trail *trail)
+struct outer_stack *outer_stack_new(const code_frame_vector *frames,
+                                    const struct unwind_trail *trail)
 {
     for (size_t i = 1; i < frames->count; i++)
         if (trail->extents.items[i].sp < trail->extents.items[i - 1].sp)
@@ -146,7 +146,7 @@ struct outer_stack *outer_stack_read(struct outer_reader *reader, const struct p
         truncation = unwind_with_trail(&process->kernel_view, &memory, &frames, &trail);
         reader->size = truncation ? reader->size : size;
     }
-    struct outer_stack *stack = truncation ? NULL : create(&frames, &trail);
+    struct outer_stack *stack = truncation ? NULL : outer_stack_new(&frames, &trail);
     vector_free(&trail.extents);
     if (stack && was_passing(reader, stack, process, from, scratch))
         outer_stack_release(TAKE(stack));

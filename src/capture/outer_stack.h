@@ -22,6 +22,9 @@ struct outer_reader {
     size_t size;              /* how much it took to reach the root */
 };
 
+/* NULL if it passes from one stack to a lower one, where frames could not be found by address. */
+struct outer_stack *outer_stack_new(const code_frame_vector *frames,
+                                    const struct unwind_trail *trail);
 /*
  * Reads the thread's memory now, and unwinds from the last frame of `from`, as if that were still
  * there. NULL if that leads to no root. The stack is the reader's; retain it to keep it.

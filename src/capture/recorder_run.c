@@ -305,6 +305,8 @@ struct error *recorder_run(struct recorder *recorder)
     bool busy = false;
     bool told_of_survivors = !recorder->options->command;
     while (goes_on(recorder, now)) {
+        /* A stack too large for a sample is whole only from the drain that first sees it. */
+        busy |= now < collector->start_ns + FIRST_FLUSH_NS;
         /* A process that loads a module waits for its plan. */
         wait_for_work(recorder,
                       busy || recorder->calls.session ? BUSY_DRAIN_INTERVAL_MS : DRAIN_INTERVAL_MS);

@@ -110,18 +110,18 @@ def test_a_daemon_is_followed_after_the_command_exits(record, build):
 def test_a_70_kb_frame(record, build, sampler):
     stacks = record(build("big_stacks.c")).stacks.ending_in("leaf")
     assert stacks.ms == about(300)
-    caller = "main" if sampler == "timer" else "[truncated]"
-    assert stacks == stacks.ending_in(caller, "big_frame", "leaf")
+    whole = stacks.whole.ending_in("main", "big_frame", "leaf")
+    assert stacks == whole + stacks.ending_in("[truncated]", "big_frame", "leaf")
+    assert whole.ms >= stacks.ms * (1 if sampler == "timer" else 0.7)
 
 
 def test_recursion_5000_deep(record, build, sampler):
     stacks = record(build("big_stacks.c"), "deep").stacks.ending_in("recurse", "leaf")
     assert stacks.ms == about(300)
-    for stack in stacks:
-        if sampler == "timer":
-            assert stack[-5002:] == ("main", *["recurse"] * 5000, "leaf")
-        else:
-            assert stack[0] == "[truncated]" and set(stack[1:-1]) == {"recurse"}
+    whole = stacks.whole.ending_in("main", *["recurse"] * 5000, "leaf")
+    for stack in stacks.keys() - whole.keys():
+        assert stack[0] == "[truncated]" and set(stack[1:-1]) == {"recurse"}
+    assert whole.ms >= stacks.ms * (1 if sampler == "timer" else 0.7)
 
 
 def test_blocking_calls_see_no_eintr(record, build):
