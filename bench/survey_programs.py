@@ -173,7 +173,7 @@ PROGRAMS = [
     Program("zstd", f"-c -12 {times(3, 'text')}"),
     Program("lz4", f"-c -9 -m {times(6, 'text')}"),
     Program("brotli", f"-f -n -q 9 {times(2, 'text')}"),
-    Program("openssl", "speed -seconds 1 -bytes 16384 sha256 aes-128-cbc rsa2048 ecdsap256"),
+    Program("openssl", "speed -seconds 1 -bytes 16384 sha256 sha512 aes-128-cbc rsa2048 ecdsap256"),
     Program("gpg", f"--print-md sha512 {times(120, 'text')}"),
     Program("sha256sum", times(60, "text")),
     Program("ffmpeg", f"{VIDEO} -c:v libx264 -f matroska -"),

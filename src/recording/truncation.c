@@ -13,7 +13,7 @@ const struct truncation_text truncation_texts[TRUNCATIONS] = {
     [TRUNCATED_UNREADABLE_FILE] = {"unreadable_file", "a binary could not be read",
                                    "run dwell as a user who can read it"},
     [TRUNCATED_NO_RULE] = {"no_unwind_table",
-                           "some code has neither an unwind table nor a frame pointer",
+                           "some code has no unwind table, and its frame could not be worked out",
                            "build it with -fasynchronous-unwind-tables"},
     [TRUNCATED_NO_CALL] = {"no_caller",
                            "it reached the base of a coroutine, or an unwind table is wrong"},

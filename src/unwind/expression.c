@@ -32,6 +32,24 @@ static bool apply_binary(uint8_t atom, uint64_t *left, uint64_t right)
     case DW_OP_shr:
         *left >>= right & 63;
         return right < 64;
+    case DW_OP_shra:
+        *left = (uint64_t)(signed_left >> (right & 63));
+        return right < 64;
+    case DW_OP_xor:
+        *left ^= right;
+        return true;
+    case DW_OP_eq:
+        *left = *left == right;
+        return true;
+    case DW_OP_ne:
+        *left = *left != right;
+        return true;
+    case DW_OP_gt:
+        *left = signed_left > signed_right;
+        return true;
+    case DW_OP_le:
+        *left = signed_left <= signed_right;
+        return true;
     case DW_OP_ge:
         *left = signed_left >= signed_right;
         return true;
@@ -87,6 +105,16 @@ bool expression_evaluate(const Dwarf_Op *operations, size_t count, const struct 
             depth--;
         } else if (operation->atom == DW_OP_dup) {
             operands[depth++] = *top;
+        } else if (operation->atom == DW_OP_over && depth > 1) {
+            operands[depth++] = top[-1];
+        } else if (operation->atom == DW_OP_swap && depth > 1) {
+            uint64_t below = top[-1];
+            top[-1] = *top;
+            *top = below;
+        } else if (operation->atom == DW_OP_neg) {
+            *top = -*top;
+        } else if (operation->atom == DW_OP_not) {
+            *top = ~*top;
         } else if (operation->atom == DW_OP_deref) {
             if (!snapshot_read(snapshot, *top, top))
                 return false;

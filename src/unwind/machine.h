@@ -9,6 +9,8 @@ bool machine_runs(const struct elf_file *file);
 bool machine_follows_call(const struct elf_file *file, uint64_t address);
 /* The target of the direct call that ends just before this address, or 0. */
 uint64_t machine_call_target(const struct elf_file *file, uint64_t address);
+/* The address of the pointer through which the call that ends there goes, if it is fixed, or 0. */
+uint64_t machine_call_slot(const struct elf_file *file, uint64_t address);
 /* Whether the instruction jumps through a table, as an import stub does, leaving the stack. */
 bool machine_is_table_jump(const struct elf_file *file, uint64_t address);
 /* The address of the word that this return stub takes its return address from. */

@@ -19,6 +19,14 @@ uint64_t machine_call_target(const struct elf_file *file, uint64_t address)
     return cursor_u8(&code) == DIRECT_CALL ? address + (uint64_t)(int32_t)cursor_u32(&code) : 0;
 }
 
+uint64_t machine_call_slot(const struct elf_file *file, uint64_t address)
+{
+    struct cursor code = elf_file_at(file, address - sizeof(uint16_t) - sizeof(uint32_t));
+    return cursor_u16(&code) == (0x15 << 8 | INDIRECT_GROUP)
+               ? address + (uint64_t)(int32_t)cursor_u32(&code)
+               : 0;
+}
+
 bool machine_follows_call(const struct elf_file *file, uint64_t address)
 {
     /* The lengths that an indirect call can have, prefixes aside. */

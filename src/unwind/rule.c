@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "unwind/control_flow.h"
 #include "unwind/machine.h"
 
 /* The dynamic loader's first instructions have no unwind entry, and are no longer than this. */
@@ -11,7 +12,7 @@ enum {
 
 void rule_table_init(struct rule_table *table, const struct elf_file *file)
 {
-    *table = (struct rule_table){.file = file};
+    *table = (struct rule_table){.file = file, .control_flow = control_flow_new(file)};
     if (!machine_runs(file))
         return;
     table->eh_frame = dwarf_getcfi_elf(file->elf);
@@ -104,14 +105,12 @@ static void describe_native(struct rule_table *table, uint64_t address, struct u
         dwarf_cfi_addrframe(debug_frame(table), address, &frame) == 0) {
         describe_frame(&table->arena, frame, rule);
     } else if (file->header.e_entry && address - file->header.e_entry < ENTRY_CODE_SIZE &&
-               !file->has_interpreter) {
+               (!file->has_interpreter ||
+                control_flow_reaches(table->control_flow, file->header.e_entry, address) ==
+                    CERTAINLY)) {
         rule->kind = RULE_OUTERMOST;
-    } else if (machine_is_table_jump(file, address)) {
-        /* Some linkers write no unwind entry for their import stubs. */
-        rule->kind = RULE_NATIVE;
-        rule->frame_address = relative_place(REGISTER_SP, sizeof(uint64_t));
-        rule->places[rule->place_count++] = (struct place){
-            .kind = PLACE_SAVED, .target = REGISTER_PC, .offset = -(int64_t)sizeof(uint64_t)};
+    } else {
+        rule->lacks_table = true;
     }
 }
 
@@ -144,5 +143,7 @@ void rule_table_deinit(struct rule_table *table)
     dwarf_cfi_end(table->eh_frame);
     dwarf_end(table->debug_frame_owner);
     map_deinit(&table->rules);
+    map_deinit(&table->inferred_rules);
+    control_flow_free(table->control_flow);
     arena_deinit(&table->arena);
 }

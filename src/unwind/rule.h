@@ -39,6 +39,8 @@ struct unwind_rule {
     bool returns_from_signal;
     bool interrupts_caller; /* the caller's address is where it was stopped, not after a call */
     bool ends_call;         /* the next address is one that a call can return to */
+    bool lacks_table;       /* native code, for which rule_table_infer may have a rule */
+    bool is_inferred;
     uint8_t place_count;
     int32_t go_frame_size;
     struct place frame_address;
@@ -52,11 +54,16 @@ struct rule_table {
     Dwarf *debug_frame_owner;
     bool tried_debug_frame;
     struct map rules;
+    struct map inferred_rules;
+    struct control_flow *control_flow;
     struct arena arena;
 };
 
 void rule_table_init(struct rule_table *table, const struct elf_file *file);
 NEVER_NULL const struct unwind_rule *rule_table_get(struct rule_table *table, uint64_t address);
+/* From the instructions alone. `is_in_call`: `pc` is a return address. */
+NEVER_NULL const struct unwind_rule *rule_table_infer(struct rule_table *table, uint64_t pc,
+                                                      bool is_in_call);
 /* For rule_table_get. False if the address is not in Go's code. */
 bool rule_describe_go(const struct rule_table *table, uint64_t address, struct unwind_rule *rule);
 void rule_table_deinit(struct rule_table *table);

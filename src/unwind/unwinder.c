@@ -1,11 +1,22 @@
 #include "unwind/unwinder.h"
 
+#include <dwarf.h>
 #include <sys/uio.h>
 
+#include "unwind/control_flow.h"
 #include "unwind/expression.h"
 #include "unwind/machine.h"
 #include "unwind/walk.h"
 #include "wire/calls.h"
+
+enum {
+    /* How far up from the stack pointer a frame's second copy of its caller's is looked for. */
+    LARGEST_REALIGNED_FRAME = 8192,
+    /* A wrong table can lead to stale return addresses, so the walk may fail a few frames later. */
+    DOUBTED_FRAMES = 3,
+};
+
+static enum truncation follow_callers(struct walk *walk, struct unwind_trail *trail);
 
 static bool recover(struct walk *walk, const struct place *place, uint64_t frame_address,
                     uint64_t *value)
@@ -14,10 +25,6 @@ static bool recover(struct walk *walk, const struct place *place, uint64_t frame
     switch (place->kind) {
     case PLACE_SAVED: {
         uint64_t address = frame_address + (uint64_t)place->offset;
-        /* Compilers do not retract a rule when an epilogue pops the register. */
-        if (walk->interrupted && address < registers->values[REGISTER_SP] &&
-            address < walk->snapshot->stack_address && place->target != REGISTER_PC)
-            return register_read(registers, place->target, value);
         return walk_read(walk, address, value);
     }
     case PLACE_RELATIVE:
@@ -35,18 +42,45 @@ static bool recover(struct walk *walk, const struct place *place, uint64_t frame
     }
 }
 
-static bool step_native(struct walk *walk, const struct unwind_rule *rule, bool changes_stack)
+/* Whether the address is below the stack pointer, where the kernel copies nothing. */
+static bool is_in_missing_red_zone(const struct walk *walk, uint64_t address)
 {
-    uint64_t frame_address;
-    if (walk->on_chain || !recover(walk, &rule->frame_address, 0, &frame_address))
+    return walk->interrupted && address < walk->registers.values[REGISTER_SP] &&
+           address < walk->snapshot->stack_address;
+}
+
+/*
+ * Compilers do not retract a rule when an epilogue pops the register, so a slot below the stack
+ * pointer is mostly one that was popped. The code tells if the register was saved there instead.
+ */
+static bool was_popped(const struct walk *walk, struct code_frame frame, const struct place *place,
+                       uint64_t frame_address)
+{
+    if (place->kind != PLACE_SAVED || place->target == REGISTER_PC ||
+        !is_in_missing_red_zone(walk, frame_address + (uint64_t)place->offset))
         return false;
+    const struct unwind_rule *inferred =
+        rule_table_infer(&frame.module->rules, frame.address, false);
+    for (size_t i = 0; i < inferred->place_count; i++)
+        if (inferred->places[i].target == place->target)
+            return false;
+    return true;
+}
+
+static bool step_to(struct walk *walk, struct code_frame frame, const struct unwind_rule *rule,
+                    uint64_t frame_address, bool changes_stack)
+{
     walk->cfa = frame_address;
     struct registers caller = walk->registers;
-    caller.known &= PRESERVED_REGISTERS;
+    /* An inferred rule takes a scratch register only if the callee never writes to it. */
+    if (!rule->is_inferred)
+        caller.known &= PRESERVED_REGISTERS;
     register_write(&caller, REGISTER_SP, frame_address);
     for (const struct place *place = rule->places; place < rule->places + rule->place_count;
          place++) {
         uint64_t value;
+        if (was_popped(walk, frame, place, frame_address))
+            continue;
         if (recover(walk, place, frame_address, &value))
             register_write(&caller, place->target, value);
         else
@@ -60,6 +94,93 @@ static bool step_native(struct walk *walk, const struct unwind_rule *rule, bool 
         !(moved_outwards || rule->returns_from_signal || changes_stack))
         return false;
     walk->registers = caller;
+    return true;
+}
+
+/* Whether the call before the return address that the walk has stepped to leads to `callee`. */
+static enum certainty was_called_from_here(const struct walk *walk, struct code_frame callee)
+{
+    uint64_t pc = walk->registers.values[REGISTER_PC];
+    const struct code_region *region = vector_find_range(&walk->space->regions, pc - 1);
+    if (!region)
+        return CERTAINLY_NOT;
+    if (!region->module || !region->module->readable)
+        return PERHAPS;
+    struct module *module = region->module;
+    uint64_t target = machine_call_target(&module->file, pc - region->bias);
+    /* The end of an indirect call can look like a direct one, but hardly to an address in the file.
+     */
+    if (!target || elf_file_at(&module->file, target).failed || module->is_preloaded)
+        return PERHAPS;
+    return control_flow_reaches(module->rules.control_flow, target,
+                                module == callee.module ? callee.address : UINT64_MAX);
+}
+
+/* Whether the rule takes the frame's address from a word that the sample lacks, plus `addend`. */
+static bool reads_missing_red_zone(const struct walk *walk, const struct place *place,
+                                   uint64_t *addend)
+{
+    uint64_t address;
+    if (place->kind != PLACE_COMPUTED || place->operation_count != 3 ||
+        place->operations[1].atom != DW_OP_deref || place->operations[2].atom != DW_OP_plus_uconst)
+        return false;
+    *addend = place->operations[2].number;
+    return expression_evaluate(place->operations, 1, walk->snapshot, &walk->registers, 0,
+                               &address) &&
+           is_in_missing_red_zone(walk, address);
+}
+
+/*
+ * OpenSSL's SHA-2 keeps its caller's stack pointer in the red zone, and again at a varying distance
+ * up its frame. So each word of the frame is tried in its place. Earlier calls leave such words
+ * too, so one is believed only if it leads to a call of this very function, and if every other
+ * leads to something impossible.
+ */
+// NOLINTNEXTLINE(misc-no-recursion): only the innermost frame can have its red zone missing
+static bool find_frame_address(const struct walk *walk, struct code_frame frame,
+                               const struct unwind_rule *rule, uint64_t addend, uint64_t *found)
+{
+    AUTO_VECTOR code_frame_vector frames = {0};
+    uint64_t sp = walk->registers.values[REGISTER_SP];
+    uint64_t word;
+    *found = 0;
+    for (uint64_t at = sp;
+         at - sp < LARGEST_REALIGNED_FRAME && snapshot_read(walk->snapshot, at, &word);
+         at += WORD) {
+        uint64_t candidate = word + addend;
+        if (candidate <= at || candidate - sp > LARGEST_REALIGNED_FRAME || candidate == *found)
+            continue;
+        struct walk trial = *walk;
+        trial.frames = &frames;
+        trial.first_doubted = SIZE_MAX;
+        frames.count = 0;
+        if (!step_to(&trial, frame, rule, candidate, false))
+            continue;
+        enum certainty is_caller = was_called_from_here(&trial, frame);
+        trial.interrupted = false;
+        if (!is_caller || follow_callers(&trial, &(struct unwind_trail){0}) == TRUNCATED_NO_CALL)
+            continue;
+        if (*found || is_caller != CERTAINLY)
+            return false;
+        *found = candidate;
+    }
+    return *found != 0;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+static bool step_native(struct walk *walk, struct code_frame frame, const struct unwind_rule *rule,
+                        bool changes_stack)
+{
+    uint64_t frame_address, addend;
+    if (walk->on_chain)
+        return false;
+    bool has_address = reads_missing_red_zone(walk, &rule->frame_address, &addend)
+                           ? find_frame_address(walk, frame, rule, addend, &frame_address)
+                           : recover(walk, &rule->frame_address, 0, &frame_address);
+    if (!has_address || !step_to(walk, frame, rule, frame_address, changes_stack))
+        return false;
+    if (rule->is_inferred && !was_called_from_here(walk, frame))
+        return walk_stop(walk, TRUNCATED_NO_RULE);
     return true;
 }
 
@@ -101,7 +222,19 @@ static bool step(struct walk *walk, const struct module *module, const struct un
     /* dwell's code is built without frame pointers, but for the function that changes stacks. */
     bool changes_stack =
         module->return_stubs && rule->frame_address.base == REGISTER_FP && walk_enter_mirror(walk);
-    return step_native(walk, rule, changes_stack);
+    return step_native(walk, vector_last(walk->frames), rule, changes_stack);
+}
+
+static const struct unwind_rule *best_rule(const struct walk *walk, struct code_frame frame,
+                                           const struct unwind_rule *by_table)
+{
+    bool is_doubted = walk->frames->count >= walk->first_doubted && by_table->kind == RULE_NATIVE &&
+                      !by_table->returns_from_signal && !frame.module->is_preloaded;
+    if (!by_table->lacks_table && !is_doubted)
+        return by_table;
+    const struct unwind_rule *inferred = rule_table_infer(
+        &frame.module->rules, frame.address + !walk->interrupted, !walk->interrupted);
+    return inferred->kind == RULE_NATIVE ? inferred : by_table;
 }
 
 /* Adds the frame at the walk's registers. STACK_IS_WHOLE, with no rule, if that is a stub's. */
@@ -121,6 +254,7 @@ static enum truncation add_frame(struct walk *walk, const struct code_region *re
     *rule = rule_table_get(&frame.module->rules, frame.address);
     if (!walk->interrupted && !(*rule)->ends_call)
         return TRUNCATED_NO_CALL;
+    *rule = best_rule(walk, frame, *rule);
     /* A signal's trampoline is entered at its first byte, with no call before it. */
     frame.address += (*rule)->returns_from_signal && !walk->interrupted;
     vector_push(walk->frames, frame);
@@ -159,19 +293,50 @@ static enum truncation follow_callers(struct walk *walk, struct unwind_trail *tr
     return TRUNCATED_TOO_DEEP;
 }
 
-enum truncation unwind_with_trail(const struct address_space *space,
-                                  const struct snapshot *snapshot, code_frame_vector *frames,
-                                  struct unwind_trail *trail)
+static enum truncation walk_from(struct walk walk, struct unwind_trail *trail)
 {
-    struct walk walk = {.space = space,
-                        .snapshot = snapshot,
-                        .frames = frames,
-                        .registers = snapshot->registers,
-                        .interrupted = !snapshot->is_at_call};
     enum truncation truncation = follow_callers(&walk, trail);
     trail->registers = walk.registers;
     trail->interrupted = walk.interrupted;
     return truncation;
+}
+
+static bool may_be_wrong_table(enum truncation truncation)
+{
+    return truncation == TRUNCATED_NO_CALL || truncation == TRUNCATED_LOST_REGISTER ||
+           truncation == TRUNCATED_OTHER_STACK;
+}
+
+enum truncation unwind_with_trail(const struct address_space *space,
+                                  const struct snapshot *snapshot, code_frame_vector *frames,
+                                  struct unwind_trail *trail)
+{
+    struct walk start = {.space = space,
+                         .snapshot = snapshot,
+                         .frames = frames,
+                         .registers = snapshot->registers,
+                         .interrupted = !snapshot->is_at_call,
+                         .first_doubted = SIZE_MAX};
+    size_t earlier_frames = frames->count;
+    size_t earlier_extents = trail->extents.count;
+    enum truncation truncation = walk_from(start, trail);
+    if (!may_be_wrong_table(truncation))
+        return truncation;
+
+    /* Tables for assembly are written by hand, and some leave out what it does to the stack. */
+    size_t doubted = LESSER(frames->count - earlier_frames, (size_t)DOUBTED_FRAMES);
+    code_frame_vector second_frames = {0};
+    struct walk second = start;
+    second.frames = &second_frames;
+    second.first_doubted = frames->count - earlier_frames - doubted;
+    bool is_mended = follow_callers(&second, &(struct unwind_trail){0}) == STACK_IS_WHOLE;
+    vector_free(&second_frames);
+    if (!is_mended)
+        return truncation;
+    start.first_doubted = frames->count - doubted;
+    frames->count = earlier_frames;
+    trail->extents.count = earlier_extents;
+    return walk_from(start, trail);
 }
 
 enum truncation unwind(const struct address_space *space, const struct snapshot *snapshot,

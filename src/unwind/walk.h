@@ -17,7 +17,8 @@ struct walk {
     bool on_chain;
     size_t chain_position;
     size_t stubs_passed;
-    uint64_t cfa;               /* of the current frame, once a step has worked it out */
+    size_t first_doubted; /* from this frame on, the instructions count for more than the tables */
+    uint64_t cfa;         /* of the current frame, once a step has worked it out */
     struct snapshot mirror;     /* see struct stack_mirror; empty unless the walk has met one */
     enum truncation truncation; /* why the last step failed */
 };

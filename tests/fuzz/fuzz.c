@@ -1,5 +1,6 @@
 #include "fuzz.h"
 
+#include <elf.h>
 #include <jansson.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -88,4 +89,39 @@ void run_some_report(size_t choice, struct text bytes)
     run_reading((struct reading){command_pprof, strstr(report, "proto") ? ANY_BYTES : TERMINAL_TEXT,
                                  options},
                 bytes);
+}
+
+#define SECTION_NAMES "\0.note.go.buildid"
+
+char *binary_with(const uint8_t *data, size_t size)
+{
+    struct headers {
+        Elf64_Ehdr file;
+        Elf64_Phdr segment;
+        Elf64_Shdr sections[2];
+        char names[24];
+    };
+    const struct headers headers = {
+        .file = {{ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+                 ET_EXEC,
+                 EM_X86_64,
+                 EV_CURRENT,
+                 .e_phoff = offsetof(struct headers, segment),
+                 .e_shoff = offsetof(struct headers, sections),
+                 .e_ehsize = sizeof(Elf64_Ehdr),
+                 sizeof(Elf64_Phdr),
+                 1,
+                 sizeof(Elf64_Shdr),
+                 2,
+                 1},
+        .segment = {PT_LOAD, PF_R | PF_X, sizeof headers, SEGMENT_ADDRESS, SEGMENT_ADDRESS, size,
+                    size},
+        .sections[1] = {1, SHT_STRTAB, .sh_offset = offsetof(struct headers, names),
+                        sizeof SECTION_NAMES},
+        .names = SECTION_NAMES,
+    };
+    AUTO_BUFFER struct buffer file = {0};
+    buffer_add(&file, &headers, sizeof headers);
+    buffer_add(&file, data, size);
+    return file_with(buffer_text(&file));
 }

@@ -14,6 +14,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 /* The path of a file in memory, which has these bytes until the next call. */
 char *file_with(struct text bytes);
 
+enum {
+    SEGMENT_ADDRESS = 0x10000
+};
+
+/* The same for an executable, marked as Go's, whose one segment has the bytes. */
+char *binary_with(const uint8_t *data, size_t size);
+
 enum output_shape {
     ANY_BYTES,
     TERMINAL_TEXT, /* no control characters but line ends and tabs */
