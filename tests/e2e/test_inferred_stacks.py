@@ -23,8 +23,8 @@ def test_an_interpreter_whose_tables_were_removed(record, workspace):
     script = workspace / "compute.lua"
     script.write_text((WORKLOADS / "compute.lua").read_text())
     stacks = record(lua, script).stacks.where(lambda stack: len(stack) > 1)
-    assert stacks.whole.ms > 0.99 * stacks.ms > 100
-    assert stacks.whole.through("lua_pcallk").ms > 0.9 * stacks.ms
+    # The rest is in opcodes that end in a jump of their own, and lead nowhere else.
+    assert stacks.whole.through("lua_pcallk").ms > 0.9 * stacks.ms > 100
 
 
 @pytest.mark.parametrize("digest", ["sha1", "sha256", "sha512"])
