@@ -111,7 +111,7 @@ def test_the_recordings_have_every_kind():
                 records.add(kind)
                 if kind == spec.EVENT_TYPES:
                     events.update(spec.all_varints(body)[1::3])
-    assert records == {*range(1, 15), 16, 17, 18}
+    assert records == {*range(1, 15), 16, 17, 18, 19}
     assert events == {*range(1, 29), 30}
 
 
@@ -124,7 +124,7 @@ def as_released(found, expected):
     return found
 
 
-@pytest.mark.parametrize("name", ["native", "total", "go", "pieces", "losses"])
+@pytest.mark.parametrize("name", ["native", "total", "go", "pieces", "losses", "gap", "truncated"])
 def test_a_recording_reads_as_it_did(name):
     source = RECORDINGS / (name if name == "pieces" else f"{name}.dwell")
     readings = list(map(json.loads, (RECORDINGS / f"{name}.jsonl").read_text().splitlines()))
@@ -135,4 +135,5 @@ def test_a_recording_reads_as_it_did(name):
         found = list(map(json.loads, lines)) if "--json" in reading["arguments"] else lines
         assert as_released(found, reading["output"]) == reading["output"], reading["arguments"]
         assert "damaged chunk" not in result.stderr and "incomplete" not in result.stderr
+        assert name != "gap" or "a gap from" in result.stderr
         assert name != "losses" or "a notice from the recorder" in result.stderr
