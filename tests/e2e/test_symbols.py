@@ -148,3 +148,12 @@ def test_odd_bytes_in_names_stay_text(record, build, workspace):
     report = pprof("-top", recorded.path).stdout
     assert r"File: a\x1b[31m\x0ab;c" in report and "\x1b" not in report + recorded.stderr
     assert all(not frame.startswith("c+") for stack in recorded.stacks for frame in stack)
+
+
+def test_gos_race_detector(perf_events, workspace, build):
+    """Its C code has no unwind table in a program that Go's own linker has linked."""
+    program = build("gostacks", "-race")
+    stacks = support.record(workspace / "file", program, "call", options=["--cpu=4000"]).stacks
+    detecting = stacks.where(lambda stack: stack[-1] in ("__tsan_func_enter", "__tsan_func_exit"))
+    assert detecting.ms > 20
+    assert detecting.whole.through("main.main").total() > 0.9 * detecting.total()
