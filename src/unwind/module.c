@@ -132,7 +132,8 @@ void module_cache_deinit(struct module_cache *cache)
 
 struct module *module_retain(struct module *module)
 {
-    module->references++;
+    if (module)
+        module->references++;
     return module;
 }
 

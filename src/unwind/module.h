@@ -49,8 +49,8 @@ void module_cache_deinit(struct module_cache *cache);
 /* Stands for what has been written over the module's file. It has no names. */
 NEVER_NULL struct module *module_create_overwritten(const struct module *module);
 
-/* Any thread may take and drop references. */
-NEVER_NULL struct module *module_retain(struct module *module);
+/* Any thread may take and drop references. NULL, as a frame with no module has, is ignored. */
+struct module *module_retain(struct module *module);
 void module_release(struct module *module);
 /* NULL if the module's file cannot be read, or no longer holds what the program ran. */
 struct symbolizer *module_symbolizer(struct module *module);

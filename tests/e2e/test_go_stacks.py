@@ -48,6 +48,13 @@ def test_growing_a_stack(record_mode, version):
         assert not copying.whole
 
 
+def test_a_growing_function_that_was_called_indirectly_is_unknown(record_mode):
+    copying = record_mode("descend").through("runtime.newstack").through("main.descend")
+    assert {stack[: stack.index("runtime.newstack")][-2:] for stack in copying} == {
+        ("main.descend", "[unknown]")
+    }
+
+
 def test_the_collector_on_the_system_stack(record_mode):
     stacks = record_mode("collect")
     marking = stacks.through("runtime.gcBgMarkWorker.func2")

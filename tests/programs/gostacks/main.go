@@ -61,6 +61,21 @@ func readClock() {
 	}
 }
 
+var descendIndirectly func(depth int) int
+
+// Its stacks are deep, and the call that grows one does not say which function it leads to.
+func descend(depth int) int {
+	var room [256]byte
+	if depth == 0 {
+		for i := 0; i < 10000; i++ {
+			room[i%256] += byte(i)
+		}
+		return int(room[7])
+	}
+	room[depth%256] = 1
+	return descendIndirectly(depth-1) + int(room[7])
+}
+
 func cpuTime() time.Duration {
 	var usage syscall.Rusage
 	syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
@@ -92,6 +107,10 @@ func main() {
 			}
 		case "wrap":
 			go anySpinner.spin(done)
+			<-done
+		case "descend":
+			descendIndirectly = descend
+			go func() { done <- descend(110) }()
 			<-done
 		case "clock":
 			readClock()
