@@ -14,7 +14,7 @@ file(GLOB call_sources CONFIGURE_DEPENDS src/runtime/calls/*.c)
 set_source_files_properties(${call_sources} PROPERTIES COMPILE_OPTIONS
                             "-mgeneral-regs-only;-fno-builtin")
 add_library(preloaded OBJECT ${sampler_sources} ${event_sources}
-                             src/runtime/exec_hooks.c src/runtime/gate_report.c)
+                             src/runtime/preload/exec_hooks.c src/runtime/gate/gate_report.c)
 set_target_properties(preloaded PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_definitions(preloaded PUBLIC PRELOADED)
 # Never sanitized and always optimised: these run inside other people's programs, and rely on tail
@@ -34,17 +34,17 @@ function(add_preloaded_library name)
   install(TARGETS ${name} DESTINATION ${private_libdir})
 endfunction()
 # malloc is replaced only for --heap, and the return stubs take their 3 MiB only for calls.
-set(heap_sources src/runtime/heap_hooks.c src/runtime/heap_operators.c src/runtime/heap_redirect.c)
-add_preloaded_library(dwell-preload src/runtime/no_calls.c)
-add_preloaded_library(dwell-preload-heap src/runtime/no_calls.c ${heap_sources})
+set(heap_sources src/runtime/heap/heap_hooks.c src/runtime/heap/heap_operators.c src/runtime/heap/heap_redirect.c)
+add_preloaded_library(dwell-preload src/runtime/preload/no_calls.c)
+add_preloaded_library(dwell-preload-heap src/runtime/preload/no_calls.c ${heap_sources})
 add_preloaded_library(dwell-preload-calls ${call_sources})
 add_preloaded_library(dwell-preload-heap-calls ${call_sources} ${heap_sources})
 
-# What LD_PRELOAD names: see src/runtime/gate.c. With no libc, -m32 needs no 32-bit packages.
+# What LD_PRELOAD names: see src/runtime/gate/gate.c. With no libc, -m32 needs no 32-bit packages.
 set(gate_folder ${PROJECT_BINARY_DIR}/bin/${private_libdir_from_bin}/gate)
 function(add_gate suffix platform word_size)
   set(name dwell-gate${suffix}-${platform})
-  add_library(${name} MODULE src/runtime/gate.c src/runtime/gate_report.c)
+  add_library(${name} MODULE src/runtime/gate/gate.c src/runtime/gate/gate_report.c)
   target_compile_options(${name} PRIVATE -m${word_size} -O2 -g0 -ffreestanding -fno-stack-protector
                                          -minline-all-stringops -fno-plt -fno-lto)
   # A loader that does not know packed relocations would skip them.
@@ -86,7 +86,7 @@ install(TARGETS dwell-injected DESTINATION ${private_libdir})
 
 include(cmake/page.cmake)
 set(core_sources ${common_sources} ${page_source} src/http/token.c)
-foreach(folder base recording symbols unwind patch capture profile timeline report export web cli)
+foreach(folder base recording symbols unwind patch capture profile timeline fetch report export web cli)
   file(GLOB_RECURSE found CONFIGURE_DEPENDS src/${folder}/*.c)
   list(APPEND core_sources ${found})
 endforeach()

@@ -6,21 +6,21 @@ include(CMakePackageConfigHelpers)
 set(event_sources connection.c doorway.c event_edges.c event_ring.c event_writer.c extents.c
                   machine_${processor}.c metric_page.c sandbox_hooks.c seccomp_filter.c
                   sparse_array.c thread_hooks.c)
-list(TRANSFORM event_sources PREPEND src/runtime/)
+list(TRANSFORM event_sources PREPEND src/runtime/core/)
 
 # What the preloaded libraries add to that.
-set(sampler_sources block_table.c cpu_timer.c heap_sampler.c heap_tally.c loader_watch.c preload.c
-                    ring_writer.c signal_stack.c stack_copy.c threads.c)
+set(sampler_sources core/ring_writer.c core/stack_copy.c heap/block_table.c heap/heap_sampler.c
+                    heap/heap_tally.c preload/cpu_timer.c preload/loader_watch.c preload/preload.c
+                    preload/signal_stack.c preload/threads.c)
 list(TRANSFORM sampler_sources PREPEND src/runtime/)
 
 # What the injected library takes from those two lists.
 set(ring_sources connection.c event_ring.c event_writer.c extents.c machine_${processor}.c
                  ring_writer.c stack_copy.c)
-list(TRANSFORM ring_sources PREPEND src/runtime/)
+list(TRANSFORM ring_sources PREPEND src/runtime/core/)
 
 # What both libdwell and the command hold, so that their figures agree.
-set(common_sources metric_rates.c process_usage.c timings.c)
-list(TRANSFORM common_sources PREPEND src/runtime/)
+file(GLOB common_sources CONFIGURE_DEPENDS src/runtime/figures/*.c)
 
 # Always optimised: this runs inside other people's programs, and relies on tail calls.
 file(GLOB api_sources CONFIGURE_DEPENDS src/runtime/api/*.c)

@@ -1,7 +1,7 @@
 /*
  * A step of the build: sets p_align of a library's first loaded segment to 1, for which linkers
  * have no option. It changes nothing in how the library is mapped, but glibc before 2.35 refuses
- * to map it, which src/runtime/gate.c relies on.
+ * to map it, which src/runtime/gate/gate.c relies on.
  */
 #include <elf.h>
 #include <fcntl.h>

@@ -9,10 +9,10 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "capture/event_clock.h"
+#include "capture/events/event_clock.h"
 #include "capture/inject/tracee.h"
-#include "capture/perf_events.h"
-#include "capture/preloading.h"
+#include "capture/perf/perf_events.h"
+#include "capture/processes/preloading.h"
 
 struct error *probe_installation(void)
 {

@@ -1,16 +1,16 @@
 /* One run of `dwell record`, from starting the program to collecting its status. */
 #pragma once
 
-#include "capture/accounting.h"
-#include "capture/event_source.h"
+#include "capture/collect/accounting.h"
+#include "capture/events/event_source.h"
 #include "capture/inject/injector.h"
-#include "capture/launch.h"
 #include "capture/metrics/source.h"
-#include "capture/outbox.h"
-#include "capture/perf_source.h"
-#include "capture/piece_keeper.h"
-#include "capture/preload_source.h"
-#include "capture/spooler.h"
+#include "capture/output/outbox.h"
+#include "capture/output/piece_keeper.h"
+#include "capture/output/spooler.h"
+#include "capture/perf/perf_source.h"
+#include "capture/processes/launch.h"
+#include "capture/session/preload_source.h"
 
 enum sampler_choice {
     SAMPLER_AUTO,

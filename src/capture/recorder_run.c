@@ -11,8 +11,8 @@
 
 #include "base/clock.h"
 #include "capture/deaths.h"
-#include "capture/heap_events.h"
 #include "capture/recorder.h"
+#include "capture/session/heap_events.h"
 
 enum {
     DRAIN_INTERVAL_MS = 10,

@@ -7,11 +7,11 @@
 
 #include "base/clock.h"
 #include "base/escape.h"
-#include "capture/heap_events.h"
-#include "capture/old_libdwell.h"
 #include "capture/probes.h"
-#include "capture/proc_files.h"
+#include "capture/processes/proc_files.h"
 #include "capture/recorder.h"
+#include "capture/session/heap_events.h"
+#include "capture/session/old_libdwell.h"
 
 enum {
     KEPT_HEAP_SIZE = 8 << 20

@@ -5,7 +5,7 @@
 
 #include "base/escape.h"
 #include "base/json.h"
-#include "runtime/metric_rates.h"
+#include "runtime/figures/metric_rates.h"
 
 enum {
     FIGURE_WIDTH = 10,

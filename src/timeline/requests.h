@@ -3,7 +3,7 @@
 
 #include "base/map.h"
 #include "recording/trace.h"
-#include "runtime/timings.h"
+#include "runtime/figures/timings.h"
 
 enum {
     MAX_REQUEST_ENTRIES = 1 << 22 /* spans, and notes. Further ones are counted as dropped */

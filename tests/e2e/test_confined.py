@@ -50,7 +50,7 @@ def test_a_call_that_dwell_can_do_without_is_left_out(confined, path, options, n
 def test_the_list_of_own_system_calls_is_whole():
     sources = [each for each in (ROOT / "src/runtime").rglob("*.[ch]")]
     made = {name for each in sources for name in re.findall(r"_CALL\((\w+)", each.read_text())}
-    listed = (ROOT / "src/runtime/sandbox_hooks.c").read_text().split("own_calls[]")[1]
+    listed = (ROOT / "src/runtime/core/sandbox_hooks.c").read_text().split("own_calls[]")[1]
     assert made - {"name"} <= set(re.findall(r"SYS_(\w+)", listed.split("}")[0]))
 
 

@@ -1,5 +1,5 @@
 /* What a program, or any local user, sends to the socket for refusals. */
-#include "capture/refusals.h"
+#include "capture/session/refusals.h"
 #include "fuzz.h"
 #include "wire/gate.h"
 

@@ -1,7 +1,7 @@
 /* The profile header of a reply, as `dwell fetch` reads and prints it. */
+#include "fetch/profile_header.h"
 #include "fuzz.h"
 #include "report/waterfall.h"
-#include "timeline/profile_header.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -5,9 +5,9 @@
  */
 #include <dwell_http.h>
 
+#include "fetch/profile_header.h"
 #include "fuzz.h"
 #include "http/token.h"
-#include "timeline/profile_header.h"
 
 #define SECRET "a secret for fuzzing"
 

@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "capture/event_source.h"
+#include "capture/events/event_source.h"
 #include "capture/metrics/source.h"
-#include "capture/preload_source.h"
+#include "capture/session/preload_source.h"
 #include "fuzz.h"
 #include "recording/reader.h"
 #include "recording/trace.h"

@@ -3,7 +3,7 @@
 #include <linux/seccomp.h>
 
 #include "fuzz.h"
-#include "runtime/seccomp_filter.h"
+#include "runtime/core/seccomp_filter.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

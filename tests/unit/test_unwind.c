@@ -4,7 +4,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#include "capture/perf_source.h"
+#include "capture/perf/perf_source.h"
 
 TEST(later_mappings_replace_earlier_ones)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "capture/inject/tracee.h"
-#include "capture/proc_files.h"
+#include "capture/processes/proc_files.h"
 #include "symbols/elf_file.h"
 
 #define AREA_MAGIC "dwell\0a1"

@@ -28,7 +28,7 @@
 #include "capture/inject/shadow_stacks.h"
 #include "capture/inject/stop_guard.h"
 #include "capture/inject/transfers.h"
-#include "capture/proc_files.h"
+#include "capture/processes/proc_files.h"
 #include "unwind/machine.h"
 
 /* For threads to leave the code that has to change. Each pause waits twice as long as the last. */

@@ -1,9 +1,9 @@
 /* Follows calls where nothing can be preloaded: in Go, in static programs, in running processes. */
 #pragma once
 
-#include "capture/call_source.h"
 #include "capture/inject/hooks.h"
 #include "capture/inject/library.h"
+#include "capture/session/call_source.h"
 
 /* Zeroed, it has done nothing. */
 struct injector {

@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "capture/inject/machine.h"
-#include "capture/preloading.h"
+#include "capture/processes/preloading.h"
 
 struct dynamic_symbol {
     size_t index;    /* 0 if the file has none of that name */

@@ -1,7 +1,7 @@
 #include "capture/inject/shadow_stacks.h"
 
 #include "base/file.h"
-#include "capture/proc_files.h"
+#include "capture/processes/proc_files.h"
 
 enum {
     MAX_TEXT_SIZE = 16 << 20

@@ -5,7 +5,7 @@
 #include <sys/uio.h>
 
 #include "base/clock.h"
-#include "capture/proc_files.h"
+#include "capture/processes/proc_files.h"
 
 static bool wait_a_little(int64_t deadline_ns)
 {

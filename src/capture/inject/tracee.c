@@ -15,7 +15,7 @@
 #include "capture/inject/machine.h"
 #include "capture/inject/stop_guard.h"
 #include "capture/inject/transfers.h"
-#include "capture/proc_files.h"
+#include "capture/processes/proc_files.h"
 
 #define STOP_PATIENCE_NS (5 * SECOND)
 #define BUSY_WAIT_NS (20 * MICROSECOND)

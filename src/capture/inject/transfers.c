@@ -34,7 +34,7 @@
 #include <sys/uio.h>
 
 #include "capture/inject/machine.h"
-#include "capture/proc_files.h"
+#include "capture/processes/proc_files.h"
 
 enum {
     PTMX_MINOR = 2,

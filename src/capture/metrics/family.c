@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "runtime/process_usage.h"
+#include "runtime/figures/process_usage.h"
 
 enum {
     MAX_NEW_GENERATIONS = 256

@@ -1,9 +1,9 @@
 /* Follows the Go runtime of a process, through any exec, and sums up each period. */
 #pragma once
 
-#include "capture/collector.h"
+#include "capture/collect/collector.h"
 #include "capture/metrics/go_statistics.h"
-#include "runtime/metric_rates.h"
+#include "runtime/figures/metric_rates.h"
 
 /* The programs that processes run. Each is looked into once, on a thread of its own. */
 struct go_programs {

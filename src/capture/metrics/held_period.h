@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "recording/chunk.h"
-#include "runtime/metric_rates.h"
+#include "runtime/figures/metric_rates.h"
 
 #define SLIVER_NS (100 * MILLISECOND)
 

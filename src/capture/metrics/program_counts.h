@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/string_table.h"
-#include "capture/ring_reader.h"
-#include "runtime/metric_rates.h"
+#include "capture/session/ring_reader.h"
+#include "runtime/figures/metric_rates.h"
 
 /* Of one process, in the current period. Zeroed, there is nothing. */
 struct program_counts {

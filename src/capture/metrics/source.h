@@ -1,8 +1,8 @@
 /* Each period, adds the metrics of every recorded process to the collector's batch. */
 #pragma once
 
-#include "capture/collector.h"
-#include "capture/ring_reader.h"
+#include "capture/collect/collector.h"
+#include "capture/session/ring_reader.h"
 
 /* Zeroed, it yields nothing. */
 struct metric_source {

@@ -1,7 +1,7 @@
 #include "capture/metrics/usage_meter.h"
 
 #include "base/clock.h"
-#include "capture/proc_files.h"
+#include "capture/processes/proc_files.h"
 
 static double share(uint64_t part, uint64_t rest)
 {

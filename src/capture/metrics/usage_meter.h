@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "runtime/process_usage.h"
+#include "runtime/figures/process_usage.h"
 
 /* Zeroed, it counts from the process's birth. */
 struct usage_meter {

@@ -8,7 +8,7 @@
 #include "base/escape.h"
 #include "base/json.h"
 #include "export/fleet/protocols.h"
-#include "runtime/metric_rates.h"
+#include "runtime/figures/metric_rates.h"
 
 #define SOCKET_SCHEME "unix://"
 

@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "runtime/api/rebind.h"
-#include "runtime/event_edges.h"
-#include "runtime/event_writer.h"
-#include "runtime/sandbox_hooks.h"
-#include "runtime/thread_hooks.h"
+#include "runtime/core/event_edges.h"
+#include "runtime/core/event_writer.h"
+#include "runtime/core/sandbox_hooks.h"
+#include "runtime/core/thread_hooks.h"
 
 const struct event_hooks *recorder;
 struct metric_page *(*find_metric_page)(void);

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "runtime/event_hooks.h"
+#include "runtime/core/event_hooks.h"
 
 /* NULL if events are not being recorded. */
 extern __attribute__((visibility("hidden"))) const struct event_hooks *recorder;

@@ -7,8 +7,8 @@
 #include <sys/resource.h>
 
 #include "runtime/api/metrics.h"
-#include "runtime/machine.h"
-#include "runtime/process_usage.h"
+#include "runtime/core/machine.h"
+#include "runtime/figures/process_usage.h"
 
 enum {
     LONGEST_ESCAPE = sizeof "\\u0000" - 1,

@@ -5,7 +5,7 @@
 #include <pthread.h>
 
 #include "runtime/api/attach.h"
-#include "runtime/machine.h"
+#include "runtime/core/machine.h"
 
 #define NOT_A_NUMBER UINT64_MAX
 

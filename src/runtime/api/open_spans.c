@@ -1,6 +1,6 @@
 #include "runtime/api/open_spans.h"
 
-#include "runtime/sparse_array.h"
+#include "runtime/core/sparse_array.h"
 
 enum {
     FIRST_PLACES = 1 << 12,

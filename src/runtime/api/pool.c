@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "runtime/pool_hooks.h"
+#include "runtime/core/pool_hooks.h"
 #include "wire/session.h"
 
 static const struct pool_hooks *hooks;

@@ -3,7 +3,7 @@
 #include <link.h>
 #include <string.h>
 
-#include "runtime/machine.h"
+#include "runtime/core/machine.h"
 
 struct request {
     const struct rebinding *rebindings;

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "runtime/timings.h"
+#include "runtime/figures/timings.h"
 
 enum {
     USUAL_CAPACITY = 16 << 10,

@@ -6,7 +6,7 @@
 
 #include <dwell.h>
 
-#include "runtime/event_hooks.h"
+#include "runtime/core/event_hooks.h"
 
 enum log_entry_kind {
     LOGGED_NAME,

@@ -1,6 +1,6 @@
 #include "runtime/api/request_pool.h"
 
-#include "runtime/sparse_array.h"
+#include "runtime/core/sparse_array.h"
 
 enum {
     PLACE_BITS = 18,

@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "runtime/api/request_pool.h"
-#include "runtime/machine.h"
+#include "runtime/core/machine.h"
 
 /* Another thread may have ended it. */
 extern __attribute__((visibility("hidden"))) THREAD_LOCAL struct current_request {

@@ -1,7 +1,7 @@
 /* Inside a dwell_span: its place is a kind and an index, and the kind says what the id is. */
 #pragma once
 
-#include "runtime/event_hooks.h"
+#include "runtime/core/event_hooks.h"
 
 enum span_kind {
     SPAN_EMPTY,

@@ -1,7 +1,7 @@
 #include "runtime/calls/contexts.h"
 
 #include "runtime/calls/shadow.h"
-#include "runtime/event_writer.h"
+#include "runtime/core/event_writer.h"
 
 enum {
     FIRST_SUSPENDED_CALLS = 1 << 10,

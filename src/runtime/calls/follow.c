@@ -3,7 +3,7 @@
 #include "runtime/calls/shadow.h"
 #include "runtime/calls/system_code.h"
 #include "runtime/calls/values.h"
-#include "runtime/event_writer.h"
+#include "runtime/core/event_writer.h"
 #include "runtime/injected/unwind_lookup.h"
 
 enum {

@@ -4,7 +4,7 @@
 #include "runtime/calls/shadow.h"
 #include "runtime/calls/system_code.h"
 #include "runtime/calls/values.h"
-#include "runtime/event_edges.h"
+#include "runtime/core/event_edges.h"
 
 enum {
     NAP_NS = 100000,

@@ -1,7 +1,7 @@
 /* Hooks the process's modules as the recorder plans it. The caller holds the loader's lock. */
 #pragma once
 
-#include "runtime/ring_writer.h"
+#include "runtime/core/ring_writer.h"
 
 struct module_hooks {
     bool was_planned;

@@ -1,7 +1,7 @@
 /* The processor's part in following calls. */
 #pragma once
 
-#include "runtime/machine.h"
+#include "runtime/core/machine.h"
 
 /* What the stubs push. No vector register is touched before machine_run_on_stack has saved them. */
 struct stub_frame {

@@ -1,8 +1,8 @@
 #include "runtime/calls/shadow.h"
 
-#include "runtime/event_writer.h"
-#include "runtime/stack_copy.h"
-#include "runtime/threads.h"
+#include "runtime/core/event_writer.h"
+#include "runtime/core/stack_copy.h"
+#include "runtime/preload/threads.h"
 
 #ifdef INJECTED
 #include "runtime/injected/lanes.h"

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "runtime/calls/machine.h"
-#include "runtime/ring_writer.h"
+#include "runtime/core/ring_writer.h"
 
 /* The `sp` of an entry that is no call: the bottom, or where the thread left a stack. */
 #define NOT_A_CALL UINT64_MAX

@@ -1,8 +1,8 @@
 #include "runtime/calls/values.h"
 
 #include "runtime/calls/shadow.h"
-#include "runtime/event_writer.h"
-#include "runtime/stack_copy.h"
+#include "runtime/core/event_writer.h"
+#include "runtime/core/stack_copy.h"
 
 enum {
     WORDS = ARGUMENT_REGISTERS + MAX_STACK_WORDS,

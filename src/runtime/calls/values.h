@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/calls/machine.h"
-#include "runtime/ring_writer.h"
+#include "runtime/core/ring_writer.h"
 
 /* Tells the recorder where a hook is, so that it can unwind samples without reading our memory. */
 void hook_place_send(struct ring_writer *writer, enum wire_kind kind, uint64_t key,

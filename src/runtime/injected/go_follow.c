@@ -3,7 +3,7 @@
  * stacks. A frame is known by its distance from the top of its stack, which a move keeps.
  */
 #include "runtime/calls/values.h"
-#include "runtime/event_writer.h"
+#include "runtime/core/event_writer.h"
 #include "runtime/injected/go_values.h"
 #include "runtime/injected/lanes.h"
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "runtime/calls/shadow.h"
-#include "runtime/event_ring.h"
+#include "runtime/core/event_ring.h"
 #include "wire/injection.h"
 
 struct lane {

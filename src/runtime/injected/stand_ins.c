@@ -2,10 +2,10 @@
 #include <errno.h>
 #include <string.h>
 
-#include "runtime/event_edges.h"
+#include "runtime/core/event_edges.h"
 #include "runtime/injected/lanes.h"
-#include "runtime/loader_watch.h"
-#include "runtime/threads.h"
+#include "runtime/preload/loader_watch.h"
+#include "runtime/preload/threads.h"
 
 #define STAND_IN(name) __asm__(name) __attribute__((visibility("hidden")))
 

@@ -1,0 +1,148 @@
+#include "capture/collect/accounting.h"
+
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "capture/processes/proc_files.h"
+
+/* The two measures use different clocks. A smaller difference than this says nothing. */
+#define NOISE_FLOOR_NS (20 * MILLISECOND)
+enum {
+    NOISE_PERIODS = 2,
+    NOISE_PERCENT = 2
+};
+
+void accounting_start_from_now(struct process *process)
+{
+    struct proc_status status;
+    if (!proc_read_status(process->pid, &status))
+        return;
+    process->before_recording = status.own;
+    process->children_before_recording = status.children;
+}
+
+static int64_t timeval_ns(struct timeval time)
+{
+    return time.tv_sec * SECOND + time.tv_usec * MICROSECOND;
+}
+
+static struct cpu_times since(struct cpu_times now, struct cpu_times before)
+{
+    return (struct cpu_times){now.total_ns - before.total_ns, now.kernel_ns - before.kernel_ns};
+}
+
+bool accounting_collect(struct accounting *accounting, struct collector *collector, pid_t pid,
+                        int *wait_status)
+{
+    /* wait4 gives one sum for a process and its children. Until then, /proc has them apart. */
+    struct proc_status status = {0};
+    bool is_root = pid == collector->root;
+    bool had_children = is_root && proc_read_status(pid, &status) && status.children.total_ns;
+    struct rusage usage;
+    if (wait4(pid, wait_status, WNOHANG, &usage) != pid)
+        return false;
+    struct cpu_times used = {.total_ns = timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime),
+                             .kernel_ns = timeval_ns(usage.ru_stime)};
+    if (is_root) {
+        struct process *root = collector_process(collector, pid);
+        struct cpu_times own = had_children ? status.own : used;
+        root->used = since(own, root->before_recording);
+        used = since(used, own);
+    }
+    accounting->collected.total_ns += GREATER(used.total_ns, 0);
+    accounting->collected.kernel_ns += GREATER(used.kernel_ns, 0);
+    return true;
+}
+
+/* The news of a fork may be among what was lost, so /proc is asked too. */
+static bool root_is_alone(const struct collector *collector, const struct process *root)
+{
+    struct proc_status status;
+    AUTO_VECTOR u32_vector children = {0};
+    proc_list_children(root->pid, &children);
+    return collector->totals.processes == 1 && !children.count &&
+           (!proc_read_status(root->pid, &status) ||
+            status.children.total_ns == root->children_before_recording.total_ns);
+}
+
+void accounting_add_lost(struct collector *collector, int64_t periods)
+{
+    if (periods <= 0)
+        return;
+    struct process *root = collector_process(collector, collector->root);
+    AUTO_FREE char *name =
+        format_string("%s or its children", process_thread_name(root, root->pid));
+    struct process family = {.group_name = name};
+    collector_add_gap(collector, root_is_alone(collector, root) ? root : &family, MARKER_LOST,
+                      periods);
+}
+
+void accounting_read(struct accounting *accounting, struct collector *collector)
+{
+    accounting->ended = accounting->collected;
+    /* Parents come first, so a child that ends meanwhile is missed for now, never counted twice. */
+    vector_each (entry, &collector->processes.in_order) {
+        struct process *process = *entry;
+        struct proc_status status;
+        process->is_gone = !proc_read_status(process->pid, &status);
+        process->has_exited = process->is_gone || status.has_exited;
+        if (process->is_gone)
+            continue;
+        process->used = since(status.own, process->before_recording);
+        struct cpu_times children = since(status.children, process->children_before_recording);
+        accounting->ended.total_ns += children.total_ns;
+        accounting->ended.kernel_ns += children.kernel_ns;
+    }
+}
+
+static void settle(struct accounting *accounting, struct collector *collector,
+                   struct process *process, struct cpu_times used, struct cpu_ledger *ledger)
+{
+    int64_t period = collector->cpu_period_ns;
+    int64_t total = used.total_ns / period;
+    int64_t missing = total - ledger->sampled - ledger->unsampled;
+    /* Samples that were lost are in the recording already, and explain that much of a gap. */
+    int64_t explained = LESSER(collector->totals.lost - accounting->lost, missing - ledger->kernel);
+    if (explained > 0) {
+        accounting->lost += explained;
+        ledger->sampled += explained;
+        missing -= explained;
+    }
+    if (!accounting->kernel_is_sampled) {
+        /* The kernel splits its total by sampling too, and far more coarsely than we do. */
+        int64_t kernel = used.kernel_ns / period;
+        kernel = missing <= kernel + kernel / 4 ? missing : kernel;
+        collector_add_gap(collector, process, MARKER_KERNEL, kernel - ledger->kernel);
+        ledger->kernel = GREATER(ledger->kernel, kernel);
+    }
+    missing -= ledger->kernel;
+    if (missing > NOISE_FLOOR_NS / period + NOISE_PERIODS + total * NOISE_PERCENT / 100 ||
+        (ledger->unsampled && missing > 0 && process->has_exited)) {
+        collector_add_gap(collector, process, MARKER_UNSAMPLED, missing);
+        ledger->unsampled += missing;
+    }
+}
+
+void accounting_settle(struct accounting *accounting, struct collector *collector)
+{
+    struct cpu_ledger *ended = &accounting->ended_ledger;
+    struct process *root = collector_process(collector, collector->root);
+    root->is_gone = false; /* it keeps its own ledger to the end */
+    vector_each (entry, &collector->processes.in_order) {
+        struct process *process = *entry;
+        if (!process->is_gone) {
+            if (collector->cpu_period_ns)
+                settle(accounting, collector, process, process->used, &process->ledger);
+            continue;
+        }
+        ended->sampled += process->ledger.sampled;
+        ended->kernel += process->ledger.kernel;
+        ended->unsampled += process->ledger.unsampled;
+        process->ledger = (struct cpu_ledger){0};
+    }
+    AUTO_FREE char *name = format_string("children of %s", process_thread_name(root, root->pid));
+    struct process children = {.group_name = name, .has_exited = root->has_exited};
+    if (collector->cpu_period_ns)
+        settle(accounting, collector, &children, accounting->ended, ended);
+    process_table_remove_gone(&collector->processes);
+}

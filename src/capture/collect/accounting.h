@@ -1,0 +1,32 @@
+/*
+ * Compares the samples with the CPU time that the kernel has charged, and records the difference:
+ * as [kernel] where the sampler may not look into the kernel, and otherwise as [unsampled].
+ *
+ * For processes that have ended the kernel keeps only a sum, and it does not say whose samples were
+ * lost. Such time goes to a named group, such as "children of sh", and not to any one process.
+ */
+#pragma once
+
+#include <sys/resource.h>
+
+#include "capture/collect/collector.h"
+
+struct accounting {
+    bool kernel_is_sampled;
+    struct cpu_times collected; /* by those that we have waited for, less the root itself */
+    struct cpu_times ended;     /* by all ended processes but the root, at the last reading */
+    struct cpu_ledger ended_ledger;
+    int64_t lost; /* periods that are recorded as lost, whichever process they were of */
+};
+
+/* Leaves out what a running process has used so far. */
+void accounting_start_from_now(struct process *process);
+/* Waits for a child that has ended, and notes what it used. False if it cannot be collected. */
+bool accounting_collect(struct accounting *accounting, struct collector *collector, pid_t pid,
+                        int *wait_status);
+/* Records samples that a sampler dropped, and that may have been of any process. */
+void accounting_add_lost(struct collector *collector, int64_t periods);
+/* Call this, then drain the samplers, then settle: no sample is then mistaken for a gap. */
+void accounting_read(struct accounting *accounting, struct collector *collector);
+/* Also forgets the processes that have gone. */
+void accounting_settle(struct accounting *accounting, struct collector *collector);

@@ -1,0 +1,55 @@
+/* A chunk in the making. One thread gathers its samples; another then names its addresses. */
+#pragma once
+
+#include "capture/processes/process.h"
+#include "recording/chunk.h"
+#include "unwind/unwinder.h"
+
+enum marker {
+    MARKER_UNKNOWN, /* 0, as the unwinder gives it */
+    MARKER_TRUNCATED,
+    MARKER_KERNEL,
+    MARKER_LOST,
+    MARKER_UNSAMPLED,
+};
+
+static inline struct code_frame marker_frame(enum marker marker)
+{
+    return (struct code_frame){NULL, marker};
+}
+
+enum {
+    MARKER_BITS = 8
+};
+
+static inline struct code_frame truncation_frame(enum truncation truncation)
+{
+    return (struct code_frame){NULL, MARKER_TRUNCATED | (uint64_t)truncation << MARKER_BITS};
+}
+
+struct batch {
+    struct chunk chunk;
+    VECTOR(struct module *) modules; /* beside the chunk's */
+    struct map module_ids;
+    struct id_index location_index;
+    struct map stack_ids;
+    struct id_index thread_index;
+    struct id_index label_index;
+};
+
+/* The id of the stack that is `caller`, or 0 for none, and then the frame. */
+uint32_t batch_add_frame(struct batch *batch, uint32_t caller, struct code_frame frame);
+/* The id of the frames' stack, less that many of the innermost. */
+uint32_t batch_add_stack(struct batch *batch, const code_frame_vector *frames, size_t skipped,
+                         enum truncation truncation);
+/* Of a batch that has not been symbolized. Replaces the frames, innermost first. */
+void batch_read_stack(const struct batch *batch, uint32_t stack, code_frame_vector *frames);
+uint32_t batch_add_thread(struct batch *batch, struct process *process, pid_t tid);
+/* 0 if all are empty. */
+uint32_t batch_add_labels(struct batch *batch, struct text span, struct text span_path,
+                          uint64_t request);
+void batch_add_notice(struct batch *batch, const char *notice);
+bool batch_is_full(const struct batch *batch);
+/* Gives every location its functions and lines. Slow the first time that it meets a module. */
+void batch_symbolize(struct batch *batch, struct warnings *warnings);
+void batch_destroy(struct batch *batch);

@@ -1,0 +1,105 @@
+/* Where every source delivers: it unwinds samples into the current batch, and keeps the totals. */
+#pragma once
+
+#include "capture/collect/late_stacks.h"
+#include "capture/collect/span_labels.h"
+#include "capture/processes/proc_files.h"
+#include "capture/session/refusals.h"
+#include "recording/notices.h"
+
+#define DAMAGE_NOTICE \
+    "the program wrote over the memory that it shares with dwell, and some records were dropped"
+
+/* Is told of each sample, to label it later. While there is one, the batch is not handed over. */
+struct label_listener {
+    void (*await_label)(void *context, pid_t pid, pid_t tid, struct unlabelled_sample sample);
+    void *context;
+};
+
+struct capture_totals {
+    /* In periods. */
+    int64_t sampled;
+    int64_t truncated[TRUNCATIONS]; /* by cause; the first are the whole ones */
+    int64_t lost;
+    int64_t kernel_unsampled;
+    int64_t unsampled;
+    int64_t found_lost; /* of the unsampled, afterwards */
+    uint64_t processes;
+    uint64_t heap_samples;
+    uint64_t heap_events_lost;
+};
+
+struct collector {
+    int64_t start_ns; /* CLOCK_MONOTONIC, as are all times given to the collector */
+    int64_t wall_start_ns;
+    const char *command;
+    const char *sampler;
+    int64_t cpu_period_ns;
+    uint64_t heap_period;
+    bool heap_was_explained; /* a notice says why some program has no heap samples */
+    bool offers_session;     /* to the libdwell in programs */
+    bool preloads;
+    pid_t root;
+    struct refusals refusals;
+
+    /* Takes a batch that is full. */
+    void (*submit)(void *context, struct batch *batch);
+    void *submit_context;
+    struct label_listener label_listener;
+
+    struct module_cache modules;
+    struct module *injected; /* or NULL */
+    uint64_t injected_bias;
+    const struct address_space *injected_space; /* the modules that it hooks, or NULL */
+    struct process_table processes;
+    struct batch *batch;
+    struct late_stacks late_stacks;
+    struct batch *live_stacks; /* of heap blocks, if the recording is cut in pieces; else NULL */
+    uint64_t cpu_sequence;     /* of the first event in the batch */
+    uint64_t heap_sequence;
+    struct capture_totals totals;
+    struct notice_set notices;
+    struct warnings warnings; /* from the thread that names addresses */
+    code_frame_vector frames;
+};
+
+void collector_init(struct collector *collector);
+/* Ends the current batch, which is now the caller's, and begins the next. */
+NEVER_NULL struct batch *collector_take_batch(struct collector *collector, int64_t now_ns);
+/* Between two events, hands the batch over if it is full. */
+void collector_make_room(struct collector *collector);
+NEVER_NULL struct process *collector_process(struct collector *collector, pid_t pid);
+/* The path is as the kernel gives it, which need not name a file. */
+void collector_map(struct collector *collector, pid_t pid, struct address_space *space,
+                   const struct proc_mapping *mapping);
+/* Maps all the code that /proc lists. */
+void collector_read_mappings(struct collector *collector, pid_t pid, struct address_space *space);
+/* The kernel shows the injected library as code that no file holds. */
+void collector_note_injection(struct collector *collector, struct module *library, uint64_t bias);
+
+void collector_await_label(struct collector *collector, pid_t pid, pid_t tid,
+                           struct unlabelled_sample sample);
+
+struct cpu_sample {
+    struct process *process;
+    pid_t tid;
+    int64_t time_ns;
+    uint32_t periods;
+    bool in_kernel;
+    bool may_be_completed; /* from the process's memory, if its copy of the stack falls short */
+    const struct address_space *space;
+    const struct snapshot *snapshot; /* NULL if the thread's registers could not be had */
+    uint64_t event_position;         /* see struct unlabelled_sample */
+};
+
+void collector_add_sample(struct collector *collector, const struct cpu_sample *sample);
+/* Records CPU time that has no stack, under the marker that says why. */
+void collector_add_gap(struct collector *collector, struct process *process, enum marker marker,
+                       int64_t periods);
+/* Says something once, both to the user now and to whoever reads the recording. */
+void collector_notice_about(struct collector *collector, uint32_t scope, const char *notice);
+/* For one that may affect any figure. */
+void collector_notice(struct collector *collector, const char *notice);
+/* For a new piece, which may be read alone. */
+void collector_restate_notices(struct collector *collector);
+void collector_deinit(struct collector *collector);

@@ -1,0 +1,10 @@
+/* Keeps address spaces true to the files that are mapped in them. See also collector.h. */
+#pragma once
+
+#include "capture/collect/collector.h"
+
+/*
+ * A process whose library is overwritten in place runs the new bytes from then on, with no word
+ * from the kernel. This takes the old names from such code. Call it before samples are read.
+ */
+void collector_forget_overwritten(struct collector *collector);

@@ -1,0 +1,182 @@
+#include "capture/perf/perf_events.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/map.h"
+#include "capture/processes/proc_files.h"
+
+enum {
+    LARGEST_RING = 4 << 20,
+    SMALLEST_RING = 128 << 10,
+    ALL_RINGS = 256 << 20,
+    /* A sample takes this much of a ring however small its stack is. Its size has 16 bits. */
+    LARGE_STACK_COPY = 62 << 10,
+    SMALL_STACK_COPY = 32 << 10,
+    MAX_ATTACH_ROUNDS = 16,
+};
+
+static struct perf_event_attr attributes_for(int64_t period_ns)
+{
+    return (struct perf_event_attr){
+        .size = sizeof(struct perf_event_attr),
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_CPU_CLOCK,
+        .sample_period = (uint64_t)period_ns,
+        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_CALLCHAIN |
+                       PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        .sample_regs_user = perf_register_mask,
+        .inherit = 1,
+        .exclude_hv = 1,
+        .exclude_callchain_kernel = 1,
+        .mmap = 1,
+        .mmap2 = 1,
+        .build_id = 1,
+        .comm = 1,
+        .comm_exec = 1,
+        .task = 1,
+        .sample_id_all = 1,
+        .use_clockid = 1,
+        .clockid = CLOCK_MONOTONIC,
+        .watermark = 1,
+    };
+}
+
+/* Asks for less, step by step, of what old kernels lack and what needs privilege. */
+static int open_event(struct perf_events *events, pid_t tid, int processor)
+{
+    struct perf_event_attr *attributes = &events->attributes;
+    for (;;) {
+        int descriptor =
+            (int)syscall(SYS_perf_event_open, attributes, tid, processor, -1, PERF_FLAG_FD_CLOEXEC);
+        bool is_first = !events->descriptors.count;
+        if (descriptor >= 0)
+            vector_push(&events->descriptors, descriptor);
+        if (descriptor >= 0 || !is_first)
+            return descriptor;
+        if (errno == EINVAL && attributes->build_id)
+            attributes->build_id = 0;
+        else if ((errno == EACCES || errno == EPERM) && !attributes->exclude_kernel)
+            attributes->exclude_kernel = 1;
+        else
+            return -1;
+    }
+}
+
+static struct error *explain_refusal(pid_t pid)
+{
+    int cause = errno;
+    int64_t level = 0;
+    if (cause == EMFILE)
+        return error_new("perf events need a descriptor for each thread on each processor; raise "
+                         "the limit on open files (ulimit -n)");
+    if (cause != EACCES && cause != EPERM && cause != ENOSYS)
+        return error_from_errno("perf events do not work here");
+    if (proc_read_setting("/proc/sys/kernel/perf_event_paranoid", &level) && level > 2)
+        return error_new("perf events are denied, as kernel.perf_event_paranoid is %" PRId64
+                         " (`sudo sysctl kernel.perf_event_paranoid=2` allows them)",
+                         level);
+    if (cause == EACCES && kill(pid, 0) != 0)
+        return error_new(
+            "process %d belongs to another user (run dwell as that user, or with sudo)", pid);
+    return error_new("perf events are denied by a seccomp filter or a security policy (allow "
+                     "perf_event_open; in Docker, `--cap-add PERFMON` does)");
+}
+
+/* Leaves errno set on failure. `out_of_room` tells that a smaller ring might do. */
+static bool open_rings_of_size(struct perf_events *events, pid_t tid, uint64_t size,
+                               bool *out_of_room)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    events->attributes.sample_stack_user = size >= (1 << 20) ? LARGE_STACK_COPY : SMALL_STACK_COPY;
+    events->attributes.wakeup_watermark = (uint32_t)(size / 4);
+    for (int processor = 0; processor < sysconf(_SC_NPROCESSORS_CONF); processor++) {
+        int descriptor = open_event(events, tid, processor);
+        if (descriptor < 0 && errno == ENODEV)
+            continue; /* it is offline */
+        if (descriptor < 0)
+            return false;
+        uint8_t *memory =
+            mmap(NULL, page + size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+        *out_of_room = memory == MAP_FAILED;
+        if (*out_of_room)
+            return false;
+        vector_push(&events->rings, {descriptor, processor, (void *)memory, memory + page, size});
+    }
+    return events->rings.count > 0;
+}
+
+/* The rings count as locked memory, of which a user gets little. */
+static struct error *open_rings(struct perf_events *events, pid_t pid, pid_t tid)
+{
+    uint64_t size = LARGEST_RING;
+    while (size * (uint64_t)sysconf(_SC_NPROCESSORS_CONF) > ALL_RINGS && size > SMALLEST_RING)
+        size /= 2;
+    for (; size >= SMALLEST_RING; size /= 2) {
+        bool out_of_room = false;
+        if (open_rings_of_size(events, tid, size, &out_of_room))
+            return NULL;
+        if (!out_of_room)
+            return explain_refusal(pid);
+        perf_events_deinit(events);
+    }
+    return error_new("perf events need more locked memory (raise `ulimit -l`, or "
+                     "kernel.perf_event_mlock_kb)");
+}
+
+struct error *perf_events_open_for_exec(struct perf_events *events, pid_t pid, int64_t period_ns)
+{
+    *events = (struct perf_events){.attributes = attributes_for(period_ns)};
+    events->attributes.disabled = 1;
+    events->attributes.enable_on_exec = 1;
+    return open_rings(events, pid, pid);
+}
+
+static struct error *add_thread(struct perf_events *events, pid_t pid, pid_t tid)
+{
+    vector_each (ring, &events->rings) {
+        int descriptor = open_event(events, tid, ring->processor);
+        if (descriptor < 0)
+            return errno == ESRCH ? NULL : explain_refusal(pid);
+        if (ioctl(descriptor, PERF_EVENT_IOC_SET_OUTPUT, ring->descriptor) != 0)
+            return error_from_errno("cannot share a ring between perf events");
+    }
+    return NULL;
+}
+
+struct error *perf_events_open_for_running(struct perf_events *events, pid_t pid, int64_t period_ns)
+{
+    /* The rings belong to idle events of our own, so they outlive any one of the threads. */
+    *events = (struct perf_events){.attributes = attributes_for(period_ns)};
+    events->attributes.disabled = 1;
+    TRY(open_rings(events, pid, 0));
+    events->attributes.disabled = 0;
+
+    CLEANUP(map_deinit) struct map seen = {0};
+    size_t seen_before = SIZE_MAX;
+    for (int round = 0; round < MAX_ATTACH_ROUNDS && seen.count != seen_before; round++) {
+        seen_before = seen.count;
+        AUTO_VECTOR u32_vector tids = {0};
+        proc_list_threads(pid, &tids);
+        vector_each (tid, &tids)
+            if (!map_insert(&seen, *tid)->number++)
+                TRY(add_thread(events, pid, (pid_t)*tid));
+    }
+    return NULL;
+}
+
+void perf_events_deinit(struct perf_events *events)
+{
+    vector_each (ring, &events->rings)
+        munmap(ring->control, (size_t)(ring->bytes + ring->size - (uint8_t *)ring->control));
+    vector_each (descriptor, &events->descriptors)
+        close(*descriptor);
+    vector_free(&events->rings);
+    vector_free(&events->descriptors);
+}

@@ -1,0 +1,218 @@
+#include "capture/processes/proc_files.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+
+enum {
+    MAX_PROC_FILE = 256 << 20,
+    KERNEL_WORKER_FLAG = 0x10, /* PF_IO_WORKER */
+};
+
+/* Fields of /proc/PID/stat, numbered as proc(5) numbers them. */
+enum {
+    STAT_PARENT = 4,
+    STAT_FLAGS = 9,
+    STAT_USER_TIME = 14,
+    STAT_KERNEL_TIME,
+    STAT_CHILDREN_USER_TIME,
+    STAT_CHILDREN_KERNEL_TIME,
+    STAT_THREADS = 20,
+};
+
+static bool read_proc(pid_t pid, const char *name, struct buffer *contents)
+{
+    AUTO_FREE char *path = format_string("/proc/%d/%s", pid, name);
+    return read_file(path, MAX_PROC_FILE, contents);
+}
+
+static bool read_stat(pid_t pid, const char *name, struct proc_status *status)
+{
+    AUTO_BUFFER struct buffer contents = {0};
+    /* The name, which is in parentheses, may itself hold any character. */
+    char *at = read_proc(pid, name, &contents) ? strrchr(buffer_string(&contents), ')') : NULL;
+    if (!at || strlen(at) < 3)
+        return false;
+    char state = at[2];
+    at += 3;
+    int64_t fields[STAT_THREADS + 1];
+    for (int i = STAT_PARENT; i <= STAT_THREADS; i++)
+        fields[i] = strtoll(at, &at, 10);
+    int64_t tick = SECOND / sysconf(_SC_CLK_TCK);
+    *status = (struct proc_status){
+        .parent = (pid_t)fields[STAT_PARENT],
+        .own = {(fields[STAT_USER_TIME] + fields[STAT_KERNEL_TIME]) * tick,
+                fields[STAT_KERNEL_TIME] * tick},
+        .children = {(fields[STAT_CHILDREN_USER_TIME] + fields[STAT_CHILDREN_KERNEL_TIME]) * tick,
+                     fields[STAT_CHILDREN_KERNEL_TIME] * tick},
+        .is_zombie = state == 'Z',
+        .has_exited = state == 'Z' && fields[STAT_THREADS] <= 1,
+        .is_uninterruptible = state == 'D',
+        .is_kernel_worker = fields[STAT_FLAGS] & KERNEL_WORKER_FLAG,
+    };
+    return state != 'X';
+}
+
+bool proc_read_status(pid_t pid, struct proc_status *status)
+{
+    return read_stat(pid, "stat", status);
+}
+
+bool proc_read_thread_status(pid_t pid, pid_t tid, struct proc_status *status)
+{
+    AUTO_FREE char *name = format_string("task/%d/stat", tid);
+    return read_stat(pid, name, status);
+}
+
+/* "NUMBER ARGUMENT... SP PC", "-1 SP PC" or "running" */
+bool proc_read_system_call(pid_t pid, pid_t tid, struct proc_system_call *call)
+{
+    AUTO_FREE char *name = format_string("task/%d/syscall", tid);
+    AUTO_BUFFER struct buffer contents = {0};
+    if (!read_proc(pid, name, &contents))
+        return false;
+    char *at;
+    call->number = strtol(buffer_string(&contents), &at, 10);
+    for (size_t i = 0; i < COUNT_OF(call->arguments); i++)
+        call->arguments[i] = strtoull(at, &at, 16);
+    return at != contents.items && call->number >= 0;
+}
+
+char *proc_thread_name(pid_t pid, pid_t tid)
+{
+    AUTO_FREE char *name = format_string("task/%d/comm", tid);
+    AUTO_BUFFER struct buffer contents = {0};
+    return read_proc(pid, name, &contents) && contents.count
+               ? copy_prefix(contents.items, contents.count - 1)
+               : NULL;
+}
+
+bool proc_read_command(pid_t pid, struct buffer *words)
+{
+    return read_proc(pid, "cmdline", words);
+}
+
+/* "running"; or the call's number and any arguments, the stack pointer and the program counter. */
+uint64_t proc_blocked_stack_pointer(pid_t pid, pid_t tid)
+{
+    AUTO_FREE char *name = format_string("task/%d/syscall", tid);
+    AUTO_BUFFER struct buffer contents = {0};
+    char *pc = read_proc(pid, name, &contents) ? strrchr(buffer_string(&contents), ' ') : NULL;
+    const char *sp = pc ? memrchr(contents.items, ' ', (size_t)(pc - contents.items)) : NULL;
+    return sp ? strtoull(sp, NULL, 16) : 0;
+}
+
+bool proc_list_threads(pid_t pid, u32_vector *tids)
+{
+    AUTO_FREE char *path = format_string("/proc/%d/task", pid);
+    DIR *folder = opendir(path);
+    if (!folder)
+        return false;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (entry->d_name[0] != '.')
+            vector_push(tids, (uint32_t)strtoul(entry->d_name, NULL, 10));
+    closedir(folder);
+    return true;
+}
+
+bool proc_read_switches(pid_t pid, pid_t tid, struct proc_switches *switches)
+{
+    static const char voluntary[] = "\nvoluntary_ctxt_switches:";
+    static const char involuntary[] = "\nnonvoluntary_ctxt_switches:";
+    AUTO_FREE char *name = format_string("task/%d/status", tid);
+    AUTO_BUFFER struct buffer contents = {0};
+    const char *first =
+        read_proc(pid, name, &contents) ? strstr(buffer_string(&contents), voluntary) : NULL;
+    const char *second = first ? strstr(first, involuntary) : NULL;
+    if (second)
+        *switches = (struct proc_switches){strtoull(first + strlen(voluntary), NULL, 10),
+                                           strtoull(second + strlen(involuntary), NULL, 10)};
+    return second;
+}
+
+bool proc_list_children(pid_t pid, u32_vector *pids)
+{
+    DIR *folder = opendir("/proc");
+    if (!folder)
+        return false;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        pid_t other = (pid_t)strtol(entry->d_name, NULL, 10);
+        struct proc_status status;
+        if (other > 0 && proc_read_status(other, &status) && status.parent == pid)
+            vector_push(pids, (uint32_t)other);
+    }
+    closedir(folder);
+    return true;
+}
+
+/* "START-END rwxp OFFSET MAJOR:MINOR INODE PATH" */
+static bool parse_mapping(char *line, struct proc_mapping *mapping)
+{
+    *mapping = (struct proc_mapping){.start = strtoull(line, &line, 16)};
+    mapping->end = strtoull(line + (*line == '-'), &line, 16);
+    if (strlen(line) < sizeof " rwxp")
+        return false;
+    mapping->is_code = line[3] == 'x';
+    mapping->offset = strtoull(line + strlen(" rwxp"), &line, 16);
+    line += strspn(line, " ");
+    mapping->file.inode = strtoull(line + strcspn(line, " "), &line, 10);
+    mapping->file.path = line + strspn(line, " ");
+    return true;
+}
+
+bool proc_read_mappings(pid_t pid, struct proc_mappings *mappings)
+{
+    if (!read_proc(pid, "maps", &mappings->text))
+        return false;
+    char *rest = NULL;
+    for (char *line = strtok_r(buffer_string(&mappings->text), "\n", &rest); line;
+         line = strtok_r(NULL, "\n", &rest)) {
+        struct proc_mapping mapping;
+        if (parse_mapping(line, &mapping))
+            vector_push(&mappings->all, mapping);
+    }
+    return true;
+}
+
+void proc_mappings_deinit(struct proc_mappings *mappings)
+{
+    vector_free(&mappings->all);
+    buffer_deinit(&mappings->text);
+}
+
+bool proc_read_status_number(pid_t pid, const char *key, int64_t *value)
+{
+    AUTO_BUFFER struct buffer contents = {0};
+    AUTO_FREE char *start = format_string("\n%s:", key);
+    const char *line =
+        read_proc(pid, "status", &contents) ? strstr(buffer_string(&contents), start) : NULL;
+    if (line)
+        *value = strtoll(line + strlen(start), NULL, 10);
+    return line;
+}
+
+bool proc_read_descriptor(pid_t pid, int descriptor, struct proc_descriptor *file)
+{
+    AUTO_FREE char *name = format_string("fdinfo/%d", descriptor);
+    AUTO_FREE char *path = format_string("/proc/%d/fd/%d", pid, descriptor);
+    AUTO_BUFFER struct buffer contents = {0};
+    const char *flags =
+        read_proc(pid, name, &contents) ? strstr(buffer_string(&contents), "\nflags:") : NULL;
+    if (!flags)
+        return false;
+    file->position = strtoll(contents.items + strlen("pos:"), NULL, 10);
+    file->flags = strtoll(flags + strlen("\nflags:"), NULL, 8);
+    return stat(path, &file->status) == 0;
+}
+
+bool proc_read_setting(const char *path, int64_t *value)
+{
+    AUTO_BUFFER struct buffer contents = {0};
+    if (!read_file(path, MAX_PROC_FILE, &contents))
+        return false;
+    *value = strtoll(buffer_string(&contents), NULL, 10);
+    return true;
+}

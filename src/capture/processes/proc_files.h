@@ -1,0 +1,67 @@
+/* What /proc says about a process. Each of these fails quietly once the process has gone. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/buffer.h"
+#include "capture/processes/process.h"
+
+struct proc_status {
+    pid_t parent;
+    struct cpu_times own;
+    struct cpu_times children; /* those that it has waited for */
+    bool is_zombie;            /* its first thread is */
+    bool has_exited;
+    bool is_uninterruptible; /* its state is D */
+    bool is_kernel_worker;   /* a thread, such as io_uring's, that never runs the program */
+};
+
+struct proc_mapping {
+    uint64_t start;
+    uint64_t end;
+    uint64_t offset;
+    struct file_identity file;
+    bool is_code;
+};
+
+struct proc_mappings {
+    VECTOR(struct proc_mapping) all; /* by address */
+    struct buffer text;
+};
+
+struct proc_switches {
+    uint64_t voluntary;
+    uint64_t involuntary;
+};
+
+struct proc_descriptor {
+    struct stat status;
+    int64_t flags; /* as for open */
+    int64_t position;
+};
+
+struct proc_system_call {
+    long number;
+    uint64_t arguments[6];
+};
+
+bool proc_read_status(pid_t pid, struct proc_status *status);
+bool proc_read_thread_status(pid_t pid, pid_t tid, struct proc_status *status);
+/* False unless the thread is asleep in one. */
+bool proc_read_system_call(pid_t pid, pid_t tid, struct proc_system_call *call);
+/* To free, or NULL. */
+char *proc_thread_name(pid_t pid, pid_t tid);
+/* The words of the command line, each with its terminator. */
+bool proc_read_command(pid_t pid, struct buffer *words);
+/* Of a thread that is blocked in the kernel. 0 if it is running, or if that cannot be read. */
+uint64_t proc_blocked_stack_pointer(pid_t pid, pid_t tid);
+bool proc_list_threads(pid_t pid, u32_vector *tids);
+bool proc_read_switches(pid_t pid, pid_t tid, struct proc_switches *switches);
+bool proc_list_children(pid_t pid, u32_vector *pids);
+bool proc_read_mappings(pid_t pid, struct proc_mappings *mappings);
+void proc_mappings_deinit(struct proc_mappings *mappings);
+/* The first number of a line of /proc/PID/status, such as "TracerPid". */
+bool proc_read_status_number(pid_t pid, const char *key, int64_t *value);
+bool proc_read_descriptor(pid_t pid, int descriptor, struct proc_descriptor *file);
+/* The number in a file of /proc/sys. */
+bool proc_read_setting(const char *path, int64_t *value);

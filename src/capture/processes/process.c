@@ -1,0 +1,101 @@
+#include "capture/processes/process.h"
+
+#include "capture/processes/proc_files.h"
+
+struct process *process_table_find(const struct process_table *table, pid_t pid)
+{
+    return map_pointer(&table->by_pid, (uint32_t)pid);
+}
+
+struct process *process_table_get(struct process_table *table, pid_t pid)
+{
+    struct map_entry *entry = map_insert(&table->by_pid, (uint32_t)pid);
+    if (!entry->pointer) {
+        struct process *process = must_calloc(1, sizeof *process);
+        process->pid = pid;
+        entry->pointer = process;
+        vector_push(&table->in_order, process);
+    }
+    return entry->pointer;
+}
+
+static void process_destroy(struct process *process)
+{
+    process_forget_threads(process);
+    process_forget_heap(process);
+    process_forget_hooks(process);
+    address_space_deinit(&process->kernel_view);
+    address_space_deinit(&process->loader_view);
+    free(process);
+}
+
+void process_table_remove_gone(struct process_table *table)
+{
+    size_t kept = 0;
+    vector_each (process, &table->in_order) {
+        if (!(*process)->is_gone) {
+            table->in_order.items[kept++] = *process;
+            continue;
+        }
+        map_remove(&table->by_pid, (uint32_t)(*process)->pid);
+        process_destroy(*process);
+    }
+    table->in_order.count = kept;
+}
+
+void process_table_deinit(struct process_table *table)
+{
+    vector_each (process, &table->in_order)
+        process_destroy(*process);
+    vector_free(&table->in_order);
+    map_deinit(&table->by_pid);
+}
+
+void process_name_thread(struct process *process, pid_t tid, struct text name)
+{
+    char *copy = copy_prefix(name.start, LESSER(name.length, TASK_NAME_SIZE - 1));
+    struct map_entry *entry = map_insert(&process->thread_names, (uint32_t)tid);
+    free(entry->pointer);
+    entry->pointer = copy;
+    if (tid == process->pid)
+        memcpy(process->name, copy, strlen(copy) + 1);
+}
+
+const char *process_thread_name(struct process *process, pid_t tid)
+{
+    if (!tid)
+        return process->group_name ?: "";
+    if (!map_find(&process->thread_names, (uint32_t)tid)) {
+        AUTO_FREE char *name = proc_thread_name(process->pid, tid);
+        process_name_thread(process, tid, text_of(name ? name : process->name));
+    }
+    return map_insert(&process->thread_names, (uint32_t)tid)->pointer;
+}
+
+void process_forget_thread(struct process *process, pid_t tid)
+{
+    free(map_pointer(&process->thread_names, (uint32_t)tid));
+    map_remove(&process->thread_names, (uint32_t)tid);
+}
+
+void process_forget_threads(struct process *process)
+{
+    map_each (entry, &process->thread_names)
+        free(entry->pointer);
+    map_deinit(&process->thread_names);
+}
+
+void process_forget_hooks(struct process *process)
+{
+    map_deinit(&process->hooks.return_addresses);
+    map_deinit(&process->hooks.thunks);
+}
+
+void process_forget_heap(struct process *process)
+{
+    map_each (entry, &process->heap_origins)
+        free(entry->pointer);
+    map_deinit(&process->heap_origins);
+    map_deinit(&process->heap_blocks);
+    map_deinit(&process->heap_weights);
+}

@@ -1,0 +1,36 @@
+/* Answers the processes that ask how to hook their modules, and names what their calls captured. */
+#pragma once
+
+#include "capture/collect/collector.h"
+#include "capture/session/ring_reader.h"
+#include "patch/planner.h"
+
+/* Zeroed, it follows no calls. */
+struct call_source {
+    struct planner planner;
+    struct collector *collector;
+    struct ring_reader *session;
+    struct address_space injected_space; /* empty, if the library is preloaded */
+    uint64_t program_bias;               /* in that */
+    size_t unhooked_recorded;
+    int64_t planning_ns;
+    bool has_started;
+    struct error *refusal;  /* for which the program was ended before its main function */
+    struct map symbolizers; /* for callers, by module: the modules' own belong to another thread */
+    struct map callers;     /* the order of a record to its text, until its call is read */
+};
+
+void call_source_plan_all(struct call_source *source, const struct address_space *space);
+void call_source_plan(struct call_source *source, const struct ring_record *request,
+                      struct process *process, struct module *module);
+void call_source_ready(struct call_source *source, const struct ring_record *request);
+/* `snapshot` may be NULL. */
+void call_source_add_callers(struct call_source *source, uint64_t order, struct process *process,
+                             const struct snapshot *snapshot);
+/* A line for each. To free, or NULL. */
+char *call_source_take_callers(struct call_source *source, uint64_t order);
+/* NULL if there is none with that id. */
+const struct hooked_site *call_source_site(const struct call_source *source, uint32_t id);
+/* At the end: an error if there was nothing to follow. */
+struct error *call_source_conclude(struct call_source *source);
+void call_source_deinit(struct call_source *source);

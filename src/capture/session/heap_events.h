@@ -1,0 +1,33 @@
+/* Records sampled blocks as they come and go, and says why a program has none. */
+#pragma once
+
+#include "capture/collect/collector.h"
+#include "capture/processes/preloading.h"
+
+struct heap_allocation {
+    struct process *process;
+    pid_t tid;
+    int64_t time_ns;
+    uint64_t id;
+    uint64_t size;
+    bool is_from_pool;
+    const struct snapshot *snapshot; /* taken in the sampler; NULL if it cannot be unwound */
+    uint64_t event_position;
+};
+
+void heap_add_allocation(struct collector *collector, const struct heap_allocation *allocation);
+void heap_add_free(struct collector *collector, struct process *process, int64_t time_ns,
+                   uint64_t id);
+/* Ends every live block of the process, with an event of this kind. */
+void heap_release_all(struct collector *collector, struct process *process, int64_t time_ns,
+                      enum heap_event_kind kind);
+/* At the start of a piece, which has to make sense alone. */
+void heap_restate(struct collector *collector);
+
+void heap_explain_obstacle(struct collector *collector, const char *program,
+                           enum preload_obstacle obstacle);
+/* Gives notice if the program's allocations will not all pass through the hooks. */
+void heap_check_program(struct collector *collector, struct module *program);
+/* For a process that has ended, or at the end: gives notice if its last program had no hooks. */
+void heap_check_process(struct collector *collector, const struct process *process);
+void heap_explain_gaps(struct collector *collector, bool is_last);

@@ -1,0 +1,7 @@
+/* Finds a libdwell of a release whose rings differ from this one's, and so records nothing. */
+#pragma once
+
+#include "capture/collect/collector.h"
+
+/* Warns if the file, a program or a library, holds one. */
+void old_libdwell_check(struct collector *collector, const struct elf_file *file, const char *path);

@@ -1,0 +1,23 @@
+/* Finds the processes that run without joining the session, and says what is missing from them. */
+#pragma once
+
+#include "capture/processes/process.h"
+#include "capture/session/shared_pool.h"
+
+struct collector;
+
+/* Zeroed, it is ready. */
+struct unfollowed {
+    const struct shared_pool *pool; /* NULL unless dwell started the program */
+    uint32_t arrivals_read;
+    struct map joined_ns;        /* a pid to when it last joined */
+    int64_t blind_until_ns;      /* a process that began before this may have joined unseen */
+    struct map waiting_since_ns; /* a pid and its exec, to when a scan first found it outside */
+    int64_t scan_at_ns;
+};
+
+/* Call it often. Unless perf events tell of each exec, it looks at the processes in /proc. */
+void unfollowed_poll(struct collector *collector);
+/* For a process that has ended, or at the end: gives notice if its last program did not join. */
+void unfollowed_check(struct collector *collector, const struct process *process);
+void unfollowed_deinit(struct unfollowed *unfollowed);

@@ -1,0 +1,314 @@
+#include "runtime/core/connection.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "runtime/core/doorway.h"
+#include "wire/doorway.h"
+
+enum {
+    /* Under `ulimit -v`, mapping an extent takes this share of the limit for an instant. */
+    STEPS_IN_LIMIT = 256,
+    SMALLEST_STEP = 256 << 10,
+};
+
+static struct session *session;
+struct session_layout connection_layout;
+char connection_program_name[EVENT_TASK_NAME_SIZE];
+static uint32_t adoptions;
+static bool rings_are_shared;
+static uint32_t local_pid; /* as getpid gives it */
+static bool is_in_other_pid_namespace;
+/* A copy, as the program may clear its environment or write over it. */
+static char setting[sizeof SESSION_SETTING + LONGEST_SESSION_VALUE];
+
+#define SESSION_VALUE (setting + sizeof SESSION_VARIABLE)
+
+/*
+ * In a page that the kernel zeroes in a child. So a child made by a raw system call, which runs no
+ * fork handlers, is not connected, and cannot write into its parent's rings.
+ */
+static uint64_t no_owner;
+uint64_t *connection_owner_word = &no_owner;
+
+/* The path goes through the recorder's process id, which another process may have by now. */
+static long open_session(const char *variable)
+{
+    char path[64];
+    char link[128];
+    const char *expected = strchr(variable, ' ');
+    if (!expected || (size_t)(expected - variable) >= sizeof path)
+        return -1;
+    machine_copy(path, variable, (size_t)(expected - variable));
+    path[expected++ - variable] = '\0';
+    long length = SYSTEM_CALL(readlinkat, AT_FDCWD, path, link, sizeof link);
+    if (length != (long)strlen(expected) || memcmp(link, expected, (size_t)length) != 0)
+        return -1;
+    return SYSTEM_CALL(openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC);
+}
+
+static void start_image(uint32_t pid)
+{
+    local_pid = (uint32_t)SYSTEM_CALL(getpid);
+    *connection_owner_word = ring_owner(pid, ++session->last_image);
+}
+
+static void announce_arrival(uint32_t pid)
+{
+    uint32_t number = ++session->last_arrival;
+    struct arrival *arrival = session_arrival(session, &connection_layout, number);
+    arrival->time_ns = machine_now_ns();
+    arrival->stamp = (uint64_t)pid << 32 | number;
+}
+
+/* 0 if there is no /proc to tell. */
+static uint64_t namespace_at(const char *path)
+{
+    struct stat namespace = {0};
+    SYSTEM_CALL(newfstatat, AT_FDCWD, path, &namespace);
+    return namespace.st_ino;
+}
+
+static uint64_t own_pid_namespace(void)
+{
+    return namespace_at("/proc/self/ns/pid");
+}
+
+/* Another time namespace may shift the clock, and every event would be at the wrong time. */
+static bool has_recorders_clock(void)
+{
+    if (namespace_at("/proc/self/ns/time") == session->time_namespace)
+        return true;
+    char offsets[64] = ""; /* "monotonic SECONDS NANOSECONDS", and then other clocks */
+    machine_read_file("/proc/self/timens_offsets", offsets, sizeof offsets - 1);
+    const char *at = offsets;
+    while (*at && *at != '\n' && (*at < '1' || *at > '9'))
+        at++;
+    if (*at != '\n')
+        connection_report(TROUBLE_OTHER_CLOCK);
+    return *at == '\n';
+}
+
+/* As the recorder sees it, or 0. */
+static uint32_t find_own_pid(void)
+{
+    if (!is_in_other_pid_namespace)
+        return (uint32_t)SYSTEM_CALL(getpid);
+#ifdef INJECTED
+    return 0; /* its lanes go by thread ids */
+#else
+    uint32_t pid = doorway_pid_from_proc(session->proc_device);
+    if (!pid && session->has_doorway && doorway_is_safe(SESSION_VALUE))
+        pid = doorway_ask(SESSION_VALUE, NULL);
+    return pid;
+#endif
+}
+
+static bool take_up_session(void)
+{
+    SYSTEM_CALL(madvise, session, sizeof *session, MADV_DONTDUMP);
+    if (connection_owner_word == &no_owner) {
+        void *page = machine_map_private(SESSION_PAGE);
+        if (!page || SYSTEM_CALL(madvise, page, SESSION_PAGE, MADV_WIPEONFORK) != 0)
+            return false;
+        connection_owner_word = page;
+    }
+    connection_layout = session->layout;
+    machine_copy(connection_program_name, program_invocation_short_name,
+                 strnlen(program_invocation_short_name, sizeof connection_program_name - 1));
+    return true;
+}
+
+/* It closes the descriptor. */
+static struct session *map_session(long descriptor)
+{
+    struct session *mapped = machine_mapped(
+        SYSTEM_CALL(mmap, NULL, sizeof *mapped, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor));
+    SYSTEM_CALL(close, descriptor);
+    return mapped;
+}
+
+void connection_close(void)
+{
+    if (session)
+        SYSTEM_CALL(munmap, session, sizeof *session);
+    session = NULL;
+    *connection_owner_word = 0;
+}
+
+static bool can_work(void)
+{
+    static const short essential[] = {
+        SYS_clock_gettime, SYS_getpid,    SYS_gettid,         SYS_mmap,         SYS_mremap,
+        SYS_munmap,        SYS_nanosleep, SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_sched_yield};
+    for (size_t i = 0; i < sizeof essential / sizeof *essential; i++)
+        if (system_call_set_has(&machine_forbidden_calls, essential[i]))
+            return false;
+    return true;
+}
+
+bool connection_heed_filter(const struct system_call_set *forbidden)
+{
+    struct session *live = connection_session();
+    for (size_t i = 0; i < SYSTEM_CALL_SET_WORDS; i++) {
+        machine_forbidden_calls.words[i] |= forbidden->words[i];
+        if (live)
+            live->forbidden_calls.words[i] |= forbidden->words[i];
+    }
+    if (can_work())
+        return true;
+    connection_report(TROUBLE_SANDBOXED);
+    *connection_owner_word = 0;
+    connection_owner_word = &no_owner;
+    return false;
+}
+
+/* A filter outlasts exec. Which one cannot be asked, so those of all processes are heeded. */
+static bool heed_inherited_filter(void)
+{
+    uint64_t any = 0;
+    for (size_t i = 0; i < SYSTEM_CALL_SET_WORDS; i++)
+        any |= session->forbidden_calls.words[i];
+    bool is_filtered = any && (system_call_set_has(&session->forbidden_calls, SYS_prctl) ||
+                               SYSTEM_CALL(prctl, PR_GET_SECCOMP) != 0);
+    return !is_filtered || connection_heed_filter(&session->forbidden_calls);
+}
+
+bool connection_open(char *const *environment)
+{
+    const char *variable = NULL;
+    for (; *environment; environment++)
+        if (strncmp(*environment, SESSION_SETTING, strlen(SESSION_SETTING)) == 0)
+            variable = *environment;
+    if (!variable || strlen(variable) >= sizeof setting)
+        return false;
+    machine_copy(setting, variable, strlen(variable) + 1);
+    uint32_t pid = 0;
+    long descriptor = open_session(setting + strlen(SESSION_SETTING));
+    if (descriptor < 0 && doorway_is_safe(SESSION_VALUE))
+        pid = doorway_ask(SESSION_VALUE, &descriptor);
+    if (descriptor < 0)
+        return false;
+    session = map_session(descriptor);
+    is_in_other_pid_namespace = session && session->pid_namespace != own_pid_namespace();
+    if (!session || !session_is_live(session) || !heed_inherited_filter() ||
+        !has_recorders_clock() || !(pid = pid ?: find_own_pid()) || !take_up_session()) {
+        connection_close();
+        return false;
+    }
+    start_image(pid);
+    announce_arrival(pid);
+    return true;
+}
+
+const char *connection_setting(void)
+{
+    return setting;
+}
+
+struct session *connection_adopt(long descriptor, bool rings_change_threads)
+{
+    session = map_session(descriptor);
+    if (!session || !take_up_session()) {
+        connection_close();
+        return NULL;
+    }
+    rings_are_shared = rings_change_threads;
+    local_pid = (uint32_t)SYSTEM_CALL(getpid);
+    /* Above any image that the program's own copy of libdwell counts, so never taken for old. */
+    *connection_owner_word = ring_owner(local_pid, INT32_MAX + ++adoptions);
+    return session;
+}
+
+static bool has_changed_pid_namespace(void)
+{
+    /* A process that its parent put in another namespace cannot see that parent. */
+    long parent = SYSTEM_CALL(getppid);
+    if (parent == 0 || parent == local_pid)
+        return parent == 0;
+    /* The parent has ended already, or came from a raw clone, which runs no fork handlers. */
+    uint64_t namespace = own_pid_namespace();
+    return namespace && namespace != session->pid_namespace;
+}
+
+bool connection_resume_in_child(void)
+{
+    uint32_t pid = 0;
+    if (connection_owner_word != &no_owner && session && session_is_live(session)) {
+        is_in_other_pid_namespace |= has_changed_pid_namespace();
+        if (!(pid = find_own_pid()))
+            connection_report(TROUBLE_NO_PROCESS_ID);
+    }
+    if (pid)
+        start_image(pid);
+    else
+        connection_owner_word = &no_owner;
+    return pid;
+}
+
+struct session *connection_session(void)
+{
+    return connection_owner() && session_is_live(session) ? session : NULL;
+}
+
+uint64_t connection_address_space_limit(void)
+{
+    struct rlimit limit = {.rlim_cur = RLIM_INFINITY};
+    SYSTEM_CALL(prlimit64, 0, RLIMIT_AS, NULL, &limit);
+    return limit.rlim_cur;
+}
+
+/*
+ * Resizing a shared mapping from nothing gives a second view of the same file, so no descriptor is
+ * needed. The new view starts where the old one does, so it has to span the distance to `offset`
+ * before its front is cut off. Under `ulimit -v` it goes there in steps, each too small to starve
+ * the program's other threads.
+ */
+void *connection_map(size_t offset, size_t size)
+{
+    size_t step =
+        (connection_address_space_limit() / STEPS_IN_LIMIT + SMALLEST_STEP) & -(size_t)SESSION_PAGE;
+    /* After mlockall, a view of a locked mapping would count against `ulimit -l`. */
+    SYSTEM_CALL(munlock, session, sizeof *session);
+    char *reached = (char *)session;
+    for (; offset; offset -= step) {
+        step = step < offset ? step : offset;
+        size_t kept = step == offset ? size : SESSION_PAGE;
+        char *view = machine_mapped(SYSTEM_CALL(mremap, reached, 0, step + kept, MREMAP_MAYMOVE));
+        if (reached != (char *)session)
+            SYSTEM_CALL(munmap, reached, SESSION_PAGE);
+        if (!view)
+            return NULL;
+        SYSTEM_CALL(munmap, view, step);
+        reached = view + step;
+    }
+    return reached;
+}
+
+/* A vfork child borrows its parent's rings, which will outlive it. */
+uint32_t connection_ring_thread(void)
+{
+    if (rings_are_shared || SYSTEM_CALL(getpid) != local_pid)
+        return 0;
+    uint32_t tid = (uint32_t)machine_thread_id();
+    if (tid == local_pid)
+        return (uint32_t)(connection_owner() >> 32);
+    return is_in_other_pid_namespace ? tid | TID_IS_LOCAL : tid;
+}
+
+void connection_count_lost_event(void)
+{
+    if (session && session_is_live(session))
+        session->events.lost_without_ring++;
+}
+
+void connection_report(enum session_trouble trouble)
+{
+    if (session && session_is_live(session))
+        session->troubles |= trouble;
+}

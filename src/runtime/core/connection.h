@@ -1,0 +1,45 @@
+/* This process's link to its recorder. It holds no descriptor. All of it is signal-safe. */
+#pragma once
+
+#include "runtime/core/machine.h"
+
+/* Maps the session that the environment names. False if there is none that we can use. */
+bool connection_open(char *const *environment);
+/* The DWELL_SESSION=VALUE that connection_open went by. */
+const char *connection_setting(void);
+/* Maps the session behind the descriptor, which it closes. NULL if it cannot. */
+struct session *connection_adopt(long descriptor, bool rings_change_threads);
+/* Unmaps the session. No other thread may be using it. */
+void connection_close(void);
+/* In the child of a fork, which is not connected until it calls this. */
+bool connection_resume_in_child(void);
+/*
+ * Call it before a seccomp filter takes effect: those system calls are never made from now on. If
+ * recording cannot do without one of them, the process is disconnected, and it returns false.
+ */
+bool connection_heed_filter(const struct system_call_set *forbidden);
+/* NULL when not connected, or when the recording has ended. */
+struct session *connection_session(void);
+/* Maps whole pages of the session's file. NULL if it cannot. */
+void *connection_map(size_t offset, size_t size);
+/* As `ulimit -v` sets it, in bytes. */
+uint64_t connection_address_space_limit(void);
+/* The thread that a ring claimed now will end with, or 0 if it is to last as the process does. */
+uint32_t connection_ring_thread(void);
+void connection_report(enum session_trouble trouble);
+/* For a thread that has no ring to count it in. */
+void connection_count_lost_event(void);
+
+#pragma GCC visibility push(hidden)
+extern uint64_t *connection_owner_word;
+/* A copy, which the program is less likely to write over. */
+extern struct session_layout connection_layout;
+/* As it was at the start: a server may later write its arguments over the original. */
+extern char connection_program_name[EVENT_TASK_NAME_SIZE];
+#pragma GCC visibility pop
+
+/* What this process's rings are marked with, or 0. */
+static inline uint64_t connection_owner(void)
+{
+    return *connection_owner_word;
+}

@@ -1,0 +1,43 @@
+/* Numbers, stamps and appends this thread's events; see event_hooks.h. Signal-safe. */
+#pragma once
+
+#include "runtime/core/event_hooks.h"
+#include "runtime/core/event_ring.h"
+#include "runtime/core/metric_page.h"
+#include "wire/ticks.h"
+
+uint64_t event_write(const struct event *event);
+/* For one that has no data. False if it was lost. */
+bool event_write_word(uint64_t word);
+void event_count_lost(void);
+uint32_t event_add_site(const char *name, size_t length);
+dwell_span event_begin_scope(uint64_t place);
+void event_end_scope(dwell_span scope);
+uint64_t event_next_request(void);
+
+#define EVENT_WRITER_HOOKS(start) \
+    { \
+        start, event_write, event_count_lost, event_add_site, event_begin_scope, event_end_scope, \
+            event_next_request, metric_page_shared \
+    }
+
+/* The usual way of an event that is one word. False if it needs the general one. */
+static inline bool event_try_word_in(struct thread_ring *ring, uint64_t position, uint64_t word)
+{
+    if (__builtin_expect(position >= ring->fast_limit || ring->owner != connection_owner(), false))
+        return false;
+    /* If a handler writes after this reading, the word is taken, so times never step back. */
+    struct tick_halves time = ticks_now_in_halves();
+    if (__builtin_expect(
+            time.high != ring->time_high ||
+                !machine_replace(event_ring_word(ring, position), position, word | time.low),
+            false))
+        return false;
+    ring->head = position + 1;
+    return true;
+}
+
+static inline bool event_try_word_at(uint64_t position, uint64_t word)
+{
+    return event_try_word_in(&event_ring, position, word);
+}

@@ -1,0 +1,108 @@
+#include "runtime/core/machine.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum {
+    KERNEL_SA_RESTORER = 0x04000000,
+    FUNCTION_ALIGNMENT = 16
+};
+
+struct system_call_set machine_forbidden_calls;
+
+static inline long enter_kernel(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long r10 __asm__("r10") = d;
+    register long r8 __asm__("r8") = e;
+    register long r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
+long machine_system_call(long number, long a, long b, long c, long d, long e, long f)
+{
+    return system_call_set_has(&machine_forbidden_calls, number)
+               ? -EPERM
+               : enter_kernel(number, a, b, c, d, e, f);
+}
+
+void machine_restore_signals(uint64_t mask)
+{
+    if (mask != MASK_UNCHANGED)
+        enter_kernel(SYS_rt_sigprocmask, SIG_SETMASK, (long)&mask, 0, sizeof mask, 0, 0);
+}
+
+/* Unwinders know a signal frame by exactly these bytes, with no unwind entry just before them. */
+void machine_return_from_signal(void);
+__asm__(".pushsection .text\n"
+        "nop\n"
+        ".type machine_return_from_signal, @function\n"
+        "machine_return_from_signal: movq $15, %rax; syscall\n"
+        ".size machine_return_from_signal, . - machine_return_from_signal\n"
+        ".popsection");
+
+void machine_complete_action(struct kernel_action *action)
+{
+    action->flags |= KERNEL_SA_RESTORER;
+    action->restorer = machine_return_from_signal;
+}
+
+void machine_read_context(const ucontext_t *context, uint64_t registers[REGISTER_COUNT])
+{
+    static const uint8_t places[REGISTER_COUNT] = {
+        REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
+        REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
+    };
+    for (int i = 0; i < REGISTER_COUNT; i++)
+        registers[i] = (uint64_t)context->uc_mcontext.gregs[places[i]];
+}
+
+__asm__(".pushsection .text\n"
+        ".globl machine_read_registers\n"
+        ".hidden machine_read_registers\n"
+        ".type machine_read_registers, @function\n"
+        "machine_read_registers: .cfi_startproc\n"
+        "movq %rbx, 3*8(%rdi); movq %rbp, 6*8(%rdi)\n"
+        "movq %r12, 12*8(%rdi); movq %r13, 13*8(%rdi)\n"
+        "movq %r14, 14*8(%rdi); movq %r15, 15*8(%rdi)\n"
+        "leaq 8(%rsp), %rax; movq %rax, 7*8(%rdi)\n"
+        "movq (%rsp), %rax; movq %rax, 16*8(%rdi)\n"
+        "ret; .cfi_endproc\n"
+        ".size machine_read_registers, . - machine_read_registers\n"
+        ".popsection");
+
+void machine_copy(void *destination, const void *source, size_t size)
+{
+    __asm__ volatile("rep movsb" : "+D"(destination), "+S"(source), "+c"(size) : : "memory");
+}
+
+static bool starts_padding(const uint8_t *code)
+{
+    return code[0] == 0x90 || code[0] == 0xcc || (code[0] == 0x0f && code[1] == 0x1f) ||
+           (code[0] == 0x66 && (code[1] == 0x66 || code[1] == 0x2e || code[1] == 0x0f));
+}
+
+bool machine_redirect_empty_function(void *function, void (*replacement)(void))
+{
+    static const uint8_t branch_target_marker[] = {0xf3, 0x0f, 0x1e, 0xfa};
+    uint8_t *code = function;
+    if (memcmp(code, branch_target_marker, sizeof branch_target_marker) == 0)
+        code += sizeof branch_target_marker;
+    intptr_t distance = (intptr_t)replacement - (intptr_t)(code + JUMP_SIZE);
+    if ((uintptr_t)function % FUNCTION_ALIGNMENT || code[0] != 0xc3 || !starts_padding(code + 1) ||
+        distance != (int32_t)distance)
+        return false;
+
+    uintptr_t page = (uintptr_t)code & -(uintptr_t)SESSION_PAGE;
+    if (SYSTEM_CALL(mprotect, page, SESSION_PAGE, PROT_READ | PROT_WRITE | PROT_EXEC) != 0)
+        return false;
+    /* The opcode goes last: until then the function still just returns. */
+    machine_copy(code + 1, &(int32_t){(int32_t)distance}, sizeof(int32_t));
+    *(volatile uint8_t *)code = 0xe9;
+    SYSTEM_CALL(mprotect, page, SESSION_PAGE, PROT_READ | PROT_EXEC);
+    return true;
+}

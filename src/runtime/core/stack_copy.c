@@ -1,0 +1,150 @@
+#include "runtime/core/stack_copy.h"
+
+#include "runtime/core/event_ring.h"
+#include "runtime/preload/loader_watch.h"
+#include "wire/goroutine.h"
+
+enum {
+    FOREIGN_STACK_COPY = 64 << 10, /* a coroutine's or a signal stack, whose end we do not know */
+    CROWDED_STACK_COPY = 8 << 10,  /* a truncated stack is better than none */
+};
+
+#ifdef INJECTED
+static const uintptr_t stack_low, stack_top; /* every stack is foreign */
+#else
+static THREAD_LOCAL uintptr_t stack_low;
+static THREAD_LOCAL uintptr_t stack_top;
+
+void stack_copy_set_bounds(uintptr_t low, uintptr_t top)
+{
+    stack_low = low;
+    stack_top = top;
+}
+
+/*
+ * Go runs C code on the thread's own stack. To find its way back, runtime.asmcgocall leaves two
+ * words there: how much of the goroutine's stack is in use, and the goroutine. This looks for such
+ * a pair without unwinding, so it may find a stale one. The recorder, which does unwind, uses the
+ * copy only if the pair is in asmcgocall's frame.
+ */
+enum {
+    GOROUTINE_STACK_COPY = 32 << 10,
+    LARGEST_GOROUTINE_STACK = 1 << 30,
+    MOST_CANDIDATES = 16, /* each costs a system call */
+};
+
+/* Every program that uses cgo exports it. */
+extern void cgo_top_of_stack(void) __asm__("_cgo_topofstack")
+    __attribute__((weak, visibility("default")));
+
+/* The start of Go's `g`. cgo's own C code relies on the first two fields. */
+struct goroutine_head {
+    uint64_t stack_low;
+    uint64_t stack_top;
+    uint64_t rest[8]; /* the saved stack pointer is among these */
+};
+
+static size_t goroutine_copy_room(void)
+{
+    return cgo_top_of_stack ? GOROUTINE_STACK_COPY + sizeof(struct goroutine_copy) : 0;
+}
+
+/* 0 unless it is a goroutine that was left with that much of its stack in use. */
+static uint64_t saved_stack_pointer(uint64_t goroutine, uint64_t depth)
+{
+    struct goroutine_head head = {0};
+    if (machine_read_safely(&head, goroutine, sizeof head) != sizeof head ||
+        head.stack_top <= head.stack_low || depth > head.stack_top - head.stack_low)
+        return 0;
+    for (size_t i = 0; i < sizeof head.rest / sizeof *head.rest; i++)
+        if (head.rest[i] == head.stack_top - depth)
+            return head.rest[i];
+    return 0;
+}
+
+static bool may_be_link(uint64_t depth, uint64_t goroutine)
+{
+    return depth && depth < LARGEST_GOROUTINE_STACK && goroutine > UINT32_MAX &&
+           goroutine < UINT64_C(1) << 47 && (depth | goroutine) % sizeof(uint64_t) == 0;
+}
+
+/* `copy` holds the thread's stack from `address` to its top. Returns how much was put after it. */
+static size_t goroutine_copy_append(void *copy, uintptr_t address, size_t size)
+{
+    if (!cgo_top_of_stack || (address | size) % sizeof(uint64_t))
+        return 0;
+    const uint64_t *words = copy;
+    char *end = (char *)copy + size;
+    int candidates = 0;
+    for (size_t i = 0; i + 1 < size / sizeof *words && candidates < MOST_CANDIDATES; i++) {
+        uint64_t depth = words[i];
+        if (!may_be_link(depth, words[i + 1]) || words[i + 1] - address < size)
+            continue;
+        candidates++;
+        uint64_t sp = saved_stack_pointer(words[i + 1], depth);
+        if (!sp)
+            continue;
+        size_t copied = machine_read_safely(
+            end, sp, depth < GOROUTINE_STACK_COPY ? depth : GOROUTINE_STACK_COPY);
+        uint64_t link = address + i * sizeof *words;
+        *(struct goroutine_copy *)(end + copied) = (struct goroutine_copy){
+            .sp = sp, .size = copied, .link = link, .check = GOROUTINE_COPY_CHECK ^ link};
+        return copied + sizeof(struct goroutine_copy);
+    }
+    return 0;
+}
+#endif
+
+static bool is_own_stack(uintptr_t sp)
+{
+    return sp >= stack_low + RED_ZONE_SIZE && sp < stack_top;
+}
+
+void *stack_copy_reserve(struct ring_writer *writer, enum when_full when_full, uintptr_t sp,
+                         size_t record_size)
+{
+    size_t size = is_own_stack(sp) ? stack_top - sp + RED_ZONE_SIZE : FOREIGN_STACK_COPY;
+#ifndef INJECTED
+    size += is_own_stack(sp) ? goroutine_copy_room() : 0;
+#endif
+    size = size < MAX_STACK_COPY ? size : MAX_STACK_COPY;
+    char *record = ring_writer_reserve(writer, record_size + size, when_full);
+    if (!record && size > CROWDED_STACK_COPY) {
+        size = CROWDED_STACK_COPY;
+        record = ring_writer_reserve(writer, record_size + size, DROP_WHEN_FULL);
+    }
+    if (record)
+        ((struct wire_stack *)(record + record_size))[-1].size = (uint32_t)size;
+    return record;
+}
+
+size_t stack_copy_from(uintptr_t sp, void *copy, size_t most)
+{
+    if (!is_own_stack(sp))
+        return machine_read_safely(copy, sp, most);
+    size_t size = most < stack_top - sp ? most : stack_top - sp;
+    machine_copy(copy, (const void *)sp, size);
+    return size;
+}
+
+size_t stack_copy_fill(struct wire_stack *stack)
+{
+    uintptr_t address = stack->registers[REGISTER_SP];
+    size_t size = stack->size;
+    if (is_own_stack(address)) {
+        address -= RED_ZONE_SIZE;
+        size = size < stack_top - address ? size : stack_top - address;
+        machine_copy(stack + 1, (const void *)address, size);
+#ifndef INJECTED
+        if (stack->size > size && stack->size - size >= goroutine_copy_room())
+            size += goroutine_copy_append(stack + 1, address, size);
+#endif
+    } else {
+        size = machine_read_safely(stack + 1, address, size);
+    }
+    stack->address = address;
+    stack->size = (uint32_t)size;
+    stack->flags = loader_watch_is_stale() ? STACK_MODULES_STALE : 0;
+    stack->event_position = event_ring_stream() ? event_ring.head : 0;
+    return size;
+}

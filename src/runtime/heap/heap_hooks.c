@@ -1,0 +1,171 @@
+/* Stands in for the malloc family, and forwards to whichever allocator comes next. */
+#include "runtime/heap/heap_hooks.h"
+
+#include <errno.h>
+#include <gnu/libc-version.h>
+
+#include "runtime/core/pool_hooks.h"
+
+/* Declared here, and not by libc's headers, whose parameter names and attributes differ. */
+EXPORTED void *malloc(size_t size);
+EXPORTED void *calloc(size_t count, size_t size);
+EXPORTED void *realloc(void *block, size_t size);
+EXPORTED void *reallocarray(void *block, size_t count, size_t size);
+EXPORTED void *memalign(size_t alignment, size_t size);
+EXPORTED void *aligned_alloc(size_t alignment, size_t size);
+EXPORTED int posix_memalign(void **result, size_t alignment, size_t size);
+EXPORTED void *valloc(size_t size);
+EXPORTED void *pvalloc(size_t size);
+EXPORTED void free(void *block);
+
+#define EACH_FUNCTION(action) \
+    action(malloc) action(calloc) action(realloc) action(memalign) action(aligned_alloc) \
+        action(posix_memalign) action(valloc) action(pvalloc) action(free)
+
+#define POINTER(name) __typeof__(name) *name;
+static struct {
+    EACH_FUNCTION(POINTER)
+} next, shortcut;
+
+THREAD_LOCAL uintptr_t heap_outer_hook;
+
+/* glibc's functions never call one another through us, so they can be reached by a plain jump. */
+static void find_shortcuts(void)
+{
+    void *glibc = module_of(gnu_get_libc_version);
+    if (module_of(next.malloc) == glibc && module_of(next.calloc) == glibc &&
+        module_of(next.realloc) == glibc && module_of(next.free) == glibc)
+        shortcut = next;
+}
+
+void heap_hooks_resolve(void)
+{
+    /* The first call comes before there are threads, as creating one allocates. */
+    static bool started;
+    if (started)
+        return;
+    started = true;
+    int saved_errno = errno;
+    bool state = heap_pause();
+#define RESOLVE(name) next.name = dlsym(RTLD_NEXT, #name);
+    EACH_FUNCTION(RESOLVE)
+    find_shortcuts();
+    heap_hooks_resolve_operators((void *)next.malloc);
+    heap_resume(state);
+    errno = saved_errno;
+}
+
+__attribute__((constructor)) static void on_load(void)
+{
+    heap_hooks_resolve();
+}
+
+#define NEXT(name) (__builtin_expect(!next.name, false) ? heap_hooks_resolve() : (void)0, next.name)
+
+/* These are apart, so that the usual case needs no frame. Reports take them for the function. */
+static void *counted_malloc(size_t size) __asm__("malloc.part.0");
+static void *counted_realloc(void *block, size_t size) __asm__("realloc.part.0");
+
+__attribute__((noinline)) static void *counted_malloc(size_t size)
+{
+    return COUNTED(size, IN_ALLOCATOR(NEXT(malloc)(size)));
+}
+
+void *malloc(size_t size)
+{
+    __typeof__(malloc) *allocate = shortcut.malloc;
+    if (__builtin_expect(allocate != NULL, true) && heap_passes(FROM_MALLOC, size))
+        return allocate(size);
+    return counted_malloc(size);
+}
+
+__attribute__((noinline)) static void counted_free(void *block)
+{
+    heap_note_free(FROM_MALLOC, block);
+    FREE_COUNTED(block, IN_ALLOCATOR((NEXT(free)(block), 0)));
+}
+
+void free(void *block)
+{
+    __typeof__(free) *release = shortcut.free;
+    struct heap_tally *tally = heap_tally;
+    if (__builtin_expect(!release || !tally, false) || heap_may_be_sampled(FROM_MALLOC, block)) {
+        counted_free(block);
+    } else {
+        tally->frees += block != NULL;
+        release(block);
+    }
+}
+
+void *calloc(size_t count, size_t size)
+{
+    if (shortcut.calloc && heap_passes(FROM_MALLOC, count * size))
+        return shortcut.calloc(count, size);
+    return COUNTED(count * size, IN_ALLOCATOR(NEXT(calloc)(count, size)));
+}
+
+__attribute__((noinline)) static void *counted_realloc(void *block, size_t size)
+{
+    return COUNTED(size, heap_resize(NEXT(realloc), block, size));
+}
+
+void *realloc(void *block, size_t size)
+{
+    if (!shortcut.realloc || heap_may_be_sampled(FROM_MALLOC, block) || (block && !size) ||
+        !heap_passes(FROM_MALLOC, size))
+        return counted_realloc(block, size);
+    heap_tally->frees += block != NULL;
+    return shortcut.realloc(block, size);
+}
+
+void *reallocarray(void *block, size_t count, size_t size)
+{
+    size_t total;
+    if (!__builtin_mul_overflow(count, size, &total))
+        return realloc(block, total);
+    errno = ENOMEM;
+    return NULL;
+}
+
+void *memalign(size_t alignment, size_t size)
+{
+    return COUNTED(size, IN_ALLOCATOR(NEXT(memalign)(alignment, size)));
+}
+
+void *aligned_alloc(size_t alignment, size_t size)
+{
+    return COUNTED(size, IN_ALLOCATOR(NEXT(aligned_alloc)(alignment, size)));
+}
+
+int posix_memalign(void **result, size_t alignment, size_t size)
+{
+    int failure;
+    COUNTED(size, (failure = IN_ALLOCATOR(NEXT(posix_memalign)(result, alignment, size)))
+                      ? NULL
+                      : *result);
+    return failure;
+}
+
+void *valloc(size_t size)
+{
+    return COUNTED(size, IN_ALLOCATOR(NEXT(valloc)(size)));
+}
+
+void *pvalloc(size_t size)
+{
+    return COUNTED(size, IN_ALLOCATOR(NEXT(pvalloc)(size)));
+}
+
+static void pool_alloc(const void *block, size_t size)
+{
+    heap_hooks_resolve();
+    COUNT_BLOCK(FROM_POOL, block, size);
+}
+
+static void pool_free(const void *block)
+{
+    heap_note_free(FROM_POOL, block);
+}
+
+EXPORTED extern const struct pool_hooks exported_pool_hooks __asm__(POOL_HOOKS_SYMBOL);
+const struct pool_hooks exported_pool_hooks = {pool_alloc, pool_free, heap_free_range};

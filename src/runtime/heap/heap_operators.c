@@ -1,0 +1,171 @@
+/*
+ * Stands in for C++'s operator new and operator delete. The C++ library's own call malloc and
+ * free, where they are counted, so these only jump to them. An allocator's own do not.
+ *
+ * A C program has no operators in its global scope. A C++ plugin that it loads later must get the
+ * ones from its own scope, which may be its own replacements, and ours would come before those. So
+ * a stand-in that has nothing to stand in for withdraws from this library's symbol table.
+ */
+#include <link.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/heap/heap_hooks.h"
+
+/* Every form takes a size or a block, and then up to two more words, which we pass along. */
+typedef void *new_function(size_t size, uintptr_t second, uintptr_t third);
+typedef void delete_function(void *block, uintptr_t second, uintptr_t third);
+
+#define WITH_ARRAY_FORM(action, single, array, suffix, ...) \
+    action(single##suffix, __VA_ARGS__) action(array##suffix, __VA_ARGS__)
+#define NEW_FORM(action, ...) WITH_ARRAY_FORM(action, Znwm, Znam, __VA_ARGS__)
+#define DELETE_FORM(action, suffix) WITH_ARRAY_FORM(action, ZdlPv, ZdaPv, suffix, 0)
+
+/* The rest of the mangled name, and whether the second word is an alignment. */
+#define EACH_NEW(action) \
+    NEW_FORM(action, , false) \
+    NEW_FORM(action, RKSt9nothrow_t, false) \
+    NEW_FORM(action, St11align_val_t, true) \
+    NEW_FORM(action, St11align_val_tRKSt9nothrow_t, true)
+
+#define EACH_DELETE(action) \
+    DELETE_FORM(action, ) \
+    DELETE_FORM(action, m) \
+    DELETE_FORM(action, RKSt9nothrow_t) \
+    DELETE_FORM(action, St11align_val_t) \
+    DELETE_FORM(action, mSt11align_val_t) \
+    DELETE_FORM(action, St11align_val_tRKSt9nothrow_t)
+
+struct operator_target {
+    void *function; /* NULL if the program had no C++ library when it started */
+    void *shortcut; /* the same, if there is nothing for us to count */
+};
+
+#define TARGET(name, unused) static struct operator_target next_##name;
+EACH_NEW(TARGET)
+EACH_DELETE(TARGET)
+
+extern __attribute__((visibility("hidden"))) const ElfW(Ehdr) own_header __asm__("__ehdr_start");
+
+/* The segment that holds the symbol table, which linkers put first. */
+static const ElfW(Phdr) * first_segment(void)
+{
+    const ElfW(Phdr) *segment = (const void *)((const char *)&own_header + own_header.e_phoff);
+    while (segment->p_type != PT_LOAD)
+        segment++;
+    return segment;
+}
+
+static bool protect_symbols(int extra)
+{
+    const ElfW(Phdr) *segment = first_segment();
+    int protection = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0) | extra;
+    return SYSTEM_CALL(mprotect, &own_header, segment->p_memsz, protection) == 0;
+}
+
+/* The dynamic loader passes over a symbol whose value is 0. */
+static void withdraw(const char *name)
+{
+    Dl_info info;
+    ElfW(Sym) *symbol = NULL;
+    void *ours = dlsym(RTLD_DEFAULT, name);
+    if (dladdr1(ours, &info, (void **)&symbol, RTLD_DL_SYMENT) && info.dli_fbase == &own_header &&
+        symbol && (uintptr_t)symbol - (uintptr_t)&own_header < first_segment()->p_memsz)
+        symbol->st_value = 0;
+}
+
+static void resolve(struct operator_target *target, const char *name, bool is_allocators)
+{
+    target->function = dlsym(RTLD_NEXT, name);
+    target->shortcut = is_allocators ? NULL : target->function;
+}
+
+void heap_hooks_resolve_operators(void *next_malloc)
+{
+    void *plain = dlsym(RTLD_NEXT, "_Znwm");
+    bool is_allocators = plain && module_of(plain) == module_of(next_malloc);
+    bool lacks_some = false;
+#define RESOLVE(name, unused) \
+    resolve(&next_##name, "_" #name, is_allocators); \
+    lacks_some |= !next_##name.function;
+    EACH_NEW(RESOLVE)
+    EACH_DELETE(RESOLVE)
+    /*
+     * A lookup that succeeds forgets the error of one that failed. So would dlerror, but that
+     * takes the locale's lock, which the caller of this first malloc may hold, as newlocale does.
+     */
+    (void)dlsym(RTLD_NEXT, "malloc");
+    if (!lacks_some || !protect_symbols(PROT_WRITE))
+        return;
+#define WITHDRAW(name, unused) \
+    if (!next_##name.function) \
+        withdraw("_" #name);
+    EACH_NEW(WITHDRAW)
+    EACH_DELETE(WITHDRAW)
+    protect_symbols(0);
+}
+
+bool heap_is_operator(const char *name)
+{
+#define MANGLED(form, unused) "_" #form,
+    static const char *const forms[] = {EACH_NEW(MANGLED) EACH_DELETE(MANGLED)};
+    if (strncmp(name, "_Zn", 3) != 0 && strncmp(name, "_Zd", 3) != 0)
+        return false;
+    for (size_t i = 0; i < sizeof forms / sizeof *forms; i++)
+        if (strcmp(name, forms[i]) == 0)
+            return true;
+    return false;
+}
+
+/* For a weak reference, which was bound before the stand-in could withdraw. */
+static void *new_from_malloc(size_t size, size_t alignment)
+{
+    size_t nonzero = size ? size : 1;
+    if (!alignment)
+        return malloc(nonzero);
+    size_t rounded = (nonzero + alignment - 1) & -alignment;
+    return rounded ? aligned_alloc(alignment, rounded) : NULL;
+}
+
+/* The counting is out of line, so that the usual path is one jump and needs no frame. */
+#define DEFINE_NEW(name, is_aligned) \
+    __attribute__((noinline)) static void *count_##name(size_t size, uintptr_t second, \
+                                                        uintptr_t third) \
+    { \
+        if (!next_##name.function) \
+            heap_hooks_resolve(); \
+        if (!next_##name.function) \
+            return new_from_malloc(size, (is_aligned) ? second : 0); \
+        return COUNTED(size, ((new_function *)next_##name.function)(size, second, third)); \
+    } \
+    EXPORTED new_function hook_##name __asm__("_" #name); \
+    void *hook_##name(size_t size, uintptr_t second, uintptr_t third) \
+    { \
+        if (next_##name.shortcut) \
+            return ((new_function *)next_##name.shortcut)(size, second, third); \
+        return count_##name(size, second, third); \
+    }
+
+#define DEFINE_DELETE(name, unused) \
+    __attribute__((noinline)) static void count_##name(void *block, uintptr_t second, \
+                                                       uintptr_t third) \
+    { \
+        if (!next_##name.function) \
+            heap_hooks_resolve(); \
+        heap_note_free(FROM_MALLOC, block); \
+        if (next_##name.function) \
+            FREE_COUNTED(block, ((delete_function *)next_##name.function)(block, second, third)); \
+        else \
+            free(block); \
+    } \
+    EXPORTED delete_function hook_##name __asm__("_" #name); \
+    void hook_##name(void *block, uintptr_t second, uintptr_t third) \
+    { \
+        if (next_##name.shortcut) \
+            ((delete_function *)next_##name.shortcut)(block, second, third); \
+        else \
+            count_##name(block, second, third); \
+    }
+
+EACH_NEW(DEFINE_NEW)
+EACH_DELETE(DEFINE_DELETE)

@@ -1,0 +1,332 @@
+/*
+ * LD_PRELOAD puts our malloc first in the global scope only. A plugin that is opened with
+ * RTLD_DEEPBIND searches its own dependencies first, one in a dlmopen namespace has a libc of its
+ * own, and dlsym can ask any library directly. Their blocks would be missed, and the blocks that
+ * they free for others would seem to leak.
+ *
+ * So in each library that defines malloc and free, the allocation functions' entries in the dynamic
+ * symbol table are pointed at stubs. A stub counts the call, and forwards it to the function that
+ * its entry named. The loader still chooses the library by its own rules, so every caller reaches
+ * the allocator that it would have, whether it binds at once, lazily or in a constructor.
+ *
+ * Some versions of glibc tell of new modules only after relocating them. There the GOT slots that
+ * already hold such a function are pointed at its stub as well.
+ */
+#include "runtime/heap/heap_redirect.h"
+
+#include <link.h>
+#include <string.h>
+
+#include "runtime/core/connection.h"
+#include "runtime/heap/heap_hooks.h"
+#include "runtime/heap/heap_redirect_x86_64.h"
+
+struct redirection;
+/* No allocation function takes more than three words. */
+typedef void *any_function(uintptr_t first, uintptr_t second, uintptr_t third);
+typedef void *counter(uintptr_t first, uintptr_t second, uintptr_t third,
+                      const struct redirection *to);
+
+static __attribute__((used)) struct redirection {
+    counter *count; /* NULL if the entry is free */
+    any_function *original;
+    const struct link_map *module;
+    uintptr_t bias;
+} redirections[REDIRECTIONS];
+_Static_assert(sizeof(struct redirection) == REDIRECTION_SIZE, "the stubs step by this");
+
+#define FORWARD() to->original(first, second, third)
+/* The symbol's name makes it a part of that function in reports. */
+#define COUNTER(name, shown_as) \
+    static counter name __asm__(shown_as ".part.1"); \
+    static void *name(uintptr_t first, uintptr_t second, uintptr_t third, \
+                      const struct redirection *to)
+
+COUNTER(count_malloc, "malloc")
+{
+    return COUNTED(first, IN_ALLOCATOR(FORWARD()));
+}
+
+COUNTER(count_calloc, "calloc")
+{
+    return COUNTED(first * second, IN_ALLOCATOR(FORWARD()));
+}
+
+COUNTER(count_memalign, "memalign")
+{
+    return COUNTED(second, IN_ALLOCATOR(FORWARD()));
+}
+
+COUNTER(count_posix_memalign, "posix_memalign")
+{
+    void *failure;
+    COUNTED(third, (int)(uintptr_t)(failure = IN_ALLOCATOR(FORWARD())) ? NULL : *(void **)first);
+    return failure;
+}
+
+COUNTER(count_realloc, "realloc")
+{
+    (void)third;
+    return COUNTED(second, heap_resize((void *)to->original, (void *)first, second));
+}
+
+COUNTER(count_free, "free")
+{
+    heap_note_free(FROM_MALLOC, (void *)first);
+    FREE_COUNTED(first, IN_ALLOCATOR(FORWARD()));
+    return NULL;
+}
+
+COUNTER(count_new, "_Znwm")
+{
+    return COUNTED(first, FORWARD());
+}
+
+static bool starts_with(const char *name, const char *prefix)
+{
+    return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+static counter *counter_for(const char *name)
+{
+    static const struct {
+        const char *name;
+        counter *count;
+    } functions[] = {
+        {"malloc", count_malloc},
+        {"valloc", count_malloc},
+        {"pvalloc", count_malloc},
+        {"calloc", count_calloc},
+        {"memalign", count_memalign},
+        {"aligned_alloc", count_memalign},
+        {"posix_memalign", count_posix_memalign},
+        {"realloc", count_realloc},
+        {"free", count_free},
+    };
+    if (heap_is_operator(name))
+        return starts_with(name, "_Zn") ? count_new : count_free;
+    for (size_t i = 0; i < sizeof functions / sizeof *functions; i++)
+        if (*name == *functions[i].name && strcmp(name, functions[i].name) == 0)
+            return functions[i].count;
+    return NULL;
+}
+
+struct module {
+    const struct link_map *map;
+    const ElfW(Ehdr) * header;
+    ElfW(Sym) * symbols;
+    const char *names;
+    const uint32_t *gnu_hash;
+    const uint32_t *hash;
+    struct relocations {
+        const ElfW(Rela) * entries;
+        size_t size;
+    } relocations[2];
+};
+
+/* False for a module whose headers are not at its bias, as those of a library are. */
+static bool read_module(const struct link_map *map, struct module *module)
+{
+    *module = (struct module){.map = map, .header = (const void *)map->l_addr};
+    for (const ElfW(Dyn) *entry = map->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
+        uintptr_t value = entry->d_un.d_val;
+        /* The loader has added the bias, unless the dynamic section is read-only. */
+        void *table = (void *)(value < map->l_addr ? value + map->l_addr : value);
+        if (entry->d_tag == DT_SYMTAB)
+            module->symbols = table;
+        else if (entry->d_tag == DT_STRTAB)
+            module->names = table;
+        else if (entry->d_tag == DT_GNU_HASH)
+            module->gnu_hash = table;
+        else if (entry->d_tag == DT_HASH)
+            module->hash = table;
+        else if (entry->d_tag == DT_RELA || entry->d_tag == DT_JMPREL)
+            module->relocations[entry->d_tag == DT_JMPREL].entries = table;
+        else if (entry->d_tag == DT_RELASZ || entry->d_tag == DT_PLTRELSZ)
+            module->relocations[entry->d_tag == DT_PLTRELSZ].size = value;
+    }
+    char magic[SELFMAG];
+    return module->symbols && module->names &&
+           machine_read_safely(magic, map->l_addr, SELFMAG) == SELFMAG &&
+           memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
+/* Only the hash tables tell: in GNU's, the last chain ends at the last symbol. */
+static uint32_t count_symbols(const struct module *module)
+{
+    if (!module->gnu_hash)
+        return module->hash ? module->hash[1] : 0;
+    uint32_t bucket_count = module->gnu_hash[0];
+    uint32_t first_hashed = module->gnu_hash[1];
+    const uint32_t *buckets =
+        (const void *)((const ElfW(Addr) *)&module->gnu_hash[4] + module->gnu_hash[2]);
+    uint32_t last = 0;
+    for (uint32_t i = 0; i < bucket_count; i++)
+        last = buckets[i] > last ? buckets[i] : last;
+    if (!last)
+        return 0;
+    while (!(buckets[bucket_count + last - first_hashed] & 1))
+        last++;
+    return last + 1;
+}
+
+static uintptr_t page_of(uintptr_t address)
+{
+    return address & -(uintptr_t)SESSION_PAGE;
+}
+
+/* Writes one word, and leaves its page with the protection that a relocated module has there. */
+static void store(const struct module *module, uintptr_t *word, uintptr_t value)
+{
+    const ElfW(Phdr) *segments =
+        (const void *)((const char *)module->header + module->header->e_phoff);
+    uintptr_t page = page_of((uintptr_t)word);
+    int protection = PROT_READ;
+    bool is_sealed = false;
+    for (size_t i = 0; i < module->header->e_phnum; i++) {
+        uintptr_t start = module->map->l_addr + segments[i].p_vaddr;
+        uintptr_t end = start + segments[i].p_memsz;
+        if (segments[i].p_type == PT_LOAD && (uintptr_t)word >= start && (uintptr_t)word < end)
+            protection |= (segments[i].p_flags & PF_W ? PROT_WRITE : 0) |
+                          (segments[i].p_flags & PF_X ? PROT_EXEC : 0);
+        is_sealed |=
+            segments[i].p_type == PT_GNU_RELRO && page >= page_of(start) && page < page_of(end);
+    }
+    if (SYSTEM_CALL(mprotect, page, SESSION_PAGE, protection | PROT_WRITE) != 0) {
+        connection_report(TROUBLE_ALLOCATOR_UNSEEN);
+        return;
+    }
+    __atomic_store_n(word, value, __ATOMIC_RELEASE);
+    SYSTEM_CALL(mprotect, page, SESSION_PAGE, is_sealed ? PROT_READ : protection);
+}
+
+static uintptr_t stub_of(const struct redirection *redirection)
+{
+    return (uintptr_t)redirection_stubs +
+           (uintptr_t)(redirection - redirections) * REDIRECTION_STUB_SIZE;
+}
+
+static void redirect_symbol(const struct module *module, ElfW(Sym) * symbol, counter *count)
+{
+    uintptr_t bias = module->map->l_addr;
+    for (struct redirection *entry = redirections; entry < redirections + REDIRECTIONS; entry++) {
+        if (entry->count)
+            continue;
+        *entry = (struct redirection){.count = count,
+                                      .original = (any_function *)(bias + symbol->st_value),
+                                      .module = module->map,
+                                      .bias = bias};
+        store(module, &symbol->st_value, stub_of(entry) - bias);
+        return;
+    }
+    connection_report(TROUBLE_ALLOCATOR_UNSEEN);
+}
+
+static const char *defined_function(const struct module *module, uint32_t index)
+{
+    const ElfW(Sym) *symbol = &module->symbols[index];
+    return ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx != SHN_UNDEF
+               ? module->names + symbol->st_name
+               : "";
+}
+
+static void redirect_if_allocator(const struct module *module)
+{
+    uint32_t count = count_symbols(module);
+    bool has_malloc = false;
+    bool has_free = false;
+    for (uint32_t i = 0; i < count; i++) {
+        const char *name = defined_function(module, i);
+        has_malloc |= *name == 'm' && strcmp(name, "malloc") == 0;
+        has_free |= *name == 'f' && strcmp(name, "free") == 0;
+    }
+    for (uint32_t i = 0; has_malloc && has_free && i < count; i++) {
+        counter *count_call = counter_for(defined_function(module, i));
+        /* A value of 0 is a stand-in that an outer dwell has withdrawn. */
+        if (count_call && module->symbols[i].st_value)
+            redirect_symbol(module, &module->symbols[i], count_call);
+    }
+}
+
+/* In a module that is not relocated yet, no slot holds an address. */
+static void rebind_slots(const struct module *module, struct relocations table)
+{
+    for (size_t i = 0; table.entries && i < table.size / sizeof *table.entries; i++) {
+        const ElfW(Rela) *relocation = &table.entries[i];
+        if (!machine_relocation_imports(ELF64_R_TYPE(relocation->r_info)))
+            continue;
+        counter *count =
+            counter_for(module->names + module->symbols[ELF64_R_SYM(relocation->r_info)].st_name);
+        uintptr_t *slot = (uintptr_t *)(module->map->l_addr + relocation->r_offset);
+        for (size_t j = 0; count && j < REDIRECTIONS; j++)
+            if (redirections[j].count == count && *slot == (uintptr_t)redirections[j].original)
+                store(module, slot, stub_of(&redirections[j]));
+    }
+}
+
+enum {
+    NAMESPACES = 16 /* glibc's DL_NNS */
+};
+
+/* The loader appends new modules, so those of a namespace after this many are new. */
+static size_t modules_seen[NAMESPACES];
+
+static const struct r_debug_extended *next_namespace(const struct r_debug_extended *list)
+{
+    return list->base.r_version >= 2 ? list->r_next : NULL;
+}
+
+static bool is_loaded(const struct redirection *entry)
+{
+    for (const struct r_debug_extended *list = (const void *)&_r_debug; list;
+         list = next_namespace(list))
+        for (const struct link_map *map = list->base.r_map; map; map = map->l_next)
+            if (map == entry->module && map->l_addr == entry->bias)
+                return true;
+    return false;
+}
+
+static void release_unloaded(void)
+{
+    for (struct redirection *entry = redirections; entry < redirections + REDIRECTIONS; entry++)
+        if (entry->count && !is_loaded(entry))
+            entry->count = NULL;
+}
+
+/* The program comes before us in every scope that it is in, and may keep its malloc. */
+static bool read_other_library(const struct link_map *map, struct module *module)
+{
+    return map != _r_debug.r_map && map->l_ld != _DYNAMIC && read_module(map, module);
+}
+
+static void update_namespace(const struct link_map *first, size_t *seen)
+{
+    const struct link_map *first_new = NULL;
+    size_t count = 0;
+    for (const struct link_map *map = first; map; map = map->l_next)
+        if (count++ == *seen)
+            first_new = map;
+    if (count < *seen)
+        release_unloaded();
+    *seen = count;
+    struct module module;
+    for (const struct link_map *map = first_new; map; map = map->l_next)
+        if (read_other_library(map, &module))
+            redirect_if_allocator(&module);
+    for (const struct link_map *map = first_new; map; map = map->l_next) {
+        if (read_other_library(map, &module)) {
+            rebind_slots(&module, module.relocations[0]);
+            rebind_slots(&module, module.relocations[1]);
+        }
+    }
+}
+
+void heap_redirect_update(void)
+{
+    /* Our own stand-ins are to forward to the functions themselves, and not to stubs. */
+    heap_hooks_resolve();
+    const struct r_debug_extended *list = (const void *)&_r_debug;
+    for (size_t i = 0; list && i < NAMESPACES; i++, list = next_namespace(list))
+        if (list->base.r_state == RT_CONSISTENT || !modules_seen[0])
+            update_namespace(list->base.r_map, &modules_seen[i]);
+}

@@ -1,0 +1,244 @@
+#include "runtime/heap/heap_sampler.h"
+
+#include "runtime/core/stack_copy.h"
+#include "runtime/preload/preload.h"
+
+#define LN_2_FRACTION 0xb17217f7d1cf79abU /* times 2^64 */
+#define NEVER (UINT64_MAX / 2)
+
+enum {
+    FRACTION_BITS = 32,
+    /* With samples this far apart or more, the user has not asked to pay for exactness. */
+    LIGHT_PERIOD = 512 << 10,
+};
+
+THREAD_LOCAL uint64_t heap_countdown;
+THREAD_LOCAL uint64_t heap_slow_calls;
+struct block_table heap_blocks[BLOCK_SOURCES];
+
+static uint64_t period; /* 0 if the heap is not being recorded */
+static enum when_full when_full;
+static THREAD_LOCAL struct ring_writer writer;
+static THREAD_LOCAL uint64_t random_state; /* 0 until the countdown has been drawn */
+static THREAD_LOCAL volatile bool is_paused;
+/* A signal handler that allocates may find its thread in here, with a lock or half a record. */
+static THREAD_LOCAL volatile bool is_busy;
+static THREAD_LOCAL bool is_exiting;
+
+/* The next allocation then takes the slow way, which attaches another. */
+static void forget_tally(void)
+{
+    heap_countdown = random_state = 0;
+    heap_tally_release();
+}
+
+void heap_sampler_start(void)
+{
+    forget_tally(); /* a free on the way here found no session, and so no tally that is read */
+    struct session *session = connection_session();
+    if (!session || !session->heap_period)
+        return;
+    heap_tally_start(session);
+    when_full = session->heap_period < LIGHT_PERIOD ? WAIT_WHEN_FULL : WAIT_BRIEFLY_WHEN_FULL;
+    if (block_table_init(&heap_blocks[FROM_MALLOC]) && block_table_init(&heap_blocks[FROM_POOL]))
+        period = session->heap_period;
+    else
+        connection_report(TROUBLE_NO_HEAP);
+}
+
+void heap_sampler_resume_in_child(void)
+{
+    forget_tally();
+}
+
+void heap_sampler_stop_thread(void)
+{
+    is_exiting = true;
+    forget_tally();
+    ring_writer_close(&writer);
+}
+
+bool heap_pause(void)
+{
+    bool was_paused = is_paused;
+    is_paused = true;
+    return was_paused;
+}
+
+void heap_resume(bool state)
+{
+    is_paused = state;
+}
+
+/* -log2(value / 2^64), in integers: floating point would raise the program's exception flags. */
+static uint64_t negative_log2(uint64_t value)
+{
+    int zeroes = __builtin_clzll(value);
+    uint64_t result = (uint64_t)(zeroes + 1) << FRACTION_BITS;
+    /* Squaring a number between 1 and 2 doubles its logarithm, which yields the next bit. */
+    uint64_t mantissa = value << zeroes;
+    for (int bit = FRACTION_BITS - 1; bit >= 0; bit--) {
+        mantissa = (uint64_t)((unsigned __int128)mantissa * mantissa >> 64);
+        if (mantissa >> 63)
+            result -= UINT64_C(1) << bit;
+        else
+            mantissa <<= 1;
+    }
+    return result;
+}
+
+static void draw_countdown(void)
+{
+    if (!random_state)
+        random_state = mix_bits((uint64_t)machine_now_ns() + ((uint64_t)machine_thread_id() << 40));
+    random_state += 0x9e3779b97f4a7c15U;
+    uint64_t means =
+        (uint64_t)((unsigned __int128)negative_log2(mix_bits(random_state) | 1) * LN_2_FRACTION >>
+                   64);
+    heap_countdown =
+        period == 1 ? 0 : (uint64_t)((unsigned __int128)means * period >> FRACTION_BITS);
+}
+
+static void count_loss(void)
+{
+    struct session *session = connection_session();
+    if (session)
+        session->lost_heap_events++;
+}
+
+static bool enter(void)
+{
+    if (is_busy) {
+        count_loss();
+        return false;
+    }
+    is_busy = true;
+    return true;
+}
+
+static void leave(void)
+{
+    /* libc frees a little more after the last destructor, and nothing of ours runs after that. */
+    if (is_exiting)
+        ring_writer_close(&writer);
+    is_busy = false;
+}
+
+static void send_free(uint64_t id)
+{
+    struct wire_free *record = ring_writer_reserve(&writer, sizeof *record, when_full);
+    if (!record) {
+        count_loss();
+        return;
+    }
+    record->block = id;
+    ring_writer_commit(&writer, WIRE_FREE, sizeof *record);
+}
+
+/* Inlined, as the recorder expects exactly one frame of the sampler's below the hook. */
+__attribute__((always_inline)) static inline void send_allocation(enum block_source source,
+                                                                  const void *block, size_t size)
+{
+    /* The address is in use again, so its last block was freed in some way that we do not see. */
+    uint64_t id = block_table_take(&heap_blocks[source], (uintptr_t)block);
+    if (id)
+        send_free(id);
+    struct wire_allocation *record =
+        stack_copy_reserve(&writer, when_full, machine_stack_pointer(), sizeof *record);
+    if (!record) {
+        count_loss();
+        return;
+    }
+    record->size = size;
+    record->is_from_pool = source == FROM_POOL;
+    machine_read_registers(record->stack.registers);
+    id = ring_writer_commit(&writer, WIRE_ALLOCATION,
+                            sizeof *record + stack_copy_fill(&record->stack));
+    if (id && !block_table_put(&heap_blocks[source], (struct block){(uintptr_t)block, id}))
+        count_loss();
+}
+
+static bool is_recording(void)
+{
+    bool state = heap_pause();
+    bool is_connected = preload_start();
+    heap_resume(state);
+    if (!preload_has_started())
+        return false;
+    heap_tally_attach();
+    if (!(is_connected && period))
+        heap_countdown = NEVER;
+    return is_connected && period;
+}
+
+/* Whether the block is to be sampled. */
+static bool count_allocation(enum block_source source, const void *block, size_t size)
+{
+    if (is_paused || !is_recording())
+        return false;
+    if (block && source == FROM_MALLOC)
+        heap_tally_allocation(size);
+    if (!random_state) {
+        draw_countdown();
+        if (heap_counts_down(size))
+            return false;
+    }
+    draw_countdown();
+    return block;
+}
+
+__attribute__((noinline)) void heap_sample_allocation(enum block_source source, const void *block,
+                                                      size_t size)
+{
+    heap_slow_calls++;
+    if (count_allocation(source, block, size) && enter()) {
+        send_allocation(source, block, size);
+        leave();
+    }
+    if (is_exiting)
+        forget_tally();
+}
+
+void heap_count_free(void)
+{
+    if (!preload_has_started())
+        return;
+    heap_tally_attach();
+    heap_tally->frees++;
+    if (is_exiting)
+        forget_tally();
+}
+
+uint64_t heap_detach(enum block_source source, const void *block)
+{
+    if (!block || !enter())
+        return 0;
+    uint64_t id = block_table_take(&heap_blocks[source], (uintptr_t)block);
+    leave();
+    return id;
+}
+
+void heap_reattach(const void *block, uint64_t id)
+{
+    if (!enter())
+        return;
+    if (!block_table_put(&heap_blocks[FROM_MALLOC], (struct block){(uintptr_t)block, id}))
+        count_loss();
+    leave();
+}
+
+void heap_report_free(uint64_t id)
+{
+    if (!id || !enter())
+        return;
+    send_free(id);
+    leave();
+}
+
+void heap_free_range(const void *start, size_t size)
+{
+    if (!enter())
+        return;
+    block_table_take_range(&heap_blocks[FROM_POOL], (uintptr_t)start, size, send_free);
+    leave();
+}

@@ -1,0 +1,55 @@
+#include "runtime/heap/heap_tally.h"
+
+#include "runtime/core/connection.h"
+
+enum {
+    UNREAD_TALLIES = 256
+};
+
+THREAD_LOCAL struct heap_tally *heap_tally;
+static struct heap_tally *tallies;
+
+/* For threads that get none. There are several, so that threads seldom contend for one. */
+static struct heap_tally unread[UNREAD_TALLIES];
+static _Atomic uint32_t unread_given;
+
+void heap_tally_start(const struct session *session)
+{
+    if (session->takes_metrics)
+        tallies = connection_map(connection_layout.tallies,
+                                 connection_layout.tally_capacity * sizeof *tallies);
+}
+
+static struct heap_tally *claim(struct session *session)
+{
+    uint64_t owner = connection_owner();
+    for (uint32_t index = 0; tallies && index < connection_layout.tally_capacity; index++) {
+        struct heap_tally *tally = &tallies[index];
+        if (tally->owner == owner && tally->is_idle && atomic_exchange(&tally->is_idle, false))
+            return tally;
+        if (tally->owner || !atomic_compare_exchange_strong(&tally->owner, &(uint64_t){0}, owner))
+            continue;
+        for (uint32_t used = session->tallies_used; used <= index;)
+            atomic_compare_exchange_weak(&session->tallies_used, &used, index + 1);
+        return tally;
+    }
+    connection_report(TROUBLE_NO_HEAP_TALLY);
+    return NULL;
+}
+
+void heap_tally_attach(void)
+{
+    if (heap_tally)
+        return;
+    struct session *session = connection_session();
+    bool is_read = session && session->takes_metrics;
+    heap_tally = (is_read ? claim(session) : NULL) ?: &unread[unread_given++ % UNREAD_TALLIES];
+}
+
+void heap_tally_release(void)
+{
+    struct heap_tally *tally = heap_tally;
+    heap_tally = NULL;
+    if (tally && tally->owner == connection_owner())
+        tally->is_idle = true;
+}

@@ -1,0 +1,142 @@
+#include "runtime/preload/cpu_timer.h"
+
+#include <time.h>
+#include <ucontext.h>
+
+#include "runtime/core/stack_copy.h"
+#include "runtime/preload/signal_stack.h"
+
+enum {
+    KERNEL_SIGNAL_SET_SIZE = 8
+};
+
+static bool has_signal;
+static volatile struct kernel_action displaced;
+static THREAD_LOCAL struct ring_writer writer;
+static THREAD_LOCAL int timer;
+static THREAD_LOCAL uint64_t timer_owner; /* a forked child does not inherit the timer */
+
+static void delete_timer(void)
+{
+    if (timer_owner && timer_owner == connection_owner())
+        SYSTEM_CALL(timer_delete, timer);
+    timer_owner = 0;
+}
+
+static void pass_on(int signal, siginfo_t *info, void *context)
+{
+    void (*handler)(int, siginfo_t *, void *) = displaced.handler;
+    if ((void *)handler == (void *)SIG_DFL) {
+        SYSTEM_CALL(rt_sigaction, signal, &(struct kernel_action){0}, NULL, KERNEL_SIGNAL_SET_SIZE);
+        SYSTEM_CALL(tkill, machine_thread_id(), signal);
+    } else if ((void *)handler != (void *)SIG_IGN) {
+        handler(signal, info, context);
+    }
+}
+
+/*
+ * When two signals are pending, the kernel prepares the frame of one handler and at once interrupts
+ * it with the other. That handler has not run yet, so the time belongs to the code below it.
+ */
+static void read_running_context(const ucontext_t *context, uint64_t registers[REGISTER_COUNT])
+{
+    machine_read_context(context, registers);
+    const greg_t *saved = context->uc_mcontext.gregs;
+    struct kernel_action action = {0};
+    while (saved[REG_RDX] == saved[REG_RSP] + (greg_t)sizeof(void *) && saved[REG_RAX] == 0 &&
+           SYSTEM_CALL(rt_sigaction, saved[REG_RDI], NULL, &action, KERNEL_SIGNAL_SET_SIZE) == 0 &&
+           (greg_t)action.handler == saved[REG_RIP]) {
+        context = (const ucontext_t *)saved[REG_RDX];
+        saved = context->uc_mcontext.gregs;
+        machine_read_context(context, registers);
+    }
+}
+
+static void on_signal(int signal, siginfo_t *info, void *context)
+{
+    if (info->si_code != SI_TIMER) {
+        pass_on(signal, info, context);
+        return;
+    }
+    struct session *session = connection_session();
+    if (!session || !timer_owner) {
+        delete_timer();
+        return;
+    }
+    /* CPU timers fire only at the kernel's tick, which may be several periods long. */
+    uint64_t periods = 1 + (uint64_t)info->si_overrun;
+    uint64_t registers[REGISTER_COUNT];
+    read_running_context(context, registers);
+    struct wire_cpu_sample *sample =
+        stack_copy_reserve(&writer, DROP_WHEN_FULL, registers[REGISTER_SP], sizeof *sample);
+    if (!sample) {
+        session->lost_periods += periods;
+        return;
+    }
+    sample->periods = periods;
+    machine_copy(sample->stack.registers, registers, sizeof registers);
+    ring_writer_commit(&writer, WIRE_CPU_SAMPLE, sizeof *sample + stack_copy_fill(&sample->stack));
+}
+
+void cpu_timer_reclaim_signal(void)
+{
+    struct session *session = connection_session();
+    struct kernel_action action = {0};
+    if (!session || !session->timer_period_ns ||
+        SYSTEM_CALL(rt_sigaction, SAMPLING_SIGNAL, NULL, &action, KERNEL_SIGNAL_SET_SIZE) != 0 ||
+        action.handler == on_signal)
+        return;
+    displaced = action;
+    has_signal = true;
+    action = (struct kernel_action){
+        .handler = on_signal, .flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK, .mask = UINT64_MAX};
+    machine_complete_action(&action);
+    SYSTEM_CALL(rt_sigaction, SAMPLING_SIGNAL, &action, NULL, KERNEL_SIGNAL_SET_SIZE);
+}
+
+bool cpu_timer_takes_action(int signal, const struct kernel_action *wanted,
+                            struct kernel_action *previous)
+{
+    if (signal != SAMPLING_SIGNAL || !has_signal)
+        return false;
+    struct kernel_action was = displaced;
+    if (wanted)
+        displaced = *wanted;
+    if (previous)
+        *previous = was;
+    return true;
+}
+
+static struct timespec timespec_of(int64_t nanoseconds)
+{
+    return (struct timespec){nanoseconds / 1000000000, nanoseconds % 1000000000};
+}
+
+void cpu_timer_start_thread(void)
+{
+    struct session *session = connection_session();
+    if (!session || !session->timer_period_ns)
+        return;
+    cpu_timer_reclaim_signal();
+    SYSTEM_CALL(rt_sigprocmask, SIG_UNBLOCK, &(uint64_t){UINT64_C(1) << (SAMPLING_SIGNAL - 1)},
+                NULL, KERNEL_SIGNAL_SET_SIZE);
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SAMPLING_SIGNAL};
+    event._sigev_un._tid = machine_thread_id();
+    if (!signal_stack_start_thread() ||
+        SYSTEM_CALL(timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &timer) != 0) {
+        connection_report(TROUBLE_NO_TIMER);
+        return;
+    }
+    timer_owner = connection_owner();
+    /* Starting half-way rounds a thread's time to the nearest period, and not down. */
+    struct itimerspec times = {timespec_of(session->timer_period_ns),
+                               timespec_of(session->timer_period_ns / 2)};
+    SYSTEM_CALL(timer_settime, timer, 0, &times);
+}
+
+void cpu_timer_stop_thread(void)
+{
+    delete_timer();
+    ring_writer_close(&writer);
+    signal_stack_stop_thread();
+}
