@@ -66,7 +66,7 @@ static ALWAYS_INLINE void close_span(struct trace_reader *reader, struct trace_s
     if (reader->visitor.on_span) {
         span->end_ns = GREATER(time_ns, span->begin_ns);
         span->ending = ending;
-        span->is_nested = closer == stream && innermost(stream) == span &&
+        span->is_nested = closer && closer == stream && innermost(stream) == span &&
                           innermost_call(stream) == span->enclosing_call;
         reader->visitor.on_span(reader->visitor.context, span);
     }

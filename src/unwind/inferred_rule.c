@@ -54,12 +54,12 @@ const struct unwind_rule *rule_table_infer(struct rule_table *table, uint64_t pc
     struct symbolic_value cfa = frame.caller[REGISTER_SP];
     struct place places[REGISTER_COUNT];
     uint8_t count = 0;
-    for (uint8_t number = 0; number < REGISTER_COUNT; number++) {
+    for (unsigned number = 0; number < REGISTER_COUNT; number++) {
         if (number != REGISTER_PC && (!(PRESERVED_REGISTERS >> number & 1) ||
                                       symbolic_is_initial(frame.caller[number], number)))
             continue;
         places[count] = register_place(&table->arena, frame.caller[number], cfa);
-        places[count++].target = number;
+        places[count++].target = (uint8_t)number;
     }
     struct unwind_rule *rule = arena_alloc(&table->arena, sizeof *rule + count * sizeof *places);
     *rule = (struct unwind_rule){.kind = RULE_NATIVE,
