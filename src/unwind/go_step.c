@@ -304,6 +304,20 @@ static bool left_frame_linked(const struct walk *walk, const struct unwind_rule 
            walk->registers.values[REGISTER_FP] == saved + (uint64_t)rule->go_frame_size - WORD;
 }
 
+/* In its prologue or epilogue, where it is on its caller's stack and has no frame pointer. */
+static bool is_entering_or_leaving(const struct walk *walk, const struct unwind_rule *rule)
+{
+    if (!walk->interrupted || walk->on_chain || frame_is_linked(walk, rule))
+        return false;
+    if (go_role_of(function_below(walk, 0).name) != GO_CALLS_VDSO)
+        return offset_in_function(walk) == 0;
+    uint64_t saved;
+    return offset_in_function(walk) < LONGEST_PROLOGUE || rule->go_frame_size == 0 ||
+           (walk->frames->count == 1 &&
+            register_read(&walk->snapshot->registers, REGISTER_R12, &saved) &&
+            saved == walk->registers.values[REGISTER_SP]);
+}
+
 static bool step_across_stacks(struct walk *walk, const struct unwind_rule *rule)
 {
     enum go_role role = go_role_of(function_below(walk, 0).name);
@@ -311,7 +325,7 @@ static bool step_across_stacks(struct walk *walk, const struct unwind_rule *rule
         return step_out_of_signal(walk);
     if (role == GO_GROWS_STACK)
         return step_out_of_morestack(walk);
-    if (walk->interrupted && !walk->on_chain && offset_in_function(walk) == 0)
+    if (is_entering_or_leaving(walk, rule))
         return step_by_frame_size(walk, rule);
     /* Stopped further on, a thread may be half-way. racecall never touches the frame pointer. */
     if (walk->interrupted && !frame_is_linked(walk, rule) && !left_frame_linked(walk, rule) &&

@@ -68,7 +68,7 @@ def test_the_collector_on_the_system_stack(record_mode):
 def test_reading_the_clock(record_mode):
     stacks = record_mode("clock", options=["--cpu=4000"])
     switching = stacks.where(lambda stack: stack[-1] in ("time.now", "runtime.nanotime1"))
-    assert switching.whole.total() > 0.8 * switching.total()
+    assert switching.whole.total() > 0.95 * switching.total()
     assert callers(stacks, "main.readClock") == {("runtime.main", "main.main")}
 
 
