@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/debug_log.h"
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/messages.h"
@@ -50,6 +51,15 @@ static void occupy_closed_streams(void)
             open("/dev/null", O_RDONLY | O_CLOEXEC);
 }
 
+static void start_debug_log(void)
+{
+    const char *domains = getenv("DWELL_DEBUG");
+    struct error *error = domains ? debug_log_start(domains, say_line) : NULL;
+    if (error)
+        say("warning: DWELL_DEBUG: %s", error->message);
+    error_free(error);
+}
+
 static int print_overview(int descriptor, int status)
 {
     AUTO_BUFFER struct buffer text = {0};
@@ -64,6 +74,10 @@ static int print_overview(int descriptor, int status)
                "  2         wrong usage\n"
                "  3         a recording's timestamps contradict its order\n"
                "  other     record and trace have the program's own, or 125 to 127 as env has\n"
+               "\nEnvironment:\n"
+               "  DWELL_DEBUG       log by domain: unwind, symbols, modules, patch, inject, rings, "
+               "or all\n"
+               "  DWELL_DEBUG_PATH  folders of debug files, separated by colons\n"
                "\nExamples:\n"
                "  dwell record -- sqlite3 :memory: '.read query.sql'\n"
                "  dwell top recording.dwell\n\n"
@@ -86,6 +100,7 @@ int main(int count, char **arguments)
 {
     memory_on_exhaustion(on_exhaustion);
     occupy_closed_streams();
+    start_debug_log();
     if (count < 2)
         return print_overview(STDERR_FILENO, EXIT_USAGE);
     const char *word = arguments[1] + strspn(arguments[1], "-");

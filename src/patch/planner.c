@@ -1,5 +1,6 @@
 #include "patch/planner.h"
 
+#include "base/debug_log.h"
 #include "base/parallel.h"
 #include "patch/go/plan.h"
 #include "patch/static_program.h"
@@ -67,6 +68,8 @@ static void add_unhooked(struct planner *planner, const struct module_plan *plan
 {
     vector_push(&planner->unhooked, {function->name, plan->list.module->path, reason});
     planner->unhooked_in_system += function->is_system;
+    DEBUG_LOG(DEBUG_PATCH, "%s: no hook on %s, as %s", plan->list.module->path, function->name,
+              reason);
 }
 
 /* Without its name, a cold part shows by how it is entered and left. */
@@ -235,6 +238,12 @@ static void finish_plan(struct module_work *work)
             add_unhooked(work->planner, plan,
                          &(struct code_function){.name = *name, .is_system = true},
                          "its code is chosen when the program starts");
+    DEBUG_LOG(DEBUG_PATCH, "%s: %zu of %zu functions get hooks, with %zu bytes of thunks%s",
+              plan->list.module->path, plan->hooks.patches.count, plan->list.functions.count,
+              plan->hooks.thunks.count,
+              work->is_skipped  ? "; it is skipped"
+              : plan->is_system ? "; it is a system library"
+                                : "");
     code_survey_deinit(&work->survey);
     if (work->planner->injects)
         return;

@@ -1,12 +1,14 @@
 #include "symbols/debug_file.h"
 
 #include <elfutils/libdwelf.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <libdeflate.h>
 #include <pthread.h>
 #include <unistd.h>
 
+#include "base/debug_log.h"
 #include "symbols/debuginfod.h"
 #include "symbols/mini_debug_info.h"
 
@@ -156,10 +158,14 @@ static bool try_path(struct elf_file *debug, const char *path, const struct want
                      struct error **refusal)
 {
     struct stat status;
-    if (stat(path, &status) != 0 ||
-        (wanted->binary && is_same_inode(&status, &wanted->binary->status)))
+    if (stat(path, &status) != 0) {
+        DEBUG_LOG(DEBUG_SYMBOLS, "tried %s: %s", path, strerror(errno));
+        return false;
+    }
+    if (wanted->binary && is_same_inode(&status, &wanted->binary->status))
         return false;
     struct error *error = elf_file_open(debug, path) ?: check_match(debug, wanted);
+    DEBUG_LOG(DEBUG_SYMBOLS, "tried %s: %s", path, error ? error->message : "it matches");
     if (!error)
         return true;
     elf_file_deinit(debug);
@@ -183,6 +189,8 @@ static bool find(struct elf_file *debug, const struct wanted *wanted,
     *debug = (struct elf_file){.descriptor = -1};
     AUTO_PATHS path_list paths = {0};
     list_debug_paths(&paths, search->path, wanted->build_id, wanted->link);
+    DEBUG_LOG(DEBUG_SYMBOLS, "%s: looking for a debug file; build id %s, link %s", search->path,
+              *wanted->build_id ? wanted->build_id : "none", wanted->link ?: "none");
     struct error *refusal = NULL;
     bool found = false;
     for (size_t i = 0; i < paths.count && !found; i++)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/debug_log.h"
 #include "base/text.h"
 
 /* A server that is down would otherwise cost a timeout for each binary. */
@@ -72,6 +73,8 @@ struct error *debuginfod_download(const char *build_id, char **path)
         }
     }
     pthread_mutex_unlock(&lock);
+    DEBUG_LOG(DEBUG_SYMBOLS, "debuginfod, for build id %s: %s", build_id,
+              result >= 0 ? *path : strerror(-result));
     if (result >= 0)
         close(result);
     return result >= 0 || result == -ENOENT ? NULL : error_new("%s", strerror(-result));

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/debug_log.h"
 #include "base/map.h"
 #include "symbols/debug_file.h"
 #include "symbols/dwarf_index.h"
@@ -74,6 +75,10 @@ static void load_native(struct symbolizer *symbolizer)
     symbol_table_sort(&symbolizer->symbols);
     function_bounds_read(&symbolizer->file, &symbolizer->function_bounds);
     symbolizer->native_loaded = true;
+    DEBUG_LOG(DEBUG_SYMBOLS, "%s: %zu symbols, %zu unwind entries, %s%s", symbolizer->path,
+              symbolizer->symbols.symbols.count, symbolizer->function_bounds.count,
+              symbolizer->dwarf ? "DWARF" : "no DWARF",
+              symbolizer->debug_file.elf ? ", with a debug file" : "");
 }
 
 static void lookup_native(struct symbolizer *symbolizer, uint64_t address,

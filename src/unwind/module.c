@@ -1,5 +1,8 @@
 #include "unwind/module.h"
 
+#include <unistd.h>
+
+#include "base/debug_log.h"
 #include "base/file.h"
 #include "symbols/debug_file.h"
 #include "symbols/symbol_table.h"
@@ -51,6 +54,17 @@ struct module *module_create_overwritten(const struct module *module)
     return successor;
 }
 
+static void log_module(const struct module *module)
+{
+    AUTO_FREE char *outcome =
+        module->readable
+            ? format_string("%s: read from %s; build id %s", module->path,
+                            module->origin == FILE_REBUILT ? "the process's memory" : "its file",
+                            *module->file.build_id ? module->file.build_id : "none")
+            : module_unreadable_notice(module);
+    debug_log(DEBUG_MODULES, "process %d: %s", module->sighting.pid ?: getpid(), outcome);
+}
+
 static struct module *module_create(const struct file_identity *identity,
                                     struct file_sighting sighting)
 {
@@ -67,6 +81,8 @@ static struct module *module_create(const struct file_identity *identity,
     if (module->readable &&
         HAS_PREFIX(path_base(module->path), "libdwell-preload", "libdwell-injected"))
         find_return_stubs(module);
+    if (debug_is_on(DEBUG_MODULES))
+        log_module(module);
     return module;
 }
 

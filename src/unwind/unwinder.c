@@ -1,8 +1,10 @@
 #include "unwind/unwinder.h"
 
 #include <dwarf.h>
+#include <inttypes.h>
 #include <sys/uio.h>
 
+#include "base/debug_log.h"
 #include "unwind/control_flow.h"
 #include "unwind/expression.h"
 #include "unwind/machine.h"
@@ -232,8 +234,15 @@ static const struct unwind_rule *best_rule(const struct walk *walk, struct code_
                       !by_table->returns_from_signal && !frame.module->is_preloaded;
     if (!by_table->lacks_table && !is_doubted)
         return by_table;
-    const struct unwind_rule *inferred = rule_table_infer(
-        &frame.module->rules, frame.address + !walk->interrupted, !walk->interrupted);
+    struct rule_table *rules = &frame.module->rules;
+    size_t tried_before = rules->inferred_rules.count;
+    const struct unwind_rule *inferred =
+        rule_table_infer(rules, frame.address + !walk->interrupted, !walk->interrupted);
+    if (rules->inferred_rules.count != tried_before)
+        DEBUG_LOG(DEBUG_UNWIND, "%s+0x%" PRIx64 ": %s, and its instructions %s", frame.module->path,
+                  frame.address,
+                  by_table->lacks_table ? "it has no unwind table" : "its table may be wrong",
+                  inferred->kind == RULE_NATIVE ? "give the frame" : "do not give the frame");
     return inferred->kind == RULE_NATIVE ? inferred : by_table;
 }
 
@@ -307,9 +316,9 @@ static bool may_be_wrong_table(enum truncation truncation)
            truncation == TRUNCATED_OTHER_STACK;
 }
 
-enum truncation unwind_with_trail(const struct address_space *space,
-                                  const struct snapshot *snapshot, code_frame_vector *frames,
-                                  struct unwind_trail *trail)
+static enum truncation walk_with_second_try(const struct address_space *space,
+                                            const struct snapshot *snapshot,
+                                            code_frame_vector *frames, struct unwind_trail *trail)
 {
     struct walk start = {.space = space,
                          .snapshot = snapshot,
@@ -337,6 +346,31 @@ enum truncation unwind_with_trail(const struct address_space *space,
     frames->count = earlier_frames;
     trail->extents.count = earlier_extents;
     return walk_from(start, trail);
+}
+
+static void log_truncation(const struct snapshot *snapshot, const code_frame_vector *frames,
+                           const struct registers *registers, enum truncation truncation)
+{
+    struct code_frame last = frames->count ? vector_last(frames) : (struct code_frame){0};
+    AUTO_FREE char *place = last.module
+                                ? format_string("%s+0x%" PRIx64, last.module->path, last.address)
+                                : copy_string("no file");
+    debug_log(DEBUG_UNWIND,
+              "process %d: stopped after %zu frame(s) in %s (pc 0x%" PRIx64 ", sp 0x%" PRIx64
+              ", %zu bytes copied from 0x%" PRIx64 "): %s, as %s",
+              snapshot->pid, frames->count, place, registers->values[REGISTER_PC],
+              registers->values[REGISTER_SP], snapshot->stack_size, snapshot->stack_address,
+              truncation_texts[truncation].tag, truncation_texts[truncation].reason);
+}
+
+enum truncation unwind_with_trail(const struct address_space *space,
+                                  const struct snapshot *snapshot, code_frame_vector *frames,
+                                  struct unwind_trail *trail)
+{
+    enum truncation truncation = walk_with_second_try(space, snapshot, frames, trail);
+    if (truncation && debug_is_on(DEBUG_UNWIND))
+        log_truncation(snapshot, frames, &trail->registers, truncation);
+    return truncation;
 }
 
 enum truncation unwind(const struct address_space *space, const struct snapshot *snapshot,

@@ -33,7 +33,7 @@ def no_personal_settings(monkeypatch, tmp_path):
     monkeypatch.setenv("PPROF_BINARY_PATH", str(tmp_path / "binaries"))
     monkeypatch.setenv("no_proxy", "*")
     for name in list(os.environ):
-        if name.startswith(("OTEL_", "DD_", "PYROSCOPE_", "DEBUGINFOD_")):
+        if name.startswith(("OTEL_", "DD_", "PYROSCOPE_", "DEBUGINFOD_", "DWELL_DEBUG")):
             monkeypatch.delenv(name)
 
 

@@ -141,6 +141,14 @@ def test_the_recorder_does_not_grow_while_nothing_is_read(target):
     assert resident_mb(tracer) < before + 4
 
 
+def test_the_debug_log_holds_nothing_up(target, stalled):
+    tracer = target.attach(stderr=stalled.writer, env={**os.environ, "DWELL_DEBUG": "all"})
+    make_calls(target.process, 10)
+    tracer.send_signal(signal.SIGINT)
+    target.await_detach()
+    assert "dwell: [inject " in stalled.read_all() and tracer.wait() == 0
+
+
 @pytest.mark.parametrize("on_full", ["drop", "wait"])
 def test_the_time_limit_detaches(target, stalled, on_full):
     tracer = target.attach("--duration=1s", f"--on-full={on_full}", stderr=stalled.writer)

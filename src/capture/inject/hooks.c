@@ -1,6 +1,9 @@
 #include "capture/inject/hooks.h"
 
+#include <inttypes.h>
+
 #include "base/clock.h"
+#include "base/debug_log.h"
 #include "base/map.h"
 
 enum {
@@ -87,6 +90,8 @@ struct error *hooks_fill_area(struct module_hooks *hooks, const struct tracee *t
                                    changes->count * sizeof *changes->items) &&
                       tracee_write(tracee, area->start, area, sizeof *area);
     changes_sort_by_group(changes);
+    DEBUG_LOG(DEBUG_INJECT, "process %d: %zu bytes of thunks at 0x%" PRIx64 ", for %zu jumps",
+              tracee->pid, plan->thunks.count, address, changes->count);
     return is_written ? NULL : error_new("its memory cannot be written");
 }
 
@@ -127,6 +132,11 @@ static const struct code_change *apply_group(struct module_hooks *hooks,
         is_as_planned &= change_batch_holds(batch, end, end->before);
     hooks->missed += !is_as_planned;
     bool must_wait = is_occupied(hooks, first->group, occupied);
+    if (!is_as_planned || must_wait)
+        DEBUG_LOG(DEBUG_INJECT, "process %d: the hook at 0x%" PRIx64 " %s", tracee->pid,
+                  first->address,
+                  is_as_planned ? "waits, as a thread would resume inside it"
+                                : "is left out, as the code differs from the file's");
     for (const struct code_change *change = first; is_as_planned && change < end; change++) {
         if (must_wait) {
             change_queue_keep(&hooks->pending, change);

@@ -1,10 +1,12 @@
 #include "capture/inject/library.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/debug_log.h"
 #include "base/file.h"
 #include "capture/inject/machine.h"
 #include "capture/processes/preloading.h"
@@ -99,6 +101,7 @@ struct error *injected_library_load(struct injected_library *library, struct tra
     if (!is_loaded || !tracee_write(tracee, area.start, &area, sizeof area))
         return error_new("its memory cannot be written");
     library->bias = bias;
+    DEBUG_LOG(DEBUG_INJECT, "process %d: loaded the library at 0x%" PRIx64, tracee->pid, bias);
     return NULL;
 }
 

@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/ptrace.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -10,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/debug_log.h"
 #include "base/file.h"
 #include "base/map.h"
 #include "capture/inject/machine.h"
@@ -260,9 +262,11 @@ static void release_threads(struct tracee *tracee)
     transfers_finish(tracee);
     vector_each (thread, &tracee->threads)
         ptrace(PTRACE_DETACH, thread->tid, 0, 0);
+    int64_t pause_ns = monotonic_ns() - tracee->paused_at_ns;
+    tracee->longest_pause_ns = GREATER(tracee->longest_pause_ns, pause_ns);
+    DEBUG_LOG(DEBUG_INJECT, "process %d: paused %zu thread(s) for %" PRId64 " us", tracee->pid,
+              tracee->threads.count, pause_ns / MICROSECOND);
     tracee->threads.count = 0;
-    tracee->longest_pause_ns =
-        GREATER(tracee->longest_pause_ns, monotonic_ns() - tracee->paused_at_ns);
 }
 
 /*
@@ -293,6 +297,8 @@ struct error *tracee_pause(struct tracee *tracee)
         if (!tracee->stopping.count)
             return tracee->threads.count ? NULL : error_new("it has ended");
         uint32_t straggler = tracee->stopping.items[0];
+        DEBUG_LOG(DEBUG_INJECT, "process %d: thread %u is slow to stop, so the others go on",
+                  tracee->pid, straggler);
         await_stragglers(tracee, deadline_ns);
         if (monotonic_ns() >= deadline_ns)
             return error_new("its thread %u does not stop, as it waits in the kernel", straggler);

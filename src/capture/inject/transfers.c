@@ -24,6 +24,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <linux/io_uring.h>
 #include <linux/major.h>
 #include <sys/mman.h>
@@ -33,6 +34,7 @@
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 
+#include "base/debug_log.h"
 #include "capture/inject/machine.h"
 #include "capture/processes/proc_files.h"
 
@@ -275,6 +277,9 @@ void transfers_finish(struct tracee *tracee)
             continue; /* as for most: it has failed or will begin again, even in the finisher */
         if (has_remainder && call.number == SYS_recvmmsg && !clear_interruption(tracee, &call))
             continue;
+        if (has_remainder)
+            DEBUG_LOG(DEBUG_INJECT, "thread %d: system call %u was cut short, with result %" PRId64,
+                      thread->tid, call.number, call.done);
         if (machine_is_finishing(tracee, thread))
             machine_continue_finishing(thread);
         else if (has_remainder && (tracee->finisher.address || copy_finisher_in(tracee)))

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/debug_log.h"
 #include "base/map.h"
 #include "capture/processes/proc_files.h"
 
@@ -120,7 +121,11 @@ static struct error *open_rings(struct perf_events *events, pid_t pid, pid_t tid
         size /= 2;
     for (; size >= SMALLEST_RING; size /= 2) {
         bool out_of_room = false;
-        if (open_rings_of_size(events, tid, size, &out_of_room))
+        bool is_open = open_rings_of_size(events, tid, size, &out_of_room);
+        DEBUG_LOG(DEBUG_RINGS, "perf rings of %" PRIu64 " KiB, with stack copies of %u KiB: %s",
+                  size >> 10, events->attributes.sample_stack_user >> 10,
+                  is_open ? "opened" : strerror(errno));
+        if (is_open)
             return NULL;
         if (!out_of_room)
             return explain_refusal(pid);

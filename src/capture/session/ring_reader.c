@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/debug_log.h"
 #include "capture/processes/proc_files.h"
 #include "wire/doorway.h"
 
@@ -87,6 +88,10 @@ static bool peek(struct ring_reader *reader, uint32_t index, uint64_t order_limi
             ring->next.size < (is_padding ? SMALLEST_RECORD : sizeof ring->next) ||
             (!is_padding && ring->next.order >= reader->session->next_order)) {
             reader->damaged_rings++;
+            DEBUG_LOG(DEBUG_RINGS,
+                      "ring %u is damaged by a record of kind %u and %u bytes; skipping %" PRIu64
+                      " bytes",
+                      ring->extent, ring->next.kind, ring->next.size, written);
             consume(ring, written);
         } else if (is_padding) {
             consume(ring, ring->next.size);

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/debug_log.h"
+
 /* Untouched pages take no memory. This bounds what all rings can hold while dwell is stalled. */
 #define LONGEST_FILE (UINT64_C(8) << 30)
 
@@ -120,6 +122,16 @@ static bool map_extent(struct shared_pool *pool, struct pool_extent *extent, uin
     return extent->header;
 }
 
+static void hold(struct shared_pool *pool, uint32_t index, uint64_t word)
+{
+    pool->extents.items[index].claim = word & ~EXTENT_CLOSED;
+    DEBUG_LOG(DEBUG_RINGS, "process %u took ring %u, of %u KiB, for %s", extent_pid(word), index,
+              shared_pool_capacity(pool, index) >> 10,
+              extent_use(word) == EXTENT_RECORDS   ? "samples and mappings"
+              : extent_use(word) == EXTENT_METRICS ? "metrics"
+                                                   : "events");
+}
+
 bool shared_pool_hold_next(struct shared_pool *pool, enum extent_use use, uint32_t *index)
 {
     for (learn_of_new_extents(pool); *index < pool->extents.count; ++*index) {
@@ -130,7 +142,7 @@ bool shared_pool_hold_next(struct shared_pool *pool, enum extent_use use, uint32
         /* Every kind of header begins with its owner. */
         uint64_t owner = *(_Atomic uint64_t *)extent->header;
         if (owner >> 32 == extent_pid(word)) {
-            extent->claim = word & ~EXTENT_CLOSED;
+            hold(pool, *index, word);
             return true;
         }
         pool->saw_damage |= owner != 0;
@@ -148,7 +160,7 @@ bool shared_pool_hold(struct shared_pool *pool, uint32_t index, enum extent_use 
     if (extent->claim || extent_use(word) != use || extent_pid(word) != pid ||
         !map_extent(pool, extent, word))
         return false;
-    extent->claim = word & ~EXTENT_CLOSED;
+    hold(pool, index, word);
     return true;
 }
 
@@ -177,6 +189,7 @@ void shared_pool_free(struct shared_pool *pool, uint32_t index)
 {
     struct pool_extent *extent = &pool->extents.items[index];
     uint32_t capacity = extent_capacity(extent->place);
+    DEBUG_LOG(DEBUG_RINGS, "ring %u is free again", index);
     memset(extent->header, 0, SESSION_PAGE);
     if (capacity > SMALLEST_EXTENT || extent_use(extent->claim) == EXTENT_METRICS)
         shared_pool_discard(pool, index, 0, capacity);
