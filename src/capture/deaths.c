@@ -18,7 +18,8 @@ static bool died_of_seccomp(pid_t pid, int signal)
 void explain_death(struct collector *collector, pid_t pid, int signal, bool held_our_code)
 {
     const char *cause = NULL;
-    if (signal == SAMPLING_SIGNAL && strcmp(collector->sampler, "timer") == 0)
+    if (signal == SAMPLING_SIGNAL && collector->cpu &&
+        strcmp(collector->cpu->sampler, "timer") == 0)
         cause = "by signal 33, which the timer sampler raises, as it had reset that signal by a "
                 "raw system call; use --sampler=perf";
     else if (held_our_code && died_of_seccomp(pid, signal))

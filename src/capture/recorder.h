@@ -11,6 +11,7 @@
 #include "capture/perf/perf_source.h"
 #include "capture/processes/launch.h"
 #include "capture/session/preload_source.h"
+#include "capture/sources.h"
 
 enum sampler_choice {
     SAMPLER_AUTO,
@@ -79,6 +80,7 @@ struct recorder {
     struct call_source calls;
     struct injector injector;
     struct metric_source metrics;
+    struct sources sources;
 
     int exec_failure; /* an error number */
     bool program_is_running;

@@ -12,14 +12,11 @@
 #include "base/clock.h"
 #include "capture/deaths.h"
 #include "capture/recorder.h"
-#include "capture/session/heap_events.h"
 
 enum {
     DRAIN_INTERVAL_MS = 10,
     BUSY_DRAIN_INTERVAL_MS = 1,
     MAX_LAST_ROUNDS = 100,
-    /* While the file is stalled, a period of metrics lasts until it can be written. */
-    MAX_UNWRITTEN_POINTS = 1 << 20
 };
 
 #define UPKEEP_INTERVAL_NS (250 * MILLISECOND)
@@ -61,16 +58,13 @@ static bool drain(struct recorder *recorder)
     recorder->preload.reader.pool.events_are_unread = !reads_events;
     if (reads_events) {
         recorder->events_read_at_ns = monotonic_ns();
-        event_source_begin_round(&recorder->events);
     } else if (recorder->events.context.labels_samples) {
         collector_notice_about(
             &recorder->collector, AFFECTS_CPU | AFFECTS_HEAP,
             "writing the recording stalled, and the samples of that time are not "
             "labelled with spans or requests");
     }
-    bool busy = perf_source_drain(&recorder->perf, &recorder->collector);
-    busy |= preload_source_drain(&recorder->preload);
-    return (reads_events && event_source_drain(&recorder->events)) || busy;
+    return sources_drain(&recorder->sources);
 }
 
 static void end_session(struct recorder *recorder)
@@ -103,7 +97,7 @@ static void collect_children(struct recorder *recorder)
         drain(recorder);
         if (signal)
             explain_death(&recorder->collector, pid, signal, programs_hold_our_code(recorder));
-        metric_source_note_exit(&recorder->metrics, pid);
+        SOURCES_CALL(&recorder->sources, note_exit, pid);
         if (!accounting_collect(&recorder->accounting, &recorder->collector, pid, &status))
             return;
         if (pid == recorder->collector.root && recorder->program_is_running) {
@@ -180,16 +174,10 @@ static void keep_up(struct recorder *recorder, bool is_last)
     struct collector *collector = &recorder->collector;
     accounting_read(&recorder->accounting, collector);
     drain(recorder);
-    preload_source_sweep(&recorder->preload);
-    event_source_sweep(&recorder->events);
-    refusals_drain(collector);
+    SOURCES_CALL(&recorder->sources, upkeep, is_last);
     bool any_running = false;
     vector_each (process, &collector->processes.in_order) {
         any_running |= !(*process)->has_exited;
-        if ((*process)->has_exited || is_last) {
-            unfollowed_check(collector, *process);
-            heap_check_process(collector, *process);
-        }
         /* Only perf events tell us when a thread changes its name or ends. */
         if (!recorder->perf.events.rings.count)
             process_forget_threads(*process);
@@ -227,9 +215,8 @@ enum ending {
 static void flush(struct recorder *recorder, int64_t now, enum ending ending)
 {
     bool is_last = ending == ENDS_RECORDING;
-    event_source_flush(&recorder->events, is_last);
+    SOURCES_CALL(&recorder->sources, flush, is_last);
     explain_gaps(recorder);
-    heap_explain_gaps(&recorder->collector, is_last);
     struct batch *batch = collector_take_batch(&recorder->collector, now);
     batch->chunk.is_last = ending != ENDS_NOTHING;
     outbox_add_batch(&recorder->outbox, batch);
@@ -242,7 +229,7 @@ static void cut(struct recorder *recorder)
     drain(recorder);
     int64_t now = monotonic_ns();
     flush(recorder, now, ENDS_PIECE);
-    heap_restate(collector);
+    SOURCES_CALL(&recorder->sources, begin_piece);
     collector_restate_notices(collector);
     recorder->cut_at_ns = now - recorder->cut_at_ns < period_ns / 2 && now >= recorder->cut_at_ns
                               ? recorder->cut_at_ns + period_ns
@@ -314,8 +301,7 @@ struct error *recorder_run(struct recorder *recorder)
         bool is_held_up = events_are_held_up(recorder);
         busy = drain(recorder) || is_held_up;
         now = monotonic_ns();
-        if (collector->batch->chunk.points.count < MAX_UNWRITTEN_POINTS)
-            metric_source_poll(&recorder->metrics, now);
+        SOURCES_CALL(&recorder->sources, tick, now);
         /* Upkeep would take samples that are still in the rings for CPU time without any. */
         if (now >= upkeep_at && !recorder->everything_ended && !samples_are_held_up(recorder)) {
             upkeep_at = now + UPKEEP_INTERVAL_NS;
@@ -339,7 +325,7 @@ struct error *recorder_run(struct recorder *recorder)
             flush(recorder, monotonic_ns(), ENDS_NOTHING);
         }
     }
-    metric_source_finish(&recorder->metrics);
+    SOURCES_CALL(&recorder->sources, finish);
     end_session(recorder);
     drain_to_the_end(recorder);
     keep_up(recorder, true);

@@ -10,8 +10,9 @@
 #include "capture/probes.h"
 #include "capture/processes/proc_files.h"
 #include "capture/recorder.h"
-#include "capture/session/heap_events.h"
+#include "capture/session/heap_notices.h"
 #include "capture/session/old_libdwell.h"
+#include "capture/source_table.h"
 
 enum {
     KEPT_HEAP_SIZE = 8 << 20
@@ -46,7 +47,8 @@ static void raise_descriptor_limit(void)
 
 static void use_perf(struct recorder *recorder)
 {
-    recorder->collector.sampler = "perf";
+    accounting_open_stream(&recorder->collector, "perf", recorder->options->cpu_period_ns);
+    recorder->collector.hears_of_execs = true;
     recorder->accounting.kernel_is_sampled = !recorder->perf.events.attributes.exclude_kernel;
 }
 
@@ -68,7 +70,7 @@ static struct error *attach_sampler(struct recorder *recorder)
                                                              options->cpu_period_ns),
                                 "cannot attach to process %d", options->pid),
                      "; or start the program with `dwell record -- COMMAND`"));
-    recorder->perf.may_repeat = true;
+    recorder->perf.converter.may_repeat = true;
     use_perf(recorder);
     accounting_start_from_now(process);
     collector_read_mappings(&recorder->collector, process->pid, &process->kernel_view);
@@ -184,7 +186,7 @@ static struct error *hook_at_exec(struct recorder *recorder, enum preload_obstac
     if (obstacle_is_loader(obstacle))
         explain_reach_of_injector(recorder, obstacle);
     if (!error) {
-        recorder->collector.refusals.injected = pid;
+        recorder->preload.refusals.injected = pid;
     } else if (obstacle_is_loader(obstacle) && recorder->injector.tracee.threads.count) {
         tracee_resume(&recorder->injector.tracee);
         run_without_calls(recorder, TAKE(error));
@@ -201,15 +203,15 @@ static struct error *hold_program(struct recorder *recorder, bool with_timer)
     AUTO_FREE char *session = NULL;
     bool with_heap = options->heap_period;
     bool injects = recorder->calls.planner.injects;
-    recorder->collector.refusals.costs_calls = options->calls.roots;
-    recorder->collector.refusals.costs_cpu_samples = with_timer;
+    recorder->preload.refusals.costs_calls = options->calls.roots;
+    recorder->preload.refusals.costs_cpu_samples = with_timer;
     if (with_timer || with_heap || (options->calls.roots && !injects)) {
         TRY(open_session(recorder));
         recorder->preload.reader.session->timer_period_ns = with_timer ? options->cpu_period_ns : 0;
         recorder->preload.reader.session->calls.settings.mirrors_stack &= !with_timer;
         recorder->preload.reader.session->heap_period = options->heap_period;
         TRY(preloading_variable(with_heap, options->calls.roots && !injects, &preload));
-        warn_of(recorder, refusals_listen(&recorder->collector.refusals,
+        warn_of(recorder, refusals_listen(&recorder->preload.refusals,
                                           strchr(recorder->preload.reader.setting, '=') + 1));
     } else if (injects) {
         TRY(open_session(recorder));
@@ -246,7 +248,7 @@ static struct error *hold_with_timer(struct recorder *recorder, enum preload_obs
         AUTO_FREE char *line = format_string("using the timer sampler: %s", perf_refusal);
         recorder->listener->say(line);
     }
-    recorder->collector.sampler = "timer";
+    accounting_open_stream(&recorder->collector, "timer", recorder->options->cpu_period_ns);
     recorder->accounting.kernel_is_sampled = true;
     return hold_program(recorder, true);
 }
@@ -293,9 +295,10 @@ static void explain_obstacle(struct recorder *recorder, enum preload_obstacle ob
     if (preloading_open_program(&file, program))
         old_libdwell_check(&recorder->collector, &file, program);
     if (obstacle == OBSTACLE_32_BIT)
-        refusals_explain(&recorder->collector, 0, program, preloading_obstacle_text(obstacle));
+        refusals_explain(&recorder->preload.refusals, 0, program,
+                         preloading_obstacle_text(obstacle));
     else if (obstacle && recorder->options->heap_period)
-        heap_explain_obstacle(&recorder->collector, program, obstacle);
+        heap_explain_obstacle(&recorder->preload.refusals, program, obstacle);
 }
 
 /* When the program closes its end of a pipe, the other end must notice. */
@@ -312,7 +315,7 @@ static struct error *release_program(struct recorder *recorder, enum preload_obs
     collector_process(&recorder->collector, recorder->launch.pid);
     raise_descriptor_limit();
     ring_reader_open_doorway(&recorder->preload.reader);
-    recorder->collector.refusals.unfollowed.pool = &recorder->preload.reader.pool;
+    recorder->preload.unfollowed.pool = &recorder->preload.reader.pool;
     bool injects = recorder->calls.planner.injects;
     struct error *denial =
         injects ? error_wrap(tracee_catch_exec(recorder->launch.pid), "cannot follow calls in %s",
@@ -375,11 +378,10 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
     mallopt(M_MMAP_THRESHOLD, KEPT_HEAP_SIZE / 2);
     mallopt(M_TRIM_THRESHOLD, KEPT_HEAP_SIZE);
     collector_init(collector);
-    recorder->preload.collector = collector;
+    preload_source_init(&recorder->preload, collector);
     collector->submit = submit_to_outbox;
     collector->submit_context = &recorder->outbox;
     collector->command = recorder->command_line;
-    collector->cpu_period_ns = options->cpu_period_ns;
     collector->heap_period = options->heap_period;
     TRY(signals_init(&recorder->signals, options->command != NULL));
     TRY(recording_writer_init(&recorder->writer, options->output ? options->output : "/dev/null"));
@@ -406,8 +408,7 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
         TRY(release_program(recorder, obstacle));
     else if (options->calls.roots)
         TRY(hook_running_process(recorder));
-    metric_source_init(&recorder->metrics, collector, &recorder->preload.reader,
-                       options->metrics_period_ns);
+    TRY(sources_start(&recorder->sources, recorder_sources, recorder));
     recorder->stop_at_ns = options->duration_ns ? monotonic_ns() + options->duration_ns : INT64_MAX;
     return recording_writer_publish(&recorder->writer);
 }
@@ -418,12 +419,12 @@ void recorder_deinit(struct recorder *recorder)
     ring_reader_end(&recorder->preload.reader);
     injector_deinit(&recorder->injector);
     error_free(spooler_finish(&recorder->spooler, &recorder->collector.warnings));
-    metric_source_deinit(&recorder->metrics);
+    sources_stop(&recorder->sources);
+    /* These are set up with the program, and so even if no source came to start. */
     perf_source_deinit(&recorder->perf);
     call_source_deinit(&recorder->calls);
     event_source_deinit(&recorder->events);
     preload_source_deinit(&recorder->preload);
-    refusals_deinit(&recorder->collector.refusals);
     collector_deinit(&recorder->collector);
     piece_keeper_deinit(&recorder->keeper);
     recording_writer_deinit(&recorder->writer);

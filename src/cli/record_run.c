@@ -22,7 +22,8 @@ static void draw_progress(const struct recorder *recorder)
     const struct collector *collector = &recorder->collector;
     AUTO_FREE char *note =
         format_string("dwell: recording, %" PRId64 "s, %" PRId64 " samples, %s",
-                      (monotonic_ns() - collector->start_ns) / SECOND, collector->totals.sampled,
+                      (monotonic_ns() - collector->start_ns) / SECOND,
+                      collector->cpu ? sample_stream_total(collector->cpu) : 0,
                       format_value((int64_t)recorder->writer.size, "bytes", "auto").text);
     show_progress(note);
 }
@@ -32,28 +33,28 @@ static struct figure format_time(int64_t nanoseconds)
     return format_value(nanoseconds, "ns", "auto");
 }
 
-static void explain_truncation(const struct collector *collector)
+static void explain_truncation(const struct sample_stream *stream)
 {
-    const struct capture_totals *totals = &collector->totals;
     enum truncation commonest = STACK_IS_WHOLE + 1;
     for (enum truncation cause = commonest; cause < TRUNCATIONS; cause++)
-        commonest = totals->truncated[cause] > totals->truncated[commonest] ? cause : commonest;
+        commonest = stream->weights[cause] > stream->weights[commonest] ? cause : commonest;
     const struct truncation_text *text = &truncation_texts[commonest];
-    bool has_remedy = text->remedy && !strstr(text->remedy, collector->sampler);
-    say("%s are truncated as %s%s%s",
-        format_time(totals->truncated[commonest] * collector->cpu_period_ns).text, text->reason,
-        has_remedy ? "; " : "", has_remedy ? text->remedy : "");
+    bool has_remedy = text->remedy && !strstr(text->remedy, stream->sampler);
+    say("%s are truncated as %s%s%s", format_time(stream->weights[commonest] * stream->period).text,
+        text->reason, has_remedy ? "; " : "", has_remedy ? text->remedy : "");
 }
 
 static void summarize_cpu(const struct collector *collector)
 {
     const struct capture_totals *totals = &collector->totals;
-    int64_t period = collector->cpu_period_ns;
-    int64_t all = totals->sampled + totals->lost + totals->kernel_unsampled + totals->unsampled;
-    int64_t truncated = totals->sampled - totals->truncated[STACK_IS_WHOLE];
+    const struct sample_stream *cpu = collector->cpu;
+    int64_t period = cpu->period;
+    int64_t sampled = sample_stream_total(cpu);
+    int64_t all = sampled + totals->lost + totals->kernel_unsampled + totals->unsampled;
+    int64_t truncated = sampled - cpu->weights[STACK_IS_WHOLE];
     AUTO_BUFFER struct buffer line = {0};
     buffer_printf(&line, "%s of CPU time: %" PRId64 " samples (%s)", format_time(all * period).text,
-                  totals->sampled, collector->sampler);
+                  sampled, cpu->sampler);
     const struct {
         int64_t periods;
         const char *what;
@@ -69,7 +70,7 @@ static void summarize_cpu(const struct collector *collector)
                           gaps[i].what);
     say("%s", buffer_string(&line));
     if (truncated)
-        explain_truncation(collector);
+        explain_truncation(cpu);
 }
 
 static void summarize_losses(const struct recorder *recorder)
@@ -100,7 +101,7 @@ static void summarize(const struct recorder *recorder)
                             format_value((int64_t)recorder->writer.size, "bytes", "auto").text);
     say("recorded %s of %" PRIu64 " process%s%s", format_time(recorder->duration_ns).text,
         processes, processes == 1 ? "" : "es", place);
-    if (recorder->collector.cpu_period_ns)
+    if (recorder->collector.cpu)
         summarize_cpu(&recorder->collector);
     summarize_losses(recorder);
     if (!output)
@@ -118,7 +119,7 @@ static void summarize(const struct recorder *recorder)
             recorder->options->calls.roots ? "calls" : "events", buffer_string(&file));
     if (recorder->options->calls.roots && !events->events)
         say("no root was called");
-    if (recorder->collector.cpu_period_ns || !(events->events || recorder->options->calls.roots))
+    if (recorder->collector.cpu || !(events->events || recorder->options->calls.roots))
         say("next: dwell top %s", buffer_string(&file));
 }
 

@@ -6,20 +6,48 @@
 #include "profile/sample_types.h"
 #include "profile/tags.h"
 
-struct error *service_profile_read(struct profile *profile, struct text chunks,
-                                   enum profile_kind kind, struct time_window window)
+bool profile_names_has(const struct profile_names *names, const char *name)
 {
-    static const char *const types[][5] = {
-        [PROFILE_OF_CPU] = {"samples", "cpu"},
-        [PROFILE_OF_HEAP] = {"alloc_objects", "alloc_space", "inuse_objects", "inuse_space"}};
+    for (size_t i = 0; i < names->count; i++)
+        if (strcmp(names->names[i], name) == 0)
+            return true;
+    return false;
+}
+
+/* A recording with more is refused when it is read. */
+static void add_name(struct profile_names *names, const char *name)
+{
+    if (names->count < COUNT_OF(names->names) && !profile_names_has(names, name))
+        memcpy(names->names[names->count++], name, strlen(name) + 1);
+}
+
+void profile_names_add_chunk(struct profile_names *names, const struct chunk *chunk)
+{
+    vector_each (stream, &chunk->sampled)
+        add_name(names, stream->type.name);
+    if (chunk->heap.period)
+        add_name(names, HEAP_PROFILE);
+}
+
+struct error *service_profile_read(struct profile *profile, struct text chunks, const char *name,
+                                   struct time_window window)
+{
+    static const char *const heap_types[] = {"alloc_objects", "alloc_space", "inuse_objects",
+                                             "inuse_space", NULL};
+    const char *const stream_types[] = {"samples", name, NULL};
+    bool is_heap = strcmp(name, HEAP_PROFILE) == 0;
+    bool is_counted = strcmp(name, CPU_STREAM_NAME) == 0;
     /* Notices are among the comments, and the rest is about the chunks that are not given. */
     CLEANUP(warnings_deinit) struct warnings unsaid = {0};
     profile_init(profile);
     TRY(profile_from_recording(profile, chunks, &(struct parse_options){window}, &unsaid));
-    TRY(profile_keep_types(profile, types[kind]));
-    /* Ids of requests and threads, and sizes, would make a back end's index grow without end. */
-    return profile_filter_tags(
-        profile, kind == PROFILE_OF_CPU ? "^(process|thread|span)$" : "^allocator$", true, &unsaid);
+    TRY(profile_keep_types(profile, is_heap ? heap_types : stream_types + !is_counted));
+    /*
+     * Ids of requests and threads, and sizes, would make a back end's index grow without end. A tag
+     * that is named as its stream has the few kinds of that stream's samples.
+     */
+    AUTO_FREE char *kept = format_string("^(process|thread|span|%s)$", name);
+    return profile_filter_tags(profile, is_heap ? "^allocator$" : kept, true, &unsaid);
 }
 
 void service_profile_write(struct profile *profile, struct buffer *out)

@@ -1,17 +1,23 @@
-/* A recording's CPU or heap profile, as back ends that store many of them want it. */
+/* One of a recording's profiles, as back ends that store many of them want it. */
 #pragma once
 
 #include "base/buffer.h"
 #include "profile/formats/parse.h"
+#include "recording/chunk.h"
 
-enum profile_kind {
-    PROFILE_OF_CPU,
-    PROFILE_OF_HEAP,
-    PROFILE_KINDS
+/* A profile is named as its stream of samples is, or by this. */
+#define HEAP_PROFILE "heap"
+
+/* The profiles that a recording has. Zeroed, it is empty. */
+struct profile_names {
+    size_t count;
+    char names[MAX_SAMPLE_STREAMS + 1][SAMPLE_TYPE_SIZE];
 };
 
+void profile_names_add_chunk(struct profile_names *names, const struct chunk *chunk);
+bool profile_names_has(const struct profile_names *names, const char *name);
 /* Initialises the profile. Its names are still mangled. */
-struct error *service_profile_read(struct profile *profile, struct text chunks,
-                                   enum profile_kind kind, struct time_window window);
+struct error *service_profile_read(struct profile *profile, struct text chunks, const char *name,
+                                   struct time_window window);
 /* As gzipped profile.proto. */
 void service_profile_write(struct profile *profile, struct buffer *out);

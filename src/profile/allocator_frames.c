@@ -78,7 +78,8 @@ static bool find_innermost(const struct profile *profile, const struct sample *s
     return false;
 }
 
-void profile_hide_allocator_frames(struct profile *profile, size_t first_heap_type)
+void profile_hide_allocator_frames(struct profile *profile, size_t first_heap_type,
+                                   size_t heap_type_count)
 {
     AUTO_FREE uint8_t *of_mappings = must_malloc(profile->mappings.count);
     AUTO_FREE uint8_t *of_functions = must_malloc(profile->functions.count);
@@ -87,7 +88,7 @@ void profile_hide_allocator_frames(struct profile *profile, size_t first_heap_ty
     CLEANUP(map_deinit) struct map shortened = {0};
     vector_each (sample, &profile->samples) {
         bool is_heap = false;
-        for (size_t type = first_heap_type; type < profile->sample_types.count; type++)
+        for (size_t type = first_heap_type; type < first_heap_type + heap_type_count; type++)
             is_heap |= sample_values(profile, sample)[type] != 0;
         /* What a library allocates for itself, with no user code above, is charged to it. */
         struct frame_position leaf;

@@ -5,7 +5,8 @@
 
 /*
  * Removes the unbroken run of allocator and standard-library frames at the leaf, so that code which
- * a library calls back keeps its frames. It applies to samples with a value of `first_heap_type` or
- * later.
+ * a library calls back keeps its frames. It applies to samples with a value of one of the heap's
+ * types, which stand together.
  */
-void profile_hide_allocator_frames(struct profile *profile, size_t first_heap_type);
+void profile_hide_allocator_frames(struct profile *profile, size_t first_heap_type,
+                                   size_t heap_type_count);

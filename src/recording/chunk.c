@@ -7,6 +7,14 @@ void chunk_trace_deinit(struct chunk_trace *trace)
     buffer_deinit(&trace->fields);
 }
 
+const struct chunk_samples *chunk_find_samples(const struct chunk *chunk, const char *name)
+{
+    vector_each (stream, &chunk->sampled)
+        if (strcmp(stream->type.name, name) == 0)
+            return stream;
+    return NULL;
+}
+
 void chunk_deinit(struct chunk *chunk)
 {
     string_table_deinit(&chunk->strings);
@@ -22,7 +30,10 @@ void chunk_deinit(struct chunk *chunk)
         chunk_trace_deinit(trace);
     vector_free(&chunk->traces);
     vector_free(&chunk->unhooked);
-    vector_free(&chunk->cpu.samples);
+    vector_free(&chunk->tags);
+    vector_each (stream, &chunk->sampled)
+        vector_free(&stream->samples);
+    vector_free(&chunk->sampled);
     vector_free(&chunk->heap.events);
     vector_free(&chunk->metrics);
     vector_free(&chunk->points);

@@ -15,6 +15,9 @@
 enum {
     CHUNK_MAX_STACK_DEPTH = 65536,
     CHUNK_MAX_INLINE_DEPTH = 1024,
+    CHUNK_MAX_TAGS = 32, /* of one sample */
+    MAX_SAMPLE_STREAMS = 32,
+    SAMPLE_TYPE_SIZE = 32,
 };
 
 /* Frames that stand for something other than code. Their locations have no module. */
@@ -85,19 +88,42 @@ struct chunk_stream {
     uint64_t first_sequence;
 };
 
-struct chunk_cpu_sample {
-    int64_t time_ns;
-    uint32_t thread;
-    uint32_t stack;
-    uint32_t periods;
-    uint32_t labels;
+/* A sample's tags form a list, as its frames do: each is one more tag after `previous`. */
+struct chunk_tag {
+    uint32_t previous;
+    string_id key;
+    string_id text; /* 0: the tag is `number` */
+    string_id unit; /* of the number */
+    int64_t number;
 };
 
-struct chunk_cpu_samples {
+struct chunk_sample {
+    int64_t time_ns;
+    uint64_t weight; /* how many of its stream's periods it stands for */
+    uint32_t thread;
+    uint32_t stack;
+    uint32_t labels;
+    uint32_t tags;
+};
+
+#define CPU_STREAM_NAME "cpu"
+
+/* What a stream of samples measures. It is a sample type in profiles. */
+struct sample_type {
+    /* Both are of lower-case letters, digits and `_`, so they can go in a file's name or a URL. */
+    char name[SAMPLE_TYPE_SIZE];
+    char unit[SAMPLE_TYPE_SIZE]; /* as pprof spells it */
+};
+
+#define CPU_SAMPLE_TYPE ((struct sample_type){.name = CPU_STREAM_NAME, .unit = "nanoseconds"})
+
+/* The part of one stream of samples that falls in a chunk. */
+struct chunk_samples {
     struct chunk_stream stream;
-    int64_t period_ns; /* 0: the CPU was not sampled */
+    struct sample_type type;
+    int64_t period; /* in the type's unit */
     string_id sampler;
-    VECTOR(struct chunk_cpu_sample) samples;
+    VECTOR(struct chunk_sample) samples;
 };
 
 enum heap_event_kind {
@@ -228,7 +254,8 @@ struct chunk {
     VECTOR(struct chunk_event_type) event_types;
     VECTOR(struct chunk_trace) traces;
     VECTOR(struct chunk_unhooked) unhooked;
-    struct chunk_cpu_samples cpu;
+    VECTOR(struct chunk_tag) tags;
+    VECTOR(struct chunk_samples) sampled; /* no two have one name */
     struct chunk_heap_events heap;
     VECTOR(string_id) notices; /* what the recorder missed, in words for the reader */
     struct map notice_scopes;  /* a notice to the figures that it affects: see notices.h */
@@ -239,6 +266,8 @@ struct chunk {
     bool is_last;         /* of the recording, or of a piece */
 };
 
+/* NULL if the chunk has no stream of that name. */
+const struct chunk_samples *chunk_find_samples(const struct chunk *chunk, const char *name);
 void chunk_encode(const struct chunk *chunk, struct buffer *payload);
 /* Adds to a payload: a gap is known only when the chunk after it has been encoded. */
 void chunk_encode_gap(const struct chunk_gap *gap, struct buffer *payload);

@@ -13,6 +13,7 @@ struct decoder {
     struct chunk *chunk;
     struct cursor body;
     u32_vector stack_depths;
+    u32_vector tag_lengths;
 };
 
 static uint64_t number_within(struct cursor *cursor, uint64_t minimum, uint64_t maximum)
@@ -160,24 +161,72 @@ static bool next_event(struct event_reader *reader, struct cursor *body)
     return true;
 }
 
-static void decode_cpu_samples(struct decoder *decoder)
+static void decode_tags(struct decoder *decoder)
 {
     struct chunk *chunk = decoder->chunk;
     struct cursor *body = &decoder->body;
-    if (chunk->cpu.period_ns)
+    for (uint64_t left = cursor_varint(body); left && !body->failed; left--) {
+        struct chunk_tag tag = {.previous = optional_id(body, chunk->tags.count)};
+        tag.key = required_id(body, chunk->strings.strings.count);
+        tag.text = read_string(decoder);
+        tag.unit = read_string(decoder);
+        tag.number = cursor_zigzag(body);
+        uint32_t length = tag.previous ? decoder->tag_lengths.items[tag.previous - 1] + 1 : 1;
+        vector_push(&chunk->tags, tag);
+        vector_push(&decoder->tag_lengths, length);
+        if (length > CHUNK_MAX_TAGS)
+            cursor_fail(body);
+    }
+}
+
+static void read_word(struct cursor *body, char word[SAMPLE_TYPE_SIZE])
+{
+    struct cursor bytes = cursor_sized(body);
+    size_t length = cursor_left(&bytes);
+    cursor_copy(&bytes, word, LESSER(length, SAMPLE_TYPE_SIZE - 1));
+    if (!length || strspn(word, "abcdefghijklmnopqrstuvwxyz0123456789_") != length)
         cursor_fail(body);
-    struct event_reader reader = read_stream_header(body, &chunk->cpu.stream, CPU_SAMPLE_FIELDS);
-    chunk->cpu.period_ns = (int64_t)number_within(body, 1, INT32_MAX);
-    chunk->cpu.sampler = read_string(decoder);
+}
+
+/* With no name, the type is in the record. */
+static void decode_samples_of(struct decoder *decoder, struct sample_type type)
+{
+    struct chunk *chunk = decoder->chunk;
+    struct cursor *body = &decoder->body;
+    struct chunk_samples head = {.type = type};
+    struct event_reader reader = read_stream_header(body, &head.stream, SAMPLE_FIELDS);
+    bool has_tags = chunk->tags.count && reader.unknown_fields;
+    reader.unknown_fields -= has_tags;
+    head.period = (int64_t)number_within(body, 1, INT32_MAX);
+    head.sampler = read_string(decoder);
+    if (!*type.name) {
+        read_word(body, head.type.name);
+        read_word(body, head.type.unit);
+    }
+    if (chunk_find_samples(chunk, head.type.name) || chunk->sampled.count == MAX_SAMPLE_STREAMS)
+        cursor_fail(body);
+    vector_push(&chunk->sampled, head);
     reader.events = cursor_sized(body);
     while (next_event(&reader, body)) {
-        struct chunk_cpu_sample *sample = vector_extend(&chunk->cpu.samples, 1);
+        struct chunk_sample *sample = vector_extend(&vector_last(&chunk->sampled).samples, 1);
         sample->time_ns = reader.time_ns;
         sample->thread = required_id(&reader.events, chunk->threads.count);
         sample->stack = required_id(&reader.events, chunk->stacks.count);
-        sample->periods = read_u32(&reader.events);
+        sample->weight =
+            number_within(&reader.events, 0, (uint64_t)(INT64_MAX / GREATER(head.period, 1)));
         sample->labels = optional_id(&reader.events, chunk->labels.count);
+        sample->tags = has_tags ? optional_id(&reader.events, chunk->tags.count) : 0;
     }
+}
+
+static void decode_cpu_samples(struct decoder *decoder)
+{
+    decode_samples_of(decoder, CPU_SAMPLE_TYPE);
+}
+
+static void decode_samples(struct decoder *decoder)
+{
+    decode_samples_of(decoder, (struct sample_type){0});
 }
 
 static void decode_heap_events(struct decoder *decoder)
@@ -314,6 +363,8 @@ static void (*const decoders[])(struct decoder *) = {
     [RECORD_METRICS] = decode_metrics,
     [RECORD_TRACE] = decode_trace,
     [RECORD_CPU_SAMPLES] = decode_cpu_samples,
+    [RECORD_SAMPLES] = decode_samples,
+    [RECORD_TAGS] = decode_tags,
     [RECORD_HEAP_EVENTS] = decode_heap_events,
 };
 
@@ -330,5 +381,6 @@ struct error *chunk_decode(struct cursor payload, struct chunk *chunk)
             error = error_new("a record of kind %" PRIu64 " is malformed", kind);
     }
     vector_free(&decoder.stack_depths);
+    vector_free(&decoder.tag_lengths);
     return error;
 }

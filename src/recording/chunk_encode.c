@@ -81,17 +81,37 @@ static void end_stream(struct encoder *encoder, struct encoder *events, enum rec
     buffer_deinit(&events->body);
 }
 
-static void encode_cpu_samples(struct encoder *encoder, const struct chunk_cpu_samples *cpu)
+static void encode_tags(struct encoder *encoder, const struct chunk *chunk)
 {
-    ADD(encoder, cpu->stream.id, cpu->stream.first_sequence, cpu->samples.count, CPU_SAMPLE_FIELDS,
-        (uint64_t)cpu->period_ns, cpu->sampler);
+    if (!chunk->tags.count)
+        return;
+    ADD(encoder, chunk->tags.count);
+    vector_each (tag, &chunk->tags) {
+        ADD(encoder, tag->previous, tag->key, tag->text, tag->unit);
+        buffer_add_zigzag(&encoder->body, tag->number);
+    }
+    end_record(encoder, RECORD_TAGS);
+}
+
+static void encode_samples(struct encoder *encoder, const struct chunk_samples *sampled,
+                           bool has_tags)
+{
+    ADD(encoder, sampled->stream.id, sampled->stream.first_sequence, sampled->samples.count,
+        SAMPLE_FIELDS + has_tags, (uint64_t)sampled->period, sampled->sampler);
+    bool is_cpu = strcmp(sampled->type.name, CPU_STREAM_NAME) == 0;
+    if (!is_cpu) {
+        buffer_add_sized(&encoder->body, text_of(sampled->type.name));
+        buffer_add_sized(&encoder->body, text_of(sampled->type.unit));
+    }
     struct encoder events = {0};
     int64_t time = 0;
-    vector_each (sample, &cpu->samples) {
+    vector_each (sample, &sampled->samples) {
         add_time_step(&events, &time, sample->time_ns);
-        ADD(&events, sample->thread, sample->stack, sample->periods, sample->labels);
+        ADD(&events, sample->thread, sample->stack, sample->weight, sample->labels);
+        if (has_tags)
+            ADD(&events, sample->tags);
     }
-    end_stream(encoder, &events, RECORD_CPU_SAMPLES);
+    end_stream(encoder, &events, is_cpu ? RECORD_CPU_SAMPLES : RECORD_SAMPLES);
 }
 
 static void encode_heap_events(struct encoder *encoder, const struct chunk_heap_events *heap)
@@ -174,8 +194,9 @@ void chunk_encode(const struct chunk *chunk, struct buffer *payload)
         ADD(&encoder, entry->function, entry->module, entry->reason);
         end_record(&encoder, RECORD_UNHOOKED);
     }
-    if (chunk->cpu.period_ns)
-        encode_cpu_samples(&encoder, &chunk->cpu);
+    encode_tags(&encoder, chunk);
+    vector_each (sampled, &chunk->sampled)
+        encode_samples(&encoder, sampled, chunk->tags.count);
     if (chunk->heap.period)
         encode_heap_events(&encoder, &chunk->heap);
     encode_metrics(&encoder, chunk);

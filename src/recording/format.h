@@ -44,10 +44,12 @@ enum record_kind {
     RECORD_HEAP_EVENTS = 17,
     RECORD_TRACE = 18,
     RECORD_GAP = 19,
+    RECORD_SAMPLES = 20,
+    RECORD_TAGS = 21,
 };
 
 /* How many numbers each event has today. Later releases may add more. */
 enum {
-    CPU_SAMPLE_FIELDS = 5,
+    SAMPLE_FIELDS = 5, /* and one more where samples have tags */
     HEAP_EVENT_FIELDS = 6
 };

@@ -6,8 +6,9 @@ struct chunk_gap gap_of_chunk(const struct chunk *chunk)
 {
     struct chunk_gap gap = {
         .chunks = 1, .begin_ns = chunk->info.begin_ns, .end_ns = chunk->info.end_ns};
-    vector_each (sample, &chunk->cpu.samples)
-        gap.cpu_samples += sample->periods;
+    const struct chunk_samples *cpu = chunk_find_samples(chunk, CPU_STREAM_NAME);
+    for (size_t i = 0; cpu && i < cpu->samples.count; i++)
+        gap.cpu_samples += cpu->samples.items[i].weight;
     vector_each (event, &chunk->heap.events)
         gap.heap_samples += heap_kind_allocates(event->kind);
     vector_each (trace, &chunk->traces)

@@ -299,7 +299,10 @@ static void add_chunk(void *context, const struct chunk *chunk)
     timeline->last_ns = GREATER(timeline->last_ns, within_reach(chunk->info.end_ns));
     vector_each (metrics, &chunk->metrics)
         metric_history_add(&timeline->metrics, &(struct metric_period){0, chunk, metrics});
-    vector_each (sample, &chunk->cpu.samples) {
+    const struct chunk_samples *cpu = chunk_find_samples(chunk, CPU_STREAM_NAME);
+    if (!cpu)
+        return;
+    vector_each (sample, &cpu->samples) {
         const struct chunk_thread *thread = &chunk->threads.items[sample->thread - 1];
         if (!thread->tid)
             continue;
@@ -308,10 +311,10 @@ static void add_chunk(void *context, const struct chunk *chunk)
         int64_t end_ns = within_reach(sample->time_ns);
         add_to_fixed_lane(
             &timeline->tracks.items[track], LANE_SAMPLES,
-            (struct slice){
-                GREATER(end_ns - within_reach(sample->periods * chunk->cpu.period_ns), 0), end_ns,
-                string_table_add(&timeline->names, leaf_symbol(chunk, sample->stack)),
-                .kind = SLICE_SAMPLE});
+            (struct slice){GREATER(end_ns - within_reach((int64_t)sample->weight * cpu->period), 0),
+                           end_ns,
+                           string_table_add(&timeline->names, leaf_symbol(chunk, sample->stack)),
+                           .kind = SLICE_SAMPLE});
     }
 }
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "capture/collect/accounting.h"
 #include "capture/events/event_source.h"
 #include "capture/metrics/source.h"
 #include "capture/session/preload_source.h"
@@ -250,9 +251,9 @@ static void set_up(struct rig *rig, const char *path)
     rig->collector.root = getpid();
     rig->collector.submit = write_batch;
     rig->collector.submit_context = rig;
-    rig->collector.cpu_period_ns = MILLISECOND;
+    accounting_open_stream(&rig->collector, "timer", MILLISECOND);
     rig->collector.heap_period = flags & 1 ? 1 : 4096;
-    rig->preload.collector = &rig->collector;
+    preload_source_init(&rig->preload, &rig->collector);
     collector_process(&rig->collector, getpid());
     REQUIRE(!recording_writer_init(&rig->writer, path));
     REQUIRE(!ring_reader_init(reader, OWN_MEMORY,

@@ -54,6 +54,44 @@ bool accounting_collect(struct accounting *accounting, struct collector *collect
     return true;
 }
 
+void accounting_open_stream(struct collector *collector, const char *sampler, int64_t period_ns)
+{
+    collector->cpu = collector_open_stream(
+        collector,
+        (struct sample_stream){.type = CPU_SAMPLE_TYPE, .period = period_ns, .sampler = sampler});
+}
+
+void accounting_add_sample(struct collector *collector, const struct taken_sample *sample)
+{
+    /* A program can write anything in its rings. */
+    if (!collector->cpu)
+        return;
+    sample->process->ledger.sampled += (int64_t)sample->weight;
+    collector_add_sample(collector, collector->cpu, sample);
+}
+
+static void add_gap(struct collector *collector, struct process *process, enum marker marker,
+                    int64_t periods)
+{
+    struct capture_totals *totals = &collector->totals;
+    /* The kernel tells of a loss only with its next sample, when the gap may have been filled. */
+    if (marker == MARKER_LOST && periods > 0) {
+        int64_t known = LESSER(periods, totals->unsampled - totals->found_lost);
+        totals->found_lost += known;
+        periods -= known;
+    }
+    if (periods <= 0)
+        return;
+    periods = LESSER(periods, UINT32_MAX);
+    collector_add_stackless(collector, collector->cpu, process, marker, (uint64_t)periods);
+    if (marker == MARKER_LOST)
+        totals->lost += periods;
+    else if (marker == MARKER_KERNEL)
+        totals->kernel_unsampled += periods;
+    else
+        totals->unsampled += periods;
+}
+
 /* The news of a fork may be among what was lost, so /proc is asked too. */
 static bool root_is_alone(const struct collector *collector, const struct process *root)
 {
@@ -67,14 +105,13 @@ static bool root_is_alone(const struct collector *collector, const struct proces
 
 void accounting_add_lost(struct collector *collector, int64_t periods)
 {
-    if (periods <= 0)
+    if (periods <= 0 || !collector->cpu)
         return;
     struct process *root = collector_process(collector, collector->root);
     AUTO_FREE char *name =
         format_string("%s or its children", process_thread_name(root, root->pid));
     struct process family = {.group_name = name};
-    collector_add_gap(collector, root_is_alone(collector, root) ? root : &family, MARKER_LOST,
-                      periods);
+    add_gap(collector, root_is_alone(collector, root) ? root : &family, MARKER_LOST, periods);
 }
 
 void accounting_read(struct accounting *accounting, struct collector *collector)
@@ -98,7 +135,7 @@ void accounting_read(struct accounting *accounting, struct collector *collector)
 static void settle(struct accounting *accounting, struct collector *collector,
                    struct process *process, struct cpu_times used, struct cpu_ledger *ledger)
 {
-    int64_t period = collector->cpu_period_ns;
+    int64_t period = collector->cpu->period;
     int64_t total = used.total_ns / period;
     int64_t missing = total - ledger->sampled - ledger->unsampled;
     /* Samples that were lost are in the recording already, and explain that much of a gap. */
@@ -112,13 +149,13 @@ static void settle(struct accounting *accounting, struct collector *collector,
         /* The kernel splits its total by sampling too, and far more coarsely than we do. */
         int64_t kernel = used.kernel_ns / period;
         kernel = missing <= kernel + kernel / 4 ? missing : kernel;
-        collector_add_gap(collector, process, MARKER_KERNEL, kernel - ledger->kernel);
+        add_gap(collector, process, MARKER_KERNEL, kernel - ledger->kernel);
         ledger->kernel = GREATER(ledger->kernel, kernel);
     }
     missing -= ledger->kernel;
     if (missing > NOISE_FLOOR_NS / period + NOISE_PERIODS + total * NOISE_PERCENT / 100 ||
         (ledger->unsampled && missing > 0 && process->has_exited)) {
-        collector_add_gap(collector, process, MARKER_UNSAMPLED, missing);
+        add_gap(collector, process, MARKER_UNSAMPLED, missing);
         ledger->unsampled += missing;
     }
 }
@@ -131,7 +168,7 @@ void accounting_settle(struct accounting *accounting, struct collector *collecto
     vector_each (entry, &collector->processes.in_order) {
         struct process *process = *entry;
         if (!process->is_gone) {
-            if (collector->cpu_period_ns)
+            if (collector->cpu)
                 settle(accounting, collector, process, process->used, &process->ledger);
             continue;
         }
@@ -142,7 +179,7 @@ void accounting_settle(struct accounting *accounting, struct collector *collecto
     }
     AUTO_FREE char *name = format_string("children of %s", process_thread_name(root, root->pid));
     struct process children = {.group_name = name, .has_exited = root->has_exited};
-    if (collector->cpu_period_ns)
+    if (collector->cpu)
         settle(accounting, collector, &children, accounting->ended, ended);
     process_table_remove_gone(&collector->processes);
 }

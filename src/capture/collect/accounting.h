@@ -19,6 +19,9 @@ struct accounting {
     int64_t lost; /* periods that are recorded as lost, whichever process they were of */
 };
 
+/* Opens the collector's stream of CPU samples. */
+void accounting_open_stream(struct collector *collector, const char *sampler, int64_t period_ns);
+void accounting_add_sample(struct collector *collector, const struct taken_sample *sample);
 /* Leaves out what a running process has used so far. */
 void accounting_start_from_now(struct process *process);
 /* Waits for a child that has ended, and notes what it used. False if it cannot be collected. */

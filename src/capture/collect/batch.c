@@ -137,6 +137,25 @@ uint32_t batch_add_labels(struct batch *batch, struct text span, struct text spa
     return ID_IN_TABLE(&chunk->labels, &batch->label_index, labels);
 }
 
+uint32_t batch_add_tags(struct batch *batch, const struct sample_tag *tags, size_t count)
+{
+    struct chunk *chunk = &batch->chunk;
+    uint32_t id = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct chunk_tag tag = {.previous = id, .number = tags[i].number};
+        tag.key = string_table_intern(&chunk->strings, tags[i].key);
+        tag.text = string_table_intern(&chunk->strings, tags[i].text ?: "");
+        tag.unit = string_table_intern(&chunk->strings, tags[i].unit ?: "");
+        id = ID_IN_TABLE(&chunk->tags, &batch->tag_index, tag);
+    }
+    return id;
+}
+
+struct chunk_sample *batch_sample_at(struct batch *batch, struct sample_place place)
+{
+    return &batch->chunk.sampled.items[place.stream].samples.items[place.index];
+}
+
 void batch_add_notice(struct batch *batch, const char *notice)
 {
     string_id id = string_table_intern(&batch->chunk.strings, notice);
@@ -149,9 +168,11 @@ void batch_add_notice(struct batch *batch, const char *notice)
 bool batch_is_full(const struct batch *batch)
 {
     const struct chunk *chunk = &batch->chunk;
+    size_t events = chunk->heap.events.count + chunk->tags.count;
+    vector_each (stream, &chunk->sampled)
+        events += stream->samples.count;
     return chunk->locations.count > FULL_LOCATIONS || chunk->stacks.count > FULL_STACKS ||
-           chunk->cpu.samples.count + chunk->heap.events.count > FULL_EVENTS ||
-           chunk->strings.arena.reserved > FULL_TEXT;
+           events > FULL_EVENTS || chunk->strings.arena.reserved > FULL_TEXT;
 }
 
 static void add_line(struct chunk *chunk, struct id_index *index, const struct source_frame *frame)
@@ -232,6 +253,7 @@ void batch_destroy(struct batch *batch)
     map_deinit(&batch->stack_ids);
     id_index_deinit(&batch->thread_index);
     id_index_deinit(&batch->label_index);
+    id_index_deinit(&batch->tag_index);
     chunk_deinit(&batch->chunk);
     free(batch);
 }

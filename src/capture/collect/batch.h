@@ -27,6 +27,19 @@ static inline struct code_frame truncation_frame(enum truncation truncation)
     return (struct code_frame){NULL, MARKER_TRUNCATED | (uint64_t)truncation << MARKER_BITS};
 }
 
+struct sample_tag {
+    const char *key;
+    const char *text; /* NULL: the tag is `number` */
+    int64_t number;
+    const char *unit; /* of the number; may be NULL */
+};
+
+/* Where a sample is in its batch. */
+struct sample_place {
+    uint32_t stream;
+    uint32_t index;
+};
+
 struct batch {
     struct chunk chunk;
     VECTOR(struct module *) modules; /* beside the chunk's */
@@ -35,6 +48,7 @@ struct batch {
     struct map stack_ids;
     struct id_index thread_index;
     struct id_index label_index;
+    struct id_index tag_index;
 };
 
 /* The id of the stack that is `caller`, or 0 for none, and then the frame. */
@@ -48,6 +62,9 @@ uint32_t batch_add_thread(struct batch *batch, struct process *process, pid_t ti
 /* 0 if all are empty. */
 uint32_t batch_add_labels(struct batch *batch, struct text span, struct text span_path,
                           uint64_t request);
+/* 0 for none. */
+uint32_t batch_add_tags(struct batch *batch, const struct sample_tag *tags, size_t count);
+NEVER_NULL struct chunk_sample *batch_sample_at(struct batch *batch, struct sample_place place);
 void batch_add_notice(struct batch *batch, const char *notice);
 bool batch_is_full(const struct batch *batch);
 /* Gives every location its functions and lines. Slow the first time that it meets a module. */

@@ -5,9 +5,9 @@
 #include "base/clock.h"
 #include "unwind/go_frames.h"
 
+/* The streams of samples take the other ids, from 1. */
 enum {
-    CPU_STREAM = 1,
-    HEAP_STREAM
+    HEAP_STREAM_ID = 2
 };
 
 void collector_init(struct collector *collector)
@@ -16,32 +16,57 @@ void collector_init(struct collector *collector)
         .start_ns = monotonic_ns(),
         .wall_start_ns = clock_ns(CLOCK_REALTIME),
         .command = "",
-        .sampler = "",
         .batch = must_calloc(1, sizeof *collector->batch),
     };
     module_cache_init(&collector->modules);
+}
+
+static void add_stream_to_batch(struct batch *batch, const struct sample_stream *stream)
+{
+    uint64_t id = stream->index + 1;
+    vector_push(&batch->chunk.sampled,
+                {.stream = {.id = id + (id >= HEAP_STREAM_ID), .first_sequence = stream->sequence},
+                 .type = stream->type,
+                 .period = stream->period,
+                 .sampler = string_table_intern(&batch->chunk.strings, stream->sampler ?: "")});
+}
+
+struct sample_stream *collector_open_stream(struct collector *collector,
+                                            struct sample_stream stream)
+{
+    stream.index = collector->stream_count++;
+    collector->streams[stream.index] = stream;
+    add_stream_to_batch(collector->batch, &stream);
+    return &collector->streams[stream.index];
+}
+
+int64_t sample_stream_total(const struct sample_stream *stream)
+{
+    int64_t total = 0;
+    for (size_t cause = 0; cause < TRUNCATIONS; cause++)
+        total += stream->weights[cause];
+    return total;
 }
 
 struct batch *collector_take_batch(struct collector *collector, int64_t now_ns)
 {
     struct batch *batch = collector->batch;
     struct chunk *chunk = &batch->chunk;
-    late_stacks_complete(&collector->late_stacks, &collector->processes, batch,
-                         collector->totals.truncated);
+    late_stacks_complete(&collector->late_stacks, &collector->processes, batch);
     chunk->info.wall_start_ns = collector->wall_start_ns;
     chunk->info.end_ns = now_ns - collector->start_ns;
     chunk->info.command = string_table_intern(&chunk->strings, collector->command);
     chunk->info.producer = string_table_intern(&chunk->strings, "dwell " DWELL_VERSION);
-    chunk->cpu.period_ns = collector->cpu_period_ns;
-    chunk->cpu.sampler = string_table_intern(&chunk->strings, collector->sampler);
-    chunk->cpu.stream = (struct chunk_stream){CPU_STREAM, collector->cpu_sequence};
-    collector->cpu_sequence += chunk->cpu.samples.count;
     chunk->heap.period = collector->heap_period;
-    chunk->heap.stream = (struct chunk_stream){HEAP_STREAM, collector->heap_sequence};
+    chunk->heap.stream = (struct chunk_stream){HEAP_STREAM_ID, collector->heap_sequence};
     collector->heap_sequence += chunk->heap.events.count;
 
     collector->batch = must_calloc(1, sizeof *collector->batch);
     collector->batch->chunk.info.begin_ns = chunk->info.end_ns;
+    for (uint32_t i = 0; i < collector->stream_count; i++) {
+        collector->streams[i].sequence += chunk->sampled.items[i].samples.count;
+        add_stream_to_batch(collector->batch, &collector->streams[i]);
+    }
     return batch;
 }
 
@@ -64,14 +89,6 @@ void collector_note_injection(struct collector *collector, struct module *librar
     collector->injected_bias = bias;
 }
 
-static void add_periods(struct collector *collector, struct process *process, pid_t tid,
-                        int64_t time_ns, uint32_t stack, uint32_t periods)
-{
-    struct batch *batch = collector->batch;
-    vector_push(&batch->chunk.cpu.samples, {time_ns - collector->start_ns,
-                                            batch_add_thread(batch, process, tid), stack, periods});
-}
-
 void collector_await_label(struct collector *collector, pid_t pid, pid_t tid,
                            struct unlabelled_sample sample)
 {
@@ -82,7 +99,7 @@ void collector_await_label(struct collector *collector, pid_t pid, pid_t tid,
 }
 
 /* A Go probe returns to a thunk, which no file holds. The walk goes on in the hooked function. */
-static enum truncation unwind_past_probe(const struct cpu_sample *sample,
+static enum truncation unwind_past_probe(const struct taken_sample *sample,
                                          const struct address_space *hooked,
                                          code_frame_vector *frames, struct unwind_trail *trail,
                                          enum truncation truncation)
@@ -100,7 +117,7 @@ static enum truncation unwind_past_probe(const struct cpu_sample *sample,
 }
 
 static enum truncation unwind_sample(const struct collector *collector,
-                                     const struct cpu_sample *sample, code_frame_vector *frames,
+                                     const struct taken_sample *sample, code_frame_vector *frames,
                                      struct unwind_trail *trail)
 {
     struct snapshot snapshot = *sample->snapshot;
@@ -115,11 +132,15 @@ static enum truncation unwind_sample(const struct collector *collector,
     return truncation;
 }
 
-void collector_add_sample(struct collector *collector, const struct cpu_sample *sample)
+void collector_add_sample(struct collector *collector, struct sample_stream *stream,
+                          const struct taken_sample *sample)
 {
     struct batch *batch = collector->batch;
     code_frame_vector *frames = &collector->frames;
     frames->count = 0;
+    struct chunk_samples *sampled = &batch->chunk.sampled.items[stream->index];
+    struct sample_place place = {.stream = stream->index,
+                                 .index = (uint32_t)sampled->samples.count};
     struct unwind_trail trail = {.keeps_extents =
                                      late_stacks_is_watching(&collector->late_stacks, sample->tid)};
     enum truncation truncation = sample->snapshot ? unwind_sample(collector, sample, frames, &trail)
@@ -129,7 +150,8 @@ void collector_add_sample(struct collector *collector, const struct cpu_sample *
             &collector->late_stacks,
             &(struct late_sample){.pid = sample->process->pid,
                                   .tid = sample->tid,
-                                  .index = (uint32_t)batch->chunk.cpu.samples.count,
+                                  .place = place,
+                                  .weights = stream->weights,
                                   .time_ns = sample->time_ns,
                                   .sp = sample->snapshot ? sample->snapshot->stack_address : 0,
                                   .truncation = truncation},
@@ -147,37 +169,29 @@ void collector_add_sample(struct collector *collector, const struct cpu_sample *
     uint32_t stack = batch_add_stack(batch, frames, 0, truncation);
     if (sample->in_kernel)
         stack = batch_add_frame(batch, stack, marker_frame(MARKER_KERNEL));
-    add_periods(collector, sample->process, sample->tid, sample->time_ns, stack, sample->periods);
+    vector_push(&sampled->samples, {.time_ns = sample->time_ns - collector->start_ns,
+                                    .weight = sample->weight,
+                                    .thread = batch_add_thread(batch, sample->process, sample->tid),
+                                    .stack = stack});
+    vector_last(&sampled->samples).tags = batch_add_tags(batch, sample->tags, sample->tag_count);
     collector_await_label(collector, sample->process->pid, sample->tid,
-                          (struct unlabelled_sample){(uint32_t)batch->chunk.cpu.samples.count - 1,
-                                                     false, sample->time_ns,
-                                                     sample->event_position});
-    sample->process->ledger.sampled += sample->periods;
-    collector->totals.sampled += sample->periods;
-    collector->totals.truncated[truncation] += sample->periods;
+                          (struct unlabelled_sample){.place = place,
+                                                     .time_ns = sample->time_ns,
+                                                     .position = sample->event_position});
+    stream->weights[truncation] += (int64_t)sample->weight;
     collector_make_room(collector);
 }
 
-void collector_add_gap(struct collector *collector, struct process *process, enum marker marker,
-                       int64_t periods)
+void collector_add_stackless(struct collector *collector, const struct sample_stream *stream,
+                             struct process *process, enum marker marker, uint64_t weight)
 {
-    /* The kernel tells of a loss only with its next sample, when the gap may have been filled. */
-    if (marker == MARKER_LOST && periods > 0) {
-        int64_t known = LESSER(periods, collector->totals.unsampled - collector->totals.found_lost);
-        collector->totals.found_lost += known;
-        periods -= known;
-    }
-    if (periods <= 0)
-        return;
-    periods = LESSER(periods, UINT32_MAX);
-    add_periods(collector, process, 0, monotonic_ns(),
-                batch_add_frame(collector->batch, 0, marker_frame(marker)), (uint32_t)periods);
-    if (marker == MARKER_LOST)
-        collector->totals.lost += periods;
-    else if (marker == MARKER_KERNEL)
-        collector->totals.kernel_unsampled += periods;
-    else
-        collector->totals.unsampled += periods;
+    struct batch *batch = collector->batch;
+    uint32_t stack = batch_add_frame(batch, 0, marker_frame(marker));
+    vector_push(&batch->chunk.sampled.items[stream->index].samples,
+                {.time_ns = monotonic_ns() - collector->start_ns,
+                 .weight = weight,
+                 .thread = batch_add_thread(batch, process, 0),
+                 .stack = stack});
 }
 
 void collector_deinit(struct collector *collector)

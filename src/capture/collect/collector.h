@@ -4,7 +4,6 @@
 #include "capture/collect/late_stacks.h"
 #include "capture/collect/span_labels.h"
 #include "capture/processes/proc_files.h"
-#include "capture/session/refusals.h"
 #include "recording/notices.h"
 
 #define DAMAGE_NOTICE \
@@ -16,10 +15,26 @@ struct label_listener {
     void *context;
 };
 
+/* Is told of each module that a process maps. `is_program` if it is the process's first. */
+struct module_listener {
+    void (*on_mapped)(void *context, struct module *module, bool is_program);
+    void *context;
+};
+
+/* One kind of sample, such as CPU time. Nothing after the collector knows which kinds there are. */
+struct sample_stream {
+    struct sample_type type;
+    int64_t period;      /* what a weight of 1 stands for, in the type's unit */
+    const char *sampler; /* how it is taken, for the reader; may be NULL */
+
+    /* The collector keeps the rest. */
+    uint32_t index;               /* among its streams, and among each batch's */
+    uint64_t sequence;            /* of the first sample in the batch */
+    int64_t weights[TRUNCATIONS]; /* of the samples with stacks, by why those are truncated */
+};
+
 struct capture_totals {
-    /* In periods. */
-    int64_t sampled;
-    int64_t truncated[TRUNCATIONS]; /* by cause; the first are the whole ones */
+    /* CPU time without stacks, in periods. */
     int64_t lost;
     int64_t kernel_unsampled;
     int64_t unsampled;
@@ -33,19 +48,22 @@ struct collector {
     int64_t start_ns; /* CLOCK_MONOTONIC, as are all times given to the collector */
     int64_t wall_start_ns;
     const char *command;
-    const char *sampler;
-    int64_t cpu_period_ns;
+    struct sample_stream streams[MAX_SAMPLE_STREAMS];
+    uint32_t stream_count;
+    struct sample_stream *cpu; /* one of those; NULL if the CPU is not sampled */
     uint64_t heap_period;
     bool heap_was_explained; /* a notice says why some program has no heap samples */
     bool offers_session;     /* to the libdwell in programs */
     bool preloads;
+    bool hears_of_execs;
+    bool has_named_refusal; /* a notice names a program that runs without dwell's library */
     pid_t root;
-    struct refusals refusals;
 
     /* Takes a batch that is full. */
     void (*submit)(void *context, struct batch *batch);
     void *submit_context;
     struct label_listener label_listener;
+    struct module_listener module_listener;
 
     struct module_cache modules;
     struct module *injected; /* or NULL */
@@ -55,8 +73,7 @@ struct collector {
     struct batch *batch;
     struct late_stacks late_stacks;
     struct batch *live_stacks; /* of heap blocks, if the recording is cut in pieces; else NULL */
-    uint64_t cpu_sequence;     /* of the first event in the batch */
-    uint64_t heap_sequence;
+    uint64_t heap_sequence;    /* of the first event in the batch */
     struct capture_totals totals;
     struct notice_set notices;
     struct warnings warnings; /* from the thread that names addresses */
@@ -80,11 +97,19 @@ void collector_note_injection(struct collector *collector, struct module *librar
 void collector_await_label(struct collector *collector, pid_t pid, pid_t tid,
                            struct unlabelled_sample sample);
 
-struct cpu_sample {
+/* At any time. The stream lasts as long as the collector. */
+NEVER_NULL struct sample_stream *collector_open_stream(struct collector *collector,
+                                                       struct sample_stream stream);
+/* The weight of its samples with stacks, whole or not. */
+int64_t sample_stream_total(const struct sample_stream *stream);
+
+struct taken_sample {
     struct process *process;
     pid_t tid;
     int64_t time_ns;
-    uint32_t periods;
+    uint64_t weight;
+    const struct sample_tag *tags;
+    size_t tag_count; /* at most CHUNK_MAX_TAGS */
     bool in_kernel;
     bool may_be_completed; /* from the process's memory, if its copy of the stack falls short */
     const struct address_space *space;
@@ -92,10 +117,12 @@ struct cpu_sample {
     uint64_t event_position;         /* see struct unlabelled_sample */
 };
 
-void collector_add_sample(struct collector *collector, const struct cpu_sample *sample);
-/* Records CPU time that has no stack, under the marker that says why. */
-void collector_add_gap(struct collector *collector, struct process *process, enum marker marker,
-                       int64_t periods);
+/* Unwinds it, and has it labelled with its thread's spans. */
+void collector_add_sample(struct collector *collector, struct sample_stream *stream,
+                          const struct taken_sample *sample);
+/* Records a weight that has no thread and no stack, under the marker that says why. */
+void collector_add_stackless(struct collector *collector, const struct sample_stream *stream,
+                             struct process *process, enum marker marker, uint64_t weight);
 /* Says something once, both to the user now and to whoever reads the recording. */
 void collector_notice_about(struct collector *collector, uint32_t scope, const char *notice);
 /* For one that may affect any figure. */

@@ -255,8 +255,7 @@ static uint32_t complete_stack(struct completion *completion, const struct run *
     return id;
 }
 
-static void complete_thread(struct late_thread *thread, struct completion *completion,
-                            int64_t totals[TRUNCATIONS])
+static void complete_thread(struct late_thread *thread, struct completion *completion)
 {
     AUTO_VECTOR run_vector runs = {0};
     look_for_quick_changes(thread, &runs);
@@ -268,11 +267,13 @@ static void complete_thread(struct late_thread *thread, struct completion *compl
         const struct run *run = after ? &runs.items[after - 1] : NULL;
         if (!run || run->reads < LONG_RUN || run->last_ns < sample->time_ns)
             continue;
-        uint32_t *stack = &completion->batch->chunk.cpu.samples.items[sample->index].stack;
-        uint32_t whole = complete_stack(completion, run, *stack);
-        *stack = whole ?: *stack;
-        totals[sample->truncation] -= whole != 0;
-        totals[STACK_IS_WHOLE] += whole != 0;
+        struct chunk_sample *stored = batch_sample_at(completion->batch, sample->place);
+        uint32_t whole = complete_stack(completion, run, stored->stack);
+        if (!whole)
+            continue;
+        stored->stack = whole;
+        sample->weights[sample->truncation] -= (int64_t)stored->weight;
+        sample->weights[STACK_IS_WHOLE] += (int64_t)stored->weight;
     }
 }
 
@@ -298,7 +299,7 @@ static void destroy_thread(struct late_thread *thread)
 }
 
 void late_stacks_complete(struct late_stacks *late, const struct process_table *processes,
-                          struct batch *batch, int64_t totals[TRUNCATIONS])
+                          struct batch *batch)
 {
     struct completion completion = {.batch = batch};
     AUTO_VECTOR u32_vector forgotten = {0};
@@ -306,7 +307,7 @@ void late_stacks_complete(struct late_stacks *late, const struct process_table *
     map_each (entry, &late->threads) {
         struct late_thread *thread = entry->pointer;
         read_thread(late, thread, processes);
-        complete_thread(thread, &completion, totals);
+        complete_thread(thread, &completion);
         /* Its keys are addresses in this thread's stacks, which may now be freed. */
         map_deinit(&completion.outer_ids);
         thread->samples.count = 0;

@@ -24,7 +24,8 @@
 struct late_sample {
     pid_t pid;
     pid_t tid;
-    uint32_t index; /* among the batch's CPU samples */
+    struct sample_place place;
+    int64_t *weights; /* its stream's, by cause of truncation, for when it is completed */
     int64_t time_ns;
     uint64_t sp;
     enum truncation truncation;
@@ -47,7 +48,7 @@ void late_stacks_note(struct late_stacks *late, const struct late_sample *sample
                       const code_frame_vector *frames, const struct unwind_trail *trail);
 /* After the samples up to now. True if it should be called again soon. */
 bool late_stacks_read(struct late_stacks *late, const struct process_table *processes);
-/* Before the batch is handed over. It moves those that it completes among `totals`, by cause. */
+/* Before the batch is handed over. */
 void late_stacks_complete(struct late_stacks *late, const struct process_table *processes,
-                          struct batch *batch, int64_t totals[TRUNCATIONS]);
+                          struct batch *batch);
 void late_stacks_deinit(struct late_stacks *late);

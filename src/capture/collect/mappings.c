@@ -6,8 +6,6 @@
 
 #include "base/clock.h"
 #include "capture/collect/moved_code.h"
-#include "capture/session/heap_events.h"
-#include "capture/session/old_libdwell.h"
 
 #define OVERWRITE_CHECK_INTERVAL_NS (50 * MILLISECOND)
 
@@ -34,12 +32,9 @@ static struct module *module_of(struct collector *collector, pid_t pid,
 static void check_module(struct collector *collector, const struct address_space *space,
                          struct module *module)
 {
-    if (module && !space->executable)
-        heap_check_program(collector, module);
-    if (module && module->readable && !module->libdwell_was_checked) {
-        module->libdwell_was_checked = true;
-        old_libdwell_check(collector, &module->file, module->path);
-    }
+    const struct module_listener *listener = &collector->module_listener;
+    if (module && listener->on_mapped)
+        listener->on_mapped(listener->context, module, !space->executable);
 }
 
 void collector_map(struct collector *collector, pid_t pid, struct address_space *space,

@@ -71,8 +71,8 @@ void span_labels_apply(struct span_labels *labels, struct sample_queue *queue,
         buffer_add_text(&path, innermost);
     }
     struct chunk *chunk = &context->batch->chunk;
-    *(sample.is_heap ? &chunk->heap.events.items[sample.index].labels
-                     : &chunk->cpu.samples.items[sample.index].labels) =
+    *(sample.is_heap ? &chunk->heap.events.items[sample.place.index].labels
+                     : &batch_sample_at(context->batch, sample.place)->labels) =
         batch_add_labels(context->batch, innermost, buffer_text(&path), labels->request);
 }
 

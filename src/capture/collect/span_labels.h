@@ -1,4 +1,4 @@
-/* Follows which spans are open on a thread, to label its CPU and heap samples with them. */
+/* Follows which spans are open on a thread, to label its samples with them. */
 #pragma once
 
 #include "base/map.h"
@@ -6,8 +6,8 @@
 
 /* A sample in the current batch, which waits for its thread's events to be read up to it. */
 struct unlabelled_sample {
-    uint32_t index;
-    bool is_heap;
+    struct sample_place place;
+    bool is_heap; /* the place's index is then among the heap's events */
     int64_t time_ns;
     uint64_t position; /* in the ring of events, if the thread took the sample itself */
 };

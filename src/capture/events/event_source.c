@@ -32,7 +32,6 @@ void event_source_init(struct event_source *source, struct ring_reader *session,
     context->sites = (struct text){session->pool.sites, session->pool.layout.sites_size};
     context->settings = session->events;
     context->labels = (struct label_context){.name_site = event_site_name, .site_context = context};
-    context->labels_samples = collector->cpu_period_ns || collector->heap_period;
     event_clock_init(&context->clock, context->settings.uses_ticks, collector->start_ns);
 }
 
@@ -91,6 +90,8 @@ void event_source_begin_round(struct event_source *source)
 {
     if (!source->session)
         return;
+    source->context.labels_samples =
+        source->collector->stream_count || source->collector->heap_period;
     source->context.horizon_ns = event_clock_read(&source->context.clock);
     adopt_new_streams(source);
     source->collector->label_listener = (struct label_listener){await_label, source};

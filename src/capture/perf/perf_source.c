@@ -1,157 +1,7 @@
 #include "capture/perf/perf_source.h"
 
 #include "base/clock.h"
-#include "capture/collect/accounting.h"
 #include "capture/collect/mappings.h"
-#include "capture/processes/proc_files.h"
-
-/* Every record but a sample ends with the thread, the time and the event's id. */
-enum {
-    TRAILER_SIZE = 24
-};
-
-struct delivery {
-    struct perf_source *source;
-    struct collector *collector;
-    const struct perf_ring *ring;
-    struct perf_event_header header;
-    int64_t time_ns;
-    struct cursor body;
-};
-
-static bool is_repeat(struct delivery *delivery, uint32_t tid, uint64_t event)
-{
-    if (!delivery->source->may_repeat)
-        return false;
-    struct map_entry *first = map_insert(&delivery->source->first_events,
-                                         map_key_pair(tid, (uint32_t)delivery->ring->processor));
-    if (!first->number)
-        first->number = event;
-    return first->number != event;
-}
-
-static bool read_snapshot(struct cursor *body, struct snapshot *snapshot)
-{
-    /* The chain starts with a marker and the program counter. */
-    uint64_t chain_length = cursor_u64(body);
-    struct cursor chain = cursor_take(body, chain_length * sizeof(uint64_t));
-    if (chain_length > 2) {
-        snapshot->chain = (const uint64_t *)chain.at + 2;
-        snapshot->chain_length = chain_length - 2;
-    }
-    if (cursor_u64(body) == PERF_SAMPLE_REGS_ABI_NONE)
-        return false;
-    for (int i = 0; i < REGISTER_COUNT; i++)
-        register_write(&snapshot->registers, perf_register_order[i], cursor_u64(body));
-    struct cursor stack = cursor_take(body, cursor_u64(body));
-    uint64_t copied = cursor_left(&stack) ? cursor_u64(body) : 0;
-    snapshot->stack_address = snapshot->registers.values[REGISTER_SP];
-    snapshot->stack = stack.at;
-    snapshot->stack_size = LESSER(copied, cursor_left(&stack));
-    snapshot->ends_early = copied < cursor_left(&stack);
-    return !body->failed;
-}
-
-static void on_sample(struct delivery *delivery)
-{
-    struct cursor *body = &delivery->body;
-    pid_t pid = (pid_t)cursor_u32(body);
-    pid_t tid = (pid_t)cursor_u32(body);
-    cursor_u64(body); /* the time */
-    /* A thread on its way out has no ids any more. */
-    if (pid <= 0 || tid <= 0 || is_repeat(delivery, (uint32_t)tid, cursor_u64(body)))
-        return;
-    struct process *process = collector_process(delivery->collector, pid);
-    /* The rings are drained apart from these, so they may tell of another image than the sample's.
-     */
-    bool knows_hooks = process->image ? process->image_ns >= process->exec_ns &&
-                                            process->image_ns <= delivery->time_ns
-                                      : !process->exec_ns || delivery->collector->injected_space;
-    struct snapshot snapshot = {.hooks = knows_hooks ? &process->hooks : NULL, .pid = pid};
-    struct cpu_sample sample = {
-        .process = process,
-        .tid = tid,
-        .time_ns = delivery->time_ns,
-        .periods = 1,
-        .in_kernel =
-            (delivery->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER,
-        .space = &process->kernel_view,
-        .may_be_completed = true,
-        .snapshot = read_snapshot(body, &snapshot) ? &snapshot : NULL,
-    };
-    collector_add_sample(delivery->collector, &sample);
-}
-
-static void on_mapping(struct delivery *delivery)
-{
-    struct cursor *body = &delivery->body;
-    struct process *process = collector_process(delivery->collector, (pid_t)cursor_u32(body));
-    cursor_u32(body); /* the thread */
-    uint64_t start = cursor_u64(body);
-    uint64_t length = cursor_u64(body);
-    uint64_t offset = cursor_u64(body);
-    struct file_identity file = {.mapped_ns = clock_ns(CLOCK_REALTIME) -
-                                              (monotonic_ns() - delivery->time_ns)};
-    struct cursor identity = cursor_take(body, 24);
-    if (delivery->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
-        uint8_t size = (uint8_t)cursor_u32(&identity);
-        build_id_format(file.build_id, identity.at, LESSER(size, cursor_left(&identity)));
-    } else {
-        cursor_u64(&identity); /* the device */
-        file.inode = cursor_u64(&identity);
-    }
-    cursor_u64(body); /* the protection and flags */
-    file.path = cursor_string(body);
-    collector_map(delivery->collector, process->pid, &process->kernel_view,
-                  &(struct proc_mapping){start, start + length, offset, file});
-}
-
-static void on_name(struct delivery *delivery)
-{
-    struct cursor *body = &delivery->body;
-    struct process *process = collector_process(delivery->collector, (pid_t)cursor_u32(body));
-    pid_t tid = (pid_t)cursor_u32(body);
-    if (delivery->header.misc & PERF_RECORD_MISC_COMM_EXEC) {
-        address_space_deinit(&process->kernel_view);
-        process_forget_threads(process);
-        process->exec_ns = delivery->time_ns;
-    }
-    process_name_thread(process, tid, text_of(cursor_string(body)));
-}
-
-static void on_task(struct delivery *delivery)
-{
-    struct cursor *body = &delivery->body;
-    struct collector *collector = delivery->collector;
-    pid_t pid = (pid_t)cursor_u32(body);
-    pid_t parent_pid = (pid_t)cursor_u32(body);
-    pid_t tid = (pid_t)cursor_u32(body);
-    pid_t parent_tid = (pid_t)cursor_u32(body);
-    if (delivery->header.type == PERF_RECORD_EXIT) {
-        struct process *process = process_table_find(&collector->processes, pid);
-        if (process && tid != pid)
-            process_forget_thread(process, tid);
-        vector_each (ring, &delivery->source->events.rings)
-            map_remove(&delivery->source->first_events,
-                       map_key_pair((uint32_t)tid, (uint32_t)ring->processor));
-        return;
-    }
-    struct process *parent = collector_process(collector, parent_pid);
-    struct process *process = collector_process(collector, pid);
-    if (process != parent)
-        address_space_copy(&process->kernel_view, &parent->kernel_view);
-    process_name_thread(process, tid, text_of(process_thread_name(parent, parent_tid)));
-}
-
-static void on_loss(struct delivery *delivery)
-{
-    struct collector *collector = delivery->collector;
-    cursor_u64(&delivery->body); /* the event */
-    accounting_add_lost(collector, (int64_t)cursor_u64(&delivery->body));
-    /* News of a mapping may have been among what was lost. */
-    vector_each (process, &collector->processes.in_order)
-        collector_read_mappings(collector, (*process)->pid, &(*process)->kernel_view);
-}
 
 /* Records are made of whole words, so a word never wraps around the ring. */
 static uint64_t word_at(const struct perf_ring *ring, uint64_t position)
@@ -170,19 +20,14 @@ static int64_t next_time(const struct perf_ring *ring)
     uint64_t tail = ring->control->data_tail;
     if (tail == __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE))
         return INT64_MAX;
-    struct perf_event_header header = header_at(ring, tail);
-    uint64_t thread =
-        header.type == PERF_RECORD_SAMPLE ? sizeof header : (size_t)header.size - TRAILER_SIZE;
-    return (int64_t)word_at(ring, tail + thread + sizeof(uint64_t));
+    return (int64_t)word_at(ring, tail + perf_record_time_offset(header_at(ring, tail)));
 }
 
 static void deliver_next(struct perf_source *source, struct collector *collector,
                          const struct perf_ring *ring)
 {
     uint64_t tail = ring->control->data_tail;
-    struct delivery delivery = {source,          collector, ring, header_at(ring, tail),
-                                next_time(ring), {0}};
-    size_t size = delivery.header.size;
+    size_t size = header_at(ring, tail).size;
     size_t to_end = ring->size - tail % ring->size;
     const void *record = ring->bytes + tail % ring->size;
     if (size > to_end) {
@@ -191,15 +36,8 @@ static void deliver_next(struct perf_source *source, struct collector *collector
         buffer_add(&source->unwrapped, ring->bytes, size - to_end);
         record = source->unwrapped.items;
     }
-    delivery.body = cursor_from(cursor_over(record, size), sizeof delivery.header);
-
-    static void (*const handlers[])(struct delivery *) = {
-        [PERF_RECORD_SAMPLE] = on_sample, [PERF_RECORD_MMAP2] = on_mapping,
-        [PERF_RECORD_COMM] = on_name,     [PERF_RECORD_FORK] = on_task,
-        [PERF_RECORD_EXIT] = on_task,     [PERF_RECORD_LOST] = on_loss,
-    };
-    if (delivery.header.type < COUNT_OF(handlers) && handlers[delivery.header.type])
-        handlers[delivery.header.type](&delivery);
+    perf_convert_record(&source->converter, collector, cursor_over(record, size),
+                        (uint32_t)ring->processor);
     __atomic_store_n(&ring->control->data_tail, tail + size, __ATOMIC_RELEASE);
 }
 
@@ -231,6 +69,6 @@ bool perf_source_drain(struct perf_source *source, struct collector *collector)
 void perf_source_deinit(struct perf_source *source)
 {
     perf_events_deinit(&source->events);
-    map_deinit(&source->first_events);
+    perf_converter_deinit(&source->converter);
     buffer_deinit(&source->unwrapped);
 }

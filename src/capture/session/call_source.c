@@ -160,7 +160,7 @@ struct error *call_source_conclude(struct call_source *source)
     if (source->refusal)
         return TAKE(source->refusal);
     /* The function may be in a program that could not load the library, which a warning names. */
-    if (source->collector->refusals.explained.count)
+    if (source->collector->has_named_refusal)
         return NULL;
     if (!source->has_started)
         return error_new("the program did not load dwell's library, so no calls were followed");

@@ -57,8 +57,11 @@ void heap_add_allocation(struct collector *collector, const struct heap_allocati
     if (allocation->event_position)
         collector_await_label(
             collector, process->pid, allocation->tid,
-            (struct unlabelled_sample){(uint32_t)collector->batch->chunk.heap.events.count - 1,
-                                       true, allocation->time_ns, allocation->event_position});
+            (struct unlabelled_sample){.place.index =
+                                           (uint32_t)collector->batch->chunk.heap.events.count - 1,
+                                       .is_heap = true,
+                                       .time_ns = allocation->time_ns,
+                                       .position = allocation->event_position});
     collector->totals.heap_samples++;
     collector_make_room(collector);
 }

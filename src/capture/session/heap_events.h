@@ -1,8 +1,7 @@
-/* Records sampled blocks as they come and go, and says why a program has none. */
+/* Records sampled blocks as they come and go. */
 #pragma once
 
 #include "capture/collect/collector.h"
-#include "capture/processes/preloading.h"
 
 struct heap_allocation {
     struct process *process;
@@ -23,11 +22,3 @@ void heap_release_all(struct collector *collector, struct process *process, int6
                       enum heap_event_kind kind);
 /* At the start of a piece, which has to make sense alone. */
 void heap_restate(struct collector *collector);
-
-void heap_explain_obstacle(struct collector *collector, const char *program,
-                           enum preload_obstacle obstacle);
-/* Gives notice if the program's allocations will not all pass through the hooks. */
-void heap_check_program(struct collector *collector, struct module *program);
-/* For a process that has ended, or at the end: gives notice if its last program had no hooks. */
-void heap_check_process(struct collector *collector, const struct process *process);
-void heap_explain_gaps(struct collector *collector, bool is_last);

@@ -1,6 +1,7 @@
+#include "capture/session/heap_notices.h"
+
 #include <inttypes.h>
 
-#include "capture/session/heap_events.h"
 #include "symbols/symbol_table.h"
 
 #define GO_ADVICE \
@@ -18,7 +19,7 @@ static void explain(struct collector *collector, const char *extent, const char 
     collector->heap_was_explained = true;
 }
 
-void heap_explain_obstacle(struct collector *collector, const char *program,
+void heap_explain_obstacle(struct refusals *refusals, const char *program,
                            enum preload_obstacle obstacle)
 {
     static const char *const advice[] = {
@@ -29,9 +30,9 @@ void heap_explain_obstacle(struct collector *collector, const char *program,
     };
     /* The gate tells of musl and of an old glibc. A 32-bit program may be static, with no gate. */
     if (obstacle == OBSTACLE_32_BIT)
-        refusals_explain(collector, 0, program, preloading_obstacle_text(obstacle));
+        refusals_explain(refusals, 0, program, preloading_obstacle_text(obstacle));
     else if (!obstacle_is_loader(obstacle))
-        explain(collector, NONE_SEEN, program, preloading_obstacle_text(obstacle),
+        explain(refusals->collector, NONE_SEEN, program, preloading_obstacle_text(obstacle),
                 advice[obstacle]);
 }
 
@@ -49,14 +50,15 @@ static const char *own_allocator(const struct elf_file *file)
     return NULL;
 }
 
-void heap_check_program(struct collector *collector, struct module *program)
+void heap_check_program(struct refusals *refusals, struct module *program)
 {
+    struct collector *collector = refusals->collector;
     if (!collector->heap_period || !program->readable || program->allocator_was_checked)
         return;
     program->allocator_was_checked = true;
     enum preload_obstacle obstacle = preloading_obstacle_of(&program->file);
     if (obstacle) {
-        heap_explain_obstacle(collector, program->path, obstacle);
+        heap_explain_obstacle(refusals, program->path, obstacle);
         return;
     }
     if (go_built(&program->file)) {
@@ -74,17 +76,16 @@ void heap_check_program(struct collector *collector, struct module *program)
             "dwell_heap_alloc");
 }
 
-void heap_check_process(struct collector *collector, const struct process *process)
+void heap_check_process(struct refusals *refusals, const struct process *process)
 {
     const struct module *program = process->kernel_view.executable;
-    if (!collector->heap_period || process->exec_ns <= process->image_ns || !program ||
-        !program->readable || refusals_has_explained(&collector->refusals, program->path))
+    if (!refusals->collector->heap_period || process->exec_ns <= process->image_ns || !program ||
+        !program->readable || refusals_has_explained(refusals, program->path))
         return;
     enum preload_obstacle obstacle = preloading_obstacle_of(&program->file);
     /* A loader that was run by hand has reported under the name of the program that it ran. */
     if (obstacle_is_loader(obstacle) && program->file.has_interpreter)
-        refusals_explain(collector, process->pid, program->path,
-                         preloading_obstacle_text(obstacle));
+        refusals_explain(refusals, process->pid, program->path, preloading_obstacle_text(obstacle));
 }
 
 void heap_explain_gaps(struct collector *collector, bool is_last)

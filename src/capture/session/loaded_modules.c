@@ -1,5 +1,5 @@
 /* Turns the libraries that a process's loader tells of into modules. */
-#include "capture/session/heap_events.h"
+#include "capture/session/heap_notices.h"
 #include "capture/session/preload_source.h"
 
 void preload_source_add_module(struct preload_source *source, struct process *process,
@@ -31,7 +31,7 @@ void preload_source_add_module(struct preload_source *source, struct process *pr
         process_forget_thread(process, process->pid);
     }
     if (!process->loader_view.executable)
-        heap_check_program(collector, module);
+        heap_check_program(&source->refusals, module);
     address_space_load(&process->loader_view, module, wire.bias);
     if (!module->readable) {
         AUTO_FREE char *notice = module_unreadable_notice(module);

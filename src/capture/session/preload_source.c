@@ -6,6 +6,8 @@
 #include "base/clock.h"
 #include "capture/collect/accounting.h"
 #include "capture/session/heap_events.h"
+#include "capture/session/heap_notices.h"
+#include "capture/session/old_libdwell.h"
 #include "unwind/machine.h"
 
 /* A process that starts after another has been collected must not seem to overlap with it. */
@@ -91,17 +93,17 @@ static void on_cpu_sample(struct preload_source *source, struct process *process
         cursor_fail(bytes);
     if (bytes->failed)
         return;
-    struct cpu_sample sample = {
+    struct taken_sample sample = {
         .process = process,
         .tid = record->tid,
         .time_ns = record->header.time_ns,
-        .periods = (uint32_t)wire.periods,
+        .weight = wire.periods,
         .in_kernel = machine_left_system_call(wire.stack.registers),
         .space = &process->loader_view,
         .snapshot = usable ? &snapshot : NULL,
         .event_position = wire.stack.event_position,
     };
-    collector_add_sample(source->collector, &sample);
+    accounting_add_sample(source->collector, &sample);
 }
 
 static void mark_as_at_call(struct snapshot *snapshot)
@@ -280,7 +282,7 @@ bool preload_source_drain(struct preload_source *source)
     bool busy = ring_reader_drain(&source->reader, deliver, source);
     release_heaps_of_ended(source, monotonic_ns());
     report_troubles(source);
-    unfollowed_poll(source->collector);
+    unfollowed_poll(&source->unfollowed);
     return busy;
 }
 
@@ -291,12 +293,41 @@ static bool is_over(void *context, pid_t pid, pid_t tid, uint32_t image)
     return (process && process->image > image) || thread_has_ended(pid, tid);
 }
 
-void preload_source_sweep(struct preload_source *source)
+void preload_source_sweep(struct preload_source *source, bool is_last)
 {
     ring_reader_sweep(&source->reader, is_over, source);
+    refusals_drain(&source->refusals);
+    vector_each (process, &source->collector->processes.in_order) {
+        if (!(*process)->has_exited && !is_last)
+            continue;
+        heap_check_process(&source->refusals, *process);
+        unfollowed_check(&source->unfollowed, *process);
+    }
+}
+
+static void check_module(void *context, struct module *module, bool is_program)
+{
+    struct preload_source *source = context;
+    if (is_program)
+        heap_check_program(&source->refusals, module);
+    if (module->readable && !module->libdwell_was_checked) {
+        module->libdwell_was_checked = true;
+        old_libdwell_check(source->collector, &module->file, module->path);
+    }
+}
+
+void preload_source_init(struct preload_source *source, struct collector *collector)
+{
+    *source = (struct preload_source){.collector = collector,
+                                      .refusals.collector = collector,
+                                      .unfollowed.refusals = &source->refusals};
+    collector->module_listener =
+        (struct module_listener){.on_mapped = check_module, .context = source};
 }
 
 void preload_source_deinit(struct preload_source *source)
 {
     ring_reader_deinit(&source->reader);
+    refusals_deinit(&source->refusals);
+    unfollowed_deinit(&source->unfollowed);
 }

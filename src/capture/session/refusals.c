@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "capture/collect/collector.h"
 #include "capture/processes/preloading.h"
 #include "wire/gate.h"
 
@@ -46,11 +45,17 @@ bool refusals_has_explained(const struct refusals *refusals, const char *program
     return map_find(&refusals->explained, key_of(program));
 }
 
+static void note_explained(struct refusals *refusals, const char *program)
+{
+    map_insert(&refusals->explained, key_of(program));
+    refusals->collector->has_named_refusal = true;
+}
+
 /* Begins a notice with what the program goes without. False if that is nothing. */
-static bool list_missing(struct collector *collector, struct unfollowed_program program,
+static bool list_missing(struct refusals *refusals, struct unfollowed_program program,
                          struct buffer *notice)
 {
-    const struct refusals *refusals = &collector->refusals;
+    struct collector *collector = refusals->collector;
     const char *missing[4];
     size_t count = 0;
     if (program.is_preloadable && refusals->costs_cpu_samples)
@@ -82,14 +87,13 @@ static void add_cause_and_remedy(struct buffer *notice, struct unfollowed_progra
     buffer_add_string(notice, "run dwell where it is started");
 }
 
-void refusals_explain_unfollowed(struct collector *collector, struct unfollowed_program program)
+void refusals_explain_unfollowed(struct refusals *refusals, struct unfollowed_program program)
 {
-    struct refusals *refusals = &collector->refusals;
     AUTO_BUFFER struct buffer notice = {0};
     /* The library's report before an exec cannot know of spans, so those may be told of later. */
     program.is_preloadable &= !refusals_has_explained(refusals, program.path);
     program.has_spans &= !map_find(&refusals->lack_spans, key_of(program.path));
-    if (!list_missing(collector, program, &notice))
+    if (!list_missing(refusals, program, &notice))
         return;
     if (refusals->explained.count == MAX_NAMED_PROGRAMS &&
         !refusals_has_explained(refusals, program.path)) {
@@ -97,26 +101,24 @@ void refusals_explain_unfollowed(struct collector *collector, struct unfollowed_
     } else {
         buffer_printf(&notice, " from %s", path_base(program.path));
         add_cause_and_remedy(&notice, program);
-        map_insert(&refusals->explained, key_of(program.path));
+        note_explained(refusals, program.path);
         if (program.has_spans)
             map_insert(&refusals->lack_spans, key_of(program.path));
     }
-    collector_notice(collector, buffer_string(&notice));
+    collector_notice(refusals->collector, buffer_string(&notice));
 }
 
-void refusals_explain(struct collector *collector, pid_t pid, const char *program,
-                      const char *cause)
+void refusals_explain(struct refusals *refusals, pid_t pid, const char *program, const char *cause)
 {
-    struct refusals *refusals = &collector->refusals;
     AUTO_BUFFER struct buffer notice = {0};
-    if (!list_missing(collector, (struct unfollowed_program){.pid = pid, .is_preloadable = true},
+    if (!list_missing(refusals, (struct unfollowed_program){.pid = pid, .is_preloadable = true},
                       &notice))
         return;
     if (refusals->explained.count == MAX_NAMED_PROGRAMS &&
         !refusals_has_explained(refusals, program)) {
         buffer_add_string(&notice, " from more programs than those named, which cannot load "
                                    "dwell's library either");
-        collector_notice(collector, buffer_string(&notice));
+        collector_notice(refusals->collector, buffer_string(&notice));
         return;
     }
     buffer_printf(&notice, " from %s: it %s, so dwell's library cannot be loaded into it",
@@ -124,8 +126,8 @@ void refusals_explain(struct collector *collector, pid_t pid, const char *progra
     if (refusals->costs_cpu_samples)
         buffer_add_string(&notice, "; its time shows as " FRAME_UNSAMPLED
                                    ", as only perf events can sample it");
-    collector_notice(collector, buffer_string(&notice));
-    map_insert(&refusals->explained, key_of(program));
+    collector_notice(refusals->collector, buffer_string(&notice));
+    note_explained(refusals, program);
 }
 
 /* To free; NULL for a cause that we do not know. */
@@ -175,7 +177,7 @@ bool refusal_parse(const void *bytes, size_t size, const char *session, char **p
 }
 
 /* Closes the connection, unless its packet is still to come: then it returns false. */
-static bool receive(struct collector *collector, int connection)
+static bool receive(struct refusals *refusals, int connection)
 {
     struct refusal_packet packet;
     ssize_t size = recv(connection, &packet, sizeof packet, MSG_DONTWAIT);
@@ -186,35 +188,33 @@ static bool receive(struct collector *collector, int connection)
     close(connection);
     AUTO_FREE char *program = NULL;
     AUTO_FREE char *cause = NULL;
-    if (size <= 0 ||
-        !refusal_parse(&packet, (size_t)size, collector->refusals.session, &program, &cause))
+    if (size <= 0 || !refusal_parse(&packet, (size_t)size, refusals->session, &program, &cause))
         return true;
     if (packet.cause == REFUSAL_ENVIRONMENT)
-        refusals_explain_unfollowed(collector,
+        refusals_explain_unfollowed(refusals,
                                     (struct unfollowed_program){.pid = peer.pid,
                                                                 .path = program,
                                                                 .cause = UNFOLLOWED_NO_ENVIRONMENT,
                                                                 .is_preloadable = true});
     else
-        refusals_explain(collector, peer.pid, program, cause);
+        refusals_explain(refusals, peer.pid, program, cause);
     return true;
 }
 
-void refusals_drain(struct collector *collector)
+void refusals_drain(struct refusals *refusals)
 {
-    struct refusals *refusals = &collector->refusals;
     if (!refusals->session)
         return;
     size_t kept = 0;
     vector_each (connection, &refusals->connections)
-        if (!receive(collector, *connection))
+        if (!receive(refusals, *connection))
             refusals->connections.items[kept++] = *connection;
     refusals->connections.count = kept;
     for (int i = 0; i < MAX_CONNECTIONS_A_DRAIN; i++) {
         int connection = accept4(refusals->listener, NULL, NULL, SOCK_CLOEXEC);
         if (connection < 0)
             return;
-        if (receive(collector, connection))
+        if (receive(refusals, connection))
             continue;
         if (refusals->connections.count < MAX_SILENT_CONNECTIONS)
             vector_push(&refusals->connections, connection);
@@ -232,6 +232,5 @@ void refusals_deinit(struct refusals *refusals)
     vector_free(&refusals->connections);
     map_deinit(&refusals->explained);
     map_deinit(&refusals->lack_spans);
-    unfollowed_deinit(&refusals->unfollowed);
     free(refusals->session);
 }

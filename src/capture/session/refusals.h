@@ -1,16 +1,10 @@
 /* Hears from programs that could not load the preloaded library, and warns: see wire/gate.h. */
 #pragma once
 
-#include <sys/types.h>
-
-#include "base/error.h"
-#include "base/map.h"
-#include "base/vector.h"
-#include "capture/session/unfollowed.h"
-
-struct collector;
+#include "capture/collect/collector.h"
 
 struct refusals {
+    struct collector *collector;
     char *session; /* the value of DWELL_SESSION; NULL while it does not listen */
     int listener;
     VECTOR(int) connections; /* whose packet has not come yet */
@@ -20,7 +14,6 @@ struct refusals {
     bool costs_calls;
     bool costs_cpu_samples;
     pid_t injected; /* a process whose calls are followed all the same, or 0 */
-    struct unfollowed unfollowed;
 };
 
 enum unfollowed_cause {
@@ -41,11 +34,10 @@ struct unfollowed_program {
 /* Does nothing the second time. */
 struct error *refusals_listen(struct refusals *refusals, const char *session);
 /* Gives notice of each program that has reported since the last call. */
-void refusals_drain(struct collector *collector);
+void refusals_drain(struct refusals *refusals);
 /* `cause` is such as "is linked with musl". The pid is 0 if it is not known. */
-void refusals_explain(struct collector *collector, pid_t pid, const char *program,
-                      const char *cause);
-void refusals_explain_unfollowed(struct collector *collector, struct unfollowed_program program);
+void refusals_explain(struct refusals *refusals, pid_t pid, const char *program, const char *cause);
+void refusals_explain_unfollowed(struct refusals *refusals, struct unfollowed_program program);
 bool refusals_has_explained(const struct refusals *refusals, const char *program);
 void refusals_deinit(struct refusals *refusals);
 

@@ -14,7 +14,6 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "capture/collect/collector.h"
 #include "capture/processes/libdwell_marks.h"
 #include "capture/processes/preloading.h"
 #include "wire/gate.h"
@@ -63,13 +62,14 @@ static void read_arrivals(struct unfollowed *unfollowed)
 }
 
 /* Other notices tell of a program into which nothing can be preloaded. */
-static void explain(struct collector *collector, struct unfollowed_program program,
+static void explain(struct unfollowed *unfollowed, struct unfollowed_program program,
                     const struct elf_file *file)
 {
+    const struct collector *collector = unfollowed->refusals->collector;
     program.has_spans = collector->offers_session &&
                         (program.has_spans || libdwell_held_by(file) == LIBDWELL_CURRENT);
     program.is_preloadable = collector->preloads && !preloading_obstacle_of(file);
-    refusals_explain_unfollowed(collector, program);
+    refusals_explain_unfollowed(unfollowed->refusals, program);
 }
 
 static bool maps_libdwell(const struct address_space *space)
@@ -82,9 +82,8 @@ static bool maps_libdwell(const struct address_space *space)
     return false;
 }
 
-void unfollowed_check(struct collector *collector, const struct process *process)
+void unfollowed_check(struct unfollowed *unfollowed, const struct process *process)
 {
-    struct unfollowed *unfollowed = &collector->refusals.unfollowed;
     const struct module *program = process->kernel_view.executable;
     if (!is_watching(unfollowed) || process->exec_ns <= unfollowed->blind_until_ns || !program ||
         !program->readable)
@@ -98,7 +97,7 @@ void unfollowed_check(struct collector *collector, const struct process *process
          (int64_t)map_find(&unfollowed->joined_ns, (uint64_t)process->pid)->number >=
              process->exec_ns))
         return;
-    explain(collector,
+    explain(unfollowed,
             (struct unfollowed_program){.pid = process->pid,
                                         .path = program->path,
                                         .has_spans = maps_libdwell(&process->kernel_view)},
@@ -161,16 +160,17 @@ static bool may_be_shut_out(struct unfollowed *unfollowed, pid_t pid, uint64_t e
            TIME_TO_JOIN_NS;
 }
 
-static void inspect(struct collector *collector, pid_t pid)
+static void inspect(struct unfollowed *unfollowed, pid_t pid)
 {
     AUTO_BUFFER struct buffer environment = {0};
     AUTO_BUFFER struct buffer mappings = {0};
     uint64_t mark = read_exec_mark(pid);
     if (!mark || !read_proc_file(pid, "environ", &environment))
         return;
-    bool has_variables = holds(&environment, SESSION_VARIABLE "=") &&
-                         (!collector->preloads || holds(&environment, GATE_PATH_MARK));
-    if (has_variables && !may_be_shut_out(&collector->refusals.unfollowed, pid, mark))
+    bool has_variables =
+        holds(&environment, SESSION_VARIABLE "=") &&
+        (!unfollowed->refusals->collector->preloads || holds(&environment, GATE_PATH_MARK));
+    if (has_variables && !may_be_shut_out(unfollowed, pid, mark))
         return;
     /* A server that has joined may have written its title over its environment since. */
     if (!read_proc_file(pid, "maps", &mappings) || !mappings.count ||
@@ -182,7 +182,7 @@ static void inspect(struct collector *collector, pid_t pid)
         return;
     CLEANUP(elf_file_deinit) struct elf_file file;
     if (preloading_open_program(&file, link) && read_exec_mark(pid) == mark)
-        explain(collector,
+        explain(unfollowed,
                 (struct unfollowed_program){
                     .pid = pid,
                     .path = path,
@@ -212,31 +212,30 @@ static int64_t thread_cpu_ns(void)
     return used.tv_sec * SECOND + used.tv_nsec;
 }
 
-static void scan_descendants(struct collector *collector)
+static void scan_descendants(struct unfollowed *unfollowed)
 {
     AUTO_VECTOR u32_vector pids = {0};
     add_children(getpid(), &pids);
     /* A kernel may be built without the lists of children. */
     if (!pids.count)
-        vector_push(&pids, (uint32_t)collector->root);
+        vector_push(&pids, (uint32_t)unfollowed->refusals->collector->root);
     for (size_t i = 0; i < pids.count; i++) {
-        inspect(collector, (pid_t)pids.items[i]);
+        inspect(unfollowed, (pid_t)pids.items[i]);
         add_children((pid_t)pids.items[i], &pids);
     }
 }
 
-void unfollowed_poll(struct collector *collector)
+void unfollowed_poll(struct unfollowed *unfollowed)
 {
-    struct unfollowed *unfollowed = &collector->refusals.unfollowed;
     if (!is_watching(unfollowed))
         return;
     read_arrivals(unfollowed);
-    bool hears_of_execs = collector->sampler && strcmp(collector->sampler, "perf") == 0;
-    if (hears_of_execs || !(collector->offers_session || collector->preloads) ||
+    const struct collector *collector = unfollowed->refusals->collector;
+    if (collector->hears_of_execs || !(collector->offers_session || collector->preloads) ||
         monotonic_ns() < unfollowed->scan_at_ns)
         return;
     int64_t before_ns = thread_cpu_ns();
-    scan_descendants(collector);
+    scan_descendants(unfollowed);
     unfollowed->scan_at_ns = monotonic_ns() + (thread_cpu_ns() - before_ns) * SCAN_SHARE;
 }
 

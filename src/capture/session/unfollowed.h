@@ -1,13 +1,11 @@
 /* Finds the processes that run without joining the session, and says what is missing from them. */
 #pragma once
 
-#include "capture/processes/process.h"
+#include "capture/session/refusals.h"
 #include "capture/session/shared_pool.h"
 
-struct collector;
-
-/* Zeroed, it is ready. */
 struct unfollowed {
+    struct refusals *refusals;
     const struct shared_pool *pool; /* NULL unless dwell started the program */
     uint32_t arrivals_read;
     struct map joined_ns;        /* a pid to when it last joined */
@@ -17,7 +15,7 @@ struct unfollowed {
 };
 
 /* Call it often. Unless perf events tell of each exec, it looks at the processes in /proc. */
-void unfollowed_poll(struct collector *collector);
+void unfollowed_poll(struct unfollowed *unfollowed);
 /* For a process that has ended, or at the end: gives notice if its last program did not join. */
-void unfollowed_check(struct collector *collector, const struct process *process);
+void unfollowed_check(struct unfollowed *unfollowed, const struct process *process);
 void unfollowed_deinit(struct unfollowed *unfollowed);

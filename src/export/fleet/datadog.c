@@ -142,12 +142,6 @@ struct error *datadog_encode(const struct destination *destination, const struct
 {
     AUTO_BUFFER struct buffer metrics = {0};
     write_metrics(&metrics, &piece->metrics);
-    const struct {
-        const char *name;
-        const struct buffer *contents;
-    } files[] = {{"cpu.pprof", &piece->profiles[PROFILE_OF_CPU]},
-                 {"delta-heap.pprof", &piece->profiles[PROFILE_OF_HEAP]},
-                 {"metrics.json", &metrics}};
     unsigned char random[16];
     char boundary[2 * sizeof random + 1];
     randombytes_buf(random, sizeof random);
@@ -162,11 +156,17 @@ struct error *datadog_encode(const struct destination *destination, const struct
     add_time(&event, "end", piece->end_ns);
     json_add_text(&event, "tags_profiler", buffer_text(&destination->identity));
     json_open(&event, "attachments", '[');
-    for (size_t i = 0; i < COUNT_OF(files); i++)
-        if (files[i].contents->count) {
-            json_add_string(&event, NULL, files[i].name);
-            add_part(&upload.body, boundary, files[i].name, files[i].name, files[i].contents);
-        }
+    for (size_t i = 0; i < piece->recorded.count; i++) {
+        const char *name = piece->recorded.names[i];
+        AUTO_FREE char *file =
+            format_string("%s%s.pprof", strcmp(name, HEAP_PROFILE) == 0 ? "delta-" : "", name);
+        json_add_string(&event, NULL, file);
+        add_part(&upload.body, boundary, file, file, &piece->profiles[i]);
+    }
+    if (metrics.count) {
+        json_add_string(&event, NULL, "metrics.json");
+        add_part(&upload.body, boundary, "metrics.json", "metrics.json", &metrics);
+    }
     buffer_add_string(&event, "]}");
     add_part(&upload.body, boundary, "event", "event.json", &event);
     buffer_printf(&upload.body, "--%s--\r\n", boundary);

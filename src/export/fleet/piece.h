@@ -7,7 +7,8 @@
 struct sent_piece {
     int64_t begin_ns; /* these two since the Unix epoch */
     int64_t end_ns;
-    struct buffer profiles[PROFILE_KINDS]; /* gzipped; empty if that kind is not recorded */
+    struct profile_names recorded;
+    struct buffer profiles[MAX_SAMPLE_STREAMS + 1]; /* beside those, gzipped */
     struct metric_history metrics;
 };
 

@@ -80,15 +80,13 @@ struct error *pyroscope_set_up(struct destination *destination, const struct fle
 struct error *pyroscope_encode(const struct destination *destination,
                                const struct sent_piece *piece, struct upload_sink sink)
 {
-    for (size_t kind = 0; kind < PROFILE_KINDS; kind++) {
-        if (!piece->profiles[kind].count)
-            continue;
+    for (size_t i = 0; i < piece->recorded.count; i++) {
         struct upload upload = {
             format_string("name=%.*s&from=%" PRId64 "&until=%" PRId64 "&format=pprof&spyName=dwell",
                           TEXT_ARGS(buffer_text(&destination->identity)), piece->begin_ns / SECOND,
                           (piece->end_ns - 1) / SECOND + 1),
             copy_string("application/octet-stream"), .items = 1};
-        buffer_add_text(&upload.body, buffer_text(&piece->profiles[kind]));
+        buffer_add_text(&upload.body, buffer_text(&piece->profiles[i]));
         TRY(sink.take(sink.context, &upload));
     }
     return NULL;

@@ -8,6 +8,7 @@
 #include "export/pull/exposition.h"
 #include "export/pull/sample_history.h"
 
+#define PPROF_FOLDER "/debug/pprof/"
 #define INDEX \
     "/metrics                          for Prometheus\n" \
     "/debug/pprof/profile?seconds=30   CPU time in the next seconds\n" \
@@ -15,7 +16,7 @@
     "/debug/pprof/allocs               the same, showing allocations first\n"
 
 enum {
-    DEFAULT_CPU_SECONDS = 30,
+    DEFAULT_SECONDS = 30,
     MAX_SECONDS = 3600,
 };
 
@@ -28,17 +29,17 @@ struct endpoints {
 };
 
 static void answer_profile(struct endpoints *endpoints, struct http_exchange *exchange,
-                           enum profile_kind kind, const char *shown_first)
+                           const char *name, const char *shown_first)
 {
     const char *asked = http_parameter(exchange, "seconds");
-    int64_t seconds = kind == PROFILE_OF_CPU ? DEFAULT_CPU_SECONDS : 0;
+    int64_t seconds = strcmp(name, HEAP_PROFILE) == 0 ? 0 : DEFAULT_SECONDS;
     struct error *error = asked ? parse_integer(asked, 1, MAX_SECONDS, &seconds) : NULL;
     if (error) {
         http_refuse(exchange, HTTP_BAD_REQUEST, error_wrap(error, "seconds"));
         return;
     }
     AUTO_PROFILE struct profile profile = {0};
-    if ((error = sample_history_pull(endpoints->samples, kind, seconds * SECOND, &profile))) {
+    if ((error = sample_history_pull(endpoints->samples, name, seconds * SECOND, &profile))) {
         http_refuse(exchange, HTTP_UNAVAILABLE, error);
         return;
     }
@@ -69,19 +70,23 @@ static void answer(void *context, struct http_exchange *exchange)
     struct endpoints *endpoints = context;
     struct text path = text_of(exchange->path);
     bool is_allocs = text_is(path, "/debug/pprof/allocs");
-    exchange->headers = text_starts_with(path, "/debug/pprof/") ? pprof_headers : NULL;
+    const char *name =
+        text_starts_with(path, PPROF_FOLDER) ? path.start + strlen(PPROF_FOLDER) : NULL;
+    exchange->headers = name ? pprof_headers : NULL;
     if (text_is(path, "/metrics")) {
         if (is_recorded(exchange, endpoints->recorded.metrics, "--metrics=PERIOD"))
             answer_metrics(endpoints, exchange);
     } else if (text_is(path, "/debug/pprof/profile")) {
         if (is_recorded(exchange, endpoints->recorded.cpu, "--cpu=HZ"))
-            answer_profile(endpoints, exchange, PROFILE_OF_CPU, "cpu");
+            answer_profile(endpoints, exchange, CPU_STREAM_NAME, CPU_STREAM_NAME);
     } else if (is_allocs || text_is(path, "/debug/pprof/heap")) {
         if (is_recorded(exchange, endpoints->recorded.heap, "--heap"))
-            answer_profile(endpoints, exchange, PROFILE_OF_HEAP,
+            answer_profile(endpoints, exchange, HEAP_PROFILE,
                            is_allocs ? "alloc_space" : "inuse_space");
+    } else if (name && sample_history_has(endpoints->samples, name)) {
+        answer_profile(endpoints, exchange, name, name);
     } else {
-        bool is_index = text_is(path, "/") || text_is(path, "/debug/pprof/");
+        bool is_index = text_is(path, "/") || text_is(path, PPROF_FOLDER);
         exchange->status = is_index ? HTTP_OK : HTTP_NOT_FOUND;
         buffer_add_string(&exchange->body, INDEX);
     }

@@ -33,7 +33,7 @@ struct sample_history {
     VECTOR(struct held_samples) pieces;
     size_t held_bytes;
     bool is_within_piece;
-    bool has_heap;
+    struct profile_names recorded;
     bool has_ended;
     int64_t end_ns;
     int64_t wanted_from_ns[MAX_WAITING_PULLS];
@@ -53,7 +53,7 @@ static void add_to_earlier(struct merger *earlier, struct text chunks)
     CLEANUP(warnings_deinit) struct warnings unsaid = {0};
     AUTO_PROFILE struct profile piece;
     struct error *error =
-        service_profile_read(&piece, chunks, PROFILE_OF_HEAP, (struct time_window){0});
+        service_profile_read(&piece, chunks, HEAP_PROFILE, (struct time_window){0});
     if (error) {
         if (earlier->added)
             profile_add_comment(&earlier->sum,
@@ -94,7 +94,7 @@ static void *keep_summing(void *context)
         AUTO_BUFFER struct buffer first = {0};
         pthread_mutex_lock(&history->sum_lock);
         pthread_mutex_lock(&history->lock);
-        bool has_heap = history->has_heap;
+        bool has_heap = profile_names_has(&history->recorded, HEAP_PROFILE);
         if (!has_ended) {
             struct held_samples *pieces = history->pieces.items;
             first = pieces->chunks;
@@ -131,7 +131,7 @@ struct error *sample_history_start(struct sample_history *history, int64_t start
 void sample_history_add(struct sample_history *history, const struct chunk *chunk,
                         struct text stored)
 {
-    if (!chunk->cpu.period_ns && !chunk->heap.period)
+    if (!chunk->sampled.count && !chunk->heap.period)
         return;
     pthread_mutex_lock(&history->lock);
     if (!history->is_within_piece)
@@ -139,10 +139,18 @@ void sample_history_add(struct sample_history *history, const struct chunk *chun
     buffer_add_text(&vector_last(&history->pieces).chunks, stored);
     history->held_bytes += stored.length;
     history->is_within_piece = !chunk->is_last;
-    history->has_heap = chunk->heap.period;
+    profile_names_add_chunk(&history->recorded, chunk);
     history->end_ns = chunk->info.end_ns;
     pthread_cond_broadcast(&history->changed);
     pthread_mutex_unlock(&history->lock);
+}
+
+bool sample_history_has(struct sample_history *history, const char *name)
+{
+    pthread_mutex_lock(&history->lock);
+    bool has = profile_names_has(&history->recorded, name);
+    pthread_mutex_unlock(&history->lock);
+    return has;
 }
 
 /* Returns with a slot taken, which keeps the window's pieces; or NULL if none is free. */
@@ -185,7 +193,7 @@ static struct error *add_earlier(struct profile *profile, const struct profile *
     return merger_finish(&sum, profile);
 }
 
-struct error *sample_history_pull(struct sample_history *history, enum profile_kind kind,
+struct error *sample_history_pull(struct sample_history *history, const char *name,
                                   int64_t duration_ns, struct profile *profile)
 {
     int64_t now_ns = monotonic_ns() - history->start_ns;
@@ -201,7 +209,7 @@ struct error *sample_history_pull(struct sample_history *history, enum profile_k
         window = (struct time_window){0, monotonic_ns() - history->start_ns};
     struct error *error =
         is_whole || !duration_ns
-            ? service_profile_read(profile, buffer_text(&chunks), kind, window)
+            ? service_profile_read(profile, buffer_text(&chunks), name, window)
             : error_new("that time's samples did not fit in memory; ask for less");
     if (!error && !duration_ns && history->earlier.added)
         error = add_earlier(profile, &history->earlier.sum);

@@ -19,11 +19,13 @@ struct error *sample_history_start(struct sample_history *history, int64_t start
 /* It copies, and never waits for long. */
 void sample_history_add(struct sample_history *history, const struct chunk *chunk,
                         struct text stored);
+/* Whether a chunk so far has had the profile of that name. */
+bool sample_history_has(struct sample_history *history, const char *name);
 /*
  * Waits out the next `duration_ns`, or the recording, and gives that time's profile. With a
  * duration of 0 it gives all the allocations so far, and the memory that is in use now.
  */
-struct error *sample_history_pull(struct sample_history *history, enum profile_kind kind,
+struct error *sample_history_pull(struct sample_history *history, const char *name,
                                   int64_t duration_ns, struct profile *profile);
 /* Those that wait get what there is. */
 void sample_history_end(struct sample_history *history);

@@ -4,7 +4,20 @@
 
 #include "profile/units.h"
 
-/* How many blocks of this size one sample stands for. */
+/* Each is a count of objects and then their bytes. */
+enum {
+    ALLOCATED = 0,
+    IN_USE = 2
+};
+
+static const struct type_group heap_types = {
+    .type_count = 4,
+    .types = {[ALLOCATED] = {"alloc_objects", "count"},
+              {"alloc_space", "bytes"},
+              [IN_USE] = {"inuse_objects", "count"},
+              {"inuse_space", "bytes"}},
+};
+
 static bool is_at_very_end(const struct heap_replay *replay)
 {
     return replay->moment.kind == AT_WINDOW_END && replay->window.to_ns == INT64_MAX;
@@ -23,7 +36,8 @@ static bool changes_in_use(const struct heap_replay *replay, const struct chunk_
            (replay->moment.kind != AT_PEAK || replay->event_count <= replay->peak.event_count);
 }
 
-static uint32_t tally_for(struct recording_stacks *stacks, const struct chunk_heap_event *event)
+static uint32_t tally_for(struct heap_replay *replay, struct recording_stacks *stacks,
+                          const struct chunk_heap_event *event)
 {
     struct profile *profile = stacks->builder.profile;
     struct label labels[2] = {
@@ -32,7 +46,9 @@ static uint32_t tally_for(struct recording_stacks *stacks, const struct chunk_he
     if (event->kind == HEAP_POOL_ALLOCATED || event->kind == HEAP_POOL_STILL_LIVE)
         labels[1] = (struct label){.key = profile_intern(profile, "allocator"),
                                    .text = profile_intern(profile, "pool")};
-    return recording_stacks_tally(stacks, event->thread, event->stack, event->labels,
+    struct sample_origin origin = {
+        .thread = event->thread, .stack = event->stack, .labels = event->labels};
+    return recording_stacks_tally(stacks, &replay->group, origin,
                                   (struct label_list){labels, labels[1].key ? 2 : 1});
 }
 
@@ -76,7 +92,7 @@ static void replay_event(struct heap_replay *replay, const struct chunk_heap_eve
     if (allocates) {
         block =
             (struct live_block){event->amount, heap_sample_weight(event->amount, replay->period),
-                                stacks ? tally_for(stacks, event) : 0};
+                                stacks ? tally_for(replay, stacks, event) : 0};
         remember(replay, sequence, block);
     } else if (!forget(replay, sequence - event->amount, &block)) {
         return;
@@ -91,9 +107,9 @@ static void replay_event(struct heap_replay *replay, const struct chunk_heap_eve
     }
     long double *values = stacks->tallies.items[block.tally].values;
     if (heap_kind_allocates(event->kind) && time_window_holds(replay->window, event->time_ns))
-        add_to(values + VALUE_ALLOC_OBJECTS, &block, 1);
+        add_to(values + ALLOCATED, &block, 1);
     if (changes_in_use(replay, event))
-        add_to(values + VALUE_INUSE_OBJECTS, &block, allocates ? 1 : -1);
+        add_to(values + IN_USE, &block, allocates ? 1 : -1);
 }
 
 static void forget_all(struct heap_replay *replay, int64_t time_ns, struct recording_stacks *stacks)
@@ -128,7 +144,7 @@ void heap_replay_chunk(struct heap_replay *replay, const struct recording_reader
 void heap_replay_init(struct heap_replay *replay, struct text bytes, struct time_window window,
                       struct heap_moment moment)
 {
-    *replay = (struct heap_replay){window, moment};
+    *replay = (struct heap_replay){.window = window, .moment = moment, .group = heap_types};
     if (moment.kind != AT_PEAK)
         return;
     CLEANUP(heap_replay_deinit) struct heap_replay search = *replay;
@@ -167,6 +183,7 @@ void heap_replay_explain(const struct heap_replay *replay, struct profile *profi
 
 void heap_replay_deinit(struct heap_replay *replay)
 {
+    map_deinit(&replay->group.tally_ids);
     map_deinit(&replay->live);
     vector_free(&replay->blocks);
     vector_free(&replay->spare_blocks);

@@ -9,6 +9,7 @@ struct heap_replay {
     struct time_window window;
     struct heap_moment moment;
     uint64_t period;
+    struct type_group group;
 
     uint64_t recording_id;
     struct map live; /* an allocation's sequence number to its index in `blocks` */

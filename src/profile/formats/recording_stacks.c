@@ -5,7 +5,7 @@
 #include "recording/truncation.h"
 
 enum {
-    MAX_RECORDING_LABELS = 12
+    MAX_RECORDING_LABELS = 12 + CHUNK_MAX_TAGS
 };
 
 static string_id import_string(struct recording_stacks *stacks, string_id id)
@@ -154,25 +154,41 @@ static uint32_t with_truncation(struct profile *profile, uint32_t set, enum trun
     return with_labels(profile, set, (struct label_list){&label, 1});
 }
 
-uint32_t recording_stacks_tally(struct recording_stacks *stacks, uint32_t thread, uint32_t stack,
-                                uint32_t labels, struct label_list more)
+static uint32_t with_tags(struct recording_stacks *stacks, uint32_t set, uint32_t last)
 {
-    uint32_t program = stacks->chunk->threads.items[thread - 1].executable;
+    struct label labels[CHUNK_MAX_TAGS];
+    size_t count = 0;
+    for (uint32_t id = last; id; id = stacks->chunk->tags.items[id - 1].previous) {
+        const struct chunk_tag *tag = &stacks->chunk->tags.items[id - 1];
+        struct label *label = &labels[count++];
+        *label = (struct label){.key = import_string(stacks, tag->key)};
+        label->text = import_string(stacks, tag->text);
+        label->unit = label->text ? 0 : import_string(stacks, tag->unit);
+        label->number = label->text ? 0 : tag->number;
+    }
+    return with_labels(stacks->builder.profile, set, (struct label_list){labels, count});
+}
+
+uint32_t recording_stacks_tally(struct recording_stacks *stacks, struct type_group *group,
+                                struct sample_origin origin, struct label_list more)
+{
+    struct profile *profile = stacks->builder.profile;
+    uint32_t program = stacks->chunk->threads.items[origin.thread - 1].executable;
     if (program)
         stacks->program_weights.items[stacks->mappings.items[program - 1]]++;
-    struct tally tally = {stacks->stacks.items[stack - 1], stacks->threads.items[thread - 1], {0}};
-    if (labels)
-        tally.label_set =
-            with_spans(stacks, tally.label_set, &stacks->chunk->labels.items[labels - 1]);
-    if (stacks->truncations.items[stack - 1])
-        tally.label_set = with_truncation(stacks->builder.profile, tally.label_set,
-                                          stacks->truncations.items[stack - 1]);
+    uint32_t node = stacks->stacks.items[origin.stack - 1];
+    uint32_t set = stacks->threads.items[origin.thread - 1];
+    if (origin.labels)
+        set = with_spans(stacks, set, &stacks->chunk->labels.items[origin.labels - 1]);
+    if (stacks->truncations.items[origin.stack - 1])
+        set = with_truncation(profile, set, stacks->truncations.items[origin.stack - 1]);
+    if (origin.tags)
+        set = with_tags(stacks, set, origin.tags);
     if (more.count)
-        tally.label_set = with_labels(stacks->builder.profile, tally.label_set, more);
-    struct map_entry *entry =
-        map_insert(&stacks->tally_ids, map_key_pair(tally.node, tally.label_set));
+        set = with_labels(profile, set, more);
+    struct map_entry *entry = map_insert(&group->tally_ids, map_key_pair(node, set));
     if (!entry->number) {
-        vector_push(&stacks->tallies, tally);
+        vector_push(&stacks->tallies, {.node = node, .label_set = set, .group = group});
         entry->number = stacks->tallies.count;
     }
     return (uint32_t)entry->number - 1;
@@ -188,7 +204,7 @@ static void put_busiest_program_first(struct recording_stacks *stacks)
     profile_make_main_mapping(stacks->builder.profile, busiest);
 }
 
-struct error *recording_stacks_finish(struct recording_stacks *stacks, enum recording_value first)
+struct error *recording_stacks_finish(struct recording_stacks *stacks)
 {
     struct profile *profile = stacks->builder.profile;
     uint64_t frame_count = 0;
@@ -201,10 +217,13 @@ struct error *recording_stacks_finish(struct recording_stacks *stacks, enum reco
 
     AUTO_VECTOR u32_vector frames = {0};
     /* What rounding takes from one estimate goes to the next, so that totals have no bias. */
-    long double carried[RECORDING_VALUES] = {0};
+    AUTO_FREE long double *remainders =
+        must_calloc(profile->sample_types.count, sizeof *remainders);
     vector_each (tally, &stacks->tallies) {
-        int64_t values[RECORDING_VALUES] = {0};
-        for (size_t i = 0; i < RECORDING_VALUES; i++) {
+        const struct type_group *group = tally->group;
+        long double *carried = remainders + group->first_type;
+        int64_t values[MAX_GROUP_TYPES] = {0};
+        for (size_t i = 0; i < group->type_count; i++) {
             if (fabsl(tally->values[i]) >= 0x1p63L - 1)
                 return error_new("overflow: a total does not fit in 64 bits");
             if (fabsl(tally->values[i]) >= 0.5L) {
@@ -212,13 +231,14 @@ struct error *recording_stacks_finish(struct recording_stacks *stacks, enum reco
                 carried[i] += tally->values[i] - (long double)values[i];
             }
         }
-        if (memcmp(values, (int64_t[RECORDING_VALUES]){0}, sizeof values) == 0)
+        if (memcmp(values, (int64_t[MAX_GROUP_TYPES]){0}, sizeof values) == 0)
             continue;
         frames.count = 0;
         for (uint32_t id = tally->node; id; id = stacks->nodes.items[id - 1].caller)
             vector_push(&frames, stacks->nodes.items[id - 1].location);
-        memcpy(profile_add_sample(profile, frames.items, frames.count, tally->label_set),
-               values + first, profile->sample_types.count * sizeof *values);
+        memcpy(profile_add_sample(profile, frames.items, frames.count, tally->label_set) +
+                   group->first_type,
+               values, group->type_count * sizeof *values);
     }
     put_busiest_program_first(stacks);
     return NULL;
@@ -230,7 +250,6 @@ void recording_stacks_deinit(struct recording_stacks *stacks)
     vector_free(&stacks->nodes);
     map_deinit(&stacks->node_ids);
     vector_free(&stacks->tallies);
-    map_deinit(&stacks->tally_ids);
     vector_free(&stacks->program_weights);
     vector_free(&stacks->mappings);
     vector_free(&stacks->stacks);

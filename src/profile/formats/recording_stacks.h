@@ -5,21 +5,33 @@
 #include "profile/builder.h"
 #include "recording/chunk.h"
 
-enum recording_value {
-    VALUE_SAMPLES,
-    VALUE_CPU,
-    VALUE_ALLOC_OBJECTS,
-    VALUE_ALLOC_SPACE,
-    VALUE_INUSE_OBJECTS,
-    VALUE_INUSE_SPACE,
-    RECORDING_VALUES,
+enum {
+    MAX_GROUP_TYPES = 4
 };
 
-/* The sums for one stack with one set of labels. Of CPU time, or of heap blocks of one size. */
+/* The sample types that one kind of record adds to, such as `samples` and `cpu`. */
+struct type_group {
+    size_t type_count;
+    struct sample_type types[MAX_GROUP_TYPES];
+    size_t first_type; /* where they are among the profile's, once they have been added to it */
+    struct map tally_ids;
+};
+
+/* What a sample or a heap event of the current chunk is charged to, by that chunk's ids. */
+struct sample_origin {
+    uint32_t thread;
+    uint32_t stack;
+    uint32_t labels;
+    uint32_t tags;
+};
+
+/* The sums for one stack with one set of labels: of one stream, or of heap blocks of one size. */
 struct tally {
     uint32_t node;
     uint32_t label_set;
-    long double values[RECORDING_VALUES]; /* holds any 64-bit integer exactly, and estimates too */
+    const struct type_group *group;
+    /* Beside the group's types. They hold any 64-bit integer exactly, and estimates too. */
+    long double values[MAX_GROUP_TYPES];
 };
 
 struct recording_stacks {
@@ -31,7 +43,6 @@ struct recording_stacks {
     }) nodes;
     struct map node_ids;
     VECTOR(struct tally) tallies;
-    struct map tally_ids;
     u64_vector program_weights; /* for each mapping, the events of processes that ran it */
 
     /* What the current chunk's ids have become. */
@@ -44,8 +55,8 @@ struct recording_stacks {
 
 void recording_stacks_enter_chunk(struct recording_stacks *stacks, const struct chunk *chunk);
 /* The tally for an event of the current chunk, with any further labels that it should have. */
-uint32_t recording_stacks_tally(struct recording_stacks *stacks, uint32_t thread, uint32_t stack,
-                                uint32_t labels, struct label_list more);
-/* Adds a sample for each tally that is not all zero. The types are those from `first` on. */
-struct error *recording_stacks_finish(struct recording_stacks *stacks, enum recording_value first);
+uint32_t recording_stacks_tally(struct recording_stacks *stacks, struct type_group *group,
+                                struct sample_origin origin, struct label_list more);
+/* Adds a sample for each tally that is not all zero. The profile has every group's types. */
+struct error *recording_stacks_finish(struct recording_stacks *stacks);
 void recording_stacks_deinit(struct recording_stacks *stacks);

@@ -1,0 +1,182 @@
+#include "capture/perf/perf_records.h"
+
+#include "base/clock.h"
+#include "capture/collect/accounting.h"
+#include "capture/perf/perf_events.h"
+
+/* Every record but a sample ends with the thread, the time and the event's id. */
+enum {
+    TRAILER_SIZE = 24
+};
+
+struct delivery {
+    struct perf_converter *converter;
+    struct collector *collector;
+    uint32_t processor;
+    struct perf_event_header header;
+    int64_t time_ns;
+    struct cursor body;
+};
+
+static bool is_repeat(struct delivery *delivery, uint32_t tid, uint64_t event)
+{
+    if (!delivery->converter->may_repeat)
+        return false;
+    struct map_entry *first =
+        map_insert(&delivery->converter->first_events, map_key_pair(tid, delivery->processor));
+    if (!first->number)
+        first->number = event;
+    return first->number != event;
+}
+
+static bool read_snapshot(struct cursor *body, struct snapshot *snapshot)
+{
+    /* The chain starts with a marker and the program counter. */
+    uint64_t chain_length = cursor_u64(body);
+    struct cursor chain = cursor_take(body, chain_length * sizeof(uint64_t));
+    if (chain_length > 2) {
+        snapshot->chain = (const uint64_t *)chain.at + 2;
+        snapshot->chain_length = chain_length - 2;
+    }
+    if (cursor_u64(body) == PERF_SAMPLE_REGS_ABI_NONE)
+        return false;
+    for (int i = 0; i < REGISTER_COUNT; i++)
+        register_write(&snapshot->registers, perf_register_order[i], cursor_u64(body));
+    struct cursor stack = cursor_take(body, cursor_u64(body));
+    uint64_t copied = cursor_left(&stack) ? cursor_u64(body) : 0;
+    snapshot->stack_address = snapshot->registers.values[REGISTER_SP];
+    snapshot->stack = stack.at;
+    snapshot->stack_size = LESSER(copied, cursor_left(&stack));
+    snapshot->ends_early = copied < cursor_left(&stack);
+    return !body->failed;
+}
+
+static void on_sample(struct delivery *delivery)
+{
+    struct cursor *body = &delivery->body;
+    pid_t pid = (pid_t)cursor_u32(body);
+    pid_t tid = (pid_t)cursor_u32(body);
+    cursor_u64(body); /* the time */
+    /* A thread on its way out has no ids any more. */
+    if (pid <= 0 || tid <= 0 || is_repeat(delivery, (uint32_t)tid, cursor_u64(body)))
+        return;
+    struct process *process = collector_process(delivery->collector, pid);
+    /* The rings are drained apart from these, so they may tell of another image than the sample's.
+     */
+    bool knows_hooks = process->image ? process->image_ns >= process->exec_ns &&
+                                            process->image_ns <= delivery->time_ns
+                                      : !process->exec_ns || delivery->collector->injected_space;
+    struct snapshot snapshot = {.hooks = knows_hooks ? &process->hooks : NULL, .pid = pid};
+    struct taken_sample sample = {
+        .process = process,
+        .tid = tid,
+        .time_ns = delivery->time_ns,
+        .weight = 1,
+        .in_kernel =
+            (delivery->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER,
+        .space = &process->kernel_view,
+        .may_be_completed = true,
+        .snapshot = read_snapshot(body, &snapshot) ? &snapshot : NULL,
+    };
+    accounting_add_sample(delivery->collector, &sample);
+}
+
+static void on_mapping(struct delivery *delivery)
+{
+    struct cursor *body = &delivery->body;
+    struct process *process = collector_process(delivery->collector, (pid_t)cursor_u32(body));
+    cursor_u32(body); /* the thread */
+    uint64_t start = cursor_u64(body);
+    uint64_t length = cursor_u64(body);
+    uint64_t offset = cursor_u64(body);
+    struct file_identity file = {.mapped_ns = clock_ns(CLOCK_REALTIME) -
+                                              (monotonic_ns() - delivery->time_ns)};
+    struct cursor identity = cursor_take(body, 24);
+    if (delivery->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
+        uint8_t size = (uint8_t)cursor_u32(&identity);
+        build_id_format(file.build_id, identity.at, LESSER(size, cursor_left(&identity)));
+    } else {
+        cursor_u64(&identity); /* the device */
+        file.inode = cursor_u64(&identity);
+    }
+    cursor_u64(body); /* the protection and flags */
+    file.path = cursor_string(body);
+    collector_map(delivery->collector, process->pid, &process->kernel_view,
+                  &(struct proc_mapping){start, start + length, offset, file});
+}
+
+static void on_name(struct delivery *delivery)
+{
+    struct cursor *body = &delivery->body;
+    struct process *process = collector_process(delivery->collector, (pid_t)cursor_u32(body));
+    pid_t tid = (pid_t)cursor_u32(body);
+    if (delivery->header.misc & PERF_RECORD_MISC_COMM_EXEC) {
+        address_space_deinit(&process->kernel_view);
+        process_forget_threads(process);
+        process->exec_ns = delivery->time_ns;
+    }
+    process_name_thread(process, tid, text_of(cursor_string(body)));
+}
+
+static void on_task(struct delivery *delivery)
+{
+    struct cursor *body = &delivery->body;
+    struct collector *collector = delivery->collector;
+    pid_t pid = (pid_t)cursor_u32(body);
+    pid_t parent_pid = (pid_t)cursor_u32(body);
+    pid_t tid = (pid_t)cursor_u32(body);
+    pid_t parent_tid = (pid_t)cursor_u32(body);
+    if (delivery->header.type == PERF_RECORD_EXIT) {
+        struct process *process = process_table_find(&collector->processes, pid);
+        if (process && tid != pid)
+            process_forget_thread(process, tid);
+        for (uint32_t processor = 0; processor < delivery->converter->processors_seen; processor++)
+            map_remove(&delivery->converter->first_events, map_key_pair((uint32_t)tid, processor));
+        return;
+    }
+    struct process *parent = collector_process(collector, parent_pid);
+    struct process *process = collector_process(collector, pid);
+    if (process != parent)
+        address_space_copy(&process->kernel_view, &parent->kernel_view);
+    process_name_thread(process, tid, text_of(process_thread_name(parent, parent_tid)));
+}
+
+static void on_loss(struct delivery *delivery)
+{
+    struct collector *collector = delivery->collector;
+    cursor_u64(&delivery->body); /* the event */
+    accounting_add_lost(collector, (int64_t)cursor_u64(&delivery->body));
+    /* News of a mapping may have been among what was lost. */
+    vector_each (process, &collector->processes.in_order)
+        collector_read_mappings(collector, (*process)->pid, &(*process)->kernel_view);
+}
+
+size_t perf_record_time_offset(struct perf_event_header header)
+{
+    size_t thread =
+        header.type == PERF_RECORD_SAMPLE ? sizeof header : (size_t)header.size - TRAILER_SIZE;
+    return thread + sizeof(uint64_t);
+}
+
+void perf_convert_record(struct perf_converter *converter, struct collector *collector,
+                         struct cursor record, uint32_t processor)
+{
+    struct delivery delivery = {
+        .converter = converter, .collector = collector, .processor = processor, .body = record};
+    cursor_copy(&delivery.body, &delivery.header, sizeof delivery.header);
+    struct cursor time = cursor_from(record, perf_record_time_offset(delivery.header));
+    delivery.time_ns = (int64_t)cursor_u64(&time);
+    converter->processors_seen = GREATER(converter->processors_seen, processor + 1);
+    static void (*const handlers[])(struct delivery *) = {
+        [PERF_RECORD_SAMPLE] = on_sample, [PERF_RECORD_MMAP2] = on_mapping,
+        [PERF_RECORD_COMM] = on_name,     [PERF_RECORD_FORK] = on_task,
+        [PERF_RECORD_EXIT] = on_task,     [PERF_RECORD_LOST] = on_loss,
+    };
+    if (delivery.header.type < COUNT_OF(handlers) && handlers[delivery.header.type])
+        handlers[delivery.header.type](&delivery);
+}
+
+void perf_converter_deinit(struct perf_converter *converter)
+{
+    map_deinit(&converter->first_events);
+}

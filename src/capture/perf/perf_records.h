@@ -1,0 +1,21 @@
+/* Turns perf's records into processes, mappings and samples, wherever the records come from. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "capture/collect/collector.h"
+
+/* Zeroed, it is ready. */
+struct perf_converter {
+    /* A thread that starts while dwell attaches can both inherit an event and be given its own. */
+    bool may_repeat;
+    struct map first_events; /* (thread, processor) to the one event that counts */
+    uint32_t processors_seen;
+};
+
+/* Where in a record its time is, by which records are to be put in order. */
+size_t perf_record_time_offset(struct perf_event_header header);
+/* `record` begins with its header, and has the fields that perf_events.c asks for. */
+void perf_convert_record(struct perf_converter *converter, struct collector *collector,
+                         struct cursor record, uint32_t processor);
+void perf_converter_deinit(struct perf_converter *converter);

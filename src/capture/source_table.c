@@ -1,0 +1,141 @@
+#include "capture/source_table.h"
+
+#include "capture/recorder.h"
+#include "capture/session/heap_events.h"
+#include "capture/session/heap_notices.h"
+
+/* While the file is stalled, a period of metrics lasts until it can be written. */
+enum {
+    MAX_UNWRITTEN_POINTS = 1 << 20
+};
+
+/* For those that recorder_start.c has set up with the program, and whose state is the recorder's.
+ */
+static struct error *start_with_recorder(struct recorder *recorder, void **state)
+{
+    *state = recorder;
+    return NULL;
+}
+
+static bool drain_perf(void *state)
+{
+    struct recorder *recorder = state;
+    return perf_source_drain(&recorder->perf, &recorder->collector);
+}
+
+static const struct source_type perf = {.start = start_with_recorder, .drain = drain_perf};
+
+static struct error *start_preloaded(struct recorder *recorder, void **state)
+{
+    *state = &recorder->preload;
+    return NULL;
+}
+
+static bool drain_preloaded(void *source)
+{
+    return preload_source_drain(source);
+}
+
+static void sweep_preloaded(void *source, bool is_last)
+{
+    preload_source_sweep(source, is_last);
+}
+
+static void explain_heap(void *source, bool is_last)
+{
+    heap_explain_gaps(((struct preload_source *)source)->collector, is_last);
+}
+
+static void restate_heap(void *source)
+{
+    heap_restate(((struct preload_source *)source)->collector);
+}
+
+static const struct source_type preloaded = {
+    .start = start_preloaded,
+    .drain = drain_preloaded,
+    .upkeep = sweep_preloaded,
+    .flush = explain_heap,
+    .begin_piece = restate_heap,
+};
+
+static struct error *start_events(struct recorder *recorder, void **state)
+{
+    *state = recorder->events.session ? &recorder->events : NULL;
+    return NULL;
+}
+
+static bool events_are_unread(const struct event_source *source)
+{
+    return source->session->pool.events_are_unread;
+}
+
+static void begin_round_of_events(void *source)
+{
+    if (!events_are_unread(source))
+        event_source_begin_round(source);
+}
+
+static bool drain_events(void *source)
+{
+    return !events_are_unread(source) && event_source_drain(source);
+}
+
+static void sweep_events(void *source, bool is_last)
+{
+    (void)is_last;
+    event_source_sweep(source);
+}
+
+static void flush_events(void *source, bool is_last)
+{
+    event_source_flush(source, is_last);
+}
+
+static const struct source_type events = {
+    .start = start_events,
+    .begin_round = begin_round_of_events,
+    .drain = drain_events,
+    .upkeep = sweep_events,
+    .flush = flush_events,
+};
+
+static struct error *start_metrics(struct recorder *recorder, void **state)
+{
+    metric_source_init(&recorder->metrics, &recorder->collector, &recorder->preload.reader,
+                       recorder->options->metrics_period_ns);
+    return start_with_recorder(recorder, state);
+}
+
+static void poll_metrics(void *state, int64_t now_ns)
+{
+    struct recorder *recorder = state;
+    if (recorder->collector.batch->chunk.points.count < MAX_UNWRITTEN_POINTS)
+        metric_source_poll(&recorder->metrics, now_ns);
+}
+
+static void end_metrics_of(void *recorder, pid_t pid)
+{
+    metric_source_note_exit(&((struct recorder *)recorder)->metrics, pid);
+}
+
+static void finish_metrics(void *recorder)
+{
+    metric_source_finish(&((struct recorder *)recorder)->metrics);
+}
+
+static void stop_metrics(void *recorder)
+{
+    metric_source_deinit(&((struct recorder *)recorder)->metrics);
+}
+
+static const struct source_type metrics = {
+    .start = start_metrics,
+    .tick = poll_metrics,
+    .note_exit = end_metrics_of,
+    .finish = finish_metrics,
+    .stop = stop_metrics,
+};
+
+/* Sources of samples go before the events, whose drain labels the round's samples with spans. */
+const struct source_type *const recorder_sources[] = {&perf, &preloaded, &events, &metrics, NULL};

@@ -1,0 +1,28 @@
+#include "capture/sources.h"
+
+struct error *sources_start(struct sources *sources, const struct source_type *const *table,
+                            struct recorder *recorder)
+{
+    for (; *table; table++) {
+        void *state = NULL;
+        TRY((*table)->start(recorder, &state));
+        if (state)
+            vector_push(&sources->running, {.type = *table, .state = state});
+    }
+    return NULL;
+}
+
+bool sources_drain(const struct sources *sources)
+{
+    SOURCES_CALL(sources, begin_round);
+    bool is_busy = false;
+    vector_each (source, &sources->running)
+        is_busy |= source->type->drain && source->type->drain(source->state);
+    return is_busy;
+}
+
+void sources_stop(struct sources *sources)
+{
+    SOURCES_CALL(sources, stop);
+    vector_free(&sources->running);
+}
