@@ -204,6 +204,12 @@ def test_go_that_was_running_already(build, path, spawn):
     assert periods.total("go_alloc_bytes_per_sec") == about(statistics["TotalAlloc"], 0.01)
 
 
+def test_go_with_zstd_sections(build, path, tmp_path):
+    run("objcopy", "--decompress-debug-sections", build("gostats"), tmp_path / "gostats")
+    run("objcopy", "--compress-debug-sections=zstd", tmp_path / "gostats")
+    assert "go_num_goroutine" in measure(path, tmp_path / "gostats")[1].names
+
+
 def test_go_without_dwarf_says_so(build, path):
     result, periods = measure(path, build("gostats", "-ldflags=-w"))
     assert "there are no go_ metrics of gostats: it has no DWARF" in result.stderr

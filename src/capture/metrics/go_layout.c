@@ -2,6 +2,7 @@
 
 #include "symbols/debug_file.h"
 #include "symbols/dwarf_data.h"
+#include "symbols/dwarf_file.h"
 
 enum variable {
     MEMSTATS,
@@ -108,13 +109,11 @@ static struct error *read_from(struct go_statistics_layout *layout, const struct
 struct error *go_statistics_layout_read(struct go_statistics_layout *layout,
                                         const struct elf_file *file, const char *path)
 {
-    Dwarf *dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
     CLEANUP(elf_file_deinit) struct elf_file debug = {.descriptor = -1};
-    if (!dwarf && debug_file_open(&debug, file, path))
-        dwarf = dwarf_begin_elf(debug.elf, DWARF_C_READ, NULL);
-    if (!dwarf)
+    const struct elf_file *source = has_dwarf(file) ? file : &debug;
+    if (source == &debug && !(debug_file_open(&debug, file, path) && has_dwarf(&debug)))
         return error_new("it has no DWARF, as after `go run`, strip or -ldflags=-w");
-    struct error *error = read_from(layout, file, dwarf);
-    dwarf_end(dwarf);
-    return error;
+    CLEANUP(dwarf_file_deinit) struct dwarf_file dwarf;
+    TRY(error_wrap(dwarf_file_init(&dwarf, source), "its DWARF cannot be read"));
+    return read_from(layout, file, dwarf.dwarf);
 }
