@@ -5,6 +5,7 @@
 #include "profile/names.h"
 #include "profile/sample_types.h"
 #include "profile/tags.h"
+#include "recording/reader.h"
 
 bool profile_names_has(const struct profile_names *names, const char *name)
 {
@@ -29,6 +30,19 @@ void profile_names_add_chunk(struct profile_names *names, const struct chunk *ch
         add_name(names, HEAP_PROFILE);
 }
 
+/* Back ends file a profile under its period's type, which would otherwise be the CPU's. */
+static void take_period_from(struct profile *profile, struct text chunks, const char *name)
+{
+    CLEANUP(warnings_deinit) struct warnings unsaid = {0};
+    CLEANUP(recording_reader_deinit) struct recording_reader reader;
+    recording_reader_init(&reader, chunks, &unsaid);
+    const struct chunk_samples *stream = NULL;
+    while (!stream && recording_reader_next(&reader))
+        stream = chunk_find_samples(&reader.chunk, name);
+    if (stream)
+        profile_set_period(profile, name, stream->type.unit, stream->period);
+}
+
 struct error *service_profile_read(struct profile *profile, struct text chunks, const char *name,
                                    struct time_window window)
 {
@@ -42,6 +56,8 @@ struct error *service_profile_read(struct profile *profile, struct text chunks, 
     profile_init(profile);
     TRY(profile_from_recording(profile, chunks, &(struct parse_options){window}, &unsaid));
     TRY(profile_keep_types(profile, is_heap ? heap_types : stream_types + !is_counted));
+    if (!is_heap && !is_counted)
+        take_period_from(profile, chunks, name);
     /*
      * Ids of requests and threads, and sizes, would make a back end's index grow without end. A tag
      * that is named as its stream has the few kinds of that stream's samples.

@@ -204,7 +204,7 @@ static void drain(struct rig *rig)
 static void flush(struct rig *rig, bool is_last)
 {
     drain(rig);
-    preload_source_sweep(&rig->preload);
+    preload_source_sweep(&rig->preload, false);
     event_source_sweep(&rig->events);
     if (is_last)
         metric_source_finish(&rig->metrics);

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "capture/processes/preloading.h"
 #include "wire/gate.h"
+#include "wire/session.h"
 
 /* Any local user can connect, and must be able neither to use up descriptors nor to keep us here.
  */
