@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "capture/events/event_clock.h"
-#include "capture/inject/tracee.h"
+#include "capture/inject/pause.h"
 #include "capture/perf/perf_events.h"
 #include "capture/processes/preloading.h"
 
@@ -80,7 +80,7 @@ struct error *probe_tracing_child(void)
         _exit((int)sleep(60));
     struct tracee tracee;
     struct error *error = tracee_init(&tracee, child) ?: tracee_pause(&tracee);
-    tracee_deinit(&tracee);
+    tracee_leave(&tracee);
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
     return error;

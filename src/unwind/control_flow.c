@@ -1,13 +1,22 @@
 #include "unwind/control_flow.h"
 
+#include "processor/processor.h"
+
 enum {
     MAX_INSTRUCTIONS = 20000,
     /* Callees are looked into only this far, so that one question cannot decode a whole file. */
     MAX_CALL_DEPTH = 3,
-    SCRATCH = ((1 << REGISTER_PC) - 1) & ~(PRESERVED_REGISTERS | 1 << REGISTER_SP),
 };
 
-static const struct call_effect unknown_effect = {.returns = PERHAPS, .clobbered = SCRATCH};
+static uint32_t scratch_registers(void)
+{
+    return ((1U << REGISTER_PC) - 1) & ~(host_processor->preserved_registers | 1U << REGISTER_SP);
+}
+
+static struct call_effect unknown_effect(void)
+{
+    return (struct call_effect){.returns = PERHAPS, .clobbered = scratch_registers()};
+}
 
 struct code_range {
     uint64_t start;
@@ -117,7 +126,7 @@ static struct call_effect find_effect(struct control_flow *graph, uint64_t entry
         if (map_insert(&visited, address)->number++)
             continue;
         if (visited.count > MAX_INSTRUCTIONS)
-            return unknown_effect;
+            return unknown_effect();
         struct flow flow = symbolic_execute(graph->file, address, NULL);
         bool goes_on = flow.kind == FLOW_BRANCH || flow.kind == FLOW_NEXT;
         written |= flow.written;
@@ -139,23 +148,24 @@ static struct call_effect find_effect(struct control_flow *graph, uint64_t entry
     }
     if (!may_return)
         return (struct call_effect){.returns = CERTAINLY_NOT};
-    return is_in_doubt ? unknown_effect : (struct call_effect){CERTAINLY, written & SCRATCH};
+    return is_in_doubt ? unknown_effect()
+                       : (struct call_effect){CERTAINLY, written & scratch_registers()};
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)
 struct call_effect control_flow_call_effect(struct control_flow *graph, struct flow call)
 {
-    struct call_effect effect = unknown_effect;
+    struct call_effect effect = unknown_effect();
     if (call.target) {
         struct function_summary *summary = summary_of(graph, call.target);
         if (!summary->knows_effect && graph->depth < MAX_CALL_DEPTH) {
             summary->knows_effect = true;
-            summary->effect = unknown_effect; /* for when it calls itself */
+            summary->effect = unknown_effect(); /* for when it calls itself */
             graph->depth++;
             summary->effect = find_effect(graph, call.target);
             graph->depth--;
         }
-        effect = summary->knows_effect ? summary->effect : unknown_effect;
+        effect = summary->knows_effect ? summary->effect : unknown_effect();
     } else {
         effect.returns = import_returns(graph, call.slot);
     }

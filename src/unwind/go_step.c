@@ -11,10 +11,8 @@
  * that has none therefore passes over its caller, which is then named from the code, or else shown
  * as unknown.
  */
-#include <sys/ucontext.h>
-
+#include "processor/processor.h"
 #include "unwind/go_rule.h"
-#include "unwind/machine.h"
 #include "unwind/walk.h"
 #include "wire/goroutine.h"
 
@@ -120,7 +118,7 @@ static struct code_frame called_function(const struct walk *walk, uint64_t retur
     struct code_frame site = locate(walk, return_address);
     if (!site.module)
         return site;
-    uint64_t target = machine_call_target(&site.module->file, site.address);
+    uint64_t target = host_processor->call_target(&site.module->file, site.address);
     struct go_function function;
     if (!go_table_function(&site.module->rules.go, target, &function) || function.entry != target)
         return (struct code_frame){0};
@@ -245,7 +243,8 @@ static uint64_t find_growing_call(const struct walk *walk, bool has_frame_pointe
         found = call.return_address;
     }
     struct code_frame site = locate(walk, found - 1);
-    return site.module && machine_follows_call(&site.module->file, site.address + 1) ? found : 0;
+    return site.module && host_processor->follows_call(&site.module->file, site.address + 1) ? found
+                                                                                             : 0;
 }
 
 static bool step_out_of_morestack(struct walk *walk)
@@ -273,13 +272,13 @@ static bool step_out_of_morestack(struct walk *walk)
 static bool step_out_of_signal(struct walk *walk)
 {
     uint64_t *values = walk->registers.values;
-    uint64_t saved = values[REGISTER_SP] + offsetof(ucontext_t, uc_mcontext.gregs);
+    uint64_t saved = values[REGISTER_SP];
     if (walk->on_chain)
         return walk_stop(walk, TRUNCATED_OTHER_STACK);
     walk->registers.known |= 1 << REGISTER_FP;
-    return walk_read(walk, saved + sizeof(greg_t) * REG_RIP, &values[REGISTER_PC]) &&
-           walk_read(walk, saved + sizeof(greg_t) * REG_RBP, &values[REGISTER_FP]) &&
-           walk_read(walk, saved + sizeof(greg_t) * REG_RSP, &values[REGISTER_SP]);
+    return walk_read(walk, saved + host_processor->signal_frame.pc, &values[REGISTER_PC]) &&
+           walk_read(walk, saved + host_processor->signal_frame.fp, &values[REGISTER_FP]) &&
+           walk_read(walk, saved + host_processor->signal_frame.sp, &values[REGISTER_SP]);
 }
 
 static bool frame_is_linked(const struct walk *walk, const struct unwind_rule *rule)
@@ -300,7 +299,7 @@ static bool left_frame_linked(const struct walk *walk, const struct unwind_rule 
     uint64_t saved;
     return go_role_of(function_below(walk, 0).name) == GO_CALLS_VDSO && walk->frames->count == 1 &&
            offset_in_function(walk) >= LONGEST_PROLOGUE &&
-           register_read(&walk->snapshot->registers, REGISTER_R12, &saved) &&
+           register_read(&walk->snapshot->registers, host_processor->go_vdso_register, &saved) &&
            walk->registers.values[REGISTER_FP] == saved + (uint64_t)rule->go_frame_size - WORD;
 }
 
@@ -314,7 +313,7 @@ static bool is_entering_or_leaving(const struct walk *walk, const struct unwind_
     uint64_t saved;
     return offset_in_function(walk) < LONGEST_PROLOGUE || rule->go_frame_size == 0 ||
            (walk->frames->count == 1 &&
-            register_read(&walk->snapshot->registers, REGISTER_R12, &saved) &&
+            register_read(&walk->snapshot->registers, host_processor->go_vdso_register, &saved) &&
             saved == walk->registers.values[REGISTER_SP]);
 }
 

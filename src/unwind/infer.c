@@ -17,7 +17,7 @@
  */
 #include "unwind/infer.h"
 
-#include "unwind/machine.h"
+#include "processor/processor.h"
 
 enum {
     WORD_BYTES = sizeof(uint64_t),
@@ -71,7 +71,7 @@ static bool is_known(struct symbolic_value value)
 
 static bool is_preserved(unsigned number)
 {
-    return PRESERVED_REGISTERS >> number & 1;
+    return host_processor->preserved_registers >> number & 1;
 }
 
 /*
@@ -340,8 +340,8 @@ static bool run_to_return(struct search search, struct inferred_frame *frame)
     if (search.is_in_call) {
         struct flow call = {.kind = FLOW_CALL,
                             .next = search.pc,
-                            .target = machine_call_target(file, search.pc),
-                            .slot = machine_call_slot(file, search.pc)};
+                            .target = host_processor->call_target(file, search.pc),
+                            .slot = host_processor->call_slot(file, search.pc)};
         if (!pass_call(&search, &start, call))
             return false;
     }

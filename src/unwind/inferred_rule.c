@@ -1,6 +1,7 @@
 /* Puts an inferred frame in the form that call-frame information has. */
 #include <dwarf.h>
 
+#include "processor/processor.h"
 #include "unwind/infer.h"
 #include "unwind/rule.h"
 
@@ -55,7 +56,7 @@ const struct unwind_rule *rule_table_infer(struct rule_table *table, uint64_t pc
     struct place places[REGISTER_COUNT];
     uint8_t count = 0;
     for (unsigned number = 0; number < REGISTER_COUNT; number++) {
-        if (number != REGISTER_PC && (!(PRESERVED_REGISTERS >> number & 1) ||
+        if (number != REGISTER_PC && (!(host_processor->preserved_registers >> number & 1) ||
                                       symbolic_is_initial(frame.caller[number], number)))
             continue;
         places[count] = register_place(&table->arena, frame.caller[number], cfa);

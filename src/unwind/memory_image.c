@@ -15,8 +15,8 @@
 #include <sys/uio.h>
 
 #include "base/file.h"
+#include "processor/processor.h"
 #include "symbols/function_bounds.h"
-#include "unwind/machine.h"
 
 enum {
     MAX_IMAGE_SIZE = 1 << 30,
@@ -283,11 +283,11 @@ static void add_stub_sections(struct image *image)
         uint64_t start = bounds.items[i].start;
         uint64_t size = bounds.items[i].end - start;
         bool is_lazy =
-            size % LONG_STUB_SIZE == 0 && machine_is_table_jump(&file, start + PUSH_SIZE);
-        if (!is_lazy && (size % SHORT_STUB_SIZE || !machine_is_table_jump(&file, start)))
+            size % LONG_STUB_SIZE == 0 && host_processor->is_table_jump(&file, start + PUSH_SIZE);
+        if (!is_lazy && (size % SHORT_STUB_SIZE || !host_processor->is_table_jump(&file, start)))
             break;
         bool is_short = !is_lazy && (size % LONG_STUB_SIZE ||
-                                     machine_is_table_jump(&file, start + SHORT_STUB_SIZE));
+                                     host_processor->is_table_jump(&file, start + SHORT_STUB_SIZE));
         add_section(image, names[found++],
                     (Elf64_Shdr){.sh_type = SHT_PROGBITS,
                                  .sh_flags = SHF_EXECINSTR,

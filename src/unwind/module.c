@@ -4,9 +4,9 @@
 
 #include "base/debug_log.h"
 #include "base/file.h"
+#include "processor/processor.h"
 #include "symbols/debug_file.h"
 #include "symbols/symbol_table.h"
-#include "unwind/machine.h"
 #include "wire/calls.h"
 
 /* Modules that nothing maps stay open up to about this many, for the next process to use. */
@@ -30,7 +30,8 @@ static void find_return_stubs(struct module *module)
             module->return_stubs = symbol->start;
     module->is_preloaded = true;
     if (module->return_stubs)
-        module->return_addresses = machine_return_stub_slot(&module->file, module->return_stubs);
+        module->return_addresses =
+            host_processor->return_stub_slot(&module->file, module->return_stubs);
 }
 
 static struct module *module_allocate(const struct file_identity *identity)

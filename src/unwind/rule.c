@@ -2,8 +2,8 @@
 
 #include <dwarf.h>
 
+#include "processor/processor.h"
 #include "unwind/control_flow.h"
-#include "unwind/machine.h"
 
 /* The dynamic loader's first instructions have no unwind entry, and are no longer than this. */
 enum {
@@ -13,7 +13,7 @@ enum {
 void rule_table_init(struct rule_table *table, const struct elf_file *file)
 {
     *table = (struct rule_table){.file = file, .control_flow = control_flow_new(file)};
-    if (!machine_runs(file))
+    if (!processor_runs(host_processor, file))
         return;
     table->eh_frame = dwarf_getcfi_elf(file->elf);
     go_table_init(&table->go, file);
@@ -61,7 +61,8 @@ static void describe_frame(struct arena *arena, Dwarf_Frame *frame, struct unwin
 {
     Dwarf_Op *operations;
     size_t count;
-    if (dwarf_frame_info(frame, NULL, NULL, &rule->returns_from_signal) != REGISTER_PC ||
+    int return_column = host_processor->return_address_column;
+    if (dwarf_frame_info(frame, NULL, NULL, &rule->returns_from_signal) != return_column ||
         dwarf_frame_cfa(frame, &operations, &count) != 0 || !count)
         return;
     rule->interrupts_caller = rule->returns_from_signal;
@@ -71,7 +72,8 @@ static void describe_frame(struct arena *arena, Dwarf_Frame *frame, struct unwin
     rule->kind = RULE_OUTERMOST; /* unless the return address has a place */
     for (int target = 0; target < REGISTER_COUNT; target++) {
         Dwarf_Op storage[3];
-        if (dwarf_frame_register(frame, target, storage, &operations, &count) != 0) {
+        int column = target == REGISTER_PC ? return_column : target;
+        if (dwarf_frame_register(frame, column, storage, &operations, &count) != 0) {
             rule->kind = RULE_NONE;
             return;
         }
@@ -120,7 +122,7 @@ const struct unwind_rule *rule_table_get(struct rule_table *table, uint64_t addr
     if (known)
         return known;
     static const struct unwind_rule no_rule = {.kind = RULE_NONE, .ends_call = true};
-    if (!machine_runs(table->file) || elf_file_was_overwritten(table->file))
+    if (!processor_runs(host_processor, table->file) || elf_file_was_overwritten(table->file))
         return &no_rule;
 
     AUTO_FREE struct unwind_rule *rule =
@@ -130,7 +132,7 @@ const struct unwind_rule *rule_table_get(struct rule_table *table, uint64_t addr
     } else {
         describe_native(table, address, rule);
         rule->ends_call =
-            rule->returns_from_signal || machine_follows_call(table->file, address + 1);
+            rule->returns_from_signal || host_processor->follows_call(table->file, address + 1);
     }
     void *kept =
         arena_copy(&table->arena, rule, sizeof *rule + rule->place_count * sizeof *rule->places);

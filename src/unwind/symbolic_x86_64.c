@@ -1,6 +1,7 @@
 #include <Zydis/Zydis.h>
 #include <sys/syscall.h>
 
+#include "processor/processor.h"
 #include "unwind/symbolic.h"
 
 enum {
@@ -262,7 +263,7 @@ static bool is_like_prologue(const struct decoded *decoded)
 {
     ZydisMnemonic mnemonic = decoded->instruction.mnemonic;
     if (mnemonic == ZYDIS_MNEMONIC_PUSH)
-        return PRESERVED_REGISTERS >> register_of(decoded->operands) & 1;
+        return host_processor->preserved_registers >> register_of(decoded->operands) & 1;
     if (mnemonic == ZYDIS_MNEMONIC_SUB)
         return register_of(decoded->operands) == REGISTER_SP &&
                decoded->operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE;

@@ -5,9 +5,9 @@
 #include <sys/uio.h>
 
 #include "base/debug_log.h"
+#include "processor/processor.h"
 #include "unwind/control_flow.h"
 #include "unwind/expression.h"
-#include "unwind/machine.h"
 #include "unwind/walk.h"
 #include "wire/calls.h"
 
@@ -76,7 +76,7 @@ static bool step_to(struct walk *walk, struct code_frame frame, const struct unw
     struct registers caller = walk->registers;
     /* An inferred rule takes a scratch register only if the callee never writes to it. */
     if (!rule->is_inferred)
-        caller.known &= PRESERVED_REGISTERS;
+        caller.known &= host_processor->preserved_registers;
     register_write(&caller, REGISTER_SP, frame_address);
     for (const struct place *place = rule->places; place < rule->places + rule->place_count;
          place++) {
@@ -109,7 +109,7 @@ static enum certainty was_called_from_here(const struct walk *walk, struct code_
     if (!region->module || !region->module->readable)
         return PERHAPS;
     struct module *module = region->module;
-    uint64_t target = machine_call_target(&module->file, pc - region->bias);
+    uint64_t target = host_processor->call_target(&module->file, pc - region->bias);
     /* The end of an indirect call can look like a direct one, but hardly to an address in the file.
      */
     if (!target || elf_file_at(&module->file, target).failed || module->is_preloaded)

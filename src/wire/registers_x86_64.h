@@ -17,8 +17,6 @@ enum {
 };
 
 enum {
-    /* What a function leaves as its caller had it. */
-    PRESERVED_REGISTERS = 1 << REGISTER_RBX | 1 << REGISTER_FP | 0xf << REGISTER_R12,
     /* How far below the stack pointer a function may keep data. */
     RED_ZONE_SIZE = 128,
 };

@@ -3,7 +3,7 @@
 #include <sys/uio.h>
 #include <sys/user.h>
 
-#include "unwind/machine.h"
+#include "processor/processor.h"
 
 enum {
     FIRST_READ = 16 << 10,
@@ -96,7 +96,7 @@ struct outer_stack *outer_stack_new(const code_frame_vector *frames,
 
 static uint64_t target_of_call(const struct outer_frame *frame)
 {
-    return machine_call_target(&frame->code.module->file, frame->code.address + 1);
+    return host_processor->call_target(&frame->code.module->file, frame->code.address + 1);
 }
 
 /* Whether the first caller that differs between the two is seen to call the same function. */

@@ -23,13 +23,13 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "capture/inject/machine.h"
+#include "capture/inject/remote_call.h"
 #include "capture/inject/removal.h"
 #include "capture/inject/shadow_stacks.h"
 #include "capture/inject/stop_guard.h"
 #include "capture/inject/transfers.h"
 #include "capture/processes/proc_files.h"
-#include "unwind/machine.h"
+#include "processor/processor.h"
 
 /* For threads to leave the code that has to change. Each pause waits twice as long as the last. */
 #define FIRST_WAIT_NS (100 * MICROSECOND)
@@ -95,7 +95,7 @@ static struct error *plan(struct injector *injector)
     struct planner *planner = &calls->planner;
     collector_read_mappings(calls->collector, injector->tracee.pid, &calls->injected_space);
     const struct module *program = calls->injected_space.executable;
-    if (!program || !program->readable || !machine_runs(&program->file))
+    if (!program || !program->readable || !processor_runs(host_processor, &program->file))
         return error_new("its program cannot be read, or is not one for this processor");
     call_source_plan_all(calls, &calls->injected_space);
     injector->program = planner_find(planner, program);
@@ -345,7 +345,7 @@ static struct error *check_no_other_dwell(const struct tracee *tracee, const are
 static void restore_entry(const struct injector *injector)
 {
     const struct tracee *tracee = &injector->tracee;
-    size_t size = machine_find_left_gadget(tracee);
+    size_t size = remote_call_find_left_gadget(tracee);
     if (!size)
         return;
     AUTO_VECTOR occupied_vector occupied = {0};
@@ -380,7 +380,8 @@ static struct error *clear_the_way(struct injector *injector, struct removal *re
         TRY(load_library(injector, &mappings));
         TRY(check_no_other_dwell(tracee, &areas));
         vector_each (thread, &tracee->threads)
-            if (!machine_has_thread_pointer(&thread->registers) && !injector->program->go)
+            if (!host_processor->ptrace->thread_pointer(&thread->registers) &&
+                !injector->program->go)
                 return error_new("its thread %d has no thread pointer", thread->tid);
         removal_update(removal, tracee, &areas);
         result = removal_advance(removal, tracee, library, false);
@@ -426,7 +427,8 @@ struct error *injector_attach(struct injector *injector, struct call_source *cal
 static bool has_thread_in_finisher(const struct injector *injector, const struct tracee *tracee)
 {
     vector_each (thread, &tracee->threads)
-        if (is_in_finisher(&injector->library, thread->registers.rip))
+        if (is_in_finisher(&injector->library,
+                           host_processor->ptrace->position(&thread->registers).pc))
             return true;
     return false;
 }
@@ -529,7 +531,7 @@ static void detach_from_children(struct injector *injector, pid_t parent)
     AUTO_VECTOR u32_vector children = {0};
     proc_list_children(parent, &children);
     vector_each (child, &children) {
-        CLEANUP(tracee_deinit) struct tracee tracee;
+        CLEANUP(tracee_leave) struct tracee tracee;
         struct error *error = tracee_init(&tracee, (pid_t)*child);
         AUTO_VECTOR area_vector areas = {0};
         struct injected_library library = {injector->library.module};
@@ -576,7 +578,7 @@ void injector_detach(struct injector *injector)
 void injector_deinit(struct injector *injector)
 {
     injector_detach(injector);
-    tracee_deinit(&injector->tracee);
+    tracee_leave(&injector->tracee);
     stop_guard_end(); /* for a program that was caught, and did not exec */
     vector_each (hooks, &injector->modules)
         vector_free(&hooks->pending.changes);

@@ -3,6 +3,7 @@
 
 #include "capture/inject/hooks.h"
 #include "capture/inject/library.h"
+#include "capture/inject/pause.h"
 #include "capture/session/call_source.h"
 
 /* Zeroed, it has done nothing. */

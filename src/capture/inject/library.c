@@ -8,7 +8,7 @@
 
 #include "base/debug_log.h"
 #include "base/file.h"
-#include "capture/inject/machine.h"
+#include "capture/inject/remote_call.h"
 #include "capture/processes/preloading.h"
 
 struct dynamic_symbol {
@@ -132,10 +132,10 @@ int64_t injected_library_call(const struct injected_library *library, struct tra
     bool is_done = tracee_write(tracee, address, &errand, sizeof errand);
     if (errand.lifeline < 0)
         return is_done ? REMOTE_CALL(tracee, entry, argument) : -EFAULT;
-    is_done =
-        is_done &&
-        machine_run_freely(tracee, entry, argument, address + offsetof(struct errand, is_done)) &&
-        tracee_read(tracee, address, &errand, sizeof errand);
+    is_done = is_done &&
+              remote_call_run_until_set(tracee, entry, argument,
+                                        address + offsetof(struct errand, is_done)) &&
+              tracee_read(tracee, address, &errand, sizeof errand);
     REMOTE_SYSTEM_CALL(tracee, close, (uint64_t)errand.lifeline);
     return is_done ? errand.result : -EIO;
 }

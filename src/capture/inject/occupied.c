@@ -2,13 +2,32 @@
 
 #include <sys/uio.h>
 
-#include "capture/inject/machine.h"
-
 enum {
+    STACK_SEARCH_WORDS = 8192,
     SAVED_SP_AND_PC = 56, /* within a goroutine */
     GOROUTINES_AT_ONCE = 1024,
     PREEMPTION_SEARCH_WORDS = 128,
 };
+
+static void list_resumptions(const struct tracee *tracee, const struct paused_thread *thread,
+                             resumption_vector *resumptions)
+{
+    const struct ptrace_support *support = host_processor->ptrace;
+    struct resumption now = support->position(&thread->registers);
+    uint64_t sp = now.sp & -sizeof sp;
+    vector_push(resumptions, {.pc = now.pc, .sp = sp});
+    if (support->will_restart(&thread->registers))
+        vector_push(resumptions, {.pc = now.pc - support->system_call_size, .sp = sp});
+    uint64_t words[STACK_SEARCH_WORDS];
+    /* A thread's control block lies just above its stack, so there is no frame beyond that. */
+    size_t size = LESSER(support->thread_pointer(&thread->registers) - sp, sizeof words);
+    size_t count = tracee_read_some(tracee, sp, words, size) / sizeof *words;
+    for (size_t i = 0; i + 1 < count; i++)
+        if (words[i] == CUT_CALL_MAGIC) /* the finisher will jump to the address after it */
+            vector_push(resumptions,
+                        {.pc = words[i + 1], .sp = sp + (i + 2) * sizeof sp + RED_ZONE_SIZE});
+    support->find_signal_frames(sp, words, count, resumptions);
+}
 
 struct go_search {
     const struct tracee *tracee;
@@ -82,7 +101,7 @@ void occupied_list(const struct tracee *tracee, const struct go_program *go, uin
     const struct go_search search = {tracee, go, go_bias, occupied};
     occupied->count = 0;
     vector_each (thread, &tracee->threads)
-        machine_list_resumptions(tracee, thread, &resumptions);
+        list_resumptions(tracee, thread, &resumptions);
     vector_each (resumption, &resumptions) {
         vector_push(occupied, {resumption->pc});
         if (go && go->all_goroutines)

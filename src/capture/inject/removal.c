@@ -1,5 +1,6 @@
 #include "capture/inject/removal.h"
 
+#include "capture/inject/pause.h"
 #include "capture/inject/transfers.h"
 
 void removal_update(struct removal *removal, const struct tracee *tracee, const area_vector *areas)

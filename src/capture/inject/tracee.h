@@ -1,15 +1,25 @@
 /* Another process: its memory at any time, and its threads while they are paused. */
 #pragma once
 
+#include <signal.h>
 #include <sys/types.h>
-#include <sys/user.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "capture/inject/survey.h"
+#include "processor/processor.h"
+#include "processor/ptrace_support.h"
+
+/* How long to wait for a thread to stop. */
+#define STOP_PATIENCE_NS (5 * SECOND)
+
+enum {
+    SYSTEM_CALL_STOP = SIGTRAP | 0x80 /* the stop's signal, under PTRACE_O_TRACESYSGOOD */
+};
 
 struct paused_thread {
     pid_t tid;
-    struct user_regs_struct registers;
+    thread_registers registers;
     bool is_examined; /* for a call that was cut short */
 };
 
@@ -35,27 +45,12 @@ struct tracee {
 
 /* Deinitialise after a failure too. */
 struct error *tracee_init(struct tracee *tracee, pid_t pid);
-/* Resumes it, if it is paused. */
+/* It must not be paused: see tracee_leave. */
 void tracee_deinit(struct tracee *tracee);
 
-/* Stops all its threads. dwell cannot be suspended until it resumes them, as it must even after a
- * failure. */
-struct error *tracee_pause(struct tracee *tracee);
-void tracee_resume(struct tracee *tracee);
-/* Lets it run until the next pause of a series, for the whole of which dwell cannot be suspended.
- */
-void tracee_release(struct tracee *tracee);
-/* Until when work that can be spread over several pauses may go on, if it begins now. */
-int64_t tracee_work_deadline(const struct tracee *tracee);
-
+/* From errno, with what the user can do about it. */
+struct error *explain_ptrace_denial(pid_t pid);
 bool is_in_other_pid_namespace(pid_t pid);
-
-/* For a child that has yet to exec. */
-struct error *tracee_catch_exec(pid_t pid);
-/* Passes its signals on, at each of which it would wait for us, until it execs or ends. */
-void tracee_await_exec(pid_t pid);
-/* Leaves it paused before its first instruction; or, if asked, once it has a thread pointer. */
-struct error *tracee_init_at_exec(struct tracee *tracee, pid_t pid, bool awaits_thread_pointer);
 
 bool tracee_read(const struct tracee *tracee, uint64_t address, void *bytes, size_t size);
 /* Stops at what the process could not read itself. Returns how much it read. */
@@ -63,6 +58,10 @@ size_t tracee_read_some(const struct tracee *tracee, uint64_t address, void *byt
 /* Also where the process cannot write. */
 bool tracee_write(const struct tracee *tracee, uint64_t address, const void *bytes, size_t size);
 
+/* Sleeps between two looks at a thread, for longer as the wait goes on. */
+void tracee_back_off(int64_t waited_ns);
+/* The signal that a thread with this wait status is about to get, or 0. */
+long signal_of_stop(int status);
 /* The next stop of a thread that is traced. False if it has ended, or takes too long. */
 bool tracee_await_stop(pid_t tid, int *status);
 /* From any stop to one like that of a pause, passing on the signals that come between. */

@@ -3,7 +3,7 @@
  * early. The program must not be able to tell. There are three kinds of call.
  *
  *  - One that has done nothing yet is made again. The kernel arranges that for most, and
- *    machine_undo_interruption for those that would fail with EINTR.
+ *    the processor's `undo_interruption` for those that would fail with EINTR.
  *  - One that has done part of its work returns a short count. We push a `struct cut_call` on the
  *    thread's stack and send the thread to the finisher (runtime/injected/transfer_x86_64.c), which
  *    does the rest and returns the sum to the original caller. It needs no tracer, so it works
@@ -35,7 +35,7 @@
 #include <sys/uio.h>
 
 #include "base/debug_log.h"
-#include "capture/inject/machine.h"
+#include "capture/inject/remote_call.h"
 #include "capture/processes/proc_files.h"
 
 enum {
@@ -265,11 +265,53 @@ struct error *transfers_check_room(const struct tracee *tracee)
                : NULL;
 }
 
+/* A goroutine's stack has no guard page. Go's record of a goroutine begins with the stack's bounds.
+ */
+static bool is_near_end_of_go_stack(const struct tracee *tracee, const thread_registers *registers)
+{
+    struct {
+        uint64_t low, high;
+    } stack;
+    uint64_t goroutine = host_processor->ptrace->goroutine(registers);
+    uint64_t sp = host_processor->ptrace->position(registers).sp;
+    return tracee_read_some(tracee, goroutine, &stack, sizeof stack) == sizeof stack &&
+           sp - stack.low < FINISHER_STACK_SIZE && sp < stack.high &&
+           __builtin_popcountll(stack.high - stack.low) == 1;
+}
+
+static void start_finishing(const struct tracee *tracee, struct paused_thread *thread,
+                            const struct cut_call *call)
+{
+    const struct ptrace_support *support = host_processor->ptrace;
+    uint64_t frame = support->position(&thread->registers).sp - RED_ZONE_SIZE - sizeof *call;
+    if (is_near_end_of_go_stack(tracee, &thread->registers) ||
+        !tracee_write(tracee, frame, call, sizeof *call))
+        return;
+    support->enter_finisher(&thread->registers, tracee->finisher.address, frame);
+    support->set_registers(thread->tid, &thread->registers);
+}
+
+/* Whether the system call that the thread is returning from was made by a finisher. */
+static bool is_finishing(const struct tracee *tracee, const struct paused_thread *thread)
+{
+    static const uint8_t marker[] = {FINISHER_MARKER};
+    uint8_t code[sizeof marker];
+    uint64_t pc = host_processor->ptrace->position(&thread->registers).pc;
+    return tracee_read(tracee, pc, code, sizeof code) && memcmp(code, marker, sizeof marker) == 0;
+}
+
+static void continue_finishing(struct paused_thread *thread)
+{
+    if (host_processor->ptrace->interrupt_finisher(&thread->registers))
+        host_processor->ptrace->set_registers(thread->tid, &thread->registers);
+}
+
 void transfers_finish(struct tracee *tracee)
 {
     vector_each (thread, &tracee->threads) {
         struct cut_call call;
-        if (thread->is_examined || !machine_read_ended_call(&thread->registers, &call))
+        if (thread->is_examined ||
+            !host_processor->ptrace->read_ended_call(&thread->registers, &call))
             continue;
         thread->is_examined = true;
         bool has_remainder = plan_remainder(tracee, thread->tid, &call);
@@ -280,10 +322,10 @@ void transfers_finish(struct tracee *tracee)
         if (has_remainder)
             DEBUG_LOG(DEBUG_INJECT, "thread %d: system call %u was cut short, with result %" PRId64,
                       thread->tid, call.number, call.done);
-        if (machine_is_finishing(tracee, thread))
-            machine_continue_finishing(thread);
+        if (is_finishing(tracee, thread))
+            continue_finishing(thread);
         else if (has_remainder && (tracee->finisher.address || copy_finisher_in(tracee)))
-            machine_start_finishing(tracee, thread, &call);
+            start_finishing(tracee, thread, &call);
     }
 }
 
@@ -304,14 +346,6 @@ void transfers_use_library(struct tracee *tracee, const struct injected_library 
         .entry_offset = entry - library->bias - section.sh_addr,
         .address = library->bias ? entry : tracee->finisher.address,
     };
-}
-
-struct error *pause_gently(struct tracee *tracee, const struct injected_library *library)
-{
-    transfers_use_library(tracee, library);
-    struct error *error = tracee_pause(tracee);
-    transfers_finish(tracee);
-    return error;
 }
 
 bool is_in_finisher(const struct injected_library *library, uint64_t address)

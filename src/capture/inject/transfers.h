@@ -9,7 +9,5 @@ void transfers_use_library(struct tracee *tracee, const struct injected_library 
 struct error *transfers_check_room(const struct tracee *tracee);
 /* Sends each paused thread whose call was cut short to the finisher. It may be called again. */
 void transfers_finish(struct tracee *tracee);
-/* Pauses the process, and has the calls that this cut short go on. */
-struct error *pause_gently(struct tracee *tracee, const struct injected_library *library);
 /* Whether a thread there only finishes a call, and so needs nothing but the library's code. */
 bool is_in_finisher(const struct injected_library *library, uint64_t address);

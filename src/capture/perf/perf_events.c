@@ -12,6 +12,7 @@
 #include "base/debug_log.h"
 #include "base/map.h"
 #include "capture/processes/proc_files.h"
+#include "processor/processor.h"
 
 enum {
     LARGEST_RING = 4 << 20,
@@ -32,7 +33,7 @@ static struct perf_event_attr attributes_for(int64_t period_ns)
         .sample_period = (uint64_t)period_ns,
         .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_CALLCHAIN |
                        PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
-        .sample_regs_user = perf_register_mask,
+        .sample_regs_user = host_processor->perf_registers.mask,
         .inherit = 1,
         .exclude_hv = 1,
         .exclude_callchain_kernel = 1,

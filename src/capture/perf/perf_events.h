@@ -5,7 +5,6 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-#include "wire/registers.h"
 
 struct perf_ring {
     int descriptor;
@@ -27,7 +26,3 @@ struct error *perf_events_open_for_exec(struct perf_events *events, pid_t pid, i
 struct error *perf_events_open_for_running(struct perf_events *events, pid_t pid,
                                            int64_t period_ns);
 void perf_events_deinit(struct perf_events *events);
-
-/* Which registers a sample has, and the DWARF number of each in the order in which they come. */
-extern const uint64_t perf_register_mask;
-extern const uint8_t perf_register_order[REGISTER_COUNT];

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "capture/collect/accounting.h"
 #include "capture/perf/perf_events.h"
+#include "processor/processor.h"
 
 /* Every record but a sample ends with the thread, the time and the event's id. */
 enum {
@@ -41,7 +42,8 @@ static bool read_snapshot(struct cursor *body, struct snapshot *snapshot)
     if (cursor_u64(body) == PERF_SAMPLE_REGS_ABI_NONE)
         return false;
     for (int i = 0; i < REGISTER_COUNT; i++)
-        register_write(&snapshot->registers, perf_register_order[i], cursor_u64(body));
+        register_write(&snapshot->registers, host_processor->perf_registers.order[i],
+                       cursor_u64(body));
     struct cursor stack = cursor_take(body, cursor_u64(body));
     uint64_t copied = cursor_left(&stack) ? cursor_u64(body) : 0;
     snapshot->stack_address = snapshot->registers.values[REGISTER_SP];

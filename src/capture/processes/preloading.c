@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "processor/processor.h"
 #include "symbols/go_table.h"
-#include "unwind/machine.h"
 #include "wire/gate.h"
 
 enum {
@@ -77,7 +77,7 @@ enum preload_obstacle preloading_obstacle_of(const struct elf_file *file)
 {
     if (file->header.e_machine == EM_386)
         return OBSTACLE_32_BIT;
-    if (!machine_runs(file))
+    if (!processor_runs(host_processor, file))
         return OBSTACLE_FOREIGN;
     if (((file->status.st_mode & S_ISUID) && file->status.st_uid != getuid()) ||
         ((file->status.st_mode & S_ISGID) && file->status.st_gid != getgid()))

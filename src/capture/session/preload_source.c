@@ -8,7 +8,7 @@
 #include "capture/session/heap_events.h"
 #include "capture/session/heap_notices.h"
 #include "capture/session/old_libdwell.h"
-#include "unwind/machine.h"
+#include "processor/processor.h"
 
 /* A process that starts after another has been collected must not seem to overlap with it. */
 static void release_heaps_of_ended(struct preload_source *source, int64_t time_ns)
@@ -98,7 +98,7 @@ static void on_cpu_sample(struct preload_source *source, struct process *process
         .tid = record->tid,
         .time_ns = record->header.time_ns,
         .weight = wire.periods,
-        .in_kernel = machine_left_system_call(wire.stack.registers),
+        .in_kernel = host_processor->left_system_call(wire.stack.registers),
         .space = &process->loader_view,
         .snapshot = usable ? &snapshot : NULL,
         .event_position = wire.stack.event_position,
@@ -109,7 +109,8 @@ static void on_cpu_sample(struct preload_source *source, struct process *process
 static void mark_as_at_call(struct snapshot *snapshot)
 {
     snapshot->is_at_call = true;
-    snapshot->registers.known = PRESERVED_REGISTERS | 1 << REGISTER_SP | 1 << REGISTER_PC;
+    snapshot->registers.known =
+        host_processor->preserved_registers | 1 << REGISTER_SP | 1 << REGISTER_PC;
 }
 
 static void on_callers(struct preload_source *source, struct process *process, struct cursor *bytes)

@@ -1,0 +1,255 @@
+#include "capture/inject/pause.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/ptrace.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "base/debug_log.h"
+#include "base/map.h"
+#include "capture/inject/stop_guard.h"
+#include "capture/inject/transfers.h"
+#include "capture/processes/proc_files.h"
+
+/* Threads have this long to stop. After it, those that have are let go, and run for REST_NS. */
+#define PROMPT_STOP_NS (20 * MILLISECOND)
+#define PROMPT_STOP_PER_THREAD_NS (20 * MICROSECOND)
+#define REST_NS (50 * MILLISECOND)
+#define WORK_PER_PAUSE_NS (3 * MILLISECOND)
+/* A pause of many threads is long even if nothing is done in it, so fewer of them do more. */
+#define WORK_PER_THREAD_NS (4 * MICROSECOND)
+
+static bool runs_program(pid_t pid, pid_t tid)
+{
+    struct proc_status status;
+    return proc_read_thread_status(pid, tid, &status) && !status.is_zombie &&
+           !status.is_kernel_worker;
+}
+
+static bool add_paused(struct tracee *tracee, pid_t tid)
+{
+    struct paused_thread thread = {tid};
+    if (!host_processor->ptrace->get_registers(tid, &thread.registers))
+        return false;
+    if (host_processor->ptrace->undo_interruption(&thread.registers))
+        host_processor->ptrace->set_registers(tid, &thread.registers);
+    vector_push(&tracee->threads, thread);
+    return true;
+}
+
+/* Moves the threads that have stopped from `stopping` to `threads`. False if there were none. */
+static bool collect_stops(struct tracee *tracee)
+{
+    size_t count = tracee->stopping.count;
+    tracee->stopping.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        pid_t tid = (pid_t)tracee->stopping.items[i];
+        int status;
+        pid_t found = waitpid(tid, &status, __WALL | WNOHANG);
+        if (found && (found != tid || !WIFSTOPPED(status)))
+            continue;
+        if (found && status >> 16 == PTRACE_EVENT_STOP) {
+            add_paused(tracee, tid);
+            continue;
+        }
+        if (found) { /* a signal came first, and is passed on */
+            ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+            ptrace(PTRACE_CONT, tid, 0, signal_of_stop(status));
+        }
+        tracee->stopping.items[tracee->stopping.count++] = (uint32_t)tid;
+    }
+    return tracee->stopping.count < count;
+}
+
+/* A first thread that has ended is not reported while others live. */
+static void forget_ended(struct tracee *tracee)
+{
+    size_t kept = 0;
+    vector_each (tid, &tracee->stopping)
+        if (runs_program(tracee->pid, (pid_t)*tid))
+            tracee->stopping.items[kept++] = *tid;
+    tracee->stopping.count = kept;
+}
+
+static void await_prompt_stops(struct tracee *tracee)
+{
+    int64_t count = (int64_t)(tracee->threads.count + tracee->stopping.count);
+    int64_t limit_ns = PROMPT_STOP_NS + count * PROMPT_STOP_PER_THREAD_NS;
+    while (tracee->stopping.count) {
+        int64_t waited_ns = monotonic_ns() - tracee->paused_at_ns;
+        if (collect_stops(tracee))
+            continue;
+        if (waited_ns >= limit_ns)
+            break;
+        tracee_back_off(waited_ns);
+    }
+    forget_ended(tracee);
+}
+
+/* Those that have started since the last look. `seen` has the rest. */
+static struct error *pause_new_threads(struct tracee *tracee, struct map *seen)
+{
+    AUTO_VECTOR u32_vector tids = {0};
+    struct error *error = NULL;
+    proc_list_threads(tracee->pid, &tids);
+    vector_each (tid, &tids) {
+        if (error || map_insert(seen, *tid)->number++ || !runs_program(tracee->pid, (pid_t)*tid))
+            continue;
+        if (ptrace(PTRACE_SEIZE, *tid, 0, PTRACE_O_TRACESYSGOOD) == 0)
+            vector_push(&tracee->stopping, *tid);
+        else if (errno != ESRCH && runs_program(tracee->pid, (pid_t)*tid))
+            error = (errno = EPERM, explain_ptrace_denial(tracee->pid));
+    }
+    if (!tracee->threads.count)
+        tracee->paused_at_ns = monotonic_ns();
+    vector_each (tid, &tracee->stopping)
+        ptrace(PTRACE_INTERRUPT, *tid, 0, 0);
+    await_prompt_stops(tracee);
+    return error;
+}
+
+/* Much quicker than listing them: the folder of threads has a link for each, and two more. */
+static bool has_paused_all(const struct tracee *tracee)
+{
+    AUTO_FREE char *path = format_string("/proc/%d/task", tracee->pid);
+    struct stat folder;
+    return stat(path, &folder) == 0 && folder.st_nlink == tracee->threads.count + 2;
+}
+
+/* Leaves threads in `stopping` if they are slow to stop. */
+static struct error *try_to_pause(struct tracee *tracee)
+{
+    CLEANUP(map_deinit) struct map seen = {0};
+    vector_each (thread, &tracee->threads)
+        map_insert(&seen, (uint64_t)thread->tid)->number++;
+    vector_each (tid, &tracee->stopping)
+        map_insert(&seen, *tid)->number++;
+    size_t known;
+    do {
+        known = seen.count;
+        TRY(pause_new_threads(tracee, &seen));
+    } while (known != seen.count && !tracee->stopping.count && !has_paused_all(tracee));
+    return NULL;
+}
+
+static void release_threads(struct tracee *tracee)
+{
+    if (!tracee->threads.count)
+        return;
+    transfers_finish(tracee);
+    vector_each (thread, &tracee->threads)
+        ptrace(PTRACE_DETACH, thread->tid, 0, 0);
+    int64_t pause_ns = monotonic_ns() - tracee->paused_at_ns;
+    tracee->longest_pause_ns = GREATER(tracee->longest_pause_ns, pause_ns);
+    DEBUG_LOG(DEBUG_INJECT, "process %d: paused %zu thread(s) for %" PRId64 " us", tracee->pid,
+              tracee->threads.count, pause_ns / MICROSECOND);
+    tracee->threads.count = 0;
+}
+
+/*
+ * Lets the process run until the slow threads have stopped, and for REST_NS at least. If the last
+ * of them took that long it stays paused, or a thread that is always slow could never be caught.
+ */
+static void await_stragglers(struct tracee *tracee, int64_t deadline_ns)
+{
+    int64_t rested_ns = monotonic_ns() + REST_NS;
+    do {
+        release_threads(tracee);
+        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+        tracee->paused_at_ns = monotonic_ns();
+        collect_stops(tracee);
+        forget_ended(tracee);
+    } while (tracee->paused_at_ns < (tracee->stopping.count ? deadline_ns : rested_ns));
+}
+
+struct error *tracee_pause(struct tracee *tracee)
+{
+    for (int64_t deadline_ns = monotonic_ns() + STOP_PATIENCE_NS;;) {
+        if (!tracee->threads.count)
+            TRY(survey_await_calm(&tracee->survey, tracee->pid, deadline_ns));
+        stop_guard_begin();
+        if (!tracee_read(tracee, tracee->entry, &(char){0}, 1))
+            return error_new("it has ended, or has started another program");
+        TRY(try_to_pause(tracee));
+        if (!tracee->stopping.count)
+            return tracee->threads.count ? NULL : error_new("it has ended");
+        uint32_t straggler = tracee->stopping.items[0];
+        DEBUG_LOG(DEBUG_INJECT, "process %d: thread %u is slow to stop, so the others go on",
+                  tracee->pid, straggler);
+        await_stragglers(tracee, deadline_ns);
+        if (monotonic_ns() >= deadline_ns)
+            return error_new("its thread %u does not stop, as it waits in the kernel", straggler);
+    }
+}
+
+void tracee_release(struct tracee *tracee)
+{
+    collect_stops(tracee);
+    release_threads(tracee);
+}
+
+void tracee_resume(struct tracee *tracee)
+{
+    tracee_release(tracee);
+    stop_guard_end();
+}
+
+int64_t tracee_work_deadline(const struct tracee *tracee)
+{
+    return monotonic_ns() + WORK_PER_PAUSE_NS + (int64_t)tracee->threads.count * WORK_PER_THREAD_NS;
+}
+
+struct error *pause_gently(struct tracee *tracee, const struct injected_library *library)
+{
+    transfers_use_library(tracee, library);
+    struct error *error = tracee_pause(tracee);
+    transfers_finish(tracee);
+    return error;
+}
+
+void tracee_leave(struct tracee *tracee)
+{
+    if (tracee->pid)
+        tracee_resume(tracee);
+    tracee_deinit(tracee);
+}
+
+struct error *tracee_catch_exec(pid_t pid)
+{
+    if (ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC) != 0)
+        return explain_ptrace_denial(pid);
+    stop_guard_begin();
+    return NULL;
+}
+
+void tracee_await_exec(pid_t pid)
+{
+    siginfo_t stop;
+    int status;
+    while (waitid(P_PID, (id_t)pid, &stop, WEXITED | WNOWAIT) == 0 && stop.si_code == CLD_TRAPPED &&
+           stop.si_status >> 8 != PTRACE_EVENT_EXEC && waitpid(pid, &status, 0) == pid)
+        ptrace(PTRACE_CONT, pid, 0, signal_of_stop(status));
+}
+
+struct error *tracee_init_at_exec(struct tracee *tracee, pid_t pid, bool awaits_thread_pointer)
+{
+    int status;
+    bool is_stopped = tracee_await_stop(pid, &status);
+    while (is_stopped && status >> 16 != PTRACE_EVENT_EXEC)
+        is_stopped = ptrace(PTRACE_CONT, pid, 0, signal_of_stop(status)) == 0 &&
+                     tracee_await_stop(pid, &status);
+    thread_registers registers;
+    while (is_stopped && awaits_thread_pointer &&
+           host_processor->ptrace->get_registers(pid, &registers) &&
+           !host_processor->ptrace->thread_pointer(&registers))
+        is_stopped = ptrace(PTRACE_SYSCALL, pid, 0, signal_of_stop(status)) == 0 &&
+                     tracee_await_stop(pid, &status);
+    if (!is_stopped || !tracee_settle(pid, status))
+        return error_new("it did not start as programs with a C library do");
+    struct error *error = tracee_init(tracee, pid);
+    tracee->paused_at_ns = monotonic_ns();
+    if (add_paused(tracee, pid))
+        vector_last(&tracee->threads).is_examined = true; /* its call was not interrupted */
+    return error;
+}
