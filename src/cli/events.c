@@ -4,7 +4,7 @@
 #include "cli/trace_command.h"
 #include "report/event_list.h"
 
-struct listing {
+struct event_listing {
     const char *thread;
     const char *name;
     const char *kind;
@@ -20,7 +20,7 @@ struct listing {
     struct output output;
 };
 
-#define FIELD(name) offsetof(struct listing, name)
+#define FIELD(name) offsetof(struct event_listing, name)
 
 static const struct option options[] = {
     {"thread", "TID|REGEX", set_text, FIELD(thread), "only this thread, or those with such a name"},
@@ -39,7 +39,7 @@ static bool passes(struct regex *pattern, struct text subject)
     return !pattern || regex_matches(pattern, subject);
 }
 
-static bool is_wanted(const struct listing *listing, const struct trace_event *event)
+static bool is_wanted(const struct event_listing *listing, const struct trace_event *event)
 {
     const struct trace_thread *thread = event->thread;
     return event->time_ns >= listing->from_ns && event->time_ns < listing->to_ns &&
@@ -54,14 +54,14 @@ static bool is_wanted(const struct listing *listing, const struct trace_event *e
 
 static bool list_event(void *context, const struct trace_event *event)
 {
-    struct listing *listing = context;
+    struct event_listing *listing = context;
     if (is_wanted(listing, event))
         (listing->json ? event_list_add_json : event_list_add_text)(&listing->output.pending,
                                                                     event);
     return output_flow(&listing->output);
 }
 
-static struct error *prepare(struct listing *listing)
+static struct error *prepare(struct event_listing *listing)
 {
     if (listing->to_ns <= listing->from_ns)
         return error_new("--to must be later than --from");
@@ -74,7 +74,7 @@ static struct error *prepare(struct listing *listing)
     return error_wrap(regex_create(listing->kind, &listing->kind_pattern), "--kind");
 }
 
-static struct error *list(struct listing *listing, struct trace_command *command)
+static struct error *list(struct event_listing *listing, struct trace_command *command)
 {
     listing->json = command->json;
     if (!command->findings.events)
@@ -88,7 +88,7 @@ static struct error *list(struct listing *listing, struct trace_command *command
     return output_finish(&listing->output);
 }
 
-static void listing_deinit(struct listing *listing)
+static void listing_deinit(struct event_listing *listing)
 {
     regex_destroy(listing->thread_pattern);
     regex_destroy(listing->name_pattern);
@@ -98,7 +98,8 @@ static void listing_deinit(struct listing *listing)
 
 int command_events(char **arguments)
 {
-    CLEANUP(listing_deinit) struct listing listing = {.from_ns = INT64_MIN, .to_ns = INT64_MAX};
+    CLEANUP(listing_deinit)
+    struct event_listing listing = {.from_ns = INT64_MIN, .to_ns = INT64_MAX};
     AUTO_TRACE_COMMAND struct trace_command command = {
         .name = "events",
         .notice_scope = AFFECTS_EVENTS | AFFECTS_CALLS,

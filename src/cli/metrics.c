@@ -3,7 +3,7 @@
 #include "cli/trace_command.h"
 #include "report/metric_table.h"
 
-struct listing {
+struct metric_listing {
     bool as_json;
     int64_t pid; /* 0: all */
     size_t periods;
@@ -11,7 +11,7 @@ struct listing {
     struct metric_history history;
 };
 
-static void listing_deinit(struct listing *listing)
+static void listing_deinit(struct metric_listing *listing)
 {
     output_deinit(&listing->output);
     metric_history_deinit(&listing->history);
@@ -19,7 +19,7 @@ static void listing_deinit(struct listing *listing)
 
 static bool add_period(void *context, const struct metric_period *period)
 {
-    struct listing *listing = context;
+    struct metric_listing *listing = context;
     if (listing->pid && listing->pid != period->metrics->pid)
         return true;
     listing->periods++;
@@ -29,7 +29,7 @@ static bool add_period(void *context, const struct metric_period *period)
     return output_flow(&listing->output);
 }
 
-static struct error *list(struct listing *listing, const struct trace_command *command)
+static struct error *list(struct metric_listing *listing, const struct trace_command *command)
 {
     CLEANUP(warnings_deinit) struct warnings warnings = {0};
     TRY(output_init(&listing->output, NULL));
@@ -53,10 +53,10 @@ static struct error *list(struct listing *listing, const struct trace_command *c
 int command_metrics(char **arguments)
 {
     static const struct option options[] = {
-        {"pid", "PID", set_integer, offsetof(struct listing, pid), "show only this process"},
+        {"pid", "PID", set_integer, offsetof(struct metric_listing, pid), "show only this process"},
         {0},
     };
-    CLEANUP(listing_deinit) struct listing listing = {0};
+    CLEANUP(listing_deinit) struct metric_listing listing = {0};
     AUTO_TRACE_COMMAND struct trace_command command = {
         .name = "metrics",
         .description =

@@ -12,7 +12,7 @@
 #include "cli/web.h"
 #include "recording/destination.h"
 
-struct request {
+struct pprof_options {
     const struct report_kind *kind;
     struct report_request report;
     struct load_options load;
@@ -22,7 +22,7 @@ struct request {
 
 static struct error *set_report(const struct option *option, void *field, const char *value)
 {
-    struct request *request = field;
+    struct pprof_options *request = field;
     const struct report_kind *kind = option->data;
     bool is_chosen = true;
     if (kind->traits & REPORT_HAS_SUBJECT)
@@ -99,10 +99,10 @@ static struct error *refuse(const struct option *option, void *field, const char
     return error_new("this option of pprof's is not supported; %s", (const char *)option->data);
 }
 
-#define LOAD(name) offsetof(struct request, load.name)
+#define LOAD(name) offsetof(struct pprof_options, load.name)
 #define SAMPLE_TYPE(name, type, help) \
     { \
-        name, NULL, set_sample_type, offsetof(struct request, report.settings), help, type \
+        name, NULL, set_sample_type, offsetof(struct pprof_options, report.settings), help, type \
     }
 #define REFUSED(name, advice) \
     { \
@@ -113,7 +113,7 @@ static const struct option source_options[] = {
     {"runtime", NULL, set_flag, LOAD(parse.keep_runtime),
      "hide no frames of a runtime or an allocator"},
     {"base", "SOURCE", add_source, LOAD(bases), "subtract this profile"},
-    {"diff_base", "SOURCE", add_source, offsetof(struct request, diff_bases),
+    {"diff_base", "SOURCE", add_source, offsetof(struct pprof_options, diff_bases),
      "likewise, and give percentages of it"},
     {"normalize", NULL, set_flag, LOAD(normalize), "first scale the profile to the base's total"},
     {"from", "TIME", set_duration, LOAD(parse.window.from_ns), "use a recording from this time on"},
@@ -126,13 +126,13 @@ static const struct option source_options[] = {
     {"tls_ca", "FILE", set_text, LOAD(fetch.tls_ca), "the certificates to trust"},
     {"tls_cert", "FILE", set_text, LOAD(fetch.tls_cert), "a client certificate"},
     {"tls_key", "FILE", set_text, LOAD(fetch.tls_key), "its key"},
-    {"symbolize", "MODE:...", set_symbolize, offsetof(struct request, load),
+    {"symbolize", "MODE:...", set_symbolize, offsetof(struct pprof_options, load),
      "none, local, fastlocal, force, demangle=templates|full|none",
      (const char *const[]){"default", "templates", "full", "none", NULL}},
     {"buildid", "ID", set_text, LOAD(build_id), "the program's build id, if the profile has none"},
     {"add_comment", "TEXT", set_text, LOAD(comment), "add a comment to the profile"},
     /* Not among the shell's options, where "o" is a command. */
-    {"o", "FILE", set_text, offsetof(struct request, report.output), NULL},
+    {"o", "FILE", set_text, offsetof(struct pprof_options, report.output), NULL},
     SAMPLE_TYPE("inuse_space", "inuse_space",
                 "short for -sample_index=inuse_space; likewise for other types"),
     SAMPLE_TYPE("inuse_objects", "inuse_objects", NULL),
@@ -181,7 +181,7 @@ static bool is_binary(const char *path)
 }
 
 /* Before a server is kept busy or a long file read. What is found later is refused at the write. */
-static struct error *check_output(const struct request *request)
+static struct error *check_output(const struct pprof_options *request)
 {
     const struct load_options *load = &request->load;
     vector_each (source, &load->sources)
@@ -196,7 +196,8 @@ static struct error *check_output(const struct request *request)
     return check_report_path(output && *output ? output : NULL);
 }
 
-static struct error *complete_request(struct request *request, const struct command_line *line)
+static struct error *complete_request(struct pprof_options *request,
+                                      const struct command_line *line)
 {
     struct load_options *load = &request->load;
     vector_each (operand, &line->operands) {
@@ -234,7 +235,7 @@ static void keep_freed_memory(void)
     mallopt(M_TRIM_THRESHOLD, 64 << 20);
 }
 
-static struct error *run(const struct request *request)
+static struct error *run(const struct pprof_options *request)
 {
     if (request->load.sources.count > 1)
         keep_freed_memory();
@@ -253,7 +254,7 @@ static struct error *run(const struct request *request)
                : shell_run(&profile, &request->report);
 }
 
-static void request_deinit(struct request *request)
+static void request_deinit(struct pprof_options *request)
 {
     vector_free(&request->load.sources);
     vector_free(&request->load.bases);
@@ -263,10 +264,11 @@ static void request_deinit(struct request *request)
 static int analyse(const struct analyser *command, char **arguments)
 {
     CLEANUP(request_deinit)
-    struct request request = {.kind = command->report ? report_kind_named(command->report) : NULL,
-                              .web.address = command->serves ? "0" : NULL,
-                              .report.settings = DEFAULT_REPORT_SETTINGS,
-                              .load.announce = say_line};
+    struct pprof_options request = {.kind =
+                                        command->report ? report_kind_named(command->report) : NULL,
+                                    .web.address = command->serves ? "0" : NULL,
+                                    .report.settings = DEFAULT_REPORT_SETTINGS,
+                                    .load.announce = say_line};
     AUTO_VECTOR VECTOR(struct option) reports = {0};
     for (const struct report_kind *kind = report_kinds; kind->name; kind++)
         vector_push(&reports, {kind->name, kind->traits & REPORT_HAS_SUBJECT ? "REGEX" : NULL,

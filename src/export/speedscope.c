@@ -7,7 +7,7 @@
 #include "profile/names.h"
 
 /* The format wants each thread's events together, so they are gathered first, a few bytes each. */
-struct track {
+struct thread_profile {
     char *title;
     struct buffer
         steps; /* pairs of varints: a frame, doubled and 1 added to close it; time passed */
@@ -25,7 +25,7 @@ struct speedscope_writer {
     const struct export_job *job;
     struct buffer *out;
     struct string_table frames; /* a frame's index is its id less one */
-    VECTOR(struct track) tracks;
+    VECTOR(struct thread_profile) tracks;
     size_t profile_count;
     uint64_t spare_reopenings;
     /*
@@ -46,7 +46,7 @@ static string_id frame_for(struct speedscope_writer *writer, struct text name)
     return string_table_add(&writer->frames, name.length ? name : TEXT("(unnamed)"));
 }
 
-static void add_step(struct track *track, string_id frame, bool closes, int64_t time_ns)
+static void add_step(struct thread_profile *track, string_id frame, bool closes, int64_t time_ns)
 {
     if (!track->steps.count)
         track->first_ns = track->last_ns = time_ns;
@@ -60,7 +60,7 @@ static void add_step(struct track *track, string_id frame, bool closes, int64_t 
 static void close_frame(struct speedscope_writer *writer, const struct trace_thread *thread,
                         uint64_t sequence, int64_t time_ns)
 {
-    struct track *track = &writer->tracks.items[thread->index];
+    struct thread_profile *track = &writer->tracks.items[thread->index];
     if (!writer->spare_reopenings)
         return;
     size_t at = track->open.count;
@@ -78,7 +78,7 @@ static void close_frame(struct speedscope_writer *writer, const struct trace_thr
 static void close_lost_frames(struct speedscope_writer *writer, const struct trace_thread *thread,
                               int64_t now_ns)
 {
-    struct track *track = &writer->tracks.items[thread->index];
+    struct thread_profile *track = &writer->tracks.items[thread->index];
     if (!writer->knows_lost_ends || now_ns < track->next_loss_ns)
         return;
     track->next_loss_ns = INT64_MAX;
@@ -102,7 +102,7 @@ static bool open_frame(void *context, const struct trace_event *event)
         return true;
     while (writer->tracks.count <= thread->index)
         vector_push(&writer->tracks, {0});
-    struct track *track = &writer->tracks.items[thread->index];
+    struct thread_profile *track = &writer->tracks.items[thread->index];
     if (!track->title)
         track->title = thread->goroutine
                            ? format_string("goroutines (track %zu)", thread->index + 1)
@@ -153,7 +153,7 @@ static void begin_profile(struct speedscope_writer *writer, const char *type, co
     json_add_number(out, "endValue", end);
 }
 
-static void write_track(struct speedscope_writer *writer, const struct track *track)
+static void write_track(struct speedscope_writer *writer, const struct thread_profile *track)
 {
     struct buffer *out = writer->out;
     int64_t time_ns = export_time(writer->job, track->first_ns);

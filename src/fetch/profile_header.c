@@ -6,12 +6,12 @@
 /* Sums of two then fit in 64 bits. */
 #define MAX_NUMBER (INT64_MAX / 2)
 
-struct parser {
+struct header_parser {
     struct arena *arena;
     bool failed;
 };
 
-static int64_t read_number(struct parser *parser, const json_t *value)
+static int64_t read_number(struct header_parser *parser, const json_t *value)
 {
     json_int_t number = json_integer_value(value);
     if (json_is_integer(value) && number >= 0 && number <= MAX_NUMBER)
@@ -20,7 +20,7 @@ static int64_t read_number(struct parser *parser, const json_t *value)
     return 0;
 }
 
-static const char *read_text(struct parser *parser, const json_t *value)
+static const char *read_text(struct header_parser *parser, const json_t *value)
 {
     parser->failed |= !json_is_string(value);
     const char *at = json_is_string(value) ? json_string_value(value) : "";
@@ -37,7 +37,7 @@ static const char *read_text(struct parser *parser, const json_t *value)
 }
 
 /* Pointers to that many items of that size, for the rows of a list. */
-static void *allocate_list(struct parser *parser, const json_t *rows, size_t item_size,
+static void *allocate_list(struct header_parser *parser, const json_t *rows, size_t item_size,
                            size_t *count)
 {
     parser->failed |= !json_is_array(rows);
@@ -50,7 +50,7 @@ static void *allocate_list(struct parser *parser, const json_t *rows, size_t ite
 
 #define CELL(rows, row, column) json_array_get(json_array_get(rows, row), column)
 
-static const dwell_timed_note *const *read_notes(struct parser *parser, const json_t *rows,
+static const dwell_timed_note *const *read_notes(struct header_parser *parser, const json_t *rows,
                                                  size_t *count)
 {
     dwell_timed_note **notes = allocate_list(parser, rows, sizeof **notes, count);
@@ -61,7 +61,7 @@ static const dwell_timed_note *const *read_notes(struct parser *parser, const js
     return (const dwell_timed_note *const *)notes;
 }
 
-static void read_timings(struct parser *parser, const json_t *rows, dwell_timings *request)
+static void read_timings(struct header_parser *parser, const json_t *rows, dwell_timings *request)
 {
     dwell_timing **timings = allocate_list(parser, rows, sizeof **timings, &request->timing_count);
     for (size_t i = 0; i < request->timing_count; i++)
@@ -71,7 +71,7 @@ static void read_timings(struct parser *parser, const json_t *rows, dwell_timing
     request->timings = (const dwell_timing *const *)timings;
 }
 
-static void read_spans(struct parser *parser, const json_t *rows, dwell_timings *request)
+static void read_spans(struct header_parser *parser, const json_t *rows, dwell_timings *request)
 {
     dwell_timed_span **spans = allocate_list(parser, rows, sizeof **spans, &request->span_count);
     for (size_t i = 0; i < request->span_count; i++) {
@@ -93,7 +93,7 @@ static void read_spans(struct parser *parser, const json_t *rows, dwell_timings 
     request->spans = (const dwell_timed_span *const *)spans;
 }
 
-static uint64_t read_count(struct parser *parser, const json_t *object, const char *key)
+static uint64_t read_count(struct header_parser *parser, const json_t *object, const char *key)
 {
     const json_t *value = json_object_get(object, key);
     return value ? (uint64_t)read_number(parser, value) : 0;
@@ -107,7 +107,7 @@ struct error *profile_header_parse(struct text header, struct fetched_profile *p
         return error_new("it is not JSON: %s", fault.text);
     if (json_integer_value(json_object_get(root, "v")) != 1)
         return error_new("it is not of version 1");
-    struct parser parser = {&profile->arena, false};
+    struct header_parser parser = {&profile->arena, false};
     dwell_timings *request = &profile->request;
     request->id = (uint64_t)read_number(&parser, json_object_get(root, "id"));
     request->name = read_text(&parser, json_object_get(root, "name"));

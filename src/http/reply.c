@@ -29,7 +29,7 @@ struct extent {
     size_t spans;   /* the longest */
 };
 
-struct ranking {
+struct reply_ranking {
     const dwell_timings *request;
     size_t *timing_ranks; /* by index */
     size_t *span_ranks;
@@ -93,7 +93,7 @@ static void put_timing(struct sink *sink, const dwell_timing *timing, bool is_fi
         timing->self_ns);
 }
 
-static void put_timings(struct sink *sink, const struct ranking *ranking,
+static void put_timings(struct sink *sink, const struct reply_ranking *ranking,
                         const struct extent *extent)
 {
     dwell_timing other = {"(other)"};
@@ -115,7 +115,7 @@ static void put_timings(struct sink *sink, const struct ranking *ranking,
 }
 
 /* The row that has the span's name, or else the last one. */
-static size_t row_of(const struct ranking *ranking, const dwell_timed_span *span,
+static size_t row_of(const struct reply_ranking *ranking, const dwell_timed_span *span,
                      const struct extent *extent)
 {
     size_t row = 0;
@@ -129,7 +129,7 @@ static size_t row_of(const struct ranking *ranking, const dwell_timed_span *span
     return row;
 }
 
-static bool fits(struct sink sink, const struct ranking *ranking, const struct extent *extent)
+static bool fits(struct sink sink, const struct reply_ranking *ranking, const struct extent *extent)
 {
     const dwell_timings *request = ranking->request;
     put(&sink, "{\"v\":1,\"id\":%" PRIu64 ",\"name\":", request->id);
@@ -189,20 +189,20 @@ static void rank(const dwell_timings *request, size_t count, size_t *order, size
 }
 
 /* Free `timing_order` afterwards. */
-static bool ranking_init(struct ranking *ranking, const dwell_timings *request)
+static bool ranking_init(struct reply_ranking *ranking, const dwell_timings *request)
 {
     size_t count = request->span_count; /* there are no more timings than that */
     size_t *numbers = malloc((3 * count + 1) * sizeof *numbers);
     if (!numbers)
         return false;
-    *ranking = (struct ranking){request, numbers + count, numbers + 2 * count, numbers};
+    *ranking = (struct reply_ranking){request, numbers + count, numbers + 2 * count, numbers};
     rank(request, count, numbers, ranking->span_ranks, by_elapsed_time);
     rank(request, request->timing_count, numbers, ranking->timing_ranks, by_self_time);
     return true;
 }
 
 /* Sets the one field of the extent to the most that fits, up to `most`, or else to 0. */
-static void fit_most(struct sink sink, const struct ranking *ranking, struct extent *extent,
+static void fit_most(struct sink sink, const struct reply_ranking *ranking, struct extent *extent,
                      size_t *field, size_t most)
 {
     size_t least = 0;
@@ -216,7 +216,7 @@ static void fit_most(struct sink sink, const struct ranking *ranking, struct ext
     *field = least;
 }
 
-static void shorten(struct sink sink, const struct ranking *ranking, struct extent *extent)
+static void shorten(struct sink sink, const struct reply_ranking *ranking, struct extent *extent)
 {
     const dwell_timings *request = ranking->request;
     *extent = (struct extent){SHORT_NAME};
@@ -238,7 +238,7 @@ static void shorten(struct sink sink, const struct ranking *ranking, struct exte
 
 bool reply_write_profile(const dwell_timings *timings, char *out, size_t room)
 {
-    struct ranking ranking;
+    struct reply_ranking ranking;
     if (!ranking_init(&ranking, timings))
         return false;
     struct sink sink = {out, room, 0};
@@ -264,7 +264,7 @@ static void put_metric(struct sink *sink, const char *name, int64_t time_ns)
 
 bool reply_write_server_timing(const dwell_timings *timings, char *out, size_t room)
 {
-    struct ranking ranking;
+    struct reply_ranking ranking;
     if (!ranking_init(&ranking, timings))
         return false;
     struct sink sink = {out, room, 0};

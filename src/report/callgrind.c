@@ -29,7 +29,7 @@ static void write_name(struct callgrind *writer, const char *field, struct map *
 }
 
 /* Relative to the previous address, where that is shorter. */
-static struct figure spell_address(const struct place *previous, uint64_t address)
+static struct figure spell_address(const struct code_place *previous, uint64_t address)
 {
     struct figure absolute;
     struct figure relative = {"*"};
@@ -40,7 +40,7 @@ static struct figure spell_address(const struct place *previous, uint64_t addres
     return previous && strlen(relative.text) < strlen(absolute.text) ? relative : absolute;
 }
 
-static const struct place *place_of(const struct graph *graph, uint32_t node)
+static const struct code_place *place_of(const struct graph *graph, uint32_t node)
 {
     return &graph->places.all.items[graph->nodes.items[node].place];
 }
@@ -54,7 +54,7 @@ static void name_callees(struct callgrind *writer)
     CLEANUP(map_deinit) struct map ordinals = {0};
     for (int pass = 0; pass < 2; pass++) {
         vector_each (node, &graph->shown) {
-            const struct place *place = place_of(graph, *node);
+            const struct code_place *place = place_of(graph, *node);
             uint64_t shared = map_key_pair(place->file, place->name);
             uint64_t caller = graph->tree.nodes.count ? graph->tree.nodes.items[*node].parent : 0;
             uint64_t identity[] = {shared, place->binary, (uint64_t)place->start_line, caller};
@@ -74,11 +74,11 @@ static void name_callees(struct callgrind *writer)
     }
 }
 
-static void write_node(struct callgrind *writer, uint32_t index, const struct place *previous)
+static void write_node(struct callgrind *writer, uint32_t index, const struct code_place *previous)
 {
     const struct graph *graph = &writer->graph;
     const struct graph_node *node = &graph->nodes.items[index];
-    const struct place *place = place_of(graph, index);
+    const struct code_place *place = place_of(graph, index);
     if (!previous || previous->binary != place->binary || previous->file != place->file ||
         previous->name != place->name) {
         buffer_add_char(writer->out, '\n');
@@ -91,7 +91,7 @@ static void write_node(struct callgrind *writer, uint32_t index, const struct pl
                   view_whole_units(graph->view, weight_value(node->flat)));
     for (uint32_t i = 0; i < node->out_count; i++) {
         const struct graph_edge *edge = graph_edge_out(graph, node, i);
-        const struct place *callee = place_of(graph, edge->to);
+        const struct code_place *callee = place_of(graph, edge->to);
         write_name(writer, "cfl", &writer->files, callee->file);
         write_name(writer, "cfn", &writer->names, writer->callee_names[edge->to]);
         /* Samples do not say how many calls there were. */
@@ -112,7 +112,7 @@ struct error *write_callgrind(struct view *view, struct buffer *out)
     name_callees(&writer);
     buffer_printf(out, "positions: instr line\nevents: %s(%s)\n", view_type_name(view).text,
                   view->output_unit);
-    const struct place *previous = NULL;
+    const struct code_place *previous = NULL;
     vector_each (node, &writer.graph.shown) {
         write_node(&writer, *node, previous);
         previous = place_of(&writer.graph, *node);

@@ -119,7 +119,7 @@ static struct error *write_mapping(struct disassembly *job, const struct mapping
     AUTO_BINARY struct binary binary = {0};
     AUTO_VECTOR VECTOR(struct sampled) sampled = {0};
     for (uint32_t index = 0; index < job->places.all.count; index++) {
-        const struct place *place = &job->places.all.items[index];
+        const struct code_place *place = &job->places.all.items[index];
         bool is_named = regex_matches_id(job->subject, &profile->strings, place->name);
         if (place->binary != mapping->file || (!is_named && !job->wanted_address) ||
             (mapping->limit &&

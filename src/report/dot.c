@@ -89,7 +89,7 @@ static void describe_node(struct graph *graph, uint32_t index, struct buffer *la
 {
     const struct view *view = graph->view;
     const struct graph_node *node = &graph->nodes.items[index];
-    const struct place *place = &graph->places.all.items[node->place];
+    const struct code_place *place = &graph->places.all.items[node->place];
     if (place->name && place->address)
         buffer_printf(label, "%016" PRIx64 "\n", place->address);
     if (place->name)

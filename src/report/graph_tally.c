@@ -15,7 +15,7 @@ enum {
 };
 
 /* Kept small: every frame of every sample updates one. */
-struct tally {
+struct graph_tally {
     struct weight weight;
     uint32_t last_sample;
     uint32_t marks;
@@ -24,7 +24,7 @@ struct tally {
 /* Every pair of neighbours gets a tally, also those that will be no edge: that saves branches. */
 struct pairs {
     struct map ids;
-    VECTOR(struct tally) tallies;
+    VECTOR(struct graph_tally) tallies;
     struct recent_pair {
         uint64_t key; /* plus one, so that a zeroed entry matches nothing */
         size_t id;
@@ -36,7 +36,7 @@ struct job {
     const struct graph *graph;
     const uint32_t *steps;
     size_t part_count;
-    struct tally *cums[MAX_PARTS];
+    struct graph_tally *cums[MAX_PARTS];
     struct weight *flats[MAX_PARTS];
     struct pairs *pairs[MAX_PARTS];
 };
@@ -48,22 +48,22 @@ static struct job job_for(const struct graph *graph, const uint32_t *steps)
     return (struct job){graph, steps, LESSER(worthwhile, possible)};
 }
 
-struct walk {
+struct tally_pass {
     uint32_t next;
     uint32_t end;
     struct weight weight;
     u32_vector stack;
 };
 
-static struct walk walk_of(const struct job *job, size_t part)
+static struct tally_pass walk_of(const struct job *job, size_t part)
 {
     size_t count = job->graph->view->profile->samples.count;
-    return (struct walk){(uint32_t)(count * part / job->part_count),
-                         (uint32_t)(count * (part + 1) / job->part_count)};
+    return (struct tally_pass){(uint32_t)(count * part / job->part_count),
+                               (uint32_t)(count * (part + 1) / job->part_count)};
 }
 
 /* Moves to the next sample that has a cost and a stack. `next` then differs for each. */
-static bool walk_on(const struct job *job, struct walk *walk)
+static bool walk_on(const struct job *job, struct tally_pass *walk)
 {
     const struct view *view = job->graph->view;
     while (walk->next < walk->end) {
@@ -79,7 +79,7 @@ static bool walk_on(const struct job *job, struct walk *walk)
 }
 
 /* Recursion counts once in each sample. Its occurrence is unpredictable, so there is no branch. */
-static inline void count_once(struct tally *tally, struct weight weight, uint32_t sample,
+static inline void count_once(struct graph_tally *tally, struct weight weight, uint32_t sample,
                               uint32_t marks)
 {
     int64_t is_first = -(int64_t)(tally->last_sample != sample);
@@ -91,10 +91,10 @@ static inline void count_once(struct tally *tally, struct weight weight, uint32_
 static void tally_nodes(void *context, size_t part)
 {
     struct job *job = context;
-    struct tally *cums = job->cums[part] = must_calloc(job->graph->nodes.count, sizeof *cums);
+    struct graph_tally *cums = job->cums[part] = must_calloc(job->graph->nodes.count, sizeof *cums);
     struct weight *flats = job->flats[part] = must_calloc(job->graph->nodes.count, sizeof *flats);
-    for (struct walk walk = walk_of(job, part); walk_on(job, &walk);) {
-        const struct walk here = walk;
+    for (struct tally_pass walk = walk_of(job, part); walk_on(job, &walk);) {
+        const struct tally_pass here = walk;
         for (size_t i = 0; i < here.stack.count; i++)
             count_once(&cums[here.stack.items[i]], here.weight, here.next, 0);
         weight_add(&flats[vector_last(&here.stack)], here.weight);
@@ -115,7 +115,7 @@ void graph_tally_nodes(struct graph *graph)
     }
 }
 
-static inline struct tally *find_pair(struct pairs *pairs, uint64_t key)
+static inline struct graph_tally *find_pair(struct pairs *pairs, uint64_t key)
 {
     struct recent_pair *recent =
         &pairs->recent[key * 0x9e3779b97f4a7c15U >> (64 - RECENT_PAIR_BITS)];
@@ -135,8 +135,8 @@ static void tally_pairs(void *context, size_t part)
     struct job *job = context;
     struct pairs *pairs = job->pairs[part] = must_calloc(1, sizeof *pairs);
     vector_reserve(&pairs->tallies, 1);
-    for (struct walk walk = walk_of(job, part); walk_on(job, &walk);) {
-        const struct walk here = walk;
+    for (struct tally_pass walk = walk_of(job, part); walk_on(job, &walk);) {
+        const struct tally_pass here = walk;
         uint32_t caller = 0;
         uint32_t skipped = 0;
         for (size_t i = 0; i < here.stack.count; i++) {
@@ -164,7 +164,7 @@ static void add_edges(struct graph *graph, struct map *edge_ids, const struct pa
             id->number = graph->edges.count;
         }
         struct graph_edge *edge = &vector_at(&graph->edges, id->number - 1);
-        struct tally tally = vector_at(&pairs->tallies, pair->number - 1);
+        struct graph_tally tally = vector_at(&pairs->tallies, pair->number - 1);
         weight_add(&edge->weight, tally.weight);
         edge->is_inline &= !(tally.marks & CALLED);
         edge->is_residual |= (tally.marks & RESIDUAL) != 0;

@@ -10,8 +10,8 @@ enum {
 static int compare_places(const void *left, const void *right, void *context)
 {
     const struct places *places = context;
-    const struct place *a = &places->all.items[*(const uint32_t *)left];
-    const struct place *b = &places->all.items[*(const uint32_t *)right];
+    const struct code_place *a = &places->all.items[*(const uint32_t *)left];
+    const struct code_place *b = &places->all.items[*(const uint32_t *)right];
     int order =
         strcmp(profile_string(places->profile, a->name), profile_string(places->profile, b->name));
     if (!order)
@@ -20,7 +20,7 @@ static int compare_places(const void *left, const void *right, void *context)
     return order ? order : COMPARE(a->line, b->line);
 }
 
-static void add_place(struct listing *listing, const struct place *place)
+static void add_place(struct listing *listing, const struct code_place *place)
 {
     struct routine *routine = listing->routines.count ? &vector_last(&listing->routines) : NULL;
     if (!routine || routine->name != place->name || routine->file != place->file) {

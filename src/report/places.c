@@ -4,7 +4,7 @@
 
 #include "report/source_path.h"
 
-static uint32_t add_place(struct places *places, const struct place *place)
+static uint32_t add_place(struct places *places, const struct code_place *place)
 {
     uint64_t hash = hash_bytes(place, sizeof *place);
     id_index_each (candidate, &places->index, hash)
@@ -34,14 +34,15 @@ static string_id *shown_files(const struct view *view)
     return files;
 }
 
-static struct place place_of_line(const struct view *view, const struct line *line, string_id file)
+static struct code_place place_of_line(const struct view *view, const struct line *line,
+                                       string_id file)
 {
     const struct report_settings *settings = &view->settings;
     const struct function *function = line_function(view->profile, line);
     bool by_line = settings->granularity >= BY_LINE;
     bool by_column =
         settings->show_columns || (settings->granularity == BY_ADDRESS && !settings->no_inlines);
-    return (struct place){
+    return (struct code_place){
         .name = settings->granularity == BY_FILE ? 0 : function->name,
         .file = file,
         .line = by_line ? line->line : 0,
@@ -59,11 +60,11 @@ void places_init(struct places *places, const struct view *view, bool by_binary)
         uint64_t address = view->settings.granularity == BY_ADDRESS ? location->address : 0;
         string_id binary = location_file(profile, location);
         if (!location->line_count)
-            vector_push(&places->steps,
-                        add_place(places, &(struct place){.address = address, .binary = binary}));
+            vector_push(&places->steps, add_place(places, &(struct code_place){.address = address,
+                                                                               .binary = binary}));
         for (uint32_t i = location->line_count; i--;) {
             const struct line *line = &location_lines(profile, location)[i];
-            struct place place = place_of_line(view, line, files[line->function]);
+            struct code_place place = place_of_line(view, line, files[line->function]);
             place.address = address;
             if (by_binary || !place.name) {
                 place.binary = binary;
@@ -80,7 +81,7 @@ void places_init(struct places *places, const struct view *view, bool by_binary)
            places->all.count * sizeof(const char *));
 }
 
-static const char *make_title(struct places *places, const struct place *place)
+static const char *make_title(struct places *places, const struct code_place *place)
 {
     const struct profile *profile = places->profile;
     if (place->name && !place->address && !place->file && !place->line)
@@ -116,8 +117,8 @@ const char *places_title(struct places *places, uint32_t place)
 int places_compare(struct places *places, uint32_t a, uint32_t b)
 {
     int order = strcmp(places_title(places, a), places_title(places, b));
-    const struct place *first = &places->all.items[a];
-    const struct place *second = &places->all.items[b];
+    const struct code_place *first = &places->all.items[a];
+    const struct code_place *second = &places->all.items[b];
     if (!order)
         order = COMPARE(first->start_line, second->start_line);
     if (!order)

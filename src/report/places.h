@@ -7,7 +7,7 @@
 #include "report/view.h"
 
 /* What the granularity leaves out is zero. */
-struct place {
+struct code_place {
     uint64_t address;
     int64_t line;
     int64_t column;
@@ -25,7 +25,7 @@ enum {
 
 struct places {
     struct profile *profile;
-    VECTOR(struct place) all;
+    VECTOR(struct code_place) all;
     struct id_index index;
     VECTOR(const char *) titles;
     struct arena arena;

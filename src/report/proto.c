@@ -31,7 +31,7 @@ struct error *write_top_proto(struct view *view, struct buffer *out)
     AUTO_BUILDER struct profile_builder builder = {&rows};
     vector_each (shown, &graph.shown) {
         const struct graph_node *node = &graph.nodes.items[*shown];
-        const struct place *place = &graph.places.all.items[node->place];
+        const struct code_place *place = &graph.places.all.items[node->place];
         struct function function = {
             .name = profile_intern_text(&rows, profile_text(source, place->name)),
             .start_line = place->start_line};

@@ -23,7 +23,7 @@ struct die_range {
 
 typedef VECTOR(struct die_range) die_range_vector;
 
-struct unit {
+struct compile_unit {
     Dwarf_Die lines; /* differs from `tree` when the DWARF is split into a .dwo file */
     Dwarf_Die tree;
     die_range_vector functions;
@@ -42,7 +42,7 @@ struct dwarf_index {
     char *package_path;
     bool tried_package;
     bool warned_of_split_part;
-    VECTOR(struct unit) units;
+    VECTOR(struct compile_unit) units;
     die_range_vector unit_ranges;
     struct string_table paths;
 };
@@ -90,7 +90,7 @@ static struct error *open_shared_file(struct dwarf_index *index)
 
 static struct error *list_units(struct dwarf_index *index)
 {
-    struct unit unit = {0};
+    struct compile_unit unit = {0};
     uint8_t type;
     int status;
     for (Dwarf_CU *at = NULL; (status = dwarf_get_units(index->file.dwarf, at, &at, NULL, &type,
@@ -143,7 +143,7 @@ static bool may_hold_functions(int tag)
            tag == DW_TAG_class_type || tag == DW_TAG_union_type || tag == DW_TAG_enumeration_type;
 }
 
-static void collect_functions(struct unit *unit, Dwarf_Die *parent, unsigned nesting)
+static void collect_functions(struct compile_unit *unit, Dwarf_Die *parent, unsigned nesting)
 {
     Dwarf_Die die;
     if (nesting > MAX_DIE_NESTING || dwarf_child(parent, &die) != 0)
@@ -186,7 +186,7 @@ static struct error *open_package(struct dwarf_index *index)
     return NULL;
 }
 
-static struct error *read_split_part(struct dwarf_index *index, struct unit *unit)
+static struct error *read_split_part(struct dwarf_index *index, struct compile_unit *unit)
 {
     struct skeleton skeleton = skeleton_of(&index->file, &unit->lines);
     TRY(index->tried_package ? NULL : open_package(index));
@@ -202,7 +202,7 @@ static struct error *read_split_part(struct dwarf_index *index, struct unit *uni
                       path);
 }
 
-static void index_unit(struct dwarf_index *index, struct unit *unit)
+static void index_unit(struct dwarf_index *index, struct compile_unit *unit)
 {
     uint8_t type = 0;
     dwarf_cu_info(unit->lines.cu, NULL, &type, NULL, &unit->tree, NULL, NULL, NULL);
@@ -241,7 +241,7 @@ static const char *symbol_of(Dwarf_Die *die)
     return name ? name : "";
 }
 
-static const char *full_path(struct dwarf_index *index, struct unit *unit, const char *file)
+static const char *full_path(struct dwarf_index *index, struct compile_unit *unit, const char *file)
 {
     const char *folder = string_attribute(&unit->lines, DW_AT_comp_dir);
     if (!file || *file == '/' || !folder || *folder != '/')
@@ -250,7 +250,7 @@ static const char *full_path(struct dwarf_index *index, struct unit *unit, const
     return string_table_get(&index->paths, string_table_intern(&index->paths, path));
 }
 
-static const char *call_file(struct unit *unit, Dwarf_Die *call)
+static const char *call_file(struct compile_unit *unit, Dwarf_Die *call)
 {
     Dwarf_Files *files;
     size_t count;
@@ -279,10 +279,10 @@ static bool enter_inlined_call(Dwarf_Die *scope, uint64_t address, unsigned nest
     return false;
 }
 
-static struct unit *unit_at(struct dwarf_index *index, uint64_t address)
+static struct compile_unit *unit_at(struct dwarf_index *index, uint64_t address)
 {
     const struct die_range *range = vector_find_range(&index->unit_ranges, address);
-    struct unit *unit = range ? &index->units.items[range->unit] : NULL;
+    struct compile_unit *unit = range ? &index->units.items[range->unit] : NULL;
     if (unit && !unit->indexed)
         index_unit(index, unit);
     return unit;
@@ -290,7 +290,7 @@ static struct unit *unit_at(struct dwarf_index *index, uint64_t address)
 
 Dwarf_Die *dwarf_index_function(struct dwarf_index *index, uint64_t address)
 {
-    struct unit *unit = unit_at(index, address);
+    struct compile_unit *unit = unit_at(index, address);
     struct die_range *range = unit ? vector_find_range(&unit->functions, address) : NULL;
     return range ? &range->function : NULL;
 }
@@ -321,7 +321,7 @@ const char *dwarf_index_find_inlined(struct dwarf_index *index,
 {
     const char *found = NULL;
     for (size_t i = 0; i < index->units.count && !found; i++) {
-        struct unit *unit = &index->units.items[i];
+        struct compile_unit *unit = &index->units.items[i];
         if (!unit->indexed)
             index_unit(index, unit);
         found = find_inlined_in(&unit->tree, (struct inlined_search){is_wanted, context}, 0);
@@ -331,7 +331,7 @@ const char *dwarf_index_find_inlined(struct dwarf_index *index,
 
 void dwarf_index_lookup(struct dwarf_index *index, uint64_t address, source_frame_vector *frames)
 {
-    struct unit *unit = unit_at(index, address);
+    struct compile_unit *unit = unit_at(index, address);
     if (!unit)
         return;
 

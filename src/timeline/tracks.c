@@ -320,14 +320,14 @@ static void add_chunk(void *context, const struct chunk *chunk)
 
 static int earlier_start_first(const void *left, const void *right)
 {
-    return COMPARE(((const struct flow *)left)->from.time_ns,
-                   ((const struct flow *)right)->from.time_ns);
+    return COMPARE(((const struct flow_arrow *)left)->from.time_ns,
+                   ((const struct flow_arrow *)right)->from.time_ns);
 }
 
 static int earlier_end_first(const void *left, const void *right)
 {
-    return COMPARE(((const struct flow *)left)->to.time_ns,
-                   ((const struct flow *)right)->to.time_ns);
+    return COMPARE(((const struct flow_arrow *)left)->to.time_ns,
+                   ((const struct flow_arrow *)right)->to.time_ns);
 }
 
 static void finish(struct builder *builder)

@@ -57,7 +57,7 @@ struct flow_end {
     uint32_t track;
 };
 
-struct flow {
+struct flow_arrow {
     struct flow_end from;
     struct flow_end to;
 };
@@ -75,8 +75,8 @@ struct timed_request {
 struct timeline {
     struct string_table names;
     VECTOR(struct track) tracks;
-    VECTOR(struct flow) flows_by_start;
-    VECTOR(struct flow) flows_by_end;
+    VECTOR(struct flow_arrow) flows_by_start;
+    VECTOR(struct flow_arrow) flows_by_end;
     VECTOR(struct timed_request) requests;
     struct map request_numbers; /* an id to one more than its index */
     struct metric_history metrics;

@@ -29,7 +29,7 @@ enum {
     MAX_MAPS_SIZE = 256 << 20,
 };
 
-struct search {
+struct file_search {
     struct elf_file *file;
     struct file_identity identity;
     struct file_sighting sighting;
@@ -69,7 +69,7 @@ static int open_vdso(void)
 }
 
 /* Where the process has the start of the file now, or 0. */
-static uint64_t find_header(struct search *search)
+static uint64_t find_header(struct file_search *search)
 {
     if (search->has_read_maps)
         return search->header_address;
@@ -115,7 +115,7 @@ static bool memory_holds(pid_t pid, uint64_t address, struct cursor expected)
 }
 
 /* Code is left out, as hooks and breakpoints change it. The unwind tables have its layout. */
-static bool matches_memory(struct search *search)
+static bool matches_memory(struct file_search *search)
 {
     const struct elf_file *file = search->file;
     uint64_t header = find_header(search);
@@ -141,7 +141,7 @@ static bool is_on_overlay(const char *path)
     return statfs(path, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
-static bool is_mapped_file(struct search *search, const char *path)
+static bool is_mapped_file(struct file_search *search, const char *path)
 {
     const struct file_identity *identity = &search->identity;
     const struct stat *status = &search->file->status;
@@ -163,7 +163,7 @@ static bool is_mapped_file(struct search *search, const char *path)
     return is_older && !starts_with(path, "/proc/") && is_on_overlay(path);
 }
 
-PRINTF_LIKE(2, 3) static bool try_path(struct search *search, const char *format, ...)
+PRINTF_LIKE(2, 3) static bool try_path(struct file_search *search, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -191,7 +191,7 @@ PRINTF_LIKE(2, 3) static bool try_path(struct search *search, const char *format
 }
 
 /* A file with no path, such as a memfd, may still be open in the process. */
-static bool try_descriptors(struct search *search)
+static bool try_descriptors(struct file_search *search)
 {
     AUTO_FREE char *path = format_string("/proc/%d/fd", search->sighting.pid);
     DIR *folder = opendir(path);
@@ -208,7 +208,7 @@ static bool try_descriptors(struct search *search)
     return found;
 }
 
-static bool try_memory(struct search *search)
+static bool try_memory(struct file_search *search)
 {
     const pid_t *pid = &search->sighting.pid;
     uint64_t header = find_header(search);
@@ -234,10 +234,10 @@ enum file_origin module_file_open(struct elf_file *file, const struct file_ident
     *file = (struct elf_file){.descriptor = -1};
     if (strcmp(identity->path, VDSO_PATH) == 0)
         return succeeded(elf_file_init(file, open_vdso())) ? FILE_ORIGINAL : FILE_NO_DESCRIPTOR;
-    struct search search = {.file = file,
-                            .identity = *identity,
-                            .sighting = sighting,
-                            .failure = FILE_GONE_AND_UNMAPPED};
+    struct file_search search = {.file = file,
+                                 .identity = *identity,
+                                 .sighting = sighting,
+                                 .failure = FILE_GONE_AND_UNMAPPED};
     pid_t pid = sighting.pid;
     if (try_path(&search, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, sighting.start,
                  sighting.end) ||

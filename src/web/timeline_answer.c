@@ -166,7 +166,7 @@ static void write_tracks(struct timeline_writer *writer, struct regex *search, s
     json_add_unsigned(writer->out, "track_count", count);
 }
 
-static void write_flow(const struct timeline_writer *writer, const struct flow *flow)
+static void write_flow(const struct timeline_writer *writer, const struct flow_arrow *flow)
 {
     const struct map_entry *from = map_find(&writer->positions, flow->from.track);
     const struct map_entry *to = map_find(&writer->positions, flow->to.track);

@@ -21,11 +21,11 @@ static const char *const variable_names[VARIABLES] = {
     "runtime.allp",         "internal/runtime/gc.SizeClassToSize",
     "runtime.class_to_size"};
 
-struct search {
+struct layout_search {
     const char *missing; /* the first thing that was not as expected */
 };
 
-static uint64_t expect(struct search *search, struct dwarf_place whole, const char *path,
+static uint64_t expect(struct layout_search *search, struct dwarf_place whole, const char *path,
                        uint64_t size)
 {
     struct dwarf_place member = dwarf_member(whole, path);
@@ -34,7 +34,7 @@ static uint64_t expect(struct search *search, struct dwarf_place whole, const ch
     return member.address;
 }
 
-static void find_heap(struct go_statistics_layout *layout, struct search *search,
+static void find_heap(struct go_statistics_layout *layout, struct layout_search *search,
                       struct dwarf_place memstats)
 {
     layout->memstats = memstats.address;
@@ -59,7 +59,7 @@ static void find_heap(struct go_statistics_layout *layout, struct search *search
                                      expect(search, generation, "smallFreeCount", counts_size)};
 }
 
-static void find_goroutines(struct go_statistics_layout *layout, struct search *search,
+static void find_goroutines(struct go_statistics_layout *layout, struct layout_search *search,
                             const struct dwarf_place *places)
 {
     struct dwarf_place scheduler = places[SCHEDULER];
@@ -94,10 +94,10 @@ static struct error *read_from(struct go_statistics_layout *layout, const struct
         .class_count = LESSER(sizes.size / sizeof(uint16_t), MAX_GO_SIZE_CLASSES)};
     for (size_t i = 0; i < layout->class_count; i++)
         layout->class_sizes[i] = cursor_u16(&stored);
-    struct search search = {stored.failed || dwarf_element(sizes).size != sizeof(uint16_t)
-                                ? "the size classes"
-                            : places[MEMSTATS].size > MAX_GO_STATISTICS_SIZE ? "memstats"
-                                                                             : NULL};
+    struct layout_search search = {stored.failed || dwarf_element(sizes).size != sizeof(uint16_t)
+                                       ? "the size classes"
+                                   : places[MEMSTATS].size > MAX_GO_STATISTICS_SIZE ? "memstats"
+                                                                                    : NULL};
     layout->start_time = expect(&search, places[START_TIME], "", 8);
     find_heap(layout, &search, places[MEMSTATS]);
     find_goroutines(layout, &search, places);

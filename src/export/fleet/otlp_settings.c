@@ -106,12 +106,12 @@ struct error *otlp_settings_read(struct otlp_settings *settings)
 }
 
 /* Keys in the order of their first mention, each with its last value. */
-struct pairs {
+struct settings_list {
     struct string_table keys;
     VECTOR(char *) values;
 };
 
-static void pairs_deinit(struct pairs *pairs)
+static void pairs_deinit(struct settings_list *pairs)
 {
     string_table_deinit(&pairs->keys);
     vector_each (value, &pairs->values)
@@ -119,7 +119,7 @@ static void pairs_deinit(struct pairs *pairs)
     vector_free(&pairs->values);
 }
 
-static void set_pair(struct pairs *pairs, struct text key, const char *value)
+static void set_pair(struct settings_list *pairs, struct text key, const char *value)
 {
     if (!value)
         return;
@@ -131,7 +131,7 @@ static void set_pair(struct pairs *pairs, struct text key, const char *value)
 }
 
 /* "key=value,key=value", with percent-encoded values. An error does not quote it. */
-static struct error *read_pairs(const char *list, const char *name, struct pairs *pairs)
+static struct error *read_pairs(const char *list, const char *name, struct settings_list *pairs)
 {
     for (struct text rest = text_of(list ?: ""), pair, key, value; rest.length;) {
         if (!text_split(rest, ",", &pair, &rest))
@@ -152,7 +152,7 @@ static struct error *read_pairs(const char *list, const char *name, struct pairs
 static struct error *describe_resource(struct buffer *resource, const struct fleet_options *options,
                                        const char *program)
 {
-    CLEANUP(pairs_deinit) struct pairs pairs = {0};
+    CLEANUP(pairs_deinit) struct settings_list pairs = {0};
     char host[256] = "";
     gethostname(host, sizeof host - 1);
     set_pair(&pairs, TEXT("service.name"), program);
@@ -218,7 +218,7 @@ struct error *otlp_set_up(struct destination *destination, const struct fleet_op
                 : NULL);
     destination->timeout_ns = milliseconds * MILLISECOND ?: destination->timeout_ns;
 
-    CLEANUP(pairs_deinit) struct pairs headers = {0};
+    CLEANUP(pairs_deinit) struct settings_list headers = {0};
     TRY(read_pairs(exporter_setting("HEADERS"), "OTEL_EXPORTER_OTLP_HEADERS", &headers));
     for (string_id id = 1; id <= headers.values.count; id++)
         TRY(destination_add_header(destination, string_table_get(&headers.keys, id), "",

@@ -5,12 +5,12 @@
 
 #include "runtime/core/machine.h"
 
-struct request {
+struct rebinding_list {
     const struct rebinding *rebindings;
     size_t count;
 };
 
-struct module {
+struct import_tables {
     uintptr_t bias;
     uintptr_t tags[DT_JMPREL + 1];
     uintptr_t sealed_start; /* the pages that the loader made read-only after relocating */
@@ -23,13 +23,13 @@ static uintptr_t page_of(uintptr_t address)
 }
 
 /* The loader has added the bias, unless the dynamic section is read-only. */
-static const void *table_at(const struct module *module, int tag)
+static const void *table_at(const struct import_tables *module, int tag)
 {
     uintptr_t address = module->tags[tag];
     return (const void *)(address < module->bias ? address + module->bias : address);
 }
 
-static void store(const struct module *module, void **slot, void *value)
+static void store(const struct import_tables *module, void **slot, void *value)
 {
     uintptr_t page = page_of((uintptr_t)slot);
     bool is_sealed = page >= module->sealed_start && page < module->sealed_end;
@@ -40,8 +40,8 @@ static void store(const struct module *module, void **slot, void *value)
         SYSTEM_CALL(mprotect, page, SESSION_PAGE, PROT_READ);
 }
 
-static void rebind_table(const struct module *module, int tag, int size_tag,
-                         const struct request *request)
+static void rebind_table(const struct import_tables *module, int tag, int size_tag,
+                         const struct rebinding_list *list)
 {
     const ElfW(Rela) *relocations = table_at(module, tag);
     const ElfW(Sym) *symbols = table_at(module, DT_SYMTAB);
@@ -51,17 +51,17 @@ static void rebind_table(const struct module *module, int tag, int size_tag,
         /* With a value, this import is the function's address for all: the hook would call it. */
         if (!machine_relocation_imports(ELF64_R_TYPE(relocations[i].r_info)) || symbol->st_value)
             continue;
-        for (size_t j = 0; j < request->count; j++)
-            if (strcmp(names + symbol->st_name, request->rebindings[j].name) == 0)
+        for (size_t j = 0; j < list->count; j++)
+            if (strcmp(names + symbol->st_name, list->rebindings[j].name) == 0)
                 store(module, (void **)(module->bias + relocations[i].r_offset),
-                      request->rebindings[j].replacement);
+                      list->rebindings[j].replacement);
     }
 }
 
-static int rebind_module(struct dl_phdr_info *info, size_t size, void *request)
+static int rebind_module(struct dl_phdr_info *info, size_t size, void *list)
 {
     (void)size;
-    struct module module = {.bias = info->dlpi_addr};
+    struct import_tables module = {.bias = info->dlpi_addr};
     for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum;
          segment++) {
         uintptr_t start = module.bias + segment->p_vaddr;
@@ -74,12 +74,12 @@ static int rebind_module(struct dl_phdr_info *info, size_t size, void *request)
                 if (entry->d_tag > 0 && entry->d_tag <= DT_JMPREL)
                     module.tags[entry->d_tag] = entry->d_un.d_val;
     }
-    rebind_table(&module, DT_JMPREL, DT_PLTRELSZ, request);
-    rebind_table(&module, DT_RELA, DT_RELASZ, request);
+    rebind_table(&module, DT_JMPREL, DT_PLTRELSZ, list);
+    rebind_table(&module, DT_RELA, DT_RELASZ, list);
     return 0;
 }
 
 void rebind_imports(const struct rebinding *rebindings, size_t count)
 {
-    dl_iterate_phdr(rebind_module, &(struct request){rebindings, count});
+    dl_iterate_phdr(rebind_module, &(struct rebinding_list){rebindings, count});
 }

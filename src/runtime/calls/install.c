@@ -150,7 +150,8 @@ static bool apply(const struct plan_patch *patch, uint64_t bias, const char *thu
 }
 
 /* Returns how many patches it made. */
-static uint32_t carry_out(const struct hook_plan *plan, uint64_t bias, struct module_hooks *hooks)
+static uint32_t carry_out(const struct hook_plan *plan, uint64_t bias,
+                          struct installed_hooks *hooks)
 {
     const struct plan_patch *patches = (const void *)(plan + 1);
     const struct plan_fixup *fixups = (const void *)(patches + plan->patch_count);
@@ -173,7 +174,7 @@ static uint32_t carry_out(const struct hook_plan *plan, uint64_t bias, struct mo
 }
 
 void calls_hook_module(struct ring_writer *writer, const struct wire_module *module, size_t size,
-                       struct module_hooks *hooks)
+                       struct installed_hooks *hooks)
 {
     hooks->was_planned = true;
     const struct plan_reply *reply = ask(writer, WIRE_HOOK_REQUEST, module, size);
@@ -197,7 +198,7 @@ void calls_hook_module(struct ring_writer *writer, const struct wire_module *mod
     SYSTEM_CALL(munmap, plan, plan_size);
 }
 
-void calls_forget_module(const struct module_hooks *hooks)
+void calls_forget_module(const struct installed_hooks *hooks)
 {
     if (hooks->system_start)
         system_code_remove(hooks->system_start);

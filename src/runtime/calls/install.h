@@ -3,7 +3,7 @@
 
 #include "runtime/core/ring_writer.h"
 
-struct module_hooks {
+struct installed_hooks {
     bool was_planned;
     uint64_t system_start; /* or 0 */
     void *thunks;
@@ -13,11 +13,11 @@ struct module_hooks {
 /* False if calls are not followed. */
 bool calls_start(void);
 void calls_hook_module(struct ring_writer *writer, const struct wire_module *module, size_t size,
-                       struct module_hooks *hooks);
+                       struct installed_hooks *hooks);
 /* Once the modules that the program starts with are hooked. */
 void calls_report_ready(struct ring_writer *writer);
 /* For a module that has been unloaded. */
-void calls_forget_module(const struct module_hooks *hooks);
+void calls_forget_module(const struct installed_hooks *hooks);
 /* For a signal stack that was set without the libc function that is hooked. */
 void calls_note_signal_stack(const stack_t *stack);
 void calls_stop_thread(void);

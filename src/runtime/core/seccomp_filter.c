@@ -12,7 +12,7 @@ enum {
     MAX_STEPS = 4 * BPF_MAXINSNS,
 };
 
-struct search {
+struct filter_run {
     const struct sock_fprog *filter;
     uint32_t architecture;
     uint32_t number;
@@ -37,19 +37,19 @@ static bool condition_holds(const struct sock_filter *jump, uint32_t accumulator
 }
 
 /* The action at the end of one way through the filter. */
-static uint32_t follow(struct search *search, uint64_t at)
+static uint32_t follow(struct filter_run *run, uint64_t at)
 {
     uint32_t accumulator = 0;
     bool is_known = false;
-    while (at < search->filter->len && search->steps++ < MAX_STEPS) {
-        const struct sock_filter *step = &search->filter->filter[at++];
+    while (at < run->filter->len && run->steps++ < MAX_STEPS) {
+        const struct sock_filter *step = &run->filter->filter[at++];
         if (step->code == (BPF_RET | BPF_K))
             return step->k & SECCOMP_RET_ACTION_FULL;
         if (BPF_CLASS(step->code) == BPF_RET)
             break;
         if (step->code == (BPF_LD | BPF_W | BPF_ABS)) {
             bool is_number = step->k == offsetof(struct seccomp_data, nr);
-            accumulator = is_number ? search->number : search->architecture;
+            accumulator = is_number ? run->number : run->architecture;
             is_known = is_number || step->k == offsetof(struct seccomp_data, arch);
         } else if (step->code == (BPF_ALU | BPF_AND)) {
             accumulator &= step->k;
@@ -59,8 +59,8 @@ static uint32_t follow(struct search *search, uint64_t at)
             is_known = false;
         } else if (is_known && BPF_SRC(step->code) == BPF_K) {
             at += condition_holds(step, accumulator) ? step->jt : step->jf;
-        } else if (search->pending_count < MAX_PENDING_BRANCHES && at <= BPF_MAXINSNS) {
-            search->pending[search->pending_count++] = (uint16_t)(at + step->jt);
+        } else if (run->pending_count < MAX_PENDING_BRANCHES && at <= BPF_MAXINSNS) {
+            run->pending[run->pending_count++] = (uint16_t)(at + step->jt);
             at += step->jf;
         } else {
             break;
@@ -71,11 +71,11 @@ static uint32_t follow(struct search *search, uint64_t at)
 
 bool seccomp_filter_allows(const struct sock_fprog *filter, uint32_t architecture, uint32_t number)
 {
-    struct search search = {
+    struct filter_run run = {
         .filter = filter, .architecture = architecture, .number = number, .pending_count = 1};
     bool may_pass = false;
-    while (search.pending_count) {
-        uint32_t action = follow(&search, search.pending[--search.pending_count]);
+    while (run.pending_count) {
+        uint32_t action = follow(&run, run.pending[--run.pending_count]);
         if (action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG)
             may_pass = true;
         else if (action != SECCOMP_RET_ERRNO)

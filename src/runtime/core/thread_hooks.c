@@ -18,7 +18,7 @@ enum {
 typedef void *(*start_function)(void *);
 
 /* Carries a start function to its new thread, without a malloc that the program did not make. */
-struct launch {
+struct thread_start {
     atomic_bool in_use;
     start_function start;
     void *argument;
@@ -26,7 +26,7 @@ struct launch {
     uint64_t creation;
 };
 
-static SPARSE_ARRAY(struct launch, MAX_STARTING_THREADS) launches;
+static SPARSE_ARRAY(struct thread_start, MAX_STARTING_THREADS) thread_starts;
 
 #define DECLARE_ORIGINAL(name) static __typeof__(name) *original_##name;
 EACH_THREAD_FUNCTION(DECLARE_ORIGINAL)
@@ -41,43 +41,43 @@ void thread_hooks_find_originals(void)
 
 static void *run_thread(void *data)
 {
-    struct launch *launch = data;
-    start_function start = launch->start;
-    void *argument = launch->argument;
-    size_t stack_size = launch->stack_size;
-    event_edges_in_new_thread(launch->creation);
-    launch->in_use = false;
+    struct thread_start *starting = data;
+    start_function start = starting->start;
+    void *argument = starting->argument;
+    size_t stack_size = starting->stack_size;
+    event_edges_in_new_thread(starting->creation);
+    starting->in_use = false;
     threads_in_new_thread(stack_size);
     return start(argument); /* a tail call: no frame of ours stays in the thread */
 }
 
-static struct launch *prepare_launch(start_function start, void *argument,
-                                     const pthread_attr_t *attributes)
+static struct thread_start *prepare_start(start_function start, void *argument,
+                                          const pthread_attr_t *attributes)
 {
     if (!threads_before_create())
         return NULL;
     pthread_attr_t defaults;
     pthread_attr_init(&defaults);
     for (size_t index = 0; index < MAX_STARTING_THREADS; index++) {
-        struct launch *launch = sparse_array_get(&launches, index);
-        if (!launch)
+        struct thread_start *starting = sparse_array_get(&thread_starts, index);
+        if (!starting)
             break;
-        if (launch->in_use || atomic_exchange(&launch->in_use, true))
+        if (starting->in_use || atomic_exchange(&starting->in_use, true))
             continue;
-        launch->start = start;
-        launch->argument = argument;
-        pthread_attr_getstacksize(attributes ? attributes : &defaults, &launch->stack_size);
-        launch->creation = event_edges_before_create();
-        return launch;
+        starting->start = start;
+        starting->argument = argument;
+        pthread_attr_getstacksize(attributes ? attributes : &defaults, &starting->stack_size);
+        starting->creation = event_edges_before_create();
+        return starting;
     }
     threads_miss_one();
     return NULL;
 }
 
-static int finish_launch(struct launch *launch, int failure)
+static int finish_start(struct thread_start *starting, int failure)
 {
-    if (failure && launch)
-        launch->in_use = false;
+    if (failure && starting)
+        starting->in_use = false;
     threads_after_create();
     return failure;
 }
@@ -85,19 +85,19 @@ static int finish_launch(struct launch *launch, int failure)
 STAND_IN int THREAD_HOOK(pthread_create)(pthread_t *thread, const pthread_attr_t *attributes,
                                          start_function start, void *argument)
 {
-    struct launch *launch = prepare_launch(start, argument, attributes);
-    return finish_launch(launch,
-                         ORIGINAL(pthread_create)(thread, attributes, launch ? run_thread : start,
-                                                  launch ? launch : argument));
+    struct thread_start *starting = prepare_start(start, argument, attributes);
+    return finish_start(starting,
+                        ORIGINAL(pthread_create)(thread, attributes, starting ? run_thread : start,
+                                                 starting ? starting : argument));
 }
 
 STAND_IN int THREAD_HOOK(thrd_create)(thrd_t *thread, thrd_start_t start, void *argument)
 {
     /* The two kinds of start function differ only in how much of a register they return. */
-    struct launch *launch = prepare_launch((start_function)(void *)start, argument, NULL);
-    return finish_launch(
-        launch, ORIGINAL(thrd_create)(thread, launch ? (thrd_start_t)(void *)run_thread : start,
-                                      launch ? launch : argument));
+    struct thread_start *starting = prepare_start((start_function)(void *)start, argument, NULL);
+    return finish_start(
+        starting, ORIGINAL(thrd_create)(thread, starting ? (thrd_start_t)(void *)run_thread : start,
+                                        starting ? starting : argument));
 }
 
 static int finish_join(pthread_t thread, int failure)

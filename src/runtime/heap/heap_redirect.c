@@ -111,7 +111,7 @@ static counter *counter_for(const char *name)
     return NULL;
 }
 
-struct module {
+struct dynamic_tables {
     const struct link_map *map;
     const ElfW(Ehdr) * header;
     ElfW(Sym) * symbols;
@@ -125,9 +125,9 @@ struct module {
 };
 
 /* False for a module whose headers are not at its bias, as those of a library are. */
-static bool read_module(const struct link_map *map, struct module *module)
+static bool read_module(const struct link_map *map, struct dynamic_tables *module)
 {
-    *module = (struct module){.map = map, .header = (const void *)map->l_addr};
+    *module = (struct dynamic_tables){.map = map, .header = (const void *)map->l_addr};
     for (const ElfW(Dyn) *entry = map->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
         uintptr_t value = entry->d_un.d_val;
         /* The loader has added the bias, unless the dynamic section is read-only. */
@@ -152,7 +152,7 @@ static bool read_module(const struct link_map *map, struct module *module)
 }
 
 /* Only the hash tables tell: in GNU's, the last chain ends at the last symbol. */
-static uint32_t count_symbols(const struct module *module)
+static uint32_t count_symbols(const struct dynamic_tables *module)
 {
     if (!module->gnu_hash)
         return module->hash ? module->hash[1] : 0;
@@ -176,7 +176,7 @@ static uintptr_t page_of(uintptr_t address)
 }
 
 /* Writes one word, and leaves its page with the protection that a relocated module has there. */
-static void store(const struct module *module, uintptr_t *word, uintptr_t value)
+static void store(const struct dynamic_tables *module, uintptr_t *word, uintptr_t value)
 {
     const ElfW(Phdr) *segments =
         (const void *)((const char *)module->header + module->header->e_phoff);
@@ -206,7 +206,7 @@ static uintptr_t stub_of(const struct redirection *redirection)
            (uintptr_t)(redirection - redirections) * REDIRECTION_STUB_SIZE;
 }
 
-static void redirect_symbol(const struct module *module, ElfW(Sym) * symbol, counter *count)
+static void redirect_symbol(const struct dynamic_tables *module, ElfW(Sym) * symbol, counter *count)
 {
     uintptr_t bias = module->map->l_addr;
     for (struct redirection *entry = redirections; entry < redirections + REDIRECTIONS; entry++) {
@@ -222,7 +222,7 @@ static void redirect_symbol(const struct module *module, ElfW(Sym) * symbol, cou
     connection_report(TROUBLE_ALLOCATOR_UNSEEN);
 }
 
-static const char *defined_function(const struct module *module, uint32_t index)
+static const char *defined_function(const struct dynamic_tables *module, uint32_t index)
 {
     const ElfW(Sym) *symbol = &module->symbols[index];
     return ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx != SHN_UNDEF
@@ -230,7 +230,7 @@ static const char *defined_function(const struct module *module, uint32_t index)
                : "";
 }
 
-static void redirect_if_allocator(const struct module *module)
+static void redirect_if_allocator(const struct dynamic_tables *module)
 {
     uint32_t count = count_symbols(module);
     bool has_malloc = false;
@@ -249,7 +249,7 @@ static void redirect_if_allocator(const struct module *module)
 }
 
 /* In a module that is not relocated yet, no slot holds an address. */
-static void rebind_slots(const struct module *module, struct relocations table)
+static void rebind_slots(const struct dynamic_tables *module, struct relocations table)
 {
     for (size_t i = 0; table.entries && i < table.size / sizeof *table.entries; i++) {
         const ElfW(Rela) *relocation = &table.entries[i];
@@ -294,7 +294,7 @@ static void release_unloaded(void)
 }
 
 /* The program comes before us in every scope that it is in, and may keep its malloc. */
-static bool read_other_library(const struct link_map *map, struct module *module)
+static bool read_other_library(const struct link_map *map, struct dynamic_tables *module)
 {
     return map != _r_debug.r_map && map->l_ld != _DYNAMIC && read_module(map, module);
 }
@@ -309,7 +309,7 @@ static void update_namespace(const struct link_map *first, size_t *seen)
     if (count < *seen)
         release_unloaded();
     *seen = count;
-    struct module module;
+    struct dynamic_tables module;
     for (const struct link_map *map = first_new; map; map = map->l_next)
         if (read_other_library(map, &module))
             redirect_if_allocator(&module);

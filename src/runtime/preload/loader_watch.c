@@ -22,7 +22,7 @@ static struct known_module {
     uint64_t bias;
     uint32_t size; /* of its description */
     bool is_loaded;
-    struct module_hooks hooks;
+    struct installed_hooks hooks;
 } * known;
 static size_t known_space; /* in bytes */
 static size_t known_count;

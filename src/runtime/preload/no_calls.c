@@ -7,7 +7,7 @@ bool calls_start(void)
 }
 
 void calls_hook_module(struct ring_writer *writer, const struct wire_module *module, size_t size,
-                       struct module_hooks *hooks)
+                       struct installed_hooks *hooks)
 {
     (void)writer, (void)module, (void)size, (void)hooks;
 }
@@ -17,7 +17,7 @@ void calls_report_ready(struct ring_writer *writer)
     (void)writer;
 }
 
-void calls_forget_module(const struct module_hooks *hooks)
+void calls_forget_module(const struct installed_hooks *hooks)
 {
     (void)hooks;
 }
