@@ -3,6 +3,9 @@
 
 #include "profile/profile.h"
 
+/* Stands for a frame of Go's runtime whose name the text form leaves out. */
+#define UNNAMED_RUNTIME_FRAME "runtime.<unnamed>"
+
 struct profile_builder {
     struct profile *profile;
     struct id_index mappings;

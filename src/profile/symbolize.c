@@ -1,6 +1,5 @@
 #include "profile/binaries.h"
 #include "profile/builder.h"
-#include "profile/formats/legacy.h"
 
 static bool is_placeholder(const struct profile *profile, const struct location *location)
 {

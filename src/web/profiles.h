@@ -1,7 +1,7 @@
 /* The profile that a question is about. The last few are kept, as the next question is alike. */
 #pragma once
 
-#include "profile/load.h"
+#include "profile/load/load.h"
 #include "report/flame_layout.h"
 #include "web/question.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/http_server.h"
-#include "profile/load.h"
+#include "profile/load/load.h"
 #include "report/settings.h"
 
 struct site_options {

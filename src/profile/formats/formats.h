@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/scan.h"
-#include "profile/formats/parse.h"
+#include "profile/formats/parse_options.h"
 
 /* "#0;leaf 5" is a folded stack. */
 static inline bool is_comment(struct text line)

@@ -1,7 +1,7 @@
 /* A recording's samples, as a profile. */
 #pragma once
 
-#include "profile/formats/parse.h"
+#include "profile/formats/parse_options.h"
 
 struct error *profile_from_recording(struct profile *profile, struct text bytes,
                                      const struct parse_options *options,

@@ -5,9 +5,6 @@
 #include "base/scan.h"
 #include "profile/builder.h"
 
-/* Stands for a frame of Go's runtime whose name the text form leaves out. */
-#define UNNAMED_RUNTIME_FRAME "runtime.<unnamed>"
-
 enum legacy_elision {
     ELIDE_PROFILER,
     ELIDE_ALLOCATOR,

@@ -1,38 +1,7 @@
 /* From the bytes of a source, in whichever format, to a valid profile. */
 #pragma once
 
-#include "profile/late_names.h"
-
-/* The part of a recording to use, in nanoseconds from its start. */
-struct time_window {
-    int64_t from_ns;
-    int64_t to_ns; /* 0: the end */
-};
-
-/* For a window whose end has been filled in. An event may be stamped just before the start. */
-static inline bool time_window_holds(struct time_window window, int64_t time_ns)
-{
-    return (time_ns >= window.from_ns || !window.from_ns) && time_ns < window.to_ns;
-}
-
-/* The moment at which memory in use is taken. */
-struct heap_moment {
-    enum {
-        AT_WINDOW_END,
-        AT_TIME,
-        AT_PEAK
-    } kind;
-    int64_t time_ns;
-};
-
-struct parse_options {
-    struct time_window window;
-    struct heap_moment in_use_at;
-    bool keep_runtime; /* hide no frames */
-    /* The one sample type that a report will show, as -sample_index names it; NULL for all. */
-    const char *shown_type;
-    struct late_name_options late_names;
-};
+#include "profile/formats/parse_options.h"
 
 /* Replaces the profile. Several profiles, end to end, are merged. */
 struct error *profile_parse(struct profile *profile, struct text bytes,

@@ -1,7 +1,7 @@
 /* Replays a recording's allocations and frees, to estimate what was allocated and is in use. */
 #pragma once
 
-#include "profile/formats/parse.h"
+#include "profile/formats/parse_options.h"
 #include "profile/formats/recording_stacks.h"
 #include "recording/reader.h"
 

@@ -4,7 +4,7 @@
 #include "runtime/calls/system_code.h"
 #include "runtime/calls/values.h"
 #include "runtime/core/event_writer.h"
-#include "runtime/injected/unwind_lookup.h"
+#include "runtime/core/host.h"
 
 enum {
     STUB_PROBES = 256,
@@ -187,7 +187,7 @@ __attribute__((noinline)) static void enter_unshown(struct stub_frame *frame, en
     }
 #ifdef INJECTED
     if (role == ROLE_FIND_OBJECT || role == ROLE_LIST_OBJECTS)
-        frame->displaced_code = unwind_lookup_replace(role, frame->displaced_code);
+        frame->displaced_code = host_replace_unwind_lookup(role, frame->displaced_code);
 #endif
 }
 

@@ -1,12 +1,8 @@
 #include "runtime/calls/shadow.h"
 
 #include "runtime/core/event_writer.h"
+#include "runtime/core/host.h"
 #include "runtime/core/stack_copy.h"
-#include "runtime/preload/threads.h"
-
-#ifdef INJECTED
-#include "runtime/injected/lanes.h"
-#endif
 
 enum {
     OWN_STACK_SIZE = 32 << 10,
@@ -98,7 +94,7 @@ void shadow_settle(void)
 static void watch_for_exit(void *unused)
 {
     (void)unused;
-    threads_watch_for_exit();
+    host_watch_thread_exit();
 }
 
 static bool allocate(void)
@@ -166,7 +162,7 @@ void shadow_run_apart(void (*work)(void *argument), void *argument)
             mirror_stack(shadow.memory, machine_stack_pointer());
         machine_run_on_stack(work, argument, shadow.memory->saved_state);
 #ifdef INJECTED
-        lanes_reap_if_told();
+        host_reap_threads();
 #endif
         shadow.is_plain = !shadow.unwritten_ends;
         shadow.is_stopped = false;

@@ -69,7 +69,7 @@ static void watch_for_exit(void)
         pthread_setspecific(exit_key, (void *)1);
 }
 
-void event_edges_begin_stream(void)
+void event_stream_opened(void)
 {
     if (exit_key < PLAIN_KEYS)
         watch_for_exit();

@@ -14,8 +14,6 @@ enum {
 /* Turns events on in a process that is connected. False if the recorder wants none. */
 bool event_edges_start(void);
 bool event_edges_are_on(void);
-/* Writes the first event of a ring that has just been claimed. */
-void event_edges_begin_stream(void);
 
 /* Returns what the new thread must pass to event_edges_in_new_thread. */
 uint64_t event_edges_before_create(void);

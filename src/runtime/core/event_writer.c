@@ -2,8 +2,6 @@
 
 #include <errno.h>
 
-#include "runtime/core/event_edges.h"
-
 enum {
     /* A time word, a number for total order, and the event word. */
     FRAMING_WORDS = 3,
@@ -121,7 +119,7 @@ static bool open_stream(struct session *session)
         uint64_t blocked = machine_block_signals();
         bool is_new = !event_ring_stream() && event_ring_claim(session);
         if (is_new)
-            event_edges_begin_stream();
+            event_stream_opened();
         machine_restore_signals(blocked);
         if (event_ring_stream())
             return true;

@@ -15,6 +15,12 @@ dwell_span event_begin_scope(uint64_t place);
 void event_end_scope(dwell_span scope);
 uint64_t event_next_request(void);
 
+/*
+ * The writer calls this, with signals blocked, when it has claimed a ring for this thread.
+ * event_edges.c defines it to write the stream's first event; the injected library has none.
+ */
+void event_stream_opened(void);
+
 #define EVENT_WRITER_HOOKS(start) \
     { \
         start, event_write, event_count_lost, event_add_site, event_begin_scope, event_end_scope, \

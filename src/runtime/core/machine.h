@@ -17,7 +17,7 @@
 #include "wire/session.h"
 
 #if defined(__x86_64__)
-#include "runtime/core/machine_x86_64.h"
+#include "runtime/core/inline_x86_64.h"
 #endif
 
 #define EXPORTED __attribute__((visibility("default")))

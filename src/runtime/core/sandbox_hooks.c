@@ -5,12 +5,10 @@
 #include <linux/seccomp.h>
 
 #include "runtime/core/connection.h"
+#include "runtime/core/host.h"
 #include "runtime/core/seccomp_filter.h"
 
 #ifdef PRELOADED
-#include "runtime/preload/cpu_timer.h"
-#include "runtime/preload/preload.h"
-
 #define EXPORT_STAND_IN(name) \
     EXPORTED __typeof__(sandbox_##name) exported_##name __asm__(#name) \
         __attribute__((alias("sandbox_" #name)));
@@ -51,9 +49,7 @@ __attribute__((noinline)) static void prepare_for_filter(const struct sock_fprog
         if (!filter || !seccomp_filter_allows(filter, MACHINE_AUDIT_ARCH, (uint32_t)own_calls[i]))
             forbidden.words[own_calls[i] / 64] |= UINT64_C(1) << own_calls[i] % 64;
 #ifdef PRELOADED
-    preload_start();
-    if (system_call_set_has(&forbidden, SYS_rt_sigreturn))
-        cpu_timer_stop_thread();
+    host_before_seccomp(&forbidden);
 #endif
     connection_heed_filter(&forbidden);
 }
@@ -89,7 +85,7 @@ long sandbox_syscall(long number, long a, long b, long c, long d, long e, long f
     else if (number == SYS_prctl)
         watch_prctl(a, b, c);
 #ifdef PRELOADED
-    else if (number == SYS_rt_sigaction && cpu_timer_takes_action((int)a, (void *)b, (void *)c))
+    else if (number == SYS_rt_sigaction && host_emulates_sigaction((int)a, (void *)b, (void *)c))
         return 0;
 #endif
     return ORIGINAL(syscall)(number, a, b, c, d, e, f);

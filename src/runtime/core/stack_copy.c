@@ -1,7 +1,7 @@
 #include "runtime/core/stack_copy.h"
 
 #include "runtime/core/event_ring.h"
-#include "runtime/preload/loader_watch.h"
+#include "runtime/core/host.h"
 #include "wire/goroutine.h"
 
 enum {
@@ -144,7 +144,7 @@ size_t stack_copy_fill(struct wire_stack *stack)
     }
     stack->address = address;
     stack->size = (uint32_t)size;
-    stack->flags = loader_watch_is_stale() ? STACK_MODULES_STALE : 0;
+    stack->flags = host_modules_are_stale() ? STACK_MODULES_STALE : 0;
     stack->event_position = event_ring_stream() ? event_ring.head : 0;
     return size;
 }

@@ -1,7 +1,7 @@
 #include "runtime/heap/heap_sampler.h"
 
+#include "runtime/core/host.h"
 #include "runtime/core/stack_copy.h"
-#include "runtime/preload/preload.h"
 
 #define LN_2_FRACTION 0xb17217f7d1cf79abU /* times 2^64 */
 #define NEVER (UINT64_MAX / 2)
@@ -161,9 +161,9 @@ __attribute__((always_inline)) static inline void send_allocation(enum block_sou
 static bool is_recording(void)
 {
     bool state = heap_pause();
-    bool is_connected = preload_start();
+    bool is_connected = host_start();
     heap_resume(state);
-    if (!preload_has_started())
+    if (!host_has_started())
         return false;
     heap_tally_attach();
     if (!(is_connected && period))
@@ -201,7 +201,7 @@ __attribute__((noinline)) void heap_sample_allocation(enum block_source source, 
 
 void heap_count_free(void)
 {
-    if (!preload_has_started())
+    if (!host_has_started())
         return;
     heap_tally_attach();
     heap_tally->frees++;

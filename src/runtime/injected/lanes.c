@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "runtime/calls/contexts.h"
+#include "runtime/core/host.h"
 #include "runtime/injected/machine.h"
 
 enum {
@@ -60,7 +61,8 @@ static void reap(void)
     }
 }
 
-void lanes_reap_if_told(void)
+/* Frees the lanes of threads that have ended, if the recorder has found any since the last call. */
+void host_reap_threads(void)
 {
     static _Atomic uint32_t known;
     const struct session *session = connection_session();

@@ -61,8 +61,6 @@ static inline struct lane_link *lane_link_of(uint64_t key, bool may_add)
 struct lane *lane_take(struct lane_link *link);
 /* Readies a lane that is new, or whose memory has been given back. */
 void lane_reset(struct lane *lane);
-/* Frees the lanes of threads that have ended, if the recorder has found any since the last call. */
-void lanes_reap_if_told(void);
 
 /* These are called while all threads are stopped, and none is in this library. */
 bool lanes_map(void);

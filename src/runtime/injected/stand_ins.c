@@ -2,10 +2,9 @@
 #include <errno.h>
 #include <string.h>
 
-#include "runtime/core/event_edges.h"
+#include "runtime/core/event_writer.h"
+#include "runtime/core/host.h"
 #include "runtime/injected/lanes.h"
-#include "runtime/preload/loader_watch.h"
-#include "runtime/preload/threads.h"
 
 #define STAND_IN(name) __asm__(name) __attribute__((visibility("hidden")))
 
@@ -50,15 +49,15 @@ void *own_fill(void *destination, int byte, size_t size)
 }
 
 /* Threads are not seen to start or end: the recorder finds out that they have gone. */
-void event_edges_begin_stream(void)
+void event_stream_opened(void)
 {
 }
 
-void threads_watch_for_exit(void)
+void host_watch_thread_exit(void)
 {
 }
 
-bool loader_watch_is_stale(void)
+bool host_modules_are_stale(void)
 {
     return false;
 }

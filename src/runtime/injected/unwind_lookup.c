@@ -1,8 +1,7 @@
 /* No loader knows of this library, so the unwinder is told of its return stubs from here. */
-#include "runtime/injected/unwind_lookup.h"
-
 #include <link.h>
 
+#include "runtime/core/host.h"
 #include "runtime/injected/lanes.h"
 
 /* The start of glibc's struct dl_find_object, which older headers lack. */
@@ -56,7 +55,7 @@ EXPORTED object_finder exported_finder __asm__(FIND_OBJECT_SYMBOL)
 EXPORTED object_lister exported_lister __asm__(LIST_OBJECTS_SYMBOL)
     __attribute__((alias("list_objects")));
 
-const char *unwind_lookup_replace(enum site_role role, const char *original)
+const char *host_replace_unwind_lookup(enum site_role role, const char *original)
 {
     *(role == ROLE_FIND_OBJECT ? &injection.find_object : &injection.list_objects) =
         (uintptr_t)original;

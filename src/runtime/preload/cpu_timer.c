@@ -3,6 +3,7 @@
 #include <time.h>
 #include <ucontext.h>
 
+#include "runtime/core/host.h"
 #include "runtime/core/stack_copy.h"
 #include "runtime/preload/signal_stack.h"
 
@@ -94,8 +95,9 @@ void cpu_timer_reclaim_signal(void)
     SYSTEM_CALL(rt_sigaction, SAMPLING_SIGNAL, &action, NULL, KERNEL_SIGNAL_SET_SIZE);
 }
 
-bool cpu_timer_takes_action(int signal, const struct kernel_action *wanted,
-                            struct kernel_action *previous)
+/* The program might reset the signal to SIG_DFL, which kills. So its action is only remembered. */
+bool host_emulates_sigaction(int signal, const struct kernel_action *wanted,
+                             struct kernel_action *previous)
 {
     if (signal != SAMPLING_SIGNAL || !has_signal)
         return false;

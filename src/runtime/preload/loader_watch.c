@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "runtime/calls/install.h"
+#include "runtime/core/host.h"
 #include "runtime/heap/heap_redirect.h"
 
 enum {
@@ -37,7 +38,7 @@ static bool hooks_modules;
 static volatile bool updating;
 static volatile bool stale;
 
-bool loader_watch_is_stale(void)
+bool host_modules_are_stale(void)
 {
     return stale;
 }

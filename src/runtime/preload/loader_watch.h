@@ -10,5 +10,3 @@ void loader_watch_start(void);
 /* From now on, every module has its functions hooked before it runs. */
 void loader_watch_hook_modules(void);
 void loader_watch_resume_in_child(void);
-/* Whether the recorder has missed a change, and would give addresses the wrong names. */
-bool loader_watch_is_stale(void);

@@ -1,5 +1,4 @@
-#include "runtime/preload/preload.h"
-
+/* Starts a preloaded library in a process: at load, or at the first wrapper that is called. */
 #include <errno.h>
 #include <link.h>
 #include <pthread.h>
@@ -8,6 +7,7 @@
 #include "runtime/calls/install.h"
 #include "runtime/core/event_edges.h"
 #include "runtime/core/event_writer.h"
+#include "runtime/core/host.h"
 #include "runtime/core/sandbox_hooks.h"
 #include "runtime/core/thread_hooks.h"
 #include "runtime/heap/heap_redirect.h"
@@ -45,12 +45,12 @@ static char *const *find_environment(void)
 
 static bool started;
 
-bool preload_has_started(void)
+bool host_has_started(void)
 {
     return started;
 }
 
-bool preload_start(void)
+bool host_start(void)
 {
     /* No other thread exists yet: creating one comes through here first. */
     if (!started && find_environment()) {
@@ -74,9 +74,16 @@ bool preload_start(void)
     return connection_session() != NULL;
 }
 
+void host_before_seccomp(const struct system_call_set *forbidden)
+{
+    host_start();
+    if (system_call_set_has(forbidden, SYS_rt_sigreturn))
+        cpu_timer_stop_thread();
+}
+
 static bool start_events(void)
 {
-    return preload_start() && event_edges_start();
+    return host_start() && event_edges_start();
 }
 
 EXPORTED extern const struct event_hooks event_hooks __asm__(EVENT_HOOKS_SYMBOL);
@@ -84,5 +91,5 @@ const struct event_hooks event_hooks = EVENT_WRITER_HOOKS(start_events);
 
 __attribute__((constructor)) static void on_load(void)
 {
-    preload_start();
+    host_start();
 }

@@ -5,11 +5,11 @@
 
 #include "runtime/calls/install.h"
 #include "runtime/core/event_edges.h"
+#include "runtime/core/host.h"
 #include "runtime/core/stack_copy.h"
 #include "runtime/core/thread_hooks.h"
 #include "runtime/heap/heap_sampler.h"
 #include "runtime/preload/cpu_timer.h"
-#include "runtime/preload/preload.h"
 
 enum {
     /* Covers glibc's thread descriptor, and keeps clear of the guard page. */
@@ -36,7 +36,7 @@ static void on_thread_exit(void *round)
     heap_sampler_stop_thread();
 }
 
-void threads_watch_for_exit(void)
+void host_watch_thread_exit(void)
 {
     if (has_exit_key && !pthread_getspecific(exit_key))
         pthread_setspecific(exit_key, (void *)1);
@@ -47,7 +47,7 @@ static void adopt(uintptr_t stack_low, uintptr_t stack_top)
     stack_copy_set_bounds(stack_low, stack_top);
     if (!has_exit_key)
         return;
-    threads_watch_for_exit();
+    host_watch_thread_exit();
     cpu_timer_start_thread();
 }
 
@@ -72,7 +72,7 @@ void threads_in_new_thread(size_t stack_size)
 
 bool threads_before_create(void)
 {
-    return preload_start();
+    return host_start();
 }
 
 void threads_miss_one(void)

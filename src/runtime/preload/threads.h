@@ -5,5 +5,3 @@
 extern void *main_stack_end __asm__("__libc_stack_end");
 
 void threads_adopt_main(void);
-/* For a thread that libc itself started, which no stand-in has seen. */
-void threads_watch_for_exit(void);

@@ -1,4 +1,4 @@
-#include "profile/load.h"
+#include "profile/load/load.h"
 
 #include "base/parallel.h"
 #include "profile/elide.h"

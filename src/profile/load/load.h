@@ -6,8 +6,8 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "profile/binaries.h"
-#include "profile/fetch.h"
 #include "profile/formats/parse.h"
+#include "profile/load/fetch.h"
 #include "symbols/demangle.h"
 
 typedef VECTOR(const char *) source_vector;

@@ -1,4 +1,4 @@
-#include "profile/fetch.h"
+#include "profile/load/fetch.h"
 
 #include <ctype.h>
 #include <inttypes.h>
