@@ -133,10 +133,19 @@ static struct error *prepare_calls(struct recorder *recorder, enum preload_obsta
     return error;
 }
 
+static void drain_perf_events(void *context)
+{
+    struct recorder *recorder = context;
+    perf_source_drain(&recorder->perf, &recorder->collector);
+}
+
 static struct error *hook_running_process(struct recorder *recorder)
 {
     pid_t pid = recorder->options->pid;
     raise_descriptor_limit();
+    /* The process is being sampled already. */
+    recorder->calls.meanwhile = drain_perf_events;
+    recorder->calls.meanwhile_context = recorder;
     TRY(error_wrap(
         injector_attach(&recorder->injector, &recorder->calls, pid, open_session_in, recorder),
         "cannot follow calls in process %d", pid));

@@ -43,29 +43,34 @@ bool pattern_matches_symbol(struct regex *pattern, const char *symbol)
 }
 
 /* Where this process's own copy of the same library has the function. 0 if it has no such copy. */
-static uint64_t resolve_here(const struct module *module, const char *symbol)
+static uint64_t resolve_here(const struct function_list *list, const char *symbol)
 {
-    void *library = dlopen(module->path, RTLD_LAZY | RTLD_NOLOAD);
+    void *library = dlopen(list->module->path, RTLD_LAZY | RTLD_NOLOAD);
     if (!library)
         return 0;
     struct link_map *map = NULL;
     uint64_t address = (uintptr_t)dlsym(library, symbol);
     address = address && dlinfo(library, RTLD_DI_LINKMAP, &map) == 0 ? address - map->l_addr : 0;
     dlclose(library);
-    return elf_file_at(&module->file, address).failed ? 0 : address;
+    return elf_file_at(&list->file, address).failed ? 0 : address;
+}
+
+static void add_unresolved(struct function_list *list, const char *name)
+{
+    vector_push(&list->unresolved, arena_strndup(&list->names, name, strlen(name)));
 }
 
 static void resolve_indirect(struct function_list *list, bool is_system)
 {
     vector_each (symbol, &list->symbols.symbols) {
-        if (symbol->type == STT_GNU_IFUNC && elf_file_is_static(&list->module->file))
-            vector_push(&list->unresolved, symbol->name);
+        if (symbol->type == STT_GNU_IFUNC && elf_file_is_static(&list->file))
+            add_unresolved(list, symbol->name);
         if (symbol->type != STT_GNU_IFUNC || !is_system)
             continue;
-        symbol->start = symbol->end = resolve_here(list->module, symbol->name);
+        symbol->start = symbol->end = resolve_here(list, symbol->name);
         symbol->type = symbol->start ? STT_FUNC : STT_GNU_IFUNC;
         if (!symbol->start)
-            vector_push(&list->unresolved, symbol->name);
+            add_unresolved(list, symbol->name);
     }
 }
 
@@ -87,7 +92,7 @@ static int compare_functions(const void *left, const void *right)
 static void gather(struct function_list *list)
 {
     AUTO_VECTOR range_vector bounds = {0};
-    function_bounds_read(&list->module->file, &bounds);
+    function_bounds_read(&list->file, &bounds);
     CLEANUP(symbol_table_deinit) struct symbol_table best = {0};
     vector_each (symbol, &list->symbols.symbols) {
         const struct address_range *range = vector_find_range(&bounds, symbol->start);
@@ -99,14 +104,15 @@ static void gather(struct function_list *list)
     }
     symbol_table_sort(&best);
     vector_each (symbol, &best.symbols)
-        vector_push(&list->functions, {symbol->start, symbol->end, symbol->name});
+        vector_push(&list->functions,
+                    {.start = symbol->start, .end = symbol->end, .symbol = symbol->name});
     vector_each (range, &bounds)
         if (!symbol_table_covering(&best, range->start))
-            vector_push(&list->functions, {range->start, range->end});
+            vector_push(&list->functions, {.start = range->start, .end = range->end});
     vector_sort(&list->functions, compare_functions);
     size_t kept = 0;
     vector_each (function, &list->functions) {
-        struct cursor code = elf_file_at(&list->module->file, function->start);
+        struct cursor code = elf_file_at(&list->file, function->start);
         if (cursor_left(&code) < function->end - function->start)
             continue;
         if (kept && list->functions.items[kept - 1].end > function->start)
@@ -120,12 +126,12 @@ static void name_functions(struct function_list *list, bool is_system,
                            const struct call_patterns *patterns)
 {
     static const char *const stub_sections[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
-    const struct elf_file *file = &list->module->file;
+    const struct elf_file *file = &list->file;
     AUTO_VECTOR range_vector stubs = {0};
     GElf_Shdr header;
     for (size_t i = 0; i < COUNT_OF(stub_sections); i++)
         if (elf_file_section(file, stub_sections[i], &header))
-            vector_push(&stubs, {header.sh_addr, header.sh_addr + header.sh_size});
+            vector_push(&stubs, {.start = header.sh_addr, .end = header.sh_addr + header.sh_size});
     vector_each (function, &list->functions) {
         AUTO_FREE char *name =
             function->symbol
@@ -144,7 +150,7 @@ static void name_functions(struct function_list *list, bool is_system,
 /* A function answers to each of its aliases. */
 static void apply_symbols(struct function_list *list, const struct call_patterns *patterns)
 {
-    bool is_static = elf_file_is_static(&list->module->file);
+    bool is_static = elf_file_is_static(&list->file);
     bool is_libc = is_static ||
                    HAS_PREFIX(path_base(list->module->path), "libc.so", "libc-2.", "libpthread-2.");
     vector_each (symbol, &list->symbols.symbols) {
@@ -177,33 +183,49 @@ static bool imports_loader(const struct elf_file *file)
     return !data;
 }
 
-void function_list_init(struct function_list *list, struct module *module, bool is_system,
-                        const struct call_patterns *patterns)
+struct error *function_list_init(struct function_list *list, struct module *module)
 {
-    *list = function_list_empty(module);
-    GElf_Shdr header;
-    symbol_table_add_file(&list->symbols, &module->file);
-    if (!is_system && !elf_file_section(&module->file, ".debug_info", &header) &&
-        debug_file_open(&list->debug_file, &module->file, module->path))
-        symbol_table_add_file(&list->symbols, &list->debug_file);
-    resolve_indirect(list, is_system);
-    gather(list);
-    name_functions(list, is_system, patterns);
-    apply_symbols(list, patterns);
-    list->can_run_more = imports_loader(&module->file);
+    *list = (struct function_list){.module = module_retain(module), .debug_file.descriptor = -1};
+    TRY(module_open_again(module, &list->file));
+    rule_table_init(&list->rules, &list->file);
+    return NULL;
 }
 
-const struct elf_file *function_list_debug_file(const struct function_list *list)
-{
-    return list->debug_file.elf ? &list->debug_file : &list->module->file;
-}
-
-void function_list_deinit(struct function_list *list)
+static void forget_functions(struct function_list *list)
 {
     vector_free(&list->functions);
     vector_free(&list->unresolved);
     symbol_table_deinit(&list->symbols);
     elf_file_deinit(&list->debug_file);
+    list->has_root = false;
+}
+
+void function_list_read(struct function_list *list, bool is_system,
+                        const struct call_patterns *patterns)
+{
+    forget_functions(list);
+    GElf_Shdr header;
+    symbol_table_add_file(&list->symbols, &list->file);
+    if (!is_system && !elf_file_section(&list->file, ".debug_info", &header) &&
+        debug_file_open(&list->debug_file, &list->file, list->module->path))
+        symbol_table_add_file(&list->symbols, &list->debug_file);
+    resolve_indirect(list, is_system);
+    gather(list);
+    name_functions(list, is_system, patterns);
+    apply_symbols(list, patterns);
+    list->can_run_more = imports_loader(&list->file);
+}
+
+const struct elf_file *function_list_debug_file(const struct function_list *list)
+{
+    return list->debug_file.elf ? &list->debug_file : &list->file;
+}
+
+void function_list_deinit(struct function_list *list)
+{
+    forget_functions(list);
+    rule_table_deinit(&list->rules);
+    elf_file_deinit(&list->file);
     arena_deinit(&list->names);
     module_release(list->module);
 }

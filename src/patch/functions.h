@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/regex.h"
+#include "patch/code_function.h"
 #include "symbols/symbol_table.h"
 #include "unwind/module.h"
-#include "wire/calls.h"
 
 struct call_options {
     const char *roots; /* these four are patterns; NULL if calls are not followed */
@@ -24,26 +24,11 @@ struct call_patterns {
     struct regex *excluded;
 };
 
-struct code_function {
-    uint64_t start;
-    uint64_t end;
-    const char *symbol; /* NULL if it is known only from its unwind entry */
-    const char *name;   /* as it is shown */
-    enum site_role role;
-    bool is_exported;
-    bool is_system;
-    bool is_root;
-    bool is_excluded;
-    bool has_stand_in;
-    bool is_fragment;    /* a stub, or a piece of another function */
-    const char *refusal; /* why it cannot be hooked */
-    /* From the survey of the code. */
-    bool jumps_into_another;
-    bool is_branched_to;
-};
-
 struct function_list {
     struct module *module;
+    /* The planner's own, as the module's are in use by the thread that unwinds. */
+    struct elf_file file;
+    struct rule_table rules;
     struct elf_file debug_file;
     struct symbol_table symbols;
     VECTOR(struct code_function) functions; /* sorted, and never overlapping */
@@ -53,14 +38,11 @@ struct function_list {
     struct arena names;
 };
 
-/* A system library's debug file is not looked for. */
-void function_list_init(struct function_list *list, struct module *module, bool is_system,
+/* Makes an empty list, which must not move. Deinitialise it after a failure too. */
+struct error *function_list_init(struct function_list *list, struct module *module);
+/* Replaces the list's functions. A system library's debug file is not looked for. */
+void function_list_read(struct function_list *list, bool is_system,
                         const struct call_patterns *patterns);
-static inline struct function_list function_list_empty(struct module *module)
-{
-    return (struct function_list){module_retain(module), .debug_file.descriptor = -1};
-}
-
 /* The file that has its DWARF, if any has. */
 const struct elf_file *function_list_debug_file(const struct function_list *list);
 void function_list_deinit(struct function_list *list);

@@ -61,7 +61,7 @@ static inline void plan_builder_deinit(struct plan_builder *plan)
 }
 
 /* Whether the stack at that address is as a call leaves it, or nothing says. */
-bool machine_is_call_entry(struct module *module, uint64_t address);
+bool machine_is_call_entry(const struct function_list *list, uint64_t address);
 /*
  * Adds a thunk and its patch, or returns why it cannot. A `short_jump` takes padding nearby, so try
  * it once the other patches have theirs.

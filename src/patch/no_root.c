@@ -78,7 +78,8 @@ static void suggest(const struct planner *planner, struct buffer *message)
                                   ? distance_to(wanted, function->name)
                                   : SIZE_MAX;
             if (distance != SIZE_MAX)
-                vector_push(&near, {function->name, 2 * distance + (*plan)->is_system});
+                vector_push(
+                    &near, {.name = function->name, .distance = 2 * distance + (*plan)->is_system});
         }
     }
     vector_sort(&near, nearer_first);
@@ -98,7 +99,7 @@ static bool is_root_symbol(void *pattern, const char *symbol)
 
 static struct error *explain_module(const struct planner *planner, struct module_plan *plan)
 {
-    if (go_built(&plan->list.module->file) && !plan->go && !plan->list.has_root && !plan->is_system)
+    if (plan->list.module->is_go && !plan->go && !plan->list.has_root && !plan->is_system)
         return error_new(
             "%s is Go, whose calls are followed only in the command itself, or with -p",
             plan->list.module->path);
@@ -107,6 +108,8 @@ static struct error *explain_module(const struct planner *planner, struct module
             return error_new("%s matches, but cannot be hooked: %s", function->name,
                              function->refusal ? function->refusal
                                                : "it is in a library that is skipped");
+    if (!plan->list.file.elf || elf_file_has_changed(&plan->list.file))
+        return NULL;
     if (!plan->dwarf && !plan->is_system)
         plan->dwarf = dwarf_index_create(function_list_debug_file(&plan->list));
     const char *symbol =

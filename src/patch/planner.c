@@ -7,7 +7,7 @@
 
 struct error *planner_init(struct planner *planner, const struct call_options *options)
 {
-    *planner = (struct planner){options};
+    *planner = (struct planner){.options = options};
     struct call_patterns *patterns = &planner->patterns;
     TRY(regex_create(options->roots, &patterns->roots));
     TRY(error_wrap(regex_create(options->inside, &patterns->inside), "--inside"));
@@ -66,25 +66,28 @@ static bool is_wanted(const struct module_work *work, const struct code_function
 static void add_unhooked(struct planner *planner, const struct module_plan *plan,
                          const struct code_function *function, const char *reason)
 {
-    vector_push(&planner->unhooked, {function->name, plan->list.module->path, reason});
+    vector_push(&planner->unhooked,
+                {.name = function->name, .module = plan->list.module->path, .reason = reason});
     planner->unhooked_in_system += function->is_system;
     DEBUG_LOG(DEBUG_PATCH, "%s: no hook on %s, as %s", plan->list.module->path, function->name,
               reason);
 }
 
-/* Without its name, a cold part shows by how it is entered and left. */
-static bool seems_to_be_fragment(struct module *module, const struct code_function *function)
+/* In a stripped binary, the `.cold` part of a function is told by the jumps into and out of it. */
+static bool seems_to_be_fragment(const struct function_list *list,
+                                 const struct code_function *function)
 {
     return !function->symbol && (function->is_branched_to || function->jumps_into_another ||
-                                 !machine_is_call_entry(module, function->start));
+                                 !machine_is_call_entry(list, function->start));
 }
 
 static const char *try_hook(struct module_work *work, const struct code_function *function,
                             bool short_jump)
 {
     struct planner *planner = work->planner;
-    struct hooked_site hooked = {function->name};
-    struct call_site site = {(uint32_t)planner->sites.count + 1, (uint8_t)function->role};
+    struct hooked_site hooked = {.name = function->name};
+    struct call_site site = {.id = (uint32_t)planner->sites.count + 1,
+                             .role = (uint8_t)function->role};
     site.flags = (function->is_root ? SITE_IS_ROOT : 0) |
                  (function->is_system ? SITE_IS_SYSTEM : 0) |
                  (function->has_stand_in ? SITE_HAS_STAND_IN : 0);
@@ -103,7 +106,8 @@ static const char *try_hook(struct module_work *work, const struct code_function
                                ? dwarf_index_function(work->plan->dwarf, function->start)
                                : NULL;
     if (described) {
-        hooked.signature = signature_create(&planner->arena, described, function);
+        hooked.signature =
+            signature_create(&planner->arena, &planner->enumerations, described, function);
         signature_describe_site(hooked.signature, &site);
     }
     const char *refusal = machine_hook(&work->plan->hooks, function, site, short_jump);
@@ -119,12 +123,11 @@ static void hook_functions(struct module_work *work)
     struct function_list *list = &work->plan->list;
     AUTO_VECTOR VECTOR(struct code_function *) tight = {0};
     vector_each (function, &list->functions) {
-        function->is_fragment |=
-            !work->plan->is_system && seems_to_be_fragment(list->module, function);
+        function->is_fragment |= !work->plan->is_system && seems_to_be_fragment(list, function);
         if (function->is_fragment ||
             (function->role == ROLE_CALL && (function->refusal || !is_wanted(work, function))))
             continue;
-        if (!machine_is_call_entry(list->module, function->start))
+        if (!machine_is_call_entry(list, function->start))
             function->refusal = "it is not entered by a call";
         else if (try_hook(work, function, false))
             vector_push(&tight, function);
@@ -136,7 +139,7 @@ static void hook_functions(struct module_work *work)
 static void write_plan(struct module_work *work)
 {
     const struct plan_builder *builder = &work->plan->hooks;
-    const struct elf_file *file = &work->plan->list.module->file;
+    const struct elf_file *file = &work->plan->list.file;
     struct hook_plan header = {
         .start = elf_file_extent(file).start,
         .end = elf_file_extent(file).end,
@@ -148,8 +151,8 @@ static void write_plan(struct module_work *work)
     size_t code_count = 0;
     vector_each (segment, &file->segments) {
         if (segment->executable && code_count < MAX_PLAN_SEGMENTS)
-            header.code[code_count++] =
-                (struct plan_segment){segment->start, segment->end, segment->writable};
+            header.code[code_count++] = (struct plan_segment){
+                .start = segment->start, .end = segment->end, .is_writable = segment->writable};
     }
     struct buffer *bytes = &work->plan->bytes;
     buffer_add(bytes, &header, sizeof header);
@@ -162,11 +165,11 @@ static void write_plan(struct module_work *work)
 /* Why none of its functions can be hooked, or NULL. */
 static const char *module_refusal(const struct function_list *list)
 {
-    const struct elf_file *file = &list->module->file;
+    const struct elf_file *file = &list->file;
     size_t code_count = 0;
     vector_each (segment, &file->segments)
         code_count += segment->executable;
-    if (go_built(file))
+    if (list->module->is_go)
         return "it is in Go code that is not the program that dwell was given";
     if (has_text_relocations(file))
         return "the loader relocates its module's code";
@@ -184,25 +187,28 @@ static struct module_work begin_plan(struct planner *planner, struct module *mod
     struct module_plan *plan = must_calloc(1, sizeof *plan);
     map_insert(&planner->plans, (uintptr_t)module)->pointer = plan;
     vector_push(&planner->plans_in_order, plan);
-    struct module_work work = {planner, plan,
-                               !is_program && matches_path(patterns->skipped_libraries, module)};
+    struct module_work work = {.planner = planner,
+                               .plan = plan,
+                               .is_skipped = !is_program &&
+                                             matches_path(patterns->skipped_libraries, module)};
     plan->is_system =
         is_untouchable(module) || (!is_program && !matches_path(patterns->inside, module) &&
                                    is_system_library_path(module->path));
-    bool is_go = planner->injects && go_built(&space->executable->file);
+    plan->refusal = function_list_init(&plan->list, module);
+    if (plan->refusal)
+        return work;
+    bool is_go = planner->injects && space->executable->is_go;
     if (is_untouchable(module) || is_go) {
-        plan->list = function_list_empty(module);
         if (is_go && is_program)
             plan->refusal = go_plan(planner, plan);
         return work;
     }
-    function_list_init(&plan->list, module, plan->is_system, patterns);
-    if (is_program && elf_file_is_static(&module->file))
+    function_list_read(&plan->list, plan->is_system, patterns);
+    if (is_program && elf_file_is_static(&plan->list.file))
         plan->refusal = static_program_divide(plan, !matches_path(patterns->inside, module));
     if (plan->is_system && plan->list.has_root && !work.is_skipped && !is_runtime(module)) {
         plan->is_system = false;
-        function_list_deinit(&plan->list);
-        function_list_init(&plan->list, module, false, patterns);
+        function_list_read(&plan->list, false, patterns);
     }
     vector_each (function, &plan->list.functions)
         work.has_work |= function->role != ROLE_CALL || is_wanted(&work, function);
@@ -217,15 +223,17 @@ static void finish_plan(struct module_work *work)
     if (work->survey.marks) {
         if (options->takes_values && !plan->is_system && !plan->dwarf)
             plan->dwarf = dwarf_index_create(function_list_debug_file(&plan->list));
-        plan->hooks = plan->lookup_hooks = (struct plan_builder){
-            &plan->list.module->file, &work->survey, .has_floors = !work->planner->injects};
+        plan->hooks = plan->lookup_hooks =
+            (struct plan_builder){.file = &plan->list.file,
+                                  .survey = &work->survey,
+                                  .has_floors = !work->planner->injects};
         hook_functions(work);
         plan->hooks.survey = plan->lookup_hooks.survey = NULL;
     }
     if (plan->hooks.steps.count) {
         const struct plan_patch *first = plan->hooks.patches.items;
-        plan->list.module->thunks =
-            (struct thunk_map){first->jump, first->thunk, plan->hooks.steps};
+        plan->thunks = (struct thunk_map){
+            .jump = first->jump, .target = first->thunk, .steps = plan->hooks.steps};
         plan->hooks.steps = (thunk_step_vector){0};
     }
     vector_each (function, &plan->list.functions) {
@@ -245,7 +253,7 @@ static void finish_plan(struct module_work *work)
               : plan->is_system ? "; it is a system library"
                                 : "");
     code_survey_deinit(&work->survey);
-    if (work->planner->injects)
+    if (work->planner->injects || !plan->list.file.elf)
         return;
     write_plan(work);
     plan_builder_deinit(&plan->hooks);
@@ -299,6 +307,7 @@ void planner_deinit(struct planner *planner)
         dwarf_index_destroy((*plan)->dwarf);
         function_list_deinit(&(*plan)->list);
         buffer_deinit(&(*plan)->bytes);
+        vector_free(&(*plan)->thunks.steps);
         plan_builder_deinit(&(*plan)->hooks);
         plan_builder_deinit(&(*plan)->lookup_hooks);
         free((*plan)->go);
@@ -312,6 +321,7 @@ void planner_deinit(struct planner *planner)
     vector_free(&planner->sites);
     vector_free(&planner->unhooked);
     arena_deinit(&planner->arena);
+    map_deinit(&planner->enumerations);
     regex_destroy(planner->patterns.roots);
     regex_destroy(planner->patterns.inside);
     regex_destroy(planner->patterns.skipped_libraries);

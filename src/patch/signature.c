@@ -120,8 +120,42 @@ static bool all_are_in_frame(struct parameter_list *list, uint64_t entry)
     return list->count;
 }
 
-struct signature *signature_create(struct arena *arena, Dwarf_Die *function,
-                                   const struct code_function *code)
+static const char *copy_name(struct arena *arena, Dwarf_Die *die)
+{
+    const char *name = dwarf_diename(die);
+    return name ? arena_strndup(arena, name, strlen(name)) : NULL;
+}
+
+static const struct enumerator *list_enumerators(struct arena *arena, Dwarf_Die *type)
+{
+    AUTO_VECTOR VECTOR(struct enumerator) list = {0};
+    Dwarf_Die child;
+    for (int last = dwarf_child(type, &child); last == 0; last = dwarf_siblingof(&child, &child)) {
+        Dwarf_Attribute attribute;
+        Dwarf_Word number;
+        if (dwarf_formudata(dwarf_attr(&child, DW_AT_const_value, &attribute), &number) == 0 &&
+            dwarf_diename(&child))
+            vector_push(&list, {.name = copy_name(arena, &child), .value = number});
+    }
+    vector_push(&list, {0});
+    return arena_copy(arena, list.items, list.count * sizeof *list.items);
+}
+
+static struct described_value describe_for_writing(struct arena *arena, struct map *enumerations,
+                                                   Dwarf_Die *owner)
+{
+    struct described_value value = describe_type_of(owner);
+    if (value.kind != VALUE_ENUM)
+        return value;
+    struct map_entry *known = map_insert(enumerations, (uintptr_t)value.type.addr);
+    if (!known->pointer)
+        known->pointer = (void *)list_enumerators(arena, &value.type);
+    value.enumerators = known->pointer;
+    return value;
+}
+
+struct signature *signature_create(struct arena *arena, struct map *enumerations,
+                                   Dwarf_Die *function, const struct code_function *code)
 {
     Dwarf_Die unit;
     Dwarf_Attribute attribute;
@@ -149,12 +183,12 @@ struct signature *signature_create(struct arena *arena, Dwarf_Die *function,
 
     size_t size = sizeof(struct signature) + list.count * sizeof(struct described_value);
     struct signature *signature = memset(arena_alloc(arena, size), 0, size);
-    signature->result = describe_type_of(function);
+    signature->result = describe_for_writing(arena, enumerations, function);
     signature->is_variadic = list.goes_on;
     signature->count = list.count;
     for (size_t i = 0; i < list.count; i++) {
-        signature->parameters[i] = describe_type_of(&list.items[i]);
-        signature->parameters[i].name = dwarf_diename(&list.items[i]);
+        signature->parameters[i] = describe_for_writing(arena, enumerations, &list.items[i]);
+        signature->parameters[i].name = copy_name(arena, &list.items[i]);
     }
     if (is_conventional)
         machine_place_parameters(signature, !is_rust);

@@ -6,6 +6,7 @@
 #include "base/arena.h"
 #include "base/buffer.h"
 #include "base/cursor.h"
+#include "base/map.h"
 #include "patch/functions.h"
 #include "symbols/dwarf_data.h"
 
@@ -29,9 +30,15 @@ enum value_place {
     IN_FLOAT,
 };
 
+struct enumerator {
+    const char *name; /* NULL ends a list */
+    uint64_t value;
+};
+
 struct described_value {
     const char *name;
-    Dwarf_Die type; /* without typedefs and qualifiers */
+    Dwarf_Die type; /* without typedefs and qualifiers. Only for signature_create */
+    const struct enumerator *enumerators;
     enum value_kind kind;
     uint8_t size;
     uint8_t place;
@@ -46,7 +53,12 @@ struct signature {
     struct described_value parameters[];
 };
 
-NEVER_NULL struct signature *signature_create(struct arena *arena, Dwarf_Die *function,
+/*
+ * Copies all that values are written with into the arena, so that writing them reads no DWARF.
+ * `enumerations` remembers the lists of enumerators that are there already.
+ */
+NEVER_NULL struct signature *signature_create(struct arena *arena, struct map *enumerations,
+                                              Dwarf_Die *function,
                                               const struct code_function *code);
 /* Tells the site what to capture. */
 void signature_describe_site(const struct signature *signature, struct call_site *site);
@@ -58,8 +70,6 @@ void signature_write_result(const struct signature *signature, struct cursor cap
 
 void write_quoted(struct buffer *out, struct text text, char quote);
 void write_real(struct buffer *out, const uint64_t *words, size_t size);
-
-/* These two look at the entry that the DIE is an instance of, too. 0 or false if it has none. */
 
 /* Places each parameter by the calling convention, for as long as that is certain. */
 void machine_place_parameters(struct signature *signature, bool knows_aggregates);

@@ -1,5 +1,7 @@
 #include "patch/special_functions.h"
 
+#include "base/text.h"
+
 #define SWITCHES_STACKS "it moves to another frame or stack"
 
 /* `words` has a space before and after each. */

@@ -1,7 +1,7 @@
 /* Functions that are known by name to need care. */
 #pragma once
 
-#include "patch/functions.h"
+#include "patch/code_function.h"
 
 #define READS_RETURN_ADDRESS "it depends on its return address"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "patch/planner.h"
+#include "patch/module_plan.h"
 
 /*
  * Marks the C and C++ runtimes in a static program as a system library, if `hides_runtime`. An

@@ -82,7 +82,7 @@ static bool loads_return_address(const struct sweep *sweep, uint64_t address,
     bool by_fp = sweep->has_frame_pointer && shape->base == ENCODED_FP && offset == WORD;
     if (!by_sp && !by_fp)
         return false;
-    const struct unwind_rule *rule = rule_table_get(&sweep->list->module->rules, address);
+    const struct unwind_rule *rule = rule_table_get(&sweep->list->rules, address);
     return rule->kind == RULE_NONE ||
            (rule->frame_address.kind == PLACE_RELATIVE &&
             rule->frame_address.offset == offset + WORD &&
@@ -209,10 +209,12 @@ static void mark_relocated_addresses(struct code_survey *survey)
 void code_survey_init(struct code_survey *survey, struct function_list *list,
                       struct instruction_reader *reader)
 {
-    *survey = (struct code_survey){reader, &list->module->file, list->functions.items[0].start,
-                                   vector_last(&list->functions).end + MAX_TRAILING_PADDING};
+    *survey = (struct code_survey){.reader = reader,
+                                   .file = &list->file,
+                                   .start = list->functions.items[0].start,
+                                   .end = vector_last(&list->functions).end + MAX_TRAILING_PADDING};
     survey->marks = must_calloc(survey->end - survey->start, 1);
-    struct sweep sweep = {survey, list};
+    struct sweep sweep = {.survey = survey, .list = list};
     vector_each (function, &list->functions) {
         sweep_function(&sweep, function);
         bool is_last = function == &vector_last(&list->functions);
@@ -227,12 +229,12 @@ void code_survey_deinit(struct code_survey *survey)
     free(survey->marks);
 }
 
-bool machine_is_call_entry(struct module *module, uint64_t address)
+bool machine_is_call_entry(const struct function_list *list, uint64_t address)
 {
     AUTO_FREE Dwarf_Frame *frame = NULL;
     Dwarf_Op *rule;
     size_t count;
-    return dwarf_cfi_addrframe(module->rules.eh_frame, address, &frame) != 0 ||
+    return dwarf_cfi_addrframe(list->rules.eh_frame, address, &frame) != 0 ||
            (dwarf_frame_cfa(frame, &rule, &count) == 0 && count == 1 && rule->atom == DW_OP_bregx &&
             rule->number == REGISTER_SP && rule->number2 == WORD);
 }

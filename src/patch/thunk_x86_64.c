@@ -67,7 +67,8 @@ static void take_bytes(struct code_survey *survey, uint64_t start, size_t size, 
 
 static void note_step(struct plan_builder *plan, uint64_t origin, uint32_t pushed_bytes)
 {
-    vector_push(&plan->steps, {emit_position(plan), pushed_bytes, origin});
+    vector_push(&plan->steps,
+                {.offset = emit_position(plan), .pushed_bytes = pushed_bytes, .origin = origin});
 }
 
 static void add_displaced_code(struct plan_builder *plan, const struct displacement *moved)
@@ -92,8 +93,9 @@ static uint32_t add_thunk(struct plan_builder *plan, struct call_site site,
     note_step(plan, moved->entry, 0);
     if (plan->has_floors) {
         uint32_t floor = emit_with_field(plan, TEXT("\x64\x48\x3b\x24\x25"));
-        vector_push(&plan->fixups,
-                    {floor, site.flags & SITE_IS_ROOT ? FIXUP_ROOT_FLOOR : FIXUP_FLOOR});
+        vector_push(
+            &plan->fixups,
+            {.offset = floor, .kind = site.flags & SITE_IS_ROOT ? FIXUP_ROOT_FLOOR : FIXUP_FLOOR});
     } else {
         emit_with_field(plan, TEXT(LONG_NO_OPERATION));
     }
@@ -122,7 +124,8 @@ const char *machine_hook(struct plan_builder *plan, const struct code_function *
         return refusal;
     struct plan_patch patch = {.jump = moved.entry};
     if (short_jump) {
-        patch = (struct plan_patch){find_cave(plan->survey, moved.entry), moved.entry};
+        patch = (struct plan_patch){.jump = find_cave(plan->survey, moved.entry),
+                                    .short_jump = moved.entry};
         if (!patch.jump)
             return "only a short jump fits at its entry, and there is no padding near it";
         take_bytes(plan->survey, patch.short_jump, SHORT_JUMP_SIZE, patch.expected + JUMP_SIZE);
@@ -130,8 +133,9 @@ const char *machine_hook(struct plan_builder *plan, const struct code_function *
     take_bytes(plan->survey, patch.jump, JUMP_SIZE, patch.expected);
     patch.thunk = add_thunk(plan, site, &moved);
     patch.group = (uint32_t)plan->patches.count;
-    vector_push(&plan->interiors,
-                {moved.entry + 1, moved.instructions[moved.count - 1].end, patch.group});
+    vector_push(&plan->interiors, {.start = moved.entry + 1,
+                                   .end = moved.instructions[moved.count - 1].end,
+                                   .group = patch.group});
     vector_push(&plan->patches, patch);
     return NULL;
 }

@@ -1,5 +1,4 @@
 /* Captured arguments and results, as text. */
-#include <dwarf.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -45,19 +44,14 @@ static bool write_string(struct buffer *out, struct cursor string)
     return true;
 }
 
-static bool write_enumerator(struct buffer *out, Dwarf_Die type, uint64_t value, uint64_t mask)
+static bool write_enumerator(struct buffer *out, const struct enumerator *list, uint64_t value,
+                             uint64_t mask)
 {
-    Dwarf_Die child;
-    for (int last = dwarf_child(&type, &child); last == 0; last = dwarf_siblingof(&child, &child)) {
-        Dwarf_Attribute attribute;
-        Dwarf_Word number;
-        if (dwarf_formudata(dwarf_attr(&child, DW_AT_const_value, &attribute), &number) == 0 &&
-            (number & mask) == value && dwarf_diename(&child)) {
-            buffer_add_string(out, dwarf_diename(&child));
-            return true;
-        }
-    }
-    return false;
+    while (list->name && (list->value & mask) != value)
+        list++;
+    if (list->name)
+        buffer_add_string(out, list->name);
+    return list->name;
 }
 
 /* With the fewest digits that still tell it from its neighbours. */
@@ -105,7 +99,7 @@ static void write_value(struct buffer *out, const struct described_value *value,
         buffer_printf(out, bits ? "0x%" PRIx64 : "NULL", bits);
     else if (value->kind == VALUE_SIGNED ||
              (value->kind == VALUE_ENUM &&
-              !write_enumerator(out, value->type, bits, UINT64_MAX >> spare_bits)))
+              !write_enumerator(out, value->enumerators, bits, UINT64_MAX >> spare_bits)))
         buffer_printf(out, "%" PRId64, (int64_t)(bits << spare_bits) >> spare_bits);
 }
 

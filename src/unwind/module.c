@@ -77,6 +77,7 @@ static struct module *module_create(const struct file_identity *identity,
     /* Now, as the process may have ended by the time its addresses are named. */
     if (module->readable && sighting.pid)
         debug_search_add_process(sighting.pid, identity->path);
+    module->is_go = module->readable && go_built(&module->file);
     if (module->readable)
         rule_table_init(&module->rules, &module->file);
     if (module->readable &&
@@ -165,6 +166,13 @@ void module_release(struct module *module)
     free(module->seen_path);
     free(module->path);
     free(module);
+}
+
+struct error *module_open_again(const struct module *module, struct elf_file *file)
+{
+    TRY(elf_file_init(file, elf_file_reopen(&module->file)));
+    elf_file_spare_descriptor(file, KEPT_DESCRIPTORS_PERCENT);
+    return NULL;
 }
 
 struct symbolizer *module_symbolizer(struct module *module)

@@ -7,7 +7,7 @@
 #include "symbols/symbolizer.h"
 #include "unwind/module_file.h"
 #include "unwind/rule.h"
-#include "unwind/thunks.h"
+#include "unwind/thunk_map.h"
 
 struct module {
     atomic_uint references;
@@ -17,7 +17,8 @@ struct module {
     struct file_sighting sighting; /* the first */
     enum file_origin origin;
     bool readable; /* if not, there is only the path, and addresses are offsets in the file */
-    /* For the thread that unwinds. */
+    bool is_go;
+    /* For the thread that unwinds. Others may read the file's bytes and segments, but no more. */
     struct elf_file file;
     struct rule_table rules;
     struct thunk_map thunks; /* empty unless it is hooked */
@@ -52,6 +53,11 @@ NEVER_NULL struct module *module_create_overwritten(const struct module *module)
 /* Any thread may take and drop references. NULL, as a frame with no module has, is ignored. */
 struct module *module_retain(struct module *module);
 void module_release(struct module *module);
+/*
+ * Opens the module's file again, for a thread that needs libelf or libdw: their handles cannot be
+ * shared. Deinitialise `file` after a failure too.
+ */
+struct error *module_open_again(const struct module *module, struct elf_file *file);
 /* NULL if the module's file cannot be read, or no longer holds what the program ran. */
 struct symbolizer *module_symbolizer(struct module *module);
 /* Tells the user so. To free. */

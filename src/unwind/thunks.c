@@ -2,7 +2,6 @@
 
 #include <sys/uio.h>
 
-#include "unwind/address_space.h"
 #include "wire/calls.h"
 
 /* Where the module's thunks are, or 0. */

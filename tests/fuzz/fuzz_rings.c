@@ -47,14 +47,17 @@ static struct call_source *own_calls(void)
     static const struct call_options options = {".", .max_depth = 1, .takes_values = true};
     static struct call_source calls;
     static struct module_cache modules;
+    static struct collector collector;
     if (!calls.planner.options) {
         REQUIRE(!planner_init(&calls.planner, &options));
         module_cache_init(&modules);
         address_space_load(
             &calls.injected_space,
             module_cache_get(&modules, &(struct file_identity){"/proc/self/exe"}, 0, 0, 0), 0);
-        planner_plan(&calls.planner, &calls.injected_space);
-        REQUIRE(calls.planner.sites.count);
+        calls.collector = &collector;
+        collector_init(&collector);
+        call_source_plan_all(&calls, &calls.injected_space);
+        REQUIRE(calls.sites.count);
     }
     return &calls;
 }

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "unwind/go_frames.h"
+#include "unwind/thunks.h"
 
 /* The streams of samples take the other ids, from 1. */
 enum {

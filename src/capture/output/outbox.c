@@ -21,7 +21,8 @@ static void *write_events(void *context)
 
 struct error *outbox_start(struct outbox *outbox, struct spooler *spooler)
 {
-    *outbox = (struct outbox){.spooler = spooler, .feed = CHUNK_FEED_INITIALIZER};
+    *outbox =
+        (struct outbox){.spooler = spooler, .feed = CHUNK_FEED_INITIALIZER, .held = outbox->held};
     errno = pthread_create(&outbox->thread, NULL, write_events, outbox);
     return errno ? error_from_errno("cannot start a thread") : NULL;
 }
@@ -35,7 +36,7 @@ void outbox_add_batch(struct outbox *outbox, struct batch *batch)
 void outbox_advance(struct outbox *outbox)
 {
     struct held_batch *first = outbox->held.items;
-    if (!outbox->held.count || outbox->chunks_written < first->chunks_before ||
+    if (!outbox->spooler || !outbox->held.count || outbox->chunks_written < first->chunks_before ||
         !spooler_has_room(outbox->spooler))
         return;
     spooler_submit(outbox->spooler, first->batch);

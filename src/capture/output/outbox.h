@@ -26,7 +26,7 @@ struct outbox {
 
 /* The spooler is running. After success, outbox_finish must be called. */
 struct error *outbox_start(struct outbox *outbox, struct spooler *spooler);
-/* Takes the batch, even if the outbox is full. */
+/* Takes the batch, even if the outbox is full, or is zeroed and has not started. */
 void outbox_add_batch(struct outbox *outbox, struct batch *batch);
 /* Gives the spooler the next batch, if both are ready. */
 void outbox_advance(struct outbox *outbox);

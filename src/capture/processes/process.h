@@ -2,6 +2,7 @@
 #pragma once
 
 #include "unwind/address_space.h"
+#include "unwind/snapshot.h"
 
 enum {
     TASK_NAME_SIZE = 16

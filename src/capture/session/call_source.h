@@ -2,25 +2,39 @@
 #pragma once
 
 #include "capture/collect/collector.h"
+#include "capture/collect/worker.h"
 #include "capture/session/ring_reader.h"
 #include "patch/planner.h"
 
 /* Zeroed, it follows no calls. */
 struct call_source {
+    /* While the worker has jobs, these two are its alone, but for the planner's settings. */
     struct planner planner;
+    int64_t planning_ns;
+    struct worker worker;
+    /* The drain thread's copies of the planner's results. */
+    struct map plans; /* by module */
+    VECTOR(struct hooked_site) sites;
+    bool has_roots;
+
+    struct map stored_plans; /* a plan to its offset in the session's file */
     struct collector *collector;
     struct ring_reader *session;
     struct address_space injected_space; /* empty, if the library is preloaded */
     uint64_t program_bias;               /* in that */
+    /* Called often while call_source_plan_all waits. May be NULL. */
+    void (*meanwhile)(void *context);
+    void *meanwhile_context;
     size_t unhooked_recorded;
-    int64_t planning_ns;
     bool has_started;
     struct error *refusal;  /* for which the program was ended before its main function */
     struct map symbolizers; /* for callers, by module: the modules' own belong to another thread */
     struct map callers;     /* the order of a record to its text, until its call is read */
 };
 
+/* For the injector, before the recorder's loop begins. It waits for the plans. */
 void call_source_plan_all(struct call_source *source, const struct address_space *space);
+/* These two never wait. A reply that takes work is sent when the worker is polled. */
 void call_source_plan(struct call_source *source, const struct ring_record *request,
                       struct process *process, struct module *module);
 void call_source_ready(struct call_source *source, const struct ring_record *request);

@@ -280,6 +280,8 @@ bool preload_source_drain(struct preload_source *source)
 {
     if (!source->reader.session)
         return false;
+    if (source->calls)
+        worker_poll(&source->calls->worker);
     bool busy = ring_reader_drain(&source->reader, deliver, source);
     release_heaps_of_ended(source, monotonic_ns());
     report_troubles(source);

@@ -169,6 +169,9 @@ bool ring_reader_drain(struct ring_reader *reader,
     for (size_t delivered = 0; reader->pending.count; sift_down(reader, 0)) {
         uint32_t index = reader->pending.items[0];
         struct ring_state *ring = &reader->rings.items[index];
+        uint32_t kind = ring->next.kind;
+        if (kind == WIRE_HOOK_REQUEST || kind == WIRE_HOOKS_READY || kind == WIRE_CALLERS)
+            ring->open_order = ring->next.order;
         /* A process that has begun meanwhile may be adopted there, which moves the rings. */
         deliver(context, &(struct ring_record){
                              .header = ring->next,
@@ -176,7 +179,6 @@ bool ring_reader_drain(struct ring_reader *reader,
                              .tid = ring->tid,
                              .image = (uint32_t)ring->owner,
                              .bytes = cursor_over(next_bytes(ring), ring->next.size),
-                             .reply = &ring->header->reply,
                          });
         ring = &reader->rings.items[index];
         delivered += ring->next.size;
@@ -189,6 +191,19 @@ bool ring_reader_drain(struct ring_reader *reader,
         if (shared_pool_is_closed(&reader->pool, reader->rings.items[left - 1].extent))
             free_if_empty(reader, &reader->rings.items[left - 1]);
     return busy;
+}
+
+bool ring_reader_reply(struct ring_reader *reader, uint64_t order, uint64_t offset, uint64_t size)
+{
+    vector_each (ring, &reader->rings) {
+        if (ring->open_order != order)
+            continue;
+        ring->header->reply.offset = offset;
+        ring->header->reply.size = size;
+        ring->header->reply.request = order;
+        return true;
+    }
+    return false;
 }
 
 bool ring_reader_has_unread(struct ring_reader *reader, pid_t pid)

@@ -14,7 +14,6 @@ struct ring_record {
     pid_t tid;
     uint32_t image;
     struct cursor bytes; /* the whole record. The program can change them while they are read */
-    struct plan_reply *reply;
 };
 
 struct ring_state {
@@ -26,6 +25,8 @@ struct ring_state {
     uint64_t tail;
     uint64_t head;
     struct wire_header next;
+    /* The order of its latest request for hooks or record of callers: see ring_reader_reply. */
+    uint64_t open_order;
 };
 
 /* Zeroed, it has no session and yields nothing. */
@@ -53,6 +54,11 @@ void ring_reader_open_doorway(struct ring_reader *reader);
 /* Delivers the records up to this moment. True if a ring was filling up fast. */
 bool ring_reader_drain(struct ring_reader *reader,
                        void (*deliver)(void *context, const struct ring_record *), void *context);
+/*
+ * Answers the record of that order, however long ago it was delivered. False if its ring has been
+ * freed since, so that nobody waits for the answer.
+ */
+bool ring_reader_reply(struct ring_reader *reader, uint64_t order, uint64_t offset, uint64_t size);
 bool ring_reader_has_unread(struct ring_reader *reader, pid_t pid);
 /* Frees the empty rings of threads that ended without saying so, as `is_over` tells. */
 void ring_reader_sweep(struct ring_reader *reader,
