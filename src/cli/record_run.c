@@ -216,7 +216,8 @@ static void say_notices(struct collector *collector)
 
 int run_recording(const struct record_request *request, struct call_lines *live)
 {
-    struct live_printer printer = {CHUNK_FEED_INITIALIZER, live};
+    struct live_printer printer = {.lines = live};
+    chunk_feed_init(&printer.feed);
     CLEANUP(back_ends_deinit) struct back_ends back_ends;
     struct error *error = back_ends_init(&back_ends, request);
     if (error)

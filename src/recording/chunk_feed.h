@@ -4,27 +4,15 @@
  */
 #pragma once
 
-#include <pthread.h>
-#include <stdatomic.h>
-
+#include "base/blocking_queue.h"
 #include "recording/chunk.h"
 
 struct chunk_feed {
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    struct fed_chunk *first;
-    struct fed_chunk *last;
-    _Atomic uint64_t added;
-    _Atomic uint64_t taken;
-    bool is_closed;
+    struct blocking_queue queue;
     atomic_bool is_abandoned;
 };
 
-#define CHUNK_FEED_INITIALIZER \
-    { \
-        PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER \
-    }
-
+void chunk_feed_init(struct chunk_feed *feed);
 /* Takes the chunk's contents, even if the feed is full. */
 void chunk_feed_add(struct chunk_feed *feed, struct chunk *chunk);
 bool chunk_feed_is_full(const struct chunk_feed *feed);

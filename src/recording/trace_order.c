@@ -16,7 +16,7 @@ enum {
 
 struct merge {
     struct trace_reader reader;
-    stream_queue ready;
+    min_heap ready;
     stream_vector awaited;
     struct passed_event *recent_marks;
     struct passed_event last_numbered;
@@ -26,38 +26,19 @@ struct merge {
     size_t largest_window;
 };
 
-static bool goes_first(struct queued_stream a, struct queued_stream b)
+static bool began_first(struct heap_entry a, struct heap_entry b)
 {
-    return a.key < b.key || (a.key == b.key && a.stream->id < b.stream->id);
+    return ((struct trace_stream *)a.pointer)->id < ((struct trace_stream *)b.pointer)->id;
 }
 
-static void queue_add(stream_queue *queue, struct queued_stream added)
+static void add_stream(min_heap *heap, struct heap_entry stream)
 {
-    size_t at = queue->count;
-    vector_extend(queue, 1);
-    for (; at && goes_first(added, queue->items[(at - 1) / 2]); at = (at - 1) / 2)
-        queue->items[at] = queue->items[(at - 1) / 2];
-    queue->items[at] = added;
+    min_heap_add(heap, stream, began_first);
 }
 
-static ALWAYS_INLINE void queue_replace_first(stream_queue *queue, struct queued_stream added)
+static struct trace_stream *take_stream(min_heap *heap)
 {
-    size_t at = 0;
-    for (size_t child; (child = 2 * at + 1) < queue->count; at = child) {
-        child +=
-            child + 1 < queue->count && goes_first(queue->items[child + 1], queue->items[child]);
-        if (!goes_first(queue->items[child], added))
-            break;
-        queue->items[at] = queue->items[child];
-    }
-    queue->items[at] = added;
-}
-
-static struct trace_stream *queue_take(stream_queue *queue)
-{
-    struct trace_stream *first = queue->items[0].stream;
-    queue_replace_first(queue, queue->items[--queue->count]);
-    return first;
+    return min_heap_take(heap, began_first).pointer;
 }
 
 static struct passed_event digest(const struct trace_stream *stream)
@@ -99,14 +80,15 @@ static ALWAYS_INLINE void place_after(struct merge *merge, struct trace_stream *
 }
 
 /* Under total order, an event that the recorder added has no number and goes at once. */
-static struct queued_stream queued(const struct merge *merge, struct trace_stream *stream)
+static struct heap_entry queued(const struct merge *merge, struct trace_stream *stream)
 {
     uint64_t order = stream->next.fields.order;
     bool by_number = order || merge->reader.findings->has_total_order;
-    return (struct queued_stream){by_number ? (int64_t)order : stream->earliest_ns, stream};
+    return (struct heap_entry){.key = by_number ? (int64_t)order : stream->earliest_ns,
+                               .pointer = stream};
 }
 
-static ALWAYS_INLINE struct queued_stream admit(struct merge *merge, struct trace_stream *stream)
+static ALWAYS_INLINE struct heap_entry admit(struct merge *merge, struct trace_stream *stream)
 {
     stream->earliest_ns = stream->next.time_ns;
     stream->is_reference_settled = false;
@@ -119,7 +101,7 @@ static ALWAYS_INLINE struct queued_stream admit(struct merge *merge, struct trac
 static void admit_woken(struct merge *merge)
 {
     vector_each (stream, &merge->reader.woken)
-        queue_add(&merge->ready, admit(merge, *stream));
+        add_stream(&merge->ready, admit(merge, *stream));
     merge->reader.woken.count = 0;
 }
 
@@ -181,8 +163,8 @@ static bool settle_reference(struct merge *merge, struct trace_stream *stream)
     if (source && source != stream && mark <= source->loaded_mark) {
         if (!source->waiters.count)
             vector_push(&merge->awaited, source);
-        queue_add(&source->waiters,
-                  (struct queued_stream){(int64_t)mark, queue_take(&merge->ready)});
+        add_stream(&source->waiters, (struct heap_entry){.key = (int64_t)mark,
+                                                         .pointer = take_stream(&merge->ready)});
         return false;
     }
     if (source != stream && event_id_stream(id) && widen(merge, merge->largest_window))
@@ -194,10 +176,10 @@ static bool settle_reference(struct merge *merge, struct trace_stream *stream)
 static void wake_waiters(struct merge *merge, struct trace_stream *source)
 {
     while (source->waiters.count && (uint64_t)source->waiters.items[0].key <= source->passed_mark) {
-        struct trace_stream *waiter = queue_take(&source->waiters);
+        struct trace_stream *waiter = take_stream(&source->waiters);
         place_after(merge, waiter, &source->previous);
         waiter->is_reference_settled = true;
-        queue_add(&merge->ready, queued(merge, waiter));
+        add_stream(&merge->ready, queued(merge, waiter));
     }
     while (merge->awaited.count && !vector_last(&merge->awaited)->waiters.count)
         merge->awaited.count--;
@@ -208,10 +190,10 @@ static bool break_deadlock(struct merge *merge)
 {
     vector_each (source, &merge->awaited) {
         while ((*source)->waiters.count) {
-            struct trace_stream *waiter = queue_take(&(*source)->waiters);
+            struct trace_stream *waiter = take_stream(&(*source)->waiters);
             trace_fault_at(&merge->reader, &waiter->next, "it follows an event that follows it");
             waiter->is_reference_settled = true;
-            queue_add(&merge->ready, queued(merge, waiter));
+            add_stream(&merge->ready, queued(merge, waiter));
         }
     }
     merge->awaited.count = 0;
@@ -256,9 +238,9 @@ static bool pass_event(struct merge *merge, struct trace_stream *stream)
     findings->events++;
     bool goes_on = trace_spans_visit(&merge->reader, stream);
     if (trace_window_advance(&merge->reader, stream))
-        queue_replace_first(&merge->ready, admit(merge, stream));
+        min_heap_replace_first(&merge->ready, admit(merge, stream), began_first);
     else
-        queue_take(&merge->ready);
+        take_stream(&merge->ready);
     if (stream->waiters.count)
         wake_waiters(merge, stream);
     return goes_on;
@@ -274,7 +256,7 @@ static bool merge_recording(struct merge *merge)
             continue;
         if (!merge->ready.count && !break_deadlock(merge))
             return true;
-        struct trace_stream *stream = merge->ready.items[0].stream;
+        struct trace_stream *stream = merge->ready.items[0].pointer;
         const struct trace_fields *fields = &stream->next.fields;
         /* A number can be missing for good: a signal handler or a kill cut its event short. */
         if (fields->order > merge->last_order + 1 && widen(merge, merge->largest_window))

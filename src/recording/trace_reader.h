@@ -1,6 +1,7 @@
 /* What the parts of trace_read share: the window on the file, the order, and the open spans. */
 #pragma once
 
+#include "base/min_heap.h"
 #include "recording/reader.h"
 #include "recording/trace.h"
 
@@ -14,12 +15,6 @@ struct passed_event {
     int64_t stamped_ns;
     int64_t repaired_ns;
 };
-
-/* A heap of streams, by key and then by stream id. */
-typedef VECTOR(struct queued_stream {
-    int64_t key;
-    struct trace_stream *stream;
-}) stream_queue;
 
 struct trace_stream {
     struct trace_thread thread;
@@ -44,7 +39,7 @@ struct trace_stream {
     uint64_t passed_mark;
     int64_t passed_mark_ns;
     struct passed_event previous;
-    stream_queue waiters; /* by the mark that each waits for */
+    min_heap waiters; /* other streams, by the mark that each waits for */
 
     /* The newest of each kind that is open. */
     struct trace_span *scopes;

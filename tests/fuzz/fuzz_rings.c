@@ -263,7 +263,7 @@ static void set_up(struct rig *rig, const char *path)
                               (struct event_settings){EVENT_RING, .has_total_order = flags & 2},
                               (struct call_settings){0}));
     event_source_init(&rig->events, reader, &rig->collector);
-    rig->feed = (struct chunk_feed)CHUNK_FEED_INITIALIZER;
+    chunk_feed_init(&rig->feed);
     chunk_feed_close(&rig->feed); /* so that taking from it never waits */
     rig->events.feed = &rig->feed;
     rig->events.context.calls = own_calls();

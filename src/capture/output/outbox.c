@@ -21,15 +21,15 @@ static void *write_events(void *context)
 
 struct error *outbox_start(struct outbox *outbox, struct spooler *spooler)
 {
-    *outbox =
-        (struct outbox){.spooler = spooler, .feed = CHUNK_FEED_INITIALIZER, .held = outbox->held};
+    *outbox = (struct outbox){.spooler = spooler, .held = outbox->held};
+    chunk_feed_init(&outbox->feed);
     errno = pthread_create(&outbox->thread, NULL, write_events, outbox);
     return errno ? error_from_errno("cannot start a thread") : NULL;
 }
 
 void outbox_add_batch(struct outbox *outbox, struct batch *batch)
 {
-    vector_push(&outbox->held, {.batch = batch, .chunks_before = outbox->feed.added});
+    vector_push(&outbox->held, {.batch = batch, .chunks_before = outbox->feed.queue.added});
     outbox_advance(outbox);
 }
 

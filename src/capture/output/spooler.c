@@ -2,21 +2,11 @@
 
 #include <errno.h>
 
-static struct batch *await_batch(struct spooler *spooler)
-{
-    pthread_mutex_lock(&spooler->lock);
-    while (!spooler->waiting && !spooler->closing)
-        pthread_cond_wait(&spooler->changed, &spooler->lock);
-    struct batch *batch = TAKE(spooler->waiting);
-    pthread_cond_broadcast(&spooler->changed);
-    pthread_mutex_unlock(&spooler->lock);
-    return batch;
-}
-
 static void *write_batches(void *context)
 {
     struct spooler *spooler = context;
-    for (struct batch *batch; (batch = await_batch(spooler)); batch_destroy(batch)) {
+    for (struct batch *batch; blocking_queue_take(&spooler->waiting, (void *)&batch);
+         batch_destroy(batch)) {
         if (spooler->error)
             continue;
         batch_symbolize(batch, &spooler->warnings);
@@ -28,8 +18,10 @@ static void *write_batches(void *context)
 
 struct error *spooler_start(struct spooler *spooler, struct recording_writer *writer)
 {
-    *spooler = (struct spooler){
-        .writer = writer, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    *spooler = (struct spooler){.writer = writer};
+    blocking_queue_init(&spooler->waiting, (struct queue_rules){.item_size = sizeof(struct batch *),
+                                                                .most_items = 1,
+                                                                .when_full = QUEUE_WAITS});
     errno = pthread_create(&spooler->thread, NULL, write_batches, spooler);
     spooler->running = !errno;
     return errno ? error_from_errno("cannot start a thread") : NULL;
@@ -37,30 +29,19 @@ struct error *spooler_start(struct spooler *spooler, struct recording_writer *wr
 
 bool spooler_has_room(struct spooler *spooler)
 {
-    pthread_mutex_lock(&spooler->lock);
-    bool has_room = !spooler->waiting;
-    pthread_mutex_unlock(&spooler->lock);
-    return has_room;
+    return !blocking_queue_is_full(&spooler->waiting);
 }
 
 void spooler_submit(struct spooler *spooler, struct batch *batch)
 {
-    pthread_mutex_lock(&spooler->lock);
-    while (spooler->waiting)
-        pthread_cond_wait(&spooler->changed, &spooler->lock);
-    spooler->waiting = batch;
-    pthread_cond_broadcast(&spooler->changed);
-    pthread_mutex_unlock(&spooler->lock);
+    blocking_queue_add(&spooler->waiting, (void *)&batch, 0);
 }
 
 struct error *spooler_finish(struct spooler *spooler, struct warnings *warnings)
 {
     if (!spooler->running)
         return NULL;
-    pthread_mutex_lock(&spooler->lock);
-    spooler->closing = true;
-    pthread_cond_broadcast(&spooler->changed);
-    pthread_mutex_unlock(&spooler->lock);
+    blocking_queue_close(&spooler->waiting);
     pthread_join(spooler->thread, NULL);
     spooler->running = false;
     vector_each (line, &spooler->warnings.lines)

@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include "base/blocking_queue.h"
 #include "capture/collect/batch.h"
 #include "recording/writer.h"
 
@@ -10,10 +11,7 @@ struct spooler {
     struct recording_writer *writer;
     pthread_t thread;
     bool running;
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    struct batch *waiting;
-    bool closing;
+    struct blocking_queue waiting; /* of one pointer to a batch */
     atomic_bool failed;
     struct error *error;
     struct warnings warnings;

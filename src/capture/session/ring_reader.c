@@ -102,23 +102,10 @@ static bool peek(struct ring_reader *reader, uint32_t index, uint64_t order_limi
     return false;
 }
 
-static uint64_t pending_order(const struct ring_reader *reader, size_t position)
+static struct heap_entry pending_ring(const struct ring_reader *reader, uint32_t index)
 {
-    return reader->rings.items[reader->pending.items[position]].next.order;
-}
-
-static void sift_down(struct ring_reader *reader, size_t position)
-{
-    for (size_t child; (child = 2 * position + 1) < reader->pending.count; position = child) {
-        if (child + 1 < reader->pending.count &&
-            pending_order(reader, child + 1) < pending_order(reader, child))
-            child++;
-        if (pending_order(reader, position) <= pending_order(reader, child))
-            return;
-        uint32_t index = reader->pending.items[position];
-        reader->pending.items[position] = reader->pending.items[child];
-        reader->pending.items[child] = index;
-    }
+    return (struct heap_entry){.key = (int64_t)reader->rings.items[index].next.order,
+                               .index = index};
 }
 
 static void adopt_new_rings(struct ring_reader *reader)
@@ -161,13 +148,11 @@ bool ring_reader_drain(struct ring_reader *reader,
         struct ring_state *ring = &reader->rings.items[index];
         ring->head = atomic_load_explicit(&ring->header->head, memory_order_acquire);
         if (peek(reader, index, order_limit))
-            vector_push(&reader->pending, index);
+            min_heap_add(&reader->pending, pending_ring(reader, index), NULL);
     }
-    for (size_t position = reader->pending.count / 2; position--;)
-        sift_down(reader, position);
 
-    for (size_t delivered = 0; reader->pending.count; sift_down(reader, 0)) {
-        uint32_t index = reader->pending.items[0];
+    for (size_t delivered = 0; reader->pending.count;) {
+        uint32_t index = (uint32_t)reader->pending.items[0].index;
         struct ring_state *ring = &reader->rings.items[index];
         uint32_t kind = ring->next.kind;
         if (kind == WIRE_HOOK_REQUEST || kind == WIRE_HOOKS_READY || kind == WIRE_CALLERS)
@@ -184,8 +169,10 @@ bool ring_reader_drain(struct ring_reader *reader,
         delivered += ring->next.size;
         busy = delivered > BUSY_RING;
         consume(ring, ring->next.size);
-        if (!peek(reader, index, order_limit))
-            reader->pending.items[0] = reader->pending.items[--reader->pending.count];
+        if (peek(reader, index, order_limit))
+            min_heap_replace_first(&reader->pending, pending_ring(reader, index), NULL);
+        else
+            min_heap_take(&reader->pending, NULL);
     }
     for (size_t left = reader->rings.count; left; left--)
         if (shared_pool_is_closed(&reader->pool, reader->rings.items[left - 1].extent))

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "base/cursor.h"
+#include "base/min_heap.h"
 #include "capture/session/doorkeeper.h"
 #include "capture/session/shared_pool.h"
 #include "capture/session/thread_ids.h"
@@ -37,7 +38,7 @@ struct ring_reader {
     struct event_settings events; /* ours, as a program can change the session's */
     char *setting;                /* for the program's environment */
     VECTOR(struct ring_state) rings;
-    u32_vector pending; /* a heap of the rings that have a record, by its order */
+    min_heap pending; /* the rings that have a record, by its order */
     uint64_t damaged_rings;
     struct doorkeeper *doorkeeper; /* or NULL */
     struct thread_ids thread_ids;

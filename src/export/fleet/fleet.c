@@ -23,8 +23,8 @@ struct fleet {
     VECTOR(pthread_t) sending;
 
     struct upload piece; /* the chunks of samples so far; it has no items if it grew too large */
-    struct drop_queue pieces;
-    struct drop_queue events;
+    struct blocking_queue pieces;
+    struct blocking_queue events;
     struct otlp_writer traces;
     uint64_t known_dropped_events;
     struct upload next_events; /* taken from the queue, for the next reading */
@@ -62,7 +62,8 @@ static bool takes_pieces(const struct fleet *fleet)
 static void *convert_pieces(void *context)
 {
     struct fleet *fleet = context;
-    for (struct upload chunks; drop_queue_take(&fleet->pieces, &chunks); upload_deinit(&chunks)) {
+    for (struct upload chunks; blocking_queue_take(&fleet->pieces, &chunks);
+         upload_deinit(&chunks)) {
         CLEANUP(sent_piece_deinit) struct sent_piece piece;
         struct error *error = sent_piece_init(&piece, buffer_text(&chunks.body));
         for (enum back_end to = 0; to < BACK_ENDS && !error; to++)
@@ -83,9 +84,9 @@ static bool take_events(void *context, struct chunk *chunk)
     struct fleet *fleet = context;
     const struct otlp_writer *traces = &fleet->traces;
     if (!fleet->next_events.items) {
-        if (drop_queue_is_empty(&fleet->events))
+        if (blocking_queue_is_empty(&fleet->events))
             otlp_writer_flush(&fleet->traces);
-        fleet->events_have_ended = !drop_queue_take(&fleet->events, &fleet->next_events);
+        fleet->events_have_ended = !blocking_queue_take(&fleet->events, &fleet->next_events);
         uint64_t dropped = fleet->events.dropped_before_last_take;
         bool follows_gap = dropped != fleet->known_dropped_events;
         fleet->known_dropped_events = dropped;
@@ -136,8 +137,8 @@ struct error *fleet_create(const struct fleet_options *options, const char *prog
         return NULL;
     struct fleet *fleet = must_malloc(sizeof *fleet);
     *fleet = (struct fleet){.piece.items = 1, .lock = PTHREAD_MUTEX_INITIALIZER};
-    drop_queue_init(&fleet->pieces, QUEUED_PIECES, MAX_PIECE_BYTES);
-    drop_queue_init(&fleet->events, QUEUED_EVENT_CHUNKS, QUEUED_EVENT_BYTES);
+    upload_queue_init(&fleet->pieces, QUEUED_PIECES, MAX_PIECE_BYTES);
+    upload_queue_init(&fleet->events, QUEUED_EVENT_CHUNKS, QUEUED_EVENT_BYTES);
     struct error *error = set_up(fleet, options, program);
     if (error)
         fleet_destroy(TAKE(fleet));
@@ -175,9 +176,9 @@ static void add_samples(struct fleet *fleet, const struct chunk *chunk, struct t
     if (!chunk->is_last)
         return;
     if (piece->items)
-        drop_queue_add(&fleet->pieces, piece);
+        upload_queue_add(&fleet->pieces, piece);
     else
-        fleet->pieces.dropped_items++;
+        fleet->pieces.dropped++;
     piece->items = 1;
 }
 
@@ -192,22 +193,22 @@ void fleet_add_chunk(struct fleet *fleet, const struct chunk *chunk, struct text
         events.items += trace->count;
     buffer_add_text(&events.body, stored);
     if (events.items)
-        drop_queue_add(&fleet->events, &events);
+        upload_queue_add(&fleet->events, &events);
     upload_deinit(&events);
 }
 
-static void say_dropped(struct fleet *fleet, const char *what, const struct drop_queue *queue)
+static void say_dropped(struct fleet *fleet, const char *what, const struct blocking_queue *queue)
 {
-    if (queue->dropped_items)
+    if (queue->dropped)
         add_notice(fleet, format_string("warning: %s that came too fast or too large to be sent: "
                                         "%" PRIu64,
-                                        what, queue->dropped_items));
+                                        what, queue->dropped));
 }
 
 void fleet_finish(struct fleet *fleet)
 {
-    drop_queue_close(&fleet->pieces);
-    drop_queue_close(&fleet->events);
+    blocking_queue_close(&fleet->pieces);
+    blocking_queue_close(&fleet->events);
     vector_each (thread, &fleet->converting)
         pthread_join(*thread, NULL);
     for (enum back_end to = 0; to < BACK_ENDS; to++)
@@ -230,8 +231,8 @@ void fleet_destroy(struct fleet *fleet)
     for (enum back_end to = 0; to < BACK_ENDS; to++)
         sender_deinit(&fleet->senders[to]);
     upload_deinit(&fleet->piece);
-    drop_queue_deinit(&fleet->pieces);
-    drop_queue_deinit(&fleet->events);
+    blocking_queue_deinit(&fleet->pieces);
+    blocking_queue_deinit(&fleet->events);
     vector_each (line, &fleet->notices)
         free(*line);
     vector_free(&fleet->notices);

@@ -15,7 +15,7 @@ enum {
 
 void sender_init(struct sender *sender)
 {
-    drop_queue_init(&sender->queue, sender->destination.queue_length, MAX_QUEUED_BYTES);
+    upload_queue_init(&sender->queue, sender->destination.queue_length, MAX_QUEUED_BYTES);
 }
 
 /* From half to all of a time that doubles, so that a fleet does not come back all at once. */
@@ -28,7 +28,7 @@ static int64_t backoff_ns(int attempts)
 /* False if that is after the time left at the end. */
 static bool wait_until(struct sender *sender, int64_t moment_ns)
 {
-    if (drop_queue_sleep(&sender->queue, moment_ns))
+    if (blocking_queue_sleep(&sender->queue, moment_ns))
         return true;
     if (GREATER(moment_ns, monotonic_ns()) >= sender->destination.stop_at_ns)
         return false;
@@ -73,7 +73,7 @@ struct error *sender_send(void *context, struct upload *upload)
 
 struct error *sender_queue(void *sender, struct upload *upload)
 {
-    drop_queue_add(&((struct sender *)sender)->queue, upload);
+    upload_queue_add(&((struct sender *)sender)->queue, upload);
     return NULL;
 }
 
@@ -81,9 +81,9 @@ void *sender_run(void *context)
 {
     struct sender *sender = context;
     uint64_t told_of = 0;
-    for (struct upload upload; drop_queue_take(&sender->queue, &upload);) {
+    for (struct upload upload; blocking_queue_take(&sender->queue, &upload);) {
         /* Each time that the loss has doubled. */
-        uint64_t dropped = sender->queue.dropped_items;
+        uint64_t dropped = sender->queue.dropped;
         if (dropped > 2 * told_of)
             sender->notify(sender->context,
                            format_string("warning: the queue for %s is full; %s dropped so far: "
@@ -98,7 +98,7 @@ void *sender_run(void *context)
 void sender_close(struct sender *sender)
 {
     sender->destination.stop_at_ns = monotonic_ns() + sender->destination.timeout_ns;
-    drop_queue_close(&sender->queue);
+    blocking_queue_close(&sender->queue);
 }
 
 char *sender_summary(const struct sender *sender)
@@ -108,13 +108,13 @@ char *sender_summary(const struct sender *sender)
                   sender->destination.name, sender->sent_items);
     if (sender->failed_items)
         buffer_printf(&line, "; failed or refused: %" PRIu64, sender->failed_items);
-    if (sender->queue.dropped_items)
-        buffer_printf(&line, "; dropped from a full queue: %" PRIu64, sender->queue.dropped_items);
+    if (sender->queue.dropped)
+        buffer_printf(&line, "; dropped from a full queue: %" PRIu64, sender->queue.dropped);
     return buffer_release(&line);
 }
 
 void sender_deinit(struct sender *sender)
 {
-    drop_queue_deinit(&sender->queue);
+    blocking_queue_deinit(&sender->queue);
     destination_deinit(&sender->destination);
 }

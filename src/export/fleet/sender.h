@@ -1,11 +1,11 @@
 /* Gets uploads to a destination, with retries, and counts what became of them. */
 #pragma once
 
-#include "export/fleet/drop_queue.h"
+#include "export/fleet/upload_queue.h"
 
 struct sender {
     struct destination destination;
-    struct drop_queue queue;
+    struct blocking_queue queue;
     /* Is told, on the sender's thread, when uploads begin to fail and when they work again. */
     void (*notify)(void *context, char *line_to_free);
     void *context;
