@@ -49,7 +49,7 @@ function spanRows(span, whole) {
     });
     return [
         row(indented(wideCell(title), span.depth), make('td', 'faint', formatDuration(span.start_ns)),
-            formatDuration(span.duration_ns), make('td', 'lane', bar)),
+            formatDuration(span.duration_ns), make('td', 'span-bar', bar)),
         ...noteRows(span.notes, span.depth + 1),
     ];
 }

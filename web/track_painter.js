@@ -5,7 +5,7 @@ import {INK, beginPainting, functionColour, paintText, spanColour, themed, tint}
 /**
  * @typedef {[begin: number, duration: number, name: number, kind: number, count: number,
  *            request: number, isCut: number]} Slice
- * @typedef {{title: string, pid: number, lanes: Slice[][], lost: Slice[], deeper: number}} Track
+ * @typedef {{title: string, pid: number, rows: Slice[][], lost: Slice[], deeper: number}} Track
  * @typedef {[begin: number, end: number, value: number, text: string]} Point
  * @typedef {{pid: number, process: string, points: Point[]}} ChartLine
  * @typedef {{name: string, processes: number, lines: ChartLine[]}} Chart
@@ -26,7 +26,7 @@ const [ROW, TRACK_PADDING, CHART, AXIS] = [18, 6, 46, 24];
 const LINE_HUES = [260, 160, 50, 330, 200, 110, 20, 295];
 
 /** @param {Track} track */
-const heightOf = (track) => Math.max(track.lanes.length, 2) * ROW + 2 * TRACK_PADDING;
+const heightOf = (track) => Math.max(track.rows.length, 2) * ROW + 2 * TRACK_PADDING;
 
 /** @param {Slice} slice @param {string} name */
 function describeSlice([begin, duration, , kind, count, request, isCut], name) {
@@ -189,8 +189,8 @@ export class TrackPainter {
             track.deeper ? `${track.deeper} more levels` : `process ${track.pid}`);
         for (const slice of track.lost)
             this.paintSlice(slice, top + 1, heightOf(track) - 1);
-        track.lanes.forEach((lane, depth) => {
-            for (const slice of lane)
+        track.rows.forEach((row, depth) => {
+            for (const slice of row)
                 this.paintSlice(slice, top + TRACK_PADDING + depth * ROW, ROW);
         });
     }

@@ -12,7 +12,7 @@ enum {
 struct open_slice {
     uint64_t sequence;
     uint32_t track;
-    uint32_t lane;
+    uint32_t row;
 };
 
 struct stream_state {
@@ -55,9 +55,9 @@ static uint32_t find_track(struct builder *builder, uint32_t pid, uint32_t tid, 
                           string_table_intern(&timeline->names, name),
                           INT64_MAX,
                           INT64_MIN,
-                          .first_free_lane = FIXED_LANES};
-    while (track.lanes.count < FIXED_LANES)
-        vector_push(&track.lanes, {0});
+                          .first_free_row = FIXED_ROWS};
+    while (track.rows.count < FIXED_ROWS)
+        vector_push(&track.rows, {0});
     vector_push(&timeline->tracks, track);
     return (uint32_t)timeline->tracks.count - 1;
 }
@@ -87,16 +87,16 @@ static void widen(struct track *track, int64_t time_ns)
 }
 
 /* Cuts its start where it would overlap the last. */
-static void add_to_fixed_lane(struct track *track, enum fixed_lane index, struct slice slice)
+static void add_to_fixed_row(struct track *track, enum fixed_row index, struct slice slice)
 {
-    slice_vector *lane = &vector_at(&track->lanes, index);
+    slice_vector *row = &vector_at(&track->rows, index);
     slice.begin_ns = within_reach(slice.begin_ns);
-    if (lane->count)
-        slice.begin_ns = GREATER(slice.begin_ns, vector_last(lane).end_ns);
+    if (row->count)
+        slice.begin_ns = GREATER(slice.begin_ns, vector_last(row).end_ns);
     slice.end_ns = GREATER(within_reach(slice.end_ns), slice.begin_ns);
     widen(track, slice.begin_ns);
     widen(track, slice.end_ns);
-    vector_push(lane, slice);
+    vector_push(row, slice);
 }
 
 static string_id name_id(struct timeline *timeline, struct trace_name *name)
@@ -116,19 +116,19 @@ static void open_slice(struct builder *builder, struct stream_state *stream, uin
                        struct slice slice)
 {
     struct track *track = &builder->timeline->tracks.items[stream->track];
-    size_t index = track->first_free_lane;
-    while (index < track->lanes.count &&
-           vector_last(&track->lanes.items[index]).end_ns > slice.begin_ns)
+    size_t index = track->first_free_row;
+    while (index < track->rows.count &&
+           vector_last(&track->rows.items[index]).end_ns > slice.begin_ns)
         index++;
-    if (index >= MAX_LANES + FIXED_LANES) {
-        track->first_free_lane = index;
+    if (index >= MAX_ROWS + FIXED_ROWS) {
+        track->first_free_row = index;
         builder->timeline->too_deep++;
         return;
     }
-    if (index == track->lanes.count)
-        vector_push(&track->lanes, {0});
-    track->first_free_lane = index + 1;
-    vector_push(&track->lanes.items[index], slice);
+    if (index == track->rows.count)
+        vector_push(&track->rows, {0});
+    track->first_free_row = index + 1;
+    vector_push(&track->rows.items[index], slice);
     vector_push(&stream->open, {sequence, stream->track, (uint32_t)index});
 }
 
@@ -145,11 +145,11 @@ static void close_slice(struct builder *builder, const struct trace_thread *thre
         return;
     struct open_slice *open = &stream->open.items[after - 1];
     struct track *track = &builder->timeline->tracks.items[open->track];
-    struct slice *slice = &vector_last(&track->lanes.items[open->lane]);
+    struct slice *slice = &vector_last(&track->rows.items[open->row]);
     slice->end_ns = GREATER(within_reach(end_ns), slice->begin_ns);
     slice->is_cut = is_cut;
     widen(track, slice->end_ns);
-    track->first_free_lane = LESSER(track->first_free_lane, open->lane);
+    track->first_free_row = LESSER(track->first_free_row, open->row);
     memmove(open, open + 1, (stream->open.count-- - after) * sizeof *open);
 }
 
@@ -174,9 +174,9 @@ static void change_request(struct timeline *timeline, struct stream_state *strea
         int64_t end_ns = request->is_finished
                              ? LESSER(time_ns, request->begin_ns + request->duration_ns)
                              : time_ns;
-        add_to_fixed_lane(&timeline->tracks.items[stream->request_track], LANE_REQUESTS,
-                          (struct slice){stream->request_since_ns, end_ns, request->name,
-                                         stream->request & MAX_REQUESTS, SLICE_REQUEST});
+        add_to_fixed_row(&timeline->tracks.items[stream->request_track], ROW_REQUESTS,
+                         (struct slice){stream->request_since_ns, end_ns, request->name,
+                                        stream->request & MAX_REQUESTS, SLICE_REQUEST});
     }
     stream->request = next;
     stream->request_track = stream->track;
@@ -227,8 +227,8 @@ static void add_mark(struct timeline *timeline, const struct stream_state *strea
                                   : format_string("%.*s%s%.*s%s", TEXT_ARGS(event->name->text),
                                   event->kind == EVENT_NOTE ? ": " : "", TEXT_ARGS(text),
                                   text.length < event->text.length ? "…" : "");
-    add_to_fixed_lane(
-        &timeline->tracks.items[stream->track], is_loss ? LANE_LOST : LANE_MARKS,
+    add_to_fixed_row(
+        &timeline->tracks.items[stream->track], is_loss ? ROW_LOST : ROW_MARKS,
         (struct slice){is_loss && stream->last_ns > INT64_MIN ? stream->last_ns : time_ns, time_ns,
                        string_table_intern(&timeline->names, name), stream->request & MAX_REQUESTS,
                        is_loss ? SLICE_LOST : SLICE_MARK});
@@ -309,8 +309,8 @@ static void add_chunk(void *context, const struct chunk *chunk)
         uint32_t track = find_track(builder, thread->pid, thread->tid, 0,
                                     string_table_get(&chunk->strings, thread->name));
         int64_t end_ns = within_reach(sample->time_ns);
-        add_to_fixed_lane(
-            &timeline->tracks.items[track], LANE_SAMPLES,
+        add_to_fixed_row(
+            &timeline->tracks.items[track], ROW_SAMPLES,
             (struct slice){GREATER(end_ns - within_reach((int64_t)sample->weight * cpu->period), 0),
                            end_ns,
                            string_table_add(&timeline->names, leaf_symbol(chunk, sample->stack)),
@@ -379,9 +379,9 @@ struct error *timeline_init(struct timeline *timeline, const struct input *recor
 void timeline_deinit(struct timeline *timeline)
 {
     vector_each (track, &timeline->tracks) {
-        vector_each (lane, &track->lanes)
-            vector_free(lane);
-        vector_free(&track->lanes);
+        vector_each (row, &track->rows)
+            vector_free(row);
+        vector_free(&track->rows);
     }
     vector_free(&timeline->tracks);
     string_table_deinit(&timeline->names);

@@ -8,7 +8,7 @@
 #define TIMELINE_REACH_NS (INT64_C(1) << 60)
 
 enum {
-    MAX_LANES = 1024
+    MAX_ROWS = 1024
 };
 
 enum slice_kind {
@@ -32,12 +32,12 @@ struct slice {
 /* In order, and none overlaps another. */
 typedef VECTOR(struct slice) slice_vector;
 
-enum fixed_lane {
-    LANE_SAMPLES,
-    LANE_REQUESTS,
-    LANE_MARKS,
-    LANE_LOST,
-    FIXED_LANES
+enum fixed_row {
+    ROW_SAMPLES,
+    ROW_REQUESTS,
+    ROW_MARKS,
+    ROW_LOST,
+    FIXED_ROWS
 };
 
 /* A thread, or a goroutine. */
@@ -48,8 +48,8 @@ struct track {
     string_id name;
     int64_t first_ns;
     int64_t last_ns;
-    VECTOR(slice_vector) lanes; /* the fixed ones, and then spans and calls by depth */
-    size_t first_free_lane;
+    VECTOR(slice_vector) rows; /* the fixed ones, and then spans and calls by depth */
+    size_t first_free_row;
 };
 
 struct flow_end {
@@ -82,7 +82,7 @@ struct timeline {
     struct metric_history metrics;
     int64_t first_ns;
     int64_t last_ns;
-    uint64_t too_deep; /* spans and calls that found no lane */
+    uint64_t too_deep; /* spans and calls that found no row */
     struct trace_findings findings;
     struct warnings warnings;
 };
@@ -92,7 +92,7 @@ struct error *timeline_init(struct timeline *timeline, const struct input *recor
 void timeline_deinit(struct timeline *timeline);
 
 /* Where the slices that reach to that time, or past it, begin. */
-static inline size_t slices_from(const slice_vector *lane, int64_t time_ns)
+static inline size_t slices_from(const slice_vector *row, int64_t time_ns)
 {
-    return vector_upper_bound(lane, end_ns, time_ns - 1);
+    return vector_upper_bound(row, end_ns, time_ns - 1);
 }

@@ -62,25 +62,25 @@ static void write_slices(struct timeline_writer *writer, const struct slice *fir
     buffer_add_char(out, ']');
 }
 
-static void write_lane(struct timeline_writer *writer, const char *key, const slice_vector *lane)
+static void write_row(struct timeline_writer *writer, const char *key, const slice_vector *row)
 {
     int64_t crowd_ns = (int64_t)(writer->range.pixel_ns * CROWD_PIXELS);
     json_open(writer->out, key, '[');
-    for (size_t i = 0, after; i < lane->count; i = after) {
-        after = vector_upper_bound(lane, end_ns, lane->items[i].begin_ns + crowd_ns);
+    for (size_t i = 0, after; i < row->count; i = after) {
+        after = vector_upper_bound(row, end_ns, row->items[i].begin_ns + crowd_ns);
         after = GREATER(after, i + 1);
-        write_slices(writer, &lane->items[i], after - i);
+        write_slices(writer, &row->items[i], after - i);
     }
     buffer_add_char(writer->out, ']');
 }
 
-/* The part of a lane that is to be shown. It points into the lane, or into `filtered`. */
-static slice_vector visible_part(const struct timeline_writer *writer, const slice_vector *lane,
+/* The part of a row that is to be shown. It points into the row, or into `filtered`. */
+static slice_vector visible_part(const struct timeline_writer *writer, const slice_vector *row,
                                  slice_vector *filtered)
 {
-    size_t first = slices_from(lane, writer->range.from_ns);
-    size_t after = vector_upper_bound(lane, begin_ns, writer->range.to_ns);
-    slice_vector part = {first < after ? lane->items + first : NULL,
+    size_t first = slices_from(row, writer->range.from_ns);
+    size_t after = vector_upper_bound(row, begin_ns, writer->range.to_ns);
+    slice_vector part = {first < after ? row->items + first : NULL,
                          first < after ? after - first : 0};
     if (!writer->request)
         return part;
@@ -97,7 +97,7 @@ static bool is_shown(const struct timeline_writer *writer, const struct track *t
         return false;
     AUTO_VECTOR slice_vector filtered = {0};
     return !writer->request ||
-           visible_part(writer, &track->lanes.items[LANE_REQUESTS], &filtered).count;
+           visible_part(writer, &track->rows.items[ROW_REQUESTS], &filtered).count;
 }
 
 static char *title_of(const struct timeline *timeline, const struct track *track)
@@ -108,7 +108,7 @@ static char *title_of(const struct timeline *timeline, const struct track *track
                                track->tid);
 }
 
-/* Returns how many rows it takes. A fixed lane keeps its row at every zoom. */
+/* Returns its height in rows. A fixed row is shown at every zoom, even where it is empty. */
 static size_t write_track(struct timeline_writer *writer, const struct track *track,
                           const char *title)
 {
@@ -117,22 +117,22 @@ static size_t write_track(struct timeline_writer *writer, const struct track *tr
     json_open(out, NULL, '{');
     json_add_string(out, "title", title);
     json_add_unsigned(out, "pid", track->pid);
-    slice_vector lost = visible_part(writer, &track->lanes.items[LANE_LOST], &filtered);
-    write_lane(writer, "lost", &lost);
-    json_open(out, "lanes", '[');
+    slice_vector lost = visible_part(writer, &track->rows.items[ROW_LOST], &filtered);
+    write_row(writer, "lost", &lost);
+    json_open(out, "rows", '[');
     size_t rows = 0;
     size_t deeper = 0;
-    for (size_t index = 0; index < track->lanes.count; index++) {
-        const slice_vector *lane = &track->lanes.items[index];
-        slice_vector part = visible_part(writer, lane, &filtered);
-        bool keeps_row = !writer->request && lane->count && index < FIXED_LANES;
-        if (index == LANE_LOST || !(part.count || keeps_row))
+    for (size_t index = 0; index < track->rows.count; index++) {
+        const slice_vector *row = &track->rows.items[index];
+        slice_vector part = visible_part(writer, row, &filtered);
+        bool is_always_shown = !writer->request && row->count && index < FIXED_ROWS;
+        if (index == ROW_LOST || !(part.count || is_always_shown))
             continue;
         if (rows == ROWS_OF_A_PAGE) {
             deeper++;
             continue;
         }
-        write_lane(writer, NULL, &part);
+        write_row(writer, NULL, &part);
         rows++;
     }
     buffer_add_char(out, ']');
@@ -237,7 +237,7 @@ struct error *answer_timeline(const struct opened_recording *recording, struct q
         warnings_add(&question->notices,
                      "%" PRIu64
                      " spans and calls are not drawn: more than %d were open on a thread",
-                     timeline->too_deep, MAX_LANES);
+                     timeline->too_deep, MAX_ROWS);
     map_deinit(&writer.name_numbers);
     vector_free(&writer.names);
     map_deinit(&writer.positions);

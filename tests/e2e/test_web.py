@@ -342,8 +342,8 @@ def test_the_timeline_sends_what_is_visible_and_counts_all(serve, shop):
 
     def ask(query):
         timeline = json.loads(get(url, f"/internal/timeline?{query}")[2])
-        lanes = [lane for track in timeline["tracks"] for lane in track["lanes"]]
-        return timeline["names"], [each for lane in lanes for each in lane]
+        rows = [row for track in timeline["tracks"] for row in track["rows"]]
+        return timeline["names"], [each for row in rows for each in row]
 
     _, slices = ask("width=500")
     kinds = collections.Counter(event["kind"] for event in events(shop))
