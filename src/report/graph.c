@@ -20,7 +20,7 @@ void graph_init(struct graph *graph, struct view *view, unsigned options)
     } else {
         for (uint32_t place = 0; place < graph->places.all.count; place++)
             vector_push(&graph->nodes, {.place = place});
-        graph_tally_nodes(graph);
+        graph_tally_nodes(view, &graph->places, &graph->nodes);
     }
     for (uint32_t node = 0; node < graph->nodes.count; node++)
         if (is_worth_showing(graph, &graph->nodes.items[node]))
@@ -63,7 +63,10 @@ void graph_connect(struct graph *graph)
     vector_each (node, &graph->shown)
         is_joined[*node] = true;
     graph->edges.count = 0;
-    (graph->tree.nodes.count ? connect_tree : graph_tally_edges)(graph, is_joined);
+    if (graph->tree.nodes.count)
+        connect_tree(graph, is_joined);
+    else
+        graph_tally_edges(graph->view, &graph->places, is_joined, &graph->edges);
     graph_index_edges(graph);
 }
 

@@ -2,35 +2,16 @@
 #pragma once
 
 #include "report/call_tree.h"
-
-struct graph_node {
-    uint32_t place;
-    struct weight flat;
-    struct weight cum;
-    /* Runs of `edges_in` and `edges_out`, the heaviest edge first. */
-    uint32_t first_in;
-    uint32_t in_count;
-    uint32_t first_out;
-    uint32_t out_count;
-};
-
-struct graph_edge {
-    uint32_t from;
-    uint32_t to;
-    struct weight weight;
-    bool is_inline;
-    bool is_residual; /* it passes over nodes that are not shown */
-    bool is_dropped;
-};
+#include "report/graph_elements.h"
 
 struct graph {
     struct view *view;
     struct places places;
-    struct call_tree tree;           /* for -call_tree; otherwise empty */
-    VECTOR(struct graph_node) nodes; /* beside the tree's nodes, or else the places */
-    u32_vector shown;                /* nodes, in the report's order */
-    bool is_trimmed;                 /* edges join only nodes that are shown */
-    VECTOR(struct graph_edge) edges;
+    struct call_tree tree;   /* for -call_tree; otherwise empty */
+    graph_node_vector nodes; /* beside the tree's nodes, or else the places */
+    u32_vector shown;        /* nodes, in the report's order */
+    bool is_trimmed;         /* edges join only nodes that are shown */
+    graph_edge_vector edges;
     u32_vector edges_in;
     u32_vector edges_out;
 

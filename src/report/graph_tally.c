@@ -33,7 +33,8 @@ struct pairs {
 
 /* Each part takes a run of the samples, and has results of its own. */
 struct job {
-    const struct graph *graph;
+    const struct view *view;
+    const struct places *places;
     const uint32_t *steps;
     size_t part_count;
     struct graph_tally *cums[MAX_PARTS];
@@ -41,11 +42,13 @@ struct job {
     struct pairs *pairs[MAX_PARTS];
 };
 
-static struct job job_for(const struct graph *graph, const uint32_t *steps)
+static struct job job_for(const struct view *view, const struct places *places,
+                          const uint32_t *steps)
 {
-    size_t worthwhile = 1 + graph->view->profile->frames.count / FRAMES_WORTH_A_THREAD;
+    size_t worthwhile = 1 + view->profile->frames.count / FRAMES_WORTH_A_THREAD;
     size_t possible = LESSER(processor_count(), MAX_PARTS);
-    return (struct job){graph, steps, LESSER(worthwhile, possible)};
+    return (struct job){
+        .view = view, .places = places, .steps = steps, .part_count = LESSER(worthwhile, possible)};
 }
 
 struct tally_pass {
@@ -57,20 +60,20 @@ struct tally_pass {
 
 static struct tally_pass walk_of(const struct job *job, size_t part)
 {
-    size_t count = job->graph->view->profile->samples.count;
-    return (struct tally_pass){(uint32_t)(count * part / job->part_count),
-                               (uint32_t)(count * (part + 1) / job->part_count)};
+    size_t count = job->view->profile->samples.count;
+    return (struct tally_pass){.next = (uint32_t)(count * part / job->part_count),
+                               .end = (uint32_t)(count * (part + 1) / job->part_count)};
 }
 
 /* Moves to the next sample that has a cost and a stack. `next` then differs for each. */
 static bool walk_on(const struct job *job, struct tally_pass *walk)
 {
-    const struct view *view = job->graph->view;
+    const struct view *view = job->view;
     while (walk->next < walk->end) {
         const struct sample *sample = &view->profile->samples.items[walk->next++];
         walk->weight = view_weight(view, sample);
         if ((walk->weight.sum || walk->weight.divisor) && sample->depth) {
-            places_gather(&job->graph->places, job->steps, sample, &walk->stack);
+            places_gather(job->places, job->steps, sample, &walk->stack);
             return true;
         }
     }
@@ -91,8 +94,8 @@ static inline void count_once(struct graph_tally *tally, struct weight weight, u
 static void tally_nodes(void *context, size_t part)
 {
     struct job *job = context;
-    struct graph_tally *cums = job->cums[part] = must_calloc(job->graph->nodes.count, sizeof *cums);
-    struct weight *flats = job->flats[part] = must_calloc(job->graph->nodes.count, sizeof *flats);
+    struct graph_tally *cums = job->cums[part] = must_calloc(job->places->all.count, sizeof *cums);
+    struct weight *flats = job->flats[part] = must_calloc(job->places->all.count, sizeof *flats);
     for (struct tally_pass walk = walk_of(job, part); walk_on(job, &walk);) {
         const struct tally_pass here = walk;
         for (size_t i = 0; i < here.stack.count; i++)
@@ -101,14 +104,15 @@ static void tally_nodes(void *context, size_t part)
     }
 }
 
-void graph_tally_nodes(struct graph *graph)
+void graph_tally_nodes(const struct view *view, const struct places *places,
+                       graph_node_vector *nodes)
 {
-    struct job job = job_for(graph, graph->places.steps.items);
+    struct job job = job_for(view, places, places->steps.items);
     run_in_parallel(job.part_count, tally_nodes, &job);
     for (size_t part = 0; part < job.part_count; part++) {
-        for (size_t node = 0; node < graph->nodes.count; node++) {
-            weight_add(&graph->nodes.items[node].cum, job.cums[part][node].weight);
-            weight_add(&graph->nodes.items[node].flat, job.flats[part][node]);
+        for (size_t node = 0; node < nodes->count; node++) {
+            weight_add(&nodes->items[node].cum, job.cums[part][node].weight);
+            weight_add(&nodes->items[node].flat, job.flats[part][node]);
         }
         free(job.cums[part]);
         free(job.flats[part]);
@@ -151,7 +155,7 @@ static void tally_pairs(void *context, size_t part)
     }
 }
 
-static void add_edges(struct graph *graph, struct map *edge_ids, const struct pairs *pairs)
+static void add_edges(graph_edge_vector *edges, struct map *edge_ids, const struct pairs *pairs)
 {
     map_each (pair, &pairs->ids) {
         uint32_t caller = (uint32_t)(pair->key >> 32);
@@ -160,10 +164,10 @@ static void add_edges(struct graph *graph, struct map *edge_ids, const struct pa
             continue;
         struct map_entry *id = map_insert(edge_ids, pair->key);
         if (!id->number) {
-            vector_push(&graph->edges, {.from = caller - 1, .to = callee - 1, .is_inline = true});
-            id->number = graph->edges.count;
+            vector_push(edges, {.from = caller - 1, .to = callee - 1, .is_inline = true});
+            id->number = edges->count;
         }
-        struct graph_edge *edge = &vector_at(&graph->edges, id->number - 1);
+        struct graph_edge *edge = &vector_at(edges, id->number - 1);
         struct graph_tally tally = vector_at(&pairs->tallies, pair->number - 1);
         weight_add(&edge->weight, tally.weight);
         edge->is_inline &= !(tally.marks & CALLED);
@@ -171,9 +175,9 @@ static void add_edges(struct graph *graph, struct map *edge_ids, const struct pa
     }
 }
 
-void graph_tally_edges(struct graph *graph, const bool *is_joined)
+void graph_tally_edges(const struct view *view, const struct places *places, const bool *is_joined,
+                       graph_edge_vector *edges)
 {
-    const struct places *places = &graph->places;
     AUTO_FREE uint32_t *steps = must_calloc(places->steps.count, sizeof *steps);
     for (size_t location = 0; location + 1 < places->starts.count; location++) {
         const uint32_t *bounds = places->starts.items + location;
@@ -182,12 +186,12 @@ void graph_tally_edges(struct graph *graph, const bool *is_joined)
                 steps[step] =
                     (places->steps.items[step] + 1) << 1 | (step == bounds[0] ? CALLED : 0);
     }
-    struct job job = job_for(graph, steps);
+    struct job job = job_for(view, places, steps);
     run_in_parallel(job.part_count, tally_pairs, &job);
     CLEANUP(map_deinit) struct map edge_ids = {0};
     for (size_t part = 0; part < job.part_count; part++) {
         AUTO_FREE struct pairs *pairs = job.pairs[part];
-        add_edges(graph, &edge_ids, pairs);
+        add_edges(edges, &edge_ids, pairs);
         map_deinit(&pairs->ids);
         vector_free(&pairs->tallies);
     }

@@ -1,9 +1,12 @@
 /* The two passes over every frame of every sample, which take most of a report's time. */
 #pragma once
 
-#include "report/graph.h"
+#include "report/graph_elements.h"
+#include "report/places.h"
 
-/* Sums each node's flat and cumulative cost. */
-void graph_tally_nodes(struct graph *graph);
+/* Sums each node's flat and cumulative cost. There is a node for each place. */
+void graph_tally_nodes(const struct view *view, const struct places *places,
+                       graph_node_vector *nodes);
 /* Adds the edges between the nodes that are joined, passing over the others. */
-void graph_tally_edges(struct graph *graph, const bool *is_joined);
+void graph_tally_edges(const struct view *view, const struct places *places, const bool *is_joined,
+                       graph_edge_vector *edges);
