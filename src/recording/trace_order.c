@@ -1,7 +1,58 @@
 /*
- * Merges the streams. Of the events whose predecessors have all passed, the earliest goes next; or
- * under total order, the one with the lowest number. An event that is stamped before a predecessor
- * is a contradiction, and is moved to that predecessor's time.
+ * Puts the events of all threads in one order.
+ *
+ * The problem. Each thread writes its own stream of events, and a recording holds the streams in
+ * runs, as the recorder happened to drain them. Sorting by time would be wrong: clocks drift
+ * between cores and two events can share a tick, so a receive may be stamped before its send. And a
+ * recording may be larger than memory.
+ *
+ * The approach. The recording says what happened before what, and times only settle the rest. An
+ * event has up to three predecessors:
+ *
+ *   - the event before it in its stream;
+ *   - the event that it refers to, as a receive does to its send;
+ *   - under --order=total, the event with the number before its own.
+ *
+ * This is a k-way merge that respects those edges. Each stream offers its next event in the heap
+ * `ready`, keyed by time, or by number under total order. The first one *passes*: it is handed to
+ * the visitor. If it refers to an event that has not passed, its stream is parked among the
+ * `waiters` of that event's stream instead:
+ *
+ *   stream 1:  a@10 ---- send@30 ---- b@50       a passes. receive is next by time, but send has
+ *                          |                     not passed, so stream 2 waits on stream 1. send
+ *                          v                     passes and wakes it, and receive is moved to 30.
+ *   stream 2:          receive@28 ---- c@40      The order is a, send, receive, c, b.
+ *
+ *                 load              first                  its reference has passed
+ *   chunks ---> window ---> ready ---------> next event ----------------------------> visitor
+ *                             ^                  | it has not
+ *                             |                  v
+ *                             +---- wake ---- waiters
+ *
+ * An event that others can refer to has a *mark*, a number that rises within its stream. Its id is
+ * the stream and the mark. So "has it passed?" is one comparison with the stream's `passed_mark`,
+ * and needs no table of past events. Only their times need one: `recent_marks` is a cache of fixed
+ * size, and a comparison that it misses is counted and reported.
+ *
+ * An event that is stamped before a predecessor is a *contradiction*. It is moved to that
+ * predecessor's time, and the first one is described in the findings. The command decides whether
+ * to refuse the recording or to show the repaired times.
+ *
+ * The *window* (trace_window.c) is the part of the file that has been loaded and has not passed. It
+ * is kept at USUAL_WINDOW, and grows up to LARGEST_WINDOW in search of a missing predecessor. One
+ * that is not found by then is taken to be absent.
+ *
+ * What must stay true:
+ *
+ *   - Every event passes exactly once, whatever the file holds. A missing predecessor or a cycle is
+ *     reported as a fault, and never stops the merge.
+ *   - A stream with a next event is in exactly one place: `ready`, one heap of `waiters`, or the
+ *     window's list of `woken` streams.
+ *   - Times move only later, and no further than the latest predecessor's.
+ *   - A file gives the same order each time: ties go to the stream with the lower id.
+ *   - Memory depends on the window and on the number of streams, not on the number of events.
+ *   - A live source is asked for a chunk only when nothing is ready, as asking may block.
+ *   - Recordings that were joined with `cat` are merged one after another. They share no ids.
  */
 #include <inttypes.h>
 
@@ -17,7 +68,7 @@ enum {
 struct merge {
     struct trace_reader reader;
     min_heap ready;
-    stream_vector awaited;
+    stream_vector awaited; /* those that have, or lately had, waiters */
     struct passed_event *recent_marks;
     struct passed_event last_numbered;
     uint64_t last_order;
@@ -44,8 +95,13 @@ static struct trace_stream *take_stream(min_heap *heap)
 static struct passed_event digest(const struct trace_stream *stream)
 {
     const struct trace_event *event = &stream->next;
-    return (struct passed_event){event->thread, event->name,    event->kind,        event->sequence,
-                                 event->id,     event->time_ns, stream->earliest_ns};
+    return (struct passed_event){.thread = event->thread,
+                                 .name = event->name,
+                                 .kind = event->kind,
+                                 .sequence = event->sequence,
+                                 .id = event->id,
+                                 .stamped_ns = event->time_ns,
+                                 .repaired_ns = stream->earliest_ns};
 }
 
 static ALWAYS_INLINE void remember(struct passed_event *place, struct passed_event event)
@@ -118,7 +174,7 @@ static struct passed_event *recent_mark(const struct merge *merge, uint64_t id)
     return &merge->recent_marks[hash_u64(id) % RECENT_MARKS];
 }
 
-/* An id has only the low bits of a mark, which cannot be far beyond what has been loaded. */
+/* An id has only a mark's low bits. The high ones are inferred from the newest that is loaded. */
 static uint64_t whole_mark(const struct trace_stream *source, uint64_t id)
 {
     uint64_t furthest = source->loaded_mark + (UINT64_C(1) << 31);
@@ -148,7 +204,7 @@ static void report_orphan(struct merge *merge, const struct trace_stream *stream
                                                         : "it follows an event that is not there");
 }
 
-/* False if the queue has changed, and the stream's event has to wait for another turn. */
+/* False if the stream was parked or more was loaded: another event may now be the first. */
 static bool settle_reference(struct merge *merge, struct trace_stream *stream)
 {
     uint64_t id = stream->next.fields.reference;
@@ -328,10 +384,11 @@ struct error *trace_read(const struct input *input, const struct trace_visitor *
 {
     if (!recording_is_within(input->bytes))
         return mapped_files_verify(input->bytes) ?: error_new("it is not a dwell recording");
-    struct merge merge = {
-        .reader = {input, visitor ? *visitor : (struct trace_visitor){0}, findings},
-        .usual_window = USUAL_WINDOW,
-        .largest_window = LARGEST_WINDOW};
+    struct merge merge = {.reader = {.input = input,
+                                     .visitor = visitor ? *visitor : (struct trace_visitor){0},
+                                     .findings = findings},
+                          .usual_window = USUAL_WINDOW,
+                          .largest_window = LARGEST_WINDOW};
     recording_reader_init(&merge.reader.chunks, input->bytes, warnings);
     return merge_all(&merge, warnings);
 }
@@ -340,8 +397,10 @@ uint64_t trace_follow(struct chunk_source source, const struct trace_visitor *vi
 {
     CLEANUP(warnings_deinit) struct warnings warnings = {0};
     CLEANUP(trace_findings_deinit) struct trace_findings findings = {0};
-    struct merge merge = {
-        .reader = {NULL, *visitor, &findings, .source = source, .chunks.warnings = &warnings}};
+    struct merge merge = {.reader = {.visitor = *visitor,
+                                     .findings = &findings,
+                                     .source = source,
+                                     .chunks.warnings = &warnings}};
     error_free(merge_all(&merge, &warnings));
     return findings.calls;
 }

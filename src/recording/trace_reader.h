@@ -20,7 +20,7 @@ struct trace_stream {
     struct trace_thread thread;
     uint64_t id;
 
-    /* The window's. */
+    /* Kept by trace_window.c. */
     struct trace_run *first_run;
     struct trace_run *last_run;
     uint64_t loaded_sequence; /* that the next run should start with */
@@ -33,7 +33,7 @@ struct trace_stream {
     struct trace_start after_gap;
     struct trace_event next;
 
-    /* The order's. */
+    /* Kept by trace_order.c. */
     int64_t earliest_ns; /* to which the next event has to be moved */
     bool is_reference_settled;
     uint64_t passed_mark;
