@@ -1,4 +1,7 @@
-/* What an event can be. Rings and recordings both hold these numbers, so none may change. */
+/*
+ * What an event can be. Rings and recordings both hold these numbers, so none may change.
+ * A ring has room for kinds up to 63, and a recording for any number.
+ */
 #pragma once
 
 #include <stdint.h>

@@ -37,8 +37,14 @@ enum {
 /*
  * An event is some data words and then an event word, with nothing between them.
  *
+ *   position:    00, then 62 bits: the word is prepared, and not yet written
  *   data word:   10, then 62 bits: a number, or 7 bytes of text
- *   event word:  11, then the kind (5 bits), an argument (25) and the low half of the time (32)
+ *   event word:  K1, then the kind's low 5 bits, an argument (25) and the low half of the time (32)
+ *
+ * K is 1 for the kinds below 32, and 0 for those from 32 to 63. It would be simpler to give data
+ * the prefix 01, but unused data is passed over in silence, and text that a faulty program writes
+ * over the ring has that prefix. As an event word, such text fails its checks and is reported as
+ * damage.
  *
  * For a scope the argument is the offset of its name among the sites, for a call or its end the
  * id of its site, and there is no data. For
@@ -51,11 +57,14 @@ enum {
 #define TIME_WORD EVENT_WORD
 
 enum {
+    WIRE_KINDS = 64,
     WORD_KIND_SHIFT = 57,
     WORD_ARGUMENT_SHIFT = 32,
     TEXT_LENGTH_SHIFT = 10,
     BYTES_IN_WORD = 7,
 };
+
+_Static_assert((int)EVENT_KINDS <= WIRE_KINDS, "an event word has 6 bits for the kind");
 
 enum event_operand {
     OPERAND_REFERENCE, /* the id of an event that comes before this one */
@@ -69,14 +78,32 @@ enum {
     MAX_EVENT_WORDS = (MAX_EVENT_NAME + MAX_EVENT_TEXT) / BYTES_IN_WORD + EVENT_OPERANDS + 5
 };
 
+/* The top 7 bits of an event word. They rise with the kind, but for the step from 31 to 32. */
+static inline uint64_t kind_prefix(enum event_kind kind)
+{
+    return kind < 32 ? 0x60 | kind : kind;
+}
+
 static inline uint64_t event_word(enum event_kind kind, uint64_t argument)
 {
-    return EVENT_WORD | (uint64_t)kind << WORD_KIND_SHIFT | argument << WORD_ARGUMENT_SHIFT;
+    return kind_prefix(kind) << WORD_KIND_SHIFT | argument << WORD_ARGUMENT_SHIFT;
+}
+
+/* True also for a time word. */
+static inline bool word_is_event(uint64_t word)
+{
+    return word >> 62 & 1;
 }
 
 static inline enum event_kind word_kind(uint64_t word)
 {
-    return word >> WORD_KIND_SHIFT & 0x1f;
+    return word >> WORD_KIND_SHIFT & (word >> 63 ? 0x1f : 0x3f);
+}
+
+/* Faster than word_kind, and false for any word that is not an event word. */
+static inline bool word_has_kind(uint64_t word, enum event_kind kind)
+{
+    return word >> WORD_KIND_SHIFT == kind_prefix(kind);
 }
 
 static inline uint32_t word_argument(uint64_t word)
@@ -86,12 +113,13 @@ static inline uint32_t word_argument(uint64_t word)
 
 static inline bool word_is_of_scope(uint64_t word)
 {
-    return word_kind(word) == EVENT_SCOPE_BEGIN || word_kind(word) == EVENT_SCOPE_END;
+    return word_has_kind(word, EVENT_SCOPE_BEGIN) || word_has_kind(word, EVENT_SCOPE_END);
 }
 
 static inline bool word_is_of_call(uint64_t word)
 {
-    return word_kind(word) >= EVENT_CALL && word_kind(word) <= EVENT_CALL_INHERITED;
+    uint64_t prefix = word >> WORD_KIND_SHIFT;
+    return prefix >= kind_prefix(EVENT_CALL) && prefix <= kind_prefix(EVENT_CALL_INHERITED);
 }
 
 static inline size_t words_for_text(size_t length)

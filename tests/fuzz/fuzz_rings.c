@@ -119,7 +119,7 @@ static void add_text(struct rig *rig, uint32_t thread, struct cursor text)
 static void add_event(struct rig *rig, uint32_t thread)
 {
     struct cursor *steps = &rig->steps;
-    uint64_t word = event_word(cursor_u8(steps) % 32, 0);
+    uint64_t word = event_word(cursor_u8(steps) % WIRE_KINDS, 0);
     rig->time_ns += (uint64_t)(int8_t)cursor_u8(steps);
     add_word(rig, thread, TIME_WORD | rig->time_ns >> 32);
     uint64_t argument;

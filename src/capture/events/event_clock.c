@@ -22,11 +22,12 @@ bool event_clock_trusts_ticks(void)
 
 void event_clock_init(struct event_clock *clock, bool uses_ticks, int64_t origin_ns)
 {
-    *clock = (struct event_clock){uses_ticks, origin_ns};
+    *clock = (struct event_clock){.uses_ticks = uses_ticks, .origin_ns = origin_ns};
     if (uses_ticks)
         event_clock_read(clock);
     else
-        clock->line = (struct clock_line){0, MAX_TIME, -origin_ns, UINT64_C(1) << 32};
+        clock->line = (struct clock_line){
+            .length = MAX_TIME, .start_ns = -origin_ns, .slope = UINT64_C(1) << 32};
 }
 
 int64_t event_clock_read(struct event_clock *clock)
@@ -40,7 +41,7 @@ int64_t event_clock_read(struct event_clock *clock)
         int64_t time_ns = monotonic_ns() - clock->origin_ns;
         uint64_t width = ticks_now_in_order() - before;
         if (width < narrowest)
-            best = (struct clock_reading){before + width / 2, time_ns};
+            best = (struct clock_reading){.ticks = before + width / 2, .time_ns = time_ns};
         narrowest = LESSER(narrowest, width);
     }
     if (clock->readings.count == 2 * KEPT_READINGS) {
@@ -62,8 +63,10 @@ static struct clock_line line_between(struct clock_reading from, struct clock_re
 {
     uint64_t length = to.ticks - from.ticks;
     unsigned __int128 rise = (unsigned __int128)(uint64_t)(to.time_ns - from.time_ns) << 32;
-    return (struct clock_line){from.ticks, length, from.time_ns,
-                               length ? (uint64_t)(rise / length) : 0};
+    return (struct clock_line){.start = from.ticks,
+                               .length = length,
+                               .start_ns = from.time_ns,
+                               .slope = length ? (uint64_t)(rise / length) : 0};
 }
 
 int64_t event_clock_convert_far(struct event_clock *clock, uint64_t time)

@@ -223,8 +223,8 @@ static string_id describe_values(const struct event_stream *stream, struct event
                                  uint64_t word)
 {
     const struct hooked_site *site = call_source_site(context->calls, word_argument(word));
-    bool is_return = word_kind(word) == EVENT_RETURN;
-    if (!site || (word_kind(word) != EVENT_CALL && !is_return))
+    bool is_return = word_has_kind(word, EVENT_RETURN);
+    if (!site || (!word_has_kind(word, EVENT_CALL) && !is_return))
         return 0;
     AUTO_BUFFER struct buffer text = {0};
     struct cursor captured = cursor_over(stream->values.items, stream->values.count);
@@ -323,7 +323,7 @@ static bool read_word(struct event_stream *stream, struct event_context *context
     if (is_time(word)) {
         stream->time_high = word << 32;
         stream->knows_time = true;
-    } else if (word >= EVENT_WORD && stream->knows_time) {
+    } else if (word_is_event(word) && stream->knows_time) {
         uint64_t time = stream->time_high | (uint32_t)word;
         int64_t time_ns = event_clock_convert(&context->clock, time);
         if (time_ns > context->horizon_ns && !sample_queue_peek(&labels->by_position) &&
@@ -384,7 +384,7 @@ void event_stream_look_ahead(struct event_stream *stream, struct event_context *
             return;
         if (is_time(word))
             time_high = word << 32;
-        if (word >= EVENT_WORD && word_kind(word) == EVENT_SPAN_END &&
+        if (word_has_kind(word, EVENT_SPAN_END) &&
             gather(stream, context, position, word, &event) &&
             event_id_stream(event.operands[OPERAND_REFERENCE]) != stream->id)
             map_insert(&context->labels.ended_elsewhere, event.operands[OPERAND_REFERENCE])

@@ -1,4 +1,7 @@
-/* Nearly all of a busy ring passes through here, on a core that the program may want too. */
+/*
+ * The fast path of event_stream.c, for runs of one-word events (scopes and calls) whose types are
+ * cached. Nearly all of a busy ring passes through here, on a core that the program may want too.
+ */
 #include "capture/events/event_stream.h"
 
 enum {
@@ -21,9 +24,11 @@ static struct short_line shorten(const struct clock_line *line, uint64_t time, i
         return (struct short_line){0};
     uint64_t length = (LESSER((uint64_t)(limit_ns - start_ns), INT32_MAX) << 32) / line->slope;
     length = LESSER(length, line->length - (time - line->start));
-    return (struct short_line){(uint32_t)time, (uint32_t)LESSER(length, ~(uint32_t)time),
-                               line->slope, (uint32_t)((time - line->start) * line->slope),
-                               start_ns};
+    return (struct short_line){.start = (uint32_t)time,
+                               .length = (uint32_t)LESSER(length, ~(uint32_t)time),
+                               .slope = line->slope,
+                               .fraction = (uint32_t)((time - line->start) * line->slope),
+                               .start_ns = start_ns};
 }
 
 struct plain_run {
@@ -101,7 +106,7 @@ static void follow_scopes(struct span_labels *labels, const uint64_t *at, const 
         uint64_t word = __atomic_load_n(at, __ATOMIC_RELAXED);
         if (!word_is_of_scope(word))
             continue;
-        if (word_kind(word) == EVENT_SCOPE_END)
+        if (word_has_kind(word, EVENT_SCOPE_END))
             span_labels_end_scope(labels, word_argument(word));
         else if (at + 1 < end && !((word ^ at[1] ^ begin_to_end) >> 32))
             at++;
@@ -119,16 +124,18 @@ void event_stream_read_plain(struct event_stream *stream, struct event_context *
     end = LESSER(end, event_stream_generation_end(stream, generation));
     size_t most = LESSER(end - stream->position, generation->mask + 1 - offset);
     const uint64_t *first = generation->words + offset;
-    if (!most || *first < EVENT_WORD ||
+    if (!most || !word_is_event(*first) ||
         !cached_type_matches(trace_batch_cached(&context->batch, *first), *first))
         return;
     vector_reserve(&trace->types, most * MAX_TYPE_SIZE);
     vector_reserve(&trace->times, most * MAX_VARINT_SIZE);
     struct short_line line =
         shorten(&context->clock.line, stream->time_high | (uint32_t)*first, limit_ns);
-    struct plain_run run = {first, first + most, trace->types.items + trace->types.count,
-                            trace->times.items + trace->times.count,
-                            stream->base.time_ns - line.start_ns};
+    struct plain_run run = {.at = first,
+                            .end = first + most,
+                            .types = trace->types.items + trace->types.count,
+                            .times = trace->times.items + trace->times.count,
+                            .previous = stream->base.time_ns - line.start_ns};
     run = encode(run, &context->batch, line);
     if (context->labels_samples)
         follow_scopes(&stream->labels, first, run.at);

@@ -85,7 +85,7 @@ static uint64_t try_append(struct event_area *area, uint64_t word, const struct 
     uint64_t time = 0;
     /* Values become part of the next event, and take no number of their own. */
     uint64_t order = event_settings.has_total_order;
-    if (area && order && word_kind(word) != EVENT_VALUES)
+    if (area && order && !word_has_kind(word, EVENT_VALUES))
         order = take_order(area, &time);
     else
         time =
@@ -165,10 +165,10 @@ __attribute__((noinline)) static uint64_t append(uint64_t word, const struct eve
         if (id)
             return id;
     }
-    if (word_kind(word) == EVENT_SCOPE_END && event_ring_stream())
+    if (word_has_kind(word, EVENT_SCOPE_END) && event_ring_stream())
         event_ring_header()->lost_ends++;
     /* This one is tried again until it is written. */
-    if (word_kind(word) != EVENT_CALL_ENDS_LOST)
+    if (!word_has_kind(word, EVENT_CALL_ENDS_LOST))
         event_count_lost();
     return 0;
 }
