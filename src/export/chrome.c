@@ -6,6 +6,7 @@
 #include "report/call_lines.h"
 
 enum {
+    MAX_PADDING_PS = 499,         /* so that it rounds to the same nanosecond */
     GOROUTINE_TRACKS = 1000000000 /* a goroutine's is this plus its id, which no thread has */
 };
 
@@ -14,6 +15,10 @@ struct chrome_writer {
     struct buffer *out;
     uint64_t written;
     VECTOR(char *) thread_names; /* as last written, by the thread's index */
+    VECTOR(struct slice_end {
+        int64_t time_ns;
+        int padding_ps;
+    }) last_ends; /* by the thread's index too */
     struct map named_processes;
     struct map sends; /* the id of an event that others follow, to its index in `origins` */
     VECTOR(struct origin {
@@ -30,6 +35,25 @@ static void add_microseconds(struct buffer *out, const char *key, int64_t time_n
     const char digits[] = {'.', (char)('0' + fraction / 100), (char)('0' + fraction / 10 % 10),
                            (char)('0' + fraction % 10)};
     buffer_add(out, digits, sizeof digits);
+}
+
+/*
+ * Viewers add a slice's start and duration in floating point, and drop one that then ends after its
+ * parent. So of the slices that end together, each outer one lasts a picosecond longer. One that
+ * was cut short ends together with its thread's last event.
+ */
+static void add_duration(struct chrome_writer *writer, const struct trace_thread *thread,
+                         int64_t begin_ns, int64_t end_ns, enum span_ending ending)
+{
+    while (writer->last_ends.count <= thread->index)
+        vector_push(&writer->last_ends, {.time_ns = INT64_MIN});
+    struct slice_end *last = &writer->last_ends.items[thread->index];
+    last->padding_ps = last->time_ns == end_ns ? LESSER(last->padding_ps + 1, MAX_PADDING_PS)
+                                               : ending != SPAN_ENDED;
+    last->time_ns = end_ns;
+    add_microseconds(writer->out, "dur", end_ns - begin_ns);
+    if (last->padding_ps)
+        buffer_printf(writer->out, "%03d", last->padding_ps);
 }
 
 static void begin_entry(struct chrome_writer *writer, const char *phase, const char *category,
@@ -109,7 +133,7 @@ static void add_span(void *context, const struct trace_span *span)
     struct text name = span->name->text;
     if (span->is_nested) {
         begin_entry(writer, "X", "span", name, origin_of(span->thread, span->begin_ns));
-        add_microseconds(writer->out, "dur", span->end_ns - span->begin_ns);
+        add_duration(writer, span->thread, span->begin_ns, span->end_ns, span->ending);
         add_span_arguments(writer->out, span);
         return;
     }
@@ -129,7 +153,7 @@ static void add_call(void *context, const struct trace_call *call)
     if (call->is_off_stack || call->is_earlier)
         return;
     begin_entry(writer, "X", "call", call->name->text, origin_of(call->thread, call->begin_ns));
-    add_microseconds(out, "dur", call->end_ns - call->begin_ns);
+    add_duration(writer, call->thread, call->begin_ns, call->end_ns, call->ending);
     json_open(out, "args", '{');
     if (call->arguments)
         json_add_string(out, "arguments", call->arguments);
@@ -211,6 +235,7 @@ struct error *export_chrome(const struct export_job *job)
     vector_each (name, &writer.thread_names)
         free(*name);
     vector_free(&writer.thread_names);
+    vector_free(&writer.last_ends);
     map_deinit(&writer.named_processes);
     map_deinit(&writer.sends);
     vector_free(&writer.origins);

@@ -7,6 +7,7 @@ import re
 import pytest
 
 import support
+import recording_format as spec
 from support import CLOCK_STATUS, DWELL, LINKED, ROOT, SANITIZED, run
 
 FORMATS = ["chrome", "speedscope"]
@@ -141,6 +142,14 @@ def test_a_span_never_ended_lasts_past_its_threads_last_event(play, format):
     spans = viewed_spans(format, scene)
     assert spans["never ended"].end >= scene.spans["ended"].end
     assert {**spans, "never ended": spans["never ended"]._replace(end=None)} == scene.spans
+
+
+def test_chrome_keeps_slices_that_end_together(saved):
+    begins = [{"kind": 1, "time": 3620296 + 1549 * depth} for depth in range(20)]
+    ends = [{"kind": 2, "time": 3736447}] * 10
+    chunk = spec.chunk_of_events([(1, 0, begins + ends)])
+    slices = view("chrome", saved(spec.pack_chunk([*chunk, (spec.END, b"")])))["slices"]
+    assert [item["start_ns"] + item["duration_ns"] for item in slices] == [3736447] * 20
 
 
 def test_chrome_marks_a_span_never_ended(play):
