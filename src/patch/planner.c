@@ -90,7 +90,7 @@ static const char *try_hook(struct module_work *work, const struct code_function
                              .role = (uint8_t)function->role};
     site.flags = (function->is_root ? SITE_IS_ROOT : 0) |
                  (function->is_system ? SITE_IS_SYSTEM : 0) |
-                 (function->has_stand_in ? SITE_HAS_STAND_IN : 0);
+                 (function->has_stand_in ? SITE_HAS_WRAPPER : 0);
     if (function->role == ROLE_FIND_OBJECT || function->role == ROLE_LIST_OBJECTS) {
         const char *refusal = machine_hook(&work->plan->lookup_hooks, function, site, short_jump);
         if (refusal && short_jump && !work->plan->refusal)

@@ -1,8 +1,7 @@
 /*
- * How calls are followed. A process asks the recorder for a plan for each module that it loads: a
- * block of thunks, and jumps to them to write over the entries of functions. A thunk tests the
- * stack pointer against a floor, and either goes on with the function or enters the preloaded
- * library.
+ * What the recorder and a process exchange to trace calls. For each module that it loads, the
+ * process asks for a plan: a block of thunks (one trampoline for each function), and the jumps to
+ * write over the functions' entries. runtime/calls/shadow.h explains what happens in a call.
  */
 #pragma once
 
@@ -18,12 +17,11 @@
 enum {
     MAX_CALL_DEPTH = 1000000,
     MAX_PLAN_SEGMENTS = 8,
-    /* A shown call returns to a stub, which knows where it came from. */
+    /* The most distinct return addresses that shown calls can have: see runtime/calls/shadow.h. */
     RETURN_STUBS = 1 << 17,
 };
 
-/* Exported by each library that follows calls, so that it can be found there when that is stripped.
- */
+/* Exported, so that the recorder can find the return stubs even in a stripped library. */
 #define RETURN_STUBS_SYMBOL "dwell_return_stubs"
 /* Exported by the injected library: it unmaps all that it has mapped. */
 #define DISCONNECT_SYMBOL "dwell_disconnect"
@@ -32,7 +30,7 @@ struct call_settings {
     uint32_t max_depth; /* 0 if calls are not followed */
     uint32_t takes_callers;
     uint32_t is_sampled;    /* samples will be unwound through the hooks */
-    uint32_t mirrors_stack; /* and the kernel takes them */
+    uint32_t mirrors_stack; /* and they come from perf events: see stack_mirror */
 };
 
 /*
@@ -55,7 +53,10 @@ enum {
     STACK_MIRROR_SPACE = 48 << 10,
 };
 
-/* Functions of the other roles are not shown: their entry only tells where the stack is going. */
+/*
+ * Why a function is hooked. Only calls with ROLE_CALL are shown. The other hooks keep the shadow
+ * stack right, or keep the program working.
+ */
 enum site_role {
     ROLE_CALL,
     ROLE_LONGJMP,
@@ -63,11 +64,11 @@ enum site_role {
     ROLE_SET_CONTEXT,
     ROLE_SIGNAL_STACK,
     ROLE_READS_RETURN_ADDRESS,
-    ROLE_THREAD_EXIT, /* of musl, which does not unwind */
+    ROLE_THREAD_EXIT, /* musl's pthread_exit, which does not unwind the stack */
     ROLE_FIND_OBJECT, /* these two are how an unwinder finds its tables */
     ROLE_LIST_OBJECTS,
     ROLE_GO_RETURN,
-    ROLE_GO_RECOVERY, /* the frames that a panic passed have gone */
+    ROLE_GO_RECOVERY, /* runtime.deferreturn: a recovered panic has dropped frames */
     ROLE_GO_EXIT,
     ROLE_GO_CREATING,
     ROLE_GO_CREATED,
@@ -76,13 +77,16 @@ enum site_role {
 enum site_flag {
     SITE_IS_ROOT = 1 << 0,
     SITE_IS_SYSTEM = 1 << 1,
-    SITE_HAS_STAND_IN = 1 << 2,  /* the program's calls reach it through the preloaded library */
+    SITE_HAS_WRAPPER = 1 << 2,   /* the preloaded library wraps it */
     SITE_HAS_ARGUMENTS = 1 << 3, /* to capture */
     SITE_HAS_RESULT = 1 << 4,
     SITE_RETURNS_STRING = 1 << 5,
 };
 
-/* A hooked function. It lies in its thunk, a fixed distance before the code that was displaced. */
+/*
+ * Describes a hooked function. It is stored in the thunk, at a fixed distance before the displaced
+ * instructions, so the runtime finds it without a lookup.
+ */
 struct call_site {
     uint32_t id;
     uint8_t role;
@@ -96,7 +100,7 @@ enum {
     FLOAT_REGISTERS = 8,
     MAX_STACK_WORDS = 26,
     MAX_CAPTURED_STRING = 64,
-    /* A string is a byte and then its text. The byte is its length, or one of these. */
+    /* A captured string starts with one byte: its length, or one of these. */
     STRING_GOES_ON = MAX_CAPTURED_STRING + 1,
     STRING_UNREADABLE = 0xff,
 };
@@ -113,13 +117,13 @@ struct captured_result {
     uint64_t long_real[2];
 };
 
-/* What the process adds to a number in the thunks, once it knows where they are. */
+/* Relocations for the thunks: what to add to a field, once their load address is known. */
 enum fixup_kind {
     FIXUP_DISTANCE, /* 32 bits: from the thunks to the module */
     FIXUP_THUNKS,   /* 64 bits: an address */
     FIXUP_MODULE,
     FIXUP_ENTRY_STUB,
-    FIXUP_FLOOR, /* 32 bits: an offset from the thread pointer */
+    FIXUP_FLOOR, /* 32 bits: the TLS offset of shadow.floor */
     FIXUP_ROOT_FLOOR,
     FIXUP_KINDS,
 };
@@ -140,14 +144,14 @@ static inline void plan_fixup_apply(struct plan_fixup fixup, char *thunks, const
 }
 
 struct plan_patch {
-    uint64_t jump;       /* where the jump to the thunk goes */
-    uint64_t short_jump; /* where a short one to that goes, or 0 */
+    uint64_t jump;       /* where to write the 5-byte jump to the thunk */
+    uint64_t short_jump; /* where to write a 2-byte jump to that jump, or 0 */
     uint32_t thunk;
     uint32_t group; /* the index of the first patch of its function */
-    uint8_t expected[JUMP_SIZE + SHORT_JUMP_SIZE]; /* what is there now */
+    uint8_t expected[JUMP_SIZE + SHORT_JUMP_SIZE]; /* the bytes that the two replace */
 };
 
-/* The patches, the fixups and the thunks follow. Addresses are the module's own. */
+/* The patches, the fixups and the thunks follow this header. Addresses lack the load bias. */
 struct hook_plan {
     uint64_t start;
     uint64_t end;
@@ -172,5 +176,5 @@ struct call_area {
     struct call_settings settings;
     _Atomic uint64_t missed_patches;
     _Atomic uint64_t skipped_probes;
-    _Atomic uint64_t dropped_calls; /* a count of lost events does not tell, as values are events */
+    _Atomic uint64_t dropped_calls; /* not derivable from lost events, which include values */
 };

@@ -1,4 +1,4 @@
-/* The shapes of a thunk and of a return stub, which both sides depend on. */
+/* The sizes in thunks and return stubs, on which both the recorder and the runtime depend. */
 #pragma once
 
 #include <stdint.h>
@@ -6,13 +6,14 @@
 enum {
     JUMP_SIZE = 5,
     SHORT_JUMP_SIZE = 2,
-    THUNK_GATE_SIZE = 11, /* between the site and the displaced code */
+    THUNK_FLOOR_TEST_SIZE =
+        11, /* the compare and branch between the call_site and the displaced code */
     RETURN_STUB_SIZE = 16,
-    RETURN_STUB_RETURN = 4, /* where its call returns to */
+    RETURN_STUB_RETURN = 4, /* the offset in a stub that its call returns to */
     GO_PROBE_MARKER_SIZE = 8,
 };
 
-/* Each writes, at `bytes`, a jump that is to lie at `from`. The opcode goes last. */
+/* Each encodes into `bytes` a jump that will run at address `from`. The opcode is stored last. */
 static inline void encode_jump(volatile uint8_t *bytes, uint64_t from, uint64_t to)
 {
     for (int i = 1; i < JUMP_SIZE; i++)

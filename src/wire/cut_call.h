@@ -19,7 +19,7 @@ enum {
     MAX_TRANSFER_SIZE = 0x7ffff000, /* the kernel's MAX_RW_COUNT */
 };
 
-/* How to do the rest. */
+/* How the finisher does the rest of the call. */
 enum remainder {
     REMAINDER_NONE,
     REMAINDER_BUFFER,   /* read, write, recvfrom, sendto */

@@ -17,7 +17,7 @@ enum {
     LONGEST_SESSION_VALUE = 128
 };
 
-/* Ends the memfd's name, before the number of seccomp filters that the recorder runs under. */
+/* In the memfd's name, this precedes the number of seccomp filters that the recorder runs under. */
 #define FILTER_COUNT_MARK "-seccomp-filters-"
 
 static inline struct refusal_address doorway_address_of(const char *session)

@@ -1,20 +1,51 @@
 /*
- * The rings that threads write events to.
+ * The event ring: how a thread passes spans, calls and other events to the recorder.
  *
- * A ring holds 64-bit words. The writer prepares a stretch by storing each word's position in it,
- * and appends by swapping that position for a word in one instruction. So a signal handler can
- * write at any moment, and no half-written word is left if the process dies.
+ * The problem. An event must cost little more than a clock read, with no lock or system
+ * call. Yet a signal handler can interrupt a write and add events of its own, and the process can
+ * be killed between any two instructions. The usual ring, which stores the data and then advances a
+ * head index, fails here: a handler that runs between those two steps overwrites the data.
  *
- * A ring begins small. When it is full, its thread claims a larger extent, the next generation,
- * and carries on there without waiting for the recorder. Positions run on across generations, and
- * no event lies in two of them:
+ * The approach. Each thread has its own ring of 64-bit words in shared memory, and there is no
+ * shared head index. A word's position counts up from 0 and never wraps; its slot is the position
+ * modulo the ring's size. An empty slot holds its own position. The writer prepares slots that way
+ * in advance, a stretch at a time, and appends with one compare-and-swap: "if this slot still holds
+ * position P, store my word". A written word has one of its top two bits set, so it never looks
+ * empty.
  *
- *   position  0              start[1]                  start[2]                    prepared
+ *   position    100     101     102     103     104     105     106     107     108
+ *             +-------+-------+-------+-------+-------+-------+-------+-------+-------+
+ *   slot      | event | data  | data  | event | event |  105  |  106  |  107  | stale |
+ *             +-------+-------+-------+-------+-------+-------+-------+-------+-------+
+ *             ^ released                              ^ next write            ^ prepared
+ *
+ * If a handler took the slot first, the swap fails and the writer starts the event again further
+ * on. The event word is written last and commits the data words before it. The recorder scans
+ * forward for event words, decodes each event backwards from there, and skips data that belongs to
+ * none. It advances `released` to let slots be reused. When the ring is full, the writer drops the
+ * event and counts it, or waits under --on-full=wait.
+ *
+ * Only one thread writes to a ring, so the swap needs no lock prefix: being a single instruction
+ * makes it atomic with respect to that thread's signal handlers.
+ *
+ * Growth. Most threads write little, so a ring starts small. When it fills, the thread claims a
+ * larger extent (extents.h), called the next generation, and continues there without waiting for
+ * the recorder. Positions continue across generations:
+ *
+ *   position  0              later[0].start            later[1].start              prepared
  *             |-- 32 KiB ----|------- 128 KiB ---------|-------- 512 KiB ----------|
  *
- * A signal handler may grow the ring while the code that it interrupted is about to swap a word of
- * the old generation. That swap must fail and not fault, so the old generation is filled to its
- * end, and stays mapped until the thread ends.
+ * What must stay true:
+ * - The writer chooses the position, then reads the clock, then swaps. A handler that writes in
+ *   between makes the swap fail, so timestamps never go backwards within a ring.
+ * - A handler may grow the ring while the interrupted code is about to swap a slot of the old
+ *   generation. That swap must fail, and not fault. So the old generation's prepared slots are
+ *   filled in, and it stays mapped until the thread ends.
+ * - No event straddles two generations.
+ * - The program can overwrite any of this, so the recorder validates all that it reads.
+ * - Old programs link this layout statically. See SESSION_SETTING before changing it.
+ *
+ * The writer is runtime/core/event_writer.c and event_ring.c. The reader is in capture/events/.
  */
 #pragma once
 
@@ -53,7 +84,7 @@ enum {
  */
 #define DATA_WORD (UINT64_C(2) << 62)
 #define EVENT_WORD (UINT64_C(3) << 62)
-/* Of kind 0, and not an event: it has the high half of the times that follow. */
+/* Kind 0 is not an event. It sets the high 32 bits of the timestamps that follow. */
 #define TIME_WORD EVENT_WORD
 
 enum {
@@ -71,7 +102,7 @@ enum event_operand {
     OPERAND_REQUEST,
     OPERAND_NUMBER,
     EVENT_OPERANDS,
-    OPERAND_THREAD = OPERAND_REQUEST, /* of an EVENT_GOROUTINE */
+    OPERAND_THREAD = OPERAND_REQUEST, /* EVENT_GOROUTINE has a thread id in this slot */
 };
 
 enum {
@@ -146,17 +177,19 @@ struct event_ring_header {
     _Atomic uint64_t owner;  /* see ring_owner */
     _Atomic uint32_t stream; /* set last, when the rest is ready */
     uint32_t tid;
+    /* Set once this thread has ended a span that another thread began. */
     _Atomic uint32_t ends_foreign_spans;
     _Atomic uint64_t prepared; /* no word from this position on is ready */
-    /* Running totals. An EVENT_LOST repeats them, as its number and its reference. */
+    /* Running totals of dropped events. An EVENT_LOST carries them as its number and reference. */
     _Atomic uint64_t lost;
-    _Atomic uint64_t lost_ends; /* of scopes whose beginning was written */
+    _Atomic uint64_t lost_ends; /* lost ends of scopes whose beginnings were written */
     int64_t opened_ns;          /* by the kernel's clock */
     char thread_name[EVENT_TASK_NAME_SIZE];
     char process_name[EVENT_TASK_NAME_SIZE];
     _Atomic uint32_t growths; /* how many generations follow the first */
     struct ring_generation later[MAX_RING_GENERATIONS - 1];
-    uint64_t growth_refused_at; /* the writer's own: one more than `released` was then */
+    /* The writer's note: `released` + 1 when growth last failed. It retries once that changes. */
+    uint64_t growth_refused_at;
     _Alignas(64) _Atomic uint64_t released; /* the recorder needs no word before this position */
 };
 
@@ -177,6 +210,6 @@ struct event_area {
     struct shared_counter requests;
     struct event_settings settings;
     _Atomic uint32_t last_stream;
-    _Atomic uint64_t site_space_used; /* by the names of scopes, each with a terminator */
+    _Atomic uint64_t site_space_used; /* bytes of scope names, each with a terminator */
     _Atomic uint64_t lost_without_ring;
 };

@@ -31,7 +31,7 @@ struct refusal_packet {
     char glibc_version[16];
     char session[108];
     char executable[64]; /* with no folder */
-    char invoked_as[64]; /* the same of argv[0], for when the executable is the dynamic loader */
+    char invoked_as[64]; /* argv[0], likewise; for when the executable is the dynamic loader */
 };
 
 /* A struct sockaddr_un, cut to the length of our name. */

@@ -1,7 +1,7 @@
 /*
- * Where nothing can be preloaded, the recorder copies a library into the process through ptrace.
- * It has no libc and no thread-local storage, and stays for good: a thread may return through it at
- * any time. A later recorder of the same build uses it again.
+ * The recorder's interface to the injected library, which it copies into a process through ptrace
+ * when LD_PRELOAD cannot be used. The library has no libc and no TLS. It is never unmapped, because
+ * a thread may return through its stubs at any time. A later recorder of the same build reuses it.
  */
 #pragma once
 
@@ -9,7 +9,10 @@
 
 #define INJECTED_LIBRARY "libdwell-injected.so"
 #define INJECTION_SYMBOL "dwell_injection"
-/* Functions that end by returning a system call's number, with their result as its argument. */
+/*
+ * Functions that the recorder runs on a borrowed thread. Each returns with the registers set up for
+ * a getpid system call, whose first argument is the function's result.
+ */
 #define CONNECT_SYMBOL "dwell_connect"
 #define HAS_STUBS_IN_USE_SYMBOL "dwell_has_stubs_in_use"
 #define MAP_AREAS_SYMBOL "dwell_map_areas"
@@ -27,14 +30,14 @@ enum {
 
 /* What differs between releases of Go, and between ways of linking. */
 struct go_layout {
-    int64_t goroutine_offset; /* from the thread pointer; 0 if the program is not Go */
-    uint64_t id_offset;       /* within a goroutine */
+    int64_t goroutine_offset; /* the TLS offset of the g pointer; 0 if the program is not Go */
+    uint64_t id_offset;       /* of goid in runtime.g */
 };
 
-/* The recorder writes it from outside. */
+/* A global variable of the library, which the recorder reads and writes from outside. */
 struct injection {
-    _Atomic uint64_t is_active; /* once all hooks are in, so that no depth is wrong */
-    uint64_t session;           /* its address, as the library has mapped it */
+    _Atomic uint64_t is_active; /* set once all hooks are in, or depths would be wrong */
+    uint64_t session;           /* where the library has mapped the session */
     uint64_t find_object;       /* libc's own _dl_find_object and dl_iterate_phdr */
     uint64_t list_objects;
     struct injection_request {
@@ -54,8 +57,9 @@ struct injection {
         uint64_t size;
     } areas[AREAS_AT_ONCE];
     /*
-     * With a lifeline, a function that the recorder calls does not return, but leaves its result
-     * here and waits to be stopped. It returns after all if the recorder dies.
+     * The state of the function that the recorder is running in the process. If `lifeline` is set,
+     * the function stores its result here, and then blocks until the recorder stops the thread. If
+     * the recorder dies instead, the pidfd becomes readable and the thread resumes by itself.
      */
     struct errand {
         int64_t lifeline; /* a pidfd of the recorder, or negative */
@@ -71,16 +75,19 @@ enum {
     GO_WORDS = GO_ARGUMENT_REGISTERS + GO_STACK_WORDS,
 };
 
-/* A place in Go code. Its `strings` are the words to peek at. */
+/*
+ * Describes a probe in Go code. `call.strings` marks the words that are pointers to read through.
+ */
 struct go_site {
     struct call_site call;
     uint32_t errors; /* a bit for each word that begins an error */
 };
 
 /*
- * The text of an EVENT_VALUES in Go. Peeks follow, each a count of bytes and then those that could
- * be read: one for each of `strings`; then for each of `errors`, one of its table of methods, one
- * of its value, and one of what that value begins by pointing at.
+ * The text of an EVENT_VALUES in Go. It is followed by peeks, which are copies of memory that the
+ * words point to, each a length byte and that many bytes. There is one peek for each bit of
+ * `strings`. Then there are three for each bit of `errors`: of the interface's itab, of its value,
+ * and of what the value's first word points to.
  */
 struct go_capture {
     uint64_t floats[GO_FLOAT_REGISTERS];

@@ -1,6 +1,7 @@
 /*
- * What a program counts for the recorder, which takes it away at each period's end. libdwell can
- * get its page from a preloaded library of another release, so the page is fixed.
+ * What a program counts for the recorder, which reads and resets it at the end of each period.
+ * libdwell may get its page from the preloaded library of another release, so the layout of
+ * metric_page must never change.
  */
 #pragma once
 
@@ -27,14 +28,14 @@ struct metric_cell {
     char name[MAX_METRIC_NAME + sizeof "_per_sec"];
 };
 
-/* One for each image that uses these calls. */
+/* One for each process image that uses counters, gauges or GC pauses. */
 struct metric_page {
     _Atomic uint32_t has_collector;
     _Atomic uint32_t has_refused; /* a counter or gauge could not be made */
     _Atomic uint64_t pauses;
     _Atomic uint64_t paused_ns;
     _Atomic uint64_t longest_pause_ns;
-    _Atomic int64_t paused_since_ns; /* how far a pause that goes on has been counted; or 0 */
+    _Atomic int64_t paused_since_ns; /* during a pause, the time up to which it is counted; or 0 */
     struct metric_cell cells[METRIC_CELLS];
 };
 
@@ -45,7 +46,9 @@ struct metric_extent {
 
 _Static_assert(sizeof(struct metric_extent) <= SESSION_PAGE + SMALLEST_EXTENT, "it fits");
 
-/* Running totals, which one thread at a time adds to. An image's later threads take them over. */
+/*
+ * One thread's totals of malloc and free. When it exits, another in the process may continue them.
+ */
 struct heap_tally {
     _Alignas(64) _Atomic uint64_t owner;
     _Atomic uint32_t is_idle;

@@ -36,7 +36,11 @@ enum {
     SAMPLING_SIGNAL = 33,
 };
 
-/* A writer that outgrows its ring closes it and claims a larger one, as if it were another. */
+/*
+ * A record ring carries variable-sized records, such as stack copies, and has a plain head and
+ * tail. It does not grow: a writer that fills it closes it and claims a larger one, which the
+ * recorder treats as unrelated.
+ */
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each side has its cache line
 struct record_ring_header {
     _Atomic uint64_t owner; /* see ring_owner; set last */
@@ -46,7 +50,10 @@ struct record_ring_header {
     struct plan_reply reply;
 };
 
-/* An image is what a process runs between one fork or exec and the next. */
+/*
+ * Identifies a process image, which is what a process runs between one fork or exec and the next.
+ * Rings are marked with it, so a forked child can tell that those it inherits are not its own.
+ */
 static inline uint64_t ring_owner(uint32_t pid, uint32_t image)
 {
     return (uint64_t)pid << 32 | image;
@@ -60,10 +67,12 @@ enum {
 
 /* Says that a program has joined the session after its exec, even if it never writes to a ring. */
 struct arrival {
-    _Atomic uint64_t stamp; /* its pid, and below that its number among arrivals; set last */
+    /* the pid in the high half, the arrival's number in the low; set last */
+    _Atomic uint64_t stamp;
     int64_t time_ns;
 };
 
+/* Problems that a process reports by setting a bit, and that the recorder turns into warnings. */
 enum session_trouble {
     TROUBLE_LOADER_UNWATCHED = 1 << 0,
     TROUBLE_MODULES_LOST = 1 << 1,
@@ -103,7 +112,8 @@ struct session {
     /* Not 0 while it records. A robust futex, so the kernel clears it if the recorder dies. */
     _Atomic uint32_t recorder_tid;
     bool takes_metrics;
-    uint64_t pid_namespace; /* an inode: a process in another has to ask for its id */
+    /* the recorder's, as an inode; a process in another must ask for its pid */
+    uint64_t pid_namespace;
     struct session_layout layout;
     _Atomic uint32_t last_image;
     _Atomic uint32_t troubles;
@@ -131,7 +141,10 @@ struct session {
     struct arrival room_for_arrivals[ARRIVALS];
 };
 
-/* The latest arrivals follow the part of the table that is used, as the file may be short. */
+/*
+ * The arrivals are a circular array. It starts right after the usable part of the extent table,
+ * because a low `ulimit -f` can make the file shorter than struct session.
+ */
 static inline struct arrival *session_arrival(struct session *session,
                                               const struct session_layout *layout, uint32_t number)
 {
@@ -154,7 +167,7 @@ enum wire_kind {
     WIRE_CPU_SAMPLE,
     WIRE_ALLOCATION,
     WIRE_FREE,
-    WIRE_HOOK_REQUEST, /* a wire_module. These two get a plan_reply */
+    WIRE_HOOK_REQUEST, /* a wire_module. The recorder answers this and the next in plan_reply */
     WIRE_HOOKS_READY,
     WIRE_CALLERS,
     WIRE_RETURN_STUB, /* these two are a wire_hook_place */
@@ -162,8 +175,9 @@ enum wire_kind {
 };
 
 /*
- * A record is published before its thread does anything that another record could depend on, and
- * takes its `order` from one counter. So that order agrees with cause and effect across rings.
+ * Every record takes its `order` from one counter, and is published before its thread does anything
+ * that another record could depend on. So sorting the records of all rings by `order` puts causes
+ * before effects: a module's load before a sample in it, an allocation before its free.
  */
 struct wire_header {
     uint32_t size; /* of the whole record; a multiple of 8 */
@@ -190,7 +204,7 @@ struct wire_stack {
     uint64_t address;
     uint32_t size;
     uint32_t flags;
-    uint64_t event_position; /* how far the thread had written in its ring of events */
+    uint64_t event_position; /* the thread's position in its event ring, to find its open spans */
 };
 
 struct wire_cpu_sample {
@@ -207,7 +221,7 @@ struct wire_allocation {
     struct wire_stack stack;
 };
 
-/* Of a root. An EVENT_VALUES names it by its order. */
+/* The stack at a call of a root, for --stack. An EVENT_VALUES refers to it by its `order`. */
 struct wire_callers {
     struct wire_header header;
     struct wire_stack stack;

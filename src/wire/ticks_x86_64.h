@@ -24,7 +24,7 @@ static inline uint64_t ticks_now(void)
     return now.high << 32 | now.low;
 }
 
-/* Not read ahead of the instructions before it, so not before what another thread told this one. */
+/* The fence stops rdtsc from running early, such as before a load of another thread's message. */
 static inline uint64_t ticks_now_in_order(void)
 {
     __asm__ volatile("lfence" : : : "memory");

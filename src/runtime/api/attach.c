@@ -42,7 +42,7 @@ static void resume_in_child(void)
 
 void stay_loaded(void)
 {
-    /* Not called by name: the linker would warn of it in every static program. */
+    /* Looked up, because a direct call of dlopen makes the linker warn in every static program. */
     __typeof__(dlopen) *open_module = dlsym(RTLD_DEFAULT, "dlopen");
     Dl_info self;
     if (open_module && dladdr(&recorder, &self))

@@ -10,7 +10,7 @@ extern __attribute__((visibility("hidden"))) const struct event_hooks *recorder;
 /* NULL if there is no recorder. */
 extern __attribute__((visibility("hidden"))) struct metric_page *(*find_metric_page)(void);
 
-/* How much of the text is kept. It does not end inside a character. NULL is empty. */
+/* The text's length, cut to `limit` at a UTF-8 character boundary. NULL counts as empty. */
 static inline size_t kept_length(const char *text, size_t limit)
 {
     size_t length = text ? strnlen(text, limit + 1) : 0;
@@ -22,7 +22,7 @@ static inline size_t kept_length(const char *text, size_t limit)
 
 static inline struct event named_event(enum event_kind kind, const char *name)
 {
-    /* Not by an initializer, which GCC makes a slow string instruction of. */
+    /* Field by field, because GCC compiles an initializer to a slow `rep stos`. */
     struct event event;
     event.kind = kind;
     for (int i = 0; i < EVENT_OPERANDS; i++)
@@ -45,5 +45,5 @@ static inline void record_span_end(uint64_t begin)
         recorder->count_lost();
 }
 
-/* Call it before a thread or module gets an address in this one, which dlclose must then leave. */
+/* Makes dlclose keep this library. Call it before handing out a pointer to any of its functions. */
 void stay_loaded(void);

@@ -38,7 +38,8 @@ static uint64_t timeval_ns(struct timeval time)
 
 static struct metric_snapshot take_snapshot(int64_t now_ns)
 {
-    struct metric_snapshot now = {now_ns, readings[before.readings == readings[0]]};
+    struct metric_snapshot now = {.time_ns = now_ns,
+                                  .readings = readings[before.readings == readings[0]]};
     struct process_usage usage = {0};
     struct rusage exact = {0};
     if (process_usage_read(0, &usage))
@@ -71,7 +72,7 @@ static char *put_json_point(char *at, struct metric_point point)
     return stpcpy(stpcpy(stpcpy(at, "\","), metric_number_text(point.value).text), "]");
 }
 
-/* In one block. Names are the library's own, which last as long as it does. */
+/* One malloc block. The names are not copied, as they last as long as the library. */
 static dwell_metrics *make_report(int64_t period_ns, size_t count)
 {
     size_t size = sizeof(dwell_metrics) + sizeof "[]";
@@ -84,10 +85,11 @@ static dwell_metrics *make_report(int64_t period_ns, size_t count)
     const dwell_metric_point **list = (const dwell_metric_point **)(report + 1);
     dwell_metric_point *items = (dwell_metric_point *)(list + count);
     char *at = (char *)(items + count);
-    *report = (dwell_metrics){period_ns, count, list, at};
+    *report =
+        (dwell_metrics){.period_ns = period_ns, .point_count = count, .points = list, .json = at};
     *at++ = '[';
     for (size_t i = 0; i < count; i++) {
-        items[i] = (dwell_metric_point){points[i].name, points[i].value};
+        items[i] = (dwell_metric_point){.name = points[i].name, .value = points[i].value};
         list[i] = &items[i];
         at = put_json_point(stpcpy(at, i ? "," : ""), points[i]);
     }

@@ -11,7 +11,7 @@ enum {
     USUAL_NOTE_SIZE = 512
 };
 
-/* Makes the note refer to what it is on. False if the recording lacks that. */
+/* Logs the note in the request, and unlocks that. False if the note's span was not recorded. */
 static bool log_note(struct request *request, uint32_t span, struct event *note)
 {
     request_log_add_note(&request->log, span, note);

@@ -13,7 +13,7 @@ struct rebinding_list {
 struct import_tables {
     uintptr_t bias;
     uintptr_t tags[DT_JMPREL + 1];
-    uintptr_t sealed_start; /* the pages that the loader made read-only after relocating */
+    uintptr_t sealed_start; /* PT_GNU_RELRO, which is read-only after relocation */
     uintptr_t sealed_end;
 };
 
@@ -48,7 +48,9 @@ static void rebind_table(const struct import_tables *module, int tag, int size_t
     const char *names = table_at(module, DT_STRTAB);
     for (size_t i = 0; i < module->tags[size_tag] / sizeof *relocations; i++) {
         const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(relocations[i].r_info)];
-        /* With a value, this import is the function's address for all: the hook would call it. */
+        /*
+         * Skip a canonical PLT entry. dlsym gave the wrapper that address, so it would call itself.
+         */
         if (!machine_relocation_imports(ELF64_R_TYPE(relocations[i].r_info)) || symbol->st_value)
             continue;
         for (size_t j = 0; j < list->count; j++)
@@ -81,5 +83,6 @@ static int rebind_module(struct dl_phdr_info *info, size_t size, void *list)
 
 void rebind_imports(const struct rebinding *rebindings, size_t count)
 {
-    dl_iterate_phdr(rebind_module, &(struct rebinding_list){rebindings, count});
+    dl_iterate_phdr(rebind_module,
+                    &(struct rebinding_list){.rebindings = rebindings, .count = count});
 }

@@ -1,4 +1,4 @@
-/* Points the imports of the modules that are loaded now at other functions. */
+/* Redirects imported functions, by patching the GOT of each module that is loaded now. */
 #pragma once
 
 #include <stddef.h>

@@ -123,7 +123,7 @@ void request_log_merge(struct request_log *log, const struct request_log *part, 
         bool is_span = entry->kind == LOGGED_SPAN;
         if (!is_span && entry->kind != LOGGED_NOTE)
             continue;
-        /* A span of the part has been given the offset of its copy as its link. */
+        /* In the part's log, each copied span's `link` is overwritten with its copy's offset. */
         uint32_t owner = is_span || !entry->link ? 0 : request_log_at(part, entry->link)->link;
         struct log_entry *copy =
             is_span || owner || !entry->link ? add_entry(log, entry->kind, entry->size) : NULL;
@@ -149,8 +149,11 @@ dwell_timings *request_log_timings(const struct request_log *log, uint64_t id, i
         return NULL;
     struct note_sketch *notes = (struct note_sketch *)(spans + log->span_count);
     struct timings_sketch sketch = {
-        .request = {id, request_log_at(log, 0)->text, now_ns - begin_ns,
-                    .dropped_spans = log->dropped_spans, .dropped_notes = log->dropped_notes},
+        .request = {.id = id,
+                    .name = request_log_at(log, 0)->text,
+                    .duration_ns = now_ns - begin_ns,
+                    .dropped_spans = log->dropped_spans,
+                    .dropped_notes = log->dropped_notes},
         .spans = spans,
         .notes = notes,
     };
@@ -166,8 +169,10 @@ dwell_timings *request_log_timings(const struct request_log *log, uint64_t id, i
             };
         else if (entry->kind == LOGGED_NOTE)
             notes[sketch.note_count++] = (struct note_sketch){
-                entry->link ? request_log_at(log, entry->link)->index : NO_SPAN,
-                {entry->text, entry->text + strlen(entry->text) + 1, entry->number}};
+                .span = entry->link ? request_log_at(log, entry->link)->index : NO_SPAN,
+                .note = {.title = entry->text,
+                         .text = entry->text + strlen(entry->text) + 1,
+                         .cut_bytes = entry->number}};
     }
     dwell_timings *timings = timings_create(&sketch);
     free(spans);
@@ -179,5 +184,6 @@ void request_log_reset(struct request_log *log)
     bool keeps = log->capacity <= USUAL_CAPACITY;
     if (!keeps)
         munmap(log->bytes, log->capacity);
-    *log = keeps ? (struct request_log){log->bytes, log->capacity} : (struct request_log){0};
+    *log = keeps ? (struct request_log){.bytes = log->bytes, .capacity = log->capacity}
+                 : (struct request_log){0};
 }

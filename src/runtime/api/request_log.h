@@ -1,6 +1,7 @@
 /*
- * What one request has gathered: entries in a mapping that grows up to a cap. There is no malloc,
- * so a signal handler can add to it. An entry goes by its offset, which is never 0.
+ * One request's spans and notes, in a mapping that grows up to a cap. It uses no malloc, so a
+ * signal handler can add to it. An entry is identified by its offset. The request's name is at
+ * offset 0, so 0 can stand for "no span".
  */
 #pragma once
 

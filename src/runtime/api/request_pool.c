@@ -3,28 +3,28 @@
 #include "runtime/core/sparse_array.h"
 
 enum {
-    PLACE_BITS = 18,
-    PLACES = 1 << PLACE_BITS,
-    ID_SLOTS = 2 * PLACES,
-    /* A lock is held for an instant, unless a signal handler jumped away from its holder. */
+    SLOT_BITS = 18,
+    SLOTS = 1 << SLOT_BITS,
+    ID_BUCKETS = 2 * SLOTS,
+    /* How long to wait for a lock, whose holder may have been lost to a longjmp from a handler. */
     PATIENCE_NS = 2000000000,
 };
 
 struct pool {
-    _Atomic uint64_t free_list; /* a count of its changes, and the first free place */
-    _Atomic uint32_t last_place;
+    _Atomic uint64_t free_list; /* the first free slot, under a change count against ABA */
+    _Atomic uint32_t last_slot;
 };
 
-/* Only its first item is used: as a sparse array, it is emptied in a forked child like the rest. */
-static SPARSE_ARRAY(struct pool, CHUNK_ITEMS) pools;
-static SPARSE_ARRAY(_Atomic uint32_t, ID_SLOTS) places_by_id;
-static SPARSE_ARRAY(struct request, PLACES) places;
+/* Only item 0 is used. It is a sparse array so that fork zeroes it, along with the two below. */
+static SPARSE_ARRAY(struct pool, SLAB_ITEMS) pools;
+static SPARSE_ARRAY(_Atomic uint32_t, ID_BUCKETS) slots_by_id;
+static SPARSE_ARRAY(struct request, SLOTS) slots;
 static _Atomic uint64_t last_serial;
 static THREAD_LOCAL volatile bool holds_lock;
 
-static uint64_t with_first(uint64_t list, uint32_t place)
+static uint64_t with_first(uint64_t list, uint32_t slot)
 {
-    return ((list >> PLACE_BITS) + 1) << PLACE_BITS | place;
+    return ((list >> SLOT_BITS) + 1) << SLOT_BITS | slot;
 }
 
 struct request *request_take(void)
@@ -32,18 +32,18 @@ struct request *request_take(void)
     struct pool *pool = sparse_array_get(&pools, 0);
     if (!pool)
         return NULL;
-    for (uint64_t list = pool->free_list; list % PLACES;) {
-        struct request *request = sparse_array_find(&places, list % PLACES);
+    for (uint64_t list = pool->free_list; list % SLOTS;) {
+        struct request *request = sparse_array_find(&slots, list % SLOTS);
         if (request && atomic_compare_exchange_weak(&pool->free_list, &list,
                                                     with_first(list, request->next_free)))
             return request;
     }
-    for (uint32_t last = pool->last_place; last + 1 < PLACES;) {
-        struct request *request = sparse_array_get(&places, last + 1);
+    for (uint32_t last = pool->last_slot; last + 1 < SLOTS;) {
+        struct request *request = sparse_array_get(&slots, last + 1);
         if (!request)
             break;
-        if (atomic_compare_exchange_weak(&pool->last_place, &last, last + 1)) {
-            request->place = last + 1;
+        if (atomic_compare_exchange_weak(&pool->last_slot, &last, last + 1)) {
+            request->slot = last + 1;
             return request;
         }
     }
@@ -52,30 +52,29 @@ struct request *request_take(void)
 
 void request_give_back(struct request *request)
 {
-    struct pool *pool = pools.chunks[0];
+    struct pool *pool = pools.slabs[0];
     request_log_reset(&request->log);
     uint64_t list = pool->free_list;
     do
-        atomic_store_explicit(&request->next_free, list % PLACES, memory_order_relaxed);
-    while (
-        !atomic_compare_exchange_weak(&pool->free_list, &list, with_first(list, request->place)));
+        atomic_store_explicit(&request->next_free, list % SLOTS, memory_order_relaxed);
+    while (!atomic_compare_exchange_weak(&pool->free_list, &list, with_first(list, request->slot)));
 }
 
 uint64_t request_claim_id(const struct request *request, uint64_t (*next_id)(void))
 {
-    /* An id is passed over if a request that began long ago still has its slot. */
+    /* Skips any id whose bucket is still taken by an older request. */
     for (;;) {
         uint64_t id = next_id();
-        _Atomic uint32_t *slot = sparse_array_get(&places_by_id, id % ID_SLOTS);
-        /* With no memory for the slot, parts cannot find the request, and count as late. */
-        if (!slot || atomic_compare_exchange_strong(slot, &(uint32_t){0}, request->place))
+        _Atomic uint32_t *bucket = sparse_array_get(&slots_by_id, id % ID_BUCKETS);
+        /* With no memory for the bucket, parts cannot find the request, and count as late. */
+        if (!bucket || atomic_compare_exchange_strong(bucket, &(uint32_t){0}, request->slot))
             return id;
     }
 }
 
 request_handle request_publish(struct request *request)
 {
-    request_handle handle = (++last_serial << PLACE_BITS | request->place) << 1;
+    request_handle handle = (++last_serial << SLOT_BITS | request->slot) << 1;
     atomic_store_explicit(&request->handle, handle, memory_order_release);
     return handle;
 }
@@ -83,7 +82,7 @@ request_handle request_publish(struct request *request)
 /* NULL if the handle is not, and never was, a live one. */
 static struct request *request_of(request_handle handle)
 {
-    return handle ? sparse_array_find(&places, (handle >> 1) % PLACES) : NULL;
+    return handle ? sparse_array_find(&slots, (handle >> 1) % SLOTS) : NULL;
 }
 
 static bool has_handle(const struct request *request, request_handle handle)
@@ -98,9 +97,9 @@ bool request_is_live(request_handle handle)
 
 request_handle request_find(uint64_t id)
 {
-    const _Atomic uint32_t *slot = sparse_array_find(&places_by_id, id % ID_SLOTS);
-    uint32_t place = slot ? *slot : 0;
-    const struct request *request = sparse_array_find(&places, place);
+    const _Atomic uint32_t *bucket = sparse_array_find(&slots_by_id, id % ID_BUCKETS);
+    uint32_t slot = bucket ? *bucket : 0;
+    const struct request *request = sparse_array_find(&slots, slot);
     return request ? request->handle : 0;
 }
 
@@ -139,8 +138,8 @@ void request_unlock(struct request *request)
 void request_withdraw(struct request *request)
 {
     atomic_store_explicit(&request->handle, 0, memory_order_release);
-    _Atomic uint32_t *slot = sparse_array_find(&places_by_id, request->id % ID_SLOTS);
-    if (slot && *slot == request->place)
-        atomic_store_explicit(slot, 0, memory_order_release);
+    _Atomic uint32_t *bucket = sparse_array_find(&slots_by_id, request->id % ID_BUCKETS);
+    if (bucket && *bucket == request->slot)
+        atomic_store_explicit(bucket, 0, memory_order_release);
     request_unlock(request);
 }

@@ -59,7 +59,7 @@ static void watch_for_exit(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     int saved_errno = errno;
     static atomic_bool is_kept;
-    /* Not inside the once: it takes the loader's lock, whose holder may be waiting for that. */
+    /* Outside pthread_once: this takes the loader's lock, whose holder may be waiting on `once`. */
     if (!atomic_exchange(&is_kept, true))
         stay_loaded();
     pthread_once(&once, create_exit_key);
@@ -71,12 +71,12 @@ static void watch_for_exit(void)
 
 static void make_current(request_handle handle, uint64_t id)
 {
-    current_request = (struct current_request){handle & ~BORROWED_HANDLE, id};
+    current_request = (struct current_request){.handle = handle & ~BORROWED_HANDLE, .id = id};
     if (handle && !is_watched)
         watch_for_exit();
 }
 
-/* With a recorder, scopes are heard in any case. */
+/* DWELL_SCOPE does nothing while dwell_listeners is 0. With a recorder, it is always 1. */
 static void count_listener(int change)
 {
     if (!recorder)
@@ -88,7 +88,7 @@ static uint64_t next_id(void)
     return (recorder ? recorder->next_request() : 0) ?: ++last_id;
 }
 
-/* With no `id`, a request of its own. */
+/* Begins a part of request `id`, or a new request if `id` is 0. */
 static dwell_request *begin(const char *name, uint64_t id, uint64_t after)
 {
     struct request *request = request_take();
@@ -133,7 +133,7 @@ dwell_request *dwell_request_join(uint64_t id)
     return id ? begin(NULL, id, begin_event_of(id)) : NULL;
 }
 
-/* Returns the event that says so. */
+/* Returns the id of the EVENT_REQUEST_SWITCH, or 0. */
 static uint64_t switch_to(request_handle handle)
 {
     uint64_t id = 0;

@@ -6,7 +6,7 @@
 #include "runtime/api/request_pool.h"
 #include "runtime/core/machine.h"
 
-/* Another thread may have ended it. */
+/* This thread's current request. The handle is stale if another thread has ended the request. */
 extern __attribute__((visibility("hidden"))) THREAD_LOCAL struct current_request {
     request_handle handle;
     uint64_t id;

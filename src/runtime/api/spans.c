@@ -10,7 +10,7 @@ bool dwell_is_recorded(void)
     return recorder != NULL;
 }
 
-/* 0 if the thread's request does not take it. */
+/* Adds the span to the current request's log. 0 if there is no such request, or no room. */
 static uint32_t log_span(const struct event *begin, uint64_t event)
 {
     LOCKED struct request *request = request_lock(current_request.handle);
@@ -28,8 +28,8 @@ dwell_span dwell_span_start(const char *name)
     uint32_t logged = log_span(&begin, event);
     if (logged)
         return span_of(SPAN_OF_REQUEST, logged, current_request.handle);
-    uint32_t place = event ? open_spans_add(event) : 0;
-    return span_of(place ? SPAN_RECORDED : recorder ? SPAN_LOST : SPAN_EMPTY, place, event);
+    uint32_t slot = event ? open_spans_add(event) : 0;
+    return span_of(slot ? SPAN_RECORDED : recorder ? SPAN_LOST : SPAN_EMPTY, slot, event);
 }
 
 dwell_span dwell_span_start_noted(const char *name, const char *title, const char *text)
@@ -100,10 +100,10 @@ dwell_span dwell_scope_enter(dwell_site *site)
                                                                  : enter_slowly(site, id);
 }
 
-/* Given the span whole, GCC would pass it through a vector register, and stall. */
+/* Takes two words, because GCC would move a struct through a vector register, which stalls. */
 void dwell_scope_leave(uint64_t id, uint64_t place)
 {
-    dwell_span span = {id, place};
+    dwell_span span = {.id = id, .place = place};
     if (__builtin_expect(kind_of(span) == SPAN_SCOPE, true))
         recorder->end_scope(span);
     else
@@ -123,7 +123,7 @@ void dwell_instant(const char *name)
 
 uint64_t dwell_flow_send(void)
 {
-    return recorder ? recorder->write(&(struct event){EVENT_FLOW_SEND}) ?: LOST_FLOW : 0;
+    return recorder ? recorder->write(&(struct event){.kind = EVENT_FLOW_SEND}) ?: LOST_FLOW : 0;
 }
 
 void dwell_flow_receive(uint64_t flow)
@@ -133,5 +133,6 @@ void dwell_flow_receive(uint64_t flow)
     if (flow == LOST_FLOW)
         recorder->count_lost();
     else
-        recorder->write(&(struct event){EVENT_FLOW_RECEIVE, .operands[OPERAND_REFERENCE] = flow});
+        recorder->write(
+            &(struct event){.kind = EVENT_FLOW_RECEIVE, .operands[OPERAND_REFERENCE] = flow});
 }

@@ -33,7 +33,7 @@ static size_t buffered_in(const FILE *file)
     return (size_t)(file->_IO_read_end - file->_IO_read_ptr);
 }
 
-/* As read does, it waits for one byte only: fread would wait until a pipe filled the buffer. */
+/* Like read, it blocks only for the first byte. One fread would wait until the buffer was full. */
 static ssize_t read_available(FILE *file, char *buffer, size_t size)
 {
     clearerr(file);
@@ -89,7 +89,9 @@ static FILE *wrap(const char *name, const struct timed_source *model)
     *source = *model;
     memcpy(source->name, name, size);
     FILE *timed = source->timed = fopencookie(
-        source, "r", (cookie_io_functions_t){read_source, NULL, seek_source, close_source});
+        source, "r",
+        (cookie_io_functions_t){
+            .read = read_source, .write = NULL, .seek = seek_source, .close = close_source});
     if (!timed)
         free(source);
     return timed;

@@ -9,12 +9,12 @@ enum {
     BUCKET_BITS = 16
 };
 
-/* A coroutine may resume on another thread, so these are the process's. Index 0 is none. */
+/* Shared by all threads, as a coroutine may resume on another. Index 0 means none. */
 static struct suspended_call {
     struct shadow_entry entry;
     uint64_t event;
     uint64_t left_at;
-    uint32_t inner;      /* on its stack, or among the free ones */
+    uint32_t inner;      /* its callee; or the next free item */
     uint32_t next_stack; /* in its bucket */
 } * suspended;
 static uint32_t suspended_capacity;
@@ -48,7 +48,7 @@ static uint32_t allocate(void)
     return index;
 }
 
-/* Returns the call inside it. */
+/* Frees the item, and returns its callee. */
 static uint32_t release(uint32_t index)
 {
     uint32_t inner = suspended[index].inner;
@@ -62,7 +62,7 @@ static uint32_t *bucket_of(uint64_t left_at)
     return &buckets[left_at * 0x9e3779b97f4a7c15U >> (64 - BUCKET_BITS)];
 }
 
-/* The outermost call of the stack that was left there, or 0. */
+/* Removes the stack that was suspended at `left_at`. Returns its outermost call, or 0. */
 static uint32_t take_stack(uint64_t left_at)
 {
     if (!buckets)
@@ -76,7 +76,7 @@ static uint32_t take_stack(uint64_t left_at)
     return found;
 }
 
-/* Takes the calls above the last switch off the shadow. With no `left_at`, they are over. */
+/* Suspends the calls above the last marker. If `left_at` is 0 they cannot resume, and are ended. */
 static void leave_stack(uint64_t left_at)
 {
     for (uint32_t abandoned = left_at ? take_stack(left_at) : 0; abandoned;)
@@ -90,10 +90,12 @@ static void leave_stack(uint64_t left_at)
         }
         struct shadow_entry entry = *shadow.top--;
         bool is_open = !(entry.flags & CALL_WAS_LOST);
-        uint64_t event =
-            is_open && shadow_is_in_step() ? event_write(&(struct event){EVENT_CALL_SUSPEND}) : 0;
+        uint64_t event = is_open && shadow_is_in_step()
+                             ? event_write(&(struct event){.kind = EVENT_CALL_SUSPEND})
+                             : 0;
         shadow.unwritten_ends += is_open && !event;
-        suspended[index] = (struct suspended_call){entry, event, left_at, outermost};
+        suspended[index] = (struct suspended_call){
+            .entry = entry, .event = event, .left_at = left_at, .inner = outermost};
         outermost = index;
     }
     if (outermost) {
@@ -110,8 +112,8 @@ static void resume_stack(uint32_t index)
             continue;
         *++shadow.top = call->entry;
         if (!call->event || !shadow_is_in_step() ||
-            !event_write(
-                &(struct event){EVENT_CALL_RESUME, .operands[OPERAND_REFERENCE] = call->event}))
+            !event_write(&(struct event){.kind = EVENT_CALL_RESUME,
+                                         .operands[OPERAND_REFERENCE] = call->event}))
             shadow.top->flags |= CALL_WAS_LOST;
     }
 }
@@ -121,7 +123,10 @@ struct stack_switch {
     uint64_t to;
 };
 
-/* The stack that resumes a coroutine stays under it, as a caller does under its callee. */
+/*
+ * A coroutine's calls are pushed above those of its resumer, with a marker in between. So a switch
+ * to a stack that has a marker pops back to it, and any other switch pushes.
+ */
 static void follow_switch(struct stack_switch move)
 {
     const struct shadow_entry *target = shadow.top;
@@ -137,7 +142,7 @@ static void follow_switch(struct stack_switch move)
     }
     uint32_t resumed = take_stack(move.to);
     if (move.from && shadow_make_room()) {
-        *++shadow.top = (struct shadow_entry){NOT_A_CALL, .left_at = move.from};
+        *++shadow.top = (struct shadow_entry){.sp = NOT_A_CALL, .left_at = move.from};
         shadow.depth_zero++;
     }
     while (!move.from && shadow.top->sp != NOT_A_CALL &&
@@ -157,7 +162,7 @@ static void switch_apart(void *move)
 void contexts_switch(uint64_t from, uint64_t to)
 {
     has_switched = true;
-    shadow_run_apart(switch_apart, &(struct stack_switch){from, to});
+    shadow_run_apart(switch_apart, &(struct stack_switch){.from = from, .to = to});
 }
 
 void contexts_note_signal_stack(const stack_t *stack)
@@ -182,7 +187,9 @@ bool contexts_may_hide_calls(void)
 
 void contexts_forget(void)
 {
-    /* At a fork, another thread may have been moving them, and then their place is not known. */
+    /*
+     * If the lock was held at a fork, an mremap may have been under way, so the arrays are leaked.
+     */
     if (!is_locked && buckets)
         SYSTEM_CALL(munmap, buckets, sizeof *buckets << BUCKET_BITS);
     if (!is_locked && suspended)

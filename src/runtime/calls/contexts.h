@@ -1,4 +1,7 @@
-/* Follows a thread from one stack to another. */
+/*
+ * Keeps the shadow stack right across swapcontext and setcontext. The open calls of a stack that is
+ * left are set aside, under the stack pointer that will resume it, and put back when it resumes.
+ */
 #pragma once
 
 #include <signal.h>

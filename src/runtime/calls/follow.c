@@ -1,4 +1,7 @@
-/* What the stubs call. It runs between caller and callee, so it uses general registers only. */
+/*
+ * The C side of the entry and return stubs: see shadow.h. It runs between caller and callee, where
+ * vector registers are live, so it uses general registers only.
+ */
 #include "runtime/calls/contexts.h"
 #include "runtime/calls/shadow.h"
 #include "runtime/calls/system_code.h"
@@ -10,7 +13,9 @@ enum {
     STUB_PROBES = 256,
     UNWINDER_CLEANS_UP = 2,
     UNWINDER_GOES_ON = 8,
-    /* How many shown calls the unwinder itself may be in, if it was linked in and stripped. */
+    /*
+     * In a stripped static program the unwinder itself can be hooked, up to this many calls deep.
+     */
     UNWINDER_DEPTH = 16,
 };
 
@@ -33,7 +38,7 @@ static void report_stub(void *index)
                     return_addresses[(uintptr_t)index]);
 }
 
-/* 0 if none is left. */
+/* The stub that is bound to this return address, binding one if need be. 0 if none is free. */
 static uint64_t stub_for(uint64_t return_address)
 {
     uint64_t first = first_stub_for(return_address);
@@ -62,7 +67,7 @@ try_step(uint64_t position, uint64_t word, struct shadow_entry *old_top, struct 
     shadow.intended_top = top;
     bool is_written = event_try_word_at(position, word);
     if (LIKELY(is_written)) {
-        /* If this fails, a signal handler has taken the step, and may have moved the entries. */
+        /* If this fails, a signal handler has moved the top for us, in shadow_settle. */
         machine_replace((uint64_t *)&shadow.top, (uintptr_t)old_top, (uintptr_t)top);
         shadow_set_floors();
     }
@@ -87,7 +92,7 @@ static void move_up_to(uint64_t sp)
 struct slow_call {
     const struct stub_frame *frame;
     const struct call_site *site;
-    uint64_t registers[REGISTER_COUNT]; /* for a root's callers; else the program counter is 0 */
+    uint64_t registers[REGISTER_COUNT]; /* for --stack; the program counter is 0 if unused */
 };
 
 static void begin_call(void *argument)
@@ -100,9 +105,9 @@ static void begin_call(void *argument)
     }
     values_write_arguments(call->frame, call->site,
                            call->registers[REGISTER_PC] ? call->registers : NULL);
-    shadow_begin(EVENT_CALL,
-                 (struct shadow_entry){(uintptr_t)&call->frame->return_address,
-                                       .site = call->site->id, .flags = call->site->flags});
+    shadow_begin(EVENT_CALL, (struct shadow_entry){.sp = (uintptr_t)&call->frame->return_address,
+                                                   .site = call->site->id,
+                                                   .flags = call->site->flags});
 }
 
 __attribute__((noinline)) static void enter_slowly(const struct stub_frame *frame,
@@ -126,6 +131,7 @@ static void count_lost_call(void *unused)
     connection_report(TROUBLE_NO_RETURN_STUB);
 }
 
+/* Whether a call of a system function comes from a system library or from dwell, and is hidden. */
 static bool is_system_business(const struct call_site *site, uint64_t caller, uint64_t sp)
 {
     bool is_root = site->flags & SITE_IS_ROOT;
@@ -133,7 +139,7 @@ static bool is_system_business(const struct call_site *site, uint64_t caller, ui
         return !is_root && shadow.top->sp == sp && shadow.top->flags & SITE_IS_SYSTEM;
     if (caller >= (uintptr_t)own_start &&
         caller < (uintptr_t)return_addresses) /* data follows code */
-        return !(site->flags & SITE_HAS_STAND_IN);
+        return !(site->flags & SITE_HAS_WRAPPER);
     return !is_root && system_code_holds(caller);
 }
 
@@ -143,7 +149,7 @@ static void end_calls(void *argument)
     const struct stub_frame *frame = argument;
     uint64_t sp = (uintptr_t)&frame->return_address;
     const struct shadow_entry *found = shadow.top;
-    /* A longjmp out of a coroutine leaves its stack on top of this one. */
+    /* After a longjmp out of a coroutine, its entries are still above the one that we want. */
     while (found > shadow.bottom && found->sp != sp &&
            (shadow_is_deeper(found->sp, sp) || shadow.depth_zero != shadow.bottom))
         found--;
@@ -172,7 +178,10 @@ __attribute__((noinline)) static void enter_unshown(struct stub_frame *frame, en
     if (role == ROLE_LONGJMP) {
         move_up_to(machine_longjmp_target((const void *)frame->arguments[0]));
     } else if (role == ROLE_READS_RETURN_ADDRESS && is_return_stub(frame->return_address)) {
-        /* After a tail call from a shown function. That one ends here, and not with this. */
+        /*
+         * A shown function tail-called this one, which must see the real return address. So the
+         * shown call ends now.
+         */
         shadow_run_apart(end_before_tail_call, (void *)sp);
         frame->return_address =
             return_addresses[(frame->return_address - (uintptr_t)return_stubs) / RETURN_STUB_SIZE];
@@ -202,7 +211,7 @@ static inline bool can_begin_plainly(const struct shadow_entry *top)
 
 static const struct call_site *site_of(const char *displaced_code)
 {
-    return (const struct call_site *)(displaced_code - THUNK_GATE_SIZE) - 1;
+    return (const struct call_site *)(displaced_code - THUNK_FLOOR_TEST_SIZE) - 1;
 }
 
 static inline bool is_plain_call(const struct shadow_entry *entry, uint32_t unusual_flags)
@@ -226,7 +235,7 @@ uint64_t calls_enter_usual(const uint64_t *return_address)
                 (shadow_depth() < call_settings.max_depth || site->flags & SITE_IS_ROOT) &&
                 top + 1 < shadow.end))
         return 0;
-    top[1] = (struct shadow_entry){sp, .site = site->id, .flags = site->flags};
+    top[1] = (struct shadow_entry){.sp = sp, .site = site->id, .flags = site->flags};
     return LIKELY(try_step(position, event_word(EVENT_CALL, top[1].site), top, top + 1))
                ? (uintptr_t)return_stubs + stub * RETURN_STUB_SIZE
                : 0;
@@ -257,7 +266,7 @@ uint64_t calls_enter(struct stub_frame *frame)
     if (!LIKELY(shadow.top->sp > sp)) {
         move_up_to(sp + !is_tail_call);
         if (shadow.top->sp == sp && shadow.top->site == site->id)
-            return 0; /* a loop */
+            return 0; /* a jump back to its own start is a loop, not a call */
     }
     uint64_t depth = shadow_depth();
     bool is_in_range = depth && depth < call_settings.max_depth;
@@ -273,7 +282,7 @@ uint64_t calls_enter(struct stub_frame *frame)
     atomic_signal_fence(memory_order_seq_cst);
     struct shadow_entry *top = shadow.top;
     if (LIKELY(shadow.is_plain && !(site->flags & SITE_HAS_ARGUMENTS) && can_begin_plainly(top))) {
-        top[1] = (struct shadow_entry){sp, .site = site->id, .flags = site->flags};
+        top[1] = (struct shadow_entry){.sp = sp, .site = site->id, .flags = site->flags};
         if (LIKELY(try_step(position, event_word(EVENT_CALL, site->id), top, top + 1)))
             return stub;
     }
@@ -305,7 +314,7 @@ int calls_unwind(int version, int actions, uint64_t kind, void *exception, void 
     if (!(actions & UNWINDER_CLEANS_UP) || shadow.top->sp == NOT_A_CALL)
         return UNWINDER_GOES_ON;
     uint64_t sp = machine_unwinder_position(context) - sizeof(void *);
-    /* Under the unwinder's own calls it has to wait: the next call or return will find it gone. */
+    /* If the unwinder's own calls are on top, leave it: the next hook will find the frame gone. */
     for (int i = 1; i < UNWINDER_DEPTH && shadow.top->sp != sp && shadow.top[-i].sp != NOT_A_CALL;
          i++)
         if (shadow.top[-i].sp == sp)

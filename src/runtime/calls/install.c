@@ -24,7 +24,7 @@ bool calls_start(void)
     const struct session *session = connection_session();
     if (!session || !session->calls.settings.max_depth)
         return false;
-    /* A return stub is entered by a jump, and returns to an address that no call of its pushed. */
+    /* CET's hardware shadow stack would fault, as the stubs rewrite return addresses. */
     if (machine_checks_returns()) {
         connection_report(TROUBLE_SHADOW_STACK);
         return false;
@@ -50,7 +50,7 @@ void calls_stop_thread(void)
         shadow_stop_thread();
 }
 
-/* NULL if the recording ends first. */
+/* Sends a request to the recorder and waits for its reply. NULL if the recording ends first. */
 static const struct plan_reply *ask(struct ring_writer *writer, enum wire_kind kind,
                                     const void *record, size_t size)
 {
@@ -86,7 +86,10 @@ static char *try_place(uint64_t hint, size_t size, uint64_t start, uint64_t end)
     return NULL;
 }
 
-/* Within a 32-bit jump of the whole module. Above a program, it stays far from the growing heap. */
+/*
+ * Maps memory within a 32-bit jump of the whole module. If it has to go above the module, it goes
+ * as high as it can, to leave room for the brk heap.
+ */
 static char *place_near(uint64_t start, uint64_t end, size_t size)
 {
     const uint64_t page = -(uint64_t)SESSION_PAGE;

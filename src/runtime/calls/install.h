@@ -1,11 +1,11 @@
-/* Hooks the process's modules as the recorder plans it. The caller holds the loader's lock. */
+/* Asks the recorder for each module's plan, and applies it. The caller holds the loader's lock. */
 #pragma once
 
 #include "runtime/core/ring_writer.h"
 
 struct installed_hooks {
     bool was_planned;
-    uint64_t system_start; /* or 0 */
+    uint64_t system_start; /* its range in system_code.h, or 0 */
     void *thunks;
     size_t thunks_size;
 };

@@ -22,20 +22,24 @@ extern const char entry_stub[];
 extern const char return_stubs[];
 extern _Atomic uint64_t return_addresses[RETURN_STUBS];
 
-/* The stubs call these. The first gives a return stub to call the function from, or 0. */
+/* The stubs call these. calls_enter returns the return stub to use, or 0 for none. */
 uint64_t calls_enter(struct stub_frame *frame);
 void calls_return(struct stub_frame *frame);
-/* They try these first, which save only the registers that they use. 0 if the case is not usual. */
+/*
+ * The fast paths, which the stubs try first. They save only the registers that they use, and return
+ * 0 if the general function is needed.
+ */
 __attribute__((no_caller_saved_registers)) uint64_t
 calls_enter_usual(const uint64_t *return_address);
 __attribute__((no_caller_saved_registers)) uint64_t
 calls_return_usual(const uint64_t *return_address);
-/* A personality routine, as the C++ ABI has them. */
+/* The return stubs' personality routine, which the unwinder calls when an exception passes. */
 int calls_unwind(int version, int actions, uint64_t kind, void *exception, void *context);
 
 /*
- * Saves all the other registers at `top`, in SAVED_STATE_SIZE zeroed bytes, and runs below that.
- * It copies its own frame to after the stack_mirror that follows those, if that has a size.
+ * Saves the x87 and vector registers at `top`, in SAVED_STATE_SIZE zeroed bytes, and calls `work`
+ * on the stack below that. If the stack_mirror after those bytes is in use, it also copies its own
+ * frame there.
  */
 void machine_run_on_stack(void (*work)(void *argument), void *argument, void *top);
 #pragma GCC visibility pop
@@ -44,10 +48,10 @@ bool machine_can_save_state(void);
 void machine_read_floats(const void *saved, uint64_t *floats, int count);
 void machine_read_result(const void *saved, struct captured_result *result);
 
-/* Each of these gives a stack pointer, as it is just after a return. */
+/* Each returns the stack pointer that the jump or switch is about to restore. */
 uint64_t machine_longjmp_target(const void *buffer);
 uint64_t machine_context_target(const ucontext_t *context);
-/* Right for GCC's unwinder, and meaningless but harmless for others. */
+/* The CFA in libgcc's _Unwind_Context. With another unwinder it is meaningless, but harmless. */
 uint64_t machine_unwinder_position(const void *context);
 
 static inline bool is_return_stub(uint64_t address)

@@ -11,7 +11,9 @@ _Static_assert(RETURN_STUBS == 131072 && SAVED_STATE_SIZE == 4096 &&
 // clang-format off
 #define TRY_USUAL(function) \
     PUSH(rdi) "leaq 24(%rsp), %rdi; call " function "\n" POP(rdi) "testq %rax, %rax\n"
-/* It keeps all but rax: with -fipa-ra, a caller can rely on any register that its callee keeps. */
+/*
+ * Saves the caller-saved registers too: with -fipa-ra, a caller relies on those its callee spares.
+ */
 #define CALL_WITH_FRAME(function) \
     PUSH(r11) PUSH(r10) PUSH(r9) PUSH(r8) PUSH(rcx) PUSH(rdx) PUSH(rsi) PUSH(rdi) \
     "movq %rsp, %rdi; call " function "\n" \
@@ -19,8 +21,8 @@ _Static_assert(RETURN_STUBS == 131072 && SAVED_STATE_SIZE == 4096 &&
 
 /*
  * A thunk pushes the address of its displaced code and jumps here. For a call that is shown, this
- * drops the return address and goes to a return stub, which calls the code: so every return is
- * still predicted. What is just below the stack pointer is safe from signals.
+ * pops the return address and jumps to a return stub, which calls the displaced code. Both jump
+ * targets are read from just below the stack pointer: that is the red zone, which signals spare.
  */
 __asm__(BEGIN("entry_stub")
         ".cfi_def_cfa_offset 16\n"
@@ -52,18 +54,17 @@ __asm__(BEGIN("exit_stub")
         END("exit_stub"));
 
 /*
- * A return stub stands for one return address for good, so nothing has to be kept for a call, and
- * no way of leaving or resuming a stack can go wrong. To an unwinder it is a frame of no size whose
- * address is 4 off, since libgcc tells frames apart by that.
+ * The return stubs: see shadow.h. To an unwinder, a stub is a frame of size zero. libgcc tells
+ * frames apart by their CFA, so the stub's is offset by 4, to differ from its neighbours'.
  */
 __asm__(BEGIN("return_stubs")
         FUNCTION(RETURN_STUBS_SYMBOL)
         ".cfi_personality 0x1b, calls_unwind\n"
-        /* The frame's address: rsp + 4, and 8 more from the jump on. */
+        /* CFA = rsp + 4, or rsp + 12 once the stub has pushed the return address. */
         ".cfi_escape 0x0f, 11, 0x77, 4, 0x80, 0, 0x3f, 0x1a, 0x3a, 0x2a, 0x33, 0x24, 0x22\n"
-        /* The caller's rsp: 4 less. */
+        /* The caller's rsp = CFA - 4. */
         ".cfi_escape 0x16, 7, 2, 0x34, 0x1c\n"
-        /* The return address is where the push takes it from. */
+        /* The return address is in return_addresses, found by decoding the push's operand. */
         ".cfi_escape 0x10, 16, 13, 0x80, 0, 0x09, 0xf0, 0x1a, 0x23, 6, 0x12, 0x94, 4, 0x22, 0x23, 4\n"
         ".set stub_number, 0\n"
         ".rept 131072\n"
@@ -121,7 +122,7 @@ void machine_read_result(const void *saved, struct captured_result *result)
     result->long_real[1] = words[SAVED_ST0 + 1];
 }
 
-/* glibc scrambles it with a secret of the process, and musl does not. */
+/* glibc mangles the saved stack pointer with the pointer guard in TLS; musl does not. */
 uint64_t machine_longjmp_target(const void *buffer)
 {
     uint64_t value = ((const uint64_t *)buffer)[JUMP_BUFFER_SP];

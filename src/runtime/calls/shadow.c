@@ -9,7 +9,7 @@ enum {
     FIRST_ENTRIES = 246, /* the rest of a page */
     ENTRIES_GROWTH = 8,
     MAX_GROWTHS = 5,
-    /* For the stacks that a thread has left, and the calls that it resumes. */
+    /* Room for the markers of stack switches, and for the calls of resumed coroutines. */
     SPARE_ENTRIES = 1 << 16,
 };
 
@@ -31,7 +31,7 @@ struct shadow_arrays {
 };
 
 struct call_settings call_settings;
-struct shadow_entry shadow_no_calls = {NOT_A_CALL};
+struct shadow_entry shadow_no_calls = {.sp = NOT_A_CALL};
 
 #ifndef INJECTED
 THREAD_LOCAL struct shadow_stack shadow = {
@@ -83,7 +83,7 @@ bool shadow_make_room(void)
 
 void shadow_settle(void)
 {
-    /* An intention is one step from the top, unless it was formed before the entries moved. */
+    /* `intended_top` is next to the top, unless it is a stale pointer into an outgrown array. */
     if ((shadow.intended_top == shadow.top + 1 || shadow.intended_top == shadow.top - 1) &&
         event_ring_stream() &&
         *event_ring_word(&event_ring, shadow.intended_position) >> 32 == shadow.intended_word >> 32)
@@ -102,7 +102,7 @@ static bool allocate(void)
     struct shadow_memory *memory = machine_map_private(memory_size());
     if (!memory)
         return false;
-    /* Neighbours merge into one mapping, which the kernel might back with a huge page. */
+    /* Adjacent mappings merge, and the kernel might then spend a huge page on them. */
     SYSTEM_CALL(madvise, memory, memory_size(), MADV_NOHUGEPAGE);
     shadow.memory = memory;
     shadow.top = shadow.depth_zero = shadow.bottom = arrays_of(memory)->first;
@@ -129,7 +129,10 @@ void shadow_unmap(struct shadow_stack *calls)
                                    .is_stopped = true};
 }
 
-/* A fault would be fatal with signals blocked, so a stack that is nearly full overflows here. */
+/*
+ * Makes a nearly full stack overflow now, while the program's SIGSEGV handler can still run. With
+ * signals blocked, the same fault would kill the process.
+ */
 __attribute__((noinline)) static void touch_stack(void)
 {
     volatile char room[160];
@@ -138,7 +141,9 @@ __attribute__((noinline)) static void touch_stack(void)
     __asm__ volatile("");
 }
 
-/* The words that the change of stacks is about to push are filled in by machine_run_on_stack. */
+/*
+ * See struct stack_mirror. machine_run_on_stack fills in the first bytes, which are its own frame.
+ */
 static void mirror_stack(struct shadow_memory *memory, uintptr_t sp)
 {
     struct stack_mirror *mirror = &memory->mirror;
@@ -177,7 +182,7 @@ void shadow_run_apart(void (*work)(void *argument), void *argument)
 bool shadow_is_in_step(void)
 {
     if (shadow.unwritten_ends &&
-        event_write(&(struct event){EVENT_CALL_ENDS_LOST,
+        event_write(&(struct event){.kind = EVENT_CALL_ENDS_LOST,
                                     .operands[OPERAND_NUMBER] = shadow.unwritten_ends}))
         shadow.unwritten_ends = 0;
     return !shadow.unwritten_ends;
@@ -208,7 +213,7 @@ void shadow_count_dropped_call(void)
 
 void shadow_begin(enum event_kind kind, struct shadow_entry entry)
 {
-    /* Below a call that was lost, one would be shown at the wrong depth. */
+    /* A callee of a dropped call is dropped too, or it would be shown at the wrong depth. */
     bool is_too_deep = is_below_lost_call();
     if (is_too_deep)
         event_count_lost();

@@ -1,4 +1,4 @@
-/* Where the system's libraries are, whose calls to each other are not shown. */
+/* The address ranges of system libraries, whose calls to each other are not shown. */
 #pragma once
 
 #include <stdbool.h>

@@ -49,7 +49,8 @@ void values_write(const void *start, const char *end, const uint64_t *registers)
 {
     uint64_t callers = registers ? send_callers(registers) : 0;
     if (shadow_is_in_step())
-        event_write(&(struct event){EVENT_VALUES, .operands[OPERAND_NUMBER] = callers,
+        event_write(&(struct event){.kind = EVENT_VALUES,
+                                    .operands[OPERAND_NUMBER] = callers,
                                     .text = start,
                                     .text_length = (size_t)(end - (const char *)start)});
 }

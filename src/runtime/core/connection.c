@@ -30,13 +30,13 @@ static char setting[sizeof SESSION_SETTING + LONGEST_SESSION_VALUE];
 #define SESSION_VALUE (setting + sizeof SESSION_VARIABLE)
 
 /*
- * In a page that the kernel zeroes in a child. So a child made by a raw system call, which runs no
- * fork handlers, is not connected, and cannot write into its parent's rings.
+ * Once connected, the owner word is in a MADV_WIPEONFORK page. So even a child of a raw clone,
+ * which runs no fork handlers, finds itself disconnected and cannot write into its parent's rings.
  */
 static uint64_t no_owner;
 uint64_t *connection_owner_word = &no_owner;
 
-/* The path goes through the recorder's process id, which another process may have by now. */
+/* The path is under /proc/RECORDER, and that pid may have been reused. So the link is checked. */
 static long open_session(const char *variable)
 {
     char path[64];
@@ -94,13 +94,13 @@ static bool has_recorders_clock(void)
     return *at == '\n';
 }
 
-/* As the recorder sees it, or 0. */
+/* This process's id in the recorder's PID namespace, or 0. */
 static uint32_t find_own_pid(void)
 {
     if (!is_in_other_pid_namespace)
         return (uint32_t)SYSTEM_CALL(getpid);
 #ifdef INJECTED
-    return 0; /* its lanes go by thread ids */
+    return 0; /* lanes rely on thread ids that match the recorder's */
 #else
     uint32_t pid = doorway_pid_from_proc(session->proc_device);
     if (!pid && session->has_doorway && doorway_is_safe(SESSION_VALUE))
@@ -168,7 +168,10 @@ bool connection_heed_filter(const struct system_call_set *forbidden)
     return false;
 }
 
-/* A filter outlasts exec. Which one cannot be asked, so those of all processes are heeded. */
+/*
+ * A seccomp filter survives exec, but cannot be read back. So a filtered process avoids every
+ * system call that any process of the session has forbidden.
+ */
 static bool heed_inherited_filter(void)
 {
     uint64_t any = 0;
@@ -220,14 +223,14 @@ struct session *connection_adopt(long descriptor, bool rings_change_threads)
     }
     rings_are_shared = rings_change_threads;
     local_pid = (uint32_t)SYSTEM_CALL(getpid);
-    /* Above any image that the program's own copy of libdwell counts, so never taken for old. */
+    /* Image numbers from here up cannot collide with those of the program's own libdwell. */
     *connection_owner_word = ring_owner(local_pid, INT32_MAX + ++adoptions);
     return session;
 }
 
 static bool has_changed_pid_namespace(void)
 {
-    /* A process that its parent put in another namespace cannot see that parent. */
+    /* getppid gives 0 if the parent is outside this process's PID namespace. */
     long parent = SYSTEM_CALL(getppid);
     if (parent == 0 || parent == local_pid)
         return parent == 0;
@@ -264,10 +267,10 @@ uint64_t connection_address_space_limit(void)
 }
 
 /*
- * Resizing a shared mapping from nothing gives a second view of the same file, so no descriptor is
- * needed. The new view starts where the old one does, so it has to span the distance to `offset`
- * before its front is cut off. Under `ulimit -v` it goes there in steps, each too small to starve
- * the program's other threads.
+ * mremap with an old size of 0 duplicates a shared mapping, so no descriptor is needed. The copy
+ * starts at the same file offset, so it has to be long enough to reach `offset`, and then its front
+ * is unmapped. Under `ulimit -v` this is done in steps, each too small to make the program's own
+ * allocations fail.
  */
 void *connection_map(size_t offset, size_t size)
 {

@@ -5,7 +5,7 @@
 
 /* Maps the session that the environment names. False if there is none that we can use. */
 bool connection_open(char *const *environment);
-/* The DWELL_SESSION=VALUE that connection_open went by. */
+/* The DWELL_SESSION=VALUE that connection_open used. */
 const char *connection_setting(void);
 /* Maps the session behind the descriptor, which it closes. NULL if it cannot. */
 struct session *connection_adopt(long descriptor, bool rings_change_threads);
@@ -24,7 +24,9 @@ struct session *connection_session(void);
 void *connection_map(size_t offset, size_t size);
 /* As `ulimit -v` sets it, in bytes. */
 uint64_t connection_address_space_limit(void);
-/* The thread that a ring claimed now will end with, or 0 if it is to last as the process does. */
+/*
+ * The thread whose exit frees a ring that is claimed now, or 0 if it lasts as long as the process.
+ */
 uint32_t connection_ring_thread(void);
 void connection_report(enum session_trouble trouble);
 /* For a thread that has no ring to count it in. */
@@ -32,13 +34,13 @@ void connection_count_lost_event(void);
 
 #pragma GCC visibility push(hidden)
 extern uint64_t *connection_owner_word;
-/* A copy, which the program is less likely to write over. */
+/* A private copy of session->layout, which the program is less likely to overwrite. */
 extern struct session_layout connection_layout;
-/* As it was at the start: a server may later write its arguments over the original. */
+/* Copied at startup, as a server may later overwrite argv to set its title. */
 extern char connection_program_name[EVENT_TASK_NAME_SIZE];
 #pragma GCC visibility pop
 
-/* What this process's rings are marked with, or 0. */
+/* This process image's ring_owner(), or 0 if it is not connected. */
 static inline uint64_t connection_owner(void)
 {
     return *connection_owner_word;

@@ -23,7 +23,9 @@ static uint32_t number_at(const char *text)
     return number;
 }
 
-/* By /proc, as a filter may forbid prctl, but has let the dynamic loader read files. */
+/*
+ * Reads /proc and does not call prctl: a filter may forbid that, but it let the loader read files.
+ */
 bool doorway_is_safe(const char *session)
 {
     char status[4096] = "";
@@ -54,12 +56,14 @@ static bool await_answer(long connection)
     return ready > 0;
 }
 
-/* With no room for it, the kernel discards the descriptor. */
+/*
+ * If `descriptor` is NULL there is no control buffer, and the kernel closes the one that was sent.
+ */
 static uint32_t receive_answer(long connection, long *descriptor)
 {
     uint32_t pid = 0;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&pid, sizeof pid},
+    struct msghdr message = {.msg_iov = &(struct iovec){.iov_base = &pid, .iov_len = sizeof pid},
                              .msg_iovlen = 1,
                              .msg_control = control,
                              .msg_controllen = descriptor ? sizeof control : 0};
@@ -80,7 +84,7 @@ uint32_t doorway_ask(const char *session, long *descriptor)
     long connection = SYSTEM_CALL(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (connection < 0)
         return 0;
-    /* A process that has the session has seen there that the recorder holds the name. */
+    /* With the session mapped, has_doorway has already shown that the peer is the recorder. */
     bool is_answered =
         SYSTEM_CALL(connect, connection, &address, sizeof address) == 0 &&
         (!descriptor || peer_is_our_user(connection)) &&

@@ -6,11 +6,14 @@
 enum {
     ENDED_THREAD_BITS = 14,
     ENDED_THREAD_PROBES = 32,
-    /* For these, glibc's pthread_setspecific does not allocate, so a signal handler may call it. */
+    /* For keys below this, glibc's pthread_setspecific does not allocate, and so is signal-safe. */
     PLAIN_KEYS = 32,
 };
 
-/* glibc gives a new thread the address of an old one, so those that nobody joins do not pile up. */
+/*
+ * The last event of a thread that has exited, for pthread_join to refer to. glibc reuses pthread_t
+ * values, so the entries of threads that are never joined get reused too.
+ */
 struct ended_thread {
     _Atomic pthread_t thread;
     _Atomic uint64_t end;
@@ -26,10 +29,10 @@ static THREAD_LOCAL uint64_t last_fork;
 
 static uint64_t write_edge(enum event_kind kind, uint64_t reference)
 {
-    return event_write(&(struct event){kind, .operands[OPERAND_REFERENCE] = reference});
+    return event_write(&(struct event){.kind = kind, .operands[OPERAND_REFERENCE] = reference});
 }
 
-/* The entry that `holder` has among the thread's places. It becomes the thread's. */
+/* Finds an entry in `thread`'s probe sequence that belongs to `holder` (0: free), and claims it. */
 static struct ended_thread *find_entry(pthread_t thread, pthread_t holder)
 {
     size_t first = (thread * 0x9e3779b97f4a7c15U) >> (64 - ENDED_THREAD_BITS);
@@ -44,7 +47,7 @@ static struct ended_thread *find_entry(pthread_t thread, pthread_t holder)
     return NULL;
 }
 
-/* Waits for a late round of destructors, so that the program's own can write events. */
+/* Re-arms itself until a late round of TLS destructors, so that the program's can write events. */
 static void on_thread_exit(void *round)
 {
     if ((uintptr_t)round < THREAD_END_ROUND) {

@@ -7,7 +7,10 @@
 #include <stdint.h>
 
 enum {
-    /* Of a thread's destructors. In the last, ThreadSanitizer has forgotten the thread. */
+    /*
+     * The round of TLS destructors in which a thread's events end. The last round is too late:
+     * ThreadSanitizer has dropped the thread's state by then.
+     */
     THREAD_END_ROUND = PTHREAD_DESTRUCTOR_ITERATIONS - 1
 };
 

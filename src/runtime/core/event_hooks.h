@@ -1,7 +1,8 @@
 /*
- * How libdwell reaches the event writer: the preloaded library's if that is there, so that a thread
- * has one stream, and otherwise its own copy. The two can be of different releases, so this is
- * fixed. All but `start` are signal-safe.
+ * The table through which libdwell calls the event writer. It uses the preloaded library's writer
+ * if that is loaded, so that a thread has one event stream, and otherwise its own copy. The two
+ * libraries can be of different releases, so this ABI must never change. All but `start` are
+ * signal-safe.
  */
 #pragma once
 
@@ -33,13 +34,13 @@ struct event_hooks {
     uint64_t (*write)(const struct event *event);
     /* For an event that would refer to a lost one. */
     void (*count_lost)(void);
-    /* 0 if there is no room for another. */
+    /* Registers a scope's name, and returns its site. 0 if there is no room. */
     uint32_t (*add_site)(const char *name, size_t length);
-    /* A place is a site, shifted by PLACE_SHIFT. It is handed back, to let callers jump here. */
+    /* `place` has the site above PLACE_SHIFT. It is returned in the span, to allow a tail call. */
     dwell_span (*begin_scope)(uint64_t place);
     void (*end_scope)(dwell_span scope);
     /* Numbers requests through the whole recording. 0 once that has ended. */
     uint64_t (*next_request)(void);
-    /* Works even if `start` said no. */
+    /* Works even if `start` returned false. */
     struct metric_page *(*find_metric_page)(void);
 };

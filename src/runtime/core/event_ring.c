@@ -3,13 +3,18 @@
 #include <sys/prctl.h>
 
 enum {
-    /* In words. A short-lived thread touches one page, and a busy one seldom comes here. */
+    /*
+     * The most slots prepared at once. A short-lived thread touches one page; a busy one rarely
+     * stops.
+     */
     LONGEST_STRETCH = 4096,
     STRETCHES_IN_RING = 8,
     NAP_NS = 100000,
 };
 
-/* The generations after the first. It is mapped apart, as TLS is taken from the thread's stack. */
+/*
+ * The generations after the first. This is not in TLS, which glibc takes out of the thread's stack.
+ */
 struct ring_growth {
     uint32_t count;
     struct later_generation {
@@ -31,7 +36,10 @@ bool event_ring_wait(const struct session *session)
     return true;
 }
 
-/* Said again at each stretch, so that a program that wrote over it cannot wait for ever. */
+/*
+ * Publishes the ring's state in its header. This is repeated at each stretch, so that a header
+ * which the program has overwritten is repaired, and the writer does not wait for ever.
+ */
 static void announce(const struct thread_ring *ring)
 {
     struct event_ring_header *header = ring->first.header;
@@ -117,7 +125,7 @@ static void prepare_stretch(struct thread_ring *ring)
     for (uint64_t left = (limit - ring->limit) / 2; left; left--, positions += 2)
         *word++ = positions;
     ring->limit = limit;
-    /* A time word follows, from which the recorder can go on after damage. */
+    /* Forces a time word, from which the recorder can resynchronise after damage. */
     ring->time_high = UINT64_MAX;
     announce(ring);
 }
@@ -143,7 +151,7 @@ static bool grow(struct session *session, struct thread_ring *ring)
             SYSTEM_CALL(munmap, growth, sizeof *growth);
         return false;
     }
-    /* The recorder passes over data that no event word follows. */
+    /* Fill the old generation's empty slots. The recorder skips data words with no event word. */
     for (find_head(ring); ring->head < ring->limit; ring->head++)
         *event_ring_word(ring, ring->head) = DATA_WORD;
     next->start = ring->limit;
@@ -167,7 +175,7 @@ static void extend(struct session *session, struct thread_ring *ring, size_t cou
     machine_restore_signals(blocked);
 }
 
-/* A handler that came between its stores would have its newer figures replaced by older ones. */
+/* Blocks signals, or we could overwrite what a signal handler announces with older values. */
 static void announce_again(const struct thread_ring *ring)
 {
     uint64_t blocked = machine_block_signals();

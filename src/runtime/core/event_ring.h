@@ -1,16 +1,16 @@
-/* The calling thread's ring of events: claiming it, and making room in it. Signal-safe. */
+/* Claims and grows the calling thread's event ring: see wire/events.h. Signal-safe. */
 #pragma once
 
 #include "runtime/core/extents.h"
 
 struct thread_ring {
     uint64_t head;       /* a hint: no word before this position is empty */
-    uint64_t fast_limit; /* `limit`, or 0 when the next event needs more than one word */
+    uint64_t fast_limit; /* `limit`, or 0 to force the slow path, as after a loss */
     uint64_t owner;
     uint64_t *words; /* these two are of the last generation; see event_ring_last_generation */
     uint64_t mask;
-    uint64_t time_high; /* as the last time word has it */
-    uint64_t limit;     /* of the prepared words */
+    uint64_t time_high; /* the high half of the time, as last written */
+    uint64_t limit;     /* the position after the last prepared slot */
     uint32_t stream;    /* 0 until the ring is claimed */
     uint32_t tid;
     uint64_t reported_lost;
@@ -47,11 +47,11 @@ __attribute__((const)) struct thread_ring *injected_ring(void);
 #else
 extern THREAD_LOCAL struct thread_ring event_ring;
 #endif
-/* A copy, which the program is less likely to write over. */
+/* A private copy of the session's, which the program is less likely to overwrite. */
 extern struct event_settings event_settings;
 #pragma GCC visibility pop
 
-/* Not 0 if this thread has a ring, and not just its parent's from before a fork. */
+/* This thread's event stream, or 0 if it has no ring. One inherited through fork does not count. */
 static inline uint64_t event_ring_stream(void)
 {
     return event_ring.owner == connection_owner() ? event_ring.stream : 0;
@@ -70,5 +70,5 @@ bool event_ring_make_room(struct session *session, size_t count);
 void event_ring_close(void);
 /* For a ring that no code can be writing to any more. The recorder is not told. */
 void event_ring_unmap(struct thread_ring *ring);
-/* For a caller that was refused: naps and returns true, if it should ask again. */
+/* For a writer with no room. Under --on-full=wait, it sleeps briefly and returns true to retry. */
 bool event_ring_wait(const struct session *session);

@@ -8,7 +8,7 @@ enum {
     LOSS_WORDS = FRAMING_WORDS + EVENT_OPERANDS
 };
 
-/* Only an event that follows another thread's has to wait for the instructions before it. */
+/* The fenced read is slower, and is needed only for an event that follows another thread's. */
 static uint64_t read_clock(bool follows_another)
 {
     if (event_settings.uses_ticks)
@@ -20,7 +20,7 @@ static uint64_t read_clock(bool follows_another)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-/* The clock is read while no other event is numbered, so that times rise with the numbers. */
+/* The clock is read inside the compare-and-swap loop, so that times rise with the numbers. */
 static uint64_t take_order(struct event_area *area, uint64_t *time)
 {
     for (uint64_t last = area->order.last;;) {
@@ -30,7 +30,7 @@ static uint64_t take_order(struct event_area *area, uint64_t *time)
     }
 }
 
-/* The ring's place in memory, which the compiler would otherwise load again for each word. */
+/* A local copy of the ring's fields, which the compiler would otherwise reload for each word. */
 struct pen {
     uint64_t *words;
     uint64_t mask;
@@ -74,7 +74,9 @@ static inline bool put_details(struct pen *pen, const struct event *event)
     return true;
 }
 
-/* 0 if a signal handler came between: the words so far are then passed over as stray data. */
+/*
+ * Returns the event's id, or 0 if a signal handler wrote first. The recorder skips the stray words.
+ */
 static uint64_t try_append(struct event_area *area, uint64_t word, const struct event *details,
                            size_t count)
 {
@@ -167,7 +169,7 @@ __attribute__((noinline)) static uint64_t append(uint64_t word, const struct eve
     }
     if (word_has_kind(word, EVENT_SCOPE_END) && event_ring_stream())
         event_ring_header()->lost_ends++;
-    /* This one is tried again until it is written. */
+    /* The caller retries an EVENT_CALL_ENDS_LOST until it is written, so it is not a loss. */
     if (!word_has_kind(word, EVENT_CALL_ENDS_LOST))
         event_count_lost();
     return 0;
@@ -196,11 +198,11 @@ uint32_t event_add_site(const char *name, size_t length)
     struct session *session = connection_session();
     if (!session || session->events.site_space_used >= connection_layout.sites_size)
         return 0;
-    /* The byte before a name stays 0, and ends the one before. */
+    /* Each name is preceded by a zero byte, which terminates the previous name. */
     uint64_t site = atomic_fetch_add(&session->events.site_space_used, length + 1) + 1;
     if (site >= connection_layout.sites_size || length >= connection_layout.sites_size - site)
         return 0;
-    /* Names are written once and never read here, so they need take no address space. */
+    /* The page is mapped only for this write, to save address space. */
     size_t in_page = site % SESSION_PAGE;
     char *page = connection_map(connection_layout.sites + site - in_page, in_page + length + 1);
     if (!page)
@@ -213,21 +215,21 @@ uint32_t event_add_site(const char *name, size_t length)
 __attribute__((noinline)) static dwell_span begin_slowly(uint64_t place)
 {
     uint64_t id = append(event_word(EVENT_SCOPE_BEGIN, place >> PLACE_SHIFT), NULL);
-    return (dwell_span){event_id_stream(id), place};
+    return (dwell_span){.id = event_id_stream(id), .place = place};
 }
 
 /* A scope's id is the stream that has its beginning, or 0 if that was lost. */
 dwell_span event_begin_scope(uint64_t place)
 {
     if (event_try_word_at(event_ring.head, event_word(EVENT_SCOPE_BEGIN, place >> PLACE_SHIFT)))
-        return (dwell_span){event_ring.stream, place};
+        return (dwell_span){.id = event_ring.stream, .place = place};
     return begin_slowly(place);
 }
 
 void event_end_scope(dwell_span scope)
 {
     uint64_t word = event_word(EVENT_SCOPE_END, scope.place >> PLACE_SHIFT);
-    /* A forked child leaves scopes that are its parent's to end. */
+    /* A scope from another stream began before a fork. Only the parent ends it. */
     if (__builtin_expect(!scope.id, false))
         event_count_lost();
     else if (__builtin_expect(scope.id == event_ring.stream, true) &&

@@ -7,7 +7,7 @@
 #include "wire/ticks.h"
 
 uint64_t event_write(const struct event *event);
-/* For one that has no data. False if it was lost. */
+/* Writes an event that has no data words. False if it was lost. */
 bool event_write_word(uint64_t word);
 void event_count_lost(void);
 uint32_t event_add_site(const char *name, size_t length);
@@ -21,18 +21,22 @@ uint64_t event_next_request(void);
  */
 void event_stream_opened(void);
 
-#define EVENT_WRITER_HOOKS(start) \
+#define EVENT_WRITER_HOOKS(start_function) \
     { \
-        start, event_write, event_count_lost, event_add_site, event_begin_scope, event_end_scope, \
-            event_next_request, metric_page_shared \
+        .start = (start_function), .write = event_write, .count_lost = event_count_lost, \
+        .add_site = event_add_site, .begin_scope = event_begin_scope, \
+        .end_scope = event_end_scope, .next_request = event_next_request, \
+        .find_metric_page = metric_page_shared \
     }
 
-/* The usual way of an event that is one word. False if it needs the general one. */
+/* The fast path for a one-word event. False if the caller must take the slow path. */
 static inline bool event_try_word_in(struct thread_ring *ring, uint64_t position, uint64_t word)
 {
     if (__builtin_expect(position >= ring->fast_limit || ring->owner != connection_owner(), false))
         return false;
-    /* If a handler writes after this reading, the word is taken, so times never step back. */
+    /*
+     * If a signal handler writes after this clock read, the swap fails. So time never steps back.
+     */
     struct tick_halves time = ticks_now_in_halves();
     if (__builtin_expect(
             time.high != ring->time_high ||

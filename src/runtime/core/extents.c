@@ -3,7 +3,7 @@
 enum {
     /* Rings that have grown take at most one part in this many of `ulimit -v`, all together. */
     GROWTH_SHARE = 16,
-    /* This much of the pool is kept for first rings, so that busy threads starve no new one. */
+    /* One part in this many of the pool is kept for first rings, so that new threads get one. */
     RESERVE_SHARE = 4,
 };
 
@@ -15,7 +15,9 @@ static uint32_t table_size(const struct session *session)
     return count < connection_layout.extent_capacity ? count : connection_layout.extent_capacity;
 }
 
-/* These two return an index in the table, or MAX_EXTENTS. `claim` lacks only the extent's place. */
+/*
+ * These two return an index in the table, or MAX_EXTENTS. `claim` is a table word with no offset.
+ */
 static uint32_t take_free(struct session *session, uint64_t claim)
 {
     for (uint32_t index = 0, count = table_size(session); index < count; index++) {

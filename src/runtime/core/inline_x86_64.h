@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* As a seccomp filter is told of this processor. */
+/* The value of seccomp_data.arch on this processor. */
 #define MACHINE_AUDIT_ARCH AUDIT_ARCH_X86_64
 
 /* Compares and swaps in one instruction: safe against this thread's signals, not other threads. */
@@ -27,7 +27,7 @@ static inline uintptr_t machine_stack_pointer(void)
     return sp;
 }
 
-/* Whether the processor checks this thread's returns (CET). Where it cannot, this is a no-op. */
+/* Whether CET's hardware shadow stack is on. On processors without it, rdssp is a no-op. */
 static inline bool machine_checks_returns(void)
 {
     uint64_t shadow_stack_pointer = 0;
@@ -35,7 +35,7 @@ static inline bool machine_checks_returns(void)
     return shadow_stack_pointer;
 }
 
-/* Whether a relocation of this type fills a module's table of imports. */
+/* Whether a relocation of this type fills a GOT entry with an imported symbol's address. */
 static inline bool machine_relocation_imports(uint64_t type)
 {
     return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT;

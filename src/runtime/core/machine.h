@@ -21,10 +21,10 @@
 #endif
 
 #define EXPORTED __attribute__((visibility("default")))
-/* This model never allocates, so it is safe in signal handlers and in malloc. */
+/* The initial-exec TLS model never allocates, so it is safe in signal handlers and in malloc. */
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
-/* Those that the program's seccomp filter would refuse, or kill it for. */
+/* The system calls that the program's seccomp filter would refuse, or kill it for. */
 extern __attribute__((visibility("hidden"))) struct system_call_set machine_forbidden_calls;
 
 /* Returns the result, or minus the error number: EPERM, with no call made, if it is forbidden. */
@@ -71,8 +71,8 @@ static inline int64_t machine_now_ns(void)
 /* Copies as much as is mapped, and returns how much that was. */
 static inline size_t machine_read_safely(void *destination, uintptr_t address, size_t size)
 {
-    struct iovec to = {destination, size};
-    struct iovec from = {(void *)address, size};
+    struct iovec to = {.iov_base = destination, .iov_len = size};
+    struct iovec from = {.iov_base = (void *)address, .iov_len = size};
     long copied = SYSTEM_CALL(process_vm_readv, machine_thread_id(), &to, 1, &from, 1);
     return copied > 0 ? (size_t)copied : 0;
 }
@@ -99,10 +99,10 @@ static inline uint64_t machine_block_signals(void)
     return previous;
 }
 
-/* Even if another thread has forbidden that call since, or the signals would stay blocked. */
+/* Ignores machine_forbidden_calls, which may have changed since, or signals would stay blocked. */
 void machine_restore_signals(uint64_t mask);
 
-/* As the kernel has it, which is not as libc has it. */
+/* The kernel's struct sigaction, whose layout differs from libc's. */
 struct kernel_action {
     void (*handler)(int, siginfo_t *, void *);
     unsigned long flags;
@@ -113,9 +113,9 @@ struct kernel_action {
 /* Fills in what the kernel needs to return from the handler. */
 void machine_complete_action(struct kernel_action *action);
 void machine_read_context(const ucontext_t *context, uint64_t registers[REGISTER_COUNT]);
-/* Stores those that a call keeps, and the return address, as the caller has them. */
+/* Stores the caller's callee-saved registers, stack pointer and program counter. */
 void machine_read_registers(uint64_t registers[REGISTER_COUNT]);
-/* Not memcpy: a sanitizer's would object to the red zones in the program's stack. */
+/* Not memcpy, which a sanitizer intercepts: it would report our reads of its stack red zones. */
 void machine_copy(void *destination, const void *source, size_t size);
 /* Makes a function that only returns go to `replacement`. False if its code is not as expected. */
 bool machine_redirect_empty_function(void *function, void (*replacement)(void));

@@ -2,7 +2,7 @@
 
 #include "runtime/core/extents.h"
 
-/* A child of a fork finds its parent's here, under another owner. */
+/* A forked child inherits this pointer, and knows by `current_owner` that it is the parent's. */
 static struct metric_extent *_Atomic current;
 
 struct metric_page *metric_page_shared(void)

@@ -1,4 +1,6 @@
-/* How libdwell reaches the heap sampler. Programs link one and get the other, so this is fixed. */
+/*
+ * How libdwell calls the heap sampler, which may be of another release. This ABI must not change.
+ */
 #pragma once
 
 #include <stddef.h>

@@ -3,7 +3,7 @@
 #include <time.h>
 
 enum {
-    /* An empty ring starts over from here, so that a thread that is quiet again touches little. */
+    /* Past this offset an empty ring wraps early, so that a quiet thread touches few pages. */
     REWIND_OFFSET = 256 << 10,
     NAP_NS = 100000,
     /* A ring grows no further once it has this size, and room for this many of the record. */
@@ -63,7 +63,7 @@ static inline void *try_reserve(struct ring_writer *writer, size_t size)
     return bytes;
 }
 
-/* True once the recorder has read something. After a wait in vain, it says no at once. */
+/* Waits for the tail to move. After a timeout, it fails at once until the tail has moved. */
 __attribute__((noinline)) static bool await_recorder(struct ring_writer *writer,
                                                      enum when_full patience_ns)
 {

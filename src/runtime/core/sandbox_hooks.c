@@ -9,10 +9,10 @@
 #include "runtime/core/seccomp_filter.h"
 
 #ifdef PRELOADED
-#define EXPORT_STAND_IN(name) \
+#define EXPORT_WRAPPER(name) \
     EXPORTED __typeof__(sandbox_##name) exported_##name __asm__(#name) \
         __attribute__((alias("sandbox_" #name)));
-EACH_SANDBOX_FUNCTION(EXPORT_STAND_IN)
+EACH_SANDBOX_FUNCTION(EXPORT_WRAPPER)
 #endif
 
 #define DECLARE_ORIGINAL(name) static __typeof__(sandbox_##name) *original_##name;
@@ -40,8 +40,7 @@ static const short own_calls[] = {
     SYS_timer_settime, SYS_tkill,
 };
 
-/* With no filter it is strict mode, which allows none of them, nor reading the time-stamp counter.
- */
+/* A NULL filter means strict mode, which forbids all of those calls, and rdtsc too. */
 __attribute__((noinline)) static void prepare_for_filter(const struct sock_fprog *filter)
 {
     struct system_call_set forbidden = {0};

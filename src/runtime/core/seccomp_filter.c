@@ -16,7 +16,7 @@ struct filter_run {
     const struct sock_fprog *filter;
     uint32_t architecture;
     uint32_t number;
-    /* The ways not yet followed. The accumulator is unknown at the start of each. */
+    /* The branches not yet followed. The accumulator is unknown at the start of each. */
     uint16_t pending[MAX_PENDING_BRANCHES];
     size_t pending_count;
     uint32_t steps;
@@ -36,7 +36,7 @@ static bool condition_holds(const struct sock_filter *jump, uint32_t accumulator
     }
 }
 
-/* The action at the end of one way through the filter. */
+/* Follows one path through the filter, and returns its action. */
 static uint32_t follow(struct filter_run *run, uint64_t at)
 {
     uint32_t accumulator = 0;

@@ -1,5 +1,5 @@
 /*
- * A large array that takes address space only for the chunks that have been used. Items begin as
+ * A large array that takes address space only for the slabs that have been used. Items begin as
  * zeroes, never move, and are zeroes again in a forked child. Signal-safe.
  */
 #pragma once
@@ -7,28 +7,28 @@
 #include "runtime/core/machine.h"
 
 enum {
-    CHUNK_ITEMS = 1024
+    SLAB_ITEMS = 1024
 };
 
 #define SPARSE_ARRAY(type, count) \
     struct { \
-        type *_Atomic chunks[(count) / CHUNK_ITEMS]; \
+        type *_Atomic slabs[(count) / SLAB_ITEMS]; \
     }
 
-/* The item, or NULL if its chunk has never been used. */
+/* The item, or NULL if its slab has never been used. */
 #define sparse_array_find(array, index) \
     ({ \
         size_t index_ = (index); \
-        __auto_type chunk_ = \
-            atomic_load_explicit(&(array)->chunks[index_ / CHUNK_ITEMS], memory_order_acquire); \
-        chunk_ ? chunk_ + index_ % CHUNK_ITEMS : NULL; \
+        __auto_type slab_ = \
+            atomic_load_explicit(&(array)->slabs[index_ / SLAB_ITEMS], memory_order_acquire); \
+        slab_ ? slab_ + index_ % SLAB_ITEMS : NULL; \
     })
 
 /* The item, or NULL if there is no memory for it. `index` is evaluated more than once. */
 #define sparse_array_get(array, index) \
     (sparse_array_find(array, index) \
-         ?: (sparse_array_map((void *_Atomic *)&(array)->chunks[(index) / CHUNK_ITEMS], \
-                              CHUNK_ITEMS * sizeof **(array)->chunks), \
+         ?: (sparse_array_map((void *_Atomic *)&(array)->slabs[(index) / SLAB_ITEMS], \
+                              SLAB_ITEMS * sizeof **(array)->slabs), \
              sparse_array_find(array, index)))
 
-void sparse_array_map(void *_Atomic *chunk, size_t size);
+void sparse_array_map(void *_Atomic *slab, size_t size);

@@ -10,7 +10,8 @@ enum {
 };
 
 #ifdef INJECTED
-static const uintptr_t stack_low, stack_top; /* every stack is foreign */
+/* unknown, so every stack is read through the kernel */
+static const uintptr_t stack_low, stack_top;
 #else
 static THREAD_LOCAL uintptr_t stack_low;
 static THREAD_LOCAL uintptr_t stack_top;
@@ -22,10 +23,10 @@ void stack_copy_set_bounds(uintptr_t low, uintptr_t top)
 }
 
 /*
- * Go runs C code on the thread's own stack. To find its way back, runtime.asmcgocall leaves two
- * words there: how much of the goroutine's stack is in use, and the goroutine. This looks for such
- * a pair without unwinding, so it may find a stale one. The recorder, which does unwind, uses the
- * copy only if the pair is in asmcgocall's frame.
+ * cgo runs C code on the thread's own stack. runtime.asmcgocall saves two words there: how much of
+ * the goroutine's stack is in use, and the g pointer. We scan for such a pair without unwinding, so
+ * we may find a stale one. The recorder, which does unwind, uses the copy only if the pair is in
+ * asmcgocall's frame.
  */
 enum {
     GOROUTINE_STACK_COPY = 32 << 10,
@@ -49,7 +50,7 @@ static size_t goroutine_copy_room(void)
     return cgo_top_of_stack ? GOROUTINE_STACK_COPY + sizeof(struct goroutine_copy) : 0;
 }
 
-/* 0 unless it is a goroutine that was left with that much of its stack in use. */
+/* The goroutine's saved stack pointer; 0 unless this is a runtime.g with `depth` bytes in use. */
 static uint64_t saved_stack_pointer(uint64_t goroutine, uint64_t depth)
 {
     struct goroutine_head head = {0};

@@ -3,7 +3,7 @@
 
 #include "runtime/core/ring_writer.h"
 
-/* The range that can be read without a check. Elsewhere, the kernel does the reading. */
+/* Sets the range that is safe to read directly. Any other stack is read with process_vm_readv. */
 void stack_copy_set_bounds(uintptr_t low, uintptr_t top);
 
 /*

@@ -6,9 +6,9 @@
 #include "runtime/core/sparse_array.h"
 
 #ifdef PRELOADED
-#define STAND_IN EXPORTED
+#define WRAPPER EXPORTED
 #else
-#define STAND_IN
+#define WRAPPER
 #endif
 
 enum {
@@ -82,8 +82,8 @@ static int finish_start(struct thread_start *starting, int failure)
     return failure;
 }
 
-STAND_IN int THREAD_HOOK(pthread_create)(pthread_t *thread, const pthread_attr_t *attributes,
-                                         start_function start, void *argument)
+WRAPPER int THREAD_HOOK(pthread_create)(pthread_t *thread, const pthread_attr_t *attributes,
+                                        start_function start, void *argument)
 {
     struct thread_start *starting = prepare_start(start, argument, attributes);
     return finish_start(starting,
@@ -91,7 +91,7 @@ STAND_IN int THREAD_HOOK(pthread_create)(pthread_t *thread, const pthread_attr_t
                                                  starting ? starting : argument));
 }
 
-STAND_IN int THREAD_HOOK(thrd_create)(thrd_t *thread, thrd_start_t start, void *argument)
+WRAPPER int THREAD_HOOK(thrd_create)(thrd_t *thread, thrd_start_t start, void *argument)
 {
     /* The two kinds of start function differ only in how much of a register they return. */
     struct thread_start *starting = prepare_start((start_function)(void *)start, argument, NULL);
@@ -112,29 +112,29 @@ static int finish_join(pthread_t thread, int failure)
     (event_edges_are_on() ? finish_join(thread, ORIGINAL(name)(thread, __VA_ARGS__)) \
                           : ORIGINAL(name)(thread, __VA_ARGS__))
 
-STAND_IN int THREAD_HOOK(pthread_join)(pthread_t thread, void **result)
+WRAPPER int THREAD_HOOK(pthread_join)(pthread_t thread, void **result)
 {
     return JOIN(pthread_join, thread, result);
 }
 
-STAND_IN int THREAD_HOOK(pthread_tryjoin_np)(pthread_t thread, void **result)
+WRAPPER int THREAD_HOOK(pthread_tryjoin_np)(pthread_t thread, void **result)
 {
     return JOIN(pthread_tryjoin_np, thread, result);
 }
 
-STAND_IN int THREAD_HOOK(pthread_timedjoin_np)(pthread_t thread, void **result,
-                                               const struct timespec *deadline)
+WRAPPER int THREAD_HOOK(pthread_timedjoin_np)(pthread_t thread, void **result,
+                                              const struct timespec *deadline)
 {
     return JOIN(pthread_timedjoin_np, thread, result, deadline);
 }
 
-STAND_IN int THREAD_HOOK(pthread_clockjoin_np)(pthread_t thread, void **result, clockid_t clock,
-                                               const struct timespec *deadline)
+WRAPPER int THREAD_HOOK(pthread_clockjoin_np)(pthread_t thread, void **result, clockid_t clock,
+                                              const struct timespec *deadline)
 {
     return JOIN(pthread_clockjoin_np, thread, result, clock, deadline);
 }
 
-STAND_IN int THREAD_HOOK(thrd_join)(thrd_t thread, int *result)
+WRAPPER int THREAD_HOOK(thrd_join)(thrd_t thread, int *result)
 {
     return JOIN(thrd_join, thread, result);
 }

@@ -1,4 +1,4 @@
-/* Stand-ins for the functions that create and join threads. */
+/* Wrappers of the functions that create and join threads. */
 #pragma once
 
 #include <pthread.h>
@@ -10,7 +10,10 @@
         apply(pthread_timedjoin_np) apply(pthread_clockjoin_np) apply(thrd_create) \
             apply(thrd_join)
 
-/* The preloaded library goes by the real names. libdwell is bound to them only when recorded. */
+/*
+ * The preloaded library interposes the real names. libdwell exports none of them, and patches GOT
+ * entries to point at its wrappers only when it is being recorded.
+ */
 #ifdef PRELOADED
 #define THREAD_HOOK(name) name
 #define ORIGINALS RTLD_NEXT
@@ -23,11 +26,11 @@ EACH_THREAD_FUNCTION(DECLARE_THREAD_HOOK)
 
 void thread_hooks_find_originals(void);
 
-/* Each of the two libraries defines these. */
+/* libdwell (api/attach.c) and the preloaded library (preload/threads.c) each define these. */
 
 /* False if the new thread need not be followed. */
 bool threads_before_create(void);
 void threads_after_create(void);
-/* Too many are starting at once. */
+/* A thread goes unseen, because too many are starting at once. */
 void threads_miss_one(void);
 void threads_in_new_thread(size_t stack_size);

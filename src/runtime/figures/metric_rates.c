@@ -25,8 +25,8 @@ bool snapshot_add(struct metric_snapshot *snapshot, struct metric_reading readin
 static struct metric_reading amount_in_period(const char *name, enum reading_kind kind,
                                               uint64_t amount)
 {
-    return (struct metric_reading){name, kind, .is_from_zero = true, .is_of_period = true,
-                                   .total = amount};
+    return (struct metric_reading){
+        .name = name, .kind = kind, .is_from_zero = true, .is_of_period = true, .total = amount};
 }
 
 void snapshot_add_amount(struct metric_snapshot *snapshot, const char *name, enum reading_kind kind,
@@ -37,7 +37,8 @@ void snapshot_add_amount(struct metric_snapshot *snapshot, const char *name, enu
 
 void snapshot_add_gauge(struct metric_snapshot *snapshot, const char *name, double value)
 {
-    snapshot_add(snapshot, (struct metric_reading){name, READING_GAUGE, .gauge = value});
+    snapshot_add(snapshot,
+                 (struct metric_reading){.name = name, .kind = READING_GAUGE, .gauge = value});
 }
 
 /* NaN if there is none. */
@@ -68,7 +69,7 @@ size_t snapshot_compare(const struct metric_snapshot *before, const struct metri
         double value = value_of(reading, reading->is_of_period ? NULL : find(before, reading->name),
                                 elapsed_ns);
         if (isfinite(value))
-            points[count++] = (struct metric_point){reading->name, value};
+            points[count++] = (struct metric_point){.name = reading->name, .value = value};
     }
     return count;
 }
@@ -92,7 +93,7 @@ struct metric_reading cell_take(struct metric_cell *cell, const char *name)
 {
     if (cell->kind != CELL_GAUGE)
         return amount_in_period(name, READING_COUNT, atomic_exchange(&cell->value, 0));
-    struct metric_reading reading = {name, READING_GAUGE};
+    struct metric_reading reading = {.name = name, .kind = READING_GAUGE};
     uint64_t bits = cell->value;
     memcpy(&reading.gauge, &bits, sizeof bits);
     return reading;

@@ -1,4 +1,4 @@
-/* Turns two snapshots into points, alike in the program and in the recorder. */
+/* Computes rates from two snapshots of counters. The program and the recorder share this code. */
 #pragma once
 
 #include <stdbool.h>
@@ -54,7 +54,7 @@ struct pause_amounts {
     uint64_t longest_ns;
 };
 
-/* Each of these takes what the page has gathered, and leaves it to gather anew. */
+/* Each of these reads the page's amounts, and resets them for the next period. */
 void pauses_take(struct pause_amounts *sum, struct metric_page *page, int64_t now_ns);
 struct metric_reading cell_take(struct metric_cell *cell, const char *name);
 

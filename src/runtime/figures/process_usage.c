@@ -123,8 +123,11 @@ void process_usage_read_files(pid_t pid, struct process_usage *usage)
 void snapshot_add_usage(struct metric_snapshot *snapshot, const struct process_usage *usage,
                         bool is_from_zero)
 {
-#define ADD(name, kind, field) \
-    snapshot_add(snapshot, (struct metric_reading){name, kind, is_from_zero, .total = usage->field})
+#define ADD(label, how, field) \
+    snapshot_add(snapshot, (struct metric_reading){.name = (label), \
+                                                   .kind = (how), \
+                                                   .is_from_zero = is_from_zero, \
+                                                   .total = usage->field})
     ADD("cpu_user_time", READING_TIME, user_ns);
     ADD("cpu_system_time", READING_TIME, system_ns);
     /* With its first thread gone, a process shows no memory and no descriptors. */

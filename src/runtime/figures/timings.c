@@ -147,7 +147,7 @@ static void share_out_time(struct layout *layout)
     }
 }
 
-/* Parts run side by side, so each has its own time. Within one, overlaps count once. */
+/* A request's parts run in parallel, so their times add up. Within a part, overlaps count once. */
 static void sum_up(dwell_timing *timing, dwell_timed_span **spans)
 {
     qsort(spans, timing->count, sizeof *spans, compare_parts);
@@ -175,7 +175,8 @@ static void group_by_name(struct layout *layout)
         while (end < request->span_count && strcmp(spans[end]->name, spans[first]->name) == 0)
             end++;
         dwell_timing *timing = &layout->timings[request->timing_count];
-        *timing = (dwell_timing){spans[first]->name, end - first, .spans = (void *)(spans + first)};
+        *timing = (dwell_timing){
+            .name = spans[first]->name, .count = end - first, .spans = (void *)(spans + first)};
         sum_up(timing, spans + first);
         layout->timing_list[request->timing_count++] = timing;
     }

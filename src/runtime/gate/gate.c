@@ -4,7 +4,7 @@
  *
  * Every descendant of the command inherits LD_PRELOAD, however it is started, and a dynamic loader
  * that cannot link a preloaded library ends the process. So the gate is a library that any loader
- * can link: it needs no other, its few imports are weak, and it stands in for nothing. The loader
+ * can link: it needs no other, its few imports are weak, and it interposes nothing. The loader
  * itself then makes the choice, before any code runs:
  *
  *   LD_PRELOAD=.../gate/$PLATFORM/libdwell-gate.so
@@ -17,7 +17,7 @@
  *           |               the page size, which glibc refused until that release (bug 28688).
  *           '- from 2.35 on: loads it, as if LD_PRELOAD had named it.
  *
- * A process that is refused has none of dwell's stand-ins in it, so there is nothing to forward.
+ * A process that is refused has none of dwell's wrappers in it, so there is nothing to forward.
  * All that the gate does there is to tell the recorder, which warns.
  */
 #include "runtime/gate/gate_report.h"

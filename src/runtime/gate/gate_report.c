@@ -19,7 +19,7 @@ static const char *find_session(char *const *environment)
     return NULL;
 }
 
-/* The field is zeroed. */
+/* The field must already be zeroed, which terminates the text. */
 static void copy_text(char *field, size_t size, const char *text)
 {
     for (size_t i = 0; text && text[i] && i < size - 1; i++)

@@ -80,7 +80,7 @@ bool block_table_put(struct block_table *table, struct block block)
     return has_room;
 }
 
-/* The rest of the run is put in again, so that no search stops at the hole. */
+/* Linear probing: the entries after the hole are reinserted, so that no search stops there. */
 static void remove_at(struct block_table *table, struct block_shard *shard, size_t position)
 {
     struct block *blocks = shard->blocks;

@@ -17,7 +17,10 @@ struct block {
 };
 
 struct block_table {
-    /* How many blocks have each index. Nearly every free() stops here. A full count stays full. */
+    /*
+     * A counting filter: how many sampled blocks hash to each index. Nearly every free() finds 0
+     * here and stops. A count that reaches 255 stays there.
+     */
     _Alignas(SESSION_PAGE) _Atomic uint8_t filter[BLOCK_FILTER_SIZE];
     struct block_shard {
         _Alignas(64) atomic_bool locked;

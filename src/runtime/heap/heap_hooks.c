@@ -1,4 +1,4 @@
-/* Stands in for the malloc family, and forwards to whichever allocator comes next. */
+/* Interposes the malloc family, and forwards to the next allocator in the lookup order. */
 #include "runtime/heap/heap_hooks.h"
 
 #include <errno.h>
@@ -29,7 +29,7 @@ static struct {
 
 THREAD_LOCAL uintptr_t heap_outer_hook;
 
-/* glibc's functions never call one another through us, so they can be reached by a plain jump. */
+/* glibc's allocator never calls back into these wrappers, so a tail call to it is enough. */
 static void find_shortcuts(void)
 {
     void *glibc = module_of(gnu_get_libc_version);
@@ -62,7 +62,10 @@ __attribute__((constructor)) static void on_load(void)
 
 #define NEXT(name) (__builtin_expect(!next.name, false) ? heap_hooks_resolve() : (void)0, next.name)
 
-/* These are apart, so that the usual case needs no frame. Reports take them for the function. */
+/*
+ * The slow paths are out of line, so that the fast ones need no stack frame. They are named like
+ * GCC's clones, so reports count them as malloc and realloc.
+ */
 static void *counted_malloc(size_t size) __asm__("malloc.part.0");
 static void *counted_realloc(void *block, size_t size) __asm__("realloc.part.0");
 
@@ -168,4 +171,5 @@ static void pool_free(const void *block)
 }
 
 EXPORTED extern const struct pool_hooks exported_pool_hooks __asm__(POOL_HOOKS_SYMBOL);
-const struct pool_hooks exported_pool_hooks = {pool_alloc, pool_free, heap_free_range};
+const struct pool_hooks exported_pool_hooks = {
+    .alloc = pool_alloc, .free = pool_free, .free_range = heap_free_range};

@@ -1,4 +1,4 @@
-/* What the stand-ins for the C and the C++ allocation functions share. */
+/* What the wrappers of the C and the C++ allocation functions share. */
 #pragma once
 
 #include <dlfcn.h>
@@ -18,9 +18,10 @@ void heap_hooks_resolve_operators(void *next_malloc);
 bool heap_is_operator(const char *name);
 
 /*
- * An allocator may build one of its functions on another that we stand in for, with another size,
- * or to get a chunk that it divides. Only the program's call counts, so a hook notes its frame
- * here while the allocator runs. Unlike a flag, that corrects itself after a longjmp out of there.
+ * An allocator may call its own public functions, as when its malloc calls memalign, and so
+ * re-enter our wrappers. Only the program's call should count. So a wrapper stores its stack
+ * pointer here while the allocator runs, and a call from just below that is nested. Unlike a flag,
+ * this recovers after a longjmp out of the allocator.
  */
 extern __attribute__((visibility("hidden"))) THREAD_LOCAL uintptr_t heap_outer_hook;
 

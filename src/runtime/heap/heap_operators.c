@@ -1,10 +1,11 @@
 /*
- * Stands in for C++'s operator new and operator delete. The C++ library's own call malloc and
- * free, where they are counted, so these only jump to them. An allocator's own do not.
+ * Interposes C++'s operator new and operator delete. The standard library's versions call malloc
+ * and free, where they are counted, so for those we only jump. An allocator such as tcmalloc has
+ * versions that bypass malloc, and those are counted here.
  *
- * A C program has no operators in its global scope. A C++ plugin that it loads later must get the
- * ones from its own scope, which may be its own replacements, and ours would come before those. So
- * a stand-in that has nothing to stand in for withdraws from this library's symbol table.
+ * A C program has no such operators in its global scope. A C++ plugin that it loads later must bind
+ * to the ones in its own scope, which may be custom, but ours would be found first. So a wrapper
+ * with nothing to forward to removes itself from this library's dynamic symbol table.
  */
 #include <link.h>
 #include <stdlib.h>
@@ -38,7 +39,7 @@ typedef void delete_function(void *block, uintptr_t second, uintptr_t third);
 
 struct operator_target {
     void *function; /* NULL if the program had no C++ library when it started */
-    void *shortcut; /* the same, if there is nothing for us to count */
+    void *shortcut; /* the same, if it needs no counting here; or else NULL */
 };
 
 #define TARGET(name, unused) static struct operator_target next_##name;
@@ -91,8 +92,8 @@ void heap_hooks_resolve_operators(void *next_malloc)
     EACH_NEW(RESOLVE)
     EACH_DELETE(RESOLVE)
     /*
-     * A lookup that succeeds forgets the error of one that failed. So would dlerror, but that
-     * takes the locale's lock, which the caller of this first malloc may hold, as newlocale does.
+     * A successful dlsym clears the error of a failed one. So would dlerror, but that takes the
+     * locale's lock, which the caller of this first malloc may hold, as newlocale does.
      */
     (void)dlsym(RTLD_NEXT, "malloc");
     if (!lacks_some || !protect_symbols(PROT_WRITE))
@@ -117,7 +118,7 @@ bool heap_is_operator(const char *name)
     return false;
 }
 
-/* For a weak reference, which was bound before the stand-in could withdraw. */
+/* For a weak reference, which was bound before the wrapper could withdraw. */
 static void *new_from_malloc(size_t size, size_t alignment)
 {
     size_t nonzero = size ? size : 1;

@@ -36,7 +36,7 @@ static __attribute__((used)) struct redirection {
 _Static_assert(sizeof(struct redirection) == REDIRECTION_SIZE, "the stubs step by this");
 
 #define FORWARD() to->original(first, second, third)
-/* The symbol's name makes it a part of that function in reports. */
+/* Named like a GCC clone of `shown_as`, so that reports count it as that function. */
 #define COUNTER(name, shown_as) \
     static counter name __asm__(shown_as ".part.1"); \
     static void *name(uintptr_t first, uintptr_t second, uintptr_t third, \
@@ -151,7 +151,7 @@ static bool read_module(const struct link_map *map, struct dynamic_tables *modul
            memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
-/* Only the hash tables tell: in GNU's, the last chain ends at the last symbol. */
+/* ELF has no count of dynamic symbols. In DT_GNU_HASH, the last chain ends at the last symbol. */
 static uint32_t count_symbols(const struct dynamic_tables *module)
 {
     if (!module->gnu_hash)
@@ -242,13 +242,13 @@ static void redirect_if_allocator(const struct dynamic_tables *module)
     }
     for (uint32_t i = 0; has_malloc && has_free && i < count; i++) {
         counter *count_call = counter_for(defined_function(module, i));
-        /* A value of 0 is a stand-in that an outer dwell has withdrawn. */
+        /* A value of 0 is a wrapper that an outer dwell has withdrawn. */
         if (count_call && module->symbols[i].st_value)
             redirect_symbol(module, &module->symbols[i], count_call);
     }
 }
 
-/* In a module that is not relocated yet, no slot holds an address. */
+/* Redirects GOT entries that are already bound. Before relocation, none of them matches. */
 static void rebind_slots(const struct dynamic_tables *module, struct relocations table)
 {
     for (size_t i = 0; table.entries && i < table.size / sizeof *table.entries; i++) {
@@ -293,7 +293,9 @@ static void release_unloaded(void)
             entry->count = NULL;
 }
 
-/* The program comes before us in every scope that it is in, and may keep its malloc. */
+/*
+ * Skips this library, and the executable, whose own malloc would take precedence over ours anyway.
+ */
 static bool read_other_library(const struct link_map *map, struct dynamic_tables *module)
 {
     return map != _r_debug.r_map && map->l_ld != _DYNAMIC && read_module(map, module);
@@ -323,7 +325,7 @@ static void update_namespace(const struct link_map *first, size_t *seen)
 
 void heap_redirect_update(void)
 {
-    /* Our own stand-ins are to forward to the functions themselves, and not to stubs. */
+    /* Our own wrappers are to forward to the functions themselves, and not to stubs. */
     heap_hooks_resolve();
     const struct r_debug_extended *list = (const void *)&_r_debug;
     for (size_t i = 0; list && i < NAMESPACES; i++, list = next_namespace(list))

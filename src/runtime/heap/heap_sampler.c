@@ -8,7 +8,7 @@
 
 enum {
     FRACTION_BITS = 32,
-    /* With samples this far apart or more, the user has not asked to pay for exactness. */
+    /* From this period up, a full ring stalls the program only briefly, and then drops samples. */
     LIGHT_PERIOD = 512 << 10,
 };
 
@@ -25,7 +25,7 @@ static THREAD_LOCAL volatile bool is_paused;
 static THREAD_LOCAL volatile bool is_busy;
 static THREAD_LOCAL bool is_exiting;
 
-/* The next allocation then takes the slow way, which attaches another. */
+/* The next allocation then takes the slow path, which attaches another tally. */
 static void forget_tally(void)
 {
     heap_countdown = random_state = 0;
@@ -34,7 +34,7 @@ static void forget_tally(void)
 
 void heap_sampler_start(void)
 {
-    forget_tally(); /* a free on the way here found no session, and so no tally that is read */
+    forget_tally(); /* an earlier free may have attached a dummy tally */
     struct session *session = connection_session();
     if (!session || !session->heap_period)
         return;
@@ -154,7 +154,8 @@ __attribute__((always_inline)) static inline void send_allocation(enum block_sou
     machine_read_registers(record->stack.registers);
     id = ring_writer_commit(&writer, WIRE_ALLOCATION,
                             sizeof *record + stack_copy_fill(&record->stack));
-    if (id && !block_table_put(&heap_blocks[source], (struct block){(uintptr_t)block, id}))
+    if (id && !block_table_put(&heap_blocks[source],
+                               (struct block){.address = (uintptr_t)block, .id = id}))
         count_loss();
 }
 
@@ -222,7 +223,8 @@ void heap_reattach(const void *block, uint64_t id)
 {
     if (!enter())
         return;
-    if (!block_table_put(&heap_blocks[FROM_MALLOC], (struct block){(uintptr_t)block, id}))
+    if (!block_table_put(&heap_blocks[FROM_MALLOC],
+                         (struct block){.address = (uintptr_t)block, .id = id}))
         count_loss();
     leave();
 }

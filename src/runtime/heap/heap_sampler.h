@@ -19,7 +19,7 @@ enum block_source {
 extern THREAD_LOCAL uint64_t heap_countdown;
 /* With the countdown, tells whether any allocation was counted between two moments. */
 extern THREAD_LOCAL uint64_t heap_slow_calls;
-/* A pool's first block has the address of the pool's own, so each source has a table. */
+/* One table for each source, as a pool's first block can share its address with a malloc block. */
 extern struct block_table heap_blocks[BLOCK_SOURCES];
 #pragma GCC visibility pop
 

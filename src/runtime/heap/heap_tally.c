@@ -9,7 +9,9 @@ enum {
 THREAD_LOCAL struct heap_tally *heap_tally;
 static struct heap_tally *tallies;
 
-/* For threads that get none. There are several, so that threads seldom contend for one. */
+/*
+ * Dummy tallies, for threads that get no shared one. Having several avoids cache-line contention.
+ */
 static struct heap_tally unread[UNREAD_TALLIES];
 static _Atomic uint32_t unread_given;
 

@@ -3,14 +3,14 @@
 
 #include "runtime/core/machine.h"
 
-/* NULL until it is attached, which it always is while the thread's countdown is not 0. */
+/* NULL until attached. The fast path needs no check: heap_countdown is 0 while this is NULL. */
 extern __attribute__((visibility("hidden"))) THREAD_LOCAL struct heap_tally *heap_tally;
 
 /* Once in a process, before it has threads. */
 void heap_tally_start(const struct session *session);
-/* If the recorder has none to give, the thread gets one that nobody reads. */
+/* Gives this thread a tally in the session, or a dummy if there is none to be had. */
 void heap_tally_attach(void);
-/* Leaves it to another thread of this process. */
+/* Frees the tally for another thread of this process to continue. */
 void heap_tally_release(void);
 
 static inline void heap_tally_allocation(size_t size)

@@ -1,4 +1,4 @@
-/* What the recorder calls, while all threads are stopped. */
+/* The functions that the recorder runs in the process, while all other threads are stopped. */
 #include <errno.h>
 #include <poll.h>
 #include <sys/mman.h>
@@ -24,7 +24,7 @@ uint64_t injected_disconnect(void)
     return true;
 }
 
-/* It takes the descriptor of the session. */
+/* Maps the session, and closes its descriptor. */
 uint64_t injected_connect(long descriptor)
 {
     const struct injection_request *request = &injection.request;
@@ -83,7 +83,7 @@ long injected_end_errand(long result)
         return result;
     injection.errand.result = result;
     injection.errand.is_done = true;
-    /* Not poll: that would replace the kernel's note of how to restart the thread's own call. */
+    /* Not poll, which would overwrite the restart block of the thread's own interrupted call. */
     while (SYSTEM_CALL(ppoll, &lifeline, 1, NULL, NULL) <= 0)
         continue;
     SYSTEM_CALL(close, lifeline.fd);

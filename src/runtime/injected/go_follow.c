@@ -1,7 +1,4 @@
-/*
- * What the probes in Go code call. No return address is touched, as the runtime walks and moves
- * stacks. A frame is known by its distance from the top of its stack, which a move keeps.
- */
+/* The C code that Go's probes call. patch/go/thunk_x86_64.c explains the mechanism. */
 #include "runtime/calls/values.h"
 #include "runtime/core/event_writer.h"
 #include "runtime/injected/go_values.h"
@@ -16,15 +13,20 @@ struct goroutine {
     uint64_t thread;
 };
 
-/* As the guard, while a child that is about to exec runs on the goroutine's stack. */
+/*
+ * Go's stackFork: the stack guard while a forked child runs on the goroutine's stack before exec.
+ */
 #define FORKING ((uint64_t)-1234)
-/* Above every frame. */
+/* The position of a call inherited from the goroutine's creator: above every real frame. */
 #define INHERITED_POSITION (NOT_A_CALL - 1)
 
 struct probe {
     const struct go_frame *frame;
     const struct go_site *site;
     const struct goroutine *goroutine;
+    /*
+     * The frame's offset from the top of its stack, which stays the same when Go moves the stack.
+     */
     uint64_t position;
     struct lane *lane;
     uint64_t follows; /* an event that comes before this goroutine's next */
@@ -57,17 +59,17 @@ static void end_up_to(uint64_t position)
         shadow_end(EVENT_UNWOUND);
 }
 
-/* Tells the stream whose events follow, and on which thread. False if that was lost. */
+/* Writes an EVENT_GOROUTINE if the lane's goroutine or thread has changed. False if it was lost. */
 static bool announce(const struct probe *probe)
 {
     struct lane *lane = probe->lane;
     uint64_t id = id_of(probe->goroutine);
     if (lane->goroutine == id && lane->go_thread == probe->goroutine->thread)
         return true;
-    struct event event = {EVENT_GOROUTINE,
-                          {[OPERAND_REFERENCE] = probe->follows,
-                           [OPERAND_THREAD] = (uint64_t)machine_thread_id(),
-                           [OPERAND_NUMBER] = id}};
+    struct event event = {.kind = EVENT_GOROUTINE,
+                          .operands = {[OPERAND_REFERENCE] = probe->follows,
+                                       [OPERAND_THREAD] = (uint64_t)machine_thread_id(),
+                                       [OPERAND_NUMBER] = id}};
     uint64_t written = shadow_is_in_step() ? event_write(&event) : 0;
     if (written) {
         lane->goroutine = id;
@@ -89,7 +91,7 @@ static void begin_call(void *argument)
         event_count_lost();
         return;
     }
-    struct shadow_entry entry = {probe->position, .site = site->id, .flags = site->flags};
+    struct shadow_entry entry = {.sp = probe->position, .site = site->id, .flags = site->flags};
     if (!announce(probe)) {
         event_count_lost();
         shadow_count_dropped_call();
@@ -117,7 +119,7 @@ static void note_creation(void *argument)
 {
     struct probe *probe = argument;
     if (shadow_is_in_step())
-        probe->follows = event_write(&(struct event){EVENT_THREAD_CREATE});
+        probe->follows = event_write(&(struct event){.kind = EVENT_THREAD_CREATE});
 }
 
 static void inherit_calls(void *argument)
@@ -127,7 +129,8 @@ static void inherit_calls(void *argument)
     bool is_announced = announce(probe);
     for (const struct shadow_entry *call = calls->bottom + 1;
          call <= calls->top && shadow_make_room(); call++) {
-        struct shadow_entry entry = {INHERITED_POSITION, .site = call->site, .flags = call->flags};
+        struct shadow_entry entry = {
+            .sp = INHERITED_POSITION, .site = call->site, .flags = call->flags};
         if (is_announced && !(entry.flags & CALL_WAS_LOST)) {
             shadow_begin(EVENT_CALL_INHERITED, entry);
         } else {
@@ -151,7 +154,12 @@ static void take_lane(struct probe *probe)
     }
     if (probe->lane->owner != connection_owner())
         lane_reset(probe->lane);
-    /* Whoever has its last lane now took that after it. */
+    /*
+     * The goroutine is moving to another lane, and so to another event stream. Its new events must
+     * be ordered after its old ones. The goroutine that took over the old lane writes an
+     * EVENT_GOROUTINE there, behind those old events, so the new ones refer to the old lane's
+     * latest such event.
+     */
     if (previous && previous != probe->lane && previous->owner == connection_owner() &&
         !probe->follows)
         probe->follows = previous->last_handover;
@@ -163,7 +171,7 @@ static inline void release_if_outside(struct lane *lane)
         atomic_store_explicit(&lane->holder, 0, memory_order_release);
 }
 
-/* No signal handler runs Go code on a goroutine, so nothing can come between these steps. */
+/* The fast path. No signal handler runs Go code on a goroutine, so this cannot be re-entered. */
 static inline bool try_plainly(const struct probe *probe, enum event_kind kind, uint32_t unusual)
 {
     struct lane *lane = probe->lane;
@@ -192,7 +200,7 @@ static inline void enter(struct probe *probe)
     if (is_deeper && calls->top + 1 < calls->end &&
         try_plainly(probe, EVENT_CALL, SITE_HAS_ARGUMENTS)) {
         *++calls->top =
-            (struct shadow_entry){probe->position, .site = site->id, .flags = site->flags};
+            (struct shadow_entry){.sp = probe->position, .site = site->id, .flags = site->flags};
         return;
     }
     shadow_run_apart(begin_call, probe);
@@ -212,7 +220,11 @@ static inline void leave(struct probe *probe)
     release_if_outside(probe->lane);
 }
 
-/* This runs on the thread's own goroutine, whose link says for a moment whose lane is meant. */
+/*
+ * Hands the creator's open calls to a new goroutine, at the entry and exit of runtime.newproc1.
+ * That runs on the thread's g0, which has no lane. So g0's link is pointed at the creator's lane
+ * and then at the new goroutine's, which makes `shadow` and `event_ring` mean those.
+ */
 __attribute__((noinline)) static void follow_start(struct probe *probe)
 {
     struct lane_link *own = lane_link_of((uintptr_t)probe->goroutine, true);
@@ -244,8 +256,11 @@ void go_probe(const struct go_frame *frame)
     enum site_role role = site->call.role;
     if ((!lane && !(site->call.flags & SITE_IS_ROOT)) || goroutine->stack_guard == FORKING)
         return;
-    struct probe probe = {frame, site, goroutine,
-                          (uintptr_t)&frame->return_address - goroutine->stack_high, lane};
+    struct probe probe = {.frame = frame,
+                          .site = site,
+                          .goroutine = goroutine,
+                          .position = (uintptr_t)&frame->return_address - goroutine->stack_high,
+                          .lane = lane};
     if (role == ROLE_GO_EXIT)
         probe.position = INHERITED_POSITION;
     if (role == ROLE_CALL)

@@ -26,7 +26,7 @@ static struct lane stopped_lane = {
 /* In a forked child: the parent's ring, which an interrupted write may still point into. */
 static struct thread_ring parents_ring;
 
-/* The threads that a recorder left inside a shown call, each with its outermost such call. */
+/* The threads that were inside a shown call at a detach, each with its outermost such call. */
 static struct open_stub {
     uint64_t key;
     uint64_t slot; /* where on the stack the stub's address is */
@@ -98,7 +98,10 @@ struct lane *lane_take(struct lane_link *link)
     return lane ? link->lane = lane : NULL;
 }
 
-/* A shadow stands still once its recorder has left, but a return writes over the stub's address. */
+/*
+ * Whether a call is still open. After a detach the shadow stack is out of date, but a return
+ * overwrites the stub's address on the real stack.
+ */
 static bool holds_stub(uint64_t slot)
 {
     uint64_t word = 0;
@@ -123,7 +126,9 @@ void lane_reset(struct lane *lane)
     lane->owner = connection_owner();
 }
 
-/* A new thread may get the block of one that has ended, and only its id tells them apart. */
+/*
+ * Finds the thread id in libc's TCB. Only that tells a new thread from a dead one at its address.
+ */
 static const uint32_t *find_tid_word(uint64_t thread_pointer, uint32_t tid)
 {
     const uint32_t *word = (const uint32_t *)thread_pointer;
@@ -158,7 +163,7 @@ static struct lane *adopt_thread(struct lane_link *link, uint64_t key)
 {
     bool is_new_process = !connection_owner();
     if (is_new_process && !connection_resume_in_child()) {
-        injection.is_active = false; /* or each of its calls would come here, and block signals */
+        injection.is_active = false; /* or every call would take this slow path */
         return &stopped_lane;
     }
     if (is_new_process)
@@ -195,7 +200,7 @@ __attribute__((noinline)) static struct lane *find_lane_slowly(uint64_t key)
     return lane;
 }
 
-/* The calling thread's, which is a stopped one if it can have none. */
+/* The calling thread's lane, or `stopped_lane` if it cannot have one. */
 static struct lane *lane_of_thread(void)
 {
     uint64_t key = machine_thread_word(go_layout.goroutine_offset);

@@ -36,7 +36,7 @@ static inline uint64_t machine_thread_word(int64_t offset)
     return word;
 }
 
-/* A probe's call returns to a no-op, whose last bytes say how far back the site is. */
+/* A probe's call is followed by a no-op, whose 32-bit displacement is the offset to its go_site. */
 static inline const struct go_site *machine_go_site(const struct go_frame *frame)
 {
     int32_t offset;

@@ -4,8 +4,9 @@
 
 // clang-format off
 /*
- * It runs on the goroutine's stack, in the room that Go keeps for functions that cannot grow it,
- * and needs under 512 bytes. It keeps the flags too, for Go's assembly.
+ * What a Go probe calls. It runs on the goroutine's stack, in the space that Go reserves for
+ * nosplit functions, and counts the probe as skipped if less than 512 bytes are left. It preserves
+ * the flags too, which Go's assembly may rely on.
  */
 __asm__(BEGIN_EXPORTED(GO_PROBE_SYMBOL)
         PUSH(rax)
@@ -26,7 +27,7 @@ __asm__(BEGIN_EXPORTED(GO_PROBE_SYMBOL)
 
 __asm__(BEGIN_EXPORTED(ENTRY_STUB_SYMBOL) "jmp entry_stub\n" END(ENTRY_STUB_SYMBOL));
 
-/* The recorder waits for the system call, getpid, that follows the return. */
+/* Runs a function on a stack of our own. It returns to a getpid, which the recorder waits for. */
 #define FOR_RECORDER(name, function) \
     __asm__(BEGIN_EXPORTED(name) \
             "movq %rsp, %rax; leaq recorder_stack + 4088(%rip), %rsp; pushq %rax\n" \

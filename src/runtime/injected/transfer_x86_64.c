@@ -40,8 +40,9 @@ struct outcome {
 };
 
 /*
- * A pause that finds a thread just after this call moves its result, plus one, to rbx, and leaves
- * in rax whether a signal handler ran before the thread went on.
+ * Makes a system call that another pause may interrupt. The recorder recognises it by the marker
+ * after it. It then puts the result plus one in rbx, and arranges for rax to be negative if a
+ * signal handler runs before the thread continues.
  */
 FINISHER struct outcome blocking_call(long number, const uint64_t arguments[6])
 {
@@ -213,7 +214,7 @@ FINISHER bool finish_bytes(const struct cut_call *call, const struct iovec *part
         socket_option(call, SO_DOMAIN) == AF_UNIX)
         return false;
     if (call->flags & MSG_PEEK && socket_option(call, SO_PEEK_OFF) < 0) {
-        /* It has taken nothing, so it is simply made again. */
+        /* A peek consumes nothing, so the whole call is simply repeated. */
         for (struct outcome outcome = {.was_paused = true};
              *done < end && outcome.was_paused && !outcome.was_handled;) {
             outcome = blocking_call(call->number, call->arguments);
@@ -230,9 +231,11 @@ FINISHER bool finish_bytes(const struct cut_call *call, const struct iovec *part
         long length = lesser(start + (long)parts->iov_len, end) - *done;
         if (!await_progress(call))
             return false;
-        struct outcome outcome = move_part(
-            call, (struct iovec){(char *)parts->iov_base + (*done - start), (size_t)length},
-            message);
+        struct outcome outcome =
+            move_part(call,
+                      (struct iovec){.iov_base = (char *)parts->iov_base + (*done - start),
+                                     .iov_len = (size_t)length},
+                      message);
         if (outcome.result <= 0)
             return false;
         *done += outcome.result;
@@ -323,7 +326,7 @@ __attribute__((used)) FINISHER long finish(struct cut_call *call, long entry_res
             continue;
         return call->done;
     }
-    struct iovec buffer = {(void *)call->arguments[1], call->arguments[2]};
+    struct iovec buffer = {.iov_base = (void *)call->arguments[1], .iov_len = call->arguments[2]};
     struct msghdr *message = *remainder == REMAINDER_MESSAGE ? buffer.iov_base : NULL;
     if (message)
         finish_bytes(call, message->msg_iov, message->msg_iovlen, message, &call->done);
@@ -339,9 +342,9 @@ _Static_assert(sizeof(struct cut_call) == 96 && offsetof(struct cut_call, magic)
 
 // clang-format off
 /*
- * The thread arrives as if it were interrupted in this first system call, so the result tells
- * whether a handler has run. Its stack pointer is at the cut_call, with the red zone above that.
- * To an unwinder this is a signal frame, as the saved pc follows no call instruction.
+ * The entry point. The recorder resumes the thread as if this first `syscall` had been interrupted,
+ * so its result tells whether a signal handler has run. The stack pointer is at the cut_call, with
+ * the red zone above it. The CFI marks a signal frame, as the saved pc is not a return address.
  */
 __asm__(".pushsection " FINISHER_SECTION ", \"ax\", @progbits\n"
         FUNCTION(FINISHER_SYMBOL)

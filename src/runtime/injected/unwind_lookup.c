@@ -1,4 +1,8 @@
-/* No loader knows of this library, so the unwinder is told of its return stubs from here. */
+/*
+ * An exception must be able to unwind through the return stubs, but the dynamic loader does not
+ * know this library. So these wrap _dl_find_object and dl_iterate_phdr, and add it to their
+ * answers.
+ */
 #include <link.h>
 
 #include "runtime/core/host.h"
@@ -23,9 +27,11 @@ extern const Elf64_Ehdr own_header __asm__("__ehdr_start");
 
 static struct dl_phdr_info describe_self(void)
 {
-    return (struct dl_phdr_info){(uintptr_t)&own_header, INJECTED_LIBRARY,
-                                 (const void *)((const char *)&own_header + own_header.e_phoff),
-                                 own_header.e_phnum};
+    return (struct dl_phdr_info){.dlpi_addr = (uintptr_t)&own_header,
+                                 .dlpi_name = INJECTED_LIBRARY,
+                                 .dlpi_phdr =
+                                     (const void *)((const char *)&own_header + own_header.e_phoff),
+                                 .dlpi_phnum = own_header.e_phnum};
 }
 
 static int find_object(const void *address, struct found_object *found)
@@ -35,14 +41,18 @@ static int find_object(const void *address, struct found_object *found)
         return ((object_finder *)injection.find_object)(address, found);
     struct dl_phdr_info self = describe_self();
     map.l_addr = self.dlpi_addr;
-    *found = (struct found_object){0, &own_header, (const void *)return_addresses, &map};
+    *found = (struct found_object){
+        .flags = 0, .start = &own_header, .end = (const void *)return_addresses, .map = &map};
     for (const Elf64_Phdr *part = self.dlpi_phdr; part < self.dlpi_phdr + self.dlpi_phnum; part++)
         if (part->p_type == PT_GNU_EH_FRAME)
             found->unwind_table = (const char *)&own_header + part->p_vaddr;
     return 0;
 }
 
-/* The loader's lock is not held for this one, and the short size keeps callers off their caches. */
+/*
+ * Our entry is visited without the loader's lock. Its size leaves out dlpi_adds and dlpi_subs, so
+ * the unwinder does not touch its cache, which that lock protects.
+ */
 static int list_objects(object_visitor *visit, void *data)
 {
     struct dl_phdr_info self = describe_self();

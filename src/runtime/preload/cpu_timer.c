@@ -12,6 +12,9 @@ enum {
 };
 
 static bool has_signal;
+/*
+ * The action that glibc or the program set for the signal. It gets those that are not the timer's.
+ */
 static volatile struct kernel_action displaced;
 static THREAD_LOCAL struct ring_writer writer;
 static THREAD_LOCAL int timer;
@@ -36,8 +39,9 @@ static void pass_on(int signal, siginfo_t *info, void *context)
 }
 
 /*
- * When two signals are pending, the kernel prepares the frame of one handler and at once interrupts
- * it with the other. That handler has not run yet, so the time belongs to the code below it.
+ * When two signals are pending, the kernel sets up one handler's frame and at once interrupts it
+ * with the other. The first handler has not run yet, so the sample belongs to the code that it
+ * interrupted. We recognise that state by the registers that the kernel gives a handler.
  */
 static void read_running_context(const ucontext_t *context, uint64_t registers[REGISTER_COUNT])
 {
@@ -111,7 +115,8 @@ bool host_emulates_sigaction(int signal, const struct kernel_action *wanted,
 
 static struct timespec timespec_of(int64_t nanoseconds)
 {
-    return (struct timespec){nanoseconds / 1000000000, nanoseconds % 1000000000};
+    return (struct timespec){.tv_sec = nanoseconds / 1000000000,
+                             .tv_nsec = nanoseconds % 1000000000};
 }
 
 void cpu_timer_start_thread(void)
@@ -131,8 +136,8 @@ void cpu_timer_start_thread(void)
     }
     timer_owner = connection_owner();
     /* Starting half-way rounds a thread's time to the nearest period, and not down. */
-    struct itimerspec times = {timespec_of(session->timer_period_ns),
-                               timespec_of(session->timer_period_ns / 2)};
+    struct itimerspec times = {.it_interval = timespec_of(session->timer_period_ns),
+                               .it_value = timespec_of(session->timer_period_ns / 2)};
     SYSTEM_CALL(timer_settime, timer, 0, &times);
 }
 

@@ -1,7 +1,7 @@
 /*
  * A process that has changed its user or its root may no longer reach dwell's folder. glibc's
  * loader would then complain on the next program's standard error, and no setting silences it. So
- * these stand-ins try the path first, and leave it out of that program's LD_PRELOAD if it fails.
+ * these wrappers try the path first, and leave it out of that program's LD_PRELOAD if it fails.
  *
  * They also tell the recorder of a program that is not given dwell's variables.
  *
@@ -135,7 +135,7 @@ __attribute__((noinline)) static bool is_in_search_path(const char *file)
     }
 }
 
-/* A shell tries each folder of PATH in turn, and only the last attempt is a program. */
+/* Reports only an exec that can succeed, as a shell tries each folder of PATH in turn. */
 static void report(exec_function *exec, const char *path, char *const *environment,
                    enum refusal_cause cause)
 {
@@ -232,7 +232,9 @@ static int exec_list(exec_function *exec, const char *path, const char *first, v
                           ends_with_environment ? va_arg(rest, char *const *) : environ);
 }
 
-/* These three are chosen before their arguments are read, so even execle goes by `environ`. */
+/*
+ * The variadic forms choose a path before reading their arguments, so even execle checks `environ`.
+ */
 #define DEFINE_LIST_FORM(name, array_form, ends_with_environment) \
     static int name##_with_care(const char *path, const char *first, ...) \
     { \

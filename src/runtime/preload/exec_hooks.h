@@ -1,4 +1,4 @@
-/* Stand-ins for the exec family, which keep the gate from a program that could not read it. */
+/* Wrappers of the exec family. They drop the gate from LD_PRELOAD if it could not be read. */
 #pragma once
 
 void exec_hooks_find_originals(void);

@@ -27,7 +27,9 @@ static struct known_module {
 } * known;
 static size_t known_space; /* in bytes */
 static size_t known_count;
-/* Kept for a forked child, where the files may have gone and the working folder changed. */
+/*
+ * The wire_module records, kept to resend in a forked child, when the paths may no longer resolve.
+ */
 static char *descriptions;
 static size_t descriptions_space;
 static size_t descriptions_size;
@@ -83,7 +85,9 @@ static const char *write_path(const struct link_map *map, char *path)
     }
     if (!*name)
         name = (const char *)getauxval(AT_EXECFN);
-    /* Such a link would lead the recorder to a descriptor of its own. */
+    /*
+     * Resolve such a link here. In the recorder, it would name one of the recorder's descriptors.
+     */
     if (strncmp(name, "/proc/", strlen("/proc/")) == 0 ||
         strncmp(name, "/dev/fd/", strlen("/dev/fd/")) == 0) {
         long length = SYSTEM_CALL(readlinkat, AT_FDCWD, name, path, PATH_MAX - 1);
@@ -129,7 +133,8 @@ static void add(const struct link_map *map)
     module->inode = status.st_ino;
     module->modified_ns = status.st_mtim.tv_sec * INT64_C(1000000000) + status.st_mtim.tv_nsec;
     uint32_t size = wire_aligned(sizeof *module + strlen(module->path) + 1);
-    known[known_count++] = (struct known_module){map, map->l_addr, size, true};
+    known[known_count++] =
+        (struct known_module){.map = map, .bias = map->l_addr, .size = size, .is_loaded = true};
     descriptions_size += size;
     if (stale || !send(WIRE_MODULE_LOAD, module, size))
         return;
@@ -152,7 +157,7 @@ static void note_loaded(const struct link_map *map, size_t *hint)
     add(map);
 }
 
-/* The loader's entry for itself is in every namespace, and stays when one of them goes. */
+/* ld.so is listed in every dlmopen namespace, and stays loaded when one of them goes away. */
 static bool is_loaded_at(uint64_t bias)
 {
     for (size_t i = 0; i < known_count; i++)

@@ -1,6 +1,7 @@
 /*
- * Tells the recorder which modules are loaded where, before any of their code runs. It listens
- * where debuggers do, on the loader's own notification, so dlopen is not wrapped and $ORIGIN works.
+ * Tells the recorder which modules are loaded where, before any of their code runs. It hooks
+ * r_debug.r_brk, the empty function that the dynamic loader calls for debuggers. A wrapper of
+ * dlopen would instead change the caller that dlopen sees, and so break $ORIGIN.
  */
 #pragma once
 

@@ -15,9 +15,9 @@ enum {
     SS_AUTO_DISARM = INT32_MIN,
 };
 
-/* It lies at the top of dwell's stack, as TLS is taken from the thread's own. */
+/* Stored at the top of dwell's signal stack, to keep TLS small: that comes out of thread stacks. */
 static THREAD_LOCAL struct own_stack {
-    stack_t programs; /* what the program believes is set, while dwell's really is */
+    stack_t programs; /* what sigaltstack reports to the program while dwell's stack is set */
 } * own;
 
 static char *stack_start(void)
@@ -94,8 +94,8 @@ static long change_stack(const stack_t *wanted, stack_t *previous)
     return failure;
 }
 
-EXPORTED int sigaltstack_stand_in(const stack_t *wanted, stack_t *previous) __asm__("sigaltstack");
-int sigaltstack_stand_in(const stack_t *wanted, stack_t *previous)
+EXPORTED int sigaltstack_wrapper(const stack_t *wanted, stack_t *previous) __asm__("sigaltstack");
+int sigaltstack_wrapper(const stack_t *wanted, stack_t *previous)
 {
     long failure =
         own ? change_stack(wanted, previous) : SYSTEM_CALL(sigaltstack, wanted, previous);

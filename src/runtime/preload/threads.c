@@ -23,7 +23,7 @@ enum {
 static pthread_key_t exit_key;
 static bool has_exit_key;
 
-/* Waits for the last round of destructors, so that the program's own are sampled. */
+/* Re-arms itself until the last round of TLS destructors, so that the program's are sampled. */
 static void on_thread_exit(void *round)
 {
     if ((uintptr_t)round == THREAD_END_ROUND)

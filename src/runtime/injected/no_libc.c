@@ -6,25 +6,25 @@
 #include "runtime/core/host.h"
 #include "runtime/injected/lanes.h"
 
-#define STAND_IN(name) __asm__(name) __attribute__((visibility("hidden")))
+#define IN_PLACE_OF(name) __asm__(name) __attribute__((visibility("hidden")))
 
-int *own_errno(void) STAND_IN("__errno_location");
+int *own_errno(void) IN_PLACE_OF("__errno_location");
 int *own_errno(void)
 {
     static int unused;
     return &unused;
 }
 
-extern const char *own_program_name STAND_IN("program_invocation_short_name");
+extern const char *own_program_name IN_PLACE_OF("program_invocation_short_name");
 const char *own_program_name = injection.request.process_name;
 
-int own_clock(clockid_t clock, struct timespec *time) STAND_IN("clock_gettime");
+int own_clock(clockid_t clock, struct timespec *time) IN_PLACE_OF("clock_gettime");
 int own_clock(clockid_t clock, struct timespec *time)
 {
     return (int)SYSTEM_CALL(clock_gettime, clock, time);
 }
 
-size_t own_length(const char *text, size_t most) STAND_IN("strnlen");
+size_t own_length(const char *text, size_t most) IN_PLACE_OF("strnlen");
 size_t own_length(const char *text, size_t most)
 {
     size_t length = 0;
@@ -33,14 +33,14 @@ size_t own_length(const char *text, size_t most)
     return length;
 }
 
-void *own_copy(void *destination, const void *source, size_t size) STAND_IN("memcpy");
+void *own_copy(void *destination, const void *source, size_t size) IN_PLACE_OF("memcpy");
 void *own_copy(void *destination, const void *source, size_t size)
 {
     machine_copy(destination, source, size);
     return destination;
 }
 
-void *own_fill(void *destination, int byte, size_t size) STAND_IN("memset");
+void *own_fill(void *destination, int byte, size_t size) IN_PLACE_OF("memset");
 void *own_fill(void *destination, int byte, size_t size)
 {
     for (volatile char *at = destination; size; size--)
