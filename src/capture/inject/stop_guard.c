@@ -14,10 +14,10 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "runtime/figures/proc_stat.h"
 
 enum {
     WATCH_INTERVAL_MS = 5,
-    STAT_START_SIZE = 64, /* holds the pid, the name and the state */
 };
 
 static const int terminal_stops[] = {SIGTSTP, SIGTTIN, SIGTTOU};
@@ -35,24 +35,18 @@ static void defer(int number)
     guard.deferred_signal = number;
 }
 
-/* Without malloc, as this runs in the child of a process with threads. */
-static bool is_stopped(int stat_file)
-{
-    char text[STAT_START_SIZE] = "";
-    const char *name_end =
-        pread(stat_file, text, sizeof text - 1, 0) > 0 ? strrchr(text, ')') : NULL;
-    return name_end && strncmp(name_end, ") T", strlen(") T")) == 0;
-}
-
-/* Its exit status says whether it had to continue dwell. */
+/*
+ * The watcher's exit status says whether it had to continue dwell. It must not call malloc, as it
+ * is the child of a process with threads.
+ */
 _Noreturn static void watch(pid_t dwell, const char *stat_path, int lifeline)
 {
     dup2(lifeline, STDIN_FILENO);
     closefrom(STDIN_FILENO + 1);
-    int stat_file = open(stat_path, O_RDONLY | O_CLOEXEC);
+    struct proc_stat status;
     bool has_continued = false;
     while (poll(&(struct pollfd){.fd = STDIN_FILENO}, 1, WATCH_INTERVAL_MS) <= 0)
-        if (is_stopped(stat_file))
+        if (proc_stat_read(stat_path, &status) && status.state == 'T')
             has_continued |= kill(dwell, SIGCONT) == 0;
     _exit(has_continued);
 }

@@ -4,23 +4,12 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/file.h"
+#include "runtime/figures/proc_stat.h"
 
 enum {
     MAX_PROC_FILE = 256 << 20,
     KERNEL_WORKER_FLAG = 0x10, /* PF_IO_WORKER */
-};
-
-/* Fields of /proc/PID/stat, numbered as proc(5) numbers them. */
-enum {
-    STAT_PARENT = 4,
-    STAT_FLAGS = 9,
-    STAT_USER_TIME = 14,
-    STAT_KERNEL_TIME,
-    STAT_CHILDREN_USER_TIME,
-    STAT_CHILDREN_KERNEL_TIME,
-    STAT_THREADS = 20,
 };
 
 static bool read_proc(pid_t pid, const char *name, struct buffer *contents)
@@ -29,31 +18,30 @@ static bool read_proc(pid_t pid, const char *name, struct buffer *contents)
     return read_file(path, MAX_PROC_FILE, contents);
 }
 
+static struct cpu_times cpu_times_of(const struct proc_stat *parsed, enum proc_stat_field user,
+                                     enum proc_stat_field kernel)
+{
+    int64_t kernel_ns = (int64_t)proc_stat_time_ns(parsed, kernel);
+    return (struct cpu_times){.total_ns = (int64_t)proc_stat_time_ns(parsed, user) + kernel_ns,
+                              .kernel_ns = kernel_ns};
+}
+
 static bool read_stat(pid_t pid, const char *name, struct proc_status *status)
 {
-    AUTO_BUFFER struct buffer contents = {0};
-    /* The name, which is in parentheses, may itself hold any character. */
-    char *at = read_proc(pid, name, &contents) ? strrchr(buffer_string(&contents), ')') : NULL;
-    if (!at || strlen(at) < 3)
+    AUTO_FREE char *path = format_string("/proc/%d/%s", pid, name);
+    struct proc_stat parsed;
+    if (!proc_stat_read(path, &parsed))
         return false;
-    char state = at[2];
-    at += 3;
-    int64_t fields[STAT_THREADS + 1];
-    for (int i = STAT_PARENT; i <= STAT_THREADS; i++)
-        fields[i] = strtoll(at, &at, 10);
-    int64_t tick = SECOND / sysconf(_SC_CLK_TCK);
     *status = (struct proc_status){
-        .parent = (pid_t)fields[STAT_PARENT],
-        .own = {(fields[STAT_USER_TIME] + fields[STAT_KERNEL_TIME]) * tick,
-                fields[STAT_KERNEL_TIME] * tick},
-        .children = {(fields[STAT_CHILDREN_USER_TIME] + fields[STAT_CHILDREN_KERNEL_TIME]) * tick,
-                     fields[STAT_CHILDREN_KERNEL_TIME] * tick},
-        .is_zombie = state == 'Z',
-        .has_exited = state == 'Z' && fields[STAT_THREADS] <= 1,
-        .is_uninterruptible = state == 'D',
-        .is_kernel_worker = fields[STAT_FLAGS] & KERNEL_WORKER_FLAG,
+        .parent = (pid_t)parsed.fields[STAT_PARENT],
+        .own = cpu_times_of(&parsed, STAT_USER_TIME, STAT_SYSTEM_TIME),
+        .children = cpu_times_of(&parsed, STAT_CHILDREN_USER_TIME, STAT_CHILDREN_SYSTEM_TIME),
+        .is_zombie = parsed.state == 'Z',
+        .has_exited = proc_stat_has_exited(&parsed),
+        .is_uninterruptible = parsed.state == 'D',
+        .is_kernel_worker = parsed.fields[STAT_FLAGS] & KERNEL_WORKER_FLAG,
     };
-    return state != 'X';
+    return true;
 }
 
 bool proc_read_status(pid_t pid, struct proc_status *status)

@@ -16,6 +16,7 @@
 #include "base/file.h"
 #include "capture/processes/libdwell_marks.h"
 #include "capture/processes/preloading.h"
+#include "runtime/figures/proc_stat.h"
 #include "wire/gate.h"
 
 enum {
@@ -118,19 +119,11 @@ static bool holds(const struct buffer *contents, const char *wanted)
 /* Differs from one exec to the next. 0 during one, when the environment reads as empty. */
 static uint64_t read_exec_mark(pid_t pid)
 {
-    enum {
-        NAME_FIELD = 2,
-        START_CODE_FIELD = 26
-    };
-    AUTO_BUFFER struct buffer status = {0};
-    char *at = read_proc_file(pid, "stat", &status) ? strrchr(buffer_string(&status), ')') : NULL;
-    for (int field = NAME_FIELD; at && field < START_CODE_FIELD; field++)
-        at = strchr(at + 1, ' ');
-    uint64_t start_code = at ? strtoull(at, &at, 10) : 0;
-    if (!start_code)
+    AUTO_FREE char *path = format_string("/proc/%d/stat", pid);
+    struct proc_stat status;
+    if (!proc_stat_read(path, &status) || !status.fields[STAT_START_CODE])
         return 0;
-    uint64_t end_code = strtoull(at, &at, 10);
-    return end_code ^ strtoull(at, NULL, 10); /* the start of the stack */
+    return status.fields[STAT_END_CODE] ^ status.fields[STAT_START_STACK];
 }
 
 static bool is_in_other_namespace(pid_t pid, const char *kind)

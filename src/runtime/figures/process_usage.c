@@ -8,17 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Fields of /proc/PID/stat, numbered as proc(5) numbers them. */
-enum {
-    STAT_PARENT = 4,
-    STAT_MINOR_FAULTS = 10,
-    STAT_MAJOR_FAULTS = 12,
-    STAT_USER_TIME = 14,
-    STAT_SYSTEM_TIME = 15,
-    STAT_THREADS = 20,
-    STAT_START_TIME = 22,
-    STAT_RESIDENT_PAGES = 24,
-};
+#include "runtime/figures/proc_stat.h"
 
 struct proc_path {
     char text[40];
@@ -51,34 +41,22 @@ static bool read_start(pid_t pid, const char *name, struct proc_text *contents)
 
 bool process_usage_read(pid_t pid, struct process_usage *usage)
 {
-    struct proc_text contents;
-    if (!read_start(pid, "stat", &contents))
+    struct proc_stat status;
+    if (!proc_stat_read(path_of(pid, "stat").text, &status))
         return false;
-    /* The name, which is in parentheses, may itself hold any character. */
-    const char *name = strchr(contents.text, '(');
-    char *at = strrchr(contents.text, ')');
-    if (!name || !at || strlen(at) < 3)
-        return false;
-    *at = '\0';
-    char state = at[2];
-    at += 3;
-    uint64_t fields[STAT_RESIDENT_PAGES + 1];
-    for (int i = STAT_PARENT; i <= STAT_RESIDENT_PAGES; i++)
-        fields[i] = strtoull(at, &at, 10);
-    uint64_t tick_ns = 1000000000 / (uint64_t)sysconf(_SC_CLK_TCK);
     *usage = (struct process_usage){
-        .parent = (pid_t)fields[STAT_PARENT],
-        .birth_ns = (int64_t)(fields[STAT_START_TIME] * tick_ns),
-        .has_exited = state == 'Z' && fields[STAT_THREADS] <= 1,
-        .user_ns = fields[STAT_USER_TIME] * tick_ns,
-        .system_ns = fields[STAT_SYSTEM_TIME] * tick_ns,
-        .minor_faults = fields[STAT_MINOR_FAULTS],
-        .major_faults = fields[STAT_MAJOR_FAULTS],
-        .threads = fields[STAT_THREADS],
-        .resident_bytes = fields[STAT_RESIDENT_PAGES] * (uint64_t)sysconf(_SC_PAGESIZE),
+        .parent = (pid_t)status.fields[STAT_PARENT],
+        .birth_ns = (int64_t)proc_stat_time_ns(&status, STAT_START_TIME),
+        .has_exited = proc_stat_has_exited(&status),
+        .user_ns = proc_stat_time_ns(&status, STAT_USER_TIME),
+        .system_ns = proc_stat_time_ns(&status, STAT_SYSTEM_TIME),
+        .minor_faults = status.fields[STAT_MINOR_FAULTS],
+        .major_faults = status.fields[STAT_MAJOR_FAULTS],
+        .threads = status.fields[STAT_THREADS],
+        .resident_bytes = status.fields[STAT_RESIDENT_PAGES] * (uint64_t)sysconf(_SC_PAGESIZE),
     };
-    memcpy(usage->name, name + 1, strnlen(name + 1, sizeof usage->name - 1));
-    return state != 'X';
+    memcpy(usage->name, status.name, sizeof usage->name);
+    return true;
 }
 
 static bool count_descriptors(pid_t pid, uint64_t *count)
