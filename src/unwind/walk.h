@@ -1,7 +1,10 @@
 /* The state of one unwinding, which the steps for each kind of code share. */
 #pragma once
 
-#include "unwind/unwinder.h"
+#include "recording/truncation.h"
+#include "unwind/address_space.h"
+#include "unwind/code_frame.h"
+#include "unwind/snapshot.h"
 
 enum {
     WORD = sizeof(uint64_t)

@@ -4,7 +4,12 @@
 #include <sys/stat.h>
 
 #include "base/buffer.h"
-#include "capture/processes/process.h"
+#include "unwind/module_file.h"
+
+struct cpu_times {
+    int64_t total_ns;
+    int64_t kernel_ns;
+};
 
 struct proc_status {
     pid_t parent;

@@ -1,7 +1,5 @@
 #include "capture/processes/process.h"
 
-#include "capture/processes/proc_files.h"
-
 struct process *process_table_find(const struct process_table *table, pid_t pid)
 {
     return map_pointer(&table->by_pid, (uint32_t)pid);

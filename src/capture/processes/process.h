@@ -1,16 +1,12 @@
 /* The processes that are being recorded. */
 #pragma once
 
+#include "capture/processes/proc_files.h"
 #include "unwind/address_space.h"
 #include "unwind/snapshot.h"
 
 enum {
     TASK_NAME_SIZE = 16
-};
-
-struct cpu_times {
-    int64_t total_ns;
-    int64_t kernel_ns;
 };
 
 /* How much CPU time is in the recording, in periods. */
