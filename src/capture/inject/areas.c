@@ -5,7 +5,7 @@ enum {
     LOWEST_ADDRESS = 64 << 10,
 };
 
-/* The kernel joins neighbours into one mapping. */
+/* The kernel merges adjacent mappings, so one mapping may hold several areas. */
 void areas_find_in(const struct tracee *tracee, const struct proc_mappings *mappings,
                    area_vector *areas)
 {
@@ -59,7 +59,8 @@ void area_settle(struct area_header *area, uint64_t start, struct proc_mappings 
     *slot = (struct proc_mapping){.start = start, .end = area->code_end, .file.path = ""};
 }
 
-/* At the top of a gap, so that a heap below it can still grow. Below the module if it can be. */
+/* Takes the top of a gap, so that a heap below can still grow, and prefers gaps below the module.
+ */
 struct error *area_place(struct area_header *area, struct elf_segment near,
                          struct proc_mappings *mappings)
 {

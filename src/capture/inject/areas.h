@@ -1,4 +1,4 @@
-/* The memory that dwell maps in a process. Each area says what it is, for a later dwell to find. */
+/* An area is memory that dwell maps in a process. It has a header, so a later dwell can find it. */
 #pragma once
 
 #include "capture/inject/tracee.h"
@@ -21,8 +21,8 @@ struct area_header {
     uint64_t size;
     uint64_t code_end;
     union {
-        uint64_t injection;   /* of a library */
-        int64_t mapped_at_ns; /* of hooks: it tells them from later ones in the same place */
+        uint64_t injection;   /* of a library: the address of its struct injection */
+        int64_t mapped_at_ns; /* of hooks: tells the area from a later one at that address */
     };
     char build_id[2 * BUILD_ID_MAX_BYTES + 8]; /* of a library */
 };
@@ -32,12 +32,12 @@ typedef VECTOR(struct area_header) area_vector;
 void areas_find(const struct tracee *tracee, area_vector *areas);
 void areas_find_in(const struct tracee *tracee, const struct proc_mappings *mappings,
                    area_vector *areas);
-/* Forgets those that have gone since they were found. That is much quicker than finding them. */
+/* Drops the areas that have been unmapped. That is much quicker than finding them all again. */
 void areas_refresh(const struct tracee *tracee, area_vector *areas);
 bool areas_include(const area_vector *areas, enum area_kind kind);
 /* Fills in the header of an area of `area->size` bytes, and adds that to the mappings. */
 void area_settle(struct area_header *area, uint64_t start, struct proc_mappings *mappings);
-/* Settles it at free addresses within a jump of all of `near`. It is not mapped yet. */
+/* The same, at free addresses that a 32-bit jump reaches from all of `near`. It maps nothing. */
 struct error *area_place(struct area_header *area, struct elf_segment near,
                          struct proc_mappings *mappings);
 

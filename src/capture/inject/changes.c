@@ -18,7 +18,7 @@ static int compare_groups(const void *left, const void *right)
                ?: compare_addresses(left, right);
 }
 
-/* They are mostly in order already. */
+/* Checks first, as they are usually in order already. */
 static void sort(change_vector *changes, int (*compare)(const void *, const void *))
 {
     for (size_t i = 1; i < changes->count; i++) {
@@ -39,7 +39,7 @@ void changes_sort_by_group(change_vector *changes)
     sort(changes, compare_groups);
 }
 
-/* Reads it in runs of neighbouring pages. */
+/* Copies the code under the batch's changes, with one read for each run of adjacent pages. */
 static void copy_code(struct change_batch *batch, const struct tracee *tracee)
 {
     AUTO_VECTOR change_vector changes = {0};
@@ -59,10 +59,10 @@ static void copy_code(struct change_batch *batch, const struct tracee *tracee)
     vector_reserve(&batch->code, total);
     vector_each (run, &batch->runs) {
         char *copy = batch->code.items + run->offset;
-        /* The first way is quicker; the second also reads code that may only be executed. */
+        /* process_vm_readv is quicker, but only /proc/PID/mem reads execute-only pages. */
         if (tracee_read_some(tracee, run->start, copy, run->size) != run->size &&
             !tracee_read(tracee, run->start, copy, run->size))
-            memset(copy, 0, run->size); /* it was unloaded */
+            memset(copy, 0, run->size); /* the module was unloaded */
     }
 }
 

@@ -3,19 +3,20 @@
 
 #include "capture/inject/occupied.h"
 
-/* They are kept in the process too, so that they can be undone after dwell is killed. */
+/* One patch. Its area has a copy, so that it can be undone after dwell is killed. */
 struct code_change {
     uint64_t address;
     uint32_t group; /* the changes of one function, which are made in the same pause */
     uint8_t size;
-    uint8_t is_landing; /* it is padding that a short jump leads to */
+    uint8_t is_landing; /* a full jump, put in padding, that a 2-byte jump leads to */
     uint8_t before[JUMP_SIZE];
     uint8_t after[JUMP_SIZE];
 };
 
 typedef VECTOR(struct code_change) change_vector;
 
-/* It is gone through in rounds. What has to wait is kept for the next round. */
+/* Changes to make or undo. Each round takes them all, and keeps those that must wait for the next.
+ */
 struct change_queue {
     change_vector changes; /* by group */
     size_t next;
@@ -37,12 +38,13 @@ struct change_batch {
 void changes_sort_by_address(change_vector *changes);
 void changes_sort_by_group(change_vector *changes);
 
-/* False at the end of a round. */
+/* Fills the batch with the next changes. False at the end of a round. */
 bool change_queue_take(struct change_queue *queue, const struct tracee *tracee,
                        struct change_batch *batch);
-/* For a change of the batch that was taken last. */
+/* Keeps a change of the latest batch for the next round. */
 void change_queue_keep(struct change_queue *queue, const struct code_change *change);
 
+/* These two compare and change the batch's copy of the code, which the third writes back. */
 bool change_batch_holds(const struct change_batch *batch, const struct code_change *change,
                         const uint8_t *bytes);
 void change_batch_put(struct change_batch *batch, const struct code_change *change,

@@ -84,7 +84,7 @@ struct error *hooks_fill_area(struct module_hooks *hooks, const struct tracee *t
     list_changes(hooks, address);
     changes_sort_by_address(changes);
     area->change_count = (uint32_t)changes->count;
-    /* The count comes last, as the process may fork, or dwell be killed, at any point. */
+    /* The header's count goes in last, so that a fork or a kill never leaves half a list. */
     bool is_written = tracee_write(tracee, address, plan->thunks.items, plan->thunks.count) &&
                       tracee_write(tracee, area->start + sizeof *area, changes->items,
                                    changes->count * sizeof *changes->items) &&
@@ -96,9 +96,9 @@ struct error *hooks_fill_area(struct module_hooks *hooks, const struct tracee *t
 }
 
 /*
- * If dwell is killed, a write ends between two pages. A short jump must never be left without its
- * landing, so where they may be on different pages, the one that must change first is written
- * early.
+ * If dwell is killed during a write, the write may stop at a page boundary. A short jump must never
+ * exist without the full jump that it leads to. So near a boundary, whichever of the two has to
+ * change first is written on its own, ahead of the batch.
  */
 static void write_early_near_page_edge(const struct tracee *tracee,
                                        const struct code_change *change, const uint8_t *bytes)
@@ -119,7 +119,7 @@ static bool is_occupied(const struct module_hooks *hooks, uint32_t group,
     return false;
 }
 
-/* Takes the batch's group that begins at `first`, and returns its end. */
+/* Patches the function whose changes begin at `first`. Returns the end of those changes. */
 static const struct code_change *apply_group(struct module_hooks *hooks,
                                              const struct tracee *tracee,
                                              const occupied_vector *occupied,

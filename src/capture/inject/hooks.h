@@ -1,4 +1,4 @@
-/* Puts a module's planned hooks into a process, and takes any dwell's out again. */
+/* Writes a module's planned hooks into a process, and undoes those of this or an earlier dwell. */
 #pragma once
 
 #include "capture/inject/areas.h"
@@ -13,7 +13,7 @@ struct module_hooks {
 };
 
 struct module_hooks hooks_new(const struct plan_builder *plan, uint64_t bias, enum area_kind kind);
-/* Has the kernel copy the pages that will change, which need not lengthen the pause. */
+/* Triggers copy-on-write for the pages that will change, so that the pause need not wait for it. */
 void hooks_prepare(const struct module_hooks *hooks, const struct tracee *tracee);
 /* Chooses where its area will be. */
 struct error *hooks_place(struct module_hooks *hooks, struct proc_mappings *mappings);
@@ -21,8 +21,8 @@ struct error *hooks_place(struct module_hooks *hooks, struct proc_mappings *mapp
 struct error *hooks_fill_area(struct module_hooks *hooks, const struct tracee *tracee,
                               uint64_t stub);
 /*
- * In a pause, makes the pending changes of each function that nothing would resume in the middle
- * of. False if the deadline came first.
+ * In a pause, patches the pending functions, except where a thread would resume inside the patch.
+ * False if the deadline came first.
  */
 bool hooks_apply(struct module_hooks *hooks, const struct tracee *tracee,
                  const occupied_vector *occupied, int64_t deadline_ns);

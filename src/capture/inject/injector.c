@@ -1,15 +1,51 @@
 /*
- * A large program has tens of thousands of hooks, and to put them all in would stop it for too
- * long. So the work is spread over a series of pauses, between which the process runs.
+ * Injection: following calls in a process that cannot preload our library.
  *
- *  1. One pause loads the library, maps empty areas for the thunks, and connects to the session.
- *  2. The areas are filled while the process runs. No code leads to them yet.
- *  3. Each further pause patches functions for a few milliseconds. It checks their code, and where
- *     the threads will resume, afresh. The hooks do nothing until the last pause makes them active.
+ * THE PROBLEM. LD_PRELOAD does nothing for a static program, and comes too late for one that is
+ * running. So the library has to be loaded, and the functions patched, from outside. Meanwhile a
+ * thread may be executing the very bytes that we replace, stopping a thread interrupts its system
+ * call, and dwell itself may be killed. The program must not notice any of that.
  *
- * A small program gets all of that in one pause. Detaching is the reverse: the rings are no longer
- * read, some pauses restore the code, and the last unmaps what no thread is in any more. Between
- * any two pauses the process is whole, so it may fork, or dwell may be killed.
+ * THE APPROACH. We stop all threads with ptrace, which is called a pause (pause.c), and write to
+ * the process through /proc/PID/mem. To map memory there, we borrow one of its threads
+ * (remote_call.c). We copy in a build of the runtime that needs no libc, and relocate it ourselves
+ * (library.c). Near each module we map an area for its thunks (areas.c), and overwrite the start of
+ * each function with a jump to its thunk (hooks.c). Then we let go: dwell is no tracer while it
+ * records.
+ *
+ *      the module's code      its area                     the library's area
+ *     +----------------+     +------------------------+   +--------------------+
+ *     | f: jmp thunk --+--+  | header                 |   | header             |
+ *     |    rest of f <-+-+|  | undo list: f's bytes   |   | entry stub --------+--> event rings,
+ *     +----------------+ |+->| thunk: jmp entry stub -+-->| return stubs       |    shared with
+ *                        |   |   f's old instructions |   | finisher           |    dwell
+ *                        +---+-- jmp rest of f        |   +--------------------+
+ *                            +------------------------+
+ *
+ * A large program has tens of thousands of hooks, too many for one short pause. So the work is
+ * spread over several, and the process runs in between. A small program needs only one.
+ *
+ *     pause  load the library, map empty areas, connect to the session
+ *     run    write the thunks, to which no code leads yet
+ *     pause  patch functions for a few milliseconds    \  until all are done;
+ *     run                                              /  the last pause sets `is_active`
+ *
+ * Detaching is the reverse (removal.c): some pauses restore the code, and the last unmaps the
+ * areas.
+ *
+ * WHAT MUST STAY TRUE.
+ *  - No thread resumes inside bytes that we have changed or unmapped. Each pause lists where the
+ *    threads, signal handlers and preempted goroutines will resume (occupied.c). A function with
+ *    such an address in its patch waits for a later pause. No thread is moved out of the way.
+ *  - The process works after every step, as it may fork, or dwell may die. A thunk and its undo
+ *    entry are written before the jump. The undo list is in the process, so a later dwell can use
+ * it.
+ *  - Hooks record nothing until all are in, or calls would be shown at the wrong depth.
+ *  - A system call gives the result that it would have given without the pause (transfers.c).
+ *  - dwell is never suspended while it holds the process stopped (stop_guard.c).
+ *  - The library is never unmapped, as a thread may return through one of its stubs at any time.
+ *    C++ exceptions must pass those stubs, so we hook the functions with which the program's own
+ *    unwinder finds unwind tables: _dl_find_object and dl_iterate_phdr, "the lookups".
  */
 #include "capture/inject/injector.h"
 
@@ -17,12 +53,12 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
-#include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "capture/inject/checks.h"
 #include "capture/inject/remote_call.h"
 #include "capture/inject/removal.h"
 #include "capture/inject/shadow_stacks.h"
@@ -31,16 +67,16 @@
 #include "capture/processes/proc_files.h"
 #include "processor/processor.h"
 
-/* For threads to leave the code that has to change. Each pause waits twice as long as the last. */
+/* How long threads get to leave the code that has to change. The wait doubles with each try. */
 #define FIRST_WAIT_NS (100 * MICROSECOND)
 #define LONGEST_WAIT_NS (50 * MILLISECOND)
 #define PATIENCE_NS (3 * SECOND)
 
-/* Between pauses that only ran out of time, the process runs for this long at least. */
+/* After a pause that used up its time, the process runs for at least this long. */
 #define SHORTEST_REST_NS (8 * MILLISECOND)
 
 enum {
-    /* Areas of this size, all together, are filled in about a millisecond. */
+    /* Up to this many bytes of thunks are written during the pause, in about a millisecond. */
     FILLED_IN_PAUSE = 512 << 10,
 };
 
@@ -55,7 +91,7 @@ static bool let_run(struct tracee *tracee, struct retry *retry)
     tracee_release(tracee);
     retry->wait_ns = LESSER(GREATER(2 * retry->wait_ns, FIRST_WAIT_NS), LONGEST_WAIT_NS);
     retry->waited_ns += retry->wait_ns;
-    /* Two pauses in quick succession are one long one to whoever waits for the process. */
+    /* Run it for as long as it was paused, or its clients would see one long pause. */
     int64_t paused_ns = LESSER(monotonic_ns() - tracee->paused_at_ns, LONGEST_WAIT_NS);
     nanosleep(&(struct timespec){.tv_nsec = GREATER(retry->wait_ns, paused_ns)}, NULL);
     return retry->waited_ns < PATIENCE_NS;
@@ -125,7 +161,8 @@ static bool write_request(const struct injector *injector, const char *session_p
 {
     const struct call_source *calls = injector->calls;
     const struct call_options *options = calls->planner.options;
-    struct injection_request request = {{(uint32_t)options->max_depth, options->callers > 0}};
+    struct injection_request request = {
+        .calls = (struct call_settings){(uint32_t)options->max_depth, options->callers > 0}};
     if (injector->program->go)
         request.go = injector->program->go->layout;
     strncpy(request.process_name, path_base(calls->injected_space.executable->path),
@@ -145,7 +182,8 @@ static bool write_request(const struct injector *injector, const char *session_p
                         sizeof request);
 }
 
-/* A process of another user cannot open our memory, but we can open its. */
+/* Another user's process cannot open our memfd. With `open_session` it makes one, and we open that.
+ */
 static struct error *connect(struct injector *injector, session_opener *open_session, void *context)
 {
     struct tracee *tracee = &injector->tracee;
@@ -175,7 +213,7 @@ static struct error *connect(struct injector *injector, session_opener *open_ses
                : error_new("it cannot map the memory that it shares with dwell");
 }
 
-/* Unwinders learn of it at once, as a thread may be in its finisher even if the attach fails. */
+/* Redirects the lookups at once: even if the attach fails, a thread may be in the finisher. */
 static struct error *load_library(struct injector *injector, struct proc_mappings *mappings)
 {
     if (!injector->library.bias)
@@ -186,7 +224,7 @@ static struct error *load_library(struct injector *injector, struct proc_mapping
     return NULL;
 }
 
-/* It is paused, has the library, and has no hooks but perhaps those of its lookups. */
+/* The process is paused and has the library. Only its lookups may be hooked already. */
 static struct error *map_areas(struct injector *injector, struct proc_mappings *mappings,
                                bool has_lookup_hooks)
 {
@@ -241,7 +279,7 @@ static bool has_large_areas(const struct injector *injector)
     return size > FILLED_IN_PAUSE;
 }
 
-/* It is paused and connected, and its areas are mapped. A program at exec must not run yet. */
+/* The process is paused and connected, with its areas mapped. At exec, `may_rest` is false. */
 static struct error *hook(struct injector *injector, bool may_rest)
 {
     struct tracee *tracee = &injector->tracee;
@@ -251,7 +289,7 @@ static struct error *hook(struct injector *injector, bool may_rest)
     TRY(fill_areas(injector, AREA_LOOKUP_HOOKS));
     bool fills_while_running = may_rest && has_large_areas(injector);
     if (fills_while_running) {
-        apply_hooks(injector, false); /* of the lookups, which a thread in the finisher needs */
+        apply_hooks(injector, false); /* only the lookups' are pending; the finisher needs them */
         rest(tracee);
     }
     TRY(fill_areas(injector, AREA_HOOKS));
@@ -290,58 +328,11 @@ struct error *injector_start_at_exec(struct injector *injector, struct call_sour
     struct error *error = map_areas(injector, &mappings, false);
     error = error ?: connect(injector, NULL, NULL);
     error = error ?: hook(injector, false);
-    injector->has_hooked = false; /* as with a preloaded library, they stay and fall silent */
+    injector->has_hooked = false; /* we never detach from a program that we started */
     return error;
 }
 
-static struct error *check_seccomp(pid_t pid)
-{
-    int64_t its_filters = 0, our_filters = 0, mode = 0;
-    proc_read_status_number(pid, "Seccomp", &mode);
-    proc_read_status_number(getpid(), "Seccomp_filters", &our_filters);
-    if (mode && (!proc_read_status_number(pid, "Seccomp_filters", &its_filters) || !its_filters ||
-                 its_filters > our_filters))
-        return error_new(
-            "it has a seccomp filter that dwell has not, which might kill it for "
-            "dwell's system calls; run dwell under the same filter, as in its container");
-    return NULL;
-}
-
-static struct error *check_surroundings(pid_t pid)
-{
-    TRY(check_seccomp(pid));
-    if (is_in_other_pid_namespace(pid))
-        return error_new("it is in another PID namespace; run dwell in its container");
-    return shadow_stacks_check_running(pid);
-}
-
-/* The address of the session that an area's library is connected to, or 0. */
-static uint64_t session_of(const struct tracee *tracee, const struct area_header *area)
-{
-    uint64_t session = 0;
-    if (area->kind == AREA_LIBRARY)
-        tracee_read(tracee, area->injection + offsetof(struct injection, session), &session,
-                    sizeof session);
-    return session;
-}
-
-static struct error *check_no_other_dwell(const struct tracee *tracee, const area_vector *areas)
-{
-    vector_each (area, areas) {
-        uint64_t session = session_of(tracee, area);
-        uint32_t recorder = 0;
-        if (session)
-            tracee_read(tracee, session + offsetof(struct session, recorder_tid), &recorder,
-                        sizeof recorder);
-        pid_t tid = (pid_t)(recorder & FUTEX_TID_MASK);
-        bool is_ours = tid && tgkill(getpid(), tid, 0) == 0;
-        if (tid && !is_ours)
-            return error_new("another dwell, process %d, is tracing it already", tid);
-    }
-    return NULL;
-}
-
-/* A dwell that was killed during a call into the process has left it the code for the way back. */
+/* A dwell that was killed during a remote call has left its gadget at the program's entry. */
 static void restore_entry(const struct injector *injector)
 {
     const struct tracee *tracee = &injector->tracee;
@@ -358,8 +349,8 @@ static void restore_entry(const struct injector *injector)
 }
 
 /*
- * Leaves it paused, with the library and with empty areas, and with no thread in the library or in
- * an earlier dwell's hooks.
+ * Loads the library, removes what an earlier dwell has left, and maps empty areas. On success the
+ * process is paused, and no thread is in an earlier dwell's code.
  */
 static struct error *clear_the_way(struct injector *injector, struct removal *removal)
 {
@@ -433,7 +424,8 @@ static bool has_thread_in_finisher(const struct injector *injector, const struct
     return false;
 }
 
-/* A static program's lookups stay hooked for the finisher too: a thread may be cancelled there. */
+/* A static program's lookups stay hooked while a thread is in the finisher, as cancelling unwinds.
+ */
 static enum removal_result remove_all_hooks(const struct injector *injector, struct tracee *tracee,
                                             area_vector *areas, struct removal *removal)
 {
@@ -455,7 +447,7 @@ static enum removal_result remove_all_hooks(const struct injector *injector, str
 static bool has_anything_to_remove(const struct tracee *tracee, const area_vector *areas)
 {
     vector_each (area, areas)
-        if (area->kind == AREA_HOOKS || session_of(tracee, area))
+        if (area->kind == AREA_HOOKS || area_session(tracee, area))
             return true;
     return false;
 }
@@ -472,7 +464,7 @@ static void restore_process(struct injector *injector, struct tracee *tracee)
     struct error *error;
     struct retry retry = {0};
     do {
-        /* It may have confined itself since the attach, as forked workers often do. */
+        /* It may have added a seccomp filter since the attach, as forked workers often do. */
         error = check_seccomp(tracee->pid) ?: pause_gently(tracee, &injector->library);
         result = error ? result : remove_all_hooks(injector, tracee, &areas, &removal);
     } while (!error && result != REMOVAL_DONE &&
@@ -508,10 +500,10 @@ static void *run_restoration(void *argument)
 }
 
 /*
- * A thread that was told to stop, but sleeps on in the kernel, cannot be let go by ptrace, and
- * would stop when it wakes. The kernel does let it go when its tracer ends, so that is a thread of
- * its own. Only after a failed attach, when dwell is about to exit, is this thread a tracer
- * already.
+ * PTRACE_DETACH works only on a stopped thread. One that was told to stop, but is still in an
+ * uninterruptible sleep, would stop when it wakes and never be resumed. The kernel does detach it
+ * when its tracer exits, so we trace from a short-lived thread. After a failed attach the calling
+ * thread may be the tracer already, but then dwell is about to exit.
  */
 static void detach_from(struct injector *injector, struct tracee *tracee)
 {
@@ -567,7 +559,7 @@ void injector_detach(struct injector *injector)
     if (!injector->has_hooked)
         return;
     injector->has_hooked = false;
-    /* To unmap a ring that still has its pages would lengthen the last pause. */
+    /* Free the rings' pages now, as unmapping them would otherwise lengthen the last pause. */
     if (injector->calls->session)
         shared_pool_discard_all(&injector->calls->session->pool);
     detach_from(injector, &injector->tracee);

@@ -6,7 +6,7 @@
 #include "capture/inject/pause.h"
 #include "capture/session/call_source.h"
 
-/* Zeroed, it has done nothing. */
+/* Starts out zeroed. */
 struct injector {
     struct call_source *calls;
     struct tracee tracee;
@@ -16,7 +16,7 @@ struct injector {
     bool has_hooked;
 };
 
-/* Takes the descriptor of memory that the process has made, and sets the session up in it. */
+/* Sets the session up in a memfd that the process has created. It takes the descriptor. */
 typedef struct error *session_opener(void *context, int descriptor);
 
 /* For a child that tracee_catch_exec has caught. The session exists. */

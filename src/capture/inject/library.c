@@ -112,12 +112,12 @@ void injected_library_deinit(struct injected_library *library)
     module_release(library->module);
 }
 
-/* A pidfd of dwell in the process, or a negative number. */
+/* Gives the process a pidfd of dwell, by which a remote call notices that dwell died. Or < 0. */
 static int64_t open_lifeline(struct tracee *tracee)
 {
     if (is_in_other_pid_namespace(tracee->pid)) /* as a forked child may be */
         return -ESRCH;
-    /* It may share a seccomp filter with dwell, so dwell tries the call first. */
+    /* Try the call here first: a seccomp filter that we share must not kill the process. */
     AUTO_CLOSE int own = (int)syscall(SYS_pidfd_open, getpid(), 0);
     return own < 0 ? own : REMOTE_SYSTEM_CALL(tracee, pidfd_open, (uint64_t)getpid());
 }
@@ -183,7 +183,7 @@ bool injected_library_unmap(const struct injected_library *library, struct trace
 static const struct lookup_function {
     const char *name;
     const char *replacement;
-    size_t original; /* where in the injection the library finds libc's */
+    size_t original; /* the offset in struct injection of the pointer to libc's function */
 } lookup_functions[] = {
     {"_dl_find_object", FIND_OBJECT_SYMBOL, offsetof(struct injection, find_object)},
     {"dl_iterate_phdr", LIST_OBJECTS_SYMBOL, offsetof(struct injection, list_objects)},
@@ -217,7 +217,7 @@ void injected_library_find_lookups(struct injected_library *library,
                 find_lookup_in(region, lookup_functions[i].name, &library->redirections[i]);
 }
 
-/* libc's own symbol is changed too, for the imports that are bound later. */
+/* libc's dynamic symbol is changed too, so that lazy binding and dlopen also find our version. */
 void injected_library_redirect_lookups(const struct injected_library *library,
                                        const struct tracee *tracee)
 {

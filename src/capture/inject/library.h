@@ -16,9 +16,9 @@ struct injected_library {
 };
 
 struct error *injected_library_init(struct injected_library *library, struct module_cache *modules);
-/* Sets the bias, if this very build is among the areas. */
+/* Sets the bias, if an earlier attach has left this same build in the process. */
 void injected_library_find(struct injected_library *library, const area_vector *areas);
-/* Adds it to the mappings too. */
+/* Maps, copies and relocates it, as a dynamic loader would, and adds it to `mappings`. */
 struct error *injected_library_load(struct injected_library *library, struct tracee *tracee,
                                     struct proc_mappings *mappings);
 void injected_library_deinit(struct injected_library *library);
@@ -31,12 +31,12 @@ struct error *injected_library_map(const struct injected_library *library, struc
                                    const area_vector *areas);
 bool injected_library_unmap(const struct injected_library *library, struct tracee *tracee,
                             const area_vector *areas);
-/* Searches the modules for what the next function changes, which need not lengthen a pause. */
+/* Finds the GOT slots of _dl_find_object and dl_iterate_phdr. It needs no pause. */
 void injected_library_find_lookups(struct injected_library *library,
                                    const struct address_space *space);
 /*
- * Has the unwinders of a dynamic process ask the library first. It changes data and no code, so it
- * can stay for as long as return stubs may be on a stack.
+ * Points those slots at the library's versions, which also report the library's own unwind tables.
+ * This changes only data, and is never undone, as a return stub may be on a stack at any time.
  */
 void injected_library_redirect_lookups(const struct injected_library *library,
                                        const struct tracee *tracee);

@@ -4,7 +4,7 @@
 
 enum {
     STACK_SEARCH_WORDS = 8192,
-    SAVED_SP_AND_PC = 56, /* within a goroutine */
+    SAVED_SP_AND_PC = 56, /* the offset of g.sched in Go's runtime */
     GOROUTINES_AT_ONCE = 1024,
     PREEMPTION_SEARCH_WORDS = 128,
 };
@@ -42,7 +42,7 @@ static bool is_within(const struct go_search *search, const struct go_function *
     return pc - search->bias >= function->entry && pc - search->bias < function->end;
 }
 
-/* The runtime preempts by making a goroutine seem to have called this, from anywhere. */
+/* Go preempts a goroutine by faking a call to asyncPreempt, which returns to any instruction. */
 static bool add_if_preempting(const struct go_search *search, struct resumption at)
 {
     const struct go_function *preemption = &search->go->preemption;

@@ -1,4 +1,4 @@
-/* The addresses at which a paused process will go on, other than by a return. */
+/* Where a paused process will resume, other than by a return. The code there must not change. */
 #pragma once
 
 #include "capture/inject/tracee.h"

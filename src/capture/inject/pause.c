@@ -17,7 +17,7 @@
 #define PROMPT_STOP_PER_THREAD_NS (20 * MICROSECOND)
 #define REST_NS (50 * MILLISECOND)
 #define WORK_PER_PAUSE_NS (3 * MILLISECOND)
-/* A pause of many threads is long even if nothing is done in it, so fewer of them do more. */
+/* Stopping many threads is slow in itself, so such a process gets fewer and longer pauses. */
 #define WORK_PER_THREAD_NS (4 * MICROSECOND)
 
 static bool runs_program(pid_t pid, pid_t tid)
@@ -62,7 +62,7 @@ static bool collect_stops(struct tracee *tracee)
     return tracee->stopping.count < count;
 }
 
-/* A first thread that has ended is not reported while others live. */
+/* waitpid does not report the exit of a main thread while other threads live, so ask /proc. */
 static void forget_ended(struct tracee *tracee)
 {
     size_t kept = 0;
@@ -87,7 +87,7 @@ static void await_prompt_stops(struct tracee *tracee)
     forget_ended(tracee);
 }
 
-/* Those that have started since the last look. `seen` has the rest. */
+/* Stops the threads that are not in `seen` yet, and adds them to it. */
 static struct error *pause_new_threads(struct tracee *tracee, struct map *seen)
 {
     AUTO_VECTOR u32_vector tids = {0};
@@ -109,7 +109,7 @@ static struct error *pause_new_threads(struct tracee *tracee, struct map *seen)
     return error;
 }
 
-/* Much quicker than listing them: the folder of threads has a link for each, and two more. */
+/* The link count of /proc/PID/task is the number of threads plus 2. Listing them is much slower. */
 static bool has_paused_all(const struct tracee *tracee)
 {
     AUTO_FREE char *path = format_string("/proc/%d/task", tracee->pid);
@@ -149,7 +149,8 @@ static void release_threads(struct tracee *tracee)
 
 /*
  * Lets the process run until the slow threads have stopped, and for REST_NS at least. If the last
- * of them took that long it stays paused, or a thread that is always slow could never be caught.
+ * of them stops after that, it is left stopped: otherwise a thread that is always slow to stop
+ * could never be paused with the rest.
  */
 static void await_stragglers(struct tracee *tracee, int64_t deadline_ns)
 {

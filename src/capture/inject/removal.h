@@ -6,7 +6,7 @@
 
 enum removal_result {
     REMOVAL_DONE,
-    REMOVAL_LOOKUPS_STAY, /* a thread is in a shown call, and an exception could pass it */
+    REMOVAL_LOOKUPS_STAY, /* a return stub is on a stack, and an exception could pass it */
     REMOVAL_THUNKS_STAY,  /* the code is restored, but a thread is still in dwell's */
     REMOVAL_UNFINISHED,
     REMOVAL_OUT_OF_TIME, /* nothing is in the way, but the pause has been long enough */
@@ -21,9 +21,10 @@ struct removal {
     }) areas;
 };
 
-/* Tells it which areas there are now. It reads the new ones, which is best done before a pause. */
+/* Sets the areas to remove, and reads the undo lists of new ones. That is best done before a pause.
+ */
 void removal_update(struct removal *removal, const struct tracee *tracee, const area_vector *areas);
-/* As far as it can in this pause. Without `takes_lookups`, it does not try those. */
+/* Removes what it can in this pause. The lookups' hooks go too only with `takes_lookups`. */
 enum removal_result removal_advance(struct removal *removal, struct tracee *tracee,
                                     const struct injected_library *library, bool takes_lookups);
 void removal_deinit(struct removal *removal);

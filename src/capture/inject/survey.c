@@ -20,8 +20,9 @@ static bool sleeps_uninterruptibly(pid_t pid, pid_t tid)
 }
 
 /*
- * A thread in such a sleep, as for a disk or a child of vfork, cannot stop, and the others would
- * wait for it. One that goes from sleep to sleep is never seen awake, so a new sleep counts too.
+ * A thread in an uninterruptible sleep, as for a disk or after vfork, cannot stop, and the stopped
+ * threads would wait for it. So wait until it wakes. One that goes from sleep to sleep is never
+ * seen awake, so a rise in its count of context switches is enough.
  */
 static bool await_waking(pid_t pid, pid_t tid, int64_t deadline_ns)
 {
@@ -35,7 +36,7 @@ static bool await_waking(pid_t pid, pid_t tid, int64_t deadline_ns)
     return false;
 }
 
-/* Under SO_LINGER, or on a terminal, these wait for output to drain, and cannot be made again. */
+/* Under SO_LINGER, or on a terminal, these wait for output to drain, and cannot be restarted. */
 static bool is_closing(long number)
 {
     return number == SYS_close || number == SYS_close_range || number == SYS_dup2 ||

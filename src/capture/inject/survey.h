@@ -17,6 +17,6 @@ struct survey {
 
 /* Waits, while the process runs, for a moment at which a pause would be short and harmless. */
 struct error *survey_await_calm(struct survey *survey, pid_t pid, int64_t deadline_ns);
-/* 0 if the thread was not seen waiting with that message. */
+/* The msg_controllen with which the thread called recvmsg, or 0 if it was not seen waiting. */
 uint32_t survey_control_size(const struct survey *survey, pid_t tid, uint64_t message);
 void survey_deinit(struct survey *survey);

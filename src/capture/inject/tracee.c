@@ -118,7 +118,7 @@ int tracee_run_until_set(const struct tracee *tracee, pid_t tid, uint64_t flag, 
         else if (found != tid || !WIFSTOPPED(status))
             return 0;
         else if (signal_of_stop(status) && signal_of_stop(status) != SIGSTOP)
-            return W_STOPCODE(SYSTEM_CALL_STOP); /* a fault of ours, which is not passed on */
+            return W_STOPCODE(SYSTEM_CALL_STOP); /* our code faulted; the program must not see it */
         else
             ptrace(PTRACE_CONT, tid, 0, signal_of_stop(status));
     }

@@ -1,4 +1,4 @@
-/* Another process: its memory at any time, and its threads while they are paused. */
+/* The target process: its memory at any time, and its threads while they are paused. */
 #pragma once
 
 #include <signal.h>
@@ -20,10 +20,10 @@ enum {
 struct paused_thread {
     pid_t tid;
     thread_registers registers;
-    bool is_examined; /* for a call that was cut short */
+    bool is_examined; /* transfers_finish has checked whether its system call was cut short */
 };
 
-/* The code that does the rest of such a call: see transfers.c. */
+/* The code that completes a system call which a pause has cut short: see transfers.c. */
 struct finisher {
     const void *code;
     size_t size;
@@ -33,8 +33,8 @@ struct finisher {
 
 struct tracee {
     pid_t pid;
-    int memory;
-    uint64_t entry; /* its program's, whose code never runs again */
+    int memory;     /* /proc/PID/mem */
+    uint64_t entry; /* the program's entry point */
     VECTOR(struct paused_thread) threads;
     u32_vector stopping; /* threads that were told to stop, and have yet to */
     struct survey survey;
@@ -53,9 +53,9 @@ struct error *explain_ptrace_denial(pid_t pid);
 bool is_in_other_pid_namespace(pid_t pid);
 
 bool tracee_read(const struct tracee *tracee, uint64_t address, void *bytes, size_t size);
-/* Stops at what the process could not read itself. Returns how much it read. */
+/* Stops at the first page that the process itself may not read. Returns how much it read. */
 size_t tracee_read_some(const struct tracee *tracee, uint64_t address, void *bytes, size_t size);
-/* Also where the process cannot write. */
+/* Works on read-only pages too. */
 bool tracee_write(const struct tracee *tracee, uint64_t address, const void *bytes, size_t size);
 
 /* Sleeps between two looks at a thread, for longer as the wait goes on. */
@@ -64,7 +64,7 @@ void tracee_back_off(int64_t waited_ns);
 long signal_of_stop(int status);
 /* The next stop of a thread that is traced. False if it has ended, or takes too long. */
 bool tracee_await_stop(pid_t tid, int *status);
-/* From any stop to one like that of a pause, passing on the signals that come between. */
+/* Takes a thread from any stop to a PTRACE_EVENT_STOP, and passes on signals meanwhile. */
 bool tracee_settle(pid_t tid, int status);
 /*
  * Lets one paused thread, whose signals are blocked, run until it has set the word at `flag`.

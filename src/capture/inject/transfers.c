@@ -2,20 +2,20 @@
  * To the kernel, stopping a thread is like sending it a signal: a system call that it is in ends
  * early. The program must not be able to tell. There are three kinds of call.
  *
- *  - One that has done nothing yet is made again. The kernel arranges that for most, and
+ *  - One that has done nothing yet is restarted. The kernel arranges that for most, and
  *    the processor's `undo_interruption` for those that would fail with EINTR.
  *  - One that has done part of its work returns a short count. We push a `struct cut_call` on the
  *    thread's stack and send the thread to the finisher (runtime/injected/transfer_x86_64.c), which
  *    does the rest and returns the sum to the original caller. It needs no tracer, so it works
  *    after detach too. A later pause sees that the thread is in it, and pushes nothing more.
- *  - One that cannot be taken up again, such as a close that lingers, is waited out before the
+ *  - One that cannot be resumed, such as a close that lingers, is waited out before the
  *    pause begins: see survey.c.
  *
  * Leaving blocked threads alone cannot replace the finisher. A running thread may enter a call just
  * as it is stopped, and a process with one thread has no other that could map memory for us.
  *
- * Whether a short count is the pause's doing cannot be seen from here. So the finisher goes on only
- * as far as the call itself would have waited, which is nothing if the count was natural.
+ * We cannot tell whether the pause caused a short count. So the finisher continues only where the
+ * original call would have kept waiting, and otherwise returns the count as it is.
  *
  * The finisher is part of the library, where unwinders know it, so a thread can be cancelled in it.
  * If the process cannot map the library, the finisher alone is copied in.
@@ -119,7 +119,7 @@ static bool has_sent_whole_file(const struct tracee *tracee, pid_t tid, const st
     return file.position >= file.status.st_size;
 }
 
-/* Whether the call's own arguments say that it would not have gone on. */
+/* Whether the call's arguments say that it would have returned here anyway. */
 static bool was_to_return(const struct tracee *tracee, pid_t tid, const struct cut_call *call)
 {
     if (call->flags & MSG_DONTWAIT || (call->is_input && call->flags & (MSG_OOB | MSG_ERRQUEUE)))
@@ -174,8 +174,9 @@ static bool plan_remainder(const struct tracee *tracee, pid_t tid, struct cut_ca
 
 /*
  * A recvmmsg that is interrupted after its first message leaves the interruption on the socket, as
- * an error for the next call of any thread. Reading SO_ERROR clears that. The next message's
- * length, and the padding after it, lend getsockopt its memory. False if the error was a real one.
+ * an error for the next call of any thread. Reading SO_ERROR clears that. getsockopt needs memory
+ * in the process, so we borrow the next message's length and the padding after it. False if the
+ * error was a real one.
  */
 static bool clear_interruption(struct tracee *tracee, const struct cut_call *call)
 {
@@ -316,7 +317,7 @@ void transfers_finish(struct tracee *tracee)
         thread->is_examined = true;
         bool has_remainder = plan_remainder(tracee, thread->tid, &call);
         if (!has_remainder && call.done < 0)
-            continue; /* as for most: it has failed or will begin again, even in the finisher */
+            continue; /* the usual case: it has failed, or the kernel will restart it */
         if (has_remainder && call.number == SYS_recvmmsg && !clear_interruption(tracee, &call))
             continue;
         if (has_remainder)

@@ -1,4 +1,4 @@
-/* Has the system calls that a pause cuts short go on. */
+/* Completes the system calls that a pause cuts short. */
 #pragma once
 
 #include "capture/inject/library.h"

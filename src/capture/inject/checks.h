@@ -1,0 +1,14 @@
+/* The reasons to leave a process alone. Each error says what the user can do. */
+#pragma once
+
+#include "capture/inject/areas.h"
+
+/* Fails if it has a filter that might kill it for a system call that dwell makes in it. */
+struct error *check_seccomp(pid_t pid);
+/* That, its PID namespace, and hardware shadow stacks. */
+struct error *check_surroundings(pid_t pid);
+/* Fails if one of the areas is connected to another dwell that is still recording. */
+struct error *check_no_other_dwell(const struct tracee *tracee, const area_vector *areas);
+
+/* The address of the session that an area's library is connected to, or 0. */
+uint64_t area_session(const struct tracee *tracee, const struct area_header *area);
