@@ -51,15 +51,18 @@ void address_space_map(struct address_space *space, struct module *module, uint6
         else
             module = NULL;
     }
-    address_space_insert(space, (struct code_region){start, end, bias, module});
+    address_space_insert(
+        space, (struct code_region){.start = start, .end = end, .bias = bias, .module = module});
 }
 
 void address_space_load(struct address_space *space, struct module *module, uint64_t bias)
 {
     vector_each (segment, &module->file.segments)
         if (segment->executable)
-            address_space_insert(space, (struct code_region){bias + segment->start,
-                                                             bias + segment->end, bias, module});
+            address_space_insert(space, (struct code_region){.start = bias + segment->start,
+                                                             .end = bias + segment->end,
+                                                             .bias = bias,
+                                                             .module = module});
 }
 
 void address_space_unload(struct address_space *space, uint64_t bias)

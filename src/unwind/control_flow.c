@@ -149,7 +149,8 @@ static struct call_effect find_effect(struct control_flow *graph, uint64_t entry
     if (!may_return)
         return (struct call_effect){.returns = CERTAINLY_NOT};
     return is_in_doubt ? unknown_effect()
-                       : (struct call_effect){CERTAINLY, written & scratch_registers()};
+                       : (struct call_effect){.returns = CERTAINLY,
+                                              .clobbered = written & scratch_registers()};
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)

@@ -42,8 +42,9 @@ struct image {
 
 bool process_memory_read(pid_t pid, uint64_t address, void *bytes, size_t size)
 {
-    ssize_t read = process_vm_readv(pid, &(struct iovec){bytes, size}, 1,
-                                    &(struct iovec){(void *)address, size}, 1, 0);
+    ssize_t read =
+        process_vm_readv(pid, &(struct iovec){.iov_base = bytes, .iov_len = size}, 1,
+                         &(struct iovec){.iov_base = (void *)address, .iov_len = size}, 1, 0);
     if (read >= 0 && (size_t)read < size)
         errno = EFAULT;
     return read == (ssize_t)size;

@@ -14,8 +14,8 @@ static uint64_t find_thunks(const struct code_region *region, const struct snaps
     const struct thunk_map *map = &region->module->thunks;
     uint64_t jump = region->bias + map->jump;
     uint8_t bytes[JUMP_SIZE];
-    struct iovec to = {bytes, sizeof bytes};
-    struct iovec from = {(void *)jump, sizeof bytes};
+    struct iovec to = {.iov_base = bytes, .iov_len = sizeof bytes};
+    struct iovec from = {.iov_base = (void *)jump, .iov_len = sizeof bytes};
     return process_vm_readv(snapshot->pid, &to, 1, &from, 1, 0) == JUMP_SIZE
                ? decode_jump(bytes, jump) - map->target
                : 0;

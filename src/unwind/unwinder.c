@@ -210,9 +210,10 @@ static bool step_past_return_stub(struct walk *walk, const struct code_region *r
         return true;
     }
     /* A stub's return address never changes once it is set, so it can be read after the sample. */
-    struct iovec to = {pc, WORD};
-    struct iovec from = {(void *)(region->bias + frame.module->return_addresses + index * WORD),
-                         WORD};
+    struct iovec to = {.iov_base = pc, .iov_len = WORD};
+    struct iovec from = {.iov_base =
+                             (void *)(region->bias + frame.module->return_addresses + index * WORD),
+                         .iov_len = WORD};
     return process_vm_readv(walk->snapshot->pid, &to, 1, &from, 1, 0) == WORD;
 }
 
@@ -251,7 +252,7 @@ static enum truncation add_frame(struct walk *walk, const struct code_region *re
                                  const struct unwind_rule **rule)
 {
     uint64_t address = walk->registers.values[REGISTER_PC] - !walk->interrupted;
-    struct code_frame frame = {region->module, address - region->bias};
+    struct code_frame frame = {.module = region->module, .address = address - region->bias};
     *rule = NULL;
     if (!frame.module->readable) {
         vector_push(walk->frames, frame);
@@ -280,7 +281,7 @@ static enum truncation follow_callers(struct walk *walk, struct unwind_trail *tr
             region = vector_find_range(&walk->space->regions, address);
         if (!region || !region->module) {
             if (region || is_leaf)
-                vector_push(walk->frames, {NULL, 0});
+                vector_push(walk->frames, {.module = NULL, .address = 0});
             return region || is_leaf ? TRUNCATED_NO_FILE : TRUNCATED_NO_CALL;
         }
         const struct unwind_rule *rule;

@@ -46,22 +46,27 @@ struct error *hooks_place(struct module_hooks *hooks, struct proc_mappings *mapp
 {
     struct elf_segment extent = elf_file_extent(hooks->plan->file);
     hooks->area.mapped_at_ns = monotonic_ns();
-    return area_place(&hooks->area,
-                      (struct elf_segment){hooks->bias + extent.start, hooks->bias + extent.end},
-                      mappings);
+    return area_place(
+        &hooks->area,
+        (struct elf_segment){.start = hooks->bias + extent.start, .end = hooks->bias + extent.end},
+        mappings);
 }
 
 static void list_changes(struct module_hooks *hooks, uint64_t thunks)
 {
     vector_each (patch, &hooks->plan->patches) {
-        struct code_change jump = {hooks->bias + patch->jump, patch->group, JUMP_SIZE,
-                                   patch->short_jump != 0};
+        struct code_change jump = {.address = hooks->bias + patch->jump,
+                                   .group = patch->group,
+                                   .size = JUMP_SIZE,
+                                   .is_landing = patch->short_jump != 0};
         memcpy(jump.before, patch->expected, JUMP_SIZE);
         encode_jump(jump.after, jump.address, thunks + patch->thunk);
         vector_push(&hooks->pending.changes, jump);
         if (!patch->short_jump)
             continue;
-        struct code_change hop = {hooks->bias + patch->short_jump, patch->group, SHORT_JUMP_SIZE};
+        struct code_change hop = {.address = hooks->bias + patch->short_jump,
+                                  .group = patch->group,
+                                  .size = SHORT_JUMP_SIZE};
         memcpy(hop.before, patch->expected + JUMP_SIZE, SHORT_JUMP_SIZE);
         encode_short_jump(hop.after, hop.address, jump.address);
         vector_push(&hooks->pending.changes, hop);

@@ -161,8 +161,8 @@ static bool write_request(const struct injector *injector, const char *session_p
 {
     const struct call_source *calls = injector->calls;
     const struct call_options *options = calls->planner.options;
-    struct injection_request request = {
-        .calls = (struct call_settings){(uint32_t)options->max_depth, options->callers > 0}};
+    struct injection_request request = {.calls = {.max_depth = (uint32_t)options->max_depth,
+                                                  .takes_callers = options->callers > 0}};
     if (injector->program->go)
         request.go = injector->program->go->layout;
     strncpy(request.process_name, path_base(calls->injected_space.executable->path),
@@ -173,9 +173,10 @@ static bool write_request(const struct injector *injector, const char *session_p
         if (plan && (plan->is_system || plan->system_code.end) &&
             request.system_range_count < MAX_SYSTEM_RANGES)
             request.system_ranges[request.system_range_count++] =
-                plan->is_system ? (struct system_range){region->start, region->end}
-                                : (struct system_range){region->bias + plan->system_code.start,
-                                                        region->bias + plan->system_code.end};
+                plan->is_system
+                    ? (struct system_range){.start = region->start, .end = region->end}
+                    : (struct system_range){.start = region->bias + plan->system_code.start,
+                                            .end = region->bias + plan->system_code.end};
     }
     return tracee_write(&injector->tracee,
                         injection_field(injector, offsetof(struct injection, request)), &request,
@@ -526,7 +527,7 @@ static void detach_from_children(struct injector *injector, pid_t parent)
         CLEANUP(tracee_leave) struct tracee tracee;
         struct error *error = tracee_init(&tracee, (pid_t)*child);
         AUTO_VECTOR area_vector areas = {0};
-        struct injected_library library = {injector->library.module};
+        struct injected_library library = {.module = injector->library.module};
         if (!error)
             areas_find(&tracee, &areas);
         injected_library_find(&library, &areas);

@@ -24,9 +24,10 @@ static struct dynamic_symbol find_symbol(const struct elf_file *file, const char
     GElf_Sym symbol;
     for (size_t i = 1; data && gelf_getsym(data, (int)i, &symbol); i++)
         if (strcmp(elf_strptr(file->elf, header.sh_link, symbol.st_name) ?: "", name) == 0)
-            return (struct dynamic_symbol){i, symbol.st_shndx == SHN_UNDEF ? 0 : symbol.st_value,
-                                           header.sh_addr + i * sizeof symbol +
-                                               offsetof(GElf_Sym, st_value)};
+            return (struct dynamic_symbol){
+                .index = i,
+                .value = symbol.st_shndx == SHN_UNDEF ? 0 : symbol.st_value,
+                .stored = header.sh_addr + i * sizeof symbol + offsetof(GElf_Sym, st_value)};
     return (struct dynamic_symbol){0};
 }
 
@@ -40,7 +41,7 @@ struct error *injected_library_init(struct injected_library *library, struct mod
     AUTO_FREE char *path = NULL;
     TRY(find_private_library(INJECTED_LIBRARY, &path));
     library->module =
-        module_retain(module_cache_get(modules, &(struct file_identity){path}, 0, 0, 0));
+        module_retain(module_cache_get(modules, &(struct file_identity){.path = path}, 0, 0, 0));
     return library->module->return_stubs ? NULL : error_new("%s is damaged", path);
 }
 

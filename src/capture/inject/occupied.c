@@ -52,7 +52,7 @@ static bool add_if_preempting(const struct go_search *search, struct resumption 
     uint64_t interrupted;
     if (size >= 0 &&
         tracee_read(search->tracee, at.sp + (uint64_t)size, &interrupted, sizeof interrupted))
-        vector_push(search->occupied, {interrupted});
+        vector_push(search->occupied, {.address = interrupted});
     return true;
 }
 
@@ -63,7 +63,8 @@ static void add_preempted(const struct go_search *search, struct resumption at)
         return;
     size_t count = tracee_read_some(search->tracee, at.sp, words, sizeof words) / sizeof *words;
     for (size_t i = 0; i < count; i++)
-        add_if_preempting(search, (struct resumption){words[i], at.sp + (i + 1) * sizeof *words});
+        add_if_preempting(
+            search, (struct resumption){.pc = words[i], .sp = at.sp + (i + 1) * sizeof *words});
 }
 
 static void add_waiting_goroutines(const struct go_search *search)
@@ -79,12 +80,14 @@ static void add_waiting_goroutines(const struct go_search *search)
                          count * sizeof *goroutines))
             return;
         for (size_t i = 0; i < count; i++)
-            places[i] = (struct iovec){(void *)(goroutines[i] + SAVED_SP_AND_PC), sizeof *saved};
-        process_vm_readv(search->tracee->pid, &(struct iovec){saved, count * sizeof *saved}, 1,
+            places[i] = (struct iovec){.iov_base = (void *)(goroutines[i] + SAVED_SP_AND_PC),
+                                       .iov_len = sizeof *saved};
+        process_vm_readv(search->tracee->pid,
+                         &(struct iovec){.iov_base = saved, .iov_len = count * sizeof *saved}, 1,
                          places, count, 0);
         for (size_t i = 0; i < count; i++)
             if (is_within(search, &search->go->preempted, saved[i][1]))
-                add_preempted(search, (struct resumption){saved[i][1], saved[i][0]});
+                add_preempted(search, (struct resumption){.pc = saved[i][1], .sp = saved[i][0]});
     }
 }
 
@@ -98,12 +101,13 @@ void occupied_list(const struct tracee *tracee, const struct go_program *go, uin
                    occupied_vector *occupied)
 {
     AUTO_VECTOR resumption_vector resumptions = {0};
-    const struct go_search search = {tracee, go, go_bias, occupied};
+    const struct go_search search = {
+        .tracee = tracee, .go = go, .bias = go_bias, .occupied = occupied};
     occupied->count = 0;
     vector_each (thread, &tracee->threads)
         list_resumptions(tracee, thread, &resumptions);
     vector_each (resumption, &resumptions) {
-        vector_push(occupied, {resumption->pc});
+        vector_push(occupied, {.address = resumption->pc});
         if (go && go->all_goroutines)
             add_preempted(&search, *resumption);
     }

@@ -29,7 +29,7 @@ static bool runs_program(pid_t pid, pid_t tid)
 
 static bool add_paused(struct tracee *tracee, pid_t tid)
 {
-    struct paused_thread thread = {tid};
+    struct paused_thread thread = {.tid = tid};
     if (!host_processor->ptrace->get_registers(tid, &thread.registers))
         return false;
     if (host_processor->ptrace->undo_interruption(&thread.registers))

@@ -46,8 +46,9 @@ static bool is_closing(long number)
 static void note_receiver(struct survey *survey, pid_t tid, uint64_t address)
 {
     struct msghdr message;
-    if (process_vm_readv(tid, &(struct iovec){&message, sizeof message}, 1,
-                         &(struct iovec){(void *)address, sizeof message}, 1, 0) == sizeof message)
+    if (process_vm_readv(tid, &(struct iovec){.iov_base = &message, .iov_len = sizeof message}, 1,
+                         &(struct iovec){.iov_base = (void *)address, .iov_len = sizeof message}, 1,
+                         0) == sizeof message)
         vector_push(
             &survey->receivers,
             {.tid = tid, .message = address, .control_size = (uint32_t)message.msg_controllen});

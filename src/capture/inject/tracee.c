@@ -48,7 +48,7 @@ struct error *tracee_init(struct tracee *tracee, pid_t pid)
 {
     AUTO_FREE char *memory = format_string("/proc/%d/mem", pid);
     AUTO_FREE char *auxiliary = format_string("/proc/%d/auxv", pid);
-    *tracee = (struct tracee){pid, open(memory, O_RDWR | O_CLOEXEC)};
+    *tracee = (struct tracee){.pid = pid, .memory = open(memory, O_RDWR | O_CLOEXEC)};
     AUTO_BUFFER struct buffer contents = {0};
     if (tracee->memory < 0 || !read_file(auxiliary, MAX_AUXILIARY_SIZE, &contents))
         return explain_ptrace_denial(pid);
@@ -141,8 +141,9 @@ bool tracee_read(const struct tracee *tracee, uint64_t address, void *bytes, siz
 
 size_t tracee_read_some(const struct tracee *tracee, uint64_t address, void *bytes, size_t size)
 {
-    ssize_t read = process_vm_readv(tracee->pid, &(struct iovec){bytes, size}, 1,
-                                    &(struct iovec){(void *)address, size}, 1, 0);
+    ssize_t read =
+        process_vm_readv(tracee->pid, &(struct iovec){.iov_base = bytes, .iov_len = size}, 1,
+                         &(struct iovec){.iov_base = (void *)address, .iov_len = size}, 1, 0);
     return read > 0 ? (size_t)read : 0;
 }
 

@@ -50,13 +50,14 @@ static void find_heap(struct go_statistics_layout *layout, struct layout_search 
     layout->pauses = expect(search, memstats, "pause_ns", GO_PAUSES * sizeof(uint64_t));
     layout->tiny_count = expect(search, generation, "tinyAllocCount", 8);
     uint64_t counts_size = layout->class_count * sizeof(uint64_t);
-    layout->allocated =
-        (struct go_side){expect(search, generation, "largeAlloc", 8),
-                         expect(search, generation, "largeAllocCount", 8),
-                         expect(search, generation, "smallAllocCount", counts_size)};
-    layout->freed = (struct go_side){expect(search, generation, "largeFree", 8),
-                                     expect(search, generation, "largeFreeCount", 8),
-                                     expect(search, generation, "smallFreeCount", counts_size)};
+    layout->allocated = (struct go_side){
+        .large_bytes = expect(search, generation, "largeAlloc", 8),
+        .large_count = expect(search, generation, "largeAllocCount", 8),
+        .small_counts = expect(search, generation, "smallAllocCount", counts_size)};
+    layout->freed =
+        (struct go_side){.large_bytes = expect(search, generation, "largeFree", 8),
+                         .large_count = expect(search, generation, "largeFreeCount", 8),
+                         .small_counts = expect(search, generation, "smallFreeCount", counts_size)};
 }
 
 static void find_goroutines(struct go_statistics_layout *layout, struct layout_search *search,
@@ -90,14 +91,15 @@ static struct error *read_from(struct go_statistics_layout *layout, const struct
         places[places[CLASS_SIZES].size ? CLASS_SIZES : CLASS_SIZES_BEFORE_1_25];
     struct cursor stored = elf_file_at(file, sizes.address);
     *layout = (struct go_statistics_layout){
-        file->header.e_entry,
+        .entry = file->header.e_entry,
         .class_count = LESSER(sizes.size / sizeof(uint16_t), MAX_GO_SIZE_CLASSES)};
     for (size_t i = 0; i < layout->class_count; i++)
         layout->class_sizes[i] = cursor_u16(&stored);
-    struct layout_search search = {stored.failed || dwarf_element(sizes).size != sizeof(uint16_t)
-                                       ? "the size classes"
-                                   : places[MEMSTATS].size > MAX_GO_STATISTICS_SIZE ? "memstats"
-                                                                                    : NULL};
+    struct layout_search search = {
+        .missing = stored.failed || dwarf_element(sizes).size != sizeof(uint16_t)
+                       ? "the size classes"
+                   : places[MEMSTATS].size > MAX_GO_STATISTICS_SIZE ? "memstats"
+                                                                    : NULL};
     layout->start_time = expect(&search, places[START_TIME], "", 8);
     find_heap(layout, &search, places[MEMSTATS]);
     find_goroutines(layout, &search, places);

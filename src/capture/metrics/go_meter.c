@@ -182,8 +182,8 @@ void go_meter_end_period(struct go_meter *meter, int64_t begin_ns, struct metric
 {
     struct go_period period = meter->period;
     struct metric_reading readings[MAX_READINGS];
-    struct metric_snapshot own = {now->time_ns, readings};
-    struct metric_snapshot before = {GREATER(begin_ns, meter->first_read_ns)};
+    struct metric_snapshot own = {.time_ns = now->time_ns, .readings = readings};
+    struct metric_snapshot before = {.time_ns = GREATER(begin_ns, meter->first_read_ns)};
     meter->period = (struct go_period){0};
     if (!period.was_read)
         return;

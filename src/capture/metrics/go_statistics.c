@@ -14,8 +14,9 @@ enum {
 static bool read_memory(pid_t pid, uint64_t address, void *bytes, size_t size)
 {
     errno = EFAULT;
-    return process_vm_readv(pid, &(struct iovec){bytes, size}, 1,
-                            &(struct iovec){(void *)address, size}, 1, 0) == (ssize_t)size;
+    return process_vm_readv(pid, &(struct iovec){.iov_base = bytes, .iov_len = size}, 1,
+                            &(struct iovec){.iov_base = (void *)address, .iov_len = size}, 1,
+                            0) == (ssize_t)size;
 }
 
 static bool read_variable(const struct go_process *process, uint64_t address, void *bytes,
@@ -35,7 +36,8 @@ bool go_process_init(struct go_process *process, const struct go_statistics_layo
         uint64_t type = cursor_u64(&pairs);
         uint64_t value = cursor_u64(&pairs);
         if (type == AT_ENTRY) {
-            *process = (struct go_process){layout, pid, value - layout->entry};
+            *process =
+                (struct go_process){.layout = layout, .pid = pid, .bias = value - layout->entry};
             return true;
         }
     }

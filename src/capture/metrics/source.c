@@ -59,7 +59,7 @@ static void write_held(struct collector *collector, struct watched *process)
 
 static struct metric_snapshot take_snapshot(struct metric_watch *watch, struct watched *process)
 {
-    struct metric_snapshot now = {monotonic_ns(), watch->readings};
+    struct metric_snapshot now = {.time_ns = monotonic_ns(), .readings = watch->readings};
     struct process_usage usage;
     bool is_there = process_usage_read(process->pid, &usage) && usage.birth_ns == process->birth_ns;
     process->has_ended = !is_there || usage.has_exited;
@@ -109,7 +109,8 @@ static void begin_period(struct watched *process, struct metric_snapshot now)
     struct metric_reading *kept =
         must_realloc(process->before.readings, now.count + 1, sizeof *kept);
     memcpy(kept, now.readings, now.count * sizeof *kept);
-    process->before = (struct metric_snapshot){now.time_ns, kept, now.count};
+    process->before =
+        (struct metric_snapshot){.time_ns = now.time_ns, .readings = kept, .count = now.count};
     process->counts_from_birth = false;
 }
 

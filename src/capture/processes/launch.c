@@ -29,7 +29,7 @@ struct error *launch_hold(struct launch *launch, char *const *command, char *con
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) != 0)
         return error_from_errno("cannot start %s", command[0]);
     AUTO_CLOSE int childs_end = sockets[1];
-    *launch = (struct launch){fork(), sockets[0]};
+    *launch = (struct launch){.pid = fork(), .socket = sockets[0]};
     if (launch->pid > 0)
         return NULL;
     close_pointee(&launch->socket);

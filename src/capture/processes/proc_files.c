@@ -116,8 +116,9 @@ bool proc_read_switches(pid_t pid, pid_t tid, struct proc_switches *switches)
         read_proc(pid, name, &contents) ? strstr(buffer_string(&contents), voluntary) : NULL;
     const char *second = first ? strstr(first, involuntary) : NULL;
     if (second)
-        *switches = (struct proc_switches){strtoull(first + strlen(voluntary), NULL, 10),
-                                           strtoull(second + strlen(involuntary), NULL, 10)};
+        *switches =
+            (struct proc_switches){.voluntary = strtoull(first + strlen(voluntary), NULL, 10),
+                                   .involuntary = strtoull(second + strlen(involuntary), NULL, 10)};
     return second;
 }
 
