@@ -308,6 +308,7 @@ static enum truncation walk_from(struct walk walk, struct unwind_trail *trail)
     enum truncation truncation = follow_callers(&walk, trail);
     trail->registers = walk.registers;
     trail->interrupted = walk.interrupted;
+    trail->mirror = walk.mirror;
     return truncation;
 }
 
@@ -326,6 +327,7 @@ static enum truncation walk_with_second_try(const struct address_space *space,
                          .frames = frames,
                          .registers = snapshot->registers,
                          .interrupted = !snapshot->is_at_call,
+                         .mirror = trail->mirror,
                          .first_doubted = SIZE_MAX};
     size_t earlier_frames = frames->count;
     size_t earlier_extents = trail->extents.count;

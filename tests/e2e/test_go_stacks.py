@@ -102,6 +102,8 @@ def test_samples_in_probes(record_mode):
     stacks = record_mode("call", options=["--trace", r"^main\.tree$"])
     probing = stacks.through("dwell_go_probe")
     assert_mostly_whole(probing)
+    on_own_stack = probing.through("shadow_begin")
+    assert on_own_stack.whole.ms >= 0.9 * on_own_stack.ms - 2
     assert callers(probing.through("main.main"), "dwell_go_probe") == {
         ("runtime.main", "main.main", "main.tree")
     }
