@@ -82,7 +82,7 @@ char *resolve_path(const char *path)
     return resolved_folder ? format_string("%s/%s", resolved_folder, base) : copy_string(path);
 }
 
-struct error *input_init(struct input *input, const char *path)
+struct error *input_init(struct input *input, const char *path, enum change_check check)
 {
     *input = (struct input){0};
     bool is_stdin = strcmp(path, "-") == 0;
@@ -93,7 +93,7 @@ struct error *input_init(struct input *input, const char *path)
     files_read_add(&status);
     if (S_ISREG(status.st_mode) && status.st_size > 0 && !is_stdin) {
         size_t size = (size_t)status.st_size;
-        TRY(mapped_files_create(mapped_size(size), &input->mapped));
+        TRY(mapped_files_create(mapped_size(size), check, &input->mapped));
         TRY(mapped_files_add(input->mapped, path, descriptor, size));
         input->bytes = mapped_files_bytes(input->mapped);
         return NULL;

@@ -34,7 +34,7 @@ struct input {
 };
 
 /* "-" is standard input. */
-struct error *input_init(struct input *input, const char *path);
+struct error *input_init(struct input *input, const char *path, enum change_check check);
 /* Copies a mapped input into memory, where no change to its files can reach it. */
 struct error *input_copy(struct input *input);
 /* Lets the memory behind the first bytes go. They can still be read. */

@@ -31,6 +31,7 @@ struct mapped_file {
 struct mapped_files {
     char *start;
     size_t room;
+    enum change_check check;
     VECTOR(struct mapped_file) all; /* by address */
 };
 
@@ -126,14 +127,15 @@ void mapping_guard_remove(const char *start)
     pthread_mutex_unlock(&lock);
 }
 
-struct error *mapped_files_create(size_t room, struct mapped_files **result)
+struct error *mapped_files_create(size_t room, enum change_check check,
+                                  struct mapped_files **result)
 {
     pthread_once(&once, catch_bus_errors);
     char *start = mmap(NULL, room, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (start == MAP_FAILED)
         return error_from_errno("cannot read");
     struct mapped_files *files = *result = must_malloc(sizeof *files);
-    *files = (struct mapped_files){.start = start, .room = room};
+    *files = (struct mapped_files){.start = start, .room = room, .check = check};
     pthread_mutex_lock(&lock);
     vector_push(&in_use, files);
     pthread_mutex_unlock(&lock);
@@ -177,7 +179,8 @@ struct error *mapped_files_add(struct mapped_files *files, const char *path, int
     size_t end_size = LESSER(size, END_SIZE);
     memcpy(file->head, file->start, end_size);
     memcpy(file->tail, file->end - end_size, end_size);
-    file->checksum = checksum_of(file);
+    if (files->check == CHECK_EVERY_BYTE)
+        file->checksum = checksum_of(file);
     return NULL;
 }
 
@@ -247,7 +250,7 @@ struct error *mapped_files_verify(struct text bytes)
     for (struct mapped_file *file = file_at(files, bytes.start);
          file && file <= &vector_last(&files->all) && file->start < text_end(bytes); file++) {
         compare_ends(file);
-        if (!file->has_changed)
+        if (!file->has_changed && files->check == CHECK_EVERY_BYTE)
             compare_checksum(file);
         TRY(verdict_on(file));
     }

@@ -13,6 +13,9 @@
  * - Every reader has the checksum compared before it calls its result good. That is skipped while
  *   the file's status-change time and size are as they were.
  *
+ * A reader of a small part of a recording cannot afford a checksum of all of it, and goes by the
+ * ends alone. What it reads has checksums of its own.
+ *
  * Parsers are handed plain bytes, so the checks find the file by address. They pass for bytes that
  * are not mapped here. Any thread may make them.
  */
@@ -23,9 +26,15 @@
 
 struct mapped_files;
 
+enum change_check {
+    CHECK_EVERY_BYTE,
+    CHECK_ENDS_ONLY,
+};
+
 /* What a file of this size takes of the room: whole pages. The rest of the last is zeroes. */
 size_t mapped_size(size_t file_size);
-struct error *mapped_files_create(size_t room, struct mapped_files **result);
+struct error *mapped_files_create(size_t room, enum change_check check,
+                                  struct mapped_files **result);
 /* Maps the file's first `size` bytes after those that were added before. `size` is not 0. */
 struct error *mapped_files_add(struct mapped_files *files, const char *path, int descriptor,
                                size_t size);

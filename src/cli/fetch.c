@@ -58,7 +58,7 @@ static struct error *add_data(const struct option *option, void *field, const ch
         return NULL;
     }
     CLEANUP(input_deinit) struct input file;
-    TRY(error_wrap(input_init(&file, value + 1), "%s", value + 1));
+    TRY(error_wrap(input_init(&file, value + 1, CHECK_EVERY_BYTE), "%s", value + 1));
     for (const char *at = file.bytes.start; at < text_end(file.bytes); at++)
         if (spelling == BODY_BINARY || (*at != '\r' && *at != '\n'))
             buffer_add_char(&request->body, *at);

@@ -51,7 +51,7 @@ bool trace_command_parse(struct trace_command *command, char **arguments, int *s
 bool trace_command_open(struct trace_command *command, int *status)
 {
     struct error *error = pieces_open(&command->input, (const char *const *)command->paths.items,
-                                      command->paths.count);
+                                      command->paths.count, CHECK_EVERY_BYTE);
     if (command->paths.count == 1)
         error = error_wrap(error, "%s", command->path);
     *status = fail_with(EXIT_FAILED, error ?: check_standard_output());

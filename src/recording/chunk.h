@@ -241,7 +241,28 @@ struct chunk_gap {
     int error_number;
 };
 
+/* Chunks of each kind divide the recording's time among them, so periods of two kinds overlap. */
+enum chunk_kind {
+    CHUNK_OF_SAMPLES, /* and of heap events and metrics */
+    CHUNK_OF_EVENTS,
+};
+
+/* What an outline says of the parts of its chunk that it leaves out: see outline.h. */
+struct chunk_outline {
+    bool is_present;
+    /* The chunk's period, widened to hold the time of each of its samples and heap events. */
+    int64_t first_ns;
+    int64_t last_ns;
+    uint64_t module_count;
+    uint64_t heap_kinds; /* a bit for each enum heap_event_kind that occurs */
+    VECTOR(struct program_blocks {
+        uint32_t executable; /* a module */
+        uint32_t blocks;     /* the heap events with a block, in processes that ran it */
+    }) programs;
+};
+
 struct chunk {
+    uint32_t kind; /* an enum chunk_kind, or one that a later release has added */
     struct chunk_info info;
     struct string_table strings;
     VECTOR(struct chunk_module) modules;
@@ -261,9 +282,10 @@ struct chunk {
     struct map notice_scopes;  /* a notice to the figures that it affects: see notices.h */
     VECTOR(struct chunk_metrics) metrics;
     VECTOR(struct chunk_point) points;
-    struct chunk_gap gap; /* just before this chunk */
-    bool begins_piece;    /* the chunks before it may be in another file, or gone */
-    bool is_last;         /* of the recording, or of a piece */
+    struct chunk_outline outline; /* only if this is an outline, and not the chunk itself */
+    struct chunk_gap gap;         /* just before this chunk */
+    bool begins_piece;            /* the chunks before it may be in another file, or gone */
+    bool is_last;                 /* of the recording, or of a piece */
 };
 
 /* NULL if the chunk has no stream of that name. */

@@ -12,6 +12,7 @@ enum {
 struct decoder {
     struct chunk *chunk;
     struct cursor body;
+    bool knows_kind;
     u32_vector stack_depths;
     u32_vector tag_lengths;
 };
@@ -340,6 +341,30 @@ static void decode_notice(struct decoder *decoder)
         map_insert(&decoder->chunk->notice_scopes, notice)->number = cursor_varint(&decoder->body);
 }
 
+static void decode_kind(struct decoder *decoder)
+{
+    decoder->chunk->kind = read_u32(&decoder->body);
+    decoder->knows_kind = true;
+}
+
+static void decode_outline(struct decoder *decoder)
+{
+    struct chunk *chunk = decoder->chunk;
+    struct chunk_outline *outline = &chunk->outline;
+    struct cursor *body = &decoder->body;
+    outline->is_present = true;
+    if (__builtin_sub_overflow(chunk->info.begin_ns, cursor_varint(body), &outline->first_ns) ||
+        __builtin_add_overflow(chunk->info.end_ns, cursor_varint(body), &outline->last_ns))
+        cursor_fail(body);
+    outline->module_count = cursor_varint(body);
+    outline->heap_kinds = cursor_varint(body);
+    for (uint64_t left = cursor_varint(body); left && !body->failed; left--) {
+        struct program_blocks *program = vector_extend(&outline->programs, 1);
+        program->executable = required_id(body, chunk->modules.count);
+        program->blocks = read_u32(body);
+    }
+}
+
 static void decode_end(struct decoder *decoder)
 {
     decoder->chunk->is_last = true;
@@ -365,6 +390,8 @@ static void (*const decoders[])(struct decoder *) = {
     [RECORD_CPU_SAMPLES] = decode_cpu_samples,
     [RECORD_SAMPLES] = decode_samples,
     [RECORD_TAGS] = decode_tags,
+    [RECORD_KIND] = decode_kind,
+    [RECORD_OUTLINE] = decode_outline,
     [RECORD_HEAP_EVENTS] = decode_heap_events,
 };
 
@@ -380,6 +407,9 @@ struct error *chunk_decode(struct cursor payload, struct chunk *chunk)
         if (decoder.body.failed)
             error = error_new("a record of kind %" PRIu64 " is malformed", kind);
     }
+    /* Release 1.0.0 stated no kind, and wrote no chunk of events without a trace. */
+    if (!decoder.knows_kind)
+        chunk->kind = chunk->traces.count ? CHUNK_OF_EVENTS : CHUNK_OF_SAMPLES;
     vector_free(&decoder.stack_depths);
     vector_free(&decoder.tag_lengths);
     return error;

@@ -61,6 +61,8 @@ static void encode_symbols(struct encoder *encoder, const struct chunk *chunk)
 
 static void encode_stacks(struct encoder *encoder, const struct chunk *chunk)
 {
+    if (!chunk->stacks.count)
+        return;
     ADD(encoder, chunk->stacks.count);
     for (size_t id = 1; id <= chunk->stacks.count; id++) {
         struct chunk_stack stack = chunk->stacks.items[id - 1];
@@ -158,6 +160,17 @@ static void encode_metrics(struct encoder *encoder, const struct chunk *chunk)
     }
 }
 
+static void encode_outline(struct encoder *encoder, const struct chunk *chunk)
+{
+    const struct chunk_outline *outline = &chunk->outline;
+    ADD(encoder, (uint64_t)chunk->info.begin_ns - (uint64_t)outline->first_ns,
+        (uint64_t)outline->last_ns - (uint64_t)chunk->info.end_ns, outline->module_count,
+        outline->heap_kinds, outline->programs.count);
+    vector_each (program, &outline->programs)
+        ADD(encoder, program->executable, program->blocks);
+    end_record(encoder, RECORD_OUTLINE);
+}
+
 void chunk_encode_gap(const struct chunk_gap *gap, struct buffer *payload)
 {
     struct encoder encoder = {.payload = payload};
@@ -169,7 +182,9 @@ void chunk_encode_gap(const struct chunk_gap *gap, struct buffer *payload)
 
 void chunk_encode(const struct chunk *chunk, struct buffer *payload)
 {
-    struct encoder encoder = {payload, {0}};
+    struct encoder encoder = {.payload = payload};
+    ADD(&encoder, chunk->kind);
+    end_record(&encoder, RECORD_KIND);
     vector_each (string, &chunk->strings.strings) {
         buffer_add_text(&encoder.body, *string);
         end_record(&encoder, RECORD_STRING);
@@ -205,6 +220,8 @@ void chunk_encode(const struct chunk *chunk, struct buffer *payload)
         ADD(&encoder, *notice, scope ? scope->number : 0);
         end_record(&encoder, RECORD_NOTICE);
     }
+    if (chunk->outline.is_present)
+        encode_outline(&encoder, chunk);
     if (chunk->is_last)
         end_record(&encoder, RECORD_END);
     buffer_deinit(&encoder.body);

@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #define RECORDING_MAGIC "\211DWELL\r\n"
+#define OUTLINE_MAGIC UINT32_C(0x184d2a50) /* one of those that make zstd skip a frame */
 
 enum {
     RECORDING_VERSION = 1,
@@ -46,6 +47,8 @@ enum record_kind {
     RECORD_GAP = 19,
     RECORD_SAMPLES = 20,
     RECORD_TAGS = 21,
+    RECORD_KIND = 22,
+    RECORD_OUTLINE = 23,
 };
 
 /* How many numbers each event has today. Later releases may add more. */

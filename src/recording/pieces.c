@@ -57,8 +57,10 @@ static struct error *add_file(struct piece_list *list, const char *path, bool ma
         return error_new("there are more pieces than the limit of %d", MAX_PIECES);
     struct map_entry *recording = map_insert(&list->recordings, header.recording_id);
     recording->number = recording->number ?: list->recordings.count;
-    vector_push(&list->all,
-                {copy_string(path), (size_t)status.st_size, recording->number, header.sequence});
+    vector_push(&list->all, {.path = copy_string(path),
+                             .size = (size_t)status.st_size,
+                             .recording = recording->number,
+                             .first_chunk = header.sequence});
     return NULL;
 }
 
@@ -90,12 +92,13 @@ static int compare_pieces(const void *left, const void *right)
 }
 
 /* Side by side in memory, where the reader passes over the zeroes in each one's last page. */
-static struct error *map_pieces(struct input *input, const struct piece_list *list)
+static struct error *map_pieces(struct input *input, const struct piece_list *list,
+                                enum change_check check)
 {
     size_t room = 0;
     vector_each (piece, &list->all)
         room += mapped_size(piece->size);
-    TRY(mapped_files_create(room, &input->mapped));
+    TRY(mapped_files_create(room, check, &input->mapped));
     vector_each (piece, &list->all) {
         AUTO_CLOSE int descriptor = open(piece->path, O_RDONLY | O_CLOEXEC);
         if (descriptor < 0 && errno != ENOENT)
@@ -108,10 +111,11 @@ static struct error *map_pieces(struct input *input, const struct piece_list *li
     return NULL;
 }
 
-struct error *pieces_open(struct input *input, const char *const *paths, size_t count)
+struct error *pieces_open(struct input *input, const char *const *paths, size_t count,
+                          enum change_check check)
 {
     if (count == 1 && !is_folder(*paths))
-        return input_init(input, *paths);
+        return input_init(input, *paths, check);
     *input = (struct input){0};
     CLEANUP(piece_list_deinit) struct piece_list list = {0};
     for (size_t i = 0; i < count; i++)
@@ -119,7 +123,13 @@ struct error *pieces_open(struct input *input, const char *const *paths, size_t 
     if (!list.all.count)
         return error_new("it is a folder with no " RECORDING_SUFFIX " files");
     vector_sort(&list.all, compare_pieces);
-    return map_pieces(input, &list);
+    return map_pieces(input, &list, check);
+}
+
+static bool needs_no_payload(void *context, const struct chunk *outline, uint64_t recording_id)
+{
+    (void)context, (void)outline, (void)recording_id;
+    return false;
 }
 
 uint64_t piece_recording_id(const char *path)
@@ -133,9 +143,10 @@ uint64_t piece_recording_id(const char *path)
     if (read(descriptor, magic, sizeof magic) != sizeof magic ||
         !recording_starts((struct text){magic, sizeof magic}))
         return 0;
-    error_free(input_init(&input, path));
+    error_free(input_init(&input, path, CHECK_ENDS_ONLY));
     CLEANUP(warnings_deinit) struct warnings said_later = {0};
     CLEANUP(recording_reader_deinit) struct recording_reader reader;
     recording_reader_init(&reader, input.bytes, &said_later);
+    reader.needs_whole = needs_no_payload;
     return recording_reader_next(&reader) && reader.chunk.begins_piece ? reader.recording_id : 0;
 }

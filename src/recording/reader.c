@@ -6,6 +6,7 @@
 
 #include "recording/format.h"
 #include "recording/gap.h"
+#include "recording/outline.h"
 
 /* Damage makes the reader check some bytes twice. A file made to abuse that is given up on. */
 enum {
@@ -57,6 +58,21 @@ void recording_reader_init(struct recording_reader *reader, struct text bytes,
         .bytes = bytes, .files = mapped_files_at(bytes.start), .warnings = warnings};
 }
 
+/* True if the current chunk is now the outline, as that is enough for the reader's user. */
+static bool settle_for_outline(struct recording_reader *reader, const struct chunk_header *header,
+                               struct text stored)
+{
+    struct text records = outline_find(header, stored);
+    struct error *error = chunk_decode(cursor_over(records.start, records.length), &reader->chunk);
+    bool is_enough =
+        !error && reader->chunk.outline.is_present &&
+        !reader->needs_whole(reader->needs_whole_context, &reader->chunk, header->recording_id);
+    error_free(error);
+    if (!is_enough)
+        chunk_deinit(&reader->chunk);
+    return is_enough;
+}
+
 static struct error *unpack(struct recording_reader *reader, const struct chunk_header *header)
 {
     size_t start = reader->offset + sizeof *header;
@@ -66,6 +82,10 @@ static struct error *unpack(struct recording_reader *reader, const struct chunk_
         return error_new("it unpacks to more than the limit of %d MiB",
                          RECORDING_MAX_PAYLOAD >> 20);
     const char *stored = reader->bytes.start + start;
+    if (reader->needs_whole &&
+        settle_for_outline(reader, header,
+                           (struct text){.start = stored, .length = header->stored_size}))
+        return NULL;
     if (libdeflate_crc32(0, stored, header->stored_size) != header->stored_checksum) {
         reader->wasted_bytes += header->stored_size;
         return error_new("its checksum is wrong");

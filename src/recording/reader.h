@@ -10,14 +10,20 @@ struct recording_reader {
     struct mapped_files *files; /* that the bytes are in, or NULL */
     size_t offset;
     struct warnings *warnings;
+    /*
+     * May be set after initialising. If it returns false for a chunk's outline, the reader yields
+     * that in place of the chunk, whose payload it neither checks nor unpacks.
+     */
+    bool (*needs_whole)(void *context, const struct chunk *outline, uint64_t recording_id);
+    void *needs_whole_context;
     struct chunk chunk;    /* the current one */
     uint64_t recording_id; /* its recording: a file may hold several, end to end */
     uint64_t chunk_count;
     struct map recordings;     /* id to struct recording_progress */
     uint64_t misplaced_chunks; /* missing, repeated or out of order */
-    bool
-        lacks_earlier_pieces; /* of the current recording: they were not given, which is no fault */
-    uint64_t gap_count;       /* that the recorder could not write */
+    /* Earlier pieces of the current recording were not given, which is no fault. */
+    bool lacks_earlier_pieces;
+    uint64_t gap_count; /* that the recorder could not write */
     bool skipped_damage;
     uint64_t wasted_bytes;
     struct buffer payload;

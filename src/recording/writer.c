@@ -5,6 +5,8 @@
 #include <unistd.h>
 #include <zstd.h>
 
+#include "recording/outline.h"
+
 enum {
     COMPRESSION_LEVEL = 3,
     TRACE_LEVEL = 1,
@@ -30,45 +32,68 @@ struct error *recording_writer_init(struct recording_writer *writer, const char 
     return recording_destination_init(&writer->destination, path);
 }
 
-/* Of the header, it takes the sequence number and the recording's id. */
-static void pack(ZSTD_CCtx *compressor, int level, struct chunk_header header, struct text payload,
-                 struct buffer *stored)
+/* A chunk as records, not yet compressed. */
+struct encoded_chunk {
+    struct buffer payload;
+    struct buffer outline;
+};
+
+static void encoded_chunk_deinit(struct encoded_chunk *encoded)
 {
+    buffer_deinit(&encoded->payload);
+    buffer_deinit(&encoded->outline);
+}
+
+static struct encoded_chunk encode(const struct chunk *chunk)
+{
+    struct encoded_chunk encoded = {0};
+    chunk_encode(chunk, &encoded.payload);
+    outline_encode(chunk, &encoded.outline);
+    return encoded;
+}
+
+/* Of the header, it takes the sequence number and the recording's id. */
+static void pack(ZSTD_CCtx *compressor, int level, struct chunk_header header,
+                 const struct encoded_chunk *encoded, struct buffer *stored)
+{
+    struct text payload = buffer_text(&encoded->payload);
     size_t room = ZSTD_compressBound(payload.length);
-    char *start = vector_extend(stored, sizeof header + room);
-    char *frame = start + sizeof header;
-    size_t size = ZSTD_compressCCtx(compressor, frame, room, payload.start, payload.length, level);
+    size_t start = stored->count + sizeof header;
+    vector_extend(stored, sizeof header + room);
+    size_t size = ZSTD_compressCCtx(compressor, stored->items + start, room, payload.start,
+                                    payload.length, level);
     /* With that much room, nothing else can go wrong. */
     if (ZSTD_isError(size))
         memory_exhausted();
+    stored->count = start + size;
+    outline_add_frame(&header, buffer_text(&encoded->outline), stored);
     header = (struct chunk_header){
         .magic = RECORDING_MAGIC,
         .version = RECORDING_VERSION,
         .sequence = header.sequence,
         .recording_id = header.recording_id,
-        .stored_size = (uint32_t)size,
+        .stored_size = (uint32_t)(stored->count - start),
         .payload_size = (uint32_t)payload.length,
-        .stored_checksum = libdeflate_crc32(0, frame, size),
+        .stored_checksum = libdeflate_crc32(0, stored->items + start, stored->count - start),
     };
     header.header_checksum =
         libdeflate_crc32(0, &header, offsetof(struct chunk_header, header_checksum));
-    memcpy(start, &header, sizeof header);
-    stored->count -= room - size;
+    memcpy(stored->items + start - sizeof header, &header, sizeof header);
 }
 
-static struct error *append_payload(struct recording_writer *writer, const struct chunk *chunk,
-                                    struct buffer payload, int level)
+static struct error *append_encoded(struct recording_writer *writer, const struct chunk *chunk,
+                                    const struct encoded_chunk *encoded, int level)
 {
     const char *name = writer->destination.name;
     int descriptor = writer->destination.file.descriptor;
-    if (payload.count > RECORDING_MAX_PAYLOAD)
+    if (encoded->payload.count > RECORDING_MAX_PAYLOAD)
         return error_new("cannot write %s: a chunk is larger than %d MiB", name,
                          RECORDING_MAX_PAYLOAD >> 20);
     AUTO_BUFFER struct buffer stored = {0};
     pack(writer->compressor, level,
          (struct chunk_header){.sequence = writer->chunk_count++,
                                .recording_id = writer->recording_id},
-         buffer_text(&payload), &stored);
+         encoded, &stored);
     if (!write_fully(descriptor, stored.items, stored.count)) {
         discard_after(descriptor, (off_t)writer->size);
         return error_from_errno("cannot write %s", name);
@@ -77,9 +102,11 @@ static struct error *append_payload(struct recording_writer *writer, const struc
     return writer->tap ? writer->tap(writer->tap_context, chunk, buffer_text(&stored)) : NULL;
 }
 
-static void add_piece_record(struct buffer *payload)
+static void add_piece_record(struct encoded_chunk *encoded)
 {
-    buffer_add(payload, (const char[]){RECORD_PIECE, 0}, 2);
+    const char record[] = {RECORD_PIECE, 0};
+    buffer_add(&encoded->payload, record, sizeof record);
+    buffer_add(&encoded->outline, record, sizeof record);
 }
 
 static bool is_hurried(const struct chunk *chunk)
@@ -90,18 +117,21 @@ static bool is_hurried(const struct chunk *chunk)
     return events > (double)(chunk->info.end_ns - chunk->info.begin_ns) * HURRIED_RATE / 1e9;
 }
 
+static int level_for(const struct chunk *chunk)
+{
+    if (chunk->kind != CHUNK_OF_EVENTS)
+        return COMPRESSION_LEVEL;
+    return is_hurried(chunk) ? HURRIED_LEVEL : TRACE_LEVEL;
+}
+
 struct error *recording_writer_append(struct recording_writer *writer, const struct chunk *chunk)
 {
-    AUTO_BUFFER struct buffer payload = {0};
-    chunk_encode(chunk, &payload);
+    CLEANUP(encoded_chunk_deinit) struct encoded_chunk encoded = encode(chunk);
     pthread_mutex_lock(&writer->lock);
     if (writer->next_begins_piece)
-        add_piece_record(&payload);
+        add_piece_record(&encoded);
     writer->next_begins_piece = chunk->is_last;
-    struct error *error = append_payload(writer, chunk, payload,
-                                         is_hurried(chunk)     ? HURRIED_LEVEL
-                                         : chunk->traces.count ? TRACE_LEVEL
-                                                               : COMPRESSION_LEVEL);
+    struct error *error = append_encoded(writer, chunk, &encoded, level_for(chunk));
     pthread_mutex_unlock(&writer->lock);
     return error;
 }
@@ -122,12 +152,13 @@ void recording_writer_deinit(struct recording_writer *writer)
     ZSTD_freeCCtx(writer->compressor);
 }
 
-static void pack_with_gap(struct chunk_header header, struct buffer *payload,
+static void pack_with_gap(struct chunk_header header, struct encoded_chunk *encoded,
                           const struct chunk_gap *gap, struct buffer *stored)
 {
     ZSTD_CCtx *compressor = create_compressor();
-    chunk_encode_gap(gap, payload);
-    pack(compressor, COMPRESSION_LEVEL, header, buffer_text(payload), stored);
+    chunk_encode_gap(gap, &encoded->payload);
+    chunk_encode_gap(gap, &encoded->outline);
+    pack(compressor, COMPRESSION_LEVEL, header, encoded, stored);
     ZSTD_freeCCtx(compressor);
 }
 
@@ -135,12 +166,13 @@ size_t recording_add_gap(struct text chunks, const struct chunk_gap *gap, struct
 {
     struct chunk_header header;
     memcpy(&header, chunks.start, sizeof header);
-    AUTO_BUFFER struct buffer payload = {0};
-    if (ZSTD_isError(ZSTD_decompress(vector_extend(&payload, header.payload_size),
-                                     header.payload_size, chunks.start + sizeof header,
-                                     header.stored_size)))
+    struct text frames = {.start = chunks.start + sizeof header, .length = header.stored_size};
+    CLEANUP(encoded_chunk_deinit) struct encoded_chunk encoded = {0};
+    if (ZSTD_isError(ZSTD_decompress(vector_extend(&encoded.payload, header.payload_size),
+                                     header.payload_size, frames.start, frames.length)))
         memory_exhausted();
-    pack_with_gap(header, &payload, gap, stored);
+    buffer_add_text(&encoded.outline, outline_find(&header, frames));
+    pack_with_gap(header, &encoded, gap, stored);
     return sizeof header + header.stored_size;
 }
 
@@ -151,10 +183,9 @@ void recording_pack_last_gap(const struct chunk_header *last, const struct chunk
                                          .begin_ns = info->end_ns,
                                          .end_ns = info->end_ns},
                                 .is_last = true};
-    AUTO_BUFFER struct buffer payload = {0};
-    chunk_encode(&empty, &payload);
-    add_piece_record(&payload);
+    CLEANUP(encoded_chunk_deinit) struct encoded_chunk encoded = encode(&empty);
+    add_piece_record(&encoded);
     struct chunk_header header = *last;
     header.sequence++;
-    pack_with_gap(header, &payload, gap, stored);
+    pack_with_gap(header, &encoded, gap, stored);
 }

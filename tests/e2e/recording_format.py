@@ -11,6 +11,8 @@ STRING, INFO, MODULE, FUNCTION, LOCATION, STACKS, THREAD, NOTICE, END = range(1,
 LABELS, EVENT_TYPES = 10, 11
 CPU_SAMPLES, HEAP_EVENTS, TRACE = 16, 17, 18
 SAMPLES, TAGS = 20, 21
+PIECE, GAP, KIND, OUTLINE = 13, 19, 22, 23
+OUTLINE_MAGIC = 0x184D2A50
 TRACE_FIELDS = [
     "order",
     "mark",
@@ -39,19 +41,32 @@ def sized(body):
     return varints(len(body)) + body
 
 
-def pack_chunk(records, sequence=0, version=1, recording_id=7, payload_size=None):
-    payload = b"".join(varints(kind) + sized(body) for kind, body in records)
+def pack_records(records):
+    return b"".join(varints(kind) + sized(body) for kind, body in records)
+
+
+def outline_frame(records, sequence, recording_id):
+    body = pack_records(records)
+    checksum = zlib.crc32(struct.pack("<IQ", sequence, recording_id) + body)
+    head = struct.pack("<II", OUTLINE_MAGIC, len(body) + 8)
+    return head + body + struct.pack("<II", len(body), checksum)
+
+
+def pack_chunk(records, sequence=0, version=1, recording_id=7, payload_size=None, outline=None):
+    payload = pack_records(records)
     stored = zstandard.compress(payload)
-    header = HEADER.pack(
-        MAGIC,
-        version,
-        sequence,
-        recording_id,
-        len(stored),
-        payload_size or len(payload),
-        zlib.crc32(stored),
+    if outline:
+        stored += outline_frame(outline, sequence, recording_id)
+    return (
+        pack_header(stored, payload_size or len(payload), sequence, version, recording_id) + stored
     )
-    return header + struct.pack("<I", zlib.crc32(header)) + stored
+
+
+def pack_header(stored, payload_size, sequence, version=1, recording_id=7):
+    header = HEADER.pack(
+        MAGIC, version, sequence, recording_id, len(stored), payload_size, zlib.crc32(stored)
+    )
+    return header + struct.pack("<I", zlib.crc32(header))
 
 
 def split_chunks(data):
@@ -87,6 +102,21 @@ def unpack_chunk(chunk):
     assert struct.unpack_from("<I", chunk, HEADER.size)[0] == zlib.crc32(chunk[: HEADER.size])
     payload = zstandard.decompress(stored)
     assert len(payload) == payload_size
+    return unpack_records(payload)
+
+
+def unpack_outline(chunk):
+    """Its records, or None."""
+    _, _, sequence, recording_id, stored_size, _, _ = HEADER.unpack_from(chunk)
+    (size,) = struct.unpack("<I", chunk[-8:-4])
+    if size + 16 > stored_size or struct.unpack("<I", chunk[-size - 16 :][:4])[0] != OUTLINE_MAGIC:
+        return None
+    records = unpack_records(chunk[-size - 8 : -8])
+    assert chunk.endswith(outline_frame(records, sequence, recording_id))
+    return records
+
+
+def unpack_records(payload):
     records, at = [], 0
     while at < len(payload):
         kind, at = take_varint(payload, at)

@@ -80,6 +80,7 @@ def test_the_gap_is_counted_and_the_recording_goes_on(service):
     for reader in ["top"], ["check"], ["events"], ["calls"], ["requests"], ["metrics"]:
         errors = run(SANITIZED, *reader, folder).stderr
         assert said[0] in errors and not re.search("damaged|missing|incomplete", errors)
+    assert said[0] in pprof("-top", "-from=1h", folder).stderr  # from an outline
     assert int(said[1]) >= 30 and kept_blocks("alloc", folder) == 55
     assert kept_blocks("inuse", folder) == 25 and kept_blocks("inuse", after) >= 20
     found = check(folder)

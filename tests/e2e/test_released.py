@@ -107,11 +107,11 @@ def test_the_recordings_have_every_kind():
     records, events = set(), set()
     for file in RECORDINGS.rglob("*.dwell"):
         for chunk in spec.split_chunks(file.read_bytes()):
-            for kind, body in spec.unpack_chunk(chunk):
+            for kind, body in spec.unpack_chunk(chunk) + (spec.unpack_outline(chunk) or []):
                 records.add(kind)
                 if kind == spec.EVENT_TYPES:
                     events.update(spec.all_varints(body)[1::3])
-    assert records == {*range(1, 15), 16, 17, 18, 19}
+    assert records == {*range(1, 15), 16, 17, 18, 19, 22, 23}
     assert events == {*range(1, 29), 30}
 
 
@@ -124,7 +124,9 @@ def as_released(found, expected):
     return found
 
 
-@pytest.mark.parametrize("name", ["native", "total", "go", "pieces", "losses", "gap", "truncated"])
+@pytest.mark.parametrize(
+    "name", ["native", "total", "go", "pieces", "losses", "gap", "truncated", "outlined"]
+)
 def test_a_recording_reads_as_it_did(name):
     source = RECORDINGS / (name if name == "pieces" else f"{name}.dwell")
     readings = list(map(json.loads, (RECORDINGS / f"{name}.jsonl").read_text().splitlines()))

@@ -9,7 +9,7 @@
 #include "cli/commands.h"
 #include "export/fleet/back_end.h"
 #include "fuzz.h"
-#include "recording/format.h"
+#include "recording/outline.h"
 #include "recording/reader.h"
 #include "web/timeline_answers.h"
 
@@ -38,20 +38,23 @@ static const struct reading readings[] = {
 
 static void add_chunk(struct buffer *file, struct text payload, uint32_t sequence)
 {
+    AUTO_BUFFER struct buffer stored = {0};
     size_t room = ZSTD_compressBound(payload.length);
-    AUTO_FREE char *stored = must_malloc(room);
-    size_t size = ZSTD_compress(stored, room, payload.start, payload.length, -9);
+    vector_reserve(&stored, room);
+    stored.count = ZSTD_compress(stored.items, room, payload.start, payload.length, -9);
     struct chunk_header header = {.version = RECORDING_VERSION,
-                                  sequence,
-                                  1,
-                                  (uint32_t)size,
-                                  (uint32_t)payload.length,
-                                  libdeflate_crc32(0, stored, size)};
+                                  .sequence = sequence,
+                                  .recording_id = 1,
+                                  .payload_size = (uint32_t)payload.length};
+    /* It serves as its own outline too, which counts if it has the record for that. */
+    outline_add_frame(&header, payload, &stored);
+    header.stored_size = (uint32_t)stored.count;
+    header.stored_checksum = libdeflate_crc32(0, stored.items, stored.count);
     memcpy(header.magic, RECORDING_MAGIC, sizeof header.magic);
     header.header_checksum =
         libdeflate_crc32(0, &header, offsetof(struct chunk_header, header_checksum));
     buffer_add(file, &header, sizeof header);
-    buffer_add(file, stored, size);
+    buffer_add_text(file, buffer_text(&stored));
 }
 
 /* The linker puts this in the place of http_parameter. */

@@ -154,7 +154,10 @@ static void write_batch(struct event_source *source)
         hand_in(source, &(*ring)->stream, !(*ring)->has_ended);
     hand_in(source, &source->ringless, false);
     int64_t now_ns = monotonic_ns() - source->collector->start_ns;
-    chunk->info = (struct chunk_info){source->collector->wall_start_ns, source->written_ns, now_ns};
+    chunk->kind = CHUNK_OF_EVENTS;
+    chunk->info = (struct chunk_info){.wall_start_ns = source->collector->wall_start_ns,
+                                      .begin_ns = source->written_ns,
+                                      .end_ns = now_ns};
     source->written_ns = now_ns;
     if (source->is_live || chunk->traces.count)
         chunk_feed_add(source->feed, chunk);

@@ -184,9 +184,9 @@ static void add_samples(struct fleet *fleet, const struct chunk *chunk, struct t
 
 void fleet_add_chunk(struct fleet *fleet, const struct chunk *chunk, struct text stored)
 {
-    if (!chunk->traces.count && takes_pieces(fleet))
+    if (chunk->kind == CHUNK_OF_SAMPLES && takes_pieces(fleet))
         add_samples(fleet, chunk, stored);
-    if (!chunk->traces.count || !fleet->is_used[OTLP])
+    if (chunk->kind != CHUNK_OF_EVENTS || !fleet->is_used[OTLP])
         return;
     struct upload events = {0};
     vector_each (trace, &chunk->traces)

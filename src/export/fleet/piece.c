@@ -10,7 +10,7 @@ struct error *sent_piece_init(struct sent_piece *piece, struct text chunks)
     recording_reader_init(&reader, chunks, &unsaid);
     while (recording_reader_next(&reader)) {
         const struct chunk *chunk = &reader.chunk;
-        if (chunk->traces.count)
+        if (chunk->kind != CHUNK_OF_SAMPLES)
             continue;
         piece->begin_ns = LESSER(piece->begin_ns, chunk->info.wall_start_ns + chunk->info.begin_ns);
         piece->end_ns = GREATER(piece->end_ns, chunk->info.wall_start_ns + chunk->info.end_ns);

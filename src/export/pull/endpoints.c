@@ -123,7 +123,7 @@ const char *endpoints_url(const struct endpoints *endpoints)
 
 void endpoints_add_chunk(struct endpoints *endpoints, const struct chunk *chunk, struct text stored)
 {
-    if (chunk->traces.count)
+    if (chunk->kind != CHUNK_OF_SAMPLES)
         return;
     sample_history_add(endpoints->samples, chunk, stored);
     pthread_mutex_lock(&endpoints->lock);

@@ -24,6 +24,7 @@ struct conversion {
     struct stream_sum streams[MAX_SAMPLE_STREAMS];
     size_t stream_count;
     int64_t end_ns;
+    struct map commands_read; /* a set of the recordings whose command line is known */
     bool overflowed;
 };
 
@@ -43,7 +44,7 @@ static void add_description(struct conversion *conversion, const struct chunk *c
     int64_t end = LESSER(info->end_ns, conversion->window.to_ns);
     conversion->end_ns = GREATER(conversion->end_ns, info->end_ns);
     /* Chunks of events cover the same time again. */
-    if (begin <= end && !chunk->traces.count) {
+    if (begin <= end && chunk->kind == CHUNK_OF_SAMPLES) {
         conversion->overflowed |=
             __builtin_add_overflow(profile->duration_ns, end - begin, &profile->duration_ns);
         if (!profile->time_ns)
@@ -195,6 +196,27 @@ static struct error *finish(struct conversion *conversion, const struct parse_op
     return NULL;
 }
 
+/* A heading has the command, the program's name and, if no sample says better, the first module. */
+static bool may_change_heading(const struct conversion *conversion, const struct chunk *outline,
+                               uint64_t recording_id)
+{
+    return outline->kind == CHUNK_OF_SAMPLES &&
+           (!map_find(&conversion->commands_read, recording_id) ||
+            !conversion->program.is_settled ||
+            (outline->outline.module_count && !conversion->profile->mappings.count));
+}
+
+static bool needs_whole_chunk(void *context, const struct chunk *chunk, uint64_t recording_id)
+{
+    const struct conversion *conversion = context;
+    const struct chunk_outline *outline = &chunk->outline;
+    struct time_window window = conversion->window;
+    bool is_in_window = outline->first_ns <= window.to_ns &&
+                        (outline->last_ns >= window.from_ns || !window.from_ns);
+    return is_in_window || heap_replay_needs(&conversion->heap, outline) ||
+           may_change_heading(conversion, chunk, recording_id);
+}
+
 struct error *profile_from_recording(struct profile *profile, struct text bytes,
                                      const struct parse_options *options, struct warnings *warnings)
 {
@@ -211,8 +233,12 @@ struct error *profile_from_recording(struct profile *profile, struct text bytes,
     heap_replay_init(&conversion.heap, bytes, conversion.window, options->in_use_at);
     CLEANUP(recording_reader_deinit) struct recording_reader reader;
     recording_reader_init(&reader, bytes, warnings);
+    reader.needs_whole = time_window_is_set(options->window) ? needs_whole_chunk : NULL;
+    reader.needs_whole_context = &conversion;
     struct error *error = NULL;
     while (!error && recording_reader_next(&reader)) {
+        if (reader.chunk.kind == CHUNK_OF_SAMPLES)
+            map_insert(&conversion.commands_read, reader.recording_id);
         recording_stacks_enter_chunk(&conversion.stacks, &reader.chunk);
         add_description(&conversion, &reader.chunk);
         vector_each (stream, &reader.chunk.sampled)
@@ -222,6 +248,7 @@ struct error *profile_from_recording(struct profile *profile, struct text bytes,
     error = error ?: recording_reader_finish(&reader) ?: finish(&conversion, options);
     for (size_t i = 0; i < conversion.stream_count; i++)
         map_deinit(&conversion.streams[i].group.tally_ids);
+    map_deinit(&conversion.commands_read);
     notice_set_deinit(&conversion.notices);
     program_name_deinit(&conversion.program);
     heap_replay_deinit(&conversion.heap);

@@ -129,7 +129,7 @@ static struct error *read_any(struct parser *parser, struct text bytes,
         TRY(profile_from_recording(&piece, bytes, options, parser->warnings));
         return add_piece(parser, &piece);
     }
-    if (options->window.from_ns || options->window.to_ns || options->in_use_at.kind)
+    if (time_window_is_set(options->window) || options->in_use_at.kind)
         return error_new("-from, -to and -at need a recording: a profile's samples have no times");
     if (format)
         return read_texts(parser, format, lines);

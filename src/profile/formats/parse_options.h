@@ -9,6 +9,11 @@ struct time_window {
     int64_t to_ns; /* 0: the end */
 };
 
+static inline bool time_window_is_set(struct time_window window)
+{
+    return window.from_ns || window.to_ns;
+}
+
 /* For a window whose end has been filled in. An event may be stamped just before the start. */
 static inline bool time_window_holds(struct time_window window, int64_t time_ns)
 {

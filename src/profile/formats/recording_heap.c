@@ -121,6 +121,21 @@ static void forget_all(struct heap_replay *replay, int64_t time_ns, struct recor
         replay_event(replay, &(struct chunk_heap_event){time_ns, 0, HEAP_FREED}, *sequence, stacks);
 }
 
+/* A block that is freed in the window may have been allocated at any time before it. */
+bool heap_replay_needs(const struct heap_replay *replay, const struct chunk_outline *outline)
+{
+    /* The peak is of a running sum, which goes on through recordings that were joined. */
+    return outline->heap_kinds &&
+           (replay->moment.kind == AT_PEAK ||
+            outline->first_ns <= GREATER(replay->window.to_ns, replay->moment.time_ns));
+}
+
+static bool has_heap_events(void *context, const struct chunk *chunk, uint64_t recording_id)
+{
+    (void)context, (void)recording_id;
+    return chunk->outline.heap_kinds;
+}
+
 void heap_replay_chunk(struct heap_replay *replay, const struct recording_reader *reader,
                        struct recording_stacks *stacks)
 {
@@ -131,6 +146,8 @@ void heap_replay_chunk(struct heap_replay *replay, const struct recording_reader
         map_deinit(&replay->live); /* sequence numbers start again */
     replay->recording_id = reader->recording_id;
     replay->period = heap->period;
+    for (unsigned kind = 0; kind < HEAP_EVENT_KINDS; kind++)
+        replay->has_kind[kind] |= reader->chunk.outline.heap_kinds >> kind & 1;
     uint64_t sequence = heap->stream.first_sequence;
     vector_each (event, &heap->events) {
         if (event->kind == HEAP_RESTATED)
@@ -151,6 +168,7 @@ void heap_replay_init(struct heap_replay *replay, struct text bytes, struct time
     CLEANUP(warnings_deinit) struct warnings said_later = {0};
     CLEANUP(recording_reader_deinit) struct recording_reader reader;
     recording_reader_init(&reader, bytes, &said_later);
+    reader.needs_whole = has_heap_events;
     while (recording_reader_next(&reader))
         heap_replay_chunk(&search, &reader, NULL);
     replay->peak = search.peak;

@@ -33,6 +33,8 @@ struct heap_replay {
 /* To find the peak, this reads the recording once by itself. */
 void heap_replay_init(struct heap_replay *replay, struct text bytes, struct time_window window,
                       struct heap_moment moment);
+/* Whether the figures depend on the events of the chunk that has this outline. */
+bool heap_replay_needs(const struct heap_replay *replay, const struct chunk_outline *outline);
 /* Adds the current chunk's events to the tallies. */
 void heap_replay_chunk(struct heap_replay *replay, const struct recording_reader *reader,
                        struct recording_stacks *stacks);

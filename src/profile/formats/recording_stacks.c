@@ -104,6 +104,9 @@ void recording_stacks_enter_chunk(struct recording_stacks *stacks, const struct 
         stacks->threads.count = 0;
     vector_each (module, &chunk->modules)
         vector_push(&stacks->mappings, import_module(stacks, module));
+    vector_each (program, &chunk->outline.programs)
+        stacks->program_weights.items[stacks->mappings.items[program->executable - 1]] +=
+            program->blocks;
     AUTO_VECTOR u32_vector locations = {0};
     import_locations(stacks, &locations);
     vector_each (stack, &chunk->stacks) {

@@ -48,8 +48,11 @@ static struct error *open_source(const source_vector *group, const struct load_o
                                  struct input *input)
 {
     const char *source = group->items[0];
+    /* What is cached may be asked for any other range later. */
+    bool reads_part = time_window_is_set(options->parse.window) && !options->cache;
     if (!source_is_url(source))
-        return pieces_open(input, group->items, group->count);
+        return pieces_open(input, group->items, group->count,
+                           reads_part ? CHECK_ENDS_ONLY : CHECK_EVERY_BYTE);
     TRY(fetch_url(source, &options->fetch, options->announce, &input->copy));
     input->bytes = buffer_text(&input->copy);
     return NULL;
