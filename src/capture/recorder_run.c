@@ -51,6 +51,7 @@ static bool drain(struct recorder *recorder)
 {
     if (recorder->is_finished)
         return false;
+    worker_poll(&recorder->collector.checks);
     outbox_advance(&recorder->outbox);
     if (samples_are_held_up(recorder))
         return true;
@@ -335,6 +336,7 @@ struct error *recorder_run(struct recorder *recorder)
     recorder->duration_ns = now - collector->start_ns;
     /* No ring is read after this: while only some hooks are in, calls have wrong depths. */
     injector_detach(&recorder->injector);
+    worker_finish(&collector->checks);
     struct error *nothing_traced = call_source_conclude(&recorder->calls);
     flush(recorder, now, ENDS_RECORDING);
     recorder->is_finished = true;

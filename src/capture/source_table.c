@@ -124,6 +124,12 @@ static void finish_metrics(void *recorder)
     metric_source_finish(&((struct recorder *)recorder)->metrics);
 }
 
+static void flush_metrics(void *recorder, bool is_last)
+{
+    if (is_last)
+        metric_source_await_notices(&((struct recorder *)recorder)->metrics);
+}
+
 static void stop_metrics(void *recorder)
 {
     metric_source_deinit(&((struct recorder *)recorder)->metrics);
@@ -133,6 +139,7 @@ static const struct source_type metrics = {
     .start = start_metrics,
     .tick = poll_metrics,
     .note_exit = end_metrics_of,
+    .flush = flush_metrics,
     .finish = finish_metrics,
     .stop = stop_metrics,
 };

@@ -6,7 +6,7 @@
  *        ─→ finish ─→ the last drains, upkeep and flush ─→ stop
  *
  * Each step is called on every source in the table's order, on the loop's thread, so none may wait
- * or be slow. All steps but `start` may be NULL.
+ * or be slow, but for the last flush: see collect/worker.h. All steps but `start` may be NULL.
  */
 #pragma once
 

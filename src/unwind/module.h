@@ -25,6 +25,7 @@ struct module {
     bool was_forgotten;      /* by the processes that had it mapped when it was overwritten */
     bool allocator_was_checked;
     bool libdwell_was_checked;
+    bool lacks_libdwell;   /* of this release; false until a check has found that */
     bool is_preloaded;     /* it is dwell's own */
     uint64_t return_stubs; /* 0 in a library of dwell's that follows no calls */
     uint64_t return_addresses;

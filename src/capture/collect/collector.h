@@ -3,6 +3,7 @@
 
 #include "capture/collect/late_stacks.h"
 #include "capture/collect/span_labels.h"
+#include "capture/collect/worker.h"
 #include "capture/processes/proc_files.h"
 #include "recording/notices.h"
 
@@ -66,6 +67,7 @@ struct collector {
     struct module_listener module_listener;
 
     struct module_cache modules;
+    struct worker checks;    /* of binaries, for notices: see file_check.h */
     struct module *injected; /* or NULL */
     uint64_t injected_bias;
     const struct address_space *injected_space; /* the modules that it hooks, or NULL */

@@ -263,7 +263,12 @@ void metric_source_finish(struct metric_source *source)
     end_all_periods(source->watch);
     vector_each (process, &source->watch->processes)
         write_held(source->watch->collector, *process);
-    go_programs_await(&source->watch->go_programs);
+}
+
+void metric_source_await_notices(struct metric_source *source)
+{
+    if (source->watch)
+        go_programs_await(&source->watch->go_programs);
 }
 
 void metric_source_deinit(struct metric_source *source)

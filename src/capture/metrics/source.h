@@ -24,4 +24,6 @@ void metric_source_poll(struct metric_source *source, int64_t now_ns);
 void metric_source_note_exit(struct metric_source *source, pid_t pid);
 /* Ends every process's period. Call it before the last flush. */
 void metric_source_finish(struct metric_source *source);
+/* Waits for the DWARF of Go programs, so call it only when no ring is left to read. */
+void metric_source_await_notices(struct metric_source *source);
 void metric_source_deinit(struct metric_source *source);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "capture/collect/file_check.h"
 #include "symbols/symbol_table.h"
 
 #define GO_ADVICE \
@@ -50,6 +51,29 @@ static const char *own_allocator(const struct elf_file *file)
     return NULL;
 }
 
+struct allocator_check {
+    struct file_check check;
+    struct collector *collector;
+    const char *allocator;
+};
+
+static void find_allocator(struct file_check *check, const struct elf_file *file)
+{
+    ((struct allocator_check *)check)->allocator = own_allocator(file);
+}
+
+static void explain_allocator(struct file_check *check)
+{
+    const struct allocator_check *found = (struct allocator_check *)check;
+    if (!found->allocator)
+        return;
+    AUTO_FREE char *reason = format_string(
+        "has an allocator linked in (%s), whose own blocks dwell cannot see", found->allocator);
+    explain(found->collector, SOME_SEEN, check->module->path, reason,
+            "link that as a shared library, use its own profiler, or report blocks with "
+            "dwell_heap_alloc");
+}
+
 void heap_check_program(struct refusals *refusals, struct module *program)
 {
     struct collector *collector = refusals->collector;
@@ -61,19 +85,16 @@ void heap_check_program(struct refusals *refusals, struct module *program)
         heap_explain_obstacle(refusals, program->path, obstacle);
         return;
     }
-    if (go_built(&program->file)) {
+    if (program->is_go) {
         explain(collector, SOME_SEEN, program->path,
                 "is a Go program, and only its C code's allocations are seen", GO_ADVICE);
         return;
     }
-    const char *allocator = own_allocator(&program->file);
-    if (!allocator)
-        return;
-    AUTO_FREE char *reason = format_string(
-        "has an allocator linked in (%s), whose own blocks dwell cannot see", allocator);
-    explain(collector, SOME_SEEN, program->path, reason,
-            "link that as a shared library, use its own profiler, or report blocks with "
-            "dwell_heap_alloc");
+    struct allocator_check *search = must_malloc(sizeof *search);
+    *search = (struct allocator_check){
+        .check = {.read = find_allocator, .report = explain_allocator, .module = program},
+        .collector = collector};
+    file_check_submit(&collector->checks, &search->check);
 }
 
 void heap_check_process(struct refusals *refusals, const struct process *process)

@@ -5,3 +5,5 @@
 
 /* Warns if the file, a program or a library, holds one. */
 void old_libdwell_check(struct collector *collector, const struct elf_file *file, const char *path);
+/* The same on a worker thread, once for each module. */
+void old_libdwell_check_module(struct collector *collector, struct module *module);

@@ -313,10 +313,7 @@ static void check_module(void *context, struct module *module, bool is_program)
     struct preload_source *source = context;
     if (is_program)
         heap_check_program(&source->refusals, module);
-    if (module->readable && !module->libdwell_was_checked) {
-        module->libdwell_was_checked = true;
-        old_libdwell_check(source->collector, &module->file, module->path);
-    }
+    old_libdwell_check_module(source->collector, module);
 }
 
 void preload_source_init(struct preload_source *source, struct collector *collector)
@@ -330,6 +327,8 @@ void preload_source_init(struct preload_source *source, struct collector *collec
 
 void preload_source_deinit(struct preload_source *source)
 {
+    if (source->collector)
+        worker_finish(&source->collector->checks);
     ring_reader_deinit(&source->reader);
     refusals_deinit(&source->refusals);
     unfollowed_deinit(&source->unfollowed);

@@ -14,6 +14,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "capture/collect/file_check.h"
 #include "capture/processes/libdwell_marks.h"
 #include "capture/processes/preloading.h"
 #include "runtime/figures/proc_stat.h"
@@ -62,15 +63,49 @@ static void read_arrivals(struct unfollowed *unfollowed)
     }
 }
 
-/* Other notices tell of a program into which nothing can be preloaded. */
-static void explain(struct unfollowed *unfollowed, struct unfollowed_program program,
-                    const struct elf_file *file)
+/* A search of a program for a libdwell that is linked in, which would have had spans. */
+struct spans_check {
+    struct file_check check;
+    struct refusals *refusals;
+    struct unfollowed_program program;
+    char path[];
+};
+
+static void find_spans(struct file_check *check, const struct elf_file *file)
 {
-    const struct collector *collector = unfollowed->refusals->collector;
-    program.has_spans = collector->offers_session &&
-                        (program.has_spans || libdwell_held_by(file) == LIBDWELL_CURRENT);
+    ((struct spans_check *)check)->program.has_spans = libdwell_held_by(file) == LIBDWELL_CURRENT;
+}
+
+static void report_spans(struct file_check *check)
+{
+    const struct spans_check *found = (struct spans_check *)check;
+    if (check->module)
+        check->module->lacks_libdwell = !found->program.has_spans;
+    refusals_explain_unfollowed(found->refusals, found->program);
+}
+
+/* `module` is the file's, or NULL. Other notices tell of a program that cannot be preloaded into.
+ */
+static void explain(struct unfollowed *unfollowed, struct unfollowed_program program,
+                    const struct elf_file *file, struct module *module)
+{
+    struct collector *collector = unfollowed->refusals->collector;
+    program.has_spans &= collector->offers_session;
     program.is_preloadable = collector->preloads && !preloading_obstacle_of(file);
-    refusals_explain_unfollowed(unfollowed->refusals, program);
+    if (!collector->offers_session || program.has_spans || (module && module->lacks_libdwell)) {
+        refusals_explain_unfollowed(unfollowed->refusals, program);
+        return;
+    }
+    size_t path_size = strlen(program.path) + 1;
+    struct spans_check *search = must_malloc(sizeof *search + path_size);
+    *search = (struct spans_check){.check = {.read = find_spans,
+                                             .report = report_spans,
+                                             .module = module,
+                                             .descriptor = module ? -1 : elf_file_reopen(file)},
+                                   .refusals = unfollowed->refusals,
+                                   .program = program};
+    search->program.path = memcpy(search->path, program.path, path_size);
+    file_check_submit(&collector->checks, &search->check);
 }
 
 static bool maps_libdwell(const struct address_space *space)
@@ -85,7 +120,7 @@ static bool maps_libdwell(const struct address_space *space)
 
 void unfollowed_check(struct unfollowed *unfollowed, const struct process *process)
 {
-    const struct module *program = process->kernel_view.executable;
+    struct module *program = process->kernel_view.executable;
     if (!is_watching(unfollowed) || process->exec_ns <= unfollowed->blind_until_ns || !program ||
         !program->readable)
         return;
@@ -102,7 +137,7 @@ void unfollowed_check(struct unfollowed *unfollowed, const struct process *proce
             (struct unfollowed_program){.pid = process->pid,
                                         .path = program->path,
                                         .has_spans = maps_libdwell(&process->kernel_view)},
-            &program->file);
+            &program->file, program);
 }
 
 static bool read_proc_file(pid_t pid, const char *name, struct buffer *contents)
@@ -173,15 +208,24 @@ static void inspect(struct unfollowed *unfollowed, pid_t pid)
     char path[PATH_MAX] = "";
     if (readlink(link, path, sizeof path - 1) < 0)
         return;
+    /* Each scan finds the process again. Only a libdwell that it has loaded since is news. */
+    bool maps_library = holds(&mappings, "/libdwell.so");
+    uint64_t key = hash_pair(mark, map_key_pair((uint32_t)pid, maps_library));
+    if (map_find(&unfollowed->explained, key))
+        return;
     CLEANUP(elf_file_deinit) struct elf_file file;
-    if (preloading_open_program(&file, link) && read_exec_mark(pid) == mark)
-        explain(unfollowed,
-                (struct unfollowed_program){
-                    .pid = pid,
-                    .path = path,
-                    .cause = has_variables ? UNFOLLOWED_SANDBOXED : UNFOLLOWED_NO_ENVIRONMENT,
-                    .has_spans = holds(&mappings, "/libdwell.so") || libdwell_is_named_by(&file)},
-                &file);
+    if (!preloading_open_program(&file, link) || read_exec_mark(pid) != mark)
+        return;
+    if (unfollowed->explained.count > MAX_REMEMBERED)
+        map_deinit(&unfollowed->explained);
+    map_insert(&unfollowed->explained, key);
+    explain(unfollowed,
+            (struct unfollowed_program){.pid = pid,
+                                        .path = path,
+                                        .cause = has_variables ? UNFOLLOWED_SANDBOXED
+                                                               : UNFOLLOWED_NO_ENVIRONMENT,
+                                        .has_spans = maps_library || libdwell_is_named_by(&file)},
+            &file, NULL);
 }
 
 static void add_children(pid_t pid, u32_vector *pids)
@@ -236,4 +280,5 @@ void unfollowed_deinit(struct unfollowed *unfollowed)
 {
     map_deinit(&unfollowed->joined_ns);
     map_deinit(&unfollowed->waiting_since_ns);
+    map_deinit(&unfollowed->explained);
 }

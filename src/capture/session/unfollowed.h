@@ -11,6 +11,7 @@ struct unfollowed {
     struct map joined_ns;        /* a pid to when it last joined */
     int64_t blind_until_ns;      /* a process that began before this may have joined unseen */
     struct map waiting_since_ns; /* a pid and its exec, to when a scan first found it outside */
+    struct map explained;        /* the processes that scans have reported */
     int64_t scan_at_ns;
 };
 
