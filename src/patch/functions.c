@@ -7,6 +7,7 @@
 #include "patch/special_functions.h"
 #include "symbols/debug_file.h"
 #include "symbols/demangle.h"
+#include "symbols/function_bounds.h"
 
 /* A copy that the compiler has specialised is still the function. A part of one is not. */
 static char *plain_symbol(const char *symbol)

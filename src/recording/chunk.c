@@ -15,6 +15,15 @@ const struct chunk_samples *chunk_find_samples(const struct chunk *chunk, const 
     return NULL;
 }
 
+void chunk_add_notice(struct chunk *chunk, const char *notice)
+{
+    string_id id = string_table_intern(&chunk->strings, notice);
+    vector_each (known, &chunk->notices)
+        if (*known == id)
+            return;
+    vector_push(&chunk->notices, id);
+}
+
 void chunk_deinit(struct chunk *chunk)
 {
     string_table_deinit(&chunk->strings);

@@ -290,6 +290,8 @@ struct chunk {
 
 /* NULL if the chunk has no stream of that name. */
 const struct chunk_samples *chunk_find_samples(const struct chunk *chunk, const char *name);
+/* Unless the chunk has it already. */
+void chunk_add_notice(struct chunk *chunk, const char *notice);
 void chunk_encode(const struct chunk *chunk, struct buffer *payload);
 /* Adds to a payload: a gap is known only when the chunk after it has been encoded. */
 void chunk_encode_gap(const struct chunk_gap *gap, struct buffer *payload);

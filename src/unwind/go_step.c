@@ -12,6 +12,7 @@
  * as unknown.
  */
 #include "processor/processor.h"
+#include "symbols/function_bounds.h"
 #include "unwind/go_rule.h"
 #include "unwind/walk.h"
 #include "wire/goroutine.h"

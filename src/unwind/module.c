@@ -39,12 +39,24 @@ static struct module *module_allocate(const struct file_identity *identity)
     struct module *module = must_calloc(1, sizeof *module);
     module->file.descriptor = -1;
     module->references = 1;
+    module->names_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     module->seen_path = copy_string(identity->path);
     module->identity = *identity;
     module->identity.path = module->seen_path;
     module->path = *identity->path == '/' ? realpath(identity->path, NULL) : NULL;
     if (!module->path)
         module->path = copy_string(identity->path);
+    return module;
+}
+
+struct module *module_create_of_kind(const struct frame_kind *kind, const char *name, void *names,
+                                     void (*destroy_names)(void *))
+{
+    struct module *module = module_allocate(&(struct file_identity){.path = name});
+    module->origin = FILE_NOT_ELF;
+    module->kind = kind;
+    module->names = names;
+    module->destroy_names = destroy_names;
     return module;
 }
 
@@ -159,7 +171,8 @@ void module_release(struct module *module)
 {
     if (!module || --module->references)
         return;
-    symbolizer_destroy(module->symbolizer);
+    if (module->destroy_names)
+        module->destroy_names(module->names);
     rule_table_deinit(&module->rules);
     vector_free(&module->thunks.steps);
     elf_file_deinit(&module->file);
@@ -173,20 +186,6 @@ struct error *module_open_again(const struct module *module, struct elf_file *fi
     TRY(elf_file_init(file, elf_file_reopen(&module->file)));
     elf_file_spare_descriptor(file, KEPT_DESCRIPTORS_PERCENT);
     return NULL;
-}
-
-struct symbolizer *module_symbolizer(struct module *module)
-{
-    if (!module->readable || elf_file_was_overwritten(&module->file))
-        return NULL;
-    if (!module->names_from_copy && elf_file_has_changed(&module->file)) {
-        symbolizer_destroy(TAKE(module->symbolizer));
-        module->names_from_copy = true;
-    }
-    if (!module->symbolizer)
-        error_free(
-            symbolizer_create(elf_file_reopen(&module->file), module->path, &module->symbolizer));
-    return module->symbolizer;
 }
 
 char *module_unreadable_notice(const struct module *module)

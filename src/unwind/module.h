@@ -1,13 +1,18 @@
-/* The binaries that observed processes have mapped. Each is opened once, for all of them. */
+/*
+ * A module is a body of code with addresses of its own. Most are binaries that observed processes
+ * have mapped, each opened once for all of them. Others have no file: see module_create_of_kind.
+ */
 #pragma once
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/types.h>
 
-#include "symbols/symbolizer.h"
 #include "unwind/module_file.h"
 #include "unwind/rule.h"
 #include "unwind/thunk_map.h"
+
+struct frame_kind;
 
 struct module {
     atomic_uint references;
@@ -29,9 +34,11 @@ struct module {
     bool is_preloaded;     /* it is dwell's own */
     uint64_t return_stubs; /* 0 in a library of dwell's that follows no calls */
     uint64_t return_addresses;
-    /* For the thread that names addresses. */
-    struct symbolizer *symbolizer;
-    bool names_from_copy;
+    /* For the threads that name frames: see capture/names/frame_kind.h. */
+    const struct frame_kind *kind; /* NULL for a binary, whose frames are native or Go */
+    pthread_mutex_t names_lock;
+    void *names;
+    void (*destroy_names)(void *names);
 };
 
 struct module_cache {
@@ -48,6 +55,12 @@ NEVER_NULL struct module *module_cache_get(struct module_cache *cache,
                                            uint64_t start, uint64_t end);
 void module_cache_deinit(struct module_cache *cache);
 
+/*
+ * For code that no ELF file holds. `name` stands for its path. It takes `names`, which are for the
+ * kind's provider; `destroy_names` may be NULL. The caller has the one reference.
+ */
+NEVER_NULL struct module *module_create_of_kind(const struct frame_kind *kind, const char *name,
+                                                void *names, void (*destroy_names)(void *));
 /* Stands for what has been written over the module's file. It has no names. */
 NEVER_NULL struct module *module_create_overwritten(const struct module *module);
 
@@ -59,7 +72,5 @@ void module_release(struct module *module);
  * shared. Deinitialise `file` after a failure too.
  */
 struct error *module_open_again(const struct module *module, struct elf_file *file);
-/* NULL if the module's file cannot be read, or no longer holds what the program ran. */
-struct symbolizer *module_symbolizer(struct module *module);
-/* Tells the user so. To free. */
+/* Tells the user why a binary has no names. To free. */
 NEVER_NULL char *module_unreadable_notice(const struct module *module);

@@ -47,7 +47,7 @@ static int set_up(void **state)
     rig->context.calls = &rig->calls;
     rig->context.horizon_ns = INT64_MAX;
     event_clock_init(&rig->context.clock, false, 0);
-    vector_push(&rig->calls.planner.sites, {.name = "main"});
+    vector_push(&rig->calls.sites, {.name = "main"});
     rig->stream.id = STREAM_ID;
     rig->stream.trace.stream.id = STREAM_ID;
     rig->stream.generations[0] =
@@ -64,7 +64,7 @@ static int tear_down(void **state)
     string_table_deinit(&rig->context.site_strings);
     chunk_trace_deinit(&rig->stream.trace);
     span_labels_deinit(&rig->stream.labels);
-    vector_free(&rig->calls.planner.sites);
+    vector_free(&rig->calls.sites);
     vector_free(&rig->events);
     return 0;
 }

@@ -1,6 +1,6 @@
 #include "capture/collect/batch.h"
 
-#include <inttypes.h>
+#include "capture/names/locations.h"
 
 /* These keep a chunk far below the format's limit on its size. */
 enum {
@@ -10,67 +10,9 @@ enum {
     FULL_TEXT = 32 << 20
 };
 
-static struct chunk_module describe_module(struct chunk *chunk, const struct module *module)
-{
-    struct chunk_module description = {
-        .path = string_table_intern(&chunk->strings, module->path),
-        .build_id = string_table_intern(
-            &chunk->strings, module->readable ? module->file.build_id : module->identity.build_id),
-    };
-    vector_each (segment, &module->file.segments) {
-        if (!segment->executable)
-            continue;
-        if (!description.end) {
-            description.start = segment->start;
-            description.file_offset = segment->file_offset;
-        }
-        description.end = segment->end;
-    }
-    return description;
-}
-
-static uint32_t add_module(struct batch *batch, struct module *module)
-{
-    if (!module)
-        return 0;
-    struct map_entry *entry = map_insert(&batch->module_ids, (uintptr_t)module);
-    if (!entry->number) {
-        vector_push(&batch->modules, module_retain(module));
-        vector_push(&batch->chunk.modules, describe_module(&batch->chunk, module));
-        entry->number = batch->modules.count;
-    }
-    return (uint32_t)entry->number;
-}
-
-static struct module *module_of(const struct batch *batch, const struct chunk_location *location)
-{
-    return location->module ? batch->modules.items[location->module - 1] : NULL;
-}
-
-static uint32_t add_location(struct batch *batch, struct code_frame frame)
-{
-    struct chunk *chunk = &batch->chunk;
-    uint64_t hash = hash_u64(frame.address + ((uintptr_t)frame.module << 16));
-    id_index_each (candidate, &batch->location_index, hash) {
-        const struct chunk_location *known = &chunk->locations.items[candidate.id];
-        if (known->address == frame.address && module_of(batch, known) == frame.module)
-            return candidate.id + 1;
-    }
-    id_index_add(&batch->location_index, hash, chunk->locations.count);
-    vector_push(&chunk->locations,
-                {.address = frame.address, .module = add_module(batch, frame.module)});
-    return (uint32_t)chunk->locations.count;
-}
-
 uint32_t batch_add_frame(struct batch *batch, uint32_t caller, struct code_frame frame)
 {
-    uint32_t location = add_location(batch, frame);
-    struct map_entry *entry = map_insert(&batch->stack_ids, map_key_pair(caller, location));
-    if (!entry->number) {
-        vector_push(&batch->chunk.stacks, {caller, location});
-        entry->number = batch->chunk.stacks.count;
-    }
-    return (uint32_t)entry->number;
+    return stack_index_add_frame(&batch->stacks, &batch->chunk, caller, frame);
 }
 
 uint32_t batch_add_stack(struct batch *batch, const code_frame_vector *frames, size_t skipped,
@@ -88,7 +30,8 @@ void batch_read_stack(const struct batch *batch, uint32_t stack, code_frame_vect
     for (frames->count = 0; stack; stack = chunk->stacks.items[stack - 1].caller) {
         const struct chunk_location *location =
             &chunk->locations.items[chunk->stacks.items[stack - 1].location - 1];
-        vector_push(frames, {module_of(batch, location), location->address});
+        vector_push(frames, {.module = stack_index_module_of(&batch->stacks, location),
+                             .address = location->address});
     }
 }
 
@@ -122,7 +65,7 @@ uint32_t batch_add_thread(struct batch *batch, struct process *process, pid_t ti
     thread.process_name =
         string_table_intern(&chunk->strings, process_thread_name(process, process->pid));
     thread.name = string_table_intern(&chunk->strings, process_thread_name(process, tid));
-    thread.executable = add_module(batch, executable);
+    thread.executable = stack_index_add_module(&batch->stacks, chunk, executable);
     return ID_IN_TABLE(&chunk->threads, &batch->thread_index, thread);
 }
 
@@ -132,8 +75,9 @@ uint32_t batch_add_labels(struct batch *batch, struct text span, struct text spa
     struct chunk *chunk = &batch->chunk;
     if (!span_path.length && !request)
         return 0;
-    struct chunk_labels labels = {string_table_add(&chunk->strings, span),
-                                  string_table_add(&chunk->strings, span_path), request};
+    struct chunk_labels labels = {.span = string_table_add(&chunk->strings, span),
+                                  .request = request};
+    labels.span_path = string_table_add(&chunk->strings, span_path);
     return ID_IN_TABLE(&chunk->labels, &batch->label_index, labels);
 }
 
@@ -156,15 +100,6 @@ struct chunk_sample *batch_sample_at(struct batch *batch, struct sample_place pl
     return &batch->chunk.sampled.items[place.stream].samples.items[place.index];
 }
 
-void batch_add_notice(struct batch *batch, const char *notice)
-{
-    string_id id = string_table_intern(&batch->chunk.strings, notice);
-    vector_each (known, &batch->chunk.notices)
-        if (*known == id)
-            return;
-    vector_push(&batch->chunk.notices, id);
-}
-
 bool batch_is_full(const struct batch *batch)
 {
     const struct chunk *chunk = &batch->chunk;
@@ -175,82 +110,16 @@ bool batch_is_full(const struct batch *batch)
            events > FULL_EVENTS || chunk->strings.arena.reserved > FULL_TEXT;
 }
 
-static void add_line(struct chunk *chunk, struct id_index *index, const struct source_frame *frame)
-{
-    struct chunk_function function = {.start_line = frame->start_line};
-    function.symbol = string_table_intern(&chunk->strings, frame->symbol);
-    function.file = string_table_intern(&chunk->strings, frame->file);
-    uint32_t id = ID_IN_TABLE(&chunk->functions, index, function);
-    vector_push(&chunk->lines, {id, frame->line});
-}
-
-/* NULL, with a notice, for a module whose file is out of reach. */
-static struct symbolizer *find_symbolizer(struct batch *batch, struct module *module,
-                                          struct warnings *warnings)
-{
-    struct symbolizer *symbolizer = module_symbolizer(module);
-    if (!symbolizer) {
-        AUTO_FREE char *notice = module_unreadable_notice(module);
-        batch_add_notice(batch, notice);
-        warnings_add(warnings, "%s", notice);
-    }
-    return symbolizer;
-}
-
 void batch_symbolize(struct batch *batch, struct warnings *warnings)
 {
-    static const char *const marker_names[] = {
-        [MARKER_UNKNOWN] = FRAME_UNKNOWN,     [MARKER_TRUNCATED] = FRAME_TRUNCATED,
-        [MARKER_KERNEL] = FRAME_KERNEL,       [MARKER_LOST] = FRAME_LOST,
-        [MARKER_UNSAMPLED] = FRAME_UNSAMPLED,
-    };
-    struct chunk *chunk = &batch->chunk;
-    CLEANUP(id_index_deinit) struct id_index functions = {0};
-    CLEANUP(map_deinit) struct map symbolizers = {0};
-    vector_each (location, &chunk->locations) {
-        struct module *module = module_of(batch, location);
-        if (module && !map_find(&symbolizers, location->module))
-            map_insert(&symbolizers, location->module)->pointer =
-                find_symbolizer(batch, module, warnings);
-        struct symbolizer *symbolizer = map_pointer(&symbolizers, location->module);
-
-        location->first_line = (uint32_t)chunk->lines.count;
-        if (symbolizer) {
-            struct source_frames frames = symbolizer_lookup(symbolizer, location->address);
-            for (size_t i = 0; i < frames.count; i++)
-                add_line(chunk, &functions, &frames.items[i]);
-        } else if (module) {
-            AUTO_FREE char *name =
-                format_string("%s+0x%" PRIx64, path_base(module->path), location->address);
-            add_line(chunk, &functions, &(struct source_frame){name, "", 0, 0});
-        } else {
-            add_line(chunk, &functions,
-                     &(struct source_frame){marker_names[location->address % (1 << MARKER_BITS)],
-                                            "", 0, 0});
-            location->address >>= MARKER_BITS;
-        }
-        location->line_count = (uint32_t)chunk->lines.count - location->first_line;
-    }
-    CLEANUP(warnings_deinit) struct warnings unreadable = {0};
-    map_each (entry, &symbolizers)
-        if (entry->pointer)
-            symbolizer_take_warnings(entry->pointer, &unreadable);
-    vector_each (line, &unreadable.lines) {
-        batch_add_notice(batch, *line);
-        warnings_add(warnings, "%s", *line);
-    }
+    locations_name(&batch->chunk, batch->stacks.modules.items, warnings);
 }
 
 void batch_destroy(struct batch *batch)
 {
     if (!batch)
         return;
-    vector_each (module, &batch->modules)
-        module_release(*module);
-    vector_free(&batch->modules);
-    map_deinit(&batch->module_ids);
-    id_index_deinit(&batch->location_index);
-    map_deinit(&batch->stack_ids);
+    stack_index_deinit(&batch->stacks);
     id_index_deinit(&batch->thread_index);
     id_index_deinit(&batch->label_index);
     id_index_deinit(&batch->tag_index);

@@ -1,31 +1,9 @@
 /* A chunk in the making. One thread gathers its samples; another then names its addresses. */
 #pragma once
 
+#include "capture/collect/stack_index.h"
+#include "capture/names/marker_frames.h"
 #include "capture/processes/process.h"
-#include "recording/chunk.h"
-#include "unwind/unwinder.h"
-
-enum marker {
-    MARKER_UNKNOWN, /* 0, as the unwinder gives it */
-    MARKER_TRUNCATED,
-    MARKER_KERNEL,
-    MARKER_LOST,
-    MARKER_UNSAMPLED,
-};
-
-static inline struct code_frame marker_frame(enum marker marker)
-{
-    return (struct code_frame){NULL, marker};
-}
-
-enum {
-    MARKER_BITS = 8
-};
-
-static inline struct code_frame truncation_frame(enum truncation truncation)
-{
-    return (struct code_frame){NULL, MARKER_TRUNCATED | (uint64_t)truncation << MARKER_BITS};
-}
 
 struct sample_tag {
     const char *key;
@@ -42,10 +20,7 @@ struct sample_place {
 
 struct batch {
     struct chunk chunk;
-    VECTOR(struct module *) modules; /* beside the chunk's */
-    struct map module_ids;
-    struct id_index location_index;
-    struct map stack_ids;
+    struct stack_index stacks;
     struct id_index thread_index;
     struct id_index label_index;
     struct id_index tag_index;
@@ -65,7 +40,6 @@ uint32_t batch_add_labels(struct batch *batch, struct text span, struct text spa
 /* 0 for none. */
 uint32_t batch_add_tags(struct batch *batch, const struct sample_tag *tags, size_t count);
 NEVER_NULL struct chunk_sample *batch_sample_at(struct batch *batch, struct sample_place place);
-void batch_add_notice(struct batch *batch, const char *notice);
 bool batch_is_full(const struct batch *batch);
 /* Gives every location its functions and lines. Slow the first time that it meets a module. */
 void batch_symbolize(struct batch *batch, struct warnings *warnings);

@@ -3,7 +3,7 @@
 
 static void write_notice(struct batch *batch, const char *notice, uint32_t scope)
 {
-    batch_add_notice(batch, notice);
+    chunk_add_notice(&batch->chunk, notice);
     string_id id = string_table_intern(&batch->chunk.strings, notice);
     map_insert(&batch->chunk.notice_scopes, id)->number |= scope;
 }

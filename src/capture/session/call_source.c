@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "symbols/demangle.h"
+#include "symbols/symbolizer.h"
 
 enum {
     MAX_WAITING_CALLERS = 1 << 20

@@ -1,0 +1,56 @@
+/* Names a binary's code from its symbols and DWARF, which the first frame has to load. */
+#include "capture/names/frame_kind.h"
+#include "symbols/symbolizer.h"
+
+struct native_names {
+    struct symbolizer *symbolizer; /* or NULL */
+    bool reads_copy;               /* the file has changed, so it reads the module's copy */
+};
+
+static void destroy_names(void *names)
+{
+    symbolizer_destroy(((struct native_names *)names)->symbolizer);
+    free(names);
+}
+
+static bool has_symbolizer(struct module *module)
+{
+    if (!module->readable || elf_file_was_overwritten(&module->file))
+        return false;
+    if (!module->names) {
+        module->names = must_calloc(1, sizeof(struct native_names));
+        module->destroy_names = destroy_names;
+    }
+    struct native_names *names = module->names;
+    if (!names->reads_copy && elf_file_has_changed(&module->file)) {
+        symbolizer_destroy(TAKE(names->symbolizer));
+        names->reads_copy = true;
+    }
+    if (!names->symbolizer)
+        error_free(
+            symbolizer_create(elf_file_reopen(&module->file), module->path, &names->symbolizer));
+    return names->symbolizer;
+}
+
+static bool open_binary(struct module *module, struct warnings *warnings)
+{
+    bool is_open = has_symbolizer(module);
+    if (!is_open)
+        warn_of_unreadable(module, warnings);
+    return is_open;
+}
+
+static void name_from_binary(struct code_frame frame, source_frame_vector *lines,
+                             struct warnings *warnings)
+{
+    /* Since this thread opened it, another may have failed to replace it. */
+    struct symbolizer *symbolizer = ((struct native_names *)frame.module->names)->symbolizer;
+    if (!symbolizer)
+        return;
+    struct source_frames found = symbolizer_lookup(symbolizer, frame.address);
+    vector_append(lines, found.items, found.count);
+    if (warnings)
+        symbolizer_take_warnings(symbolizer, warnings);
+}
+
+const struct frame_kind native_frames = {.open = open_binary, .name = name_from_binary};
