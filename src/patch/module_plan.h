@@ -2,12 +2,13 @@
 #pragma once
 
 #include "base/map.h"
-#include "patch/go/program.h"
-#include "patch/go/signature.h"
 #include "patch/machine.h"
 #include "patch/signature.h"
 #include "symbols/dwarf_index.h"
 #include "symbols/function_bounds.h"
+
+struct go_program;
+struct go_signature;
 
 enum {
     MAX_SITES = (1 << 25) - 1,

@@ -89,7 +89,7 @@ static uint32_t add_thunk(struct plan_builder *plan, struct call_site site,
                           const struct displacement *moved)
 {
     emit_site(plan, &site, sizeof site);
-    uint32_t gate = emit_position(plan);
+    uint32_t floor_test = emit_position(plan);
     note_step(plan, moved->entry, 0);
     if (plan->has_floors) {
         uint32_t floor = emit_with_field(plan, TEXT("\x64\x48\x3b\x24\x25"));
@@ -111,7 +111,7 @@ static uint32_t add_thunk(struct plan_builder *plan, struct call_site site,
     emit_aim(plan, emit_with_field(plan, TEXT(JUMP_THROUGH_PC)), 0);
     emit_aim(plan, code_field, emit_position(plan));
     emit_word(plan, FIXUP_THUNKS, code);
-    return gate;
+    return floor_test;
 }
 
 const char *machine_hook(struct plan_builder *plan, const struct code_function *function,

@@ -32,7 +32,7 @@ struct pairs {
 };
 
 /* Each part takes a run of the samples, and has results of its own. */
-struct job {
+struct tally_job {
     const struct view *view;
     const struct places *places;
     const uint32_t *steps;
@@ -42,12 +42,12 @@ struct job {
     struct pairs *pairs[MAX_PARTS];
 };
 
-static struct job job_for(const struct view *view, const struct places *places,
-                          const uint32_t *steps)
+static struct tally_job job_for(const struct view *view, const struct places *places,
+                                const uint32_t *steps)
 {
     size_t worthwhile = 1 + view->profile->frames.count / FRAMES_WORTH_A_THREAD;
     size_t possible = LESSER(processor_count(), MAX_PARTS);
-    return (struct job){
+    return (struct tally_job){
         .view = view, .places = places, .steps = steps, .part_count = LESSER(worthwhile, possible)};
 }
 
@@ -58,7 +58,7 @@ struct tally_pass {
     u32_vector stack;
 };
 
-static struct tally_pass walk_of(const struct job *job, size_t part)
+static struct tally_pass walk_of(const struct tally_job *job, size_t part)
 {
     size_t count = job->view->profile->samples.count;
     return (struct tally_pass){.next = (uint32_t)(count * part / job->part_count),
@@ -66,7 +66,7 @@ static struct tally_pass walk_of(const struct job *job, size_t part)
 }
 
 /* Moves to the next sample that has a cost and a stack. `next` then differs for each. */
-static bool walk_on(const struct job *job, struct tally_pass *walk)
+static bool walk_on(const struct tally_job *job, struct tally_pass *walk)
 {
     const struct view *view = job->view;
     while (walk->next < walk->end) {
@@ -93,7 +93,7 @@ static inline void count_once(struct graph_tally *tally, struct weight weight, u
 
 static void tally_nodes(void *context, size_t part)
 {
-    struct job *job = context;
+    struct tally_job *job = context;
     struct graph_tally *cums = job->cums[part] = must_calloc(job->places->all.count, sizeof *cums);
     struct weight *flats = job->flats[part] = must_calloc(job->places->all.count, sizeof *flats);
     for (struct tally_pass walk = walk_of(job, part); walk_on(job, &walk);) {
@@ -107,7 +107,7 @@ static void tally_nodes(void *context, size_t part)
 void graph_tally_nodes(const struct view *view, const struct places *places,
                        graph_node_vector *nodes)
 {
-    struct job job = job_for(view, places, places->steps.items);
+    struct tally_job job = job_for(view, places, places->steps.items);
     run_in_parallel(job.part_count, tally_nodes, &job);
     for (size_t part = 0; part < job.part_count; part++) {
         for (size_t node = 0; node < nodes->count; node++) {
@@ -136,7 +136,7 @@ static inline struct graph_tally *find_pair(struct pairs *pairs, uint64_t key)
 
 static void tally_pairs(void *context, size_t part)
 {
-    struct job *job = context;
+    struct tally_job *job = context;
     struct pairs *pairs = job->pairs[part] = must_calloc(1, sizeof *pairs);
     vector_reserve(&pairs->tallies, 1);
     for (struct tally_pass walk = walk_of(job, part); walk_on(job, &walk);) {
@@ -186,7 +186,7 @@ void graph_tally_edges(const struct view *view, const struct places *places, con
                 steps[step] =
                     (places->steps.items[step] + 1) << 1 | (step == bounds[0] ? CALLED : 0);
     }
-    struct job job = job_for(view, places, steps);
+    struct tally_job job = job_for(view, places, steps);
     run_in_parallel(job.part_count, tally_pairs, &job);
     CLEANUP(map_deinit) struct map edge_ids = {0};
     for (size_t part = 0; part < job.part_count; part++) {

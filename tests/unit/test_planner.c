@@ -1,7 +1,7 @@
 /* The planner, run on this test's own binary. The functions to hook are in assembly below. */
 #include <link.h>
 
-#include "patch/planner.h"
+#include "patch/planner/planner.h"
 #include "unit.h"
 
 #define FUNCTION(name, body) \

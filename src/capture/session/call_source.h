@@ -4,7 +4,7 @@
 #include "capture/collect/collector.h"
 #include "capture/collect/worker.h"
 #include "capture/session/ring_reader.h"
-#include "patch/planner.h"
+#include "patch/planner/planner.h"
 
 /* Zeroed, it follows no calls. */
 struct call_source {

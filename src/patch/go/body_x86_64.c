@@ -66,9 +66,9 @@ static const char *link_branch(struct go_body *body, struct go_instruction *bran
     branch->next_source = target->first_source;
     target->first_source = (uint32_t)(branch - body->code.items);
     /* A loop has to pass through the function itself, where the runtime can preempt it. */
-    struct go_instruction *gate = body->gates_loops_at_end ? branch : target;
+    struct go_instruction *point = body->preempts_loops_at_end ? branch : target;
     if (target <= branch && branch->target && !leads_straight_out(body, target))
-        gate->is_gate = gate->is_pinned = true;
+        point->is_preemption_point = point->is_pinned = true;
     return NULL;
 }
 

@@ -19,7 +19,11 @@ struct go_instruction {
     uint32_t next_source;    /* to the same target */
     uint32_t thunk_position; /* once it is written */
     bool is_pinned;          /* control comes to it by a way that cannot be moved */
-    bool is_gate;            /* pinned, and to be reached only through the function itself */
+    /*
+     * Pinned, and even the thunk must reach it through the original function, so a loop can be
+     * preempted.
+     */
+    bool is_preemption_point;
     bool is_exit;
     bool is_moved;
 };
@@ -27,7 +31,7 @@ struct go_instruction {
 struct go_body {
     const struct go_table *table;
     const struct go_function *function;
-    bool gates_loops_at_end; /* and not at their heads */
+    bool preempts_loops_at_end; /* and not at their heads */
     VECTOR(struct go_instruction) code;
     uint32_t stack_check; /* the index of its last branch */
 };

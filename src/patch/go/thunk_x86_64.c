@@ -128,7 +128,7 @@ static void add_instruction(struct thunk *thunk, const struct go_instruction *in
                                               : &thunk->body->code.items[instruction->target];
     uint32_t start = emit_position(thunk->plan);
     note_step(thunk->plan, start, instruction->start, 0);
-    if (target && target->is_moved && !target->is_gate && instruction->target)
+    if (target && target->is_moved && !target->is_preemption_point && instruction->target)
         vector_push(&thunk->branches,
                     {emit_branch(thunk->plan, &instruction->facts), instruction->target});
     else if (may_fault(&instruction->facts.shape))
@@ -166,7 +166,8 @@ static void add_code(struct thunk *thunk, uint32_t entry_site, uint32_t exit_sit
         if (entry_site && index == body->stack_check)
             add_probe(plan, entry_site, instruction->start);
         if (go_instruction_goes_on(instruction) &&
-            (index + 1 == body->code.count || !instruction[1].is_moved || instruction[1].is_gate)) {
+            (index + 1 == body->code.count || !instruction[1].is_moved ||
+             instruction[1].is_preemption_point)) {
             note_step(plan, emit_position(plan), instruction->facts.end, 0);
             emit_jump(plan, instruction->facts.end);
         }
@@ -217,7 +218,7 @@ const char *machine_go_hook(struct plan_builder *plan, struct instruction_reader
     const char *refusal = go_body_read(&body, reader) ?: choose_moves(&body, entry, exit);
     if (refusal) {
         vector_free(&body.code);
-        body.gates_loops_at_end = true;
+        body.preempts_loops_at_end = true;
         refusal = go_body_read(&body, reader) ?: choose_moves(&body, entry, exit);
     }
     if (!refusal) {

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "patch/go/signature.h"
 #include "patch/module_plan.h"
 #include "unwind/address_space.h"
 

@@ -1,7 +1,7 @@
 /* Says why a pattern gave no root. */
 #include <ctype.h>
 
-#include "patch/planner.h"
+#include "patch/planner/planner.h"
 
 enum {
     MAX_SUGGESTIONS = 5,

@@ -1,4 +1,4 @@
-#include "patch/planner.h"
+#include "patch/planner/planner.h"
 
 #include "base/debug_log.h"
 #include "base/parallel.h"
