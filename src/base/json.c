@@ -2,21 +2,68 @@
 
 #include "base/escape.h"
 
-void json_key(struct buffer *out, const char *key)
+enum {
+    MAX_DEPTH = 64
+};
+
+static void break_line_if_asked(struct json_writer *json)
 {
-    if (out->count && !strchr("{[,\n", vector_last(out)))
-        buffer_add_char(out, ',');
-    if (!key)
-        return;
-    buffer_add_char(out, '"');
-    buffer_add_string(out, key);
-    buffer_add_string(out, "\":");
+    if (json->needs_new_line)
+        buffer_add_char(json->text, '\n');
+    json->needs_new_line = false;
 }
 
-void json_open(struct buffer *out, const char *key, char bracket)
+struct buffer *json_begin_value(struct json_writer *json, const char *key)
 {
-    json_key(out, key);
-    buffer_add_char(out, bracket);
+    struct buffer *text = json->text;
+    if (json->needs_comma)
+        buffer_add_char(text, ',');
+    json->needs_comma = true;
+    break_line_if_asked(json);
+    if (key) {
+        buffer_add_char(text, '"');
+        buffer_add_string(text, key);
+        buffer_add_string(text, "\":");
+    }
+    return text;
+}
+
+void json_open(struct json_writer *json, const char *key, char bracket)
+{
+    if (json->depth++ == MAX_DEPTH)
+        abort();
+    buffer_add_char(json_begin_value(json, key), bracket);
+    json->open_lists = json->open_lists << 1 | (bracket == '[');
+    json->needs_comma = false;
+}
+
+void json_close(struct json_writer *json)
+{
+    if (!json->depth--)
+        abort();
+    break_line_if_asked(json);
+    buffer_add_char(json->text, json->open_lists & 1 ? ']' : '}');
+    json->open_lists >>= 1;
+    json->needs_comma = true;
+}
+
+struct json_writer json_begin_line(struct buffer *text)
+{
+    struct json_writer json = {.text = text};
+    json_open(&json, NULL, '{');
+    return json;
+}
+
+void json_end_line(struct json_writer *json)
+{
+    while (json->depth)
+        json_close(json);
+    buffer_add_char(json->text, '\n');
+}
+
+void json_break_line(struct json_writer *json)
+{
+    json->needs_new_line = true;
 }
 
 /* Not printf, which would take most of the time of a long listing. */
@@ -30,33 +77,30 @@ static void add_digits(struct buffer *out, uint64_t value)
     buffer_add_text(out, text_between(first, digits + sizeof digits));
 }
 
-void json_add_number(struct buffer *out, const char *key, int64_t value)
+void json_add_number(struct json_writer *json, const char *key, int64_t value)
 {
-    json_key(out, key);
+    struct buffer *out = json_begin_value(json, key);
     if (value < 0)
         buffer_add_char(out, '-');
     add_digits(out, value < 0 ? -(uint64_t)value : (uint64_t)value);
 }
 
-void json_add_unsigned(struct buffer *out, const char *key, uint64_t value)
+void json_add_unsigned(struct json_writer *json, const char *key, uint64_t value)
 {
-    json_key(out, key);
-    add_digits(out, value);
+    add_digits(json_begin_value(json, key), value);
 }
 
-void json_add_flag(struct buffer *out, const char *key, bool value)
+void json_add_flag(struct json_writer *json, const char *key, bool value)
 {
-    json_key(out, key);
-    buffer_add_string(out, value ? "true" : "false");
+    buffer_add_string(json_begin_value(json, key), value ? "true" : "false");
 }
 
-void json_add_text(struct buffer *out, const char *key, struct text value)
+void json_add_text(struct json_writer *json, const char *key, struct text value)
 {
-    json_key(out, key);
-    escape_json(out, value);
+    escape_json(json_begin_value(json, key), value);
 }
 
-void json_add_string(struct buffer *out, const char *key, const char *value)
+void json_add_string(struct json_writer *json, const char *key, const char *value)
 {
-    json_add_text(out, key, text_of(value));
+    json_add_text(json, key, text_of(value));
 }

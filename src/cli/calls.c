@@ -60,11 +60,11 @@ static void note_unhooked(void *context, const struct chunk *chunk)
         const char *module = string_table_get(&chunk->strings, entry->module);
         const char *reason = string_table_get(&chunk->strings, entry->reason);
         if (replay->json) {
-            buffer_add_char(out, '{');
-            json_add_string(out, "function", function);
-            json_add_string(out, "module", module);
-            json_add_string(out, "reason", reason);
-            buffer_add_string(out, "}\n");
+            struct json_writer json = json_begin_line(out);
+            json_add_string(&json, "function", function);
+            json_add_string(&json, "module", module);
+            json_add_string(&json, "reason", reason);
+            json_end_line(&json);
         } else {
             AUTO_FREE char *line =
                 format_string("%s (%s): %s", function, path_base(module), reason);

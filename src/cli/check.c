@@ -1,24 +1,27 @@
 #include <inttypes.h>
 
 #include "base/escape.h"
+#include "base/json.h"
 #include "cli/commands.h"
 #include "cli/messages.h"
 #include "cli/trace_command.h"
 
 static void write_json(struct buffer *out, const struct trace_findings *findings)
 {
-    buffer_printf(out,
-                  "{\"events\":%" PRIu64 ",\"lost\":%" PRIu64
-                  ",\"complete\":%s,\"threads\":%" PRIu64 ",\"unfinished_spans\":%" PRIu64
-                  ",\"order\":\"%s\",\"faults\":%" PRIu64 ",\"contradiction\":",
-                  findings->events, findings->lost, findings->is_complete ? "true" : "false",
-                  findings->threads, findings->unfinished_spans,
-                  findings->has_total_order ? "total" : "causal", findings->fault_count);
+    struct json_writer json = json_begin_line(out);
+    json_add_unsigned(&json, "events", findings->events);
+    json_add_unsigned(&json, "lost", findings->lost);
+    json_add_flag(&json, "complete", findings->is_complete);
+    json_add_unsigned(&json, "threads", findings->threads);
+    json_add_unsigned(&json, "unfinished_spans", findings->unfinished_spans);
+    json_add_string(&json, "order", findings->has_total_order ? "total" : "causal");
+    json_add_unsigned(&json, "faults", findings->fault_count);
     if (findings->contradiction)
-        escape_json(out, text_of(findings->contradiction));
+        json_add_string(&json, "contradiction", findings->contradiction);
     else
-        buffer_add_string(out, "null");
-    buffer_printf(out, ",\"skew_ns\":%" PRIu64 "}\n", findings->skew_ns);
+        buffer_add_string(json_begin_value(&json, "contradiction"), "null");
+    json_add_unsigned(&json, "skew_ns", findings->skew_ns);
+    json_end_line(&json);
 }
 
 static void write_text(struct buffer *out, const struct trace_findings *findings)

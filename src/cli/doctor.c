@@ -53,13 +53,13 @@ static void add_result(struct buffer *out, size_t index, const struct error *err
             buffer_printf(out, "%20s%s\n", "", error->message);
         return;
     }
-    buffer_add_char(out, '{');
-    json_add_string(out, "name", checks[index].name);
-    json_add_flag(out, "works", !error);
-    json_add_string(out, "needed_for", checks[index].use);
+    struct json_writer json = json_begin_line(out);
+    json_add_string(&json, "name", checks[index].name);
+    json_add_flag(&json, "works", !error);
+    json_add_string(&json, "needed_for", checks[index].use);
     if (error)
-        json_add_string(out, "reason", error->message);
-    buffer_add_string(out, "}\n");
+        json_add_string(&json, "reason", error->message);
+    json_end_line(&json);
 }
 
 int command_doctor(char **arguments)

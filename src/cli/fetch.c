@@ -154,15 +154,15 @@ static struct error *explain_absence(const struct signed_reply *reply)
 
 static void write_json(struct buffer *out, const struct fetched_profile *profile, long status)
 {
-    buffer_add_char(out, '{');
-    waterfall_add_totals_json(out, &profile->request);
-    json_add_number(out, "status", status);
-    waterfall_add_spans_json(out, &profile->request);
-    json_open(out, "cut", '{');
-    json_add_unsigned(out, "timings", profile->cut_timings);
-    json_add_unsigned(out, "spans", profile->cut_spans);
-    json_add_unsigned(out, "notes", profile->cut_notes);
-    buffer_add_string(out, "}}\n");
+    struct json_writer json = json_begin_line(out);
+    waterfall_add_totals_json(&json, &profile->request);
+    json_add_number(&json, "status", status);
+    waterfall_add_spans_json(&json, &profile->request);
+    json_open(&json, "cut", '{');
+    json_add_unsigned(&json, "timings", profile->cut_timings);
+    json_add_unsigned(&json, "spans", profile->cut_spans);
+    json_add_unsigned(&json, "notes", profile->cut_notes);
+    json_end_line(&json);
 }
 
 static void write_text(struct buffer *out, const struct fetched_profile *profile,

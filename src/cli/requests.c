@@ -84,20 +84,15 @@ static bool gather(void *context, const struct recorded_request *request)
     return true;
 }
 
-static void begin_json(struct buffer *out, const struct chosen_request *request)
-{
-    buffer_add_char(out, '{');
-    waterfall_add_request_json(out, &request->facts, request->timings);
-}
-
 static bool print_json(void *context, const struct recorded_request *request)
 {
     struct query *query = context;
     if (!is_wanted(query, request))
         return true;
     AUTO_FREE dwell_timings *timings = recorded_request_timings(request);
-    begin_json(&query->output.pending, &(struct chosen_request){*request, timings});
-    buffer_add_string(&query->output.pending, "}\n");
+    struct json_writer json = json_begin_line(&query->output.pending);
+    waterfall_add_request_json(&json, request, timings);
+    json_end_line(&json);
     return output_flow(&query->output);
 }
 
@@ -108,10 +103,11 @@ static void show(struct buffer *out, const struct chosen_request *request,
     struct hot_list cpu = request_samples_hottest(samples, facts->id, "cpu");
     struct hot_list heap = request_samples_hottest(samples, facts->id, "alloc_space");
     if (as_json) {
-        begin_json(out, request);
-        waterfall_add_hot_json(out, "cpu", &cpu, "cpu_ns");
-        waterfall_add_hot_json(out, "heap", &heap, "bytes");
-        buffer_add_string(out, "}\n");
+        struct json_writer json = json_begin_line(out);
+        waterfall_add_request_json(&json, facts, request->timings);
+        waterfall_add_hot_json(&json, "cpu", &cpu, "cpu_ns");
+        waterfall_add_hot_json(&json, "heap", &heap, "bytes");
+        json_end_line(&json);
         return;
     }
     buffer_printf(out, "request %" PRIu64 ", ", facts->id);

@@ -12,7 +12,7 @@ enum {
 
 struct chrome_writer {
     const struct export_job *job;
-    struct buffer *out;
+    struct json_writer *out;
     uint64_t written;
     VECTOR(char *) thread_names; /* as last written, by the thread's index */
     VECTOR(struct slice_end {
@@ -28,13 +28,13 @@ struct chrome_writer {
     }) origins;
 };
 
-static void add_microseconds(struct buffer *out, const char *key, int64_t time_ns)
+static void add_microseconds(struct json_writer *out, const char *key, int64_t time_ns)
 {
     json_add_number(out, key, time_ns / 1000);
     int fraction = (int)(time_ns % 1000);
     const char digits[] = {'.', (char)('0' + fraction / 100), (char)('0' + fraction / 10 % 10),
                            (char)('0' + fraction % 10)};
-    buffer_add(out, digits, sizeof digits);
+    buffer_add(out->text, digits, sizeof digits);
 }
 
 /*
@@ -53,15 +53,22 @@ static void add_duration(struct chrome_writer *writer, const struct trace_thread
     last->time_ns = end_ns;
     add_microseconds(writer->out, "dur", end_ns - begin_ns);
     if (last->padding_ps)
-        buffer_printf(writer->out, "%03d", last->padding_ps);
+        buffer_printf(writer->out->text, "%03d", last->padding_ps);
+}
+
+static void add_hexadecimal_id(struct json_writer *out, uint64_t id)
+{
+    buffer_printf(json_begin_value(out, "id"), "\"0x%" PRIx64 "\"", id);
 }
 
 static void begin_entry(struct chrome_writer *writer, const char *phase, const char *category,
                         struct text name, struct origin where)
 {
-    struct buffer *out = writer->out;
+    struct json_writer *out = writer->out;
     output_flow(writer->job->output);
-    buffer_add_string(out, writer->written++ ? ",\n{" : "\n{");
+    writer->written++;
+    json_break_line(out);
+    json_open(out, NULL, '{');
     json_add_string(out, "ph", phase);
     json_add_string(out, "cat", category);
     json_add_text(out, "name", name);
@@ -85,7 +92,8 @@ static void add_name(struct chrome_writer *writer, const struct trace_thread *th
                 origin_of(thread, LESSER(writer->job->findings->first_ns, 0)));
     json_open(writer->out, "args", '{');
     json_add_string(writer->out, "name", name);
-    buffer_add_string(writer->out, "}}");
+    json_close(writer->out);
+    json_close(writer->out);
 }
 
 /*
@@ -116,14 +124,15 @@ static void name_thread(struct chrome_writer *writer, const struct trace_thread 
         add_name(writer, thread, "process_name", process);
 }
 
-static void add_span_arguments(struct buffer *out, const struct trace_span *span)
+static void add_span_arguments(struct json_writer *out, const struct trace_span *span)
 {
     json_open(out, "args", '{');
     if (span->request)
         json_add_unsigned(out, "request", span->request);
     if (span->ending != SPAN_ENDED)
         json_add_string(out, "end", span->ending == SPAN_END_LOST ? "lost" : "unfinished");
-    buffer_add_string(out, "}}");
+    json_close(out);
+    json_close(out);
 }
 
 /* Slices on a thread's track must nest, so a span that does not gets a track of its own. */
@@ -141,7 +150,7 @@ static void add_span(void *context, const struct trace_span *span)
     for (int is_end = 0; is_end < 2; is_end++) {
         begin_entry(writer, is_end ? "e" : "b", "span", name,
                     origin_of(span->thread, is_end ? span->end_ns : span->begin_ns));
-        buffer_printf(writer->out, ",\"id\":\"0x%" PRIx64 "\"", id);
+        add_hexadecimal_id(writer->out, id);
         add_span_arguments(writer->out, span);
     }
 }
@@ -149,7 +158,7 @@ static void add_span(void *context, const struct trace_span *span)
 static void add_call(void *context, const struct trace_call *call)
 {
     struct chrome_writer *writer = context;
-    struct buffer *out = writer->out;
+    struct json_writer *out = writer->out;
     if (call->is_off_stack || call->is_earlier)
         return;
     begin_entry(writer, "X", "call", call->name->text, origin_of(call->thread, call->begin_ns));
@@ -161,12 +170,13 @@ static void add_call(void *context, const struct trace_call *call)
         json_add_text(out, "result", call->result);
     if (call->ending != SPAN_ENDED)
         json_add_string(out, "end", call_ending_name(call->ending));
-    buffer_add_string(out, "}}");
+    json_close(out);
+    json_close(out);
 }
 
 static void add_instant(struct chrome_writer *writer, const struct trace_event *event)
 {
-    struct buffer *out = writer->out;
+    struct json_writer *out = writer->out;
     const char *kind = event_kind_name(event->kind);
     /* Perfetto takes "i" too, but Chrome's DevTools would drop the event. */
     begin_entry(writer, "I", kind, event->name->text.length ? event->name->text : text_of(kind),
@@ -180,7 +190,8 @@ static void add_instant(struct chrome_writer *writer, const struct trace_event *
     if (event->fields.number)
         json_add_unsigned(out, event->kind == EVENT_LOST ? "count" : "cut_bytes",
                           event->fields.number);
-    buffer_add_string(out, "}}");
+    json_close(out);
+    json_close(out);
 }
 
 /* An arrow has to start and end on slices. Each receive has its own, as a send may have several. */
@@ -188,7 +199,10 @@ static void add_edge(struct chrome_writer *writer, const struct trace_event *eve
 {
     struct origin here = origin_of(event->thread, event->time_ns);
     begin_entry(writer, "X", "flow", text_of(event_kind_name(event->kind)), here);
-    buffer_add_string(writer->out, ",\"dur\":0,\"args\":{}}");
+    json_add_number(writer->out, "dur", 0);
+    json_open(writer->out, "args", '{');
+    json_close(writer->out);
+    json_close(writer->out);
     if (event->id) {
         map_insert(&writer->sends, event->id)->number = writer->origins.count;
         vector_push(&writer->origins, here);
@@ -198,17 +212,23 @@ static void add_edge(struct chrome_writer *writer, const struct trace_event *eve
         return;
     uint64_t id = writer->written;
     begin_entry(writer, "s", "flow", TEXT("flow"), writer->origins.items[send->number]);
-    buffer_printf(writer->out, ",\"id\":%" PRIu64 "}", id);
+    json_add_unsigned(writer->out, "id", id);
+    json_close(writer->out);
     begin_entry(writer, "f", "flow", TEXT("flow"), here);
-    buffer_printf(writer->out, ",\"id\":%" PRIu64 ",\"bp\":\"e\"}", id);
+    json_add_unsigned(writer->out, "id", id);
+    json_add_string(writer->out, "bp", "e");
+    json_close(writer->out);
 }
 
 static void add_request_edge(struct chrome_writer *writer, const struct trace_event *event)
 {
     begin_entry(writer, event->kind == EVENT_REQUEST_BEGIN ? "b" : "e", "request",
                 event->name->text, origin_of(event->thread, event->time_ns));
-    buffer_printf(writer->out, ",\"id\":\"0x%" PRIx64 "\",\"args\":{\"request\":%" PRIu64 "}}",
-                  event->fields.request, event->fields.request);
+    add_hexadecimal_id(writer->out, event->fields.request);
+    json_open(writer->out, "args", '{');
+    json_add_unsigned(writer->out, "request", event->fields.request);
+    json_close(writer->out);
+    json_close(writer->out);
 }
 
 static bool add_event(void *context, const struct trace_event *event)
@@ -227,11 +247,14 @@ static bool add_event(void *context, const struct trace_event *event)
 
 struct error *export_chrome(const struct export_job *job)
 {
-    struct chrome_writer writer = {job, &job->output->pending};
-    buffer_add_string(writer.out, "{\"displayTimeUnit\":\"ns\",\"traceEvents\":[");
+    struct json_writer json = json_begin_line(&job->output->pending);
+    struct chrome_writer writer = {.job = job, .out = &json};
+    json_add_string(&json, "displayTimeUnit", "ns");
+    json_open(&json, "traceEvents", '[');
     struct error *error =
         trace_replay(job->input, &(struct trace_visitor){add_event, add_span, &writer, add_call});
-    buffer_add_string(writer.out, "\n]}\n");
+    json_break_line(&json);
+    json_end_line(&json);
     vector_each (name, &writer.thread_names)
         free(*name);
     vector_free(&writer.thread_names);

@@ -23,7 +23,7 @@ struct thread_profile {
 
 struct speedscope_writer {
     const struct export_job *job;
-    struct buffer *out;
+    struct json_writer *out;
     struct string_table frames; /* a frame's index is its id less one */
     VECTOR(struct thread_profile) tracks;
     size_t profile_count;
@@ -144,8 +144,10 @@ static void close_call(void *writer, const struct trace_call *call)
 static void begin_profile(struct speedscope_writer *writer, const char *type, const char *name,
                           const char *unit, int64_t start, int64_t end)
 {
-    struct buffer *out = writer->out;
-    buffer_add_string(out, writer->profile_count++ ? ",\n{" : "\n{");
+    struct json_writer *out = writer->out;
+    writer->profile_count++;
+    json_break_line(out);
+    json_open(out, NULL, '{');
     json_add_string(out, "type", type);
     json_add_string(out, "name", name);
     json_add_string(out, "unit", unit);
@@ -155,7 +157,7 @@ static void begin_profile(struct speedscope_writer *writer, const char *type, co
 
 static void write_track(struct speedscope_writer *writer, const struct thread_profile *track)
 {
-    struct buffer *out = writer->out;
+    struct json_writer *out = writer->out;
     int64_t time_ns = export_time(writer->job, track->first_ns);
     begin_profile(writer, "evented", track->title, "nanoseconds", time_ns,
                   export_time(writer->job, track->last_ns));
@@ -169,9 +171,10 @@ static void write_track(struct speedscope_writer *writer, const struct thread_pr
         json_add_string(out, "type", step % 2 ? "C" : "O");
         json_add_unsigned(out, "frame", step / 2 - 1);
         json_add_number(out, "at", time_ns);
-        buffer_add_char(out, '}');
+        json_close(out);
     }
-    buffer_add_string(out, "]}");
+    json_close(out);
+    json_close(out);
 }
 
 static void write_stack(struct speedscope_writer *writer, const struct profile *profile,
@@ -188,7 +191,7 @@ static void write_stack(struct speedscope_writer *writer, const struct profile *
                               frame_for(writer, profile_text(profile, name)) - 1);
         }
     }
-    buffer_add_char(writer->out, ']');
+    json_close(writer->out);
 }
 
 static void write_samples(struct speedscope_writer *writer, const struct profile *profile,
@@ -206,11 +209,13 @@ static void write_samples(struct speedscope_writer *writer, const struct profile
     vector_each (sample, &profile->samples)
         if (sample_values(profile, sample)[type] > 0)
             write_stack(writer, profile, sample);
-    buffer_add_string(writer->out, "],\"weights\":[");
+    json_close(writer->out);
+    json_open(writer->out, "weights", '[');
     vector_each (sample, &profile->samples)
         if (sample_values(profile, sample)[type] > 0)
             json_add_number(writer->out, NULL, sample_values(profile, sample)[type]);
-    buffer_add_string(writer->out, "]}");
+    json_close(writer->out);
+    json_close(writer->out);
 }
 
 static void free_tracks(struct speedscope_writer *writer)
@@ -239,7 +244,7 @@ static struct error *gather_tracks(struct speedscope_writer *writer)
 static struct error *write_file(struct speedscope_writer *writer)
 {
     const struct export_job *job = writer->job;
-    struct buffer *out = writer->out;
+    struct json_writer *out = writer->out;
     TRY(gather_tracks(writer));
     if (!writer->spare_reopenings)
         return error_new("too many of its spans overlap without nesting for speedscope to draw; "
@@ -250,7 +255,8 @@ static struct error *write_file(struct speedscope_writer *writer)
                       &(struct parse_options){.late_names.is_wanted = true}, &said_before));
     profile_demangle(&profile, DEMANGLE_SHORT, false);
 
-    buffer_add_string(out, "{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\"");
+    json_open(out, NULL, '{');
+    json_add_string(out, "$schema", "https://www.speedscope.app/file-format-schema.json");
     json_add_string(out, "exporter", "dwell " DWELL_VERSION);
     json_add_string(out, "name", job->name);
     json_open(out, "profiles", '[');
@@ -261,20 +267,24 @@ static struct error *write_file(struct speedscope_writer *writer)
         write_samples(writer, &profile, type);
     if (!writer->profile_count)
         return error_new("it has neither spans nor samples");
-    buffer_add_string(out, "],\n\"shared\":{\"frames\":[");
+    json_close(out);
+    json_break_line(out);
+    json_open(out, "shared", '{');
+    json_open(out, "frames", '[');
     vector_each (name, &writer->frames.strings) {
         json_open(out, NULL, '{');
         json_add_text(out, "name", *name);
-        buffer_add_char(out, '}');
+        json_close(out);
     }
-    buffer_add_string(out, "]}}\n");
+    json_end_line(out);
     return NULL;
 }
 
 struct error *export_speedscope(const struct export_job *job)
 {
-    struct speedscope_writer writer = {job, &job->output->pending,
-                                       .spare_reopenings = FREE_REOPENINGS};
+    struct json_writer json = {.text = &job->output->pending};
+    struct speedscope_writer writer = {
+        .job = job, .out = &json, .spare_reopenings = FREE_REOPENINGS};
     struct error *error = write_file(&writer);
     free_tracks(&writer);
     map_deinit(&writer.lost_ends);

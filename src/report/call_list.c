@@ -15,28 +15,28 @@ static void write_line(const struct call_list *list, const struct trace_call *ca
         buffer_add_char(out, '\n');
         return;
     }
-    buffer_add_char(out, '{');
-    json_add_number(out, "pid", call->thread->pid);
-    json_add_number(out, "tid", call->tid);
+    struct json_writer json = json_begin_line(out);
+    json_add_number(&json, "pid", call->thread->pid);
+    json_add_number(&json, "tid", call->tid);
     if (call->thread->goroutine)
-        json_add_unsigned(out, "goroutine", call->thread->goroutine);
-    json_add_number(out, "depth", call->depth);
-    json_add_text(out, "function", call->name->text);
-    json_add_number(out, "start_ns", call->entry_ns);
-    json_add_number(out, "duration_ns", call->end_ns - call->entry_ns);
-    json_add_unsigned(out, "self_ns", call->running_ns - call->callees_ns);
-    json_add_string(out, "end", call_ending_name(call->ending));
+        json_add_unsigned(&json, "goroutine", call->thread->goroutine);
+    json_add_number(&json, "depth", call->depth);
+    json_add_text(&json, "function", call->name->text);
+    json_add_number(&json, "start_ns", call->entry_ns);
+    json_add_number(&json, "duration_ns", call->end_ns - call->entry_ns);
+    json_add_unsigned(&json, "self_ns", call->running_ns - call->callees_ns);
+    json_add_string(&json, "end", call_ending_name(call->ending));
     if (call->arguments)
-        json_add_string(out, "arguments", call->arguments);
+        json_add_string(&json, "arguments", call->arguments);
     if (call->result.length)
-        json_add_text(out, "result", call->result);
+        json_add_text(&json, "result", call->result);
     if (call->callers) {
-        json_open(out, "callers", '[');
+        json_open(&json, "callers", '[');
         for (const char *at = call->callers, *end; *at; at = end + (*end != '\0'))
-            json_add_text(out, NULL, text_between(at, end = strchrnul(at, '\n')));
-        buffer_add_char(out, ']');
+            json_add_text(&json, NULL, text_between(at, end = strchrnul(at, '\n')));
+        json_close(&json);
     }
-    buffer_add_string(out, "}\n");
+    json_end_line(&json);
 }
 
 static bool is_over(const struct trace_call *call)

@@ -53,12 +53,12 @@ static int longer_first(const void *left, const void *right)
 static void write_row(const struct function_total *total, bool as_json, struct buffer *out)
 {
     if (as_json) {
-        buffer_add_char(out, '{');
-        json_add_text(out, "function", total->name);
-        json_add_unsigned(out, "count", total->count);
-        json_add_unsigned(out, "total_ns", total->total_ns);
-        json_add_unsigned(out, "self_ns", total->self_ns);
-        buffer_add_string(out, "}\n");
+        struct json_writer json = json_begin_line(out);
+        json_add_text(&json, "function", total->name);
+        json_add_unsigned(&json, "count", total->count);
+        json_add_unsigned(&json, "total_ns", total->total_ns);
+        json_add_unsigned(&json, "self_ns", total->self_ns);
+        json_end_line(&json);
         return;
     }
     buffer_printf(out, "%12" PRIu64 " %10s %10s  ", total->count,

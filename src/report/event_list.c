@@ -60,39 +60,38 @@ void event_list_add_text(struct buffer *out, const struct trace_event *event)
 }
 
 /* As a string: JavaScript's numbers would round it. */
-static void add_json_id(struct buffer *out, const char *key, uint64_t id)
+static void add_json_id(struct json_writer *json, const char *key, uint64_t id)
 {
     if (!id)
         return;
-    json_key(out, key);
-    buffer_printf(out, "\"%" PRIu64 "\"", id);
+    buffer_printf(json_begin_value(json, key), "\"%" PRIu64 "\"", id);
 }
 
 void event_list_add_json(struct buffer *out, const struct trace_event *event)
 {
     const struct trace_fields *fields = &event->fields;
-    buffer_add_char(out, '{');
-    json_add_number(out, "pid", event->thread->pid);
-    json_add_number(out, "tid", event->thread->tid);
+    struct json_writer json = json_begin_line(out);
+    json_add_number(&json, "pid", event->thread->pid);
+    json_add_number(&json, "tid", event->thread->tid);
     if (event->thread->goroutine)
-        json_add_unsigned(out, "goroutine", event->thread->goroutine);
-    json_add_unsigned(out, "seq", event->sequence);
-    json_add_number(out, "time_ns", event->time_ns);
-    json_add_string(out, "kind", event_kind_name(event->kind));
-    json_add_text(out, "name", event->name->text);
+        json_add_unsigned(&json, "goroutine", event->thread->goroutine);
+    json_add_unsigned(&json, "seq", event->sequence);
+    json_add_number(&json, "time_ns", event->time_ns);
+    json_add_string(&json, "kind", event_kind_name(event->kind));
+    json_add_text(&json, "name", event->name->text);
     if (fields->order)
-        json_add_unsigned(out, "order", fields->order);
-    add_json_id(out, "id", event->id);
-    add_json_id(out, "after", fields->reference);
+        json_add_unsigned(&json, "order", fields->order);
+    add_json_id(&json, "id", event->id);
+    add_json_id(&json, "after", fields->reference);
     if (fields->request)
-        json_add_unsigned(out, "request", fields->request);
+        json_add_unsigned(&json, "request", fields->request);
     if (event->kind == EVENT_NOTE || event->text.length)
-        json_add_text(out, "text", event->text);
+        json_add_text(&json, "text", event->text);
     if (event->kind == EVENT_NOTE && event->span)
-        json_add_text(out, "span", event->span->name->text);
+        json_add_text(&json, "span", event->span->name->text);
     if (fields->number && event->kind != EVENT_GOROUTINE)
-        json_add_unsigned(out, number_key(event), fields->number);
+        json_add_unsigned(&json, number_key(event), fields->number);
     if (ends_span(event))
-        json_add_number(out, "duration_ns", event->time_ns - event->span->begin_ns);
-    buffer_add_string(out, "}\n");
+        json_add_number(&json, "duration_ns", event->time_ns - event->span->begin_ns);
+    json_end_line(&json);
 }

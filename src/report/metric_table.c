@@ -149,17 +149,18 @@ void metric_period_write_json(struct buffer *out, const struct metric_period *pe
 {
     const struct chunk_metrics *metrics = period->metrics;
     const struct string_table *strings = &period->chunk->strings;
-    buffer_add_char(out, '{');
-    json_add_unsigned(out, "pid", metrics->pid);
-    json_add_text(out, "process", string_table_text(strings, metrics->process_name));
-    json_add_number(out, "time_ns", metrics->time_ns);
-    json_add_number(out, "period_ns", metrics->period_ns);
-    json_open(out, "points", '[');
+    struct json_writer json = json_begin_line(out);
+    json_add_unsigned(&json, "pid", metrics->pid);
+    json_add_text(&json, "process", string_table_text(strings, metrics->process_name));
+    json_add_number(&json, "time_ns", metrics->time_ns);
+    json_add_number(&json, "period_ns", metrics->period_ns);
+    json_open(&json, "points", '[');
     for (uint32_t i = 0; i < metrics->point_count; i++) {
         struct chunk_point point = vector_at(&period->chunk->points, metrics->first_point + i);
-        json_open(out, NULL, '[');
-        json_add_text(out, NULL, string_table_text(strings, point.name));
-        buffer_printf(out, ",%s]", metric_number_text(point.value).text);
+        json_open(&json, NULL, '[');
+        json_add_text(&json, NULL, string_table_text(strings, point.name));
+        buffer_add_string(json_begin_value(&json, NULL), metric_number_text(point.value).text);
+        json_close(&json);
     }
-    buffer_add_string(out, "]}\n");
+    json_end_line(&json);
 }

@@ -145,82 +145,83 @@ void waterfall_add_hot_text(struct buffer *out, const char *heading, const struc
     }
 }
 
-void waterfall_add_totals_json(struct buffer *out, const dwell_timings *request)
+void waterfall_add_totals_json(struct json_writer *json, const dwell_timings *request)
 {
-    json_add_unsigned(out, "id", request->id);
-    json_add_string(out, "name", request->name);
-    json_add_number(out, "duration_ns", request->duration_ns);
-    json_add_number(out, "unaccounted_ns", request->unaccounted_ns);
-    json_add_unsigned(out, "dropped_spans", request->dropped_spans);
-    json_add_unsigned(out, "dropped_notes", request->dropped_notes);
-    json_open(out, "timings", '[');
+    json_add_unsigned(json, "id", request->id);
+    json_add_string(json, "name", request->name);
+    json_add_number(json, "duration_ns", request->duration_ns);
+    json_add_number(json, "unaccounted_ns", request->unaccounted_ns);
+    json_add_unsigned(json, "dropped_spans", request->dropped_spans);
+    json_add_unsigned(json, "dropped_notes", request->dropped_notes);
+    json_open(json, "timings", '[');
     for (size_t i = 0; i < request->timing_count; i++) {
         const dwell_timing *timing = request->timings[i];
-        json_open(out, NULL, '{');
-        json_add_string(out, "name", timing->name);
-        json_add_unsigned(out, "count", timing->count);
-        json_add_number(out, "total_ns", timing->total_ns);
-        json_add_number(out, "self_ns", timing->self_ns);
-        buffer_add_char(out, '}');
+        json_open(json, NULL, '{');
+        json_add_string(json, "name", timing->name);
+        json_add_unsigned(json, "count", timing->count);
+        json_add_number(json, "total_ns", timing->total_ns);
+        json_add_number(json, "self_ns", timing->self_ns);
+        json_close(json);
     }
-    buffer_add_char(out, ']');
+    json_close(json);
 }
 
-static void add_notes_json(struct buffer *out, const dwell_timed_note *const *notes, size_t count)
+static void add_notes_json(struct json_writer *json, const dwell_timed_note *const *notes,
+                           size_t count)
 {
-    json_open(out, "notes", '[');
+    json_open(json, "notes", '[');
     for (size_t i = 0; i < count; i++) {
-        json_open(out, NULL, '{');
-        json_add_string(out, "title", notes[i]->title);
-        json_add_string(out, "text", notes[i]->text);
+        json_open(json, NULL, '{');
+        json_add_string(json, "title", notes[i]->title);
+        json_add_string(json, "text", notes[i]->text);
         if (notes[i]->cut_bytes)
-            json_add_unsigned(out, "cut_bytes", notes[i]->cut_bytes);
-        buffer_add_char(out, '}');
+            json_add_unsigned(json, "cut_bytes", notes[i]->cut_bytes);
+        json_close(json);
     }
-    buffer_add_char(out, ']');
+    json_close(json);
 }
 
-void waterfall_add_spans_json(struct buffer *out, const dwell_timings *request)
+void waterfall_add_spans_json(struct json_writer *json, const dwell_timings *request)
 {
-    add_notes_json(out, request->notes, request->note_count);
-    json_open(out, "spans", '[');
+    add_notes_json(json, request->notes, request->note_count);
+    json_open(json, "spans", '[');
     for (size_t i = 0; i < request->span_count; i++) {
         const dwell_timed_span *span = request->spans[i];
-        json_open(out, NULL, '{');
-        json_add_string(out, "name", span->name);
-        json_add_number(out, "start_ns", span->start_ns);
-        json_add_number(out, "duration_ns", span->elapsed_ns);
-        json_add_number(out, "self_ns", span->self_ns);
-        json_add_number(out, "depth", span->depth);
-        json_add_number(out, "part", span->part);
-        json_add_flag(out, "open", span->is_open);
-        add_notes_json(out, span->notes, span->note_count);
-        buffer_add_char(out, '}');
+        json_open(json, NULL, '{');
+        json_add_string(json, "name", span->name);
+        json_add_number(json, "start_ns", span->start_ns);
+        json_add_number(json, "duration_ns", span->elapsed_ns);
+        json_add_number(json, "self_ns", span->self_ns);
+        json_add_number(json, "depth", span->depth);
+        json_add_number(json, "part", span->part);
+        json_add_flag(json, "open", span->is_open);
+        add_notes_json(json, span->notes, span->note_count);
+        json_close(json);
     }
-    buffer_add_char(out, ']');
+    json_close(json);
 }
 
-void waterfall_add_request_json(struct buffer *out, const struct recorded_request *facts,
+void waterfall_add_request_json(struct json_writer *json, const struct recorded_request *facts,
                                 const dwell_timings *timings)
 {
-    waterfall_add_totals_json(out, timings);
-    json_add_number(out, "pid", facts->pid);
-    json_add_number(out, "tid", facts->tid);
-    json_add_number(out, "start_ns", facts->begin_ns);
-    json_add_flag(out, "finished", facts->is_finished);
-    json_add_flag(out, "may_lack_spans", facts->may_lack_spans);
-    waterfall_add_spans_json(out, timings);
+    waterfall_add_totals_json(json, timings);
+    json_add_number(json, "pid", facts->pid);
+    json_add_number(json, "tid", facts->tid);
+    json_add_number(json, "start_ns", facts->begin_ns);
+    json_add_flag(json, "finished", facts->is_finished);
+    json_add_flag(json, "may_lack_spans", facts->may_lack_spans);
+    waterfall_add_spans_json(json, timings);
 }
 
-void waterfall_add_hot_json(struct buffer *out, const char *key, const struct hot_list *list,
+void waterfall_add_hot_json(struct json_writer *json, const char *key, const struct hot_list *list,
                             const char *value_key)
 {
-    json_open(out, key, '[');
+    json_open(json, key, '[');
     for (size_t i = 0; i < list->count; i++) {
-        json_open(out, NULL, '{');
-        json_add_string(out, "function", list->items[i].name);
-        json_add_number(out, value_key, list->items[i].value);
-        buffer_add_char(out, '}');
+        json_open(json, NULL, '{');
+        json_add_string(json, "function", list->items[i].name);
+        json_add_number(json, value_key, list->items[i].value);
+        json_close(json);
     }
-    buffer_add_char(out, ']');
+    json_close(json);
 }

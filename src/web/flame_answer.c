@@ -12,7 +12,7 @@ enum {
 
 struct flame_writer {
     struct flame_layout *layout;
-    struct buffer *out;
+    struct json_writer *out;
     uint64_t *paths;     /* for each node, a hash of the titles that lead to it */
     bool *matches;       /* for each place */
     struct map name_ids; /* by place, from 1 */
@@ -64,7 +64,7 @@ static void write_matched(const struct flame_writer *writer, uint32_t top)
 
 static void write_box(struct flame_writer *writer, struct flame_box box)
 {
-    struct buffer *out = writer->out;
+    struct json_writer *out = writer->out;
     const struct view *view = writer->layout->view;
     const struct tree_node *node = &writer->layout->tree.nodes.items[box.node];
     struct map_entry *name = map_insert(&writer->name_ids, box.node ? node->place + 1 : 0);
@@ -73,7 +73,7 @@ static void write_box(struct flame_writer *writer, struct flame_box box)
         name->number = writer->named.count;
     }
     json_open(out, NULL, '[');
-    buffer_printf(out, "\"%" PRIx64 "\"", writer->paths[box.node]);
+    buffer_printf(json_begin_value(out, NULL), "\"%" PRIx64 "\"", writer->paths[box.node]);
     json_add_unsigned(out, NULL, name->number - 1);
     json_add_unsigned(out, NULL, box.depth);
     json_add_real(out, NULL, box.start);
@@ -81,13 +81,13 @@ static void write_box(struct flame_writer *writer, struct flame_box box)
     json_add_figure(out, NULL, view_figure(view, weight_value(node->cum)).text);
     json_add_figure(out, NULL, view_percent(view, weight_value(node->cum)).text);
     json_add_real(out, NULL, flame_net_change(writer->layout, box.node));
-    buffer_add_char(out, ']');
+    json_close(out);
 }
 
 static void write_boxes(struct flame_writer *writer, uint32_t top, int64_t pixels)
 {
     struct flame_layout *layout = writer->layout;
-    struct buffer *out = writer->out;
+    struct json_writer *out = writer->out;
     AUTO_VECTOR u32_vector above = {0};
     for (uint32_t node = top; node;) {
         node = layout->tree.nodes.items[node].parent;
@@ -106,15 +106,15 @@ static void write_boxes(struct flame_writer *writer, uint32_t top, int64_t pixel
     vector_each (box, &boxes)
         write_box(writer,
                   (struct flame_box){box->node, box->depth + offset, box->start, box->width});
-    buffer_add_char(out, ']');
+    json_close(out);
     json_open(out, "names", '[');
     vector_each (node, &writer->named) {
         json_open(out, NULL, '[');
         json_add_string(out, NULL, flame_title(layout, *node));
         json_add_flag(out, NULL, *node && writer->matches[layout->tree.nodes.items[*node].place]);
-        buffer_add_char(out, ']');
+        json_close(out);
     }
-    buffer_add_char(out, ']');
+    json_close(out);
 }
 
 struct error *answer_flame(struct profiles *profiles, struct question *question)

@@ -22,8 +22,8 @@ struct error *answer_graph(struct profiles *profiles, struct question *question)
     json_add_flag(question->out, "is_empty", !view.profile->samples.count);
     AUTO_BUFFER struct buffer graph = {0};
     TRY(write_dot(&view, &graph));
-    json_key(question->out, "graph");
     const char *command[] = {"dot", "-Tjson", "-Nfontname=Helvetica", "-Efontname=Helvetica", NULL};
-    return error_wrap(subprocess_run(command, buffer_text(&graph), question->out),
-                      "the call graph needs Graphviz (`apt install graphviz`)");
+    return error_wrap(
+        subprocess_run(command, buffer_text(&graph), json_begin_value(question->out, "graph")),
+        "the call graph needs Graphviz (`apt install graphviz`)");
 }

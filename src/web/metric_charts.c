@@ -17,7 +17,7 @@ static bool is_asked_for(const char *list, struct text name)
 
 /* Periods that are too short to tell apart are sent as their mean. */
 static void write_points(const struct metric_series *series, struct text name,
-                         struct time_range range, struct buffer *out)
+                         struct time_range range, struct json_writer *out)
 {
     json_open(out, "points", '[');
     size_t next = vector_upper_bound(&series->values, time_ns, range.from_ns);
@@ -36,14 +36,14 @@ static void write_points(const struct metric_series *series, struct text name,
         json_add_number(out, NULL, first[count - 1].time_ns);
         json_add_real(out, NULL, mean);
         json_add_figure(out, NULL, format_metric(name, mean).text);
-        buffer_add_char(out, ']');
+        json_close(out);
         next += count;
     }
-    buffer_add_char(out, ']');
+    json_close(out);
 }
 
 static void write_chart(const struct metric_history *history, string_id name,
-                        struct time_range range, struct buffer *out)
+                        struct time_range range, struct json_writer *out)
 {
     json_open(out, NULL, '{');
     json_add_text(out, "name", string_table_text(&history->strings, name));
@@ -58,11 +58,11 @@ static void write_chart(const struct metric_history *history, string_id name,
         json_add_unsigned(out, "pid", process->pid);
         json_add_text(out, "process", string_table_text(&history->strings, process->name));
         write_points(series, string_table_text(&history->strings, name), range, out);
-        buffer_add_char(out, '}');
+        json_close(out);
     }
-    buffer_add_char(out, ']');
+    json_close(out);
     json_add_unsigned(out, "processes", count);
-    buffer_add_char(out, '}');
+    json_close(out);
 }
 
 void write_metric_charts(const struct metric_history *history, struct question *question,
@@ -83,15 +83,15 @@ void write_metric_charts(const struct metric_history *history, struct question *
             if (is_asked_for(asked, name))
                 vector_push(&charted, series->name);
         }
-    buffer_add_char(question->out, ']');
+    json_close(question->out);
     json_open(question->out, "charts", '[');
     vector_each (name, &charted)
         write_chart(history, *name, range, question->out);
-    buffer_add_char(question->out, ']');
+    json_close(question->out);
 }
 
 void write_metrics_at(const struct metric_history *history, uint32_t pid, int64_t time_ns,
-                      struct buffer *out)
+                      struct json_writer *out)
 {
     json_open(out, "metrics", '[');
     vector_each (process, &history->processes) {
@@ -108,8 +108,8 @@ void write_metrics_at(const struct metric_history *history, uint32_t pid, int64_
             json_add_text(out, NULL, name);
             json_add_figure(out, NULL, format_metric(name, then->value).text);
             json_add_figure(out, NULL, format_metric(name, mean).text);
-            buffer_add_char(out, ']');
+            json_close(out);
         }
     }
-    buffer_add_char(out, ']');
+    json_close(out);
 }

@@ -131,7 +131,7 @@ static struct error *make_view(struct chosen_view *chosen, const struct profile 
     return report_view_init(&chosen->view, traits, &chosen->profile, &settings, &chosen->warnings);
 }
 
-static void describe_view(const struct view *view, struct buffer *out)
+static void describe_view(const struct view *view, struct json_writer *out)
 {
     json_add_string(out, "type", view_type_name(view).text);
     json_add_figure(out, "total", view_figure(view, view->total).text);
@@ -169,7 +169,7 @@ struct error *profiles_choose(struct profiles *profiles, struct question *questi
 
 struct error *answer_summary(struct profiles *profiles, struct question *question)
 {
-    struct buffer *out = question->out;
+    struct json_writer *out = question->out;
     struct kept_profile *kept;
     struct profile_choice choice = first_choice(profiles);
     TRY(find_profile(profiles, choice, &kept));
@@ -190,7 +190,7 @@ struct error *answer_summary(struct profiles *profiles, struct question *questio
     json_open(out, "types", '[');
     vector_each (type, &profile->sample_types)
         json_add_text(out, NULL, profile_text(profile, type->type));
-    buffer_add_char(out, ']');
+    json_close(out);
     json_open(out, "defaults", '{');
     for (size_t i = 0; i < COUNT_OF(text_settings); i++)
         json_add_string(out, text_settings[i].name, *text_setting(&settings, i) ?: "");
@@ -198,13 +198,13 @@ struct error *answer_summary(struct profiles *profiles, struct question *questio
     json_add_string(out, "peak", choice.parse.in_use_at.kind == AT_PEAK ? "1" : "0");
     json_add_string(out, "sort", settings.sort == SORT_CUM ? "cum" : "flat");
     if (settings.node_count > 0)
-        buffer_printf(out, ",\"nodecount\":\"%" PRId64 "\"", settings.node_count);
+        buffer_printf(json_begin_value(out, "nodecount"), "\"%" PRId64 "\"", settings.node_count);
     struct time_window window = choice.parse.window;
     if (window.from_ns)
-        buffer_printf(out, ",\"from\":\"%" PRId64 "\"", window.from_ns);
+        buffer_printf(json_begin_value(out, "from"), "\"%" PRId64 "\"", window.from_ns);
     if (window.to_ns)
-        buffer_printf(out, ",\"to\":\"%" PRId64 "\"", window.to_ns);
-    buffer_add_char(out, '}');
+        buffer_printf(json_begin_value(out, "to"), "\"%" PRId64 "\"", window.to_ns);
+    json_close(out);
     return NULL;
 }
 

@@ -39,13 +39,12 @@ void question_add_notices(struct question *question, const struct warnings *warn
         warnings_add(&question->notices, "%s", *line);
 }
 
-void json_add_figure(struct buffer *out, const char *key, const char *figure)
+void json_add_figure(struct json_writer *out, const char *key, const char *figure)
 {
     json_add_string(out, key, figure + strspn(figure, " "));
 }
 
-void json_add_real(struct buffer *out, const char *key, double value)
+void json_add_real(struct json_writer *out, const char *key, double value)
 {
-    json_key(out, key);
-    buffer_printf(out, "%.6g", value);
+    buffer_printf(json_begin_value(out, key), "%.6g", value);
 }

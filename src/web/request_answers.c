@@ -43,7 +43,7 @@ static int compare_requests(const void *left, const void *right, void *context)
 }
 
 static void write_names(const struct timeline *timeline, const request_list *requests,
-                        struct buffer *out)
+                        struct json_writer *out)
 {
     CLEANUP(request_table_deinit) struct request_table table = {0};
     vector_each (request, requests)
@@ -63,14 +63,14 @@ static void write_names(const struct timeline *timeline, const request_list *req
         json_add_number(out, "p99", request_row_percentile(row, 99));
         json_add_number(out, "max", row->slowest_ns);
         json_add_unsigned(out, "slowest", row->slowest_id);
-        buffer_add_char(out, '}');
+        json_close(out);
     }
-    buffer_add_char(out, ']');
+    json_close(out);
     json_add_unsigned(out, "name_count", count);
 }
 
 /* Each bucket ends at the same multiple of its start, as latencies spread over several decades. */
-static void write_histogram(const request_list *requests, struct buffer *out)
+static void write_histogram(const request_list *requests, struct json_writer *out)
 {
     int64_t least = INT64_MAX;
     int64_t most = -1;
@@ -97,11 +97,12 @@ static void write_histogram(const request_list *requests, struct buffer *out)
     json_open(out, "histogram", '[');
     vector_each (bucket, &buckets) {
         json_open(out, NULL, '[');
-        buffer_printf(out, "%" PRId64 ",%" PRId64 ",%" PRIu64 "]", bucket->from_ns,
-                      bucket == &vector_last(&buckets) ? most : bucket[1].from_ns - 1,
-                      bucket->count);
+        json_add_number(out, NULL, bucket->from_ns);
+        json_add_number(out, NULL, bucket == &vector_last(&buckets) ? most : bucket[1].from_ns - 1);
+        json_add_unsigned(out, NULL, bucket->count);
+        json_close(out);
     }
-    buffer_add_char(out, ']');
+    json_close(out);
 }
 
 static void write_rows(const struct timeline *timeline, request_list *requests,
@@ -121,7 +122,7 @@ static void write_rows(const struct timeline *timeline, request_list *requests,
             requests->items[count++] = *request;
     requests->count = count;
     vector_sort_with(requests, compare_requests, &sorting);
-    struct buffer *out = question->out;
+    struct json_writer *out = question->out;
     json_add_unsigned(out, "count", count);
     json_open(out, "rows", '[');
     for (size_t i = 0; i < LESSER(count, limit); i++) {
@@ -132,9 +133,9 @@ static void write_rows(const struct timeline *timeline, request_list *requests,
         json_add_number(out, "start_ns", request->begin_ns);
         json_add_number(out, "duration_ns", request->duration_ns);
         json_add_flag(out, "finished", request->is_finished);
-        buffer_add_char(out, '}');
+        json_close(out);
     }
-    buffer_add_char(out, ']');
+    json_close(out);
 }
 
 struct error *answer_requests(const struct opened_recording *recording, struct question *question)
@@ -160,7 +161,7 @@ struct request_search {
     uint64_t id;
     struct request_reader reader;
     struct trace_visitor visitor;
-    struct buffer *out;
+    struct json_writer *out;
     bool is_found;
 };
 

@@ -95,17 +95,16 @@ static struct error *take_route(struct site *site, const struct route *route,
 static void answer_with_json(struct site *site, const struct route *route,
                              struct http_exchange *exchange)
 {
-    struct question question = {exchange, &exchange->body};
+    struct json_writer json = {.text = &exchange->body};
+    struct question question = {.exchange = exchange, .out = &json};
     exchange->content_type = "application/json";
-    buffer_add_char(question.out, '{');
+    json_open(&json, NULL, '{');
     struct error *error = take_route(site, route, &question) ?: TAKE(question.error);
-    /* Graphviz's answer ends with a line, after which json_key puts no comma. */
-    while (vector_last(question.out) == '\n')
-        question.out->count--;
-    json_open(question.out, "notices", '[');
+    json_open(&json, "notices", '[');
     vector_each (line, &question.notices.lines)
-        json_add_string(question.out, NULL, *line);
-    buffer_add_string(question.out, "]}");
+        json_add_string(&json, NULL, *line);
+    json_close(&json);
+    json_close(&json);
     http_refuse(exchange, HTTP_BAD_REQUEST, error);
     error_free(question.error);
     warnings_deinit(&question.notices);

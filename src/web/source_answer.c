@@ -20,7 +20,7 @@ static int costlier_first(const void *left, const void *right)
 }
 
 static void write_lines(const struct listing *listing, const struct routine *routine,
-                        const source_line_vector *lines, struct buffer *out)
+                        const source_line_vector *lines, struct json_writer *out)
 {
     double whole = (double)GREATER(llabs(routine->cost.cum.sum), 1);
     json_open(out, "lines", '[');
@@ -36,13 +36,13 @@ static void write_lines(const struct listing *listing, const struct routine *rou
         AUTO_FREE char *text =
             format_string("%.*s%s", TEXT_ARGS(shown), shown.length < line->text.length ? "…" : "");
         json_add_string(out, NULL, text);
-        buffer_add_char(out, ']');
+        json_close(out);
     }
-    buffer_add_char(out, ']');
+    json_close(out);
 }
 
 static void write_routine(struct listing *listing, const struct routine *routine,
-                          struct buffer *out)
+                          struct json_writer *out)
 {
     const struct view *view = listing->view;
     json_open(out, NULL, '{');
@@ -60,7 +60,7 @@ static void write_routine(struct listing *listing, const struct routine *routine
                              listing->line_costs[routine->first_line + i]});
     error_free(error);
     write_lines(listing, routine, &lines, out);
-    buffer_add_char(out, '}');
+    json_close(out);
 }
 
 /* Else a library's functions, which come without their text, would fill the page. */
@@ -105,6 +105,6 @@ struct error *answer_source(struct profiles *profiles, struct question *question
     json_open(question->out, "routines", '[');
     for (size_t i = 0; i < LESSER(listing.routines.count, SHOWN_ROUTINES); i++)
         write_routine(&listing, &listing.routines.items[i], question->out);
-    buffer_add_char(question->out, ']');
+    json_close(question->out);
     return NULL;
 }

@@ -29,13 +29,14 @@ static int64_t nothing_of(const struct graph *graph, const struct graph_node *no
     return 0;
 }
 
-static void write_cost(const struct view *view, const char *key, int64_t value, struct buffer *out)
+static void write_cost(const struct view *view, const char *key, int64_t value,
+                       struct json_writer *out)
 {
     json_open(out, key, '[');
     json_add_figure(out, NULL, view_figure(view, value).text);
     json_add_figure(out, NULL, view_percent(view, value).text);
     json_add_real(out, NULL, view->total ? (double)value / (double)view->total : 0);
-    buffer_add_char(out, ']');
+    json_close(out);
 }
 
 struct error *answer_top(struct profiles *profiles, struct question *question)
@@ -52,7 +53,7 @@ struct error *answer_top(struct profiles *profiles, struct question *question)
     graph_init(&graph, &chosen->view, 0);
     graph_sort(&graph, order == 0 ? flat_of : order == 1 ? cum_of : nothing_of);
 
-    struct buffer *out = question->out;
+    struct json_writer *out = question->out;
     size_t count = 0;
     json_open(out, "rows", '[');
     for (size_t i = 0; i < graph.shown.count; i++) {
@@ -67,9 +68,9 @@ struct error *answer_top(struct profiles *profiles, struct question *question)
                         profile_string(&chosen->profile, graph.places.all.items[node->place].name));
         write_cost(&chosen->view, "flat", weight_value(node->flat), out);
         write_cost(&chosen->view, "cum", weight_value(node->cum), out);
-        buffer_add_char(out, '}');
+        json_close(out);
     }
-    buffer_add_char(out, ']');
+    json_close(out);
     json_add_unsigned(out, "count", count);
     return regex_check(search);
 }
@@ -80,7 +81,7 @@ struct error *answer_tags(struct profiles *profiles, struct question *question)
     TRY(profiles_choose(profiles, question, 0, &chosen));
     AUTO_VECTOR tag_row_vector rows = {0};
     tag_rows_sum(&chosen->view, &rows);
-    struct buffer *out = question->out;
+    struct json_writer *out = question->out;
     json_open(out, "tags", '[');
     size_t rank = 0;
     vector_each (row, &rows) {
@@ -92,8 +93,8 @@ struct error *answer_tags(struct profiles *profiles, struct question *question)
         json_add_text(out, "value", profile_text(&chosen->profile, row->value));
         json_add_flag(out, "is_number", row->is_number);
         write_cost(&chosen->view, "cost", row->weight, out);
-        buffer_add_char(out, '}');
+        json_close(out);
     }
-    buffer_add_char(out, ']');
+    json_close(out);
     return NULL;
 }

@@ -13,7 +13,7 @@ enum {
 
 struct timeline_writer {
     const struct timeline *timeline;
-    struct buffer *out;
+    struct json_writer *out;
     struct time_range range;
     uint32_t request; /* the only one to show, as a slice has it; or 0 */
     struct map name_numbers;
@@ -40,13 +40,13 @@ static void write_names(const struct timeline_writer *writer)
         AUTO_FREE char *readable = *name & 1 ? demangle(text, DEMANGLE_SHORT) : NULL;
         json_add_string(writer->out, NULL, readable ?: text);
     }
-    buffer_add_char(writer->out, ']');
+    json_close(writer->out);
 }
 
 /* A crowd is named after its middle. */
 static void write_slices(struct timeline_writer *writer, const struct slice *first, size_t count)
 {
-    struct buffer *out = writer->out;
+    struct json_writer *out = writer->out;
     const struct slice *last = first + count - 1;
     json_open(out, NULL, '[');
     json_add_number(out, NULL, first->begin_ns);
@@ -59,7 +59,7 @@ static void write_slices(struct timeline_writer *writer, const struct slice *fir
                           ? writer->timeline->requests.items[first->request - 1].id
                           : 0);
     json_add_unsigned(out, NULL, last->is_cut);
-    buffer_add_char(out, ']');
+    json_close(out);
 }
 
 static void write_row(struct timeline_writer *writer, const char *key, const slice_vector *row)
@@ -71,7 +71,7 @@ static void write_row(struct timeline_writer *writer, const char *key, const sli
         after = GREATER(after, i + 1);
         write_slices(writer, &row->items[i], after - i);
     }
-    buffer_add_char(writer->out, ']');
+    json_close(writer->out);
 }
 
 /* The part of a row that is to be shown. It points into the row, or into `filtered`. */
@@ -112,7 +112,7 @@ static char *title_of(const struct timeline *timeline, const struct track *track
 static size_t write_track(struct timeline_writer *writer, const struct track *track,
                           const char *title)
 {
-    struct buffer *out = writer->out;
+    struct json_writer *out = writer->out;
     AUTO_VECTOR slice_vector filtered = {0};
     json_open(out, NULL, '{');
     json_add_string(out, "title", title);
@@ -135,9 +135,9 @@ static size_t write_track(struct timeline_writer *writer, const struct track *tr
         write_row(writer, NULL, &part);
         rows++;
     }
-    buffer_add_char(out, ']');
+    json_close(out);
     json_add_unsigned(out, "deeper", deeper);
-    buffer_add_char(out, '}');
+    json_close(out);
     return rows + 1;
 }
 
@@ -162,7 +162,7 @@ static void write_tracks(struct timeline_writer *writer, struct regex *search, s
             position;
         rows += write_track(writer, track, title);
     }
-    buffer_add_char(writer->out, ']');
+    json_close(writer->out);
     json_add_unsigned(writer->out, "track_count", count);
 }
 
@@ -173,8 +173,11 @@ static void write_flow(const struct timeline_writer *writer, const struct flow_a
     if (!from || !to)
         return;
     json_open(writer->out, NULL, '[');
-    buffer_printf(writer->out, "%" PRIu64 ",%" PRId64 ",%" PRIu64 ",%" PRId64 "]", from->number,
-                  flow->from.time_ns, to->number, flow->to.time_ns);
+    json_add_unsigned(writer->out, NULL, from->number);
+    json_add_number(writer->out, NULL, flow->from.time_ns);
+    json_add_unsigned(writer->out, NULL, to->number);
+    json_add_number(writer->out, NULL, flow->to.time_ns);
+    json_close(writer->out);
 }
 
 /* Those that start or end in the range. */
@@ -196,7 +199,7 @@ static void write_flows(const struct timeline_writer *writer)
     for (; count <= MOST_FLOWS && ending < after_ending; ending++)
         if (timeline->flows_by_end.items[ending].from.time_ns < range.from_ns)
             write_flow(writer, &timeline->flows_by_end.items[ending]);
-    buffer_add_char(writer->out, ']');
+    json_close(writer->out);
 }
 
 struct error *answer_timeline(const struct opened_recording *recording, struct question *question)
@@ -222,7 +225,7 @@ struct error *answer_timeline(const struct opened_recording *recording, struct q
     AUTO_REGEX struct regex *search = NULL;
     TRY(error_wrap(regex_create(question_text(question, "tracks", NULL), &search), "tracks"));
 
-    struct buffer *out = question->out;
+    struct json_writer *out = question->out;
     struct timeline_writer writer = {timeline, out, range, number ? (uint32_t)number->number : 0};
     json_add_number(out, "first_ns", first_ns);
     json_add_number(out, "last_ns", last_ns);

@@ -27,4 +27,4 @@ void write_metric_charts(const struct metric_history *history, struct question *
                          struct time_range range);
 /* Each of a process's metrics at that time, beside its mean. */
 void write_metrics_at(const struct metric_history *history, uint32_t pid, int64_t time_ns,
-                      struct buffer *out);
+                      struct json_writer *out);

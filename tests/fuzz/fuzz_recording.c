@@ -80,10 +80,10 @@ static void answer_the_page(const struct input *input)
     struct error *unread = timeline_init(&recording.timeline, input);
     for (size_t i = 0; i < COUNT_OF(asked) && !unread; i++) {
         AUTO_BUFFER struct buffer out = {0};
-        struct question question = {&(struct http_exchange){asked[i].parameter}, &out};
-        buffer_add_char(&out, '{');
+        struct json_writer json = json_begin_line(&out);
+        struct question question = {&(struct http_exchange){asked[i].parameter}, &json};
         struct error *error = asked[i].answer(&recording, &question);
-        buffer_add_char(&out, '}');
+        json_close(&json);
         require_shape(buffer_text(&out), error ? ANY_BYTES : ONE_JSON_VALUE);
         error_free(error);
         error_free(question.error);

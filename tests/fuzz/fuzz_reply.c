@@ -12,10 +12,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         waterfall_add_text(&text, &profile.request);
         require_shape(buffer_text(&text), TERMINAL_TEXT);
         AUTO_BUFFER struct buffer json = {0};
-        buffer_add_char(&json, '{');
-        waterfall_add_totals_json(&json, &profile.request);
-        waterfall_add_spans_json(&json, &profile.request);
-        buffer_add_char(&json, '}');
+        struct json_writer writer = json_begin_line(&json);
+        waterfall_add_totals_json(&writer, &profile.request);
+        waterfall_add_spans_json(&writer, &profile.request);
+        json_close(&writer);
         require_shape(buffer_text(&json), ONE_JSON_VALUE);
     }
     error_free(error);

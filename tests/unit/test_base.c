@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/cursor.h"
 #include "base/escape.h"
+#include "base/json.h"
 #include "base/map.h"
 #include "base/quantity.h"
 #include "base/string_table.h"
@@ -96,7 +97,27 @@ TEST(durations)
     assert_fails_with(parse_duration("9999999999999h", &time), "too long");
 }
 
-RUN_TESTS(cmocka_unit_test(map_agrees_with_an_array), cmocka_unit_test(equal_strings_get_one_id),
+TEST(json_needs_nothing_of_what_it_has_written)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct json_writer json = json_begin_line(&text);
+    json_open(&json, "list", '[');
+    json_add_number(&json, NULL, INT64_MIN);
+    assert_true(text_is(buffer_text(&text), "{\"list\":[-9223372036854775808"));
+    text.count = 0;
+    json_break_line(&json);
+    json_open(&json, NULL, '{');
+    json_close(&json);
+    json_close(&json);
+    buffer_add_string(json_begin_value(&json, "raw"), "1\n");
+    json_open(&json, "last", '[');
+    json_add_string(&json, NULL, "[");
+    json_end_line(&json);
+    assert_true(text_is(buffer_text(&text), ",\n{}],\"raw\":1\n,\"last\":[\"[\"]}\n"));
+}
+
+RUN_TESTS(cmocka_unit_test(json_needs_nothing_of_what_it_has_written),
+          cmocka_unit_test(map_agrees_with_an_array), cmocka_unit_test(equal_strings_get_one_id),
           cmocka_unit_test(varints_round_trip_and_a_cut_one_fails),
           cmocka_unit_test(a_cursor_stays_failed),
           cmocka_unit_test(controls_and_bad_bytes_are_escaped), cmocka_unit_test(durations))

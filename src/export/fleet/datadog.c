@@ -74,13 +74,12 @@ struct error *datadog_set_up(struct destination *destination, const struct fleet
     return NULL;
 }
 
-static void add_time(struct buffer *out, const char *key, int64_t time_ns)
+static void add_time(struct json_writer *json, const char *key, int64_t time_ns)
 {
     struct tm parts;
     char seconds[32];
     strftime(seconds, sizeof seconds, "%FT%T", gmtime_r(&(time_t){time_ns / SECOND}, &parts));
-    json_key(out, key);
-    buffer_printf(out, "\"%s.%09" PRId64 "Z\"", seconds, time_ns % SECOND);
+    buffer_printf(json_begin_value(json, key), "\"%s.%09" PRId64 "Z\"", seconds, time_ns % SECOND);
 }
 
 /* One value for each name: the mean over the time, summed over the processes; or the greatest. */
@@ -116,14 +115,17 @@ static void write_metrics(struct buffer *out, const struct metric_history *histo
                     ((double)(process->end_ns - process->begin_ns) / (double)(end_ns - begin_ns));
             sum->is_known = true;
         }
-    buffer_add_char(out, '[');
+    struct json_writer json = {.text = out};
+    json_open(&json, NULL, '[');
     for (string_id name = 0; name < name_count; name++)
         if (sums[name].is_known && isfinite(sums[name].value)) {
-            json_open(out, NULL, '[');
-            json_add_text(out, NULL, string_table_text(&history->strings, name));
-            buffer_printf(out, ",%s]", metric_number_text(sums[name].value).text);
+            json_open(&json, NULL, '[');
+            json_add_text(&json, NULL, string_table_text(&history->strings, name));
+            buffer_add_string(json_begin_value(&json, NULL),
+                              metric_number_text(sums[name].value).text);
+            json_close(&json);
         }
-    buffer_add_char(out, ']');
+    json_close(&json);
 }
 
 static void add_part(struct buffer *body, const char *boundary, const char *field, const char *file,
@@ -149,25 +151,27 @@ struct error *datadog_encode(const struct destination *destination, const struct
     struct upload upload = {NULL, format_string("multipart/form-data; boundary=%s", boundary),
                             .items = 1};
     AUTO_BUFFER struct buffer event = {0};
-    buffer_add_char(&event, '{');
-    json_add_string(&event, "version", "4");
-    json_add_string(&event, "family", "go");
-    add_time(&event, "start", piece->begin_ns);
-    add_time(&event, "end", piece->end_ns);
-    json_add_text(&event, "tags_profiler", buffer_text(&destination->identity));
-    json_open(&event, "attachments", '[');
+    struct json_writer json = {.text = &event};
+    json_open(&json, NULL, '{');
+    json_add_string(&json, "version", "4");
+    json_add_string(&json, "family", "go");
+    add_time(&json, "start", piece->begin_ns);
+    add_time(&json, "end", piece->end_ns);
+    json_add_text(&json, "tags_profiler", buffer_text(&destination->identity));
+    json_open(&json, "attachments", '[');
     for (size_t i = 0; i < piece->recorded.count; i++) {
         const char *name = piece->recorded.names[i];
         AUTO_FREE char *file =
             format_string("%s%s.pprof", strcmp(name, HEAP_PROFILE) == 0 ? "delta-" : "", name);
-        json_add_string(&event, NULL, file);
+        json_add_string(&json, NULL, file);
         add_part(&upload.body, boundary, file, file, &piece->profiles[i]);
     }
     if (metrics.count) {
-        json_add_string(&event, NULL, "metrics.json");
+        json_add_string(&json, NULL, "metrics.json");
         add_part(&upload.body, boundary, "metrics.json", "metrics.json", &metrics);
     }
-    buffer_add_string(&event, "]}");
+    json_close(&json);
+    json_close(&json);
     add_part(&upload.body, boundary, "event", "event.json", &event);
     buffer_printf(&upload.body, "--%s--\r\n", boundary);
     return sink.take(sink.context, &upload);
