@@ -35,9 +35,10 @@
  * word, and runs the function at once if it is below. (The injected library has no TLS, so its
  * thunks always enter entry_stub.)
  *
- *   outside any root      UINT64_MAX        no call enters dwell
- *   below the depth limit 0                 every call does
- *   at the depth limit    top entry's sp    only a call that shows that the top frame has gone
+ *   the thread is           floor             which calls enter dwell
+ *   outside any root        UINT64_MAX        none
+ *   under the depth limit   0                 all
+ *   at the depth limit      top entry's sp    those from no deeper than it, which has thus gone
  *
  * Roots compare with root_floor instead, which is 0 unless hooks are switched off.
  *
