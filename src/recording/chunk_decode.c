@@ -108,7 +108,8 @@ static void decode_stacks(struct decoder *decoder)
         uint32_t distance = optional_id(body, chunk->stacks.count);
         uint32_t caller = distance ? (uint32_t)chunk->stacks.count + 1 - distance : 0;
         uint32_t depth = caller ? decoder->stack_depths.items[caller - 1] + 1 : 1;
-        vector_push(&chunk->stacks, {caller, required_id(body, chunk->locations.count)});
+        vector_push(&chunk->stacks,
+                    {.caller = caller, .location = required_id(body, chunk->locations.count)});
         vector_push(&decoder->stack_depths, depth);
         if (depth > CHUNK_MAX_STACK_DEPTH)
             cursor_fail(body);

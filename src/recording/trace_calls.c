@@ -45,7 +45,8 @@ static void begin_call(struct trace_reader *reader, struct trace_stream *stream)
 void trace_calls_open_earlier(struct trace_reader *reader, struct trace_stream *stream,
                               uint64_t count)
 {
-    static _Thread_local struct trace_name unknown = {1, {"[earlier]", sizeof "[earlier]" - 1}};
+    static _Thread_local struct trace_name unknown = {
+        .references = 1, .text = {"[earlier]", sizeof "[earlier]" - 1}};
     unknown.tag = 0;
     for (; count && !reader->error; count--, reader->findings->begun_earlier++)
         push_call(reader, stream,

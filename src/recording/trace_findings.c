@@ -66,8 +66,11 @@ void trace_fault(struct trace_reader *reader, const char *format, ...)
 
 void trace_fault_at(struct trace_reader *reader, const struct trace_event *event, const char *what)
 {
-    AUTO_FREE char *description = trace_describe(
-        &(struct passed_event){event->thread, event->name, event->kind, event->sequence});
+    AUTO_FREE char *description =
+        trace_describe(&(struct passed_event){.thread = event->thread,
+                                              .name = event->name,
+                                              .kind = event->kind,
+                                              .sequence = event->sequence});
     trace_fault(reader, "%s: %s", what, description);
 }
 

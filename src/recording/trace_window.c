@@ -36,7 +36,8 @@ struct trace_run {
 static struct trace_name *create_name(struct text text)
 {
     struct trace_name *name = must_malloc(sizeof *name + text.length + 1);
-    *name = (struct trace_name){1, {memcpy(name + 1, text.start, text.length + 1), text.length}};
+    *name = (struct trace_name){
+        .references = 1, .text = {memcpy(name + 1, text.start, text.length + 1), text.length}};
     return name;
 }
 
@@ -50,7 +51,7 @@ static struct trace_tables *create_tables(struct trace_reader *reader, struct ch
         struct trace_name **name = &names[type->name];
         *name = *name ? trace_name_retain(*name)
                       : create_name(string_table_text(&chunk->strings, type->name));
-        vector_push(&tables->types, {type->kind, type->fields, *name});
+        vector_push(&tables->types, {.kind = type->kind, .fields = type->fields, .name = *name});
     }
     tables->references = 1;
     tables->strings = chunk->strings;
@@ -105,7 +106,8 @@ static struct trace_stream *stream_for(struct trace_reader *reader, const struct
     struct trace_stream *stream = entry->pointer;
     if (!stream) {
         stream = entry->pointer = must_calloc(1, sizeof *stream);
-        stream->thread = (struct trace_thread){reader->streams.count, thread->pid, thread->tid};
+        stream->thread = (struct trace_thread){
+            .index = reader->streams.count, .pid = thread->pid, .tid = thread->tid};
         stream->id = trace->stream.id;
         stream->next = (struct trace_event){.thread = &stream->thread, .text = TEXT("")};
         vector_push(&reader->streams, stream);

@@ -138,7 +138,9 @@ static void announce_long_calls(void *context, int64_t now_ns)
 
 struct trace_visitor call_lines_visitor(struct call_lines *lines)
 {
-    return (struct trace_visitor){note_loss, .context = lines, .on_call = end_call,
+    return (struct trace_visitor){.on_event = note_loss,
+                                  .context = lines,
+                                  .on_call = end_call,
                                   .on_idle = announce_long_calls};
 }
 

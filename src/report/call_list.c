@@ -96,7 +96,7 @@ struct trace_visitor call_list_visitor(struct call_list *list)
 {
     list->entered = 0;
     list->queue = must_calloc(QUEUE_SIZE, sizeof *list->queue);
-    return (struct trace_visitor){enter, .context = list, .on_call = end};
+    return (struct trace_visitor){.on_event = enter, .context = list, .on_call = end};
 }
 
 void call_list_deinit(struct call_list *list)

@@ -71,7 +71,7 @@ static void write_routine(struct disassembly *job, const struct binary *binary,
     buffer_add_char(job->out, '\n');
     write_group_cost(job->view, total, job->out);
     struct address_range range = first->function;
-    struct source_frame previous = {"", "", 0, 0};
+    struct source_frame previous = {.symbol = "", .file = "", .line = 0, .start_line = 0};
     struct instruction instruction;
     for (uint64_t address = range.start; address < range.end; address += instruction.size) {
         if (!disassemble(symbolizer_file(binary->symbolizer), address,
@@ -144,8 +144,13 @@ struct error *write_disasm(struct view *view, struct buffer *out)
     const char *pattern = view->settings.subject;
     AUTO_REGEX struct regex *subject = NULL;
     TRY(regex_create(pattern, &subject));
-    struct disassembly job = {
-        view, {0}, subject, starts_with(pattern, "0x") ? strtoull(pattern, NULL, 16) : 0, out, 0};
+    struct disassembly job = {.view = view,
+                              .places = {0},
+                              .subject = subject,
+                              .wanted_address =
+                                  starts_with(pattern, "0x") ? strtoull(pattern, NULL, 16) : 0,
+                              .out = out,
+                              .routine_count = 0};
     view->settings.no_inlines = true;
     places_init(&job.places, view, true);
     buffer_printf(out, "Total: %s\n", view_figure(view, view->total).text);

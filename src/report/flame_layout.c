@@ -5,7 +5,7 @@
 void flame_layout_init(struct flame_layout *layout, struct view *view,
                        enum tree_direction direction)
 {
-    *layout = (struct flame_layout){view};
+    *layout = (struct flame_layout){.view = view};
     places_init(&layout->places, view, false);
     call_tree_init(&layout->tree, view, &layout->places, direction);
     const struct tree_node *nodes = layout->tree.nodes.items;
@@ -28,7 +28,7 @@ size_t flame_layout_boxes(const struct flame_layout *layout, uint32_t top, doubl
     AUTO_VECTOR VECTOR(double) next_start = {0}; /* at each depth */
     vector_push(&next_start, 0);
     size_t hidden = 0;
-    struct flame_box box = {top};
+    struct flame_box box = {.node = top};
     do {
         box.start = vector_at(&next_start, box.depth);
         box.width = (double)layout->sizes[box.node] / (double)layout->sizes[top];

@@ -15,7 +15,8 @@ void graph_init(struct graph *graph, struct view *view, unsigned options)
     if ((options & GRAPH_MAY_BE_TREE) && view->settings.call_tree) {
         call_tree_init(&graph->tree, view, &graph->places, FROM_ROOTS);
         vector_each (node, &graph->tree.nodes)
-            vector_push(&graph->nodes, {node->place, node->flat, node->cum});
+            vector_push(&graph->nodes,
+                        {.place = node->place, .flat = node->flat, .cum = node->cum});
         vector_at(&graph->nodes, 0) = (struct graph_node){0}; /* the root is never shown */
     } else {
         for (uint32_t place = 0; place < graph->places.all.count; place++)
@@ -45,7 +46,8 @@ static void connect_tree(struct graph *graph, const bool *is_joined)
     AUTO_FREE struct graph_edge *into = must_calloc(graph->nodes.count, sizeof *into);
     for (uint32_t index = 1; index < graph->nodes.count; index++) {
         const struct tree_node *node = &graph->tree.nodes.items[index];
-        into[index] = (struct graph_edge){node->parent, index, node->cum, node->is_inline};
+        into[index] = (struct graph_edge){
+            .from = node->parent, .to = index, .weight = node->cum, .is_inline = node->is_inline};
         if (node->parent && !is_joined[node->parent]) {
             into[index].from = into[node->parent].from;
             into[index].is_inline &= into[node->parent].is_inline;

@@ -88,7 +88,8 @@ static inline void count_once(struct graph_tally *tally, struct weight weight, u
     int64_t is_first = -(int64_t)(tally->last_sample != sample);
     tally->last_sample = sample;
     tally->marks |= marks & (uint32_t)is_first;
-    weight_add(&tally->weight, (struct weight){weight.sum & is_first, weight.divisor & is_first});
+    weight_add(&tally->weight,
+               (struct weight){.sum = weight.sum & is_first, .divisor = weight.divisor & is_first});
 }
 
 static void tally_nodes(void *context, size_t part)
@@ -129,7 +130,7 @@ static inline struct graph_tally *find_pair(struct pairs *pairs, uint64_t key)
             vector_push(&pairs->tallies, {0});
             entry->number = pairs->tallies.count;
         }
-        *recent = (struct recent_pair){key + 1, entry->number - 1};
+        *recent = (struct recent_pair){.key = key + 1, .id = entry->number - 1};
     }
     return &pairs->tallies.items[recent->id];
 }

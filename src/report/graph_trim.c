@@ -31,7 +31,8 @@ void graph_sort(struct graph *graph,
     AUTO_FREE int64_t *scores = must_calloc(graph->nodes.count, sizeof *scores);
     vector_each (node, &graph->shown)
         scores[*node] = llabs(score(graph, &graph->nodes.items[*node]));
-    vector_sort_with(&graph->shown, compare_nodes, (&(struct ranking){graph, scores}));
+    vector_sort_with(&graph->shown, compare_nodes,
+                     (&(struct ranking){.graph = graph, .scores = scores}));
 }
 
 static int64_t cost_to_sort_by(const struct graph *graph, const struct graph_node *node)

@@ -25,8 +25,12 @@ static void add_place(struct listing *listing, const struct code_place *place)
     struct routine *routine = listing->routines.count ? &vector_last(&listing->routines) : NULL;
     if (!routine || routine->name != place->name || routine->file != place->file) {
         routine = vector_extend(&listing->routines, 1);
-        *routine =
-            (struct routine){place->name, place->file, INT64_MAX, 0, listing->lines.count, 0};
+        *routine = (struct routine){.name = place->name,
+                                    .file = place->file,
+                                    .first_shown = INT64_MAX,
+                                    .last_shown = 0,
+                                    .first_line = listing->lines.count,
+                                    .line_count = 0};
     }
     int64_t line = LESSER(GREATER(place->line, 0), INT32_MAX);
     int64_t start = place->start_line > 0 ? place->start_line : line - CONTEXT_LINES;
@@ -41,7 +45,7 @@ static void add_place(struct listing *listing, const struct code_place *place)
 
 void listing_init(struct listing *listing, struct view *view, struct regex *subject)
 {
-    *listing = (struct listing){view};
+    *listing = (struct listing){.view = view};
     AUTO_GRAPH struct graph graph;
     graph_init(&graph, listing->view, GRAPH_BY_BINARY);
     struct places *places = &graph.places;

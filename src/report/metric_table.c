@@ -36,7 +36,7 @@ struct summary {
 
 static struct summary summarize(const struct metric_series *series)
 {
-    struct summary summary = {INFINITY, -INFINITY};
+    struct summary summary = {.least = INFINITY, .greatest = -INFINITY};
     vector_each (point, &series->values) {
         summary.least = fmin(summary.least, point->value);
         summary.greatest = fmax(summary.greatest, point->value);

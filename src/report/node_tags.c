@@ -22,7 +22,7 @@ static struct set_tags *describe_sets(struct profile *profile)
                 buffer_printf(&text, "%s%s:%s", text.count ? "\n" : "", key,
                               profile_string(profile, label->text));
             if (!label->text && strcmp(key, "bytes") == 0)
-                sets[set] = (struct set_tags){0, true, label->number};
+                sets[set] = (struct set_tags){.text = 0, .has_size = true, .size = label->number};
         }
         sets[set].text = profile_intern_text(profile, buffer_text(&text));
     }
@@ -97,10 +97,20 @@ void node_tags_gather(const struct graph *graph, size_t node_count, int64_t cuto
             struct weight flat = *node == vector_last(&nodes) ? weight : (struct weight){0};
             if (set.text)
                 add_weight(tags, &index,
-                           (struct node_tag){*node, set.text, false, 0, flat, weight});
+                           (struct node_tag){.node = *node,
+                                             .text = set.text,
+                                             .is_size = false,
+                                             .size = 0,
+                                             .flat = flat,
+                                             .cum = weight});
             if (set.has_size)
                 add_weight(tags, &index,
-                           (struct node_tag){*node, set.text, true, set.size, flat, weight});
+                           (struct node_tag){.node = *node,
+                                             .text = set.text,
+                                             .is_size = true,
+                                             .size = set.size,
+                                             .flat = flat,
+                                             .cum = weight});
         }
     }
     size_t kept = 0;
@@ -115,5 +125,6 @@ struct node_tag_list node_tags_of(const node_tag_vector *tags, uint32_t node)
 {
     size_t first = node ? vector_upper_bound(tags, node, node - 1) : 0;
     size_t end = vector_upper_bound(tags, node, node);
-    return (struct node_tag_list){first < end ? tags->items + first : NULL, end - first};
+    return (struct node_tag_list){.items = first < end ? tags->items + first : NULL,
+                                  .count = end - first};
 }

@@ -28,7 +28,7 @@ struct error *write_top_proto(struct view *view, struct buffer *out)
                        profile_string(source, source->period_type.unit), source->period);
     rows.time_ns = source->time_ns;
     rows.duration_ns = source->duration_ns;
-    AUTO_BUILDER struct profile_builder builder = {&rows};
+    AUTO_BUILDER struct profile_builder builder = {.profile = &rows};
     vector_each (shown, &graph.shown) {
         const struct graph_node *node = &graph.nodes.items[*shown];
         const struct code_place *place = &graph.places.all.items[node->place];
@@ -39,7 +39,9 @@ struct error *write_top_proto(struct view *view, struct buffer *out)
         uint32_t location = profile_add_location(
             &rows,
             (struct location){.address = place->address, .mapping = NO_MAPPING, .line_count = 1},
-            &(struct line){builder_function(&builder, function), place->line, place->column});
+            &(struct line){.function = builder_function(&builder, function),
+                           .line = place->line,
+                           .column = place->column});
         int64_t *values = profile_add_sample(&rows, &location, 1, 0);
         values[0] = view_whole_units(view, weight_value(node->cum));
         values[1] = view_whole_units(view, weight_value(node->flat));

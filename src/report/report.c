@@ -114,6 +114,6 @@ static struct error *write_summary(struct view *view, struct buffer *out)
 struct error *report_summary(struct profile *profile, const struct report_settings *settings,
                              struct warnings *warnings, struct buffer *out)
 {
-    return report_generate(&(struct report_kind){"summary", write_summary}, profile, settings,
-                           warnings, out);
+    return report_generate(&(struct report_kind){.name = "summary", .write = write_summary},
+                           profile, settings, warnings, out);
 }

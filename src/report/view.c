@@ -26,7 +26,7 @@ static int64_t compute_total(const struct view *view)
     vector_each (sample, &profile->samples) {
         struct weight weight = view_weight(view, sample);
         weight_add(&totals[is_base[sample->label_set]],
-                   (struct weight){llabs(weight.sum), weight.divisor});
+                   (struct weight){.sum = llabs(weight.sum), .divisor = weight.divisor});
     }
     if (totals[true].sum > 0)
         return weight_value(totals[true]);

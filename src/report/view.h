@@ -38,7 +38,8 @@ struct weight {
 static inline struct weight view_weight(const struct view *view, const struct sample *sample)
 {
     const int64_t *values = sample_values(view->profile, sample);
-    return (struct weight){values[view->value_index], view->settings.mean ? values[0] : 0};
+    return (struct weight){.sum = values[view->value_index],
+                           .divisor = view->settings.mean ? values[0] : 0};
 }
 
 static inline void weight_add(struct weight *weight, struct weight more)

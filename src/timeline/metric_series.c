@@ -15,7 +15,9 @@ struct error *metrics_read(struct text recording, metric_visitor *visit, void *c
         const struct chunk *chunk = &reader.chunk;
         notice_set_add_chunk(&notices, chunk);
         vector_each (metrics, &chunk->metrics)
-            if (!visit(context, &(struct metric_period){reader.recording_id, chunk, metrics}))
+            if (!visit(context, &(struct metric_period){.recording_id = reader.recording_id,
+                                                        .chunk = chunk,
+                                                        .metrics = metrics}))
                 return NULL;
     }
     notice_set_summarize(&notices, AFFECTS_METRICS, warnings);

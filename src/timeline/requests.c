@@ -203,7 +203,7 @@ static bool take_event(void *context, const struct trace_event *event)
 struct trace_visitor request_reader_visitor(struct request_reader *reader)
 {
     reader->last_ns = INT64_MIN;
-    return (struct trace_visitor){take_event, end_span, reader};
+    return (struct trace_visitor){.on_event = take_event, .on_span = end_span, .context = reader};
 }
 
 static int compare_ids(const void *left, const void *right)
@@ -227,12 +227,13 @@ void request_reader_finish(struct request_reader *reader)
 dwell_timings *recorded_request_timings(const struct recorded_request *request)
 {
     dwell_timings *timings = timings_create(&(struct timings_sketch){
-        {request->id, request->name, request->duration_ns, .dropped_spans = request->dropped_spans,
-         .dropped_notes = request->dropped_notes},
-        request->spans.items,
-        request->spans.count,
-        request->notes.items,
-        request->notes.count,
+        .request = {request->id, request->name, request->duration_ns,
+                    .dropped_spans = request->dropped_spans,
+                    .dropped_notes = request->dropped_notes},
+        .spans = request->spans.items,
+        .span_count = request->spans.count,
+        .notes = request->notes.items,
+        .note_count = request->notes.count,
     });
     if (!timings)
         memory_exhausted();

@@ -49,12 +49,12 @@ static uint32_t find_track(struct builder *builder, uint32_t pid, uint32_t tid, 
         if (is_track_of(&timeline->tracks.items[candidate.id], pid, tid, goroutine))
             return candidate.id;
     id_index_add(&builder->track_index, hash, timeline->tracks.count);
-    struct track track = {pid,
-                          tid,
-                          goroutine,
-                          string_table_intern(&timeline->names, name),
-                          INT64_MAX,
-                          INT64_MIN,
+    struct track track = {.pid = pid,
+                          .tid = tid,
+                          .goroutine = goroutine,
+                          .name = string_table_intern(&timeline->names, name),
+                          .first_ns = INT64_MAX,
+                          .last_ns = INT64_MIN,
                           .first_free_row = FIXED_ROWS};
     while (track.rows.count < FIXED_ROWS)
         vector_push(&track.rows, {0});
@@ -175,8 +175,11 @@ static void change_request(struct timeline *timeline, struct stream_state *strea
                              ? LESSER(time_ns, request->begin_ns + request->duration_ns)
                              : time_ns;
         add_to_fixed_row(&timeline->tracks.items[stream->request_track], ROW_REQUESTS,
-                         (struct slice){stream->request_since_ns, end_ns, request->name,
-                                        stream->request & MAX_REQUESTS, SLICE_REQUEST});
+                         (struct slice){.begin_ns = stream->request_since_ns,
+                                        .end_ns = end_ns,
+                                        .name = request->name,
+                                        .request = stream->request & MAX_REQUESTS,
+                                        .kind = SLICE_REQUEST});
     }
     stream->request = next;
     stream->request_track = stream->track;
@@ -227,11 +230,14 @@ static void add_mark(struct timeline *timeline, const struct stream_state *strea
                                   : format_string("%.*s%s%.*s%s", TEXT_ARGS(event->name->text),
                                   event->kind == EVENT_NOTE ? ": " : "", TEXT_ARGS(text),
                                   text.length < event->text.length ? "…" : "");
-    add_to_fixed_row(
-        &timeline->tracks.items[stream->track], is_loss ? ROW_LOST : ROW_MARKS,
-        (struct slice){is_loss && stream->last_ns > INT64_MIN ? stream->last_ns : time_ns, time_ns,
-                       string_table_intern(&timeline->names, name), stream->request & MAX_REQUESTS,
-                       is_loss ? SLICE_LOST : SLICE_MARK});
+    add_to_fixed_row(&timeline->tracks.items[stream->track], is_loss ? ROW_LOST : ROW_MARKS,
+                     (struct slice){.begin_ns = is_loss && stream->last_ns > INT64_MIN
+                                                    ? stream->last_ns
+                                                    : time_ns,
+                                    .end_ns = time_ns,
+                                    .name = string_table_intern(&timeline->names, name),
+                                    .request = stream->request & MAX_REQUESTS,
+                                    .kind = is_loss ? SLICE_LOST : SLICE_MARK});
 }
 
 static void follow_request_losses(struct timeline *timeline, const struct stream_state *stream,
@@ -260,17 +266,23 @@ static bool add_event(void *context, const struct trace_event *event)
     follow_request_losses(timeline, stream, event, time_ns);
     if (event->call)
         open_slice(builder, stream, event->sequence,
-                   (struct slice){time_ns, STILL_OPEN, name_id(timeline, event->call->name),
-                                  stream->request & MAX_REQUESTS, SLICE_CALL});
+                   (struct slice){.begin_ns = time_ns,
+                                  .end_ns = STILL_OPEN,
+                                  .name = name_id(timeline, event->call->name),
+                                  .request = stream->request & MAX_REQUESTS,
+                                  .kind = SLICE_CALL});
     else if (trace_event_opens_span(event))
-        open_slice(builder, stream, event->sequence,
-                   (struct slice){time_ns, STILL_OPEN, name_id(timeline, event->span->name),
-                                  request_number(timeline, event->span->request) & MAX_REQUESTS,
-                                  SLICE_SPAN});
+        open_slice(
+            builder, stream, event->sequence,
+            (struct slice){.begin_ns = time_ns,
+                           .end_ns = STILL_OPEN,
+                           .name = name_id(timeline, event->span->name),
+                           .request = request_number(timeline, event->span->request) & MAX_REQUESTS,
+                           .kind = SLICE_SPAN});
     else if (event->kind >= EVENT_REQUEST_BEGIN && event->kind <= EVENT_REQUEST_JOIN)
         follow_request(timeline, stream, event, time_ns);
     else if (event->kind >= EVENT_FLOW_SEND && event->kind <= EVENT_FORK)
-        add_flow_end(builder, event, (struct flow_end){time_ns, stream->track});
+        add_flow_end(builder, event, (struct flow_end){.time_ns = time_ns, .track = stream->track});
     else if (event->kind == EVENT_NOTE || event->kind == EVENT_INSTANT ||
              event->kind == EVENT_LOST || event->kind == EVENT_DAMAGE)
         add_mark(timeline, stream, event, time_ns);
@@ -298,7 +310,9 @@ static void add_chunk(void *context, const struct chunk *chunk)
     timeline->first_ns = LESSER(timeline->first_ns, within_reach(chunk->info.begin_ns));
     timeline->last_ns = GREATER(timeline->last_ns, within_reach(chunk->info.end_ns));
     vector_each (metrics, &chunk->metrics)
-        metric_history_add(&timeline->metrics, &(struct metric_period){0, chunk, metrics});
+        metric_history_add(
+            &timeline->metrics,
+            &(struct metric_period){.recording_id = 0, .chunk = chunk, .metrics = metrics});
     const struct chunk_samples *cpu = chunk_find_samples(chunk, CPU_STREAM_NAME);
     if (!cpu)
         return;
@@ -311,10 +325,12 @@ static void add_chunk(void *context, const struct chunk *chunk)
         int64_t end_ns = within_reach(sample->time_ns);
         add_to_fixed_row(
             &timeline->tracks.items[track], ROW_SAMPLES,
-            (struct slice){GREATER(end_ns - within_reach((int64_t)sample->weight * cpu->period), 0),
-                           end_ns,
-                           string_table_add(&timeline->names, leaf_symbol(chunk, sample->stack)),
-                           .kind = SLICE_SAMPLE});
+            (struct slice){
+                .begin_ns =
+                    GREATER(end_ns - within_reach((int64_t)sample->weight * cpu->period), 0),
+                .end_ns = end_ns,
+                .name = string_table_add(&timeline->names, leaf_symbol(chunk, sample->stack)),
+                .kind = SLICE_SAMPLE});
     }
 }
 
@@ -335,7 +351,7 @@ static void finish(struct builder *builder)
     struct timeline *timeline = builder->timeline;
     vector_each (stream, &builder->streams) {
         change_request(timeline, stream, 0, stream->last_ns);
-        const struct trace_thread thread = {(size_t)(stream - builder->streams.items)};
+        const struct trace_thread thread = {.index = (size_t)(stream - builder->streams.items)};
         while (stream->open.count)
             close_slice(builder, &thread, vector_last(&stream->open).sequence, stream->last_ns,
                         true);
@@ -362,10 +378,14 @@ static void finish(struct builder *builder)
 struct error *timeline_init(struct timeline *timeline, const struct input *recording)
 {
     *timeline = (struct timeline){.first_ns = TIMELINE_REACH_NS, .last_ns = -TIMELINE_REACH_NS};
-    struct builder builder = {timeline};
-    struct error *error = trace_read(
-        recording, &(struct trace_visitor){add_event, close_span, &builder, close_call, add_chunk},
-        &timeline->findings, &timeline->warnings);
+    struct builder builder = {.timeline = timeline};
+    struct error *error = trace_read(recording,
+                                     &(struct trace_visitor){.on_event = add_event,
+                                                             .on_span = close_span,
+                                                             .context = &builder,
+                                                             .on_call = close_call,
+                                                             .on_chunk = add_chunk},
+                                     &timeline->findings, &timeline->warnings);
     notice_set_summarize(&timeline->findings.notices, AFFECTS_EVERYTHING & ~AFFECTS_NO_FIGURES,
                          &timeline->warnings);
     finish(&builder);

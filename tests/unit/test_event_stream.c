@@ -13,9 +13,9 @@ enum {
 static const char site_names[] = "\0parse\0emit";
 
 struct rig {
+    struct event_area area;
     struct event_context context;
     struct event_stream stream;
-    struct event_area area;
     struct call_source calls;
     uint64_t words[2][RING_WORDS];
     uint64_t written;

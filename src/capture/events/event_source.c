@@ -26,7 +26,7 @@ static bool was_replaced(const struct event_source *source, const struct event_s
 void event_source_init(struct event_source *source, struct ring_reader *session,
                        struct collector *collector)
 {
-    *source = (struct event_source){session, collector};
+    *source = (struct event_source){.session = session, .collector = collector};
     struct event_context *context = &source->context;
     context->area = &session->session->events;
     context->sites = (struct text){session->pool.sites, session->pool.layout.sites_size};
@@ -94,7 +94,8 @@ void event_source_begin_round(struct event_source *source)
         source->collector->stream_count || source->collector->heap_period;
     source->context.horizon_ns = event_clock_read(&source->context.clock);
     adopt_new_streams(source);
-    source->collector->label_listener = (struct label_listener){await_label, source};
+    source->collector->label_listener =
+        (struct label_listener){.await_label = await_label, .context = source};
 }
 
 static string_id add_task_name(struct chunk *chunk, const char *current, const char *at_start)
@@ -122,7 +123,7 @@ static void hand_in(struct event_source *source, struct event_stream *stream, bo
     struct chunk_trace *trace = &stream->trace;
     if (!trace->count)
         return;
-    struct chunk_thread thread = {(uint32_t)stream->pid, (uint32_t)stream->tid};
+    struct chunk_thread thread = {.pid = (uint32_t)stream->pid, .tid = (uint32_t)stream->tid};
     if (stream->header) {
         AUTO_FREE char *name = is_running ? proc_thread_name(stream->pid, stream->tid) : NULL;
         thread.name = add_task_name(chunk, name, stream->header->thread_name);

@@ -21,7 +21,7 @@ uint32_t trace_batch_type(struct trace_batch *batch, enum event_kind kind, struc
     struct map_entry *entry =
         map_insert(&batch->type_ids, map_key_pair(name_id, fields << 8 | kind));
     if (!entry->number) {
-        vector_push(&batch->chunk.event_types, {kind, name_id, fields});
+        vector_push(&batch->chunk.event_types, {.kind = kind, .name = name_id, .fields = fields});
         entry->number = batch->chunk.event_types.count;
         batch->size += TYPE_SIZE;
     }

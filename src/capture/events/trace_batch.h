@@ -40,5 +40,6 @@ static inline bool cached_type_matches(const struct cached_type *cached, uint64_
 
 static inline void trace_batch_cache(struct trace_batch *batch, uint64_t word, uint32_t type)
 {
-    *trace_batch_cached(batch, word) = (struct cached_type){word >> 32 | UINT64_C(1) << 32, type};
+    *trace_batch_cached(batch, word) =
+        (struct cached_type){.word = word >> 32 | UINT64_C(1) << 32, .type = type};
 }
