@@ -35,7 +35,8 @@ enum {
 static bool events_are_held_up(const struct recorder *recorder)
 {
     return !recorder->session_has_ended && recorder->events.feed &&
-           chunk_feed_is_full(recorder->events.feed);
+           (chunk_feed_is_full(recorder->events.feed) ||
+            event_namer_is_full(&recorder->events.namer));
 }
 
 static bool samples_are_held_up(const struct recorder *recorder)
@@ -52,6 +53,7 @@ static bool drain(struct recorder *recorder)
     if (recorder->is_finished)
         return false;
     worker_poll(&recorder->collector.checks);
+    worker_poll(&recorder->events.namer.worker);
     outbox_advance(&recorder->outbox);
     if (samples_are_held_up(recorder))
         return true;
@@ -286,7 +288,8 @@ struct error *recorder_run(struct recorder *recorder)
 {
     struct collector *collector = &recorder->collector;
     struct outbox *outbox = &recorder->outbox;
-    TRY(outbox_start(outbox, &recorder->spooler));
+    TRY(outbox_start(outbox, &recorder->spooler,
+                     recorder->events.is_live ? NULL : &recorder->events.namer));
     int64_t now = monotonic_ns();
     int64_t upkeep_at = now + UPKEEP_INTERVAL_NS;
     int64_t flush_at = now + FIRST_FLUSH_NS;

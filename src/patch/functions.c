@@ -15,16 +15,6 @@ static char *plain_symbol(const char *symbol)
     return copy_prefix(symbol, length_without_clone_suffix(symbol));
 }
 
-char *shown_name_of(const char *symbol)
-{
-    AUTO_FREE char *plain = plain_symbol(symbol);
-    AUTO_FREE char *readable = demangle(plain, DEMANGLE_SHORT);
-    const char *part = strstr(symbol, ".part.");
-    int part_length =
-        part ? (int)(strlen(".part.") + strspn(part + strlen(".part."), "0123456789")) : 0;
-    return format_string("%s%.*s", readable ? readable : plain, part_length, part ? part : "");
-}
-
 bool pattern_matches_symbol(struct regex *pattern, const char *symbol)
 {
     if (!pattern)

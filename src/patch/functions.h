@@ -49,5 +49,3 @@ void function_list_deinit(struct function_list *list);
 
 /* Whether it is the symbol, or its name with or without parameters, that the pattern matches. */
 bool pattern_matches_symbol(struct regex *pattern, const char *symbol);
-/* To free. */
-NEVER_NULL char *shown_name_of(const char *symbol);

@@ -180,7 +180,8 @@ enum trace_field {
     FIELD_TEXT = 1 << 5,
     FIELD_DEPTH = 1 << 6,
     FIELD_THREAD = 1 << 7,
-    KNOWN_FIELDS = (1 << 8) - 1,
+    FIELD_STACK = 1 << 8,
+    KNOWN_FIELDS = (1 << 9) - 1,
 };
 
 struct chunk_event_type {

@@ -5,7 +5,8 @@ uint32_t trace_fields_present(const struct trace_fields *fields)
     return (fields->order ? FIELD_ORDER : 0) | (fields->mark ? FIELD_MARK : 0) |
            (fields->reference ? FIELD_REFERENCE : 0) | (fields->request ? FIELD_REQUEST : 0) |
            (fields->number ? FIELD_NUMBER : 0) | (fields->text ? FIELD_TEXT : 0) |
-           (fields->depth ? FIELD_DEPTH : 0) | (fields->thread ? FIELD_THREAD : 0);
+           (fields->depth ? FIELD_DEPTH : 0) | (fields->thread ? FIELD_THREAD : 0) |
+           (fields->stack ? FIELD_STACK : 0);
 }
 
 static void encode_step(struct buffer *column, uint64_t *base, uint64_t value)
@@ -34,6 +35,7 @@ void trace_encode_fields(struct chunk_trace *trace, struct trace_base *base,
     encode_plain(column, fields->text);
     encode_plain(column, fields->depth);
     encode_plain(column, fields->thread);
+    encode_plain(column, fields->stack);
     if (fields->mark)
         trace->last_mark = fields->mark;
 }
@@ -60,6 +62,7 @@ void trace_decode_fields(struct cursor *column, uint64_t stream, uint32_t presen
     fields->text = decode_plain(column, present & FIELD_TEXT);
     fields->depth = decode_plain(column, present & FIELD_DEPTH);
     fields->thread = decode_plain(column, present & FIELD_THREAD);
+    fields->stack = decode_plain(column, present & FIELD_STACK);
     for (uint32_t unknown = present & ~(uint32_t)KNOWN_FIELDS; unknown; unknown &= unknown - 1)
         cursor_varint(column);
 }

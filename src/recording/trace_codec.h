@@ -14,6 +14,7 @@ struct trace_fields {
     uint64_t text; /* a string of the chunk */
     uint64_t depth;
     uint64_t thread;
+    uint64_t stack; /* of the chunk */
 };
 
 /* What the next event's numbers are relative to. Zeroed at the start of each chunk_trace. */

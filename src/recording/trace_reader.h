@@ -32,6 +32,7 @@ struct trace_stream {
     uint64_t unwritten; /* how many events before the next the recorder could not write */
     struct trace_start after_gap;
     struct trace_event next;
+    struct buffer callers_text; /* that `next` may point at */
 
     /* Kept by trace_order.c. */
     int64_t earliest_ns; /* to which the next event has to be moved */

@@ -1,6 +1,7 @@
 /* Holds the next few chunks' events, by stream, and decodes them one at a time. */
 #include <inttypes.h>
 
+#include "recording/caller_stacks.h"
 #include "recording/trace_reader.h"
 
 /* Differences between two times then fit in 64 bits. */
@@ -18,6 +19,7 @@ struct trace_tables {
     size_t size;
     struct string_table strings;
     VECTOR(struct event_type) types;
+    struct caller_stacks callers;
 };
 
 struct trace_run {
@@ -58,6 +60,7 @@ static struct trace_tables *create_tables(struct trace_reader *reader, struct ch
     chunk->strings = (struct string_table){0};
     tables->size = 2 * tables->strings.arena.reserved +
                    tables->types.count * (sizeof(struct event_type) + sizeof(struct trace_name));
+    tables->size += caller_stacks_init(&tables->callers, chunk);
     reader->window_size += tables->size;
     return tables;
 }
@@ -70,6 +73,7 @@ static void release_tables(struct trace_reader *reader, struct trace_tables *tab
     vector_each (type, &tables->types)
         trace_name_release(type->name);
     vector_free(&tables->types);
+    caller_stacks_deinit(&tables->callers);
     string_table_deinit(&tables->strings);
     free(tables);
 }
@@ -212,6 +216,19 @@ bool trace_window_next_recording(struct trace_reader *reader)
     return true;
 }
 
+/* Visitors get callers as a text, whether the file has them as one or as a stack. */
+__attribute__((noinline)) static bool write_callers(struct trace_stream *stream,
+                                                    struct trace_tables *tables)
+{
+    const struct trace_fields *fields = &stream->next.fields;
+    struct buffer *text = &stream->callers_text;
+    if (!caller_stacks_write(&tables->callers, &tables->strings, fields->stack, fields->depth,
+                             text))
+        return false;
+    stream->next.text = (struct text){.start = buffer_string(text), .length = text->count};
+    return true;
+}
+
 static bool decode_event(struct trace_stream *stream, struct trace_run *run)
 {
     struct trace_event *event = &stream->next;
@@ -243,7 +260,7 @@ static bool decode_event(struct trace_stream *stream, struct trace_run *run)
         return false;
     event->text = string_table_text(&tables->strings, (string_id)fields->text);
     event->id = fields->mark ? event_id(stream->id, fields->mark) : 0;
-    return true;
+    return type.kind != EVENT_CALLERS || !fields->stack || write_callers(stream, run->tables);
 }
 
 bool trace_window_advance(struct trace_reader *reader, struct trace_stream *stream)
@@ -274,6 +291,7 @@ void trace_window_deinit(struct trace_reader *reader)
             drop_first_run(reader, stream);
         trace_name_release(stream->previous.name);
         vector_free(&stream->waiters);
+        buffer_deinit(&stream->callers_text);
         free(stream->thread.name);
         free(stream->thread.process_name);
         free(stream);

@@ -4,6 +4,7 @@
 #include <libiberty/demangle.h>
 
 #include "base/buffer.h"
+#include "symbols/symbol_table.h"
 
 enum {
     MAX_SYMBOL_LENGTH = 16384
@@ -110,4 +111,14 @@ char *demangle(const char *symbol, enum demangle_style style)
     if (style == DEMANGLE_FULL || !looks_like_cpp(symbol))
         return NULL;
     return shorten(symbol, style == DEMANGLE_TEMPLATES, false);
+}
+
+char *shown_name_of(const char *symbol)
+{
+    AUTO_FREE char *plain = copy_prefix(symbol, length_without_clone_suffix(symbol));
+    AUTO_FREE char *readable = demangle(plain, DEMANGLE_SHORT);
+    const char *part = strstr(symbol, ".part.");
+    int part_length =
+        part ? (int)(strlen(".part.") + strspn(part + strlen(".part."), "0123456789")) : 0;
+    return format_string("%s%.*s", readable ? readable : plain, part_length, part ? part : "");
 }

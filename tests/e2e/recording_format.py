@@ -22,6 +22,7 @@ TRACE_FIELDS = [
     "text",
     "depth",
     "thread",
+    "stack",
     "later",
 ]
 

@@ -161,7 +161,8 @@ static void write_batch(struct event_source *source)
                                       .end_ns = now_ns};
     source->written_ns = now_ns;
     if (source->is_live || chunk->traces.count)
-        chunk_feed_add(source->feed, chunk);
+        event_namer_add(&source->namer, source->feed, chunk, &source->context.batch.callers,
+                        source->context.batch.size);
     trace_batch_deinit(&source->context.batch);
 }
 
@@ -269,6 +270,8 @@ bool event_source_drain(struct event_source *source)
 
 void event_source_sweep(struct event_source *source)
 {
+    root_callers_sweep(&source->context.calls->callers, source->session,
+                       monotonic_ns() - source->collector->start_ns, source->context.horizon_ns);
     vector_each (ring, &source->rings) {
         const struct event_stream *stream = &(*ring)->stream;
         if (!(*ring)->has_ended && ((stream->id && was_replaced(source, stream)) ||
@@ -288,6 +291,8 @@ void event_source_flush(struct event_source *source, bool is_last)
             event_stream_add_loss(&(*ring)->stream, &source->context, (*ring)->stream.header->lost,
                                   (*ring)->stream.header->lost_ends);
     write_batch(source);
+    if (is_last)
+        worker_finish(&source->namer.worker);
     if (source->context.saw_damage)
         collector_notice(source->collector, DAMAGE_NOTICE);
 }

@@ -6,6 +6,7 @@ enum {
     /* Streams take turns, so that those of one moment are near each other in the file. */
     SLICE_WORDS = 1 << 14,
     WORDS_IN_LINE = 8,
+    NAMED_FRAME_SIZE = 64, /* in a chunk, about */
     MAX_WATCHED_REQUESTS = 1 << 18,
 };
 
@@ -205,15 +206,24 @@ static uint32_t type_for_site(struct event_context *context, uint64_t word, uint
     return type;
 }
 
+static void add_callers(struct event_stream *stream, struct event_context *context, uint64_t order)
+{
+    struct trace_batch *batch = &context->batch;
+    size_t known_stacks = batch->chunk.stacks.count;
+    uint32_t stack;
+    if (!root_callers_take(&context->calls->callers, order, &batch->callers, &batch->chunk, &stack))
+        return;
+    batch->size += (batch->chunk.stacks.count - known_stacks) * NAMED_FRAME_SIZE;
+    /* --stack counts inlined functions too, so its frames may have more lines than are wanted. */
+    uint64_t depth = (uint64_t)context->calls->planner.options->callers;
+    add_own_event(stream, context, EVENT_CALLERS,
+                  &(struct trace_fields){.depth = depth, .stack = stack});
+}
+
 static void keep_values(struct event_stream *stream, struct event_context *context,
                         const struct wire_event *event)
 {
-    AUTO_FREE char *callers =
-        call_source_take_callers(context->calls, event->operands[OPERAND_NUMBER]);
-    if (callers)
-        add_own_event(
-            stream, context, EVENT_CALLERS,
-            &(struct trace_fields){.text = trace_batch_text(&context->batch, text_of(callers))});
+    add_callers(stream, context, event->operands[OPERAND_NUMBER]);
     stream->values.count = 0;
     buffer_add_text(&stream->values, event->text);
     stream->has_values = event->text.length > 0;

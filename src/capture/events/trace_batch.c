@@ -36,6 +36,7 @@ bool trace_batch_is_full(const struct trace_batch *batch)
 void trace_batch_deinit(struct trace_batch *batch)
 {
     chunk_deinit(&batch->chunk);
+    stack_index_deinit(&batch->callers);
     map_deinit(&batch->type_ids);
     memset(batch, 0, sizeof *batch);
 }

@@ -1,7 +1,7 @@
-/* A chunk of events in the making. Unlike a batch of samples, it has no addresses to name. */
+/* A chunk of events in the making. Its only stacks are the callers of roots. */
 #pragma once
 
-#include "base/map.h"
+#include "capture/collect/stack_index.h"
 #include "recording/trace_codec.h"
 
 enum {
@@ -11,6 +11,7 @@ enum {
 
 struct trace_batch {
     struct chunk chunk;
+    struct stack_index callers;
     struct map type_ids;
     size_t size; /* in bytes, about */
     /* The types of one-word events, by the high half of the word. */

@@ -19,9 +19,10 @@ static void *write_events(void *context)
     return NULL;
 }
 
-struct error *outbox_start(struct outbox *outbox, struct spooler *spooler)
+struct error *outbox_start(struct outbox *outbox, struct spooler *spooler,
+                           const struct event_namer *namer)
 {
-    *outbox = (struct outbox){.spooler = spooler, .held = outbox->held};
+    *outbox = (struct outbox){.spooler = spooler, .namer = namer, .held = outbox->held};
     chunk_feed_init(&outbox->feed);
     errno = pthread_create(&outbox->thread, NULL, write_events, outbox);
     return errno ? error_from_errno("cannot start a thread") : NULL;
@@ -29,7 +30,8 @@ struct error *outbox_start(struct outbox *outbox, struct spooler *spooler)
 
 void outbox_add_batch(struct outbox *outbox, struct batch *batch)
 {
-    vector_push(&outbox->held, {.batch = batch, .chunks_before = outbox->feed.queue.added});
+    uint64_t chunks = outbox->feed.queue.added + (outbox->namer ? outbox->namer->held_chunks : 0);
+    vector_push(&outbox->held, {.batch = batch, .chunks_before = chunks});
     outbox_advance(outbox);
 }
 

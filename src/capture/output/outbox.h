@@ -2,19 +2,20 @@
  * What the recorder's loop has made for the file, until other threads have written it. Nothing here
  * waits but outbox_finish, however slow the disk or the reader of a FIFO is.
  *
- *   chunks of events ──feed──→ a thread of the outbox ──→ writer
- *   batches of samples ──held──→ spooler ───────────────↗
+ *   chunks of events ──→ namer ──feed──→ a thread of the outbox ──→ writer
+ *   batches of samples ──held──→ spooler ─────────────────────────↗
  *
  * A batch can end a piece or the recording, so it is held until the events before it are written.
  */
 #pragma once
 
+#include "capture/output/event_namer.h"
 #include "capture/output/spooler.h"
-#include "recording/chunk_feed.h"
 
 struct outbox {
     struct spooler *spooler;
-    struct chunk_feed feed; /* it is abandoned if a write fails */
+    const struct event_namer *namer; /* which fills the feed; NULL if events are not written */
+    struct chunk_feed feed;          /* it is abandoned if a write fails */
     pthread_t thread;
     _Atomic uint64_t chunks_written;
     struct error *error;
@@ -25,7 +26,8 @@ struct outbox {
 };
 
 /* The spooler is running. After success, outbox_finish must be called. */
-struct error *outbox_start(struct outbox *outbox, struct spooler *spooler);
+struct error *outbox_start(struct outbox *outbox, struct spooler *spooler,
+                           const struct event_namer *namer);
 /* Takes the batch, even if the outbox is full, or is zeroed and has not started. */
 void outbox_add_batch(struct outbox *outbox, struct batch *batch);
 /* Gives the spooler the next batch, if both are ready. */

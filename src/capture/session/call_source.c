@@ -1,17 +1,9 @@
 #include "capture/session/call_source.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
-#include <unistd.h>
 
 #include "base/clock.h"
-#include "symbols/demangle.h"
-#include "symbols/symbolizer.h"
-
-enum {
-    MAX_WAITING_CALLERS = 1 << 20
-};
 
 /* What a process has asked. It waits for the reply, and the drain thread does not. */
 struct planning_job {
@@ -190,63 +182,12 @@ void call_source_ready(struct call_source *source, const struct ring_record *req
     worker_submit(&source->worker, &planning->job);
 }
 
-static struct symbolizer *symbolizer_of(struct call_source *source, struct module *module)
-{
-    struct map_entry *entry = map_insert(&source->symbolizers, (uintptr_t)module);
-    if (!entry->pointer)
-        error_free(symbolizer_create(fcntl(module->file.descriptor, F_DUPFD_CLOEXEC, 0),
-                                     module->path, (struct symbolizer **)&entry->pointer));
-    return entry->pointer;
-}
-
-/* Returns how many lines it added. */
-static int64_t add_caller(struct call_source *source, struct buffer *text, struct code_frame frame,
-                          int64_t most)
-{
-    struct symbolizer *symbolizer =
-        frame.module && frame.module->readable ? symbolizer_of(source, frame.module) : NULL;
-    if (!symbolizer) {
-        buffer_add_string(text, FRAME_UNKNOWN "\n");
-        return 1;
-    }
-    struct source_frames lines = symbolizer_lookup(symbolizer, frame.address);
-    int64_t count = LESSER((int64_t)lines.count, most);
-    for (const struct source_frame *line = lines.items; line < lines.items + count; line++) {
-        AUTO_FREE char *name = shown_name_of(line->symbol);
-        if (line->line)
-            buffer_printf(text, "%s (%s:%u)\n", name, path_base(line->file), line->line);
-        else
-            buffer_printf(text, "%s\n", name);
-    }
-    return count;
-}
-
 void call_source_add_callers(struct call_source *source, uint64_t order, struct process *process,
                              const struct snapshot *snapshot)
 {
-    AUTO_VECTOR code_frame_vector frames = {0};
-    bool is_whole = snapshot && !unwind(source->planner.injects ? &source->injected_space
-                                                                : &process->loader_view,
-                                        snapshot, &frames);
-    struct buffer text = {0};
-    int64_t left = source->planner.options->callers;
-    vector_each (frame, &frames)
-        if (left && !(frame->module && frame->module->is_preloaded))
-            left -= add_caller(source, &text, *frame, left);
-    if (left && !is_whole)
-        buffer_add_string(&text, FRAME_TRUNCATED "\n");
-    text.count -= text.count > 0;
-    free(call_source_take_callers(source, order));
-    if (source->callers.count < MAX_WAITING_CALLERS)
-        map_insert(&source->callers, order)->pointer = buffer_release(&text);
-    buffer_deinit(&text);
-}
-
-char *call_source_take_callers(struct call_source *source, uint64_t order)
-{
-    char *text = map_pointer(&source->callers, order);
-    map_remove(&source->callers, order);
-    return text;
+    root_callers_add(&source->callers, order,
+                     source->planner.injects ? &source->injected_space : &process->loader_view,
+                     snapshot, (size_t)source->planner.options->callers);
 }
 
 const struct hooked_site *call_source_site(const struct call_source *source, uint32_t id)
@@ -287,12 +228,7 @@ void call_source_deinit(struct call_source *source)
     map_deinit(&source->plans);
     map_deinit(&source->stored_plans);
     vector_free(&source->sites);
-    map_each (entry, &source->symbolizers)
-        symbolizer_destroy(entry->pointer);
-    map_deinit(&source->symbolizers);
-    map_each (entry, &source->callers)
-        free(entry->pointer);
-    map_deinit(&source->callers);
+    root_callers_deinit(&source->callers);
     address_space_deinit(&source->injected_space);
     error_free(source->refusal);
     planner_deinit(&source->planner);

@@ -1,9 +1,9 @@
-/* Answers the processes that ask how to hook their modules, and names what their calls captured. */
+/* Answers the processes that ask how to hook their modules, and knows what their calls refer to. */
 #pragma once
 
 #include "capture/collect/collector.h"
 #include "capture/collect/worker.h"
-#include "capture/session/ring_reader.h"
+#include "capture/session/root_callers.h"
 #include "patch/planner/planner.h"
 
 /* Zeroed, it follows no calls. */
@@ -27,9 +27,8 @@ struct call_source {
     void *meanwhile_context;
     size_t unhooked_recorded;
     bool has_started;
-    struct error *refusal;  /* for which the program was ended before its main function */
-    struct map symbolizers; /* for callers, by module: the modules' own belong to another thread */
-    struct map callers;     /* the order of a record to its text, until its call is read */
+    struct error *refusal; /* for which the program was ended before its main function */
+    struct root_callers callers;
 };
 
 /* For the injector, before the recorder's loop begins. It waits for the plans. */
@@ -41,8 +40,6 @@ void call_source_ready(struct call_source *source, const struct ring_record *req
 /* `snapshot` may be NULL. */
 void call_source_add_callers(struct call_source *source, uint64_t order, struct process *process,
                              const struct snapshot *snapshot);
-/* A line for each. To free, or NULL. */
-char *call_source_take_callers(struct call_source *source, uint64_t order);
 /* NULL if there is none with that id. */
 const struct hooked_site *call_source_site(const struct call_source *source, uint32_t id);
 /* At the end: an error if there was nothing to follow. */

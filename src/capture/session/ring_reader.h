@@ -26,7 +26,7 @@ struct ring_state {
     uint64_t tail;
     uint64_t head;
     struct wire_header next;
-    /* The order of its latest request for hooks or record of callers: see ring_reader_reply. */
+    /* The order of its latest request for hooks, or record of callers. */
     uint64_t open_order;
 };
 

@@ -2,6 +2,7 @@
 #include <ctype.h>
 
 #include "patch/planner/planner.h"
+#include "symbols/demangle.h"
 
 enum {
     MAX_SUGGESTIONS = 5,

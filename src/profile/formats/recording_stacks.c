@@ -102,6 +102,9 @@ void recording_stacks_enter_chunk(struct recording_stacks *stacks, const struct 
     stacks->chunk = chunk;
     stacks->mappings.count = stacks->stacks.count = stacks->truncations.count =
         stacks->threads.count = 0;
+    /* Its stacks are the callers of calls, and no part of a profile. */
+    if (chunk->traces.count && !chunk->sampled.count && !chunk->heap.events.count)
+        return;
     vector_each (module, &chunk->modules)
         vector_push(&stacks->mappings, import_module(stacks, module));
     vector_each (program, &chunk->outline.programs)
