@@ -164,6 +164,7 @@ def test_a_receive_without_its_send(build, tmp_path, flow):
 
 
 BEGIN, END, SPAN_BEGIN, SPAN_END, NOTE, INSTANT, SEND, RECEIVE = range(1, 9)
+CALLERS = 28
 
 
 def file_of(*chunks, is_ended=True):
@@ -186,6 +187,7 @@ FAULTS = {
     'an end without its start: span_end "name" (seq 2': [
         [(1, 0, [event(SPAN_BEGIN, 1, mark=4), *[event(SPAN_END, 2, reference=1 << 36 | 4)] * 2])]
     ],
+    "malformed events: thread 1": [[(1, 0, [TICK, event(CALLERS, 6, stack=1)])]],
     "a duplicate id": [[(1, 0, [event(SEND, 1, mark=4)] * 2)]],
     "a duplicate or late number": [
         [(1, 0, [event(INSTANT, 1, order=1)]), (2, 0, [event(INSTANT, 1, order=1)])]

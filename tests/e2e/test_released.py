@@ -125,7 +125,7 @@ def as_released(found, expected):
 
 
 @pytest.mark.parametrize(
-    "name", ["native", "total", "go", "pieces", "losses", "gap", "truncated", "outlined"]
+    "name", ["native", "total", "go", "pieces", "losses", "gap", "truncated", "outlined", "callers"]
 )
 def test_a_recording_reads_as_it_did(name):
     source = RECORDINGS / (name if name == "pieces" else f"{name}.dwell")

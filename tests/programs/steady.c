@@ -36,7 +36,7 @@ __attribute__((noipa)) int traced_step(int step, enum parity parity)
 {
     void *volatile block = malloc(1000);
     free(block);
-    for (volatile int i = 0; i < 100000; i++)
+    for (volatile int i = 0; i < 400000; i++)
         continue;
     return step + (int)parity;
 }
