@@ -163,15 +163,12 @@ static void apply_symbols(struct function_list *list, const struct call_patterns
 
 static bool imports_loader(const struct elf_file *file)
 {
-    GElf_Shdr header;
-    Elf_Data *data = elf_getdata(elf_file_section(file, ".dynsym", &header), NULL);
-    GElf_Sym symbol;
-    for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
-        const char *name = elf_strptr(file->elf, header.sh_link, symbol.st_name);
-        if (symbol.st_shndx == SHN_UNDEF && name && special_function_runs_more(name))
+    elf_each (entry, file->elf, ELF_SYMBOLS, .only_section = ".dynsym")
+        if (entry.symbol.st_shndx == SHN_UNDEF &&
+            special_function_runs_more(elf_symbol_name(&entry)))
             return true;
-    }
-    return !data;
+    GElf_Shdr header;
+    return !elf_getdata(elf_file_section(file, ".dynsym", &header), NULL);
 }
 
 struct error *function_list_init(struct function_list *list, struct module *module)

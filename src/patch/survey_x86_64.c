@@ -198,12 +198,9 @@ static void sweep_function(struct sweep *sweep, struct code_function *function)
 /* Such as the labels in a table for a computed goto. */
 static void mark_relocated_addresses(struct code_survey *survey)
 {
-    GElf_Shdr header;
-    Elf_Data *data = elf_getdata(elf_file_section(survey->file, ".rela.dyn", &header), NULL);
-    GElf_Rela relocation;
-    for (int i = 0; data && gelf_getrela(data, i, &relocation); i++)
-        if (GELF_R_TYPE(relocation.r_info) == R_X86_64_RELATIVE)
-            mark(survey, (uint64_t)relocation.r_addend, MARK_TARGET);
+    elf_each (entry, survey->file->elf, ELF_RELOCATIONS, .only_section = ".rela.dyn")
+        if (GELF_R_TYPE(entry.relocation.r_info) == R_X86_64_RELATIVE)
+            mark(survey, (uint64_t)entry.relocation.r_addend, MARK_TARGET);
 }
 
 void code_survey_init(struct code_survey *survey, struct function_list *list,

@@ -20,15 +20,6 @@ bool has_dwarf(const struct elf_file *file)
            elf_file_section(file, ".zdebug_info", &header);
 }
 
-static const char *section_name(Elf *elf, Elf_Scn *section, GElf_Shdr *header)
-{
-    size_t names;
-    if (elf_getshdrstrndx(elf, &names) != 0 || !gelf_getshdr(section, header) ||
-        header->sh_type == SHT_NOBITS)
-        return "";
-    return elf_strptr(elf, names, header->sh_name) ?: "";
-}
-
 static void free_decompressor(ZSTD_DCtx **context)
 {
     ZSTD_freeDCtx(*context);
@@ -92,11 +83,10 @@ struct error *dwarf_file_init_sections(struct dwarf_file *result, const struct e
     result->elf = elf_begin(descriptor, ELF_C_READ_MMAP_PRIVATE, NULL);
     if (!result->elf)
         return error_new("%s", elf_errmsg(-1));
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(result->elf, section));) {
-        GElf_Shdr header;
-        const char *name = section_name(result->elf, section, &header);
-        if (starts_with(name, ".debug_") && (header.sh_flags & SHF_COMPRESSED))
-            TRY(error_wrap(decompress(result, section, &header), "section %s", name));
+    elf_each (entry, result->elf, ELF_SECTIONS) {
+        const char *name = elf_section_name(&entry);
+        if (starts_with(name, ".debug_") && (entry.header.sh_flags & SHF_COMPRESSED))
+            TRY(error_wrap(decompress(result, entry.section, &entry.header), "section %s", name));
     }
     /* From here on the file may be closed. */
     return elf_cntl(result->elf, ELF_C_FDREAD) == 0 ? NULL : error_new("%s", elf_errmsg(-1));
@@ -155,13 +145,12 @@ struct error *dwarf_file_from_sections(struct dwarf_file *result,
 
 struct cursor dwarf_file_section(const struct dwarf_file *file, const char *name)
 {
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-        GElf_Shdr header;
-        const char *found = section_name(file->elf, section, &header);
+    elf_each (entry, file->elf, ELF_SECTIONS) {
+        const char *found = elf_section_name(&entry);
         /* libdw has decompressed the old ".zdebug" sections in place. */
         bool matches =
             strcmp(starts_with(found, ".z") ? found + 2 : found + !!*found, name + 1) == 0;
-        Elf_Data *data = matches ? elf_getdata(section, NULL) : NULL;
+        Elf_Data *data = matches ? elf_getdata(entry.section, NULL) : NULL;
         if (data)
             return cursor_over(data->d_buf, data->d_size);
     }

@@ -33,15 +33,18 @@ void build_id_format(char *hexadecimal, const uint8_t *bytes, size_t size)
 
 static void read_program_headers(struct elf_file *file)
 {
-    GElf_Phdr header;
-    for (int i = 0; gelf_getphdr(file->elf, i, &header); i++) {
-        if (header.p_type == PT_LOAD)
-            vector_push(&file->segments, {header.p_vaddr, header.p_vaddr + header.p_filesz,
-                                          header.p_vaddr + header.p_memsz, header.p_offset,
-                                          header.p_flags & PF_X, header.p_flags & PF_W});
-        else if (header.p_type == PT_GNU_EH_FRAME)
-            file->eh_frame_header = header.p_vaddr;
-        else if (header.p_type == PT_INTERP)
+    elf_each (entry, file->elf, ELF_SEGMENTS) {
+        const GElf_Phdr *header = &entry.segment;
+        if (header->p_type == PT_LOAD)
+            vector_push(&file->segments, {.start = header->p_vaddr,
+                                          .end = header->p_vaddr + header->p_filesz,
+                                          .memory_end = header->p_vaddr + header->p_memsz,
+                                          .file_offset = header->p_offset,
+                                          .executable = header->p_flags & PF_X,
+                                          .writable = header->p_flags & PF_W});
+        else if (header->p_type == PT_GNU_EH_FRAME)
+            file->eh_frame_header = header->p_vaddr;
+        else if (header->p_type == PT_INTERP)
             file->has_interpreter = true;
     }
 }
@@ -198,30 +201,21 @@ uint64_t elf_file_pointer_at(const struct elf_file *file, uint64_t address)
 {
     struct cursor cursor = elf_file_at(file, address);
     uint64_t stored = cursor_u64(&cursor);
-    GElf_Shdr header;
-    for (Elf_Scn *section = NULL; !stored && (section = elf_nextscn(file->elf, section));) {
-        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_RELA)
-            continue;
-        Elf_Data *data = elf_getdata(section, NULL);
-        GElf_Rela relocation;
-        for (int i = 0; data && gelf_getrela(data, i, &relocation); i++)
-            if (relocation.r_offset == address && GELF_R_SYM(relocation.r_info) == 0)
-                return (uint64_t)relocation.r_addend;
-    }
-    return stored;
+    if (stored)
+        return stored;
+    elf_each (entry, file->elf, ELF_RELOCATIONS)
+        if (entry.relocation.r_offset == address && GELF_R_SYM(entry.relocation.r_info) == 0)
+            return (uint64_t)entry.relocation.r_addend;
+    return 0;
 }
 
 Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header)
 {
-    size_t names;
-    if (!file->elf || elf_getshdrstrndx(file->elf, &names) != 0)
-        return NULL;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-        const char *found =
-            gelf_getshdr(section, header) ? elf_strptr(file->elf, names, header->sh_name) : NULL;
-        if (found && header->sh_type != SHT_NOBITS && strcmp(found, name) == 0)
-            return section;
+    elf_each (entry, file->elf, ELF_SECTIONS, .only_section = name) {
+        *header = entry.header;
+        return entry.section;
     }
+    *header = (GElf_Shdr){0};
     return NULL;
 }
 
@@ -264,18 +258,15 @@ bool elf_file_was_overwritten(const struct elf_file *file)
 
 bool elf_file_is_static(const struct elf_file *file)
 {
-    GElf_Shdr header;
-    Elf_Data *data = elf_getdata(elf_file_section(file, ".dynamic", &header), NULL);
-    GElf_Dyn entry;
-    for (int i = 0; data && gelf_getdyn(data, i, &entry); i++)
-        if (entry.d_tag == DT_NEEDED || entry.d_tag == DT_SONAME)
+    elf_each (entry, file->elf, ELF_DYNAMIC)
+        if (entry.dynamic.d_tag == DT_NEEDED || entry.dynamic.d_tag == DT_SONAME)
             return false;
     return !file->has_interpreter && file->header.e_entry;
 }
 
 struct elf_segment elf_file_extent(const struct elf_file *file)
 {
-    struct elf_segment extent = {UINT64_MAX};
+    struct elf_segment extent = {.start = UINT64_MAX};
     vector_each (segment, &file->segments) {
         extent.start = LESSER(extent.start, segment->start);
         extent.end = GREATER(extent.end, segment->memory_end);

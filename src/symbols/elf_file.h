@@ -6,6 +6,7 @@
 
 #include "base/cursor.h"
 #include "base/error.h"
+#include "symbols/elf_iterator.h"
 
 enum {
     BUILD_ID_MAX_BYTES = 64

@@ -1,3 +1,7 @@
+/*
+ * libdw's dwarf_next_cfi could step through the records, but it is about 10% slower, and leaves
+ * augmentations and pointer encodings, which are most of this file, to its caller.
+ */
 #include "symbols/function_bounds.h"
 
 #include <dwarf.h>

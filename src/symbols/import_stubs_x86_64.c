@@ -22,23 +22,15 @@ static uint64_t slot_of_stub(const struct elf_file *file, uint64_t address)
     return code.failed ? 0 : address + (uint64_t)(code.at - start + displacement);
 }
 
-static void name_slots(const struct elf_file *file, Elf_Scn *section, const GElf_Shdr *header,
-                       struct map *names)
+static void name_slots(const struct elf_file *file, struct map *names)
 {
-    Elf_Scn *symbol_section = elf_getscn(file->elf, header->sh_link);
-    Elf_Data *symbols = elf_getdata(symbol_section, NULL);
-    Elf_Data *relocations = elf_getdata(section, NULL);
-    GElf_Shdr symbol_header;
-    if (!symbols || !relocations || !gelf_getshdr(symbol_section, &symbol_header))
-        return;
-    GElf_Rela relocation;
-    for (int i = 0; gelf_getrela(relocations, i, &relocation); i++) {
-        uint64_t type = GELF_R_TYPE(relocation.r_info);
-        GElf_Sym symbol;
-        if ((type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
-            gelf_getsym(symbols, (int)GELF_R_SYM(relocation.r_info), &symbol))
-            map_insert(names, relocation.r_offset)->pointer =
-                elf_strptr(file->elf, symbol_header.sh_link, symbol.st_name);
+    elf_each (entry, file->elf, ELF_RELOCATIONS) {
+        uint64_t type = GELF_R_TYPE(entry.relocation.r_info);
+        const char *name = type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT
+                               ? elf_relocation_name(&entry)
+                               : "";
+        if (*name)
+            map_insert(names, entry.relocation.r_offset)->pointer = (void *)name;
     }
 }
 
@@ -47,11 +39,9 @@ void symbol_table_add_import_stubs(struct symbol_table *table, const struct elf_
     if (file->header.e_machine != EM_X86_64)
         return;
     CLEANUP(map_deinit) struct map names = {0};
-    GElf_Shdr header;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));)
-        if (gelf_getshdr(section, &header) && header.sh_type == SHT_RELA)
-            name_slots(file, section, &header, &names);
+    name_slots(file, &names);
 
+    GElf_Shdr header;
     static const char *const stub_sections[] = {".plt", ".plt.sec", ".plt.got"};
     for (size_t i = 0; i < COUNT_OF(stub_sections); i++) {
         if (!elf_file_section(file, stub_sections[i], &header) ||
@@ -62,8 +52,11 @@ void symbol_table_add_import_stubs(struct symbol_table *table, const struct elf_
             uint64_t stub = header.sh_addr + offset;
             const char *name = map_pointer(&names, slot_of_stub(file, stub));
             if (name)
-                vector_push(&table->symbols, {stub, stub + size,
-                                              arena_printf(&table->made_names, "%s@plt", name), 0});
+                vector_push(&table->symbols,
+                            {.start = stub,
+                             .end = stub + size,
+                             .name = arena_printf(&table->made_names, "%s@plt", name),
+                             .obscurity = 0});
         }
     }
 }

@@ -38,24 +38,22 @@ void symbol_table_add_file(struct symbol_table *table, const struct elf_file *fi
 {
     GElf_Shdr header;
     Elf_Data *versions = elf_getdata(elf_file_section(file, ".gnu.version", &header), NULL);
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
-        if (!gelf_getshdr(section, &header) ||
-            (header.sh_type != SHT_SYMTAB && header.sh_type != SHT_DYNSYM))
+    elf_each (entry, file->elf, ELF_SYMBOLS) {
+        const GElf_Sym *symbol = &entry.symbol;
+        const char *name = names_code(file, symbol) ? elf_symbol_name(&entry) : "";
+        if (!*name)
             continue;
-        Elf_Data *data = elf_getdata(section, NULL);
-        GElf_Sym symbol;
-        for (int i = 0; data && gelf_getsym(data, i, &symbol); i++) {
-            const char *name = elf_strptr(file->elf, header.sh_link, symbol.st_name);
-            if (!name || !*name || !names_code(file, &symbol))
-                continue;
-            bool superseded = header.sh_type == SHT_DYNSYM && has_hidden_version(versions, i);
-            unsigned obscurity = obscurity_of(&symbol, name) | (unsigned)superseded << 19;
-            if (strchr(name, '@'))
-                name = arena_strndup(&table->made_names, name, strcspn(name, "@"));
-            vector_push(&table->symbols,
-                        {symbol.st_value, symbol.st_value + symbol.st_size, name, obscurity,
-                         GELF_ST_TYPE(symbol.st_info), GELF_ST_BIND(symbol.st_info) == STB_LOCAL});
-        }
+        bool superseded =
+            entry.header.sh_type == SHT_DYNSYM && has_hidden_version(versions, entry.index);
+        unsigned obscurity = obscurity_of(symbol, name) | (unsigned)superseded << 19;
+        if (strchr(name, '@'))
+            name = arena_strndup(&table->made_names, name, strcspn(name, "@"));
+        vector_push(&table->symbols, {.start = symbol->st_value,
+                                      .end = symbol->st_value + symbol->st_size,
+                                      .name = name,
+                                      .obscurity = obscurity,
+                                      .type = GELF_ST_TYPE(symbol->st_info),
+                                      .is_local = GELF_ST_BIND(symbol->st_info) == STB_LOCAL});
     }
 }
 

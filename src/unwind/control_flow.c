@@ -72,25 +72,11 @@ static bool never_returns(const char *name)
 
 static void read_imports(struct control_flow *graph)
 {
-    Elf *elf = graph->file->elf;
     graph->has_read_imports = true;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        GElf_Shdr header, symbols_header;
-        if (!gelf_getshdr(section, &header) || header.sh_type != SHT_RELA ||
-            !gelf_getshdr(elf_getscn(elf, header.sh_link), &symbols_header))
-            continue;
-        Elf_Data *symbols = elf_getdata(elf_getscn(elf, header.sh_link), NULL);
-        Elf_Data *relocations = elf_getdata(section, NULL);
-        GElf_Rela relocation;
-        for (int i = 0; gelf_getrela(relocations, i, &relocation); i++) {
-            GElf_Sym symbol;
-            int index = (int)GELF_R_SYM(relocation.r_info);
-            const char *name = index && gelf_getsym(symbols, index, &symbol)
-                                   ? elf_strptr(elf, symbols_header.sh_link, symbol.st_name)
-                                   : NULL;
-            if (name && never_returns(name))
-                map_insert(&graph->no_return_slots, relocation.r_offset);
-        }
+    elf_each (entry, graph->file->elf, ELF_RELOCATIONS) {
+        const char *name = elf_relocation_name(&entry);
+        if (*name && never_returns(name))
+            map_insert(&graph->no_return_slots, entry.relocation.r_offset);
     }
 }
 

@@ -19,15 +19,14 @@ struct dynamic_symbol {
 
 static struct dynamic_symbol find_symbol(const struct elf_file *file, const char *name)
 {
-    GElf_Shdr header;
-    Elf_Data *data = elf_getdata(elf_file_section(file, ".dynsym", &header), NULL);
-    GElf_Sym symbol;
-    for (size_t i = 1; data && gelf_getsym(data, (int)i, &symbol); i++)
-        if (strcmp(elf_strptr(file->elf, header.sh_link, symbol.st_name) ?: "", name) == 0)
+    elf_each (entry, file->elf, ELF_SYMBOLS, .only_section = ".dynsym")
+        if (strcmp(elf_symbol_name(&entry), name) == 0)
             return (struct dynamic_symbol){
-                .index = i,
-                .value = symbol.st_shndx == SHN_UNDEF ? 0 : symbol.st_value,
-                .stored = header.sh_addr + i * sizeof symbol + offsetof(GElf_Sym, st_value)};
+                .index = (size_t)entry.index,
+                .value = entry.symbol.st_shndx == SHN_UNDEF ? 0 : entry.symbol.st_value,
+                .stored = entry.header.sh_addr + (size_t)entry.index * sizeof entry.symbol +
+                          offsetof(GElf_Sym, st_value),
+            };
     return (struct dynamic_symbol){0};
 }
 
@@ -51,12 +50,6 @@ void injected_library_find(struct injected_library *library, const area_vector *
         if (area->kind == AREA_LIBRARY &&
             strncmp(area->build_id, library->module->file.build_id, sizeof area->build_id) == 0)
             library->bias = area->start + PAGE_SIZE;
-}
-
-static Elf_Data *relocations_of(const struct elf_file *file, const char *section)
-{
-    GElf_Shdr header;
-    return elf_getdata(elf_file_section(file, section, &header), NULL);
 }
 
 static struct error *explain_failure_to_map(int64_t result)
@@ -91,12 +84,11 @@ struct error *injected_library_load(struct injected_library *library, struct tra
             tracee_write(tracee, bias + segment->start, elf_file_at(file, segment->start).at,
                          segment->end - segment->start);
     }
-    Elf_Data *relocations = relocations_of(file, ".rela.dyn");
-    GElf_Rela relocation;
-    for (int i = 0; relocations && gelf_getrela(relocations, i, &relocation); i++)
-        is_loaded &= !GELF_R_SYM(relocation.r_info) &&
-                     tracee_write(tracee, bias + relocation.r_offset,
-                                  &(uint64_t){bias + (uint64_t)relocation.r_addend}, sizeof bias);
+    elf_each (entry, file->elf, ELF_RELOCATIONS, .only_section = ".rela.dyn")
+        is_loaded &=
+            !GELF_R_SYM(entry.relocation.r_info) &&
+            tracee_write(tracee, bias + entry.relocation.r_offset,
+                         &(uint64_t){bias + (uint64_t)entry.relocation.r_addend}, sizeof bias);
     area.injection = bias + find_symbol(file, INJECTION_SYMBOL).value;
     memcpy(area.build_id, file->build_id, sizeof file->build_id);
     if (!is_loaded || !tracee_write(tracee, area.start, &area, sizeof area))
@@ -200,13 +192,10 @@ static void find_lookup_in(const struct code_region *region, const char *name,
         redirection->libc_bias = region->bias;
         redirection->libc_symbol = region->bias + symbol.stored;
     }
-    for (size_t section = 0; symbol.index && section < COUNT_OF(sections); section++) {
-        Elf_Data *relocations = relocations_of(&region->module->file, sections[section]);
-        GElf_Rela relocation;
-        for (int i = 0; relocations && gelf_getrela(relocations, i, &relocation); i++)
-            if (GELF_R_SYM(relocation.r_info) == symbol.index)
-                vector_push(&redirection->imports, region->bias + relocation.r_offset);
-    }
+    for (size_t i = 0; symbol.index && i < COUNT_OF(sections); i++)
+        elf_each (entry, region->module->file.elf, ELF_RELOCATIONS, .only_section = sections[i])
+            if (GELF_R_SYM(entry.relocation.r_info) == symbol.index)
+                vector_push(&redirection->imports, region->bias + entry.relocation.r_offset);
 }
 
 void injected_library_find_lookups(struct injected_library *library,

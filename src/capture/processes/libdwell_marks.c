@@ -15,9 +15,8 @@ static bool section_holds(const struct elf_file *file, const char *section, stru
 
 static bool has_thread_locals(const struct elf_file *file)
 {
-    GElf_Phdr segment;
-    for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++)
-        if (segment.p_type == PT_TLS)
+    elf_each (entry, file->elf, ELF_SEGMENTS)
+        if (entry.segment.p_type == PT_TLS)
             return true;
     return false;
 }

@@ -30,13 +30,13 @@ static char *find_program(const char *command)
 /* The path of the program's dynamic loader, to free, or NULL. */
 static char *find_loader(const struct elf_file *file)
 {
-    GElf_Phdr segment;
-    for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++) {
-        if (segment.p_type != PT_INTERP)
+    elf_each (entry, file->elf, ELF_SEGMENTS) {
+        if (entry.segment.p_type != PT_INTERP)
             continue;
-        struct cursor path = elf_file_at(file, segment.p_vaddr);
+        struct cursor path = elf_file_at(file, entry.segment.p_vaddr);
         if (!path.failed)
-            return copy_prefix((const char *)path.at, LESSER(cursor_left(&path), segment.p_filesz));
+            return copy_prefix((const char *)path.at,
+                               LESSER(cursor_left(&path), entry.segment.p_filesz));
     }
     return NULL;
 }

@@ -37,11 +37,9 @@ static bool matches_path(struct regex *pattern, const struct module *module)
 
 static bool has_text_relocations(const struct elf_file *file)
 {
-    GElf_Shdr header;
-    Elf_Data *data = elf_getdata(elf_file_section(file, ".dynamic", &header), NULL);
-    GElf_Dyn entry;
-    for (int i = 0; data && gelf_getdyn(data, i, &entry); i++)
-        if (entry.d_tag == DT_TEXTREL || (entry.d_tag == DT_FLAGS && entry.d_un.d_val & DF_TEXTREL))
+    elf_each (entry, file->elf, ELF_DYNAMIC)
+        if (entry.dynamic.d_tag == DT_TEXTREL ||
+            (entry.dynamic.d_tag == DT_FLAGS && entry.dynamic.d_un.d_val & DF_TEXTREL))
             return true;
     return false;
 }
