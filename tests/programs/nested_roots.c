@@ -1,5 +1,5 @@
 /* `inner` is called 7 times: 3 from main, and 4 from below `outer`, through a function between. */
-#define KEPT __attribute__((noipa))
+#include "burn.h"
 
 static volatile int work;
 

@@ -1,8 +1,11 @@
 // Functions whose names mean something else as regular expressions.
-#define KEPT __attribute__((noipa))
+#include "burn.h"
 
-struct Grid {
+class Grid
+{
     int cell = 0;
+
+  public:
     KEPT int operator()(int x)
     {
         return cell += x;
