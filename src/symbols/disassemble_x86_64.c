@@ -12,7 +12,7 @@ bool disassemble(const struct elf_file *file, uint64_t address, bool intel_synta
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
     ZydisDecodedInstruction decoded;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-    *instruction = (struct instruction){1, "(bad)"};
+    *instruction = (struct instruction){.size = 1, .text = "(bad)"};
     if (!ZYAN_SUCCESS(
             ZydisDecoderDecodeFull(&decoder, code.at, cursor_left(&code), &decoded, operands)))
         return true;

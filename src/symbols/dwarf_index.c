@@ -324,7 +324,8 @@ const char *dwarf_index_find_inlined(struct dwarf_index *index,
         struct compile_unit *unit = &index->units.items[i];
         if (!unit->indexed)
             index_unit(index, unit);
-        found = find_inlined_in(&unit->tree, (struct inlined_search){is_wanted, context}, 0);
+        found = find_inlined_in(
+            &unit->tree, (struct inlined_search){.is_wanted = is_wanted, .context = context}, 0);
     }
     return found;
 }
@@ -343,8 +344,10 @@ void dwarf_index_lookup(struct dwarf_index *index, uint64_t address, source_fram
     Dwarf_Line *row = dwarf_getsrc_die(&unit->lines, address);
     int line = 0;
     dwarf_lineno(row, &line);
-    struct source_frame frame = {"", full_path(index, unit, dwarf_linesrc(row, NULL, NULL)),
-                                 (uint32_t)line, 0};
+    struct source_frame frame = {.symbol = "",
+                                 .file = full_path(index, unit, dwarf_linesrc(row, NULL, NULL)),
+                                 .line = (uint32_t)line,
+                                 .start_line = 0};
     const Dwarf_Die *function = dwarf_index_function(index, address);
     if (!function) {
         /* The line may be that of an inlined function, and must not pass for its caller's. */

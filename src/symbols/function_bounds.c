@@ -134,7 +134,7 @@ void function_bounds_read(const struct elf_file *file, range_vector *bounds)
         uint64_t start = read_pointer(&section, &entry, (uint8_t)encoding->number);
         uint64_t size = read_number(&section, &entry, (uint8_t)encoding->number);
         if (!entry.failed && size)
-            vector_push(bounds, {start, start + size});
+            vector_push(bounds, {.start = start, .end = start + size});
     }
     vector_sort(bounds, compare_ranges);
 }

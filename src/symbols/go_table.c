@@ -218,9 +218,10 @@ struct value_run {
 static struct value_run first_run(const struct go_table *table, const struct go_function *function,
                                   uint32_t table_offset)
 {
-    return (struct value_run){table_offset ? cursor_from(table->value_tables, table_offset)
-                                           : cursor_over(NULL, 0),
-                              function->entry, UINT32_MAX};
+    return (struct value_run){.steps = table_offset ? cursor_from(table->value_tables, table_offset)
+                                                    : cursor_over(NULL, 0),
+                              .end = function->entry,
+                              .value = UINT32_MAX};
 }
 
 static bool next_run(const struct go_table *table, struct value_run *run)
@@ -267,7 +268,8 @@ int32_t go_table_frame_size(const struct go_table *table, const struct go_functi
 static struct source_frame frame_at(const struct go_table *table,
                                     const struct go_function *function, uint64_t address)
 {
-    struct source_frame frame = {function->name, "", 0, function->start_line};
+    struct source_frame frame = {
+        .symbol = function->name, .file = "", .line = 0, .start_line = function->start_line};
     int32_t file = value_at(table, function, function->files, address);
     int32_t line = value_at(table, function, function->lines, address);
     if (file >= 0 && line >= 0) {
@@ -297,7 +299,7 @@ static struct inlined_call inlined_at(const struct go_table *table,
                         ? -1
                         : value_at(table, function, function->inline_indexes, address);
     if (index < 0)
-        return (struct inlined_call){""};
+        return (struct inlined_call){.name = ""};
     struct cursor fields =
         cursor_from(elf_file_at(table->file, table->function_data + function->inline_tree),
                     (uint64_t)index * (table->has_start_lines ? 16 : 20));
@@ -308,7 +310,7 @@ static struct inlined_call inlined_at(const struct go_table *table,
     call.name = name_at(table, cursor_u32(&fields));
     call.site = function->entry + cursor_u32(&fields);
     call.start_line = table->has_start_lines ? cursor_u32(&fields) : 0;
-    return fields.failed ? (struct inlined_call){""} : call;
+    return fields.failed ? (struct inlined_call){.name = ""} : call;
 }
 
 const char *go_table_first_inlined(const struct go_table *table, const struct go_function *function,

@@ -89,7 +89,7 @@ static void lookup_native(struct symbolizer *symbolizer, uint64_t address,
     if (symbolizer->dwarf)
         dwarf_index_lookup(symbolizer->dwarf, address, frames);
     if (!frames->count)
-        vector_push(frames, {"", "", 0, 0});
+        vector_push(frames, {.symbol = "", .file = "", .line = 0, .start_line = 0});
 
     const struct address_range *bounds = vector_find_range(&symbolizer->function_bounds, address);
     uint64_t entry = bounds ? bounds->start : address;
@@ -120,8 +120,8 @@ struct source_frames symbolizer_lookup(struct symbolizer *symbolizer, uint64_t a
     if (!frames.count)
         lookup_native(symbolizer, address, &frames);
     struct source_frames result = {
-        arena_copy(&symbolizer->arena, frames.items, frames.count * sizeof *frames.items),
-        frames.count,
+        .items = arena_copy(&symbolizer->arena, frames.items, frames.count * sizeof *frames.items),
+        .count = frames.count,
     };
     map_insert(&symbolizer->results, address)->pointer =
         arena_copy(&symbolizer->arena, &result, sizeof result);
@@ -140,12 +140,12 @@ struct address_range symbolizer_function_range(struct symbolizer *symbolizer, ui
 {
     struct go_function function;
     if (go_table_function(&symbolizer->go, address, &function))
-        return (struct address_range){function.entry, function.end};
+        return (struct address_range){.start = function.entry, .end = function.end};
     if (!symbolizer->native_loaded)
         load_native(symbolizer);
     const struct symbol *symbol = symbol_table_covering(&symbolizer->symbols, address);
     if (symbol)
-        return (struct address_range){symbol->start, symbol->end};
+        return (struct address_range){.start = symbol->start, .end = symbol->end};
     const struct address_range *bounds = vector_find_range(&symbolizer->function_bounds, address);
     return bounds ? *bounds : (struct address_range){0};
 }

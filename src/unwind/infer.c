@@ -206,7 +206,7 @@ static struct symbolic_value substitute(const struct symbolic_state *state,
 static void note_switch(struct search *search, const struct path *path, uint64_t address)
 {
     if (search->is_from_entry) {
-        vector_push(search->switches, {address, frame_so_far(&path->state)});
+        vector_push(search->switches, {.address = address, .frame = frame_so_far(&path->state)});
         return;
     }
     vector_each (known, search->switches) {

@@ -16,7 +16,7 @@ enum {
     ALL_REGISTERS = (1 << REGISTER_COUNT) - 1
 };
 
-/* What a process has told of its hooks, which saves reading its memory while it still lives. */
+/* What a process has reported about its hooks. Without it we read its memory, if it still lives. */
 struct hook_places {
     struct map return_addresses; /* by the number of the return stub */
     struct map thunks;           /* where they are, by the bias of the module that they are for */

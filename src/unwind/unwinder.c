@@ -12,7 +12,7 @@
 #include "wire/calls.h"
 
 enum {
-    /* How far up from the stack pointer a frame's second copy of its caller's is looked for. */
+    /* How far above the stack pointer find_frame_address looks for the caller's saved one. */
     LARGEST_REALIGNED_FRAME = 8192,
     /* A wrong table can lead to stale return addresses, so the walk may fail a few frames later. */
     DOUBTED_FRAMES = 3,

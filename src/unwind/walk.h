@@ -20,8 +20,8 @@ struct walk {
     bool on_chain;
     size_t chain_position;
     size_t stubs_passed;
-    size_t first_doubted; /* from this frame on, the instructions count for more than the tables */
-    uint64_t cfa;         /* of the current frame, once a step has worked it out */
+    size_t first_doubted;       /* from this frame on, inferred rules override the unwind tables */
+    uint64_t cfa;               /* of the current frame, once a step has worked it out */
     struct snapshot mirror;     /* see struct stack_mirror; empty unless the walk has met one */
     enum truncation truncation; /* why the last step failed */
 };

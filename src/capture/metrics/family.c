@@ -10,7 +10,7 @@ enum {
     MAX_NEW_GENERATIONS = 256
 };
 
-/* A process's entry is the inode of its folder, which a later one with its id will not have. */
+/* An entry holds these flags and the inode of /proc/PID, which changes if the pid is reused. */
 enum {
     IS_JUDGED = 1 << 0,
     IS_MEMBER = 1 << 1,
@@ -23,7 +23,7 @@ void family_init(struct family *family, pid_t root, int64_t start_ns)
     *family = (struct family){.root = root, .start_ns = start_ns - start_ns % tick_ns};
 }
 
-/* Leaves it for the next search if an ancestor has just ended. */
+/* Decides by its ancestors whether it is a member. If one has just ended, the next search does. */
 static void judge(const struct family *family, struct map_entry *process)
 {
     struct map_entry *ancestor = process;

@@ -8,7 +8,7 @@
 
 struct family {
     pid_t root;
-    int64_t start_ns; /* CLOCK_BOOTTIME: what is older, but for the root, is not recorded */
+    int64_t start_ns; /* CLOCK_BOOTTIME: no older process is a member, except the root */
     struct map known; /* the processes of the last search, ours or not */
 };
 

@@ -34,6 +34,6 @@ void go_meter_poll(struct go_meter *meter, struct go_programs *programs, pid_t p
 /* Adds the period that began at `begin_ns`, and begins the next. */
 void go_meter_end_period(struct go_meter *meter, int64_t begin_ns, struct metric_snapshot *now);
 void go_meter_deinit(struct go_meter *meter);
-/* So that those which cannot be read are told of. */
+/* Waits until all have been looked into, so that the user hears of any that cannot be read. */
 void go_programs_await(struct go_programs *programs);
 void go_programs_deinit(struct go_programs *programs);

@@ -55,7 +55,7 @@ static void note_image(struct map *last_images, uint64_t owner)
         last->number = GREATER(last->number, owner);
 }
 
-/* An image is also over when its process has a later one. */
+/* An image, which is one exec of a process, ends with the process or at its next exec. */
 static bool route_owner(const struct map *last_images, uint64_t owner, count_router *route,
                         void *context, struct program_counts **counts)
 {

@@ -17,7 +17,7 @@ struct program_counts {
     VECTOR(struct metric_reading) own; /* by the id of the name, less one */
 };
 
-/* Zeroed but for the reader, it is ready. */
+/* To initialise, set `reader` and zero the rest. */
 struct count_source {
     struct ring_reader *reader; /* whose session may be NULL */
     VECTOR(struct held_page {
@@ -39,7 +39,7 @@ typedef enum owner_state count_router(void *context, pid_t pid, struct program_c
 void count_source_take(struct count_source *source, count_router *route, void *context);
 void count_source_deinit(struct count_source *source);
 
-/* Adds them and begins another period. Returns a name that the snapshot had already, or NULL. */
+/* Moves the counts to the snapshot. Returns a name that clashes with one already there, or NULL. */
 const char *snapshot_take_counts(struct metric_snapshot *snapshot, struct program_counts *counts,
                                  uint64_t heap_growth);
 void program_counts_deinit(struct program_counts *counts);

@@ -192,7 +192,7 @@ static void end_all_periods(struct metric_watch *watch)
     forget_ended(watch);
 }
 
-/* A process that another starts, or turns into, should be known before its first period ends. */
+/* Looks for forks and execs between periods, so that a process is known before its first ends. */
 static void sweep(struct metric_watch *watch)
 {
     watch_new_processes(watch);
@@ -240,7 +240,7 @@ void metric_source_poll(struct metric_source *source, int64_t now_ns)
     }
     if (now_ns < watch->due_ns)
         return;
-    /* Periods keep to their beat, but a late one is not followed by a sliver. */
+    /* Keep to the schedule, unless this period was so late that the next would be too short. */
     bool is_late = now_ns - watch->due_ns > watch->period_ns / 10;
     watch->due_ns = (is_late ? now_ns : watch->due_ns) + watch->period_ns;
     end_all_periods(watch);

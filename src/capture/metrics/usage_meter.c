@@ -8,7 +8,7 @@ static double share(uint64_t part, uint64_t rest)
     return part + rest ? (double)part / (double)(part + rest) : 0;
 }
 
-/* Ticks of 10 ms would make a spike of a short period. They only divide the exact time here. */
+/* /proc's 10 ms ticks are too coarse, so they only split the exact total into user and system. */
 static void refine_cpu_time(struct usage_meter *meter, pid_t pid, struct process_usage *usage)
 {
     clockid_t clock;

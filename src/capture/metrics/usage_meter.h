@@ -1,4 +1,4 @@
-/* Completes what /proc says of another process, with the figures that need a memory. */
+/* Adds to what /proc says of another process the figures that depend on earlier readings. */
 #pragma once
 
 #include "base/map.h"

@@ -21,7 +21,7 @@ struct process {
     char name[TASK_NAME_SIZE];
     const char *group_name; /* with a pid of 0, it stands for processes that cannot be told apart */
     struct map thread_names; /* tid to a string */
-    /* Each source of samples is ordered only against its own news of mappings. */
+    /* Each sampler has its own view of the mappings, as their records cannot be merged by time. */
     struct address_space kernel_view;
     struct address_space loader_view;
     uint32_t image;          /* that the loader's view is of */
