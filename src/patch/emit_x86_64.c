@@ -22,7 +22,7 @@ bool emit_can_move(const struct instruction_facts *facts)
 
 void emit_word(struct plan_builder *plan, enum fixup_kind kind, uint64_t value)
 {
-    vector_push(&plan->fixups, {emit_position(plan), kind});
+    vector_push(&plan->fixups, {.offset = emit_position(plan), .kind = kind});
     buffer_add(&plan->thunks, &value, sizeof value);
 }
 
@@ -57,7 +57,7 @@ void emit_aim(struct plan_builder *plan, uint32_t field, uint32_t target)
 static void aim_at_module(struct plan_builder *plan, uint32_t field, uint64_t target)
 {
     set_offset(plan, field, target, emit_position(plan));
-    vector_push(&plan->fixups, {field, FIXUP_DISTANCE});
+    vector_push(&plan->fixups, {.offset = field, .kind = FIXUP_DISTANCE});
 }
 
 void emit_jump(struct plan_builder *plan, uint64_t target)
@@ -98,7 +98,7 @@ uint32_t emit_branch(struct plan_builder *plan, const struct instruction_facts *
     if (facts->shape.flow == FLOW_BRANCH &&
         (opcode < FIRST_COUNTED_BRANCH || opcode > LAST_COUNTED_BRANCH)) {
         const char long_form[] = {0x0f, (char)(0x80 | (opcode & 0xf))};
-        return emit_with_field(plan, (struct text){long_form, sizeof long_form});
+        return emit_with_field(plan, (struct text){.start = long_form, .length = sizeof long_form});
     }
     if (facts->shape.flow == FLOW_BRANCH) {
         /* If taken, it passes a short jump that would pass the long one. */

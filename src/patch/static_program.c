@@ -49,7 +49,7 @@ struct error *static_program_divide(struct module_plan *plan, bool hides_runtime
         !dwarf_index_function(plan->dwarf, first[-1].start) || is_named(first - 1, "main"))
         first = libc;
     if (first < end)
-        plan->system_code = (struct address_range){first->start, end[-1].end};
+        plan->system_code = (struct address_range){.start = first->start, .end = end[-1].end};
     for (; first < end; first++)
         first->is_system = !first->is_root || first->is_exported;
     return NULL;

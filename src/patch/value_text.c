@@ -91,7 +91,7 @@ static void write_value(struct buffer *out, const struct described_value *value,
     else if (value->kind == VALUE_BOOLEAN)
         buffer_add_string(out, bits & 1 ? "true" : "false");
     else if (value->kind == VALUE_CHARACTER)
-        write_quoted(out, (struct text){&(char){(char)bits}, 1}, '\'');
+        write_quoted(out, (struct text){.start = &(char){(char)bits}, .length = 1}, '\'');
     else if (value->kind == VALUE_UNSIGNED)
         buffer_printf(out, "%" PRIu64, bits);
     else if (value->kind == VALUE_POINTER ||

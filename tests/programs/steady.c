@@ -12,6 +12,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "burn.h"
+
 enum parity {
     EVEN,
     ODD
@@ -32,7 +34,7 @@ static double read_ms(clockid_t clock)
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
-__attribute__((noipa)) int traced_step(int step, enum parity parity)
+KEPT int traced_step(int step, enum parity parity)
 {
     void *volatile block = malloc(1000);
     free(block);
@@ -41,7 +43,7 @@ __attribute__((noipa)) int traced_step(int step, enum parity parity)
     return step + (int)parity;
 }
 
-__attribute__((noipa)) static void take_step(int step)
+KEPT static void take_step(int step)
 {
     DWELL_SCOPE("step");
     traced_step(step, step % 2 ? ODD : EVEN);

@@ -45,7 +45,7 @@ static struct footprint footprint_of(Dwarf_Die *owner, int depth)
     Dwarf_Die type;
     if (depth > MAX_TYPE_DEPTH || !find_type(owner, &type))
         return (struct footprint){.alignment = 1, .needs_stack = true};
-    struct footprint footprint = {die_number(&type, DW_AT_byte_size), 1};
+    struct footprint footprint = {.size = die_number(&type, DW_AT_byte_size), .alignment = 1};
     Dwarf_Word encoding = die_number(&type, DW_AT_encoding);
     Dwarf_Die member;
     switch (dwarf_tag(&type)) {
@@ -68,7 +68,7 @@ static struct footprint footprint_of(Dwarf_Die *owner, int depth)
         return footprint;
     }
     default:
-        return (struct footprint){WORD, WORD, 1};
+        return (struct footprint){.size = WORD, .alignment = WORD, .words = 1};
     }
 }
 
@@ -178,7 +178,7 @@ static size_t add_dictionary(struct parameter *parameters, size_t count,
     size_t at = count && program->release >= FIRST_WITH_RECEIVER_BEFORE_DICTIONARY &&
                 !text_ends_with(text_of(symbol), "]");
     memmove(parameters + at + 1, parameters + at, (count - at) * sizeof *parameters);
-    parameters[at] = (struct parameter){{".dict"}, {WORD, WORD, 1}};
+    parameters[at] = (struct parameter){{".dict"}, {.size = WORD, .alignment = WORD, .words = 1}};
     return count + 1;
 }
 
@@ -213,7 +213,8 @@ struct go_signature *go_signature_create(struct arena *arena, Dwarf_Die *die,
     }
     struct go_signature *signature =
         arena_alloc(arena, sizeof *signature + count * sizeof *signature->values);
-    *signature = (struct go_signature){program, is_certain ? stack_words : 0};
+    *signature =
+        (struct go_signature){.program = program, .stack_words = is_certain ? stack_words : 0};
     signature->hides_first = count && parameters[0].value.name[0] == '.';
     for (size_t i = 0; i < count; i++) {
         if (!is_certain)

@@ -113,8 +113,8 @@ static void add_probe(struct plan_builder *plan, uint32_t site, uint64_t origin)
  */
 static void add_guarded(struct thunk *thunk, const struct go_instruction *instruction)
 {
-    vector_push(&thunk->addresses,
-                {emit_with_field(thunk->plan, TEXT(PUSH_FROM_PC)), instruction->start});
+    vector_push(&thunk->addresses, {.field = emit_with_field(thunk->plan, TEXT(PUSH_FROM_PC)),
+                                    .address = instruction->start});
     note_step(thunk->plan, emit_position(thunk->plan), instruction->start, sizeof(uint64_t));
     emit_moved(thunk->plan, &instruction->facts);
     note_step(thunk->plan, emit_position(thunk->plan), instruction->start, sizeof(uint64_t));
@@ -129,8 +129,8 @@ static void add_instruction(struct thunk *thunk, const struct go_instruction *in
     uint32_t start = emit_position(thunk->plan);
     note_step(thunk->plan, start, instruction->start, 0);
     if (target && target->is_moved && !target->is_preemption_point && instruction->target)
-        vector_push(&thunk->branches,
-                    {emit_branch(thunk->plan, &instruction->facts), instruction->target});
+        vector_push(&thunk->branches, {.field = emit_branch(thunk->plan, &instruction->facts),
+                                       .target = instruction->target});
     else if (may_fault(&instruction->facts.shape))
         add_guarded(thunk, instruction);
     else
@@ -187,10 +187,13 @@ static void add_patches(struct plan_builder *plan, const struct go_body *body)
         if (!instruction->is_moved)
             continue;
         if (!go_body_is_entered(body, instruction)) {
-            vector_push(&plan->interiors, {instruction->start, instruction->facts.end, group});
+            vector_push(
+                &plan->interiors,
+                {.start = instruction->start, .end = instruction->facts.end, .group = group});
             continue;
         }
-        struct plan_patch patch = {instruction->start, 0, instruction->thunk_position, group};
+        struct plan_patch patch = {
+            .jump = instruction->start, .thunk = instruction->thunk_position, .group = group};
         struct cursor code = elf_file_at(plan->file, patch.jump);
         cursor_copy(&code, patch.expected, JUMP_SIZE);
         vector_push(&plan->patches, patch);
@@ -214,7 +217,7 @@ const char *machine_go_hook(struct plan_builder *plan, struct instruction_reader
                             const struct go_table *table, const struct go_function *function,
                             const struct go_site *entry, const struct go_site *exit)
 {
-    struct go_body body = {table, function};
+    struct go_body body = {.table = table, .function = function};
     const char *refusal = go_body_read(&body, reader) ?: choose_moves(&body, entry, exit);
     if (refusal) {
         vector_free(&body.code);
@@ -222,7 +225,7 @@ const char *machine_go_hook(struct plan_builder *plan, struct instruction_reader
         refusal = go_body_read(&body, reader) ?: choose_moves(&body, entry, exit);
     }
     if (!refusal) {
-        struct thunk thunk = {plan, &body};
+        struct thunk thunk = {.plan = plan, .body = &body};
         uint32_t entry_site = add_site(plan, entry);
         add_code(&thunk, entry_site, add_site(plan, exit));
         add_patches(plan, &body);

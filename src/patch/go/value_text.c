@@ -127,7 +127,8 @@ static void write_indirect(struct buffer *out, const struct go_signature *signat
     if (bytes.failed)
         buffer_add_char(out, '?');
     else
-        write_value(out, signature, 0, value, words, (struct peeks){none, none, none, none});
+        write_value(out, signature, 0, value, words,
+                    (struct peeks){.bytes = none, .methods = none, .value = none, .message = none});
 }
 
 void go_signature_write(const struct go_signature *signature, bool of_results, uint64_t bias,
