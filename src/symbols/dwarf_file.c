@@ -74,7 +74,9 @@ static struct error *start_libdw(struct dwarf_file *file)
     return file->dwarf ? NULL : error_new("%s", dwarf_errmsg(-1));
 }
 
-struct error *dwarf_file_init_sections(struct dwarf_file *result, const struct elf_file *file)
+/* With `only`, the other debug sections are hidden, as libdw would decompress all that it sees. */
+static struct error *open_sections(struct dwarf_file *result, const struct elf_file *file,
+                                   const char *only)
 {
     *result = (struct dwarf_file){0};
     AUTO_CLOSE int descriptor = elf_file_reopen(file);
@@ -85,11 +87,26 @@ struct error *dwarf_file_init_sections(struct dwarf_file *result, const struct e
         return error_new("%s", elf_errmsg(-1));
     elf_each (entry, result->elf, ELF_SECTIONS) {
         const char *name = elf_section_name(&entry);
-        if (starts_with(name, ".debug_") && (entry.header.sh_flags & SHF_COMPRESSED))
+        if (only && HAS_PREFIX(name, ".debug_", ".zdebug_") && strcmp(name, only) != 0) {
+            entry.header.sh_type = SHT_NOBITS;
+            gelf_update_shdr(entry.section, &entry.header);
+        } else if (starts_with(name, ".debug_") && (entry.header.sh_flags & SHF_COMPRESSED)) {
             TRY(error_wrap(decompress(result, entry.section, &entry.header), "section %s", name));
+        }
     }
     /* From here on the file may be closed. */
     return elf_cntl(result->elf, ELF_C_FDREAD) == 0 ? NULL : error_new("%s", elf_errmsg(-1));
+}
+
+struct error *dwarf_file_init_sections(struct dwarf_file *result, const struct elf_file *file)
+{
+    return open_sections(result, file, NULL);
+}
+
+struct error *dwarf_file_init_frames(struct dwarf_file *result, const struct elf_file *file)
+{
+    TRY(open_sections(result, file, ".debug_frame"));
+    return start_libdw(result);
 }
 
 struct error *dwarf_file_init(struct dwarf_file *result, const struct elf_file *file)

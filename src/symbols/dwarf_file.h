@@ -20,6 +20,8 @@ struct named_section {
 bool has_dwarf(const struct elf_file *file);
 /* Deinitialise after a failure too. */
 struct error *dwarf_file_init(struct dwarf_file *result, const struct elf_file *file);
+/* The same with .debug_frame alone, so that the size of the rest costs nothing. */
+struct error *dwarf_file_init_frames(struct dwarf_file *result, const struct elf_file *file);
 /* The same without `dwarf`, for a package, which libdw refuses. */
 struct error *dwarf_file_init_sections(struct dwarf_file *result, const struct elf_file *file);
 /* For a zeroed result, whose `buffers` may be filled. The bytes are not copied. */

@@ -94,9 +94,9 @@ static Dwarf_CFI *debug_frame(struct rule_table *table)
     GElf_Shdr header;
     if (!table->tried_debug_frame && !table->go.file &&
         elf_file_section(table->file, ".debug_frame", &header))
-        table->debug_frame_owner = dwarf_begin_elf(table->file->elf, DWARF_C_READ, NULL);
+        error_free(dwarf_file_init_frames(&table->debug_frame, table->file));
     table->tried_debug_frame = true;
-    return dwarf_getcfi(table->debug_frame_owner);
+    return dwarf_getcfi(table->debug_frame.dwarf);
 }
 
 static void describe_native(struct rule_table *table, uint64_t address, struct unwind_rule *rule)
@@ -143,7 +143,7 @@ const struct unwind_rule *rule_table_get(struct rule_table *table, uint64_t addr
 void rule_table_deinit(struct rule_table *table)
 {
     dwarf_cfi_end(table->eh_frame);
-    dwarf_end(table->debug_frame_owner);
+    dwarf_file_deinit(&table->debug_frame);
     map_deinit(&table->rules);
     map_deinit(&table->inferred_rules);
     control_flow_free(table->control_flow);

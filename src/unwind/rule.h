@@ -5,6 +5,7 @@
 
 #include "base/arena.h"
 #include "base/map.h"
+#include "symbols/dwarf_file.h"
 #include "symbols/go_table.h"
 
 enum rule_kind {
@@ -51,7 +52,7 @@ struct rule_table {
     const struct elf_file *file;
     struct go_table go;
     Dwarf_CFI *eh_frame;
-    Dwarf *debug_frame_owner;
+    struct dwarf_file debug_frame;
     bool tried_debug_frame;
     struct map rules;
     struct map inferred_rules;
