@@ -14,6 +14,8 @@
 
 #include "burn.h"
 
+#include "burn.h"
+
 enum parity {
     EVEN,
     ODD
