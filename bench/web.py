@@ -92,7 +92,7 @@ def timeline_rows(browser: Browser, scratch: pathlib.Path) -> list[list[str]]:
     zooms = []
     with opened(browser, command, "/?view=timeline", DRAWN):
         whole = browser.call("evaluate", "fetch('internal/timeline').then((got) => got.json())")
-        slices = [each for track in whole["tracks"] for lane in track["lanes"] for each in lane]
+        slices = [each for track in whole["tracks"] for row in track["rows"] for each in row]
         for _ in range(ZOOMS):
             middle = choices.choice(slices)[0]
             half = int(whole["last_ns"] / 2 / 10 ** choices.uniform(0, 6))
