@@ -9,6 +9,7 @@ enum {
     LONG_RUN = 16,
     /* Reading takes at most one part in this many of the recorder's time. */
     TIME_SHARE = 4,
+    MAX_TOUCHED_AHEAD = 64, /* threads */
     MAX_HELD_FRAMES = 1 << 20,
     /* A thread that uses this much may soon fall short, so its whole samples are kept too. */
     DEEP_STACK = 16 << 10,
@@ -91,6 +92,7 @@ static void note_short_sample(struct late_stacks *late, const struct late_sample
     thread->last_short_ns = sample->time_ns;
     if (sample->truncation == TRUNCATED_UNTOUCHED_PAGE) {
         thread->touch_at = thread->deepest.last.sp;
+        late->wants_pool_touched |= late->untouched_pid != sample->pid;
         late->untouched_pid = sample->pid;
     }
 }
@@ -114,7 +116,6 @@ void late_stacks_note(struct late_stacks *late, const struct late_sample *sample
     thread->awaits_next_sample = thread->wants_read = false;
     if (!sample->truncation)
         add_whole_sample(late, thread, sample->time_ns, frames, trail);
-    /* A process's threads mostly run the same code, with the same unused buffers. */
     if (is_deep && !thread->was_touched && sample->pid == late->untouched_pid)
         thread->touch_at = sample->sp;
 }
@@ -139,6 +140,19 @@ static void read_thread(struct late_stacks *late, struct late_thread *thread,
     thread->awaits_next_sample = true;
 }
 
+/* A process's threads mostly run the same code, with the same unused buffers. */
+static void touch_waiting_threads(struct late_stacks *late)
+{
+    AUTO_VECTOR u32_vector tids = {0};
+    proc_list_threads(late->untouched_pid, &tids);
+    for (size_t i = 0; i < LESSER(tids.count, MAX_TOUCHED_AHEAD); i++) {
+        uint64_t sp = proc_blocked_stack_pointer(late->untouched_pid, (pid_t)tids.items[i]);
+        if (sp)
+            outer_stack_touch(late->untouched_pid, sp, &late->scratch);
+    }
+    late->wants_pool_touched = false;
+}
+
 bool late_stacks_read(struct late_stacks *late, const struct process_table *processes)
 {
     int64_t start_ns = monotonic_ns();
@@ -153,6 +167,8 @@ bool late_stacks_read(struct late_stacks *late, const struct process_table *proc
             read_thread(late, thread, processes);
         is_watching |= start_ns < thread->last_short_ns + WATCH_NS;
     }
+    if (late->wants_pool_touched)
+        touch_waiting_threads(late);
     if (start_ns >= late->next_read_ns)
         late->next_read_ns = start_ns + TIME_SHARE * (monotonic_ns() - start_ns);
     return is_watching;

@@ -34,8 +34,9 @@ struct late_sample {
 
 /* Zeroed, it is ready. */
 struct late_stacks {
-    struct map threads;  /* by tid: those whose stacks have lately been deep */
-    pid_t untouched_pid; /* the last process in which a copy ended at an untouched page */
+    struct map threads;      /* by tid: those whose stacks have lately been deep */
+    pid_t untouched_pid;     /* the last process in which a copy ended at an untouched page */
+    bool wants_pool_touched; /* that process's waiting threads */
     size_t held_frames;
     int64_t next_read_ns;
     struct buffer scratch;
