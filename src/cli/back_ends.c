@@ -9,8 +9,9 @@ struct error *back_ends_init(struct back_ends *back_ends, const struct record_re
     const struct record_options *options = &request->options;
     AUTO_FREE char *name = options->command ? NULL : proc_thread_name(options->pid, options->pid);
     const char *service = options->command ? path_base(options->command[0]) : name ?: "";
-    struct recorded_kinds recorded = {options->cpu_period_ns, options->heap_period,
-                                      options->metrics_period_ns};
+    struct recorded_kinds recorded = {.cpu = options->cpu_period_ns,
+                                      .heap = options->heap_period,
+                                      .metrics = options->metrics_period_ns};
     *back_ends = (struct back_ends){0};
     if (request->fleet.urls[OTLP] && !options->event_ring_size)
         return error_new("--otlp sends events, and --event-ring=off records none");

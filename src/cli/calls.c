@@ -23,10 +23,23 @@ struct replay {
 #define FIELD(name) offsetof(struct replay, name)
 
 static const struct option options[] = {
-    {"summary", NULL, set_flag, FIELD(summarizes), "count, total and self time for each function"},
-    {"min-time", "TIME", set_duration, FIELD(lines.min_time_ns), "hide shorter calls, as in 50us"},
-    {"timestamp", NULL, set_flag, FIELD(lines.shows_timestamps), "show each line's time"},
-    {"unhooked", NULL, set_flag, FIELD(lists_unhooked), "list what could not be hooked, and why"},
+    {.name = "summary",
+     .set = set_flag,
+     .offset = FIELD(summarizes),
+     .help = "count, total and self time for each function"},
+    {.name = "min-time",
+     .value_name = "TIME",
+     .set = set_duration,
+     .offset = FIELD(lines.min_time_ns),
+     .help = "hide shorter calls, as in 50us"},
+    {.name = "timestamp",
+     .set = set_flag,
+     .offset = FIELD(lines.shows_timestamps),
+     .help = "show each line's time"},
+    {.name = "unhooked",
+     .set = set_flag,
+     .offset = FIELD(lists_unhooked),
+     .help = "list what could not be hooked, and why"},
     {0},
 };
 
@@ -125,8 +138,8 @@ int command_calls(char **arguments)
     replay.json = command.json;
     replay.lines.output = replay.list.output = &replay.output;
     replay.list.min_time_ns = replay.lines.min_time_ns;
-    struct trace_visitor first = {note_entry, .context = &replay, .on_call = note_end,
-                                  .on_chunk = note_unhooked};
+    struct trace_visitor first = {
+        .on_event = note_entry, .context = &replay, .on_call = note_end, .on_chunk = note_unhooked};
     if (!trace_command_vet(&command, &first, &status))
         return status;
     return fail_with(EXIT_FAILED, show(&replay, &command));

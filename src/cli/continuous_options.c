@@ -42,14 +42,31 @@ static struct error *set_kept_size(const struct option *option, void *field, con
 #define FIELD(name) offsetof(struct continuous_options, name)
 
 const struct option continuous_options[] = {
-    {"period", "TIME", set_period, FIELD(period_ns),
-     "cut a piece every TIME, into the folder -o (default: recordings)"},
-    {"keep", "N", set_count, FIELD(folder.most_files), "keep the newest N files (default: 10000)"},
-    {"keep-size", "BYTES", set_kept_size, FIELD(folder.most_bytes),
-     "and at most this much (default: 1g; with --last, 256m)"},
-    {"last", "TIME", set_period, FIELD(last_ns),
-     "hold only the last TIME; write it on SIGUSR2, or if the program fails"},
-    {"slow", "TIME", set_threshold, FIELD(slow_ns), "write it too when a request takes longer"},
+    {.name = "period",
+     .value_name = "TIME",
+     .set = set_period,
+     .offset = FIELD(period_ns),
+     .help = "cut a piece every TIME, into the folder -o (default: recordings)"},
+    {.name = "keep",
+     .value_name = "N",
+     .set = set_count,
+     .offset = FIELD(folder.most_files),
+     .help = "keep the newest N files (default: 10000)"},
+    {.name = "keep-size",
+     .value_name = "BYTES",
+     .set = set_kept_size,
+     .offset = FIELD(folder.most_bytes),
+     .help = "and at most this much (default: 1g; with --last, 256m)"},
+    {.name = "last",
+     .value_name = "TIME",
+     .set = set_period,
+     .offset = FIELD(last_ns),
+     .help = "hold only the last TIME; write it on SIGUSR2, or if the program fails"},
+    {.name = "slow",
+     .value_name = "TIME",
+     .set = set_threshold,
+     .offset = FIELD(slow_ns),
+     .help = "write it too when a request takes longer"},
     {0},
 };
 
@@ -68,8 +85,10 @@ struct error *continuous_options_complete(struct record_options *options, bool i
         return error_new("--keep and --keep-size are for the folder of --period or --last");
     if (keeps_pieces)
         *folder = (struct piece_folder){
-            TAKE(options->output) ?: "recordings", folder->most_files ?: DEFAULT_KEPT_FILES,
-            folder->most_bytes ?: (continuous->last_ns ? DEFAULT_HELD_SIZE : DEFAULT_KEPT_SIZE)};
+            .path = TAKE(options->output) ?: "recordings",
+            .most_files = folder->most_files ?: DEFAULT_KEPT_FILES,
+            .most_bytes = folder->most_bytes
+                              ?: (continuous->last_ns ? DEFAULT_HELD_SIZE : DEFAULT_KEPT_SIZE)};
     else if (!is_sent)
         options->output = options->output ?: "recording.dwell";
     if (!continuous->period_ns && continuous->last_ns)

@@ -31,17 +31,25 @@ static const struct {
     struct error *(*probe)(void);
     const char *use;
 } checks[] = {
-    {"installation", probe_installation, "dwell's own libraries"},
-    {"preloading", probe_preloading, "the timer sampler, --heap, and calls in dynamic programs"},
-    {"cpu_timers", probe_cpu_timers, "the timer sampler"},
-    {"perf_events", probe_perf_events, "CPU samples of static and Go programs, and with -p"},
-    {"kernel_samples", probe_kernel_samples, "who called the kernel, in those samples"},
-    {"ptrace", probe_tracing_child, "calls in static and Go programs"},
-    {"attach", probe_attaching, "calls in a running process of yours"},
-    {"clock", probe_clock, "the cheapest timestamps"},
-    {"graphviz", probe_graphviz, "call graphs"},
-    {"http_client", probe_client, "URLs, dwell fetch, and sending to back ends"},
-    {"http_server", probe_server, "dwell web and --listen"},
+    {.name = "installation", .probe = probe_installation, .use = "dwell's own libraries"},
+    {.name = "preloading",
+     .probe = probe_preloading,
+     .use = "the timer sampler, --heap, and calls in dynamic programs"},
+    {.name = "cpu_timers", .probe = probe_cpu_timers, .use = "the timer sampler"},
+    {.name = "perf_events",
+     .probe = probe_perf_events,
+     .use = "CPU samples of static and Go programs, and with -p"},
+    {.name = "kernel_samples",
+     .probe = probe_kernel_samples,
+     .use = "who called the kernel, in those samples"},
+    {.name = "ptrace", .probe = probe_tracing_child, .use = "calls in static and Go programs"},
+    {.name = "attach", .probe = probe_attaching, .use = "calls in a running process of yours"},
+    {.name = "clock", .probe = probe_clock, .use = "the cheapest timestamps"},
+    {.name = "graphviz", .probe = probe_graphviz, .use = "call graphs"},
+    {.name = "http_client",
+     .probe = probe_client,
+     .use = "URLs, dwell fetch, and sending to back ends"},
+    {.name = "http_server", .probe = probe_server, .use = "dwell web and --listen"},
 };
 
 static void add_result(struct buffer *out, size_t index, const struct error *error, bool as_json)
@@ -65,14 +73,16 @@ static void add_result(struct buffer *out, size_t index, const struct error *err
 int command_doctor(char **arguments)
 {
     static const struct option options[] = {
-        {"json", NULL, set_flag, 0, "print one JSON object a line"}, {0}};
+        {.name = "json", .set = set_flag, .offset = 0, .help = "print one JSON object a line"},
+        {0}};
     static const struct help help = {
         "Usage: dwell doctor [--json]\n\n"
         "Says what works on this machine for this user, and how to enable the rest.\n"
         "The exit status is 1 only if dwell's own installation is incomplete.\n",
         "  dwell doctor\n"};
     bool as_json = false;
-    const struct option_table tables[] = {{"Options", options, &as_json}, {0}};
+    const struct option_table tables[] = {
+        {.heading = "Options", .options = options, .target = &as_json}, {0}};
     AUTO_COMMAND_LINE struct command_line line = {0};
     struct error *misuse = options_parse(tables, arguments, false, &line);
     if (!misuse && line.wants_help)

@@ -23,14 +23,37 @@ struct event_listing {
 #define FIELD(name) offsetof(struct event_listing, name)
 
 static const struct option options[] = {
-    {"thread", "TID|REGEX", set_text, FIELD(thread), "only this thread, or those with such a name"},
-    {"tid", "TID", set_text, FIELD(thread), NULL},
-    {"pid", "PID", set_integer, FIELD(pid), "only this process"},
-    {"name", "REGEX", set_text, FIELD(name),
-     "only events with such a name, and notes on such spans"},
-    {"kind", "REGEX", set_text, FIELD(kind), "only such kinds, as in 'note|lost'"},
-    {"from", "TIME", set_duration, FIELD(from_ns), "only from this time on, such as 1.5s"},
-    {"to", "TIME", set_duration, FIELD(to_ns), "only before this time"},
+    {.name = "thread",
+     .value_name = "TID|REGEX",
+     .set = set_text,
+     .offset = FIELD(thread),
+     .help = "only this thread, or those with such a name"},
+    {.name = "tid", .value_name = "TID", .set = set_text, .offset = FIELD(thread)},
+    {.name = "pid",
+     .value_name = "PID",
+     .set = set_integer,
+     .offset = FIELD(pid),
+     .help = "only this process"},
+    {.name = "name",
+     .value_name = "REGEX",
+     .set = set_text,
+     .offset = FIELD(name),
+     .help = "only events with such a name, and notes on such spans"},
+    {.name = "kind",
+     .value_name = "REGEX",
+     .set = set_text,
+     .offset = FIELD(kind),
+     .help = "only such kinds, as in 'note|lost'"},
+    {.name = "from",
+     .value_name = "TIME",
+     .set = set_duration,
+     .offset = FIELD(from_ns),
+     .help = "only from this time on, such as 1.5s"},
+    {.name = "to",
+     .value_name = "TIME",
+     .set = set_duration,
+     .offset = FIELD(to_ns),
+     .help = "only before this time"},
     {0},
 };
 
@@ -81,7 +104,9 @@ static struct error *list(struct event_listing *listing, struct trace_command *c
         say("%s has no events: a program marks them with <dwell.h>", command->path);
     else if (!listing->json)
         event_list_add_heading(&listing->output.pending);
-    TRY(trace_replay(&command->input, &(struct trace_visitor){list_event, NULL, listing}));
+    TRY(trace_replay(
+        &command->input,
+        &(struct trace_visitor){.on_event = list_event, .on_span = NULL, .context = listing}));
     TRY(regex_check(listing->thread_pattern));
     TRY(regex_check(listing->name_pattern));
     TRY(regex_check(listing->kind_pattern));

@@ -35,11 +35,23 @@ static void export_settings_deinit(struct export_settings *settings)
 #define FIELD(name) offsetof(struct export_settings, name)
 
 static const struct option options[] = {
-    {"format", "FORMAT", set_choice, FIELD(format),
-     "chrome or speedscope, for a file; pyroscope, datadog or otlp, to send", format_names},
-    {"o", "FILE", set_text, FIELD(output), "write to FILE, and not to standard output"},
-    {"output", "FILE", set_text, FIELD(output), NULL},
-    {"url", "URL|env", set_text, FIELD(url), "where to send it"},
+    {.name = "format",
+     .value_name = "FORMAT",
+     .set = set_choice,
+     .offset = FIELD(format),
+     .help = "chrome or speedscope, for a file; pyroscope, datadog or otlp, to send",
+     .data = format_names},
+    {.name = "o",
+     .value_name = "FILE",
+     .set = set_text,
+     .offset = FIELD(output),
+     .help = "write to FILE, and not to standard output"},
+    {.name = "output", .value_name = "FILE", .set = set_text, .offset = FIELD(output)},
+    {.name = "url",
+     .value_name = "URL|env",
+     .set = set_text,
+     .offset = FIELD(url),
+     .help = "where to send it"},
     FLEET_SENDER_OPTIONS(FIELD(fleet)),
     {0},
 };
@@ -64,8 +76,10 @@ static struct error *write_export(const struct export_settings *settings,
 {
     CLEANUP(output_deinit) struct output output;
     TRY(output_init(&output, settings->output));
-    struct export_job job = {path_base(command->path), &command->input, &command->findings,
-                             &output};
+    struct export_job job = {.name = path_base(command->path),
+                             .input = &command->input,
+                             .findings = &command->findings,
+                             .output = &output};
     if (!command->findings.events && settings->format == CHROME)
         say("warning: %s has no spans; --format speedscope has its samples", command->path);
     TRY(error_wrap((settings->format == CHROME ? export_chrome : export_speedscope)(&job), "%s",

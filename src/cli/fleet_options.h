@@ -18,14 +18,18 @@ option_setter set_upload_timeout;
 #define FLEET_FIELD(at, name) ((at) + offsetof(struct fleet_options, name))
 
 /* Those that `export` has too, for a target whose struct fleet_options is at that offset. */
+// clang-format off
 #define FLEET_SENDER_OPTIONS(at) \
-    {"service", "NAME", set_text, FLEET_FIELD(at, service), \
-     "the service's name (default: the program's)"}, \
-        {"service-version", "TEXT", set_text, FLEET_FIELD(at, version), "its version"}, \
-        {"tag", "KEY=VALUE", add_fleet_tag, at, "one more tag on all that is sent"}, \
-        {"key-file", "FILE", set_text, FLEET_FIELD(at, key_file), \
-         "the back end's key, if it is not in the environment"}, \
-    { \
-        "upload-timeout", "TIME", set_upload_timeout, FLEET_FIELD(at, timeout_ns), \
-            "for each attempt, and for the wait at the end (default: 10s)" \
-    }
+    {.name = "service", .value_name = "NAME", .set = set_text, .offset = FLEET_FIELD(at, service), \
+     .help = "the service's name (default: the program's)"}, \
+    {.name = "service-version", .value_name = "TEXT", .set = set_text, \
+     .offset = FLEET_FIELD(at, version), .help = "its version"}, \
+    {.name = "tag", .value_name = "KEY=VALUE", .set = add_fleet_tag, .offset = (at), \
+     .help = "one more tag on all that is sent"}, \
+    {.name = "key-file", .value_name = "FILE", .set = set_text, \
+     .offset = FLEET_FIELD(at, key_file), \
+     .help = "the back end's key, if it is not in the environment"}, \
+    {.name = "upload-timeout", .value_name = "TIME", .set = set_upload_timeout, \
+     .offset = FLEET_FIELD(at, timeout_ns), \
+     .help = "for each attempt, and for the wait at the end (default: 10s)"}
+// clang-format on

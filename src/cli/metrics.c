@@ -53,7 +53,11 @@ static struct error *list(struct metric_listing *listing, const struct trace_com
 int command_metrics(char **arguments)
 {
     static const struct option options[] = {
-        {"pid", "PID", set_integer, offsetof(struct metric_listing, pid), "show only this process"},
+        {.name = "pid",
+         .value_name = "PID",
+         .set = set_integer,
+         .offset = offsetof(struct metric_listing, pid),
+         .help = "show only this process"},
         {0},
     };
     CLEANUP(listing_deinit) struct metric_listing listing = {0};

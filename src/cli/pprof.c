@@ -100,39 +100,96 @@ static struct error *refuse(const struct option *option, void *field, const char
 }
 
 #define LOAD(name) offsetof(struct pprof_options, load.name)
-#define SAMPLE_TYPE(name, type, help) \
+#define SAMPLE_TYPE(flag, type, text) \
     { \
-        name, NULL, set_sample_type, offsetof(struct pprof_options, report.settings), help, type \
+        .name = (flag), .set = set_sample_type, \
+        .offset = offsetof(struct pprof_options, report.settings), .help = (text), .data = (type) \
     }
-#define REFUSED(name, advice) \
+#define REFUSED(flag, advice) \
     { \
-        name, NULL, refuse, 0, NULL, advice \
+        .name = (flag), .set = refuse, .data = (advice) \
     }
 
 static const struct option source_options[] = {
-    {"runtime", NULL, set_flag, LOAD(parse.keep_runtime),
-     "hide no frames of a runtime or an allocator"},
-    {"base", "SOURCE", add_source, LOAD(bases), "subtract this profile"},
-    {"diff_base", "SOURCE", add_source, offsetof(struct pprof_options, diff_bases),
-     "likewise, and give percentages of it"},
-    {"normalize", NULL, set_flag, LOAD(normalize), "first scale the profile to the base's total"},
-    {"from", "TIME", set_duration, LOAD(parse.window.from_ns), "use a recording from this time on"},
-    {"to", "TIME", set_duration, LOAD(parse.window.to_ns), "use a recording up to this time"},
-    {"at", "MOMENT", set_moment, LOAD(parse.in_use_at),
-     "memory in use at the end (default), the peak, or a time"},
-    {"seconds", "N", set_integer, LOAD(fetch.seconds),
-     "have a server profile itself for N seconds"},
-    {"timeout", "N", set_integer, LOAD(fetch.timeout), "give up on a server after N seconds"},
-    {"tls_ca", "FILE", set_text, LOAD(fetch.tls_ca), "the certificates to trust"},
-    {"tls_cert", "FILE", set_text, LOAD(fetch.tls_cert), "a client certificate"},
-    {"tls_key", "FILE", set_text, LOAD(fetch.tls_key), "its key"},
-    {"symbolize", "MODE:...", set_symbolize, offsetof(struct pprof_options, load),
-     "none, local, fastlocal, force, demangle=templates|full|none",
-     (const char *const[]){"default", "templates", "full", "none", NULL}},
-    {"buildid", "ID", set_text, LOAD(build_id), "the program's build id, if the profile has none"},
-    {"add_comment", "TEXT", set_text, LOAD(comment), "add a comment to the profile"},
+    {.name = "runtime",
+     .set = set_flag,
+     .offset = LOAD(parse.keep_runtime),
+     .help = "hide no frames of a runtime or an allocator"},
+    {.name = "base",
+     .value_name = "SOURCE",
+     .set = add_source,
+     .offset = LOAD(bases),
+     .help = "subtract this profile"},
+    {.name = "diff_base",
+     .value_name = "SOURCE",
+     .set = add_source,
+     .offset = offsetof(struct pprof_options, diff_bases),
+     .help = "likewise, and give percentages of it"},
+    {.name = "normalize",
+     .set = set_flag,
+     .offset = LOAD(normalize),
+     .help = "first scale the profile to the base's total"},
+    {.name = "from",
+     .value_name = "TIME",
+     .set = set_duration,
+     .offset = LOAD(parse.window.from_ns),
+     .help = "use a recording from this time on"},
+    {.name = "to",
+     .value_name = "TIME",
+     .set = set_duration,
+     .offset = LOAD(parse.window.to_ns),
+     .help = "use a recording up to this time"},
+    {.name = "at",
+     .value_name = "MOMENT",
+     .set = set_moment,
+     .offset = LOAD(parse.in_use_at),
+     .help = "memory in use at the end (default), the peak, or a time"},
+    {.name = "seconds",
+     .value_name = "N",
+     .set = set_integer,
+     .offset = LOAD(fetch.seconds),
+     .help = "have a server profile itself for N seconds"},
+    {.name = "timeout",
+     .value_name = "N",
+     .set = set_integer,
+     .offset = LOAD(fetch.timeout),
+     .help = "give up on a server after N seconds"},
+    {.name = "tls_ca",
+     .value_name = "FILE",
+     .set = set_text,
+     .offset = LOAD(fetch.tls_ca),
+     .help = "the certificates to trust"},
+    {.name = "tls_cert",
+     .value_name = "FILE",
+     .set = set_text,
+     .offset = LOAD(fetch.tls_cert),
+     .help = "a client certificate"},
+    {.name = "tls_key",
+     .value_name = "FILE",
+     .set = set_text,
+     .offset = LOAD(fetch.tls_key),
+     .help = "its key"},
+    {.name = "symbolize",
+     .value_name = "MODE:...",
+     .set = set_symbolize,
+     .offset = offsetof(struct pprof_options, load),
+     .help = "none, local, fastlocal, force, demangle=templates|full|none",
+     .data = (const char *const[]){"default", "templates", "full", "none", NULL}},
+    {.name = "buildid",
+     .value_name = "ID",
+     .set = set_text,
+     .offset = LOAD(build_id),
+     .help = "the program's build id, if the profile has none"},
+    {.name = "add_comment",
+     .value_name = "TEXT",
+     .set = set_text,
+     .offset = LOAD(comment),
+     .help = "add a comment to the profile"},
     /* Not among the shell's options, where "o" is a command. */
-    {"o", "FILE", set_text, offsetof(struct pprof_options, report.output), NULL},
+    {.name = "o",
+     .value_name = "FILE",
+     .set = set_text,
+     .offset = offsetof(struct pprof_options, report.output)},
     SAMPLE_TYPE("inuse_space", "inuse_space",
                 "short for -sample_index=inuse_space; likewise for other types"),
     SAMPLE_TYPE("inuse_objects", "inuse_objects", NULL),
@@ -166,7 +223,9 @@ static int describe(const struct analyser *command, const struct option_table *t
         "perf script's output, a URL, or - for standard input. Several are summed.\n"
         "BINARY, and the folders of PPROF_BINARY_PATH, give names to bare addresses.\n",
         command->name, has_choice ? "[-REPORT] " : "", command->purpose);
-    return print_help(&(struct help){description, command->examples, .has_single_dash = true},
+    return print_help(&(struct help){.description = description,
+                                     .examples = command->examples,
+                                     .has_single_dash = true},
                       tables + (has_choice        ? 0
                                 : command->serves ? 1
                                                   : 2));
@@ -271,13 +330,18 @@ static int analyse(const struct analyser *command, char **arguments)
                                     .load.announce = say_line};
     AUTO_VECTOR VECTOR(struct option) reports = {0};
     for (const struct report_kind *kind = report_kinds; kind->name; kind++)
-        vector_push(&reports, {kind->name, kind->traits & REPORT_HAS_SUBJECT ? "REGEX" : NULL,
-                               set_report, 0, kind->help, kind});
+        vector_push(&reports, {.name = kind->name,
+                               .value_name = kind->traits & REPORT_HAS_SUBJECT ? "REGEX" : NULL,
+                               .set = set_report,
+                               .help = kind->help,
+                               .data = kind});
     vector_push(&reports, {0});
     struct option_table tables[REPORT_OPTION_TABLES + 4] = {
-        {"Reports", reports.items, &request}, {"The page", web_options, &request.web}};
+        {.heading = "Reports", .options = reports.items, .target = &request},
+        {.heading = "The page", .options = web_options, .target = &request.web}};
     report_option_tables(tables + 2, &request.report);
-    tables[REPORT_OPTION_TABLES + 2] = (struct option_table){"Sources", source_options, &request};
+    tables[REPORT_OPTION_TABLES + 2] =
+        (struct option_table){.heading = "Sources", .options = source_options, .target = &request};
 
     AUTO_COMMAND_LINE struct command_line line = {0};
     struct error *error = options_parse(tables, arguments, false, &line);
@@ -292,34 +356,37 @@ static int analyse(const struct analyser *command, char **arguments)
 int command_pprof(char **arguments)
 {
     static const struct analyser pprof = {
-        "pprof", "Reports on profiles, with pprof's options. With no report, starts a shell.",
-        "  dwell pprof -list 'main\\.handle' recording.dwell\n"
-        "  dwell pprof -flame -output flame.svg recording.dwell\n"
-        "  dwell pprof -top -seconds 10 localhost:6060/debug/pprof/profile\n"
-        "  dwell pprof ./server cpu.prof\n"};
+        .name = "pprof",
+        .purpose = "Reports on profiles, with pprof's options. With no report, starts a shell.",
+        .examples = "  dwell pprof -list 'main\\.handle' recording.dwell\n"
+                    "  dwell pprof -flame -output flame.svg recording.dwell\n"
+                    "  dwell pprof -top -seconds 10 localhost:6060/debug/pprof/profile\n"
+                    "  dwell pprof ./server cpu.prof\n"};
     return analyse(&pprof, arguments);
 }
 
 int command_top(char **arguments)
 {
     static const struct analyser top = {
-        "top", "Lists the functions that cost the most. It is `dwell pprof -top`.",
-        "  dwell top recording.dwell\n"
-        "  dwell top -cum -focus=parse -nodecount=20 recording.dwell\n"
-        "  dwell top -inuse_space -at=peak recording.dwell\n"
-        "  dwell top -inuse_space -from=1m -to=10m recording.dwell\n"
-        "  dwell top -diff_base=before.dwell after.dwell\n",
-        "top"};
+        .name = "top",
+        .purpose = "Lists the functions that cost the most. It is `dwell pprof -top`.",
+        .examples = "  dwell top recording.dwell\n"
+                    "  dwell top -cum -focus=parse -nodecount=20 recording.dwell\n"
+                    "  dwell top -inuse_space -at=peak recording.dwell\n"
+                    "  dwell top -inuse_space -from=1m -to=10m recording.dwell\n"
+                    "  dwell top -diff_base=before.dwell after.dwell\n",
+        .report = "top"};
     return analyse(&top, arguments);
 }
 
 int command_web(char **arguments)
 {
     static const struct analyser web = {
-        "web", "Opens flame graphs, source, the timeline and requests in the browser.",
-        "  dwell web recording.dwell\n"
-        "  dwell web -http 8080 -no_browser -source_path ~/src/server recordings\n"
-        "  dwell web -diff_base=before.dwell after.dwell\n",
+        .name = "web",
+        .purpose = "Opens flame graphs, source, the timeline and requests in the browser.",
+        .examples = "  dwell web recording.dwell\n"
+                    "  dwell web -http 8080 -no_browser -source_path ~/src/server recordings\n"
+                    "  dwell web -diff_base=before.dwell after.dwell\n",
         .serves = true};
     return analyse(&web, arguments);
 }

@@ -35,11 +35,13 @@ int command_record(char **arguments)
 {
     struct record_request request = record_request_defaults(true);
     const struct option_table tables[] = {
-        {"Options", record_options, &request},
-        {"Calls", root_option, &request},
-        {NULL, call_options, &request},
-        {"Running for long", continuous_options, &request.options.continuous},
-        {"Back ends", fleet_options, &request.fleet},
+        {.heading = "Options", .options = record_options, .target = &request},
+        {.heading = "Calls", .options = root_option, .target = &request},
+        {.heading = NULL, .options = call_options, .target = &request},
+        {.heading = "Running for long",
+         .options = continuous_options,
+         .target = &request.options.continuous},
+        {.heading = "Back ends", .options = fleet_options, .target = &request.fleet},
         {0}};
     AUTO_COMMAND_LINE struct command_line line = {0};
     struct error *error = options_parse(tables, arguments, true, &line);

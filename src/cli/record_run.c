@@ -222,9 +222,11 @@ int run_recording(const struct record_request *request, struct call_lines *live)
     struct error *error = back_ends_init(&back_ends, request);
     if (error)
         return fail_with(EXIT_RECORDER_FAILED, error);
-    const struct recorder_listener listener = {say_line, live ? NULL : draw_progress,
-                                               live ? &printer.feed : NULL, back_ends_add_chunk,
-                                               &back_ends};
+    const struct recorder_listener listener = {.say = say_line,
+                                               .progress = live ? NULL : draw_progress,
+                                               .feed = live ? &printer.feed : NULL,
+                                               .on_chunk = back_ends_add_chunk,
+                                               .context = &back_ends};
     CLEANUP(recorder_deinit) struct recorder recorder;
     /* A command is forked with no thread about, and follows what is said before it starts. */
     if (!request->options.command)

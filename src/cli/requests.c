@@ -38,9 +38,21 @@ static struct error *set_count(const struct option *option, void *field, const c
 }
 
 static const struct option options[] = {
-    {"slowest", "N", set_count, offsetof(struct query, slowest), "show the N slowest in full"},
-    {"id", "ID", set_integer, offsetof(struct query, id), "show that one; ID may also follow FILE"},
-    {"name", "REGEX", set_text, offsetof(struct query, name), "only requests with such a name"},
+    {.name = "slowest",
+     .value_name = "N",
+     .set = set_count,
+     .offset = offsetof(struct query, slowest),
+     .help = "show the N slowest in full"},
+    {.name = "id",
+     .value_name = "ID",
+     .set = set_integer,
+     .offset = offsetof(struct query, id),
+     .help = "show that one; ID may also follow FILE"},
+    {.name = "name",
+     .value_name = "REGEX",
+     .set = set_text,
+     .offset = offsetof(struct query, name),
+     .help = "only requests with such a name"},
     {0},
 };
 

@@ -5,10 +5,15 @@
 #include "cli/record_run.h"
 
 static const struct option live_options[] = {
-    {"min-time", "TIME", set_duration, offsetof(struct call_lines, min_time_ns),
-     "hide shorter calls, as in 50us"},
-    {"timestamp", NULL, set_flag, offsetof(struct call_lines, shows_timestamps),
-     "show each line's time"},
+    {.name = "min-time",
+     .value_name = "TIME",
+     .set = set_duration,
+     .offset = offsetof(struct call_lines, min_time_ns),
+     .help = "hide shorter calls, as in 50us"},
+    {.name = "timestamp",
+     .set = set_flag,
+     .offset = offsetof(struct call_lines, shows_timestamps),
+     .help = "show each line's time"},
     {0},
 };
 
@@ -46,10 +51,11 @@ int command_trace(char **arguments)
     struct record_request request = record_request_defaults(false);
     CLEANUP(output_deinit) struct output output = {.is_standard_error = true};
     CLEANUP(call_lines_deinit) struct call_lines lines = {&output};
-    const struct option_table tables[] = {{"Calls", call_options, &request},
-                                          {NULL, live_options, &lines},
-                                          {"Recording", record_options, &request},
-                                          {0}};
+    const struct option_table tables[] = {
+        {.heading = "Calls", .options = call_options, .target = &request},
+        {.heading = NULL, .options = live_options, .target = &lines},
+        {.heading = "Recording", .options = record_options, .target = &request},
+        {0}};
     AUTO_COMMAND_LINE struct command_line line = {.operands_before_program = 1};
     struct error *error = options_parse(tables, arguments, true, &line);
     if (!error && line.wants_help)

@@ -14,14 +14,20 @@ bool trace_command_parse(struct trace_command *command, char **arguments, int *s
     struct option common[3] = {0};
     struct option *next = common;
     if (command->prints_json)
-        *next++ = (struct option){"json", NULL, set_flag, offsetof(struct trace_command, json),
-                                  "print one JSON object a line"};
+        *next++ = (struct option){.name = "json",
+                                  .set = set_flag,
+                                  .offset = offsetof(struct trace_command, json),
+                                  .help = "print one JSON object a line"};
     if (command->draws_time)
-        *next = (struct option){"repair-clock", NULL, set_flag,
-                                offsetof(struct trace_command, repair_clock),
-                                "move timestamps that contradict the order, as little as possible"};
+        *next = (struct option){
+            .name = "repair-clock",
+            .set = set_flag,
+            .offset = offsetof(struct trace_command, repair_clock),
+            .help = "move timestamps that contradict the order, as little as possible"};
     const struct option_table tables[] = {
-        {"Options", common, command}, {NULL, command->options, command->settings}, {0}};
+        {.heading = "Options", .options = common, .target = command},
+        {.heading = NULL, .options = command->options, .target = command->settings},
+        {0}};
     AUTO_COMMAND_LINE struct command_line line = {0};
     struct error *error = options_parse(tables, arguments, false, &line);
     if (!error && line.wants_help) {

@@ -55,9 +55,10 @@ static const dwell_timed_note *const *read_notes(struct header_parser *parser, c
 {
     dwell_timed_note **notes = allocate_list(parser, rows, sizeof **notes, count);
     for (size_t i = 0; i < *count; i++)
-        *notes[i] = (dwell_timed_note){read_text(parser, CELL(rows, i, 0)),
-                                       read_text(parser, CELL(rows, i, 1)),
-                                       (uint64_t)read_number(parser, CELL(rows, i, 2))};
+        *notes[i] =
+            (dwell_timed_note){.title = read_text(parser, CELL(rows, i, 0)),
+                               .text = read_text(parser, CELL(rows, i, 1)),
+                               .cut_bytes = (uint64_t)read_number(parser, CELL(rows, i, 2))};
     return (const dwell_timed_note *const *)notes;
 }
 
@@ -65,9 +66,10 @@ static void read_timings(struct header_parser *parser, const json_t *rows, dwell
 {
     dwell_timing **timings = allocate_list(parser, rows, sizeof **timings, &request->timing_count);
     for (size_t i = 0; i < request->timing_count; i++)
-        *timings[i] = (dwell_timing){
-            read_text(parser, CELL(rows, i, 0)), (uint64_t)read_number(parser, CELL(rows, i, 1)),
-            read_number(parser, CELL(rows, i, 2)), read_number(parser, CELL(rows, i, 3))};
+        *timings[i] = (dwell_timing){.name = read_text(parser, CELL(rows, i, 0)),
+                                     .count = (uint64_t)read_number(parser, CELL(rows, i, 1)),
+                                     .total_ns = read_number(parser, CELL(rows, i, 2)),
+                                     .self_ns = read_number(parser, CELL(rows, i, 3))};
     request->timings = (const dwell_timing *const *)timings;
 }
 

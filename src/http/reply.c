@@ -195,7 +195,10 @@ static bool ranking_init(struct reply_ranking *ranking, const dwell_timings *req
     size_t *numbers = malloc((3 * count + 1) * sizeof *numbers);
     if (!numbers)
         return false;
-    *ranking = (struct reply_ranking){request, numbers + count, numbers + 2 * count, numbers};
+    *ranking = (struct reply_ranking){.request = request,
+                                      .timing_ranks = numbers + count,
+                                      .span_ranks = numbers + 2 * count,
+                                      .timing_order = numbers};
     rank(request, count, numbers, ranking->span_ranks, by_elapsed_time);
     rank(request, request->timing_count, numbers, ranking->timing_ranks, by_self_time);
     return true;
@@ -241,8 +244,12 @@ bool reply_write_profile(const dwell_timings *timings, char *out, size_t room)
     struct reply_ranking ranking;
     if (!ranking_init(&ranking, timings))
         return false;
-    struct sink sink = {out, room, 0};
-    struct extent extent = {room, room, room, timings->timing_count, timings->span_count};
+    struct sink sink = {.start = out, .room = room, .length = 0};
+    struct extent extent = {.name_length = room,
+                            .note_length = room,
+                            .notes = room,
+                            .timings = timings->timing_count,
+                            .spans = timings->span_count};
     if (!fits(sink, &ranking, &extent))
         shorten(sink, &ranking, &extent);
     bool is_written = fits(sink, &ranking, &extent);
@@ -267,7 +274,7 @@ bool reply_write_server_timing(const dwell_timings *timings, char *out, size_t r
     struct reply_ranking ranking;
     if (!ranking_init(&ranking, timings))
         return false;
-    struct sink sink = {out, room, 0};
+    struct sink sink = {.start = out, .room = room, .length = 0};
     put_metric(&sink, "total", timings->duration_ns);
     put_metric(&sink, "unaccounted", timings->unaccounted_ns);
     for (size_t i = 0; i < timings->timing_count && sink.length < room; i++) {

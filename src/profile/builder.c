@@ -12,9 +12,9 @@ struct mapping_key {
 
 static struct mapping_key key_of(const struct mapping *mapping)
 {
-    return (struct mapping_key){(mapping->limit - mapping->start + PAGE - 1) / PAGE,
-                                mapping->file_offset,
-                                mapping->build_id ? mapping->build_id : mapping->file};
+    return (struct mapping_key){.pages = (mapping->limit - mapping->start + PAGE - 1) / PAGE,
+                                .file_offset = mapping->file_offset,
+                                .binary = mapping->build_id ? mapping->build_id : mapping->file};
 }
 
 uint32_t builder_mapping(struct profile_builder *builder, struct mapping mapping)

@@ -169,12 +169,21 @@ struct error *profile_filter(struct profile *profile, const struct filters *filt
                              struct warnings *warnings)
 {
     const struct frame_filter frame_filters[] = {
-        {"focus", filters->focus, mark_matching, keep_marked},
-        {"ignore", filters->ignore, mark_matching, keep_unmarked},
-        {"hide", filters->hide, mark_hidden, drop_hidden},
-        {"show", filters->show, mark_shown, drop_unshown},
-        {"show_from", filters->show_from, mark_new_root, cut_above},
-        {"prune_from", filters->prune_from, mark_new_leaf, cut_below},
+        {.name = "focus", .pattern = filters->focus, .mark = mark_matching, .keep = keep_marked},
+        {.name = "ignore",
+         .pattern = filters->ignore,
+         .mark = mark_matching,
+         .keep = keep_unmarked},
+        {.name = "hide", .pattern = filters->hide, .mark = mark_hidden, .keep = drop_hidden},
+        {.name = "show", .pattern = filters->show, .mark = mark_shown, .keep = drop_unshown},
+        {.name = "show_from",
+         .pattern = filters->show_from,
+         .mark = mark_new_root,
+         .keep = cut_above},
+        {.name = "prune_from",
+         .pattern = filters->prune_from,
+         .mark = mark_new_leaf,
+         .keep = cut_below},
     };
     for (size_t i = 0; i < COUNT_OF(frame_filters); i++)
         TRY(error_wrap(filter_frames(profile, &frame_filters[i], warnings), "%s",

@@ -77,9 +77,10 @@ static uint32_t import_label_set(struct import *import, uint32_t index)
         struct label_list labels = profile_labels(import->source, index);
         import->labels.count = 0;
         vector_each (label, &labels)
-            vector_push(&import->labels,
-                        {import_string(import, label->key), import_string(import, label->text),
-                         import_string(import, label->unit), label->number});
+            vector_push(&import->labels, {.key = import_string(import, label->key),
+                                          .text = import_string(import, label->text),
+                                          .unit = import_string(import, label->unit),
+                                          .number = label->number});
         import->label_sets[index] = profile_add_label_set(
             import->builder->profile, import->labels.items, import->labels.count);
     }
@@ -152,8 +153,13 @@ static struct error *import_profile(struct merger *merger, struct profile *sourc
     AUTO_FREE uint32_t *functions = blank_table(source->functions.count);
     AUTO_FREE uint32_t *locations = blank_table(source->locations.count);
     AUTO_FREE uint32_t *label_sets = blank_table(source->label_sets.count);
-    struct import import = {&merger->builder, source,    strings,   mappings,
-                            functions,        locations, label_sets};
+    struct import import = {.builder = &merger->builder,
+                            .source = source,
+                            .strings = strings,
+                            .mappings = mappings,
+                            .functions = functions,
+                            .locations = locations,
+                            .label_sets = label_sets};
     import_header(&import);
     struct error *error = import_samples(&import);
     vector_free(&import.lines);

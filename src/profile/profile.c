@@ -179,7 +179,9 @@ uint32_t profile_add_location(struct profile *profile, struct location location,
 int64_t *profile_add_sample(struct profile *profile, const uint32_t *frames, size_t depth,
                             uint32_t label_set)
 {
-    vector_push(&profile->samples, {(uint32_t)profile->frames.count, (uint32_t)depth, label_set});
+    vector_push(&profile->samples, {.first_frame = (uint32_t)profile->frames.count,
+                                    .depth = (uint32_t)depth,
+                                    .label_set = label_set});
     vector_append(&profile->frames, frames, depth);
     size_t types = profile->sample_types.count;
     return memset(vector_extend(&profile->values, types), 0, types * sizeof(int64_t));

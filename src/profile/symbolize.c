@@ -37,11 +37,13 @@ static void name_location(struct profile_builder *builder, const struct binary *
     location->is_folded = false;
     vector_each (frame, &frames) {
         string_id name = profile_intern(profile, frame->symbol);
-        struct function function = {name, name,
-                                    profile_intern(profile, names_only ? "" : frame->file),
-                                    names_only ? 0 : frame->start_line};
-        vector_push(&profile->lines,
-                    {builder_function(builder, function), names_only ? 0 : frame->line, 0});
+        struct function function = {.name = name,
+                                    .system_name = name,
+                                    .file = profile_intern(profile, names_only ? "" : frame->file),
+                                    .start_line = names_only ? 0 : frame->start_line};
+        vector_push(&profile->lines, {.function = builder_function(builder, function),
+                                      .line = names_only ? 0 : frame->line,
+                                      .column = 0});
         mapping->has_functions = mapping->has_inline_frames = true;
         mapping->has_filenames |= function.file != 0;
         mapping->has_line_numbers |= vector_last(&profile->lines).line != 0;

@@ -88,7 +88,8 @@ struct error *profile_filter_tags(struct profile *profile, const char *pattern, 
     TRY(regex_create(pattern, &regex));
     if (!regex)
         return NULL;
-    struct key_filter filter = {profile, regex, keep_matching, false};
+    struct key_filter filter = {
+        .profile = profile, .regex = regex, .keep_matching = keep_matching, .matched = false};
     edit_labels(profile, filter_keys, &filter);
     if (!filter.matched)
         warn_of_no_match(warnings, keep_matching ? "tagshow" : "taghide");
@@ -151,8 +152,9 @@ void profile_add_tag_frames(struct profile *profile, const char *keys, bool at_r
         vector_append(&profile->frames, tags, at_root ? 0 : key_list.count);
         vector_append(&profile->frames, old.items + sample->first_frame, sample->depth);
         vector_append(&profile->frames, tags, at_root ? key_list.count : 0);
-        *sample = (struct sample){(uint32_t)first, (uint32_t)(profile->frames.count - first),
-                                  sample->label_set};
+        *sample = (struct sample){.first_frame = (uint32_t)first,
+                                  .depth = (uint32_t)(profile->frames.count - first),
+                                  .label_set = sample->label_set};
     }
     if (!matched)
         warn_of_no_match(warnings, at_root ? "tagroot" : "tagleaf");

@@ -102,10 +102,15 @@ static void write_boxes(struct flame_writer *writer, uint32_t top, int64_t pixel
     json_add_unsigned(out, "zoom_depth", offset);
     json_open(out, "boxes", '[');
     for (uint32_t depth = 0; depth < offset; depth++)
-        write_box(writer, (struct flame_box){above.items[offset - 1 - depth], depth, 0, 1});
+        write_box(writer, (struct flame_box){.node = above.items[offset - 1 - depth],
+                                             .depth = depth,
+                                             .start = 0,
+                                             .width = 1});
     vector_each (box, &boxes)
-        write_box(writer,
-                  (struct flame_box){box->node, box->depth + offset, box->start, box->width});
+        write_box(writer, (struct flame_box){.node = box->node,
+                                             .depth = box->depth + offset,
+                                             .start = box->start,
+                                             .width = box->width});
     json_close(out);
     json_open(out, "names", '[');
     vector_each (node, &writer->named) {
@@ -135,7 +140,8 @@ struct error *answer_flame(struct profiles *profiles, struct question *question)
     for (uint32_t place = 0; search && place < layout->places.all.count; place++)
         matches[place] = regex_matches(search, text_of(places_title(&layout->places, place)));
     TRY(regex_check(search));
-    struct flame_writer writer = {layout, question->out, paths, matches};
+    struct flame_writer writer = {
+        .layout = layout, .out = question->out, .paths = paths, .matches = matches};
     uint32_t top = find_zoomed(&writer, question);
     json_add_flag(question->out, "has_losses", layout->is_difference);
     if (search)

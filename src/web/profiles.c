@@ -88,7 +88,8 @@ static struct profile_choice first_choice(const struct profiles *profiles)
 struct error *profiles_init(struct profiles *profiles, const struct load_options *load,
                             const struct report_settings *settings, struct warnings *warnings)
 {
-    *profiles = (struct profiles){*load, SOURCE_CACHE_INITIALIZER, settings};
+    *profiles =
+        (struct profiles){.load = *load, .sources = SOURCE_CACHE_INITIALIZER, .settings = settings};
     profiles->load.cache = &profiles->sources;
     struct kept_profile *kept;
     struct error *error = find_profile(profiles, first_choice(profiles), &kept);

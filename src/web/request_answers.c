@@ -217,16 +217,18 @@ static void pass_span(void *context, const struct trace_span *span)
 struct error *answer_request(const struct opened_recording *recording, struct question *question)
 {
     const struct timeline *timeline = &recording->timeline;
-    struct request_search search = {(uint64_t)question_number(question, "id", 1, INT64_MAX, 0),
-                                    {write_request, &search},
+    struct request_search search = {.id =
+                                        (uint64_t)question_number(question, "id", 1, INT64_MAX, 0),
+                                    .reader = {write_request, &search},
                                     .out = question->out};
     TRY(TAKE(question->error));
     const struct map_entry *number = map_find(&timeline->request_numbers, search.id);
     if (!number)
         return error_new("there is no request %" PRIu64, search.id);
     search.visitor = request_reader_visitor(&search.reader);
-    struct error *error =
-        trace_replay(recording->input, &(struct trace_visitor){pass_event, pass_span, &search});
+    struct error *error = trace_replay(
+        recording->input,
+        &(struct trace_visitor){.on_event = pass_event, .on_span = pass_span, .context = &search});
     request_reader_finish(&search.reader);
     const struct timed_request *request = &timeline->requests.items[number->number - 1];
     write_metrics_at(&timeline->metrics, request->pid, request->begin_ns + request->duration_ns / 2,

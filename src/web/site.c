@@ -32,9 +32,9 @@ static const struct route {
     {"tags", answer_tags},
     {"source", answer_source},
     {"graph", answer_graph},
-    {"timeline", NULL, answer_timeline},
-    {"requests", NULL, answer_requests},
-    {"request", NULL, answer_request},
+    {.name = "timeline", .from_profile = NULL, .from_timeline = answer_timeline},
+    {.name = "requests", .from_profile = NULL, .from_timeline = answer_requests},
+    {.name = "request", .from_profile = NULL, .from_timeline = answer_request},
 };
 
 static struct error *open_recording(struct site *site)
@@ -141,7 +141,8 @@ struct error *site_create(const struct site_options *options, struct warnings *w
                           struct site **result)
 {
     struct site *site = must_malloc(sizeof *site);
-    *site = (struct site){*options, .profiles_lock = PTHREAD_MUTEX_INITIALIZER,
+    *site = (struct site){.options = *options,
+                          .profiles_lock = PTHREAD_MUTEX_INITIALIZER,
                           .opening_lock = PTHREAD_MUTEX_INITIALIZER};
     const struct http_server_options serving = {
         .address = options->address,

@@ -56,8 +56,9 @@ static void write_routine(struct listing *listing, const struct routine *routine
     struct error *error = routine->file ? listing_read(listing, routine, &source, &lines) : NULL;
     json_add_string(out, "problem", error ? error->message : "");
     for (size_t i = 0; error && i < routine->line_count; i++)
-        vector_push(&lines, {listing->lines.items[routine->first_line + i], TEXT(""),
-                             listing->line_costs[routine->first_line + i]});
+        vector_push(&lines, {.number = listing->lines.items[routine->first_line + i],
+                             .text = TEXT(""),
+                             .cost = listing->line_costs[routine->first_line + i]});
     error_free(error);
     write_lines(listing, routine, &lines, out);
     json_close(out);

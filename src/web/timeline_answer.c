@@ -226,7 +226,10 @@ struct error *answer_timeline(const struct opened_recording *recording, struct q
     TRY(error_wrap(regex_create(question_text(question, "tracks", NULL), &search), "tracks"));
 
     struct json_writer *out = question->out;
-    struct timeline_writer writer = {timeline, out, range, number ? (uint32_t)number->number : 0};
+    struct timeline_writer writer = {.timeline = timeline,
+                                     .out = out,
+                                     .range = range,
+                                     .request = number ? (uint32_t)number->number : 0};
     json_add_number(out, "first_ns", first_ns);
     json_add_number(out, "last_ns", last_ns);
     json_add_number(out, "start", range.from_ns);

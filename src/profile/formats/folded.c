@@ -61,4 +61,5 @@ static struct error *read_folded(struct profile *profile, struct lines lines)
     return named_stacks_check(&stacks);
 }
 
-const struct text_format folded_format = {is_folded, read_folded, false};
+const struct text_format folded_format = {
+    .recognises = is_folded, .read = read_folded, .has_header = false};

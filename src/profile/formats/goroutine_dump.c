@@ -76,4 +76,5 @@ static struct error *read_goroutine_dump(struct profile *profile, struct lines l
     return named_stacks_check(&stacks);
 }
 
-const struct text_format goroutine_dump_format = {is_goroutine_dump, read_goroutine_dump, false};
+const struct text_format goroutine_dump_format = {
+    .recognises = is_goroutine_dump, .read = read_goroutine_dump, .has_header = false};

@@ -54,8 +54,13 @@ void legacy_name_address(struct legacy *legacy, uint64_t address, struct text na
     if (entry->number)
         return;
     string_id name_id = profile_intern_text(legacy->profile, name);
-    struct function function = {name_id, name_id, profile_intern_text(legacy->profile, file), 0};
-    vector_push(&legacy->lines, {builder_function(&legacy->builder, function), line, 0});
+    struct function function = {.name = name_id,
+                                .system_name = name_id,
+                                .file = profile_intern_text(legacy->profile, file),
+                                .start_line = 0};
+    vector_push(
+        &legacy->lines,
+        {.function = builder_function(&legacy->builder, function), .line = line, .column = 0});
     entry->number = legacy->lines.count;
 }
 

@@ -157,5 +157,7 @@ struct error *legacy_finish_java(struct legacy *legacy, struct lines lines,
     return NULL;
 }
 
-const struct text_format contention_format = {is_contention, read_contention, true};
-const struct text_format java_format = {is_java, read_java, true};
+const struct text_format contention_format = {
+    .recognises = is_contention, .read = read_contention, .has_header = true};
+const struct text_format java_format = {
+    .recognises = is_java, .read = read_java, .has_header = true};

@@ -24,8 +24,9 @@ static uint64_t next_word(struct words *words)
 static bool read_header(struct text bytes, struct words *words)
 {
     for (unsigned layout = 0; layout < 4; layout++) {
-        *words =
-            (struct words){cursor_over(bytes.start, bytes.length), layout < 2 ? 4 : 8, layout % 2};
+        *words = (struct words){.cursor = cursor_over(bytes.start, bytes.length),
+                                .size = layout < 2 ? 4 : 8,
+                                .is_big_endian = layout % 2};
         uint64_t header[5];
         for (size_t i = 0; i < COUNT_OF(header); i++)
             header[i] = next_word(words);

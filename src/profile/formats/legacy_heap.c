@@ -136,5 +136,7 @@ static struct error *read_jemalloc(struct profile *profile, struct lines lines)
     return legacy_finish(&legacy, lines.rest, ELIDE_ALLOCATOR);
 }
 
-const struct text_format heap_format = {is_heap, read_heap, true};
-const struct text_format jemalloc_format = {is_jemalloc, read_jemalloc, true};
+const struct text_format heap_format = {
+    .recognises = is_heap, .read = read_heap, .has_header = true};
+const struct text_format jemalloc_format = {
+    .recognises = is_jemalloc, .read = read_jemalloc, .has_header = true};

@@ -83,5 +83,7 @@ static struct error *read_threadz(struct profile *profile, struct lines lines)
     return legacy_finish(&legacy, legacy_find_memory_map(lines), ELIDE_PROFILER);
 }
 
-const struct text_format go_count_format = {is_go_count, read_go_count, true};
-const struct text_format threadz_format = {is_threadz, read_threadz, false};
+const struct text_format go_count_format = {
+    .recognises = is_go_count, .read = read_go_count, .has_header = true};
+const struct text_format threadz_format = {
+    .recognises = is_threadz, .read = read_threadz, .has_header = false};

@@ -6,7 +6,8 @@ void named_stacks_add_frame(struct named_stacks *stacks, struct function functio
     /* One frame past the limit is enough for the profile to be refused. */
     if (stacks->frames.count > PROFILE_MAX_DEPTH)
         return;
-    struct line only = {builder_function(&stacks->builder, function), line, 0};
+    struct line only = {
+        .function = builder_function(&stacks->builder, function), .line = line, .column = 0};
     location.line_count = function.name != 0;
     vector_push(&stacks->frames, builder_location(&stacks->builder, location, &only));
 }

@@ -136,4 +136,5 @@ static struct error *read_perf_script(struct profile *profile, struct lines line
     return named_stacks_check(&stacks);
 }
 
-const struct text_format perf_script_format = {is_perf_script, read_perf_script, false};
+const struct text_format perf_script_format = {
+    .recognises = is_perf_script, .read = read_perf_script, .has_header = false};

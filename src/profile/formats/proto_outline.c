@@ -30,9 +30,9 @@ struct proto_outline proto_outline(struct text bytes)
     }
     bool repeats = runs[PROFILE_TIME] > 1 || runs[PROFILE_PERIOD_TYPE] > 1 ||
                    (runs[PROFILE_SAMPLE_TYPE] > 1 && runs[PROFILE_SAMPLE_TYPE] <= empty_strings);
-    return (struct proto_outline){runs[PROFILE_SAMPLE_TYPE] || empty_strings,
-                                  !message.failed && !cursor_left(&message),
-                                  repeats && empty_strings > 1};
+    return (struct proto_outline){.is_proto = runs[PROFILE_SAMPLE_TYPE] || empty_strings,
+                                  .is_whole = !message.failed && !cursor_left(&message),
+                                  .is_concatenated = repeats && empty_strings > 1};
 }
 
 size_t proto_first_length(struct text bytes, size_t hint)

@@ -145,8 +145,9 @@ static void read_line(struct reader *reader, struct cursor message, struct locat
                  fields[LINE_FUNCTION]);
         return;
     }
-    vector_push(&reader->profile->lines,
-                {function, (int64_t)fields[LINE_LINE], (int64_t)fields[LINE_COLUMN]});
+    vector_push(&reader->profile->lines, {.function = function,
+                                          .line = (int64_t)fields[LINE_LINE],
+                                          .column = (int64_t)fields[LINE_COLUMN]});
     if (++location->line_count > PROFILE_MAX_INLINE_DEPTH)
         FAIL(reader, "a location has more inlined calls than the limit of %d",
              PROFILE_MAX_INLINE_DEPTH);
@@ -247,9 +248,10 @@ static void read_sample(struct reader *reader, struct cursor message)
              profile->sample_types.count);
     if (profile->frames.count > PROFILE_MAX_FRAMES)
         FAIL(reader, "more frames than the limit of %d", PROFILE_MAX_FRAMES);
-    vector_push(&profile->samples,
-                {(uint32_t)first_frame, (uint32_t)(profile->frames.count - first_frame),
-                 profile_add_label_set(profile, reader->labels.items, reader->labels.count)});
+    vector_push(&profile->samples, {.first_frame = (uint32_t)first_frame,
+                                    .depth = (uint32_t)(profile->frames.count - first_frame),
+                                    .label_set = profile_add_label_set(
+                                        profile, reader->labels.items, reader->labels.count)});
 }
 
 static void count_field(struct reader *reader, struct field field)

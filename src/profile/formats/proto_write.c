@@ -147,8 +147,14 @@ static void write_message(const struct profile *profile, struct buffer *out)
         must_calloc(string_table_size(&profile->strings), sizeof(uint32_t));
     AUTO_FREE uint32_t *location_ids = must_calloc(profile->locations.count, sizeof(uint32_t));
     AUTO_FREE uint32_t *function_ids = must_calloc(profile->functions.count, sizeof(uint32_t));
-    struct writer writer = {profile,        out, {0},          {0},
-                            string_indexes, {0}, location_ids, function_ids};
+    struct writer writer = {.profile = profile,
+                            .out = out,
+                            .message = {0},
+                            .part = {0},
+                            .string_indexes = string_indexes,
+                            .strings = {0},
+                            .location_ids = location_ids,
+                            .function_ids = function_ids};
     assign_ids(&writer);
     write_header(&writer);
     vector_each (sample, &profile->samples)

@@ -90,9 +90,9 @@ static void replay_event(struct heap_replay *replay, const struct chunk_heap_eve
     replay->event_count++;
     replay->has_kind[event->kind] = true;
     if (allocates) {
-        block =
-            (struct live_block){event->amount, heap_sample_weight(event->amount, replay->period),
-                                stacks ? tally_for(replay, stacks, event) : 0};
+        block = (struct live_block){.size = event->amount,
+                                    .weight = heap_sample_weight(event->amount, replay->period),
+                                    .tally = stacks ? tally_for(replay, stacks, event) : 0};
         remember(replay, sequence, block);
     } else if (!forget(replay, sequence - event->amount, &block)) {
         return;
@@ -101,8 +101,9 @@ static void replay_event(struct heap_replay *replay, const struct chunk_heap_eve
         replay->bytes_in_use += (allocates ? 1 : -1) * block.weight * (long double)block.size;
         if (replay->bytes_in_use > replay->peak.bytes + 0.5L &&
             time_window_holds(replay->window, event->time_ns))
-            replay->peak =
-                (struct heap_peak){replay->bytes_in_use, replay->event_count, event->time_ns};
+            replay->peak = (struct heap_peak){.bytes = replay->bytes_in_use,
+                                              .event_count = replay->event_count,
+                                              .time_ns = event->time_ns};
         return;
     }
     long double *values = stacks->tallies.items[block.tally].values;
@@ -118,7 +119,9 @@ static void forget_all(struct heap_replay *replay, int64_t time_ns, struct recor
     map_each (entry, &replay->live)
         vector_push(&live, entry->key);
     vector_each (sequence, &live)
-        replay_event(replay, &(struct chunk_heap_event){time_ns, 0, HEAP_FREED}, *sequence, stacks);
+        replay_event(
+            replay, &(struct chunk_heap_event){.time_ns = time_ns, .amount = 0, .kind = HEAP_FREED},
+            *sequence, stacks);
 }
 
 /* A block that is freed in the window may have been allocated at any time before it. */

@@ -39,13 +39,17 @@ static void import_locations(struct recording_stacks *stacks, u32_vector *locati
     AUTO_VECTOR u32_vector functions = {0};
     vector_each (function, &chunk->functions) {
         string_id symbol = import_string(stacks, function->symbol);
-        struct function imported = {symbol, symbol, import_string(stacks, function->file),
-                                    function->start_line};
+        struct function imported = {.name = symbol,
+                                    .system_name = symbol,
+                                    .file = import_string(stacks, function->file),
+                                    .start_line = function->start_line};
         vector_push(&functions, builder_function(&stacks->builder, imported));
     }
     AUTO_VECTOR line_vector lines = {0};
     vector_each (line, &chunk->lines)
-        vector_push(&lines, {vector_at(&functions, line->function - 1), line->line, 0});
+        vector_push(&lines, {.function = vector_at(&functions, line->function - 1),
+                             .line = line->line,
+                             .column = 0});
     vector_each (location, &chunk->locations) {
         struct location imported = {
             .address = location->module ? location->address : 0,
@@ -66,15 +70,17 @@ static uint32_t import_thread(struct recording_stacks *stacks, const struct chun
         const char *key;
         string_id name;
         uint32_t number;
-    } parts[] = {{"process", thread->process_name, 0},
-                 {"thread", thread->name, 0},
-                 {"pid", 0, thread->pid},
-                 {"tid", 0, thread->tid}};
+    } parts[] = {{.key = "process", .name = thread->process_name, .number = 0},
+                 {.key = "thread", .name = thread->name, .number = 0},
+                 {.key = "pid", .name = 0, .number = thread->pid},
+                 {.key = "tid", .name = 0, .number = thread->tid}};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         string_id key = profile_intern(profile, parts[i].key);
         if (parts[i].name || parts[i].number)
-            labels[count++] =
-                (struct label){key, import_string(stacks, parts[i].name), 0, parts[i].number};
+            labels[count++] = (struct label){.key = key,
+                                             .text = import_string(stacks, parts[i].name),
+                                             .unit = 0,
+                                             .number = parts[i].number};
     }
     return profile_add_label_set(profile, labels, count);
 }
@@ -84,7 +90,9 @@ static uint32_t add_node(struct recording_stacks *stacks, uint32_t caller, uint3
     struct map_entry *entry = map_insert(&stacks->node_ids, map_key_pair(caller, location));
     if (!entry->number) {
         vector_push(&stacks->nodes,
-                    {caller, location, caller ? stacks->nodes.items[caller - 1].depth + 1 : 1});
+                    {.caller = caller,
+                     .location = location,
+                     .depth = caller ? stacks->nodes.items[caller - 1].depth + 1 : 1});
         entry->number = stacks->nodes.count;
     }
     return (uint32_t)entry->number;
@@ -147,7 +155,7 @@ static uint32_t with_spans(struct recording_stacks *stacks, uint32_t set,
                                          import_string(stacks, spans->span_path)};
     /* Without a unit, pprof takes a tag of this name for a size. */
     if (spans->request)
-        labels[count++] = (struct label){profile_intern(profile, "request"),
+        labels[count++] = (struct label){.key = profile_intern(profile, "request"),
                                          .unit = profile_intern(profile, "id"),
                                          .number = (int64_t)spans->request};
     return with_labels(profile, set, (struct label_list){labels, count});

@@ -184,13 +184,13 @@ static struct error *load_all(const source_vector *sources, const struct load_op
     group_pieces(sources, options->cache, &groups);
     workers = LESSER(LESSER(workers, groups.count), MAX_PARALLEL);
     AUTO_FREE struct parsed *window = must_calloc(workers * LEAD, sizeof *window);
-    struct pipeline pipeline = {options,
-                                &groups,
-                                warnings,
-                                window,
-                                workers * LEAD,
-                                PTHREAD_MUTEX_INITIALIZER,
-                                PTHREAD_COND_INITIALIZER};
+    struct pipeline pipeline = {.options = options,
+                                .sources = &groups,
+                                .warnings = warnings,
+                                .window = window,
+                                .window_size = workers * LEAD,
+                                .lock = PTHREAD_MUTEX_INITIALIZER,
+                                .progressed = PTHREAD_COND_INITIALIZER};
     run_in_parallel(workers, work, &pipeline);
     for (size_t i = 0; i < pipeline.window_size; i++)
         parsed_deinit(&window[i]);
