@@ -38,8 +38,8 @@
  *    threads, signal handlers and preempted goroutines will resume (occupied.c). A function with
  *    such an address in its patch waits for a later pause. No thread is moved out of the way.
  *  - The process works after every step, as it may fork, or dwell may die. A thunk and its undo
- *    entry are written before the jump. The undo list is in the process, so a later dwell can use
- * it.
+ *    entry are written before the jump. The undo list is in the process, so a later dwell can
+ *    use it.
  *  - Hooks record nothing until all are in, or calls would be shown at the wrong depth.
  *  - A system call gives the result that it would have given without the pause (transfers.c).
  *  - dwell is never suspended while it holds the process stopped (stop_guard.c).
