@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/http_gate.h"
+#include "base/http_access.h"
 #include "base/loopback.h"
 #include "base/quantity.h"
 
@@ -43,7 +43,7 @@ struct http_server {
     char *host; /* as the user named it */
     char *url;
     bool is_local;
-    struct http_gate gate; /* these three are zero unless it is private */
+    struct http_access access; /* these three are zero unless it is private */
     char *secret_url;
     char *ticket_target; /* where the ticket leads */
     struct MHD_Daemon *daemon;
@@ -137,7 +137,7 @@ static enum MHD_Result reply(struct http_exchange *exchange)
 static enum MHD_Result redirect(const struct http_server *server, struct http_exchange *exchange,
                                 const char *page)
 {
-    AUTO_FREE char *location = format_string("%s%s", server->gate.secret, page);
+    AUTO_FREE char *location = format_string("%s%s", server->access.secret, page);
     const char *const headers[] = {"Location", location, NULL};
     struct http_exchange redirection = *exchange;
     redirection.status = HTTP_SEE_OTHER;
@@ -148,15 +148,15 @@ static enum MHD_Result redirect(const struct http_server *server, struct http_ex
 static struct admission admit(struct http_server *server, const struct http_exchange *exchange)
 {
     if (!server->options.is_private)
-        return (struct admission){.verdict = GATE_ADMITTED, .path = exchange->path};
+        return (struct admission){.verdict = ACCESS_ADMITTED, .path = exchange->path};
     int connection =
         mhd.get_info(exchange->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    return http_gate_admit(&server->gate, connection, exchange->path);
+    return http_access_admit(&server->access, connection, exchange->path);
 }
 
 static void turn_away(const struct http_server *server, struct http_exchange *exchange, uid_t user)
 {
-    bool needs_secret = server->gate.needs_secret;
+    bool needs_secret = server->access.needs_secret;
     if (!needs_secret && user != UNKNOWN_USER && server->options.on_refusal)
         server->options.on_refusal(user, server->secret_url);
     http_refuse(exchange, HTTP_FORBIDDEN,
@@ -187,13 +187,13 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         return reply(&exchange);
     }
     struct admission admission = admit(server, &exchange);
-    if (admission.verdict == GATE_REFUSED) {
+    if (admission.verdict == ACCESS_REFUSED) {
         turn_away(server, &exchange, admission.user);
     } else if (!is_our_host(server, mhd.look_up(connection, MHD_HEADER_KIND, "Host"))) {
         http_refuse(
             &exchange, HTTP_FORBIDDEN,
             error_new("the Host header names another host; use %s", http_server_url(server)));
-    } else if (admission.verdict == GATE_REDEEMED) {
+    } else if (admission.verdict == ACCESS_REDEEMED) {
         return redirect(server, &exchange, server->ticket_target ?: "/");
     } else if (server->options.is_private && *path && !*admission.path) {
         /* Without a slash after the secret, relative links would drop it. */
@@ -252,12 +252,12 @@ static struct error *bind_address(struct http_server *server)
     return error;
 }
 
-static struct error *set_up_gate(struct http_server *server)
+static struct error *set_up_access(struct http_server *server)
 {
     if (!server->options.is_private)
         return NULL;
-    TRY(http_gate_init(&server->gate, server->socket, server->is_local));
-    server->secret_url = format_string("%s%s", server->url, server->gate.secret);
+    TRY(http_access_init(&server->access, server->socket, server->is_local));
+    server->secret_url = format_string("%s%s", server->url, server->access.secret);
     return NULL;
 }
 
@@ -266,7 +266,7 @@ struct error *http_server_create(const struct http_server_options *options,
 {
     struct http_server *server = must_calloc(1, sizeof *server);
     *server = (struct http_server){*options, .socket = -1};
-    struct error *error = bind_address(server) ?: set_up_gate(server) ?: http_server_load();
+    struct error *error = bind_address(server) ?: set_up_access(server) ?: http_server_load();
     if (error)
         http_server_destroy(TAKE(server));
     *result = server;
@@ -286,22 +286,22 @@ struct error *http_server_start(struct http_server *server)
 
 const char *http_server_url(const struct http_server *server)
 {
-    return server->gate.needs_secret ? server->secret_url : server->url;
+    return server->access.needs_secret ? server->secret_url : server->url;
 }
 
 bool http_server_needs_secret(const struct http_server *server)
 {
-    return server->gate.needs_secret;
+    return server->access.needs_secret;
 }
 
 char *http_server_browser_url(struct http_server *server, const char *page)
 {
-    if (!server->gate.needs_secret)
+    if (!server->access.needs_secret)
         return format_string("%s%s", server->url, page);
-    if (server->gate.owner == UNKNOWN_USER)
+    if (server->access.owner == UNKNOWN_USER)
         return NULL;
     server->ticket_target = copy_string(page);
-    return format_string("%s%s", server->url, server->gate.ticket);
+    return format_string("%s%s", server->url, server->access.ticket);
 }
 
 void http_server_destroy(struct http_server *server)

@@ -38,7 +38,7 @@ struct http_server_options {
     bool has_other_names;
     void (*answer)(void *context, struct http_exchange *exchange);
     void *context;
-    /* Answer only the user who started it, or whoever has its secret. See http_gate.c. */
+    /* Answer only the user who started it, or whoever has its secret. See http_access.c. */
     bool is_private;
     /* Told of a local user who was refused on loopback, and of the URL that would let them in. */
     void (*on_refusal)(uid_t user, const char *secret_url);

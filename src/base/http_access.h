@@ -8,32 +8,32 @@
 #include "base/error.h"
 
 enum {
-    GATE_TOKEN_BYTES = 16,
-    GATE_PATH_SIZE = 1 + 2 * GATE_TOKEN_BYTES + 1,
+    ACCESS_TOKEN_BYTES = 16,
+    ACCESS_PATH_SIZE = 1 + 2 * ACCESS_TOKEN_BYTES + 1,
 };
 
 #define UNKNOWN_USER ((uid_t)-1)
 
-struct http_gate {
+struct http_access {
     uid_t owner;       /* UNKNOWN_USER if the kernel cannot tell who connects */
     uid_t sudo_user;   /* or UNKNOWN_USER */
     bool needs_secret; /* even from those two */
     /* Each is a slash and random hex digits, with which a path may begin. */
-    char secret[GATE_PATH_SIZE];
-    char ticket[GATE_PATH_SIZE];
+    char secret[ACCESS_PATH_SIZE];
+    char ticket[ACCESS_PATH_SIZE];
     atomic_bool is_ticket_used;
 };
 
 struct admission {
     enum {
-        GATE_REFUSED,
-        GATE_ADMITTED,
-        GATE_REDEEMED, /* the ticket: to be redirected to the secret */
+        ACCESS_REFUSED,
+        ACCESS_ADMITTED,
+        ACCESS_REDEEMED, /* the ticket: to be redirected to the secret */
     } verdict;
     const char *path; /* without the secret or the ticket */
     uid_t user;       /* of a refused connection; may be UNKNOWN_USER */
 };
 
-struct error *http_gate_init(struct http_gate *gate, int listener, bool is_loopback);
+struct error *http_access_init(struct http_access *access, int listener, bool is_loopback);
 /* Any thread may call it. */
-struct admission http_gate_admit(struct http_gate *gate, int connection, const char *path);
+struct admission http_access_admit(struct http_access *access, int connection, const char *path);

@@ -9,19 +9,19 @@
  * - The ticket, which is exchanged for the secret once, and only over the user's own connection.
  *   A browser is started with the ticket, as all users can read a command line.
  */
-#include "base/http_gate.h"
+#include "base/http_access.h"
 
 #include <sodium.h>
 
 #include "base/scan.h"
 #include "base/socket_owner.h"
 
-static void draw_token(char path[GATE_PATH_SIZE])
+static void draw_token(char path[ACCESS_PATH_SIZE])
 {
-    unsigned char bytes[GATE_TOKEN_BYTES];
+    unsigned char bytes[ACCESS_TOKEN_BYTES];
     randombytes_buf(bytes, sizeof bytes);
     *path = '/';
-    sodium_bin2hex(path + 1, GATE_PATH_SIZE - 1, bytes, sizeof bytes);
+    sodium_bin2hex(path + 1, ACCESS_PATH_SIZE - 1, bytes, sizeof bytes);
 }
 
 /* The browser of whoever ran `sudo dwell` is their own. In a container the number is another's. */
@@ -35,45 +35,45 @@ static uid_t find_sudo_user(void)
                : UNKNOWN_USER;
 }
 
-struct error *http_gate_init(struct http_gate *gate, int listener, bool is_loopback)
+struct error *http_access_init(struct http_access *access, int listener, bool is_loopback)
 {
     if (sodium_init() < 0)
         return error_new("libsodium cannot start");
     uid_t owner;
     bool knows_users = socket_listener_owner(listener, &owner);
-    *gate = (struct http_gate){
+    *access = (struct http_access){
         .owner = knows_users ? owner : UNKNOWN_USER,
         .sudo_user = find_sudo_user(),
         .needs_secret = !is_loopback || !knows_users,
     };
-    draw_token(gate->secret);
-    draw_token(gate->ticket);
+    draw_token(access->secret);
+    draw_token(access->ticket);
     return NULL;
 }
 
 /* The rest of a path that begins with the token, or NULL. It compares in constant time. */
-static const char *after_token(const char *path, const char token[GATE_PATH_SIZE])
+static const char *after_token(const char *path, const char token[ACCESS_PATH_SIZE])
 {
-    size_t length = GATE_PATH_SIZE - 1;
+    size_t length = ACCESS_PATH_SIZE - 1;
     if (strnlen(path, length) < length || sodium_memcmp(path, token, length) != 0)
         return NULL;
     return !path[length] || path[length] == '/' ? path + length : NULL;
 }
 
-struct admission http_gate_admit(struct http_gate *gate, int connection, const char *path)
+struct admission http_access_admit(struct http_access *access, int connection, const char *path)
 {
-    const char *rest = after_token(path, gate->secret);
+    const char *rest = after_token(path, access->secret);
     if (rest)
-        return (struct admission){.verdict = GATE_ADMITTED, .path = rest};
+        return (struct admission){.verdict = ACCESS_ADMITTED, .path = rest};
     uid_t user;
     if (!socket_peer_owner(connection, &user))
-        return (struct admission){.verdict = GATE_REFUSED, .user = UNKNOWN_USER};
-    if (user == gate->owner || user == gate->sudo_user) {
-        if (!gate->needs_secret)
-            return (struct admission){.verdict = GATE_ADMITTED, .path = path};
-        if ((rest = after_token(path, gate->ticket)) &&
-            !atomic_exchange(&gate->is_ticket_used, true))
-            return (struct admission){.verdict = GATE_REDEEMED, .path = rest};
+        return (struct admission){.verdict = ACCESS_REFUSED, .user = UNKNOWN_USER};
+    if (user == access->owner || user == access->sudo_user) {
+        if (!access->needs_secret)
+            return (struct admission){.verdict = ACCESS_ADMITTED, .path = path};
+        if ((rest = after_token(path, access->ticket)) &&
+            !atomic_exchange(&access->is_ticket_used, true))
+            return (struct admission){.verdict = ACCESS_REDEEMED, .path = rest};
     }
-    return (struct admission){.verdict = GATE_REFUSED, .user = user};
+    return (struct admission){.verdict = ACCESS_REFUSED, .user = user};
 }
