@@ -19,14 +19,22 @@ static void load(void)
     __typeof__(curl_global_init) *start = dlsym(library, "curl_global_init");
     if (start(CURL_GLOBAL_DEFAULT) == CURLE_OK)
         curl = (struct curl_functions){
-            dlsym(library, "curl_easy_init"),      dlsym(library, "curl_easy_setopt"),
-            dlsym(library, "curl_easy_perform"),   dlsym(library, "curl_easy_getinfo"),
-            dlsym(library, "curl_easy_strerror"),  dlsym(library, "curl_easy_cleanup"),
-            dlsym(library, "curl_easy_header"),    dlsym(library, "curl_slist_append"),
-            dlsym(library, "curl_slist_free_all"), dlsym(library, "curl_url"),
-            dlsym(library, "curl_url_set"),        dlsym(library, "curl_url_get"),
-            dlsym(library, "curl_url_cleanup"),    dlsym(library, "curl_getdate"),
-            dlsym(library, "curl_easy_unescape"),  dlsym(library, "curl_free"),
+            .create = dlsym(library, "curl_easy_init"),
+            .set = dlsym(library, "curl_easy_setopt"),
+            .perform = dlsym(library, "curl_easy_perform"),
+            .get = dlsym(library, "curl_easy_getinfo"),
+            .describe = dlsym(library, "curl_easy_strerror"),
+            .destroy = dlsym(library, "curl_easy_cleanup"),
+            .header = dlsym(library, "curl_easy_header"),
+            .append = dlsym(library, "curl_slist_append"),
+            .free_list = dlsym(library, "curl_slist_free_all"),
+            .create_url = dlsym(library, "curl_url"),
+            .set_url = dlsym(library, "curl_url_set"),
+            .get_url = dlsym(library, "curl_url_get"),
+            .destroy_url = dlsym(library, "curl_url_cleanup"),
+            .parse_date = dlsym(library, "curl_getdate"),
+            .unescape = dlsym(library, "curl_easy_unescape"),
+            .free = dlsym(library, "curl_free"),
         };
 }
 

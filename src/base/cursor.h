@@ -15,7 +15,7 @@ struct cursor {
 static inline struct cursor cursor_over(const void *bytes, size_t size)
 {
     const uint8_t *start = bytes ? bytes : (const uint8_t *)"";
-    return (struct cursor){start, start + (bytes ? size : 0), false};
+    return (struct cursor){.at = start, .end = start + (bytes ? size : 0), .failed = false};
 }
 
 static inline size_t cursor_left(const struct cursor *cursor)
@@ -37,7 +37,7 @@ static inline struct cursor cursor_take(struct cursor *cursor, uint64_t size)
         return *cursor;
     }
     cursor->at += size;
-    return (struct cursor){cursor->at - size, cursor->at, cursor->failed};
+    return (struct cursor){.at = cursor->at - size, .end = cursor->at, .failed = cursor->failed};
 }
 
 /* What follows the first `offset` bytes. */

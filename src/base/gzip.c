@@ -46,7 +46,8 @@ static struct error *unpack_members(struct libdeflate_decompressor *decompressor
             char *grown = realloc(out->items, room);
             if (!grown)
                 return error_new("there is not enough memory to unpack it");
-            *out = (struct buffer){memory_expect_dense(grown, room), out->count, room};
+            *out = (struct buffer){
+                .items = memory_expect_dense(grown, room), .count = out->count, .capacity = room};
         }
         size_t consumed;
         size_t produced;

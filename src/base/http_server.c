@@ -56,14 +56,14 @@ struct error *http_server_load(void)
     if (!library)
         return error_new("serving HTTP needs " LIBRARY ", which cannot be loaded");
     mhd = (struct library_functions){
-        dlsym(library, "MHD_start_daemon"),
-        dlsym(library, "MHD_stop_daemon"),
-        dlsym(library, "MHD_lookup_connection_value"),
-        dlsym(library, "MHD_create_response_from_buffer"),
-        dlsym(library, "MHD_add_response_header"),
-        dlsym(library, "MHD_queue_response"),
-        dlsym(library, "MHD_destroy_response"),
-        dlsym(library, "MHD_get_connection_info"),
+        .start = dlsym(library, "MHD_start_daemon"),
+        .stop = dlsym(library, "MHD_stop_daemon"),
+        .look_up = dlsym(library, "MHD_lookup_connection_value"),
+        .create_response = dlsym(library, "MHD_create_response_from_buffer"),
+        .add_header = dlsym(library, "MHD_add_response_header"),
+        .queue = dlsym(library, "MHD_queue_response"),
+        .destroy_response = dlsym(library, "MHD_destroy_response"),
+        .get_info = dlsym(library, "MHD_get_connection_info"),
     };
     return NULL;
 }
@@ -180,7 +180,8 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
         *upload_size = 0;
         return MHD_YES;
     }
-    struct http_exchange exchange = {path, connection, HTTP_OK, PLAIN_TEXT};
+    struct http_exchange exchange = {
+        .path = path, .connection = connection, .status = HTTP_OK, .content_type = PLAIN_TEXT};
     if (!is_get) {
         exchange.headers = (const char *const[]){"Allow", "GET, HEAD", NULL};
         http_refuse(&exchange, HTTP_METHOD_NOT_ALLOWED, error_new("only GET is answered"));

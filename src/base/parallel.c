@@ -29,7 +29,7 @@ void run_in_parallel(size_t part_count, void (*work)(void *context, size_t part)
 {
     struct part parts[MAX_PARALLEL];
     for (size_t i = 0; i < part_count; i++) {
-        parts[i] = (struct part){work, context, i};
+        parts[i] = (struct part){.work = work, .context = context, .index = i};
         parts[i].has_thread =
             i > 0 && pthread_create(&parts[i].thread, NULL, run_part, &parts[i]) == 0;
     }

@@ -56,8 +56,10 @@ static ALWAYS_INLINE bool next_field(struct cursor *message, struct field *field
         return false;
     }
     uint64_t tag = cursor_varint(message);
-    *field =
-        (struct field){tag >> 3, 0, {message->at, message->at, false}, (tag & 7) == WIRE_SIZED};
+    *field = (struct field){.number = tag >> 3,
+                            .value = 0,
+                            .bytes = {.at = message->at, .end = message->at, .failed = false},
+                            .is_sized = (tag & 7) == WIRE_SIZED};
     if (field->is_sized)
         field->bytes = cursor_sized(message);
     else if ((tag & 7) == WIRE_VARINT)

@@ -148,9 +148,9 @@ static void handle_signals(struct recorder *recorder)
 static void wait_for_work(struct recorder *recorder, int timeout_ms)
 {
     AUTO_VECTOR VECTOR(struct pollfd) watched = {0};
-    vector_push(&watched, {recorder->signals.descriptor, POLLIN, 0});
+    vector_push(&watched, {.fd = recorder->signals.descriptor, .events = POLLIN, .revents = 0});
     vector_each (ring, &recorder->perf.events.rings)
-        vector_push(&watched, {ring->descriptor, POLLIN, 0});
+        vector_push(&watched, {.fd = ring->descriptor, .events = POLLIN, .revents = 0});
     poll(watched.items, watched.count, timeout_ms);
     /* An event whose processes have all exited would wake us without end. */
     for (size_t i = 1; i < watched.count; i++)

@@ -82,7 +82,7 @@ static struct origin origin_of(const struct trace_thread *thread, int64_t time_n
     uint32_t track = thread->goroutine
                          ? (uint32_t)(GOROUTINE_TRACKS + thread->goroutine % GOROUTINE_TRACKS)
                          : thread->tid;
-    return (struct origin){thread->pid, track, time_ns};
+    return (struct origin){.pid = thread->pid, .tid = track, .time_ns = time_ns};
 }
 
 static void add_name(struct chrome_writer *writer, const struct trace_thread *thread,
@@ -251,8 +251,10 @@ struct error *export_chrome(const struct export_job *job)
     struct chrome_writer writer = {.job = job, .out = &json};
     json_add_string(&json, "displayTimeUnit", "ns");
     json_open(&json, "traceEvents", '[');
-    struct error *error =
-        trace_replay(job->input, &(struct trace_visitor){add_event, add_span, &writer, add_call});
+    struct error *error = trace_replay(job->input, &(struct trace_visitor){.on_event = add_event,
+                                                                           .on_span = add_span,
+                                                                           .context = &writer,
+                                                                           .on_call = add_call});
     json_break_line(&json);
     json_end_line(&json);
     vector_each (name, &writer.thread_names)

@@ -19,15 +19,22 @@ static const struct {
     enum site_role role;
     const char *refusal;
 } in_libc[] = {
-    {" longjmp _longjmp siglongjmp __longjmp_chk ", ROLE_LONGJMP, SWITCHES_STACKS},
-    {" swapcontext ", ROLE_SWAP_CONTEXT, SWITCHES_STACKS},
-    {" setcontext ", ROLE_SET_CONTEXT, SWITCHES_STACKS},
-    {" sigaltstack ", ROLE_SIGNAL_STACK, "dwell watches it, to know the signal stack"},
-    {" dlopen dlmopen dlsym dlvsym dl_iterate_phdr backtrace ", ROLE_READS_RETURN_ADDRESS,
-     READS_RETURN_ADDRESS},
-    {" setjmp _setjmp sigsetjmp __sigsetjmp getcontext vfork clone __clone __clone3 mcount _mcount "
-     "__fentry__ ",
-     ROLE_CALL, READS_RETURN_ADDRESS},
+    {.names = " longjmp _longjmp siglongjmp __longjmp_chk ",
+     .role = ROLE_LONGJMP,
+     .refusal = SWITCHES_STACKS},
+    {.names = " swapcontext ", .role = ROLE_SWAP_CONTEXT, .refusal = SWITCHES_STACKS},
+    {.names = " setcontext ", .role = ROLE_SET_CONTEXT, .refusal = SWITCHES_STACKS},
+    {.names = " sigaltstack ",
+     .role = ROLE_SIGNAL_STACK,
+     .refusal = "dwell watches it, to know the signal stack"},
+    {.names = " dlopen dlmopen dlsym dlvsym dl_iterate_phdr backtrace ",
+     .role = ROLE_READS_RETURN_ADDRESS,
+     .refusal = READS_RETURN_ADDRESS},
+    {.names = " setjmp _setjmp sigsetjmp __sigsetjmp getcontext vfork clone __clone __clone3 "
+              "mcount _mcount "
+              "__fentry__ ",
+     .role = ROLE_CALL,
+     .refusal = READS_RETURN_ADDRESS},
 };
 
 static const struct {

@@ -131,7 +131,7 @@ static struct error *write_mapping(struct disassembly *job, const struct mapping
         struct address_range function = symbolizer_function_range(binary.symbolizer, address);
         uint64_t wanted = job->wanted_address - binary.bias;
         if (function.end && (is_named || (wanted >= function.start && wanted < function.end)))
-            vector_push(&sampled, {function, address, index});
+            vector_push(&sampled, {.function = function, .address = address, .place = index});
     }
     vector_sort(&sampled, compare_sampled);
     if (sampled.count)

@@ -88,7 +88,9 @@ struct error *listing_read(struct listing *listing, const struct routine *routin
         bool has_cost = next < end && listing->lines.items[next] == number;
         line.length -= text_ends_with(line, "\r");
         struct group_cost none = {0};
-        vector_push(lines, {number, line, has_cost ? listing->line_costs[next] : none});
+        vector_push(
+            lines,
+            {.number = number, .text = line, .cost = has_cost ? listing->line_costs[next] : none});
     }
     if (number <= routine->last_shown - CONTEXT_LINES)
         warnings_add(listing->view->warnings, "%s is shorter than the file that was profiled",

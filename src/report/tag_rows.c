@@ -32,7 +32,9 @@ void tag_rows_sum(const struct view *view, tag_row_vector *rows)
                                          .text);
             struct map_entry *row = map_insert(&row_ids, map_key_pair(label->key, value));
             if (!row->number) {
-                vector_push(rows, {label->key, value, 0, !label->text});
+                vector_push(
+                    rows,
+                    {.key = label->key, .value = value, .weight = 0, .is_number = !label->text});
                 row->number = rows->count;
             }
             vector_at(rows, row->number - 1).weight += (int64_t)set->number;

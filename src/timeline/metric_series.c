@@ -34,7 +34,8 @@ static uint32_t process_index(struct metric_history *history, const struct metri
             return candidate.id;
     }
     id_index_add(&history->process_index, hash, history->processes.count);
-    vector_push(&history->processes, {period->recording_id, metrics->pid, .begin_ns = INT64_MAX});
+    vector_push(&history->processes,
+                {.recording_id = period->recording_id, .pid = metrics->pid, .begin_ns = INT64_MAX});
     return (uint32_t)history->processes.count - 1;
 }
 
@@ -61,7 +62,9 @@ bool metric_history_add(void *context, const struct metric_period *period)
             entry->number = process->series.count;
         }
         struct metric_series *series = &vector_at(&process->series, entry->number - 1);
-        vector_push(&series->values, {metrics->time_ns, metrics->period_ns, point.value});
+        vector_push(
+            &series->values,
+            {.time_ns = metrics->time_ns, .period_ns = metrics->period_ns, .value = point.value});
     }
     return true;
 }

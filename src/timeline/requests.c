@@ -145,8 +145,9 @@ static void add_note(struct recorded_request *request, const struct trace_event 
         request->dropped_notes++;
         return;
     }
-    dwell_timed_note note = {keep_text(request, event->name->text), keep_text(request, event->text),
-                             event->fields.number};
+    dwell_timed_note note = {.title = keep_text(request, event->name->text),
+                             .text = keep_text(request, event->text),
+                             .cut_bytes = event->fields.number};
     vector_push(&request->notes, {reference ? index->number : NO_SPAN, note});
 }
 
@@ -227,7 +228,9 @@ void request_reader_finish(struct request_reader *reader)
 dwell_timings *recorded_request_timings(const struct recorded_request *request)
 {
     dwell_timings *timings = timings_create(&(struct timings_sketch){
-        .request = {request->id, request->name, request->duration_ns,
+        .request = {.id = request->id,
+                    .name = request->name,
+                    .duration_ns = request->duration_ns,
                     .dropped_spans = request->dropped_spans,
                     .dropped_notes = request->dropped_notes},
         .spans = request->spans.items,

@@ -129,7 +129,8 @@ static void open_slice(struct builder *builder, struct stream_state *stream, uin
         vector_push(&track->rows, {0});
     track->first_free_row = index + 1;
     vector_push(&track->rows.items[index], slice);
-    vector_push(&stream->open, {sequence, stream->track, (uint32_t)index});
+    vector_push(&stream->open,
+                {.sequence = sequence, .track = stream->track, .row = (uint32_t)index});
 }
 
 static void close_slice(struct builder *builder, const struct trace_thread *thread,
@@ -191,8 +192,11 @@ static void follow_request(struct timeline *timeline, struct stream_state *strea
 {
     uint64_t id = event->fields.request;
     if (event->kind == EVENT_REQUEST_BEGIN && id && timeline->requests.count < MAX_REQUESTS) {
-        vector_push(&timeline->requests,
-                    {id, time_ns, 0, name_id(timeline, event->name), event->thread->pid});
+        vector_push(&timeline->requests, {.id = id,
+                                          .begin_ns = time_ns,
+                                          .duration_ns = 0,
+                                          .name = name_id(timeline, event->name),
+                                          .pid = event->thread->pid});
         map_insert(&timeline->request_numbers, id)->number = timeline->requests.count;
     }
     uint32_t number = request_number(timeline, id);

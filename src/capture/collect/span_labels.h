@@ -64,7 +64,8 @@ static inline void span_labels_push(struct span_labels *labels, uint64_t key, ch
 {
     if (labels->open.count == labels->open.capacity)
         span_labels_make_room(labels);
-    labels->open.items[labels->open.count++] = (struct labelled_span){key, name, labels->request};
+    labels->open.items[labels->open.count++] =
+        (struct labelled_span){.key = key, .name = name, .request = labels->request};
 }
 
 static inline void span_labels_end_scope(struct span_labels *labels, uint32_t site)

@@ -137,7 +137,9 @@ static void hand_in(struct event_source *source, struct event_stream *stream, bo
     *trace = (struct chunk_trace){
         .stream = {stream->id, trace->stream.first_sequence + trace->count},
         .last_mark = trace->last_mark,
-        .start = {trace->last_mark, (uint64_t)GREATER(stream->open_calls, 0), stream->goroutine},
+        .start = {.mark = trace->last_mark,
+                  .open_calls = (uint64_t)GREATER(stream->open_calls, 0),
+                  .goroutine = stream->goroutine},
     };
     stream->base = (struct trace_base){0};
     /* A busy thread will fill as much again, and growing to that would copy it twice. */

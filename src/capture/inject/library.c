@@ -178,8 +178,12 @@ static const struct lookup_function {
     const char *replacement;
     size_t original; /* the offset in struct injection of the pointer to libc's function */
 } lookup_functions[] = {
-    {"_dl_find_object", FIND_OBJECT_SYMBOL, offsetof(struct injection, find_object)},
-    {"dl_iterate_phdr", LIST_OBJECTS_SYMBOL, offsetof(struct injection, list_objects)},
+    {.name = "_dl_find_object",
+     .replacement = FIND_OBJECT_SYMBOL,
+     .original = offsetof(struct injection, find_object)},
+    {.name = "dl_iterate_phdr",
+     .replacement = LIST_OBJECTS_SYMBOL,
+     .original = offsetof(struct injection, list_objects)},
 };
 
 static void find_lookup_in(const struct code_region *region, const char *name,

@@ -109,7 +109,11 @@ static bool open_rings_of_size(struct perf_events *events, pid_t tid, uint64_t s
         *out_of_room = memory == MAP_FAILED;
         if (*out_of_room)
             return false;
-        vector_push(&events->rings, {descriptor, processor, (void *)memory, memory + page, size});
+        vector_push(&events->rings, {.descriptor = descriptor,
+                                     .processor = processor,
+                                     .control = (void *)memory,
+                                     .bytes = memory + page,
+                                     .size = size});
     }
     return events->rings.count > 0;
 }

@@ -104,7 +104,8 @@ static void on_mapping(struct delivery *delivery)
     cursor_u64(body); /* the protection and flags */
     file.path = cursor_string(body);
     collector_map(delivery->collector, process->pid, &process->kernel_view,
-                  &(struct proc_mapping){start, start + length, offset, file});
+                  &(struct proc_mapping){
+                      .start = start, .end = start + length, .offset = offset, .file = file});
 }
 
 static void on_name(struct delivery *delivery)

@@ -39,9 +39,10 @@ void heap_add_allocation(struct collector *collector, const struct heap_allocati
         struct map_entry *entry = map_insert(&process->heap_origins, allocation->id);
         entry->pointer = must_realloc(entry->pointer, 1, sizeof(struct heap_origin));
         *(struct heap_origin *)entry->pointer = (struct heap_origin){
-            allocation->size, allocation->tid,
-            batch_add_stack(collector->live_stacks, &collector->frames, 1, truncation),
-            allocation->is_from_pool};
+            .size = allocation->size,
+            .tid = allocation->tid,
+            .stack = batch_add_stack(collector->live_stacks, &collector->frames, 1, truncation),
+            .is_from_pool = allocation->is_from_pool};
     }
     map_insert(&process->heap_blocks, allocation->id)->number = next_sequence(collector);
     if (!allocation->is_from_pool)
@@ -108,9 +109,11 @@ static void restate_block(struct collector *collector, struct process *process,
     origin->stack = batch_add_stack(collector->live_stacks, &collector->frames, 0, STACK_IS_WHOLE);
     map_insert(&process->heap_blocks, block->key)->number = next_sequence(collector);
     struct batch *batch = collector->batch;
-    struct chunk_heap_event event = {time_ns, origin->size,
-                                     origin->is_from_pool ? HEAP_POOL_STILL_LIVE : HEAP_STILL_LIVE,
-                                     batch_add_thread(batch, process, origin->tid)};
+    struct chunk_heap_event event = {.time_ns = time_ns,
+                                     .amount = origin->size,
+                                     .kind = origin->is_from_pool ? HEAP_POOL_STILL_LIVE
+                                                                  : HEAP_STILL_LIVE,
+                                     .thread = batch_add_thread(batch, process, origin->tid)};
     event.stack = batch_add_stack(batch, &collector->frames, 0, STACK_IS_WHOLE);
     vector_push(&batch->chunk.heap.events, event);
     collector_make_room(collector);
@@ -123,7 +126,8 @@ void heap_restate(struct collector *collector)
     struct batch *old_stacks = collector->live_stacks;
     int64_t time_ns = collector->batch->chunk.info.begin_ns;
     collector->live_stacks = must_calloc(1, sizeof *collector->live_stacks);
-    vector_push(&collector->batch->chunk.heap.events, {time_ns, 0, HEAP_RESTATED});
+    vector_push(&collector->batch->chunk.heap.events,
+                {.time_ns = time_ns, .amount = 0, .kind = HEAP_RESTATED});
     vector_each (process, &collector->processes.in_order)
         map_each (block, &(*process)->heap_origins)
             restate_block(collector, *process, block, old_stacks, time_ns);

@@ -21,7 +21,9 @@ static void announce_liveness(struct session *session)
     static struct robust_list_head list;
     static struct robust_list entry = {&list.list};
     list = (struct robust_list_head){
-        {&entry}, (long)((uintptr_t)&session->recorder_tid - (uintptr_t)&entry), NULL};
+        .list = {&entry},
+        .futex_offset = (long)((uintptr_t)&session->recorder_tid - (uintptr_t)&entry),
+        .list_op_pending = NULL};
     session->recorder_tid = (uint32_t)gettid();
     syscall(SYS_set_robust_list, &list, sizeof list);
 }

@@ -10,8 +10,8 @@ static const struct protocol {
     destination_setup *set_up;
     piece_encoder *encode;
 } protocols[BACK_ENDS] = {
-    [PYROSCOPE] = {"Pyroscope", pyroscope_set_up, pyroscope_encode},
-    [DATADOG] = {"Datadog", datadog_set_up, datadog_encode},
+    [PYROSCOPE] = {.name = "Pyroscope", .set_up = pyroscope_set_up, .encode = pyroscope_encode},
+    [DATADOG] = {.name = "Datadog", .set_up = datadog_set_up, .encode = datadog_encode},
     [OTLP] = {"OTLP", otlp_set_up},
 };
 

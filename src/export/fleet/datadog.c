@@ -148,7 +148,9 @@ struct error *datadog_encode(const struct destination *destination, const struct
     char boundary[2 * sizeof random + 1];
     randombytes_buf(random, sizeof random);
     sodium_bin2hex(boundary, sizeof boundary, random, sizeof random);
-    struct upload upload = {NULL, format_string("multipart/form-data; boundary=%s", boundary),
+    struct upload upload = {.query = NULL,
+                            .content_type =
+                                format_string("multipart/form-data; boundary=%s", boundary),
                             .items = 1};
     AUTO_BUFFER struct buffer event = {0};
     struct json_writer json = {.text = &event};

@@ -156,10 +156,11 @@ static struct attempt judge_reply(const struct destination *destination, struct 
     /* A reply can repeat what it was sent, in any encoding. */
     struct text quoted =
         destination->headers.count ? TEXT("") : text_trim(text_head(reply, QUOTED_REPLY));
-    return (struct attempt){error_new("%s answered %ld%s%.*s", destination->url, status,
-                                      quoted.length ? ": " : "", TEXT_ARGS(quoted)),
-                            destination->is_retried(status),
-                            LESSER(GREATER(wait_seconds, 0), LONGEST_RETRY_AFTER) * SECOND};
+    return (struct attempt){.error = error_new("%s answered %ld%s%.*s", destination->url, status,
+                                               quoted.length ? ": " : "", TEXT_ARGS(quoted)),
+                            .may_retry = destination->is_retried(status),
+                            .retry_after_ns =
+                                LESSER(GREATER(wait_seconds, 0), LONGEST_RETRY_AFTER) * SECOND};
 }
 
 struct attempt destination_post(struct destination *destination, const struct upload *upload)

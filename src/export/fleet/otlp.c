@@ -83,8 +83,10 @@ void otlp_writer_flush(struct otlp_writer *writer)
     protobuf_add_bytes(&outer, RESOURCE_SPANS_RESOURCE,
                        buffer_text(&writer->destination->identity));
     protobuf_add_nested(&outer, RESOURCE_SPANS_SCOPE_SPANS, &inner);
-    struct upload upload = {NULL, copy_string("application/x-protobuf"),
-                            writer->settings.compresses, .items = writer->batch_count};
+    struct upload upload = {.query = NULL,
+                            .content_type = copy_string("application/x-protobuf"),
+                            .is_gzipped = writer->settings.compresses,
+                            .items = writer->batch_count};
     protobuf_add_nested(upload.is_gzipped ? &inner : &upload.body, EXPORT_RESOURCE_SPANS, &outer);
     if (upload.is_gzipped)
         gzip_compress(buffer_text(&inner), &upload.body);
@@ -153,8 +155,9 @@ static void add_spans_of(struct otlp_writer *writer, const struct recorded_reque
         const struct map_entry *outer =
             map_find(&latest, map_key_pair(timed->part, timed->depth - 1));
         CLEANUP(sent_span_deinit)
-        struct sent_span span = {root->trace, make_id(root->id, i),
-                                 outer ? outer->number : root->id};
+        struct sent_span span = {.trace = root->trace,
+                                 .id = make_id(root->id, i),
+                                 .parent = outer ? outer->number : root->id};
         map_insert(&latest, map_key_pair(timed->part, timed->depth))->number = span.id;
         add_notes(writer, &span, timed->notes, timed->note_count);
         add_span(writer, &span, text_of(timed->name), KIND_INTERNAL,
@@ -174,8 +177,8 @@ static bool add_request(void *context, const struct recorded_request *request)
     }
     AUTO_FREE dwell_timings *timings = recorded_request_timings(request);
     CLEANUP(sent_span_deinit)
-    struct sent_span root = {trace, make_id(trace, 0),
-                             .dropped_attributes = timings->dropped_notes};
+    struct sent_span root = {
+        .trace = trace, .id = make_id(trace, 0), .dropped_attributes = timings->dropped_notes};
     describe_thread(&root, request->pid, request->tid);
     otlp_add_number_attribute(&root.attributes, SPAN_ATTRIBUTE, "dwell.request.id", request->id);
     if (request->may_lack_spans || timings->dropped_spans)
@@ -252,7 +255,8 @@ struct trace_visitor otlp_writer_visitor(struct otlp_writer *writer)
     writer->thread_count = 0;
     writer->requests = (struct request_reader){add_request, writer};
     writer->request_visitor = request_reader_visitor(&writer->requests);
-    return (struct trace_visitor){take_event, close_span, writer, .on_chunk = take_chunk};
+    return (struct trace_visitor){
+        .on_event = take_event, .on_span = close_span, .context = writer, .on_chunk = take_chunk};
 }
 
 struct error *otlp_writer_finish(struct otlp_writer *writer)

@@ -91,7 +91,11 @@ static struct error *read_sampler(double *share)
 struct error *otlp_settings_read(struct otlp_settings *settings)
 {
     const char *compression = exporter_setting("COMPRESSION") ?: "none";
-    *settings = (struct otlp_settings){1, setting_is(compression, "gzip"), 512, 128, INT32_MAX};
+    *settings = (struct otlp_settings){.sampled_share = 1,
+                                       .compresses = setting_is(compression, "gzip"),
+                                       .batch_spans = 512,
+                                       .most_attributes = 128,
+                                       .longest_value = INT32_MAX};
     if (!settings->compresses && !setting_is(compression, "none"))
         return error_new("OTEL_EXPORTER_OTLP_COMPRESSION can be gzip or none");
     TRY(read_sampler(&settings->sampled_share));

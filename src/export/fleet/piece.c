@@ -16,7 +16,9 @@ struct error *sent_piece_init(struct sent_piece *piece, struct text chunks)
         piece->end_ns = GREATER(piece->end_ns, chunk->info.wall_start_ns + chunk->info.end_ns);
         profile_names_add_chunk(&piece->recorded, chunk);
         vector_each (metrics, &chunk->metrics)
-            metric_history_add(&piece->metrics, &(struct metric_period){0, chunk, metrics});
+            metric_history_add(
+                &piece->metrics,
+                &(struct metric_period){.recording_id = 0, .chunk = chunk, .metrics = metrics});
     }
     TRY(recording_reader_finish(&reader));
     for (size_t i = 0; i < piece->recorded.count; i++) {

@@ -82,10 +82,12 @@ struct error *pyroscope_encode(const struct destination *destination,
 {
     for (size_t i = 0; i < piece->recorded.count; i++) {
         struct upload upload = {
-            format_string("name=%.*s&from=%" PRId64 "&until=%" PRId64 "&format=pprof&spyName=dwell",
-                          TEXT_ARGS(buffer_text(&destination->identity)), piece->begin_ns / SECOND,
-                          (piece->end_ns - 1) / SECOND + 1),
-            copy_string("application/octet-stream"), .items = 1};
+            .query = format_string("name=%.*s&from=%" PRId64 "&until=%" PRId64
+                                   "&format=pprof&spyName=dwell",
+                                   TEXT_ARGS(buffer_text(&destination->identity)),
+                                   piece->begin_ns / SECOND, (piece->end_ns - 1) / SECOND + 1),
+            .content_type = copy_string("application/octet-stream"),
+            .items = 1};
         buffer_add_text(&upload.body, buffer_text(&piece->profiles[i]));
         TRY(sink.take(sink.context, &upload));
     }

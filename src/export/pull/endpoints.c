@@ -99,9 +99,13 @@ struct error *endpoints_create(const struct fleet_options *options, const char *
     if (!options->listen)
         return NULL;
     struct endpoints *endpoints = must_malloc(sizeof *endpoints);
-    *endpoints = (struct endpoints){recorded, .samples = sample_history_create(),
+    *endpoints = (struct endpoints){.recorded = recorded,
+                                    .samples = sample_history_create(),
                                     .lock = PTHREAD_MUTEX_INITIALIZER};
-    const struct http_server_options serving = {options->listen, true, answer, endpoints};
+    const struct http_server_options serving = {.address = options->listen,
+                                                .has_other_names = true,
+                                                .answer = answer,
+                                                .context = endpoints};
     struct error *error = exposition_init(&endpoints->exposition, options, default_service)
                               ?: http_server_create(&serving, &endpoints->server);
     if (error)

@@ -111,9 +111,11 @@ static void add_period(struct exposed_process *process, const struct chunk *chun
         if (id > process->values.count)
             vector_push(&process->values, {0});
         struct exposed_value *value = &vector_at(&process->values, id - 1);
-        *value = (struct exposed_value){
-            point->value, value->integral + point->value * (double)metrics->period_ns / 1e9, true,
-            value->was_negative || point->value < 0};
+        *value = (struct exposed_value){.last = point->value,
+                                        .integral = value->integral +
+                                                    point->value * (double)metrics->period_ns / 1e9,
+                                        .is_current = true,
+                                        .was_negative = value->was_negative || point->value < 0};
     }
 }
 
@@ -164,10 +166,13 @@ static void add_lines(line_list *lines, struct text name, const struct exposed_v
     labels = buffer_string(&all_labels);
     char *counter = value->was_negative ? NULL : counter_name(buffer_text(&family));
     if (counter)
-        vector_push(lines, {counter, true, format_string("{%s} %.15g", labels, value->integral)});
+        vector_push(lines, {.family = counter,
+                            .is_counter = true,
+                            .rest = format_string("{%s} %.15g", labels, value->integral)});
     if (value->is_current)
-        vector_push(lines, {buffer_release(&family), false,
-                            format_string("{%s} %.17g", labels, value->last)});
+        vector_push(lines, {.family = buffer_release(&family),
+                            .is_counter = false,
+                            .rest = format_string("{%s} %.17g", labels, value->last)});
 }
 
 static int compare_lines(const void *left, const void *right)
