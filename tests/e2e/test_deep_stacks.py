@@ -41,8 +41,9 @@ def test_stacks_are_whole(deep, sampler, mode, callers):
 
 
 @pytest.mark.parametrize("share", [0, 5, 50], ids=["slowly", "seldom", "at random"])
-def test_callers_that_take_turns_are_never_mixed_up(deep, share):
-    recorded = deep("turns", share)
+@pytest.mark.parametrize("mode", ["turns", "turns_over_one_frame"])
+def test_callers_that_take_turns_are_never_mixed_up(deep, mode, share):
+    recorded = deep(mode, share)
     stacks = with_leaf(recorded.stacks)
     assert stacks.through("leaf_b").ms > 0
     assert not stacks.through("via_a").through("leaf_b") + stacks.through("via_b").through("leaf_a")

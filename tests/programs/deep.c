@@ -38,11 +38,24 @@ KEPT void recurse(int levels)
     used(frame);
 }
 
+static volatile int depth_is_one_frame;
+
+KEPT void one_deep_frame(void)
+{
+    char frame[LEVELS * FRAME_SIZE];
+    memset(used(frame), 1, 64 << 10); /* so that the kernel's copy meets no untouched page */
+    leaf();
+    used(frame);
+}
+
 #define CALLER(name, its_leaf) \
     KEPT void name(void) \
     { \
         leaf = its_leaf; \
-        recurse(LEVELS); \
+        if (depth_is_one_frame) \
+            one_deep_frame(); \
+        else \
+            recurse(LEVELS); \
         NO_TAIL_CALL(); \
     }
 CALLER(via_a, leaf_a)
@@ -126,7 +139,8 @@ int main(int count, char **arguments)
         pthread_join(thread, NULL);
     } else if (strcmp(mode, "huge_frame") == 0) {
         repeat(with_huge_frame);
-    } else if (strcmp(mode, "turns") == 0) {
+    } else if (strcmp(mode, "turns") == 0 || strcmp(mode, "turns_over_one_frame") == 0) {
+        depth_is_one_frame = strcmp(mode, "turns") != 0;
         take_turns((unsigned)strtoul(arguments[2], NULL, 10));
     } else if (strcmp(mode, "undumpable") == 0) {
         traced_root();

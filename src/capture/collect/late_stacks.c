@@ -53,6 +53,16 @@ bool late_stacks_is_watching(const struct late_stacks *late, pid_t tid)
     return map_find(&late->threads, (uint32_t)tid);
 }
 
+bool late_stacks_has_short_samples(const struct late_stacks *late)
+{
+    map_each (entry, &late->threads) {
+        const struct late_thread *thread = entry->pointer;
+        if (thread->samples.count)
+            return true;
+    }
+    return false;
+}
+
 static void add_whole_sample(struct late_stacks *late, struct late_thread *thread, int64_t time_ns,
                              const code_frame_vector *frames, const struct unwind_trail *trail)
 {

@@ -44,6 +44,8 @@ struct late_stacks {
 
 /* If so, the trail of the thread's next sample should keep its extents. */
 bool late_stacks_is_watching(const struct late_stacks *late, pid_t tid);
+/* Whether the current batch has samples that wait to be completed. */
+bool late_stacks_has_short_samples(const struct late_stacks *late);
 /* Tell it of every sample of the kernel's, in order, with the trail of its unwinding. */
 void late_stacks_note(struct late_stacks *late, const struct late_sample *sample,
                       const code_frame_vector *frames, const struct unwind_trail *trail);

@@ -1,5 +1,7 @@
 #include "capture/collect/outer_stack.h"
 
+#include <limits.h>
+#include <string.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 
@@ -8,6 +10,8 @@
 enum {
     FIRST_READ = 16 << 10,
     LARGEST_READ = 16 << 20,
+    /* Each skipped frame costs a range, and one system call takes only so many. */
+    SKIPPED_FRAME = LARGEST_READ / IOV_MAX,
     /* A frame this large is told by its place alone, whichever of its calls it is in. */
     DISTINCTIVE_FRAME = 4096,
     TOUCHED_PAGES_ABOVE = 16,
@@ -59,20 +63,41 @@ static struct snapshot read_memory(const struct process *process, const struct u
                              .is_at_call = !from->interrupted};
 }
 
-/* Much quicker than unwinding again: each caller's return address lies just below its frame. */
-static bool is_unchanged(const struct outer_stack *stack, const struct snapshot *memory,
-                         struct frame_extent from)
+/* Each caller's return address lies just below its frame. */
+static uint64_t return_slot(const struct outer_frame *caller)
+{
+    return caller->extent.sp - sizeof(uint64_t);
+}
+
+/* Much quicker than unwinding again: it compares return addresses, and skips large frames. */
+static bool is_unchanged(const struct outer_stack *stack, pid_t pid, struct frame_extent from,
+                         struct buffer *scratch)
 {
     const struct outer_frame *first = outer_stack_find(stack, from);
     if (!first)
         return false;
-    for (const struct outer_frame *frame = first + 1; frame <= &vector_last(&stack->frames);
-         frame++) {
-        uint64_t word;
-        if (!snapshot_read(memory, frame->extent.sp - sizeof word, &word) ||
-            word != frame->extent.pc)
-            return false;
+    AUTO_VECTOR VECTOR(struct iovec) ranges = {0};
+    AUTO_VECTOR u32_vector offsets = {0}; /* of each caller's return address in what is read */
+    size_t size = 0;
+    for (const struct outer_frame *caller = first + 1; caller <= &vector_last(&stack->frames);
+         caller++) {
+        uint64_t slot = return_slot(caller);
+        if (!ranges.count || slot - return_slot(caller - 1) > SKIPPED_FRAME)
+            vector_push(&ranges, {.iov_base = (void *)slot});
+        struct iovec *range = &vector_last(&ranges);
+        size_t length = slot + sizeof slot - (uintptr_t)range->iov_base;
+        size += length - range->iov_len;
+        range->iov_len = length;
+        vector_push(&offsets, (uint32_t)(size - sizeof slot));
     }
+    vector_reserve(scratch, size);
+    struct iovec copy = {.iov_base = scratch->items, .iov_len = size};
+    if (process_vm_readv(pid, &copy, 1, ranges.items, ranges.count, 0) != (ssize_t)size)
+        return false;
+    for (size_t i = 0; i < offsets.count; i++)
+        if (memcmp(scratch->items + offsets.items[i], &first[i + 1].extent.pc, sizeof(uint64_t)) !=
+            0)
+            return false;
     return true;
 }
 
@@ -125,23 +150,20 @@ static bool was_passing(const struct outer_reader *reader, const struct outer_st
 {
     if (!reader->last || has_same_callee(stack, reader->last, from->last))
         return false;
-    struct snapshot memory = read_memory(process, from, reader->size, scratch);
-    return is_unchanged(reader->last, &memory, from->last);
+    return is_unchanged(reader->last, process->pid, from->last, scratch);
 }
 
 struct outer_stack *outer_stack_read(struct outer_reader *reader, const struct process *process,
                                      const struct unwind_trail *from, struct buffer *scratch)
 {
+    if (reader->last && is_unchanged(reader->last, process->pid, from->last, scratch))
+        return reader->last;
     AUTO_VECTOR code_frame_vector frames = {0};
     struct unwind_trail trail = {.keeps_extents = true};
     enum truncation truncation = TRUNCATED_PAST_COPY;
     for (size_t size = GREATER(reader->size, FIRST_READ);
          truncation == TRUNCATED_PAST_COPY && size <= LARGEST_READ; size *= 2) {
         struct snapshot memory = read_memory(process, from, size, scratch);
-        if (reader->last && is_unchanged(reader->last, &memory, from->last)) {
-            vector_free(&trail.extents);
-            return reader->last;
-        }
         frames.count = trail.extents.count = 0;
         truncation = unwind_with_trail(&process->kernel_view, &memory, &frames, &trail);
         reader->size = truncation ? reader->size : size;
