@@ -40,6 +40,11 @@ def test_stacks_are_whole(deep, sampler, mode, callers):
     }
 
 
+def test_the_timers_ring_holds_many_copies_of_a_large_stack(deep):
+    stacks = deep("recursion", options=["--sampler=timer"]).stacks
+    assert with_leaf(stacks).whole.ms > 0.8 * stacks.ms > 1000
+
+
 @pytest.mark.parametrize("share", [0, 5, 50], ids=["slowly", "seldom", "at random"])
 @pytest.mark.parametrize("mode", ["turns", "turns_over_one_frame"])
 def test_callers_that_take_turns_are_never_mixed_up(deep, mode, share):

@@ -3,7 +3,6 @@
 #include <time.h>
 
 enum {
-    /* Past this offset an empty ring wraps early, so that a quiet thread touches few pages. */
     REWIND_OFFSET = 256 << 10,
     NAP_NS = 100000,
     /* A ring grows no further once it has this size, and room for this many of the record. */
@@ -43,6 +42,16 @@ static inline bool replace_ring(struct ring_writer *writer, struct session *sess
     return true;
 }
 
+/*
+ * An empty ring wraps early, so that a quiet thread touches few pages. Until the recorder has
+ * passed the padding, only the bytes before `offset` are free, so those must hold many such
+ * records.
+ */
+static inline bool is_worth_rewinding(size_t offset, size_t size)
+{
+    return offset >= REWIND_OFFSET && offset >= AMPLE_RECORDS * size;
+}
+
 static inline void *try_reserve(struct ring_writer *writer, size_t size)
 {
     const struct record_ring_header *header = writer->view.header;
@@ -51,7 +60,7 @@ static inline void *try_reserve(struct ring_writer *writer, size_t size)
     uint64_t used = writer->head - atomic_load_explicit(&header->tail, memory_order_acquire);
     size_t offset = writer->head & (capacity - 1);
     size_t to_end = capacity - offset;
-    bool wraps = size > to_end || (!used && offset >= REWIND_OFFSET && size <= offset);
+    bool wraps = size > to_end || (!used && is_worth_rewinding(offset, size));
     if (used > capacity || (wraps ? to_end : 0) + size > capacity - used)
         return NULL;
     if (!wraps)
