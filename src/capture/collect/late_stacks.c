@@ -20,8 +20,10 @@ enum {
 #define WATCH_NS (50 * MILLISECOND)
 #define DISTRUST_NS (10 * SECOND)
 
+/* It shows the stack at some moment between its two times, which preemption can set far apart. */
 struct late_read {
-    int64_t time_ns;
+    int64_t begin_ns;
+    int64_t end_ns;
     struct outer_stack *stack;
 };
 
@@ -67,13 +69,13 @@ static void add_whole_sample(struct late_stacks *late, struct late_thread *threa
                              const code_frame_vector *frames, const struct unwind_trail *trail)
 {
     if (late->held_frames > MAX_HELD_FRAMES || trail->extents.count != frames->count ||
-        (thread->reads.count && time_ns < vector_last(&thread->reads).time_ns))
+        (thread->reads.count && time_ns < vector_last(&thread->reads).end_ns))
         return;
     struct outer_stack *stack = outer_stack_new(frames, trail);
     if (!stack)
         return;
     late->held_frames += frames->count;
-    vector_push(&thread->reads, {.time_ns = time_ns, .stack = stack});
+    vector_push(&thread->reads, {.begin_ns = time_ns, .end_ns = time_ns, .stack = stack});
 }
 
 static struct late_thread *watch(struct late_stacks *late, const struct late_sample *sample)
@@ -141,12 +143,15 @@ static void read_thread(struct late_stacks *late, struct late_thread *thread,
     if (proc_blocked_stack_pointer(thread->pid, thread->tid) > thread->deepest.last.sp)
         return;
     const struct outer_stack *known = thread->reader.last;
+    int64_t begin_ns = monotonic_ns();
     struct outer_stack *stack =
         outer_stack_read(&thread->reader, process, &thread->deepest, &late->scratch);
     if (!stack)
         return;
     late->held_frames += stack == known ? 0 : stack->frames.count;
-    vector_push(&thread->reads, {.time_ns = monotonic_ns(), .stack = outer_stack_retain(stack)});
+    vector_push(
+        &thread->reads,
+        {.begin_ns = begin_ns, .end_ns = monotonic_ns(), .stack = outer_stack_retain(stack)});
     thread->awaits_next_sample = true;
 }
 
@@ -186,8 +191,8 @@ bool late_stacks_read(struct late_stacks *late, const struct process_table *proc
 
 /* Consecutive reads that found the same callers for a frame. */
 struct run {
-    int64_t first_ns;
-    int64_t last_ns;
+    int64_t first_ns; /* when the first read ended */
+    int64_t last_ns;  /* when the last one began */
     size_t reads;
     const struct outer_stack *stack;
     const struct outer_frame *frame;
@@ -207,8 +212,8 @@ static void find_runs(const struct late_thread *thread, struct frame_extent exte
         if (!frame)
             continue;
         if (!runs->count || vector_last(runs).frame->callers_hash != frame->callers_hash)
-            vector_push(runs, {.first_ns = read->time_ns, .stack = stack, .frame = frame});
-        vector_last(runs).last_ns = read->time_ns;
+            vector_push(runs, {.first_ns = read->end_ns, .stack = stack, .frame = frame});
+        vector_last(runs).last_ns = read->begin_ns;
         vector_last(runs).reads++;
     }
 }
