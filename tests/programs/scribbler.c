@@ -1,5 +1,9 @@
 /* Overwrites the rings that it shares with its recorder, and then works on. */
+#include <signal.h>
+#include <stdint.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "burn.h"
 
@@ -18,11 +22,20 @@ static void scribble(void)
     fclose(maps);
 }
 
+/* A sample may move to a new ring, and unmap the one that is being written over. */
+static void mask_signals(int how)
+{
+    uint64_t all = UINT64_MAX;
+    CHECK(syscall(SYS_rt_sigprocmask, how, &all, NULL, sizeof all) == 0);
+}
+
 int main(void)
 {
     for (int i = 0; i < 100; i++) {
         BURN(4);
+        mask_signals(SIG_BLOCK);
         scribble();
+        mask_signals(SIG_UNBLOCK);
     }
     return 0;
 }
