@@ -72,7 +72,9 @@ static void note_place(int signal)
 {
     (void)signal;
     handled_at = __builtin_frame_address(0);
-    work();
+    /* One round lasts only a few of the kernel's ticks, which a busy machine can give to others. */
+    for (int round = 0; round < 8; round++)
+        work();
     NO_TAIL_CALL();
 }
 
