@@ -89,8 +89,6 @@ static void report_spans(struct file_check *check)
 static void explain(struct unfollowed *unfollowed, struct unfollowed_program program,
                     const struct elf_file *file, struct module *module)
 {
-    /* A report that the process sent before its exec has the true cause, and must come first. */
-    refusals_drain(unfollowed->refusals);
     struct collector *collector = unfollowed->refusals->collector;
     program.has_spans &= collector->offers_session;
     program.is_preloadable = collector->preloads && !preloading_obstacle_of(file);
@@ -221,6 +219,8 @@ static void inspect(struct unfollowed *unfollowed, pid_t pid)
     if (unfollowed->explained.count > MAX_REMEMBERED)
         map_deinit(&unfollowed->explained);
     map_insert(&unfollowed->explained, key);
+    /* A report that the process sent before its exec has the true cause, and must come first. */
+    refusals_drain(unfollowed->refusals);
     explain(unfollowed,
             (struct unfollowed_program){.pid = pid,
                                         .path = path,
