@@ -31,8 +31,7 @@ static const struct {
      .role = ROLE_READS_RETURN_ADDRESS,
      .refusal = READS_RETURN_ADDRESS},
     {.names = " setjmp _setjmp sigsetjmp __sigsetjmp getcontext vfork clone __clone __clone3 "
-              "mcount _mcount "
-              "__fentry__ ",
+              "mcount _mcount __fentry__ ",
      .role = ROLE_CALL,
      .refusal = READS_RETURN_ADDRESS},
 };

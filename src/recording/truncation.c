@@ -1,8 +1,9 @@
 #include "recording/truncation.h"
 
 const struct truncation_text truncation_texts[TRUNCATIONS] = {
-    [TRUNCATED_NO_REGISTERS] = {"no_registers",
-                                "the thread was starting or ending, and had no registers"},
+    [TRUNCATED_NO_REGISTERS] = {.tag = "no_registers",
+                                .reason =
+                                    "the thread was starting or ending, and had no registers"},
     [TRUNCATED_PAST_COPY] =
         {.tag = "past_copy",
          .reason = "the stack was too large to copy, and was not seen to stay the same",
@@ -11,7 +12,8 @@ const struct truncation_text truncation_texts[TRUNCATIONS] = {
         {.tag = "untouched_page",
          .reason = "the kernel's copy ended at a page that the program had not used",
          .remedy = "--sampler=timer copies through those"},
-    [TRUNCATED_NO_FILE] = {"generated_code", "it ran code that no file holds, such as a JIT's"},
+    [TRUNCATED_NO_FILE] = {.tag = "generated_code",
+                           .reason = "it ran code that no file holds, such as a JIT's"},
     [TRUNCATED_UNREADABLE_FILE] = {.tag = "unreadable_file",
                                    .reason = "a binary could not be read",
                                    .remedy = "run dwell as a user who can read it"},
@@ -19,21 +21,25 @@ const struct truncation_text truncation_texts[TRUNCATIONS] = {
         {.tag = "no_unwind_table",
          .reason = "some code has no unwind table, and its frame could not be worked out",
          .remedy = "build it with -fasynchronous-unwind-tables"},
-    [TRUNCATED_NO_CALL] = {"no_caller",
-                           "it reached the base of a coroutine, or an unwind table is wrong"},
+    [TRUNCATED_NO_CALL] = {.tag = "no_caller",
+                           .reason =
+                               "it reached the base of a coroutine, or an unwind table is wrong"},
     [TRUNCATED_LOST_REGISTER] = {.tag = "lost_register",
                                  .reason = "an unwind table needs a value that the sample lacks",
                                  .remedy = "try --sampler=timer"},
-    [TRUNCATED_OTHER_STACK] = {"other_stack",
-                               "its callers are on another stack, as below a signal stack"},
-    [TRUNCATED_SWITCHING] = {"switching_stacks", "the thread was half-way between two stacks"},
+    [TRUNCATED_OTHER_STACK] = {.tag = "other_stack",
+                               .reason =
+                                   "its callers are on another stack, as below a signal stack"},
+    [TRUNCATED_SWITCHING] = {.tag = "switching_stacks",
+                             .reason = "the thread was half-way between two stacks"},
     [TRUNCATED_UNREADABLE_PROCESS] = {.tag = "unreadable_process",
                                       .reason =
                                           "the process had ended, or does not let dwell read it",
                                       .remedy = "if it is not dumpable, run dwell as root"},
-    [TRUNCATED_MODULES_UNKNOWN] = {"libraries_unknown",
-                                   "dwell had missed a change in the process's libraries"},
-    [TRUNCATED_TOO_DEEP] = {"too_deep", "it has more than 60,000 frames"},
+    [TRUNCATED_MODULES_UNKNOWN] = {.tag = "libraries_unknown",
+                                   .reason =
+                                       "dwell had missed a change in the process's libraries"},
+    [TRUNCATED_TOO_DEEP] = {.tag = "too_deep", .reason = "it has more than 60,000 frames"},
     [TRUNCATED_GO_GROWING] =
         {.tag = "go_stack_growth",
          .reason = "Go was growing a goroutine's stack, and kept no frame pointer to it",

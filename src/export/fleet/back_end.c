@@ -12,7 +12,7 @@ static const struct protocol {
 } protocols[BACK_ENDS] = {
     [PYROSCOPE] = {.name = "Pyroscope", .set_up = pyroscope_set_up, .encode = pyroscope_encode},
     [DATADOG] = {.name = "Datadog", .set_up = datadog_set_up, .encode = datadog_encode},
-    [OTLP] = {"OTLP", otlp_set_up},
+    [OTLP] = {.name = "OTLP", .set_up = otlp_set_up},
 };
 
 struct error *back_end_set_up(struct sender *sender, enum back_end back_end,
