@@ -135,7 +135,7 @@ def test_waiting_ends_when_the_recorder_dies(marked, path, spawn):
 
 
 @pytest.mark.parametrize("on_full", ["drop", "wait"])
-@pytest.mark.parametrize("part", ["ring", "all"])
+@pytest.mark.parametrize("part", ["ring", "all", "unseen"])
 def test_a_program_that_scribbles(build, path, part, on_full):
     program = build("scribbles_events.c", *LINKED)
     result = trace(path, program, part, options=[SMALL_RING, f"--on-full={on_full}"])

@@ -234,16 +234,16 @@ def test_samples_are_labelled_with_their_span(marked, record):
         stacks = folded(*options, recorded.path)
         return [stacks.through(name).total() for name in ("parse", "lex", "render", "idle")]
 
-    parse, lex, render, idle = by_function()
+    # A function has a little time outside its span, but not below toil.
+    parse, lex, render, idle = by_function("-focus=^toil$")
     assert min(parse - lex, lex, render, idle) > 50e6
-    # A sample can fall in a function just before its span begins.
     for focus, expected in [
         ("span=parse", [parse - lex, 0, 0, 0]),
         ("span=lex", [lex, lex, 0, 0]),
         ("span_path=parse", [parse, lex, 0, 0]),
         ("span=render", [0, 0, render, 0]),
     ]:
-        assert by_function(f"-tagfocus={focus}") == [about(value, 0.05) for value in expected]
+        assert by_function("-focus=^toil$", f"-tagfocus={focus}") == expected
     assert by_function("-alloc_space", "-tagfocus=span=parse") == [1000, 0, 0, 0]
     assert by_function("-alloc_space", "-tagfocus=span=lex") == [20, 20, 0, 0]
     assert by_function("-alloc_space", "-tagfocus=span=render") == [0, 0, 300, 0]

@@ -211,18 +211,25 @@ static void made_up_flow(void)
 
 static void *volatile kept;
 
+/* Unlike the rest of its caller, this is wholly inside the caller's span. */
+KEPT static void toil(long milliseconds)
+{
+    BURN(milliseconds);
+}
+
 __attribute__((noinline)) static void lex(void)
 {
     DWELL_SCOPE("lex");
     kept = malloc(20);
-    BURN(100);
+    toil(100);
+    NO_TAIL_CALL();
 }
 
 __attribute__((noinline)) static void parse(void)
 {
     DWELL_SCOPE("parse");
     kept = malloc(1000);
-    BURN(150);
+    toil(150);
     lex();
 }
 
@@ -236,13 +243,15 @@ __attribute__((noinline)) static void render(void)
 {
     handed_over = dwell_span_start("render");
     kept = malloc(300);
-    BURN(150);
+    toil(150);
+    NO_TAIL_CALL();
 }
 
 __attribute__((noinline)) static void idle(void)
 {
     kept = malloc(4);
-    BURN(100);
+    toil(100);
+    NO_TAIL_CALL();
 }
 
 static void phases(void)

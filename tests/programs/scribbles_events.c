@@ -1,6 +1,8 @@
 /* Writes random bytes over its ring of events, or all that it shares, and goes on marking. */
 #include <dwell.h>
+#include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "burn.h"
 
@@ -27,6 +29,14 @@ int main(int count, char **arguments)
 {
     CHECK(count == 2);
     uint64_t state = 1;
+    if (strcmp(arguments[1], "unseen") == 0) {
+        /* The table loses the ring before the recorder has found it there. */
+        kill(getppid(), SIGSTOP);
+        usleep(20000);
+        dwell_instant("first");
+        scribble(false, &state);
+        kill(getppid(), SIGCONT);
+    }
     for (int round = 0; round < 20; round++) {
         for (int i = 0; i < 20000; i++) {
             DWELL_SCOPE("work");

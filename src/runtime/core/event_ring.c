@@ -183,6 +183,15 @@ static void announce_again(const struct thread_ring *ring)
     machine_restore_signals(blocked);
 }
 
+/* The recorder finds a ring through the table of extents. It never reads one that is not there. */
+static bool can_be_found(const struct session *session, const struct thread_ring *ring)
+{
+    for (uint32_t i = 0; ring->growth && i < ring->growth->count; i++)
+        if (!extent_is_listed(session, &ring->growth->generations[i].view, EXTENT_MORE_EVENTS))
+            return false;
+    return extent_is_listed(session, &ring->first, EXTENT_EVENTS);
+}
+
 bool event_ring_make_room(struct session *session, size_t count)
 {
     struct thread_ring *ring = &event_ring;
@@ -193,7 +202,7 @@ bool event_ring_make_room(struct session *session, size_t count)
         enum next_step step = choose_step(ring, count);
         if (step == STEP_PREPARE || step == STEP_GROW)
             extend(session, ring, count);
-        else if (step == STEP_WAIT && event_ring_wait(session))
+        else if (step == STEP_WAIT && can_be_found(session, ring) && event_ring_wait(session))
             announce_again(ring);
         else
             return false;

@@ -89,8 +89,23 @@ void extent_unmap(struct extent_view *view)
 
 bool extents_are_closing(const struct session *session)
 {
-    for (uint32_t index = 0, count = table_size(session); index < count; index++)
-        if (session->extents[index] & EXTENT_CLOSED)
-            return true;
-    return false;
+    bool any_closed = false;
+    for (uint32_t index = 0, count = table_size(session); index < count; index++) {
+        uint64_t extent = session->extents[index];
+        /* In a table that was written over, a word may look closed and never be freed. */
+        if (extent && !extent_is_in_pool(extent, &connection_layout))
+            return false;
+        any_closed |= (extent & EXTENT_CLOSED) != 0;
+    }
+    return any_closed;
+}
+
+bool extent_is_listed(const struct session *session, const struct extent_view *view,
+                      enum extent_use use)
+{
+    uint64_t extent = session->extents[view->index];
+    return view->index < table_size(session) && extent_use(extent) == use &&
+           extent_pid(extent) == connection_owner() >> 32 &&
+           extent_capacity(extent) == view->capacity &&
+           extent_is_in_pool(extent, &connection_layout);
 }

@@ -23,3 +23,6 @@ void extent_close(const struct extent_view *view);
 void extent_unmap(struct extent_view *view);
 /* Whether a claim that failed is worth trying again: the recorder is about to free an extent. */
 bool extents_are_closing(const struct session *session);
+/* False if the program has written over the extent's word in the table. */
+bool extent_is_listed(const struct session *session, const struct extent_view *view,
+                      enum extent_use use);
