@@ -15,6 +15,7 @@ enum debug_domain {
     DEBUG_PATCH,
     DEBUG_INJECT,
     DEBUG_RINGS,
+    DEBUG_WAITS,
     DEBUG_DOMAINS,
 };
 

@@ -67,7 +67,7 @@ static struct error *attach_sampler(struct recorder *recorder)
                          "--sampler=perf, or start the program with `dwell record -- COMMAND`");
     raise_descriptor_limit();
     TRY(error_append(error_wrap(perf_events_open_for_running(&recorder->perf.events, options->pid,
-                                                             options->cpu_period_ns),
+                                                             perf_cpu_attributes(options->cpu_period_ns)),
                                 "cannot attach to process %d", options->pid),
                      "; or start the program with `dwell record -- COMMAND`"));
     recorder->perf.converter.may_repeat = true;
@@ -280,7 +280,7 @@ static struct error *hold_with_sampler(struct recorder *recorder, enum preload_o
 
     TRY(hold_program(recorder, false));
     struct error *refusal = perf_events_open_for_exec(&recorder->perf.events, recorder->launch.pid,
-                                                      options->cpu_period_ns);
+                                                      perf_cpu_attributes(options->cpu_period_ns));
     if (!refusal) {
         use_perf(recorder);
         if (options->sampler == SAMPLER_TIMER)

@@ -26,6 +26,8 @@ enum {
 #define FRAME_UNKNOWN "[unknown]"
 #define FRAME_LOST "[lost]"
 #define FRAME_UNSAMPLED "[unsampled]"
+#define FRAME_RUNQUEUE "[runqueue]"
+#define FRAME_UNREADABLE "[unreadable]"
 
 struct chunk_info {
     int64_t wall_start_ns; /* the recording's start, since the Unix epoch */
@@ -104,6 +106,7 @@ struct chunk_sample {
     uint32_t stack;
     uint32_t labels;
     uint32_t tags;
+    int64_t length_ns; /* of the interval that ends at its time; 0 if it is of one moment */
 };
 
 #define CPU_STREAM_NAME "cpu"

@@ -197,8 +197,9 @@ static void decode_samples_of(struct decoder *decoder, struct sample_type type)
     struct cursor *body = &decoder->body;
     struct chunk_samples head = {.type = type};
     struct event_reader reader = read_stream_header(body, &head.stream, SAMPLE_FIELDS);
-    bool has_tags = chunk->tags.count && reader.unknown_fields;
-    reader.unknown_fields -= has_tags;
+    bool has_lengths = !*type.name && reader.unknown_fields > 1;
+    bool has_tags = has_lengths || (chunk->tags.count && reader.unknown_fields);
+    reader.unknown_fields -= (uint64_t)has_tags + has_lengths;
     head.period = (int64_t)number_within(body, 1, INT32_MAX);
     head.sampler = read_string(decoder);
     if (!*type.name) {
@@ -218,6 +219,9 @@ static void decode_samples_of(struct decoder *decoder, struct sample_type type)
             number_within(&reader.events, 0, (uint64_t)(INT64_MAX / GREATER(head.period, 1)));
         sample->labels = optional_id(&reader.events, chunk->labels.count);
         sample->tags = has_tags ? optional_id(&reader.events, chunk->tags.count) : 0;
+        /* No interval begins before the recording. */
+        uint64_t longest = (uint64_t)GREATER(sample->time_ns, 0);
+        sample->length_ns = has_lengths ? (int64_t)number_within(&reader.events, 0, longest) : 0;
     }
 }
 

@@ -98,8 +98,13 @@ static void encode_tags(struct encoder *encoder, const struct chunk *chunk)
 static void encode_samples(struct encoder *encoder, const struct chunk_samples *sampled,
                            bool has_tags)
 {
+    bool has_lengths = false;
+    vector_each (sample, &sampled->samples)
+        has_lengths |= sample->length_ns != 0;
+    has_tags |= has_lengths;
     ADD(encoder, sampled->stream.id, sampled->stream.first_sequence, sampled->samples.count,
-        SAMPLE_FIELDS + has_tags, (uint64_t)sampled->period, sampled->sampler);
+        (uint64_t)SAMPLE_FIELDS + has_tags + has_lengths, (uint64_t)sampled->period,
+        sampled->sampler);
     bool is_cpu = strcmp(sampled->type.name, CPU_STREAM_NAME) == 0;
     if (!is_cpu) {
         buffer_add_sized(&encoder->body, text_of(sampled->type.name));
@@ -112,6 +117,8 @@ static void encode_samples(struct encoder *encoder, const struct chunk_samples *
         ADD(&events, sample->thread, sample->stack, sample->weight, sample->labels);
         if (has_tags)
             ADD(&events, sample->tags);
+        if (has_lengths)
+            ADD(&events, (uint64_t)sample->length_ns);
     }
     end_stream(encoder, &events, is_cpu ? RECORD_CPU_SAMPLES : RECORD_SAMPLES);
 }

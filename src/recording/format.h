@@ -53,6 +53,6 @@ enum record_kind {
 
 /* How many numbers each event has today. Later releases may add more. */
 enum {
-    SAMPLE_FIELDS = 5, /* and one more where samples have tags */
+    SAMPLE_FIELDS = 5, /* then the tags, if there are any or a length follows; then that length */
     HEAP_EVENT_FIELDS = 6
 };

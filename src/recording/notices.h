@@ -16,7 +16,8 @@ enum notice_scope {
     AFFECTS_METRICS = 1 << 4,
     AFFECTS_NAMES = 1 << 5,      /* of the frames in sampled stacks */
     AFFECTS_NO_FIGURES = 1 << 6, /* it is about the program, or about how it was recorded */
-    AFFECTS_EVERYTHING = (1 << 7) - 1,
+    AFFECTS_WAITS = 1 << 7,
+    AFFECTS_EVERYTHING = (1 << 8) - 1,
 };
 
 /* Distinct notices, in bounded memory. A zeroed one is empty. */

@@ -30,8 +30,10 @@ static void add_streams(struct chunk *small, const struct chunk *chunk)
                                       .type = stream->type,
                                       .period = stream->period,
                                       .sampler = copy_string_id(small, chunk, stream->sampler)});
-        vector_each (sample, &stream->samples)
+        vector_each (sample, &stream->samples) {
+            cover(&small->outline, sample->time_ns - sample->length_ns);
             cover(&small->outline, sample->time_ns);
+        }
     }
 }
 

@@ -34,13 +34,21 @@ static bool has_hidden_version(Elf_Data *versions, int index)
     return versions && gelf_getversym(versions, index, &version) && (version & 0x8000);
 }
 
-void symbol_table_add_file(struct symbol_table *table, const struct elf_file *file)
+static bool names_variable(const struct elf_file *file, const GElf_Sym *symbol)
+{
+    (void)file;
+    return GELF_ST_TYPE(symbol->st_info) == STT_OBJECT && symbol->st_shndx != SHN_UNDEF &&
+           symbol->st_size;
+}
+
+static void add_symbols(struct symbol_table *table, const struct elf_file *file,
+                        bool (*is_wanted)(const struct elf_file *file, const GElf_Sym *symbol))
 {
     GElf_Shdr header;
     Elf_Data *versions = elf_getdata(elf_file_section(file, ".gnu.version", &header), NULL);
     elf_each (entry, file->elf, ELF_SYMBOLS) {
         const GElf_Sym *symbol = &entry.symbol;
-        const char *name = names_code(file, symbol) ? elf_symbol_name(&entry) : "";
+        const char *name = is_wanted(file, symbol) ? elf_symbol_name(&entry) : "";
         if (!*name)
             continue;
         bool superseded =
@@ -55,6 +63,16 @@ void symbol_table_add_file(struct symbol_table *table, const struct elf_file *fi
                                       .type = GELF_ST_TYPE(symbol->st_info),
                                       .is_local = GELF_ST_BIND(symbol->st_info) == STB_LOCAL});
     }
+}
+
+void symbol_table_add_file(struct symbol_table *table, const struct elf_file *file)
+{
+    add_symbols(table, file, names_code);
+}
+
+void symbol_table_add_variables(struct symbol_table *table, const struct elf_file *file)
+{
+    add_symbols(table, file, names_variable);
 }
 
 static int compare_symbols(const void *left, const void *right)

@@ -1,4 +1,4 @@
-/* The functions that ELF symbols name, one name for each address. */
+/* The functions or variables that ELF symbols name, one name for each address. */
 #pragma once
 
 #include "base/arena.h"
@@ -20,6 +20,7 @@ struct symbol_table {
 };
 
 void symbol_table_add_file(struct symbol_table *table, const struct elf_file *file);
+void symbol_table_add_variables(struct symbol_table *table, const struct elf_file *file);
 /* Names the stubs through which a module calls into others, as "malloc@plt". */
 void symbol_table_add_import_stubs(struct symbol_table *table, const struct elf_file *file);
 /* Call once, after adding and before looking up. */

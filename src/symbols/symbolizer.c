@@ -5,6 +5,7 @@
 #include "base/debug_log.h"
 #include "base/map.h"
 #include "symbols/debug_file.h"
+#include "symbols/demangle.h"
 #include "symbols/dwarf_index.h"
 #include "symbols/go_table.h"
 #include "symbols/symbol_table.h"
@@ -21,6 +22,8 @@ struct symbolizer {
     struct symbol_table symbols;
     range_vector function_bounds;
     struct dwarf_index *dwarf;
+    bool variables_loaded;
+    struct symbol_table variables;
 
     struct map results; /* address to struct source_frames */
     struct arena arena;
@@ -128,6 +131,35 @@ struct source_frames symbolizer_lookup(struct symbolizer *symbolizer, uint64_t a
     return result;
 }
 
+/* gcc numbers a function's static variables: "lock.0". */
+static size_t length_without_number(const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    bool is_numbered = dot && dot > name && !dot[1 + strspn(dot + 1, "0123456789")];
+    return is_numbered ? (size_t)(dot - name) : strlen(name);
+}
+
+char *symbolizer_name_variable(struct symbolizer *symbolizer, uint64_t address)
+{
+    if (!symbolizer->native_loaded)
+        load_native(symbolizer);
+    if (!symbolizer->variables_loaded) {
+        symbol_table_add_variables(&symbolizer->variables, &symbolizer->file);
+        symbol_table_add_variables(&symbolizer->variables, &symbolizer->debug_file);
+        symbol_table_sort(&symbolizer->variables);
+        symbolizer->variables_loaded = true;
+    }
+    const struct symbol *symbol = symbol_table_covering(&symbolizer->variables, address);
+    if (!symbol)
+        return NULL;
+    AUTO_FREE char *demangled = demangle(symbol->name, DEMANGLE_SHORT);
+    struct text name = demangled ? text_of(demangled)
+                                 : (struct text){symbol->name, length_without_number(symbol->name)};
+    return address == symbol->start
+               ? copy_prefix(name.start, name.length)
+               : format_string("%.*s+0x%" PRIx64, TEXT_ARGS(name), address - symbol->start);
+}
+
 bool symbolizer_covers(const struct symbolizer *symbolizer, uint64_t address)
 {
     vector_each (segment, &symbolizer->file.segments)
@@ -159,6 +191,7 @@ void symbolizer_destroy(struct symbolizer *symbolizer)
     dwarf_index_destroy(symbolizer->dwarf);
     vector_free(&symbolizer->function_bounds);
     symbol_table_deinit(&symbolizer->symbols);
+    symbol_table_deinit(&symbolizer->variables);
     elf_file_deinit(&symbolizer->debug_file);
     elf_file_deinit(&symbolizer->file);
     warnings_deinit(&symbolizer->warnings);

@@ -60,6 +60,7 @@ struct search {
     bool is_certain;
     bool is_refuted;
     struct inferred_frame answer;
+    uint64_t *frame_pointer_height; /* if not NULL, gets what infer_frame_pointer returns */
 };
 
 static const struct symbolic_value lost = {.root = FIRST_OPAQUE_ROOT};
@@ -189,6 +190,9 @@ static void note_arrival(struct search *search, const struct symbolic_state *sta
 {
     search->answer = frame_so_far(state);
     search->has_answer = is_known(search->answer.caller[REGISTER_PC]);
+    struct symbolic_value fp = state->registers[REGISTER_FP], sp = state->registers[REGISTER_SP];
+    if (search->frame_pointer_height)
+        *search->frame_pointer_height = symbolic_same_base(fp, sp) ? fp.offset - sp.offset + 1 : 0;
 }
 
 /* Turns a value in terms of the registers in `state` into one in terms of those at the start. */
@@ -366,6 +370,8 @@ static bool run_from_entry(const struct search from_pc, struct inferred_frame *f
         symbolic_init(&start.state);
         if (run(&search, &start, frame))
             return true;
+        if (search.frame_pointer_height)
+            *search.frame_pointer_height = 0;
         if (search.switches->count && !search.is_refuted && !search.found_unsteady &&
             run_to_return(from_pc, frame))
             return true;
@@ -381,4 +387,16 @@ bool infer_frame(struct control_flow *graph, uint64_t pc, bool is_in_call,
     struct search search = {
         .graph = graph, .pc = pc, .is_in_call = is_in_call, .switches = &switches};
     return run_to_return(search, frame) || run_from_entry(search, frame);
+}
+
+uint64_t infer_frame_pointer(struct control_flow *graph, uint64_t pc, bool is_in_call)
+{
+    AUTO_VECTOR switch_jump_vector switches = {0};
+    uint64_t height = 0;
+    struct search search = {.graph = graph,
+                            .pc = pc,
+                            .is_in_call = is_in_call,
+                            .switches = &switches,
+                            .frame_pointer_height = &height};
+    return run_from_entry(search, &(struct inferred_frame){0}) ? height : 0;
 }

@@ -11,3 +11,8 @@ struct inferred_frame {
 /* `is_in_call`: `pc` is a return address. False if the code leaves the layout in doubt. */
 bool infer_frame(struct control_flow *graph, uint64_t pc, bool is_in_call,
                  struct inferred_frame *frame);
+/*
+ * One more than how far the frame pointer is above the stack pointer at `pc`. 0 if that is in doubt
+ * or varies, as after alloca.
+ */
+uint64_t infer_frame_pointer(struct control_flow *graph, uint64_t pc, bool is_in_call);

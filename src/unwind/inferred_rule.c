@@ -71,3 +71,17 @@ const struct unwind_rule *rule_table_infer(struct rule_table *table, uint64_t pc
     map_insert(&table->inferred_rules, key)->pointer = rule;
     return rule;
 }
+
+bool rule_table_frame_pointer(struct rule_table *table, uint64_t pc, bool is_in_call,
+                              uint64_t *height)
+{
+    uint64_t key = pc << 1 | is_in_call;
+    if (!map_find(&table->frame_pointer_heights, key)) {
+        uint64_t found = elf_file_was_overwritten(table->file)
+                             ? 0
+                             : infer_frame_pointer(table->control_flow, pc, is_in_call);
+        map_insert(&table->frame_pointer_heights, key)->number = found;
+    }
+    *height = map_insert(&table->frame_pointer_heights, key)->number;
+    return (*height)--;
+}

@@ -146,6 +146,7 @@ void rule_table_deinit(struct rule_table *table)
     dwarf_file_deinit(&table->debug_frame);
     map_deinit(&table->rules);
     map_deinit(&table->inferred_rules);
+    map_deinit(&table->frame_pointer_heights);
     control_flow_free(table->control_flow);
     arena_deinit(&table->arena);
 }

@@ -56,6 +56,7 @@ struct rule_table {
     bool tried_debug_frame;
     struct map rules;
     struct map inferred_rules;
+    struct map frame_pointer_heights; /* see infer_frame_pointer */
     struct control_flow *control_flow;
     struct arena arena;
 };
@@ -65,6 +66,9 @@ NEVER_NULL const struct unwind_rule *rule_table_get(struct rule_table *table, ui
 /* From the instructions alone. `is_in_call`: `pc` is a return address. */
 NEVER_NULL const struct unwind_rule *rule_table_infer(struct rule_table *table, uint64_t pc,
                                                       bool is_in_call);
+/* How far the frame pointer is above the stack pointer. False unless the code fixes that. */
+bool rule_table_frame_pointer(struct rule_table *table, uint64_t pc, bool is_in_call,
+                              uint64_t *height);
 /* For rule_table_get. False if the address is not in Go's code. */
 bool rule_describe_go(const struct rule_table *table, uint64_t address, struct unwind_rule *rule);
 void rule_table_deinit(struct rule_table *table);

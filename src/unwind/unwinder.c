@@ -169,12 +169,94 @@ static bool find_frame_address(const struct walk *walk, struct code_frame frame,
     return *found != 0;
 }
 
+static bool needs_frame_pointer(const struct place *frame_address)
+{
+    return frame_address->kind == PLACE_RELATIVE
+               ? frame_address->base == REGISTER_FP
+               : frame_address->kind == PLACE_COMPUTED && frame_address->operation_count &&
+                     frame_address->operations->atom == DW_OP_breg0 + REGISTER_FP;
+}
+
+/* Steps as if that were the frame pointer, and tells whether that leads to a call of the frame. */
+static enum certainty try_frame_pointer(struct walk *trial, struct code_frame frame,
+                                        const struct unwind_rule *rule, uint64_t pointer)
+{
+    uint64_t frame_address;
+    register_write(&trial->registers, REGISTER_FP, pointer);
+    return recover(trial, &rule->frame_address, 0, &frame_address) &&
+                   step_to(trial, frame, rule, frame_address, false)
+               ? was_called_from_here(trial, frame)
+               : CERTAINLY_NOT;
+}
+
+/*
+ * For a frame of varying size, each place up the stack is tried. Outer frames and the remains of
+ * earlier calls can lead to a root too. So the lowest that does is believed only if there is no
+ * other, or if it alone follows a direct call of this function.
+ */
+// NOLINTNEXTLINE(misc-no-recursion): a trial has a frame pointer, and does not come back here
+static bool search_for_frame_pointer(struct walk *walk, struct code_frame frame,
+                                     const struct unwind_rule *rule, uint64_t *found)
+{
+    AUTO_VECTOR code_frame_vector frames = {0};
+    enum certainty lowest = CERTAINLY_NOT;
+    uint64_t word;
+    for (uint64_t at = walk->registers.values[REGISTER_SP];
+         snapshot_read(walk->snapshot, at + WORD, &word); at += WORD) {
+        if (!vector_find_range(&walk->space->regions, word))
+            continue;
+        struct walk trial = *walk;
+        trial.frames = &frames;
+        trial.first_doubted = SIZE_MAX;
+        frames.count = 0;
+        enum certainty is_caller = try_frame_pointer(&trial, frame, rule, at);
+        trial.interrupted = false;
+        if (!is_caller || (lowest == CERTAINLY && is_caller == PERHAPS) ||
+            !register_read(&trial.registers, REGISTER_FP, &word))
+            continue;
+        enum truncation truncation = follow_callers(&trial, &(struct unwind_trail){0});
+        if (truncation == TRUNCATED_PAST_COPY)
+            return walk_stop(walk, truncation);
+        if (truncation == TRUNCATED_NO_CALL || truncation == TRUNCATED_OTHER_STACK)
+            continue;
+        if (lowest)
+            return false;
+        lowest = is_caller;
+        *found = at;
+    }
+    return lowest || (!walk->snapshot->ends_early && walk_stop(walk, TRUNCATED_PAST_COPY));
+}
+
+/* Of a blocked thread the kernel tells only the stack pointer and the program counter. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static bool find_frame_pointer(struct walk *walk, struct code_frame frame,
+                               const struct unwind_rule *rule)
+{
+    uint64_t pointer;
+    if (rule_table_frame_pointer(&frame.module->rules, frame.address + !walk->interrupted,
+                                 !walk->interrupted, &pointer)) {
+        struct walk trial = *walk;
+        pointer += walk->registers.values[REGISTER_SP];
+        if (!try_frame_pointer(&trial, frame, rule, pointer))
+            return walk_stop(walk, trial.truncation);
+    } else if (!search_for_frame_pointer(walk, frame, rule, &pointer)) {
+        return false;
+    }
+    register_write(&walk->registers, REGISTER_FP, pointer);
+    return true;
+}
+
 // NOLINTNEXTLINE(misc-no-recursion)
 static bool step_native(struct walk *walk, struct code_frame frame, const struct unwind_rule *rule,
                         bool changes_stack)
 {
     uint64_t frame_address, addend;
     if (walk->on_chain)
+        return false;
+    bool lacks_frame_pointer =
+        !((walk->snapshot->registers.known | walk->registers.known) >> REGISTER_FP & 1);
+    if (lacks_frame_pointer && needs_frame_pointer(&rule->frame_address) &&
+        !find_frame_pointer(walk, frame, rule))
         return false;
     bool has_address = reads_missing_red_zone(walk, &rule->frame_address, &addend)
                            ? find_frame_address(walk, frame, rule, addend, &frame_address)

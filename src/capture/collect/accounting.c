@@ -70,6 +70,50 @@ void accounting_add_sample(struct collector *collector, const struct taken_sampl
     collector_add_sample(collector, collector->cpu, sample);
 }
 
+static int64_t periods_lacking(const struct thread_ledger *ledger, int64_t period)
+{
+    return GREATER((ledger->ran_ns + period / 2) / period - ledger->periods, 0);
+}
+
+/* Gives each thread its part of a process's gap, and returns what is left. */
+static int64_t share_among_threads(struct collector *collector, struct process *process,
+                                   enum marker marker, int64_t periods)
+{
+    int64_t period = collector->cpu->period;
+    int64_t lacking = 0;
+    map_each (entry, &process->thread_ledgers)
+        lacking += periods_lacking(entry->pointer, period);
+    map_each (entry, &process->thread_ledgers) {
+        struct thread_ledger *ledger = entry->pointer;
+        int64_t own = periods_lacking(ledger, period);
+        int64_t share = own && periods < lacking ? (own * periods + lacking / 2) / lacking : own;
+        lacking -= own;
+        if (!share)
+            continue;
+        struct thread_identity thread = process_identify(process, 0);
+        thread.tid = (pid_t)entry->key;
+        thread.name = ledger->name;
+        collector_add_stackless(collector, collector->cpu, thread, marker, (uint64_t)share);
+        ledger->periods += share;
+        periods -= share;
+    }
+    return periods;
+}
+
+static void forget_ended_threads(struct process *process)
+{
+    AUTO_VECTOR u32_vector ended = {0};
+    map_each (entry, &process->thread_ledgers) {
+        const struct thread_ledger *ledger = entry->pointer;
+        if (ledger->has_ended || !ledger->ran_ns)
+            vector_push(&ended, (uint32_t)entry->key);
+    }
+    vector_each (tid, &ended) {
+        free(map_pointer(&process->thread_ledgers, *tid));
+        map_remove(&process->thread_ledgers, *tid);
+    }
+}
+
 static void add_gap(struct collector *collector, struct process *process, enum marker marker,
                     int64_t periods)
 {
@@ -83,7 +127,11 @@ static void add_gap(struct collector *collector, struct process *process, enum m
     if (periods <= 0)
         return;
     periods = LESSER(periods, UINT32_MAX);
-    collector_add_stackless(collector, collector->cpu, process, marker, (uint64_t)periods);
+    int64_t rest =
+        marker == MARKER_LOST ? periods : share_among_threads(collector, process, marker, periods);
+    if (rest)
+        collector_add_stackless(collector, collector->cpu, process_identify(process, 0), marker,
+                                (uint64_t)rest);
     if (marker == MARKER_LOST)
         totals->lost += periods;
     else if (marker == MARKER_KERNEL)
@@ -170,6 +218,7 @@ void accounting_settle(struct accounting *accounting, struct collector *collecto
         if (!process->is_gone) {
             if (collector->cpu)
                 settle(accounting, collector, process, process->used, &process->ledger);
+            forget_ended_threads(process);
             continue;
         }
         ended->sampled += process->ledger.sampled;

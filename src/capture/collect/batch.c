@@ -56,17 +56,19 @@ static uint32_t find_or_index(struct id_index *index, const void *items, size_t 
     return (uint32_t)count + 1;
 }
 
-uint32_t batch_add_thread(struct batch *batch, struct process *process, pid_t tid)
+uint32_t batch_add_identity(struct batch *batch, struct thread_identity identity)
 {
     struct chunk *chunk = &batch->chunk;
-    struct module *executable = process->kernel_view.executable ? process->kernel_view.executable
-                                                                : process->loader_view.executable;
-    struct chunk_thread thread = {.pid = (uint32_t)process->pid, .tid = (uint32_t)tid};
-    thread.process_name =
-        string_table_intern(&chunk->strings, process_thread_name(process, process->pid));
-    thread.name = string_table_intern(&chunk->strings, process_thread_name(process, tid));
-    thread.executable = stack_index_add_module(&batch->stacks, chunk, executable);
+    struct chunk_thread thread = {.pid = (uint32_t)identity.pid, .tid = (uint32_t)identity.tid};
+    thread.process_name = string_table_intern(&chunk->strings, identity.process_name);
+    thread.name = string_table_intern(&chunk->strings, identity.name);
+    thread.executable = stack_index_add_module(&batch->stacks, chunk, identity.executable);
     return ID_IN_TABLE(&chunk->threads, &batch->thread_index, thread);
+}
+
+uint32_t batch_add_thread(struct batch *batch, struct process *process, pid_t tid)
+{
+    return batch_add_identity(batch, process_identify(process, tid));
 }
 
 uint32_t batch_add_labels(struct batch *batch, struct text span, struct text span_path,
@@ -113,12 +115,17 @@ bool batch_is_full(const struct batch *batch)
 void batch_symbolize(struct batch *batch, struct warnings *warnings)
 {
     locations_name(&batch->chunk, batch->stacks.modules.items, warnings);
+    vector_each (sequel, &batch->sequels)
+        (*sequel)->run(*sequel, batch, warnings);
 }
 
 void batch_destroy(struct batch *batch)
 {
     if (!batch)
         return;
+    vector_each (sequel, &batch->sequels)
+        (*sequel)->destroy(*sequel);
+    vector_free(&batch->sequels);
     stack_index_deinit(&batch->stacks);
     id_index_deinit(&batch->thread_index);
     id_index_deinit(&batch->label_index);

@@ -18,12 +18,22 @@ struct sample_place {
     uint32_t index;
 };
 
+struct batch;
+
+/* A source's work that needs the frames' names, or is slow. The first member of its state. */
+struct batch_sequel {
+    /* On the thread that symbolizes, which has just done so. It may add to the warnings. */
+    void (*run)(struct batch_sequel *sequel, struct batch *batch, struct warnings *warnings);
+    void (*destroy)(struct batch_sequel *sequel);
+};
+
 struct batch {
     struct chunk chunk;
     struct stack_index stacks;
     struct id_index thread_index;
     struct id_index label_index;
     struct id_index tag_index;
+    VECTOR(struct batch_sequel *) sequels;
 };
 
 /* The id of the stack that is `caller`, or 0 for none, and then the frame. */
@@ -34,6 +44,7 @@ uint32_t batch_add_stack(struct batch *batch, const code_frame_vector *frames, s
 /* Of a batch that has not been symbolized. Replaces the frames, innermost first. */
 void batch_read_stack(const struct batch *batch, uint32_t stack, code_frame_vector *frames);
 uint32_t batch_add_thread(struct batch *batch, struct process *process, pid_t tid);
+uint32_t batch_add_identity(struct batch *batch, struct thread_identity identity);
 /* 0 if all are empty. */
 uint32_t batch_add_labels(struct batch *batch, struct text span, struct text span_path,
                           uint64_t request);

@@ -53,6 +53,8 @@ struct batch *collector_take_batch(struct collector *collector, int64_t now_ns)
 {
     struct batch *batch = collector->batch;
     struct chunk *chunk = &batch->chunk;
+    if (collector->batch_listener.on_closing)
+        collector->batch_listener.on_closing(collector->batch_listener.context);
     late_stacks_complete(&collector->late_stacks, &collector->processes, batch);
     chunk->info.wall_start_ns = collector->wall_start_ns;
     chunk->info.end_ns = now_ns - collector->start_ns;
@@ -63,6 +65,7 @@ struct batch *collector_take_batch(struct collector *collector, int64_t now_ns)
     collector->heap_sequence += chunk->heap.events.count;
 
     collector->batch = must_calloc(1, sizeof *collector->batch);
+    collector->batch_number++;
     collector->batch->chunk.info.begin_ns = chunk->info.end_ns;
     for (uint32_t i = 0; i < collector->stream_count; i++) {
         collector->streams[i].sequence += chunk->sampled.items[i].samples.count;
@@ -133,6 +136,25 @@ static enum truncation unwind_sample(const struct collector *collector,
     return truncation;
 }
 
+enum truncation collector_unwind(const struct collector *collector,
+                                 const struct taken_sample *sample, code_frame_vector *frames,
+                                 struct unwind_trail *trail)
+{
+    enum truncation truncation = unwind_sample(collector, sample, frames, trail);
+    go_frames_elide(frames, truncation);
+    return truncation;
+}
+
+static void note_in_ledger(const struct collector *collector, const struct taken_sample *sample,
+                           uint32_t stack)
+{
+    struct thread_ledger *ledger = process_thread_ledger(sample->process, sample->tid);
+    ledger->periods += (int64_t)sample->weight;
+    ledger->last_stack = stack;
+    ledger->last_batch = collector->batch_number;
+    ledger->last_sample_ns = sample->time_ns;
+}
+
 void collector_add_sample(struct collector *collector, struct sample_stream *stream,
                           const struct taken_sample *sample)
 {
@@ -168,6 +190,8 @@ void collector_add_sample(struct collector *collector, struct sample_stream *str
         vector_push(frames, marker_frame(MARKER_UNKNOWN));
 
     uint32_t stack = batch_add_stack(batch, frames, 0, truncation);
+    if (stream == collector->cpu && collector->keeps_thread_ledgers)
+        note_in_ledger(collector, sample, stack);
     if (sample->in_kernel)
         stack = batch_add_frame(batch, stack, marker_frame(MARKER_KERNEL));
     vector_push(&sampled->samples, {.time_ns = sample->time_ns - collector->start_ns,
@@ -184,14 +208,14 @@ void collector_add_sample(struct collector *collector, struct sample_stream *str
 }
 
 void collector_add_stackless(struct collector *collector, const struct sample_stream *stream,
-                             struct process *process, enum marker marker, uint64_t weight)
+                             struct thread_identity thread, enum marker marker, uint64_t weight)
 {
     struct batch *batch = collector->batch;
     uint32_t stack = batch_add_frame(batch, 0, marker_frame(marker));
     vector_push(&batch->chunk.sampled.items[stream->index].samples,
                 {.time_ns = monotonic_ns() - collector->start_ns,
                  .weight = weight,
-                 .thread = batch_add_thread(batch, process, 0),
+                 .thread = batch_add_identity(batch, thread),
                  .stack = stack});
 }
 

@@ -14,6 +14,13 @@
 struct label_listener {
     void (*await_label)(void *context, pid_t pid, pid_t tid, struct unlabelled_sample sample);
     void *context;
+    int64_t horizon_ns; /* this round labels up to then, and no later one can label before it */
+};
+
+/* Is told just before a batch is handed over, while its samples can still be changed. */
+struct batch_listener {
+    void (*on_closing)(void *context);
+    void *context;
 };
 
 /* Is told of each module that a process maps. `is_program` if it is the process's first. */
@@ -65,6 +72,7 @@ struct collector {
     void *submit_context;
     struct label_listener label_listener;
     struct module_listener module_listener;
+    struct batch_listener batch_listener;
 
     struct module_cache modules;
     struct worker checks;    /* of binaries, for notices: see file_check.h */
@@ -73,6 +81,8 @@ struct collector {
     const struct address_space *injected_space; /* the modules that it hooks, or NULL */
     struct process_table processes;
     struct batch *batch;
+    uint64_t batch_number;     /* ids in a batch are good only while this stays the same */
+    bool keeps_thread_ledgers; /* a source says how long each thread runs: see thread_ledger */
     struct late_stacks late_stacks;
     struct batch *live_stacks; /* of heap blocks, if the recording is cut in pieces; else NULL */
     uint64_t heap_sequence;    /* of the first event in the batch */
@@ -119,12 +129,16 @@ struct taken_sample {
     uint64_t event_position;         /* see struct unlabelled_sample */
 };
 
+/* Appends its frames, innermost first, as they are to be shown. */
+enum truncation collector_unwind(const struct collector *collector,
+                                 const struct taken_sample *sample, code_frame_vector *frames,
+                                 struct unwind_trail *trail);
 /* Unwinds it, and has it labelled with its thread's spans. */
 void collector_add_sample(struct collector *collector, struct sample_stream *stream,
                           const struct taken_sample *sample);
-/* Records a weight that has no thread and no stack, under the marker that says why. */
+/* Records a weight that has no stack, under the marker that says why. The tid may be 0. */
 void collector_add_stackless(struct collector *collector, const struct sample_stream *stream,
-                             struct process *process, enum marker marker, uint64_t weight);
+                             struct thread_identity thread, enum marker marker, uint64_t weight);
 /* Says something once, both to the user now and to whoever reads the recording. */
 void collector_notice_about(struct collector *collector, uint32_t scope, const char *notice);
 /* For one that may affect any figure. */

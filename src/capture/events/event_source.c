@@ -83,7 +83,14 @@ static void await_label(void *context, pid_t pid, pid_t tid, struct unlabelled_s
         return;
     struct span_labels *labels = &stream->labels;
     struct sample_queue *queue = sample.position ? &labels->by_position : &labels->by_time;
+    /* Each source's samples come in order, but one source after another. */
+    size_t place = queue->samples.count;
     vector_push(&queue->samples, sample);
+    struct unlabelled_sample *queued = queue->samples.items;
+    for (; !sample.position && place > queue->next && queued[place - 1].time_ns > sample.time_ns;
+         place--)
+        queued[place] = queued[place - 1];
+    queued[place] = sample;
 }
 
 void event_source_begin_round(struct event_source *source)
@@ -95,7 +102,9 @@ void event_source_begin_round(struct event_source *source)
     source->context.horizon_ns = event_clock_read(&source->context.clock);
     adopt_new_streams(source);
     source->collector->label_listener =
-        (struct label_listener){.await_label = await_label, .context = source};
+        (struct label_listener){.await_label = await_label,
+                                .context = source,
+                                .horizon_ns = source->collector->start_ns + source->context.horizon_ns};
 }
 
 static string_id add_task_name(struct chunk *chunk, const char *current, const char *at_start)

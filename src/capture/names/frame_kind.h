@@ -31,6 +31,9 @@ struct frame_kind {
 
 extern const struct frame_kind marker_frames, go_frames, native_frames;
 
+/* Names a binary's data by its symbol, or as "server+0x4040". It takes the lock. To free. */
+NEVER_NULL char *module_name_variable(struct module *module, uint64_t address);
+
 /* For a provider whose module's file is out of reach. */
 static inline void warn_of_unreadable(const struct module *module, struct warnings *warnings)
 {

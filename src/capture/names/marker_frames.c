@@ -9,7 +9,8 @@ static void name_marker(struct code_frame frame, source_frame_vector *lines,
     static const char *const names[] = {
         [MARKER_UNKNOWN] = FRAME_UNKNOWN,     [MARKER_TRUNCATED] = FRAME_TRUNCATED,
         [MARKER_KERNEL] = FRAME_KERNEL,       [MARKER_LOST] = FRAME_LOST,
-        [MARKER_UNSAMPLED] = FRAME_UNSAMPLED,
+        [MARKER_UNSAMPLED] = FRAME_UNSAMPLED, [MARKER_RUNQUEUE] = FRAME_RUNQUEUE,
+        [MARKER_UNREADABLE] = FRAME_UNREADABLE,
     };
     (void)warnings;
     vector_push(lines, {.symbol = names[frame.address % (1 << MARKER_BITS)], .file = ""});

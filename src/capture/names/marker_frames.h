@@ -9,6 +9,8 @@ enum marker {
     MARKER_KERNEL,
     MARKER_LOST,
     MARKER_UNSAMPLED,
+    MARKER_RUNQUEUE,
+    MARKER_UNREADABLE,
 };
 
 static inline struct code_frame marker_frame(enum marker marker)

@@ -1,4 +1,6 @@
 /* Names a binary's code from its symbols and DWARF, which the first frame has to load. */
+#include <inttypes.h>
+
 #include "capture/names/frame_kind.h"
 #include "symbols/symbolizer.h"
 
@@ -54,3 +56,14 @@ static void name_from_binary(struct code_frame frame, source_frame_vector *lines
 }
 
 const struct frame_kind native_frames = {.open = open_binary, .name = name_from_binary};
+
+char *module_name_variable(struct module *module, uint64_t address)
+{
+    pthread_mutex_lock(&module->names_lock);
+    char *name = has_symbolizer(module)
+                     ? symbolizer_name_variable(((struct native_names *)module->names)->symbolizer,
+                                                address)
+                     : NULL;
+    pthread_mutex_unlock(&module->names_lock);
+    return name ?: format_string("%s+0x%" PRIx64, path_base(module->path), address);
+}

@@ -17,6 +17,8 @@
 enum {
     LARGEST_RING = 4 << 20,
     SMALLEST_RING = 128 << 10,
+    LARGEST_SWITCH_RING = 256 << 10,
+    SMALLEST_SWITCH_RING = 16 << 10,
     ALL_RINGS = 256 << 20,
     /* A sample takes this much of a ring however small its stack is. Its size has 16 bits. */
     LARGE_STACK_COPY = 62 << 10,
@@ -24,7 +26,7 @@ enum {
     MAX_ATTACH_ROUNDS = 16,
 };
 
-static struct perf_event_attr attributes_for(int64_t period_ns)
+struct perf_event_attr perf_cpu_attributes(int64_t period_ns)
 {
     return (struct perf_event_attr){
         .size = sizeof(struct perf_event_attr),
@@ -48,6 +50,32 @@ static struct perf_event_attr attributes_for(int64_t period_ns)
         .clockid = CLOCK_MONOTONIC,
         .watermark = 1,
     };
+}
+
+struct perf_event_attr perf_switch_attributes(void)
+{
+    return (struct perf_event_attr){
+        .size = sizeof(struct perf_event_attr),
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_DUMMY,
+        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID,
+        .inherit = 1,
+        .exclude_kernel = 1,
+        .exclude_hv = 1,
+        .context_switch = 1,
+        .comm = 1,
+        .comm_exec = 1,
+        .task = 1,
+        .sample_id_all = 1,
+        .use_clockid = 1,
+        .clockid = CLOCK_MONOTONIC,
+        .watermark = 1,
+    };
+}
+
+static bool copies_stacks(const struct perf_events *events)
+{
+    return events->attributes.sample_type & PERF_SAMPLE_STACK_USER;
 }
 
 /* Asks for less, step by step, of what old kernels lack and what needs privilege. */
@@ -96,7 +124,9 @@ static bool open_rings_of_size(struct perf_events *events, pid_t tid, uint64_t s
                                bool *out_of_room)
 {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    events->attributes.sample_stack_user = size >= (1 << 20) ? LARGE_STACK_COPY : SMALL_STACK_COPY;
+    if (copies_stacks(events))
+        events->attributes.sample_stack_user =
+            size >= (1 << 20) ? LARGE_STACK_COPY : SMALL_STACK_COPY;
     events->attributes.wakeup_watermark = (uint32_t)(size / 4);
     for (int processor = 0; processor < sysconf(_SC_NPROCESSORS_CONF); processor++) {
         int descriptor = open_event(events, tid, processor);
@@ -121,10 +151,11 @@ static bool open_rings_of_size(struct perf_events *events, pid_t tid, uint64_t s
 /* The rings count as locked memory, of which a user gets little. */
 static struct error *open_rings(struct perf_events *events, pid_t pid, pid_t tid)
 {
-    uint64_t size = LARGEST_RING;
-    while (size * (uint64_t)sysconf(_SC_NPROCESSORS_CONF) > ALL_RINGS && size > SMALLEST_RING)
+    uint64_t size = copies_stacks(events) ? LARGEST_RING : LARGEST_SWITCH_RING;
+    uint64_t smallest = copies_stacks(events) ? SMALLEST_RING : SMALLEST_SWITCH_RING;
+    while (size * (uint64_t)sysconf(_SC_NPROCESSORS_CONF) > ALL_RINGS && size > smallest)
         size /= 2;
-    for (; size >= SMALLEST_RING; size /= 2) {
+    for (; size >= smallest; size /= 2) {
         bool out_of_room = false;
         bool is_open = open_rings_of_size(events, tid, size, &out_of_room);
         DEBUG_LOG(DEBUG_RINGS, "perf rings of %" PRIu64 " KiB, with stack copies of %u KiB: %s",
@@ -140,9 +171,9 @@ static struct error *open_rings(struct perf_events *events, pid_t pid, pid_t tid
                      "kernel.perf_event_mlock_kb)");
 }
 
-struct error *perf_events_open_for_exec(struct perf_events *events, pid_t pid, int64_t period_ns)
+struct error *perf_events_open_for_exec(struct perf_events *events, pid_t pid, struct perf_event_attr attributes)
 {
-    *events = (struct perf_events){.attributes = attributes_for(period_ns)};
+    *events = (struct perf_events){.attributes = attributes};
     events->attributes.disabled = 1;
     events->attributes.enable_on_exec = 1;
     return open_rings(events, pid, pid);
@@ -160,14 +191,23 @@ static struct error *add_thread(struct perf_events *events, pid_t pid, pid_t tid
     return NULL;
 }
 
-struct error *perf_events_open_for_running(struct perf_events *events, pid_t pid, int64_t period_ns)
+struct error *perf_events_open_for_threads(struct perf_events *events, pid_t pid,
+                                           const u32_vector *tids, struct perf_event_attr attributes)
 {
     /* The rings belong to idle events of our own, so they outlive any one of the threads. */
-    *events = (struct perf_events){.attributes = attributes_for(period_ns)};
+    *events = (struct perf_events){.attributes = attributes};
     events->attributes.disabled = 1;
     TRY(open_rings(events, pid, 0));
+    events->own_descriptors = events->descriptors.count;
     events->attributes.disabled = 0;
+    vector_each (tid, tids)
+        TRY(add_thread(events, pid, (pid_t)*tid));
+    return NULL;
+}
 
+struct error *perf_events_open_for_running(struct perf_events *events, pid_t pid, struct perf_event_attr attributes)
+{
+    TRY(perf_events_open_for_threads(events, pid, &(u32_vector){0}, attributes));
     CLEANUP(map_deinit) struct map seen = {0};
     size_t seen_before = SIZE_MAX;
     for (int round = 0; round < MAX_ATTACH_ROUNDS && seen.count != seen_before; round++) {
@@ -179,6 +219,13 @@ struct error *perf_events_open_for_running(struct perf_events *events, pid_t pid
                 TRY(add_thread(events, pid, (pid_t)*tid));
     }
     return NULL;
+}
+
+void perf_events_enable(const struct perf_events *events, bool is_on)
+{
+    for (size_t i = events->own_descriptors; i < events->descriptors.count; i++)
+        ioctl(events->descriptors.items[i], is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE,
+              0);
 }
 
 void perf_events_deinit(struct perf_events *events)

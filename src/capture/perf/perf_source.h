@@ -1,4 +1,4 @@
-/* The perf sampler: drains the kernel's rings, one for each processor, in order of time. */
+/* The perf sampler: gives the collector what the kernel's CPU-clock events have recorded. */
 #pragma once
 
 #include "capture/perf/perf_events.h"
@@ -8,7 +8,6 @@
 struct perf_source {
     struct perf_events events;
     struct perf_converter converter;
-    struct buffer unwrapped;
 };
 
 /* Delivers the records up to this moment. True if it should be called again soon. */

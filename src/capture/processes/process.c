@@ -22,6 +22,9 @@ static void process_destroy(struct process *process)
     process_forget_threads(process);
     process_forget_heap(process);
     process_forget_hooks(process);
+    map_each (entry, &process->thread_ledgers)
+        free(entry->pointer);
+    map_deinit(&process->thread_ledgers);
     address_space_deinit(&process->kernel_view);
     address_space_deinit(&process->loader_view);
     free(process);
@@ -68,6 +71,23 @@ const char *process_thread_name(struct process *process, pid_t tid)
         process_name_thread(process, tid, text_of(name ? name : process->name));
     }
     return map_insert(&process->thread_names, (uint32_t)tid)->pointer;
+}
+
+struct thread_identity process_identify(struct process *process, pid_t tid)
+{
+    struct thread_identity identity = {
+        .pid = process->pid,
+        .tid = tid,
+        .executable = process->kernel_view.executable ?: process->loader_view.executable};
+    identity.process_name = process_thread_name(process, process->pid);
+    identity.name = process_thread_name(process, tid);
+    return identity;
+}
+
+struct thread_ledger *process_thread_ledger(struct process *process, pid_t tid)
+{
+    struct map_entry *entry = map_insert(&process->thread_ledgers, (uint32_t)tid);
+    return entry->pointer = entry->pointer ?: must_calloc(1, sizeof(struct thread_ledger));
 }
 
 void process_forget_thread(struct process *process, pid_t tid)

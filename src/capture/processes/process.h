@@ -16,6 +16,27 @@ struct cpu_ledger {
     int64_t unsampled;
 };
 
+/* Lets the CPU time that no sample stands for go to the threads that spent it. */
+struct thread_ledger {
+    int64_t ran_ns;  /* since the recording began */
+    int64_t periods; /* that the recording has of it */
+    bool has_ended;
+    char name[TASK_NAME_SIZE];
+    /* Where its last CPU sample found it. */
+    int64_t last_sample_ns;
+    uint64_t last_batch;
+    uint32_t last_stack;
+};
+
+/* Whom a sample is of. The tid is 0 for a process as a whole. */
+struct thread_identity {
+    pid_t pid;
+    pid_t tid;
+    const char *name;
+    const char *process_name;
+    struct module *executable; /* or NULL */
+};
+
 struct process {
     pid_t pid;
     char name[TASK_NAME_SIZE];
@@ -33,6 +54,7 @@ struct process {
     uint64_t heap_growth;    /* signed; since the metrics last took it */
     struct hook_places hooks;
     struct cpu_ledger ledger;
+    struct map thread_ledgers; /* by tid */
     struct cpu_times before_recording;
     struct cpu_times children_before_recording;
     struct cpu_times used; /* at the last reading, since the recording began */
@@ -53,6 +75,10 @@ void process_table_deinit(struct process_table *table);
 
 /* The last name given, or else the one in /proc, or else the process's. */
 NEVER_NULL const char *process_thread_name(struct process *process, pid_t tid);
+/* Its names last until the process's threads are next named or forgotten. */
+struct thread_identity process_identify(struct process *process, pid_t tid);
+/* Finds it, or adds it. */
+NEVER_NULL struct thread_ledger *process_thread_ledger(struct process *process, pid_t tid);
 void process_name_thread(struct process *process, pid_t tid, struct text name);
 void process_forget_thread(struct process *process, pid_t tid);
 void process_forget_hooks(struct process *process);
