@@ -12,6 +12,7 @@
 #include "capture/processes/launch.h"
 #include "capture/session/preload_source.h"
 #include "capture/sources.h"
+#include "capture/waits/wait_source.h"
 
 enum sampler_choice {
     SAMPLER_AUTO,
@@ -39,6 +40,7 @@ struct record_options {
     char *const *command; /* or NULL, to attach */
     pid_t pid;
     int64_t cpu_period_ns;     /* 0: off */
+    int64_t wait_period_ns;    /* between looks at blocked threads; 0: off */
     uint64_t heap_period;      /* 0: off */
     int64_t metrics_period_ns; /* 0: off */
     int sampler;               /* an enum sampler_choice */
@@ -80,6 +82,7 @@ struct recorder {
     struct call_source calls;
     struct injector injector;
     struct metric_source metrics;
+    struct wait_source waits;
     struct sources sources;
 
     int exec_failure; /* an error number */

@@ -14,11 +14,11 @@
 #include "capture/recorder.h"
 
 enum {
-    DRAIN_INTERVAL_MS = 10,
-    BUSY_DRAIN_INTERVAL_MS = 1,
     MAX_LAST_ROUNDS = 100,
 };
 
+#define DRAIN_INTERVAL_NS (10 * MILLISECOND)
+#define BUSY_DRAIN_INTERVAL_NS MILLISECOND
 #define UPKEEP_INTERVAL_NS (250 * MILLISECOND)
 /* Killing the recorder loses less than a second. */
 #define FLUSH_INTERVAL_NS (700 * MILLISECOND)
@@ -145,13 +145,15 @@ static void handle_signals(struct recorder *recorder)
     }
 }
 
-static void wait_for_work(struct recorder *recorder, int timeout_ms)
+/* A negative timeout is none. */
+static void wait_for_work(struct recorder *recorder, int64_t timeout_ns)
 {
     AUTO_VECTOR VECTOR(struct pollfd) watched = {0};
     vector_push(&watched, {.fd = recorder->signals.descriptor, .events = POLLIN, .revents = 0});
     vector_each (ring, &recorder->perf.events.rings)
         vector_push(&watched, {.fd = ring->descriptor, .events = POLLIN, .revents = 0});
-    poll(watched.items, watched.count, timeout_ms);
+    struct timespec timeout = ns_timespec(timeout_ns);
+    ppoll(watched.items, watched.count, timeout_ns < 0 ? NULL : &timeout, NULL);
     /* An event whose processes have all exited would wake us without end. */
     for (size_t i = 1; i < watched.count; i++)
         if (watched.items[i].revents & POLLHUP)
@@ -193,7 +195,7 @@ static void keep_up(struct recorder *recorder, bool is_last)
 static void explain_gaps(struct recorder *recorder)
 {
     struct collector *collector = &recorder->collector;
-    if (collector->totals.unsampled)
+    if (collector->totals.unsampled && strcmp(collector->cpu->sampler, NO_SAMPLER) != 0)
         collector_notice_about(
             collector, AFFECTS_CPU,
             recorder->perf.events.rings.count
@@ -279,7 +281,7 @@ static void await_outbox(struct recorder *recorder)
 {
     struct outbox *outbox = &recorder->outbox;
     while (recorder->program_is_running && outbox->held.count && !outbox->feed.is_abandoned) {
-        wait_for_work(recorder, DRAIN_INTERVAL_MS);
+        wait_for_work(recorder, DRAIN_INTERVAL_NS);
         outbox_advance(outbox);
     }
 }
@@ -289,6 +291,16 @@ static bool goes_on(const struct recorder *recorder, int64_t now)
     const struct chunk_feed *feed = recorder->events.feed;
     return !recorder->everything_ended && now < recorder->stop_at_ns && !recorder->spooler.failed &&
            !(feed && feed->is_abandoned);
+}
+
+static int64_t time_to_next_drain(const struct recorder *recorder, bool is_busy)
+{
+    /* A process that loads a module waits for its plan. */
+    int64_t usual_ns =
+        is_busy || recorder->calls.session ? BUSY_DRAIN_INTERVAL_NS : DRAIN_INTERVAL_NS;
+    int64_t asked_ns = sources_next_drain_ns(&recorder->sources) - monotonic_ns();
+    /* A time that has passed is that of a source which stalled output keeps from being drained. */
+    return LESSER(usual_ns, asked_ns > 0 ? asked_ns : BUSY_DRAIN_INTERVAL_NS / 10);
 }
 
 struct error *recorder_run(struct recorder *recorder)
@@ -305,9 +317,7 @@ struct error *recorder_run(struct recorder *recorder)
     while (goes_on(recorder, now)) {
         /* A stack too large for a sample is whole only from the drain that first sees it. */
         busy |= now < collector->start_ns + FIRST_FLUSH_NS;
-        /* A process that loads a module waits for its plan. */
-        wait_for_work(recorder,
-                      busy || recorder->calls.session ? BUSY_DRAIN_INTERVAL_MS : DRAIN_INTERVAL_MS);
+        wait_for_work(recorder, time_to_next_drain(recorder, busy));
         /* The drain may fill the feed again, so it is asked first. */
         bool is_held_up = events_are_held_up(recorder);
         busy = drain(recorder) || is_held_up;
@@ -366,6 +376,7 @@ struct error *recorder_run(struct recorder *recorder)
 static void let_go(struct recorder *recorder)
 {
     perf_events_deinit(&recorder->perf.events);
+    perf_events_deinit(&recorder->waits.follower.events);
     end_session(recorder);
     injector_detach(&recorder->injector);
     recorder->is_finished = true;
@@ -392,7 +403,7 @@ void recorder_await_output(struct recorder *recorder, bool (*is_written)(void *c
         bool drags_on = monotonic_ns() > impatient_at;
         if (drags_on && !recorder->program_is_running)
             let_signals_kill();
-        wait_for_work(recorder, drags_on ? DRAIN_INTERVAL_MS : BUSY_DRAIN_INTERVAL_MS);
+        wait_for_work(recorder, drags_on ? DRAIN_INTERVAL_NS : BUSY_DRAIN_INTERVAL_NS);
     }
 }
 

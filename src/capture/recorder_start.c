@@ -52,6 +52,19 @@ static void use_perf(struct recorder *recorder)
     recorder->accounting.kernel_is_sampled = !recorder->perf.events.attributes.exclude_kernel;
 }
 
+/* Where no sampler works, waits still do, and the kernel still says how long each thread ran. */
+static bool do_without_samples(struct recorder *recorder, const char *cause)
+{
+    const struct record_options *options = recorder->options;
+    if (options->sampler != SAMPLER_AUTO || !options->wait_period_ns)
+        return false;
+    AUTO_FREE char *notice = format_string("CPU time has no stacks: %s", cause);
+    collector_notice_about(&recorder->collector, AFFECTS_CPU, notice);
+    accounting_open_stream(&recorder->collector, NO_SAMPLER, options->cpu_period_ns);
+    recorder->accounting.kernel_is_sampled = true;
+    return true;
+}
+
 static struct error *attach_sampler(struct recorder *recorder)
 {
     const struct record_options *options = recorder->options;
@@ -66,9 +79,15 @@ static struct error *attach_sampler(struct recorder *recorder)
         return error_new("the timer sampler cannot attach to a running process; use "
                          "--sampler=perf, or start the program with `dwell record -- COMMAND`");
     raise_descriptor_limit();
-    TRY(error_append(error_wrap(perf_events_open_for_running(&recorder->perf.events, options->pid,
-                                                             perf_cpu_attributes(options->cpu_period_ns)),
-                                "cannot attach to process %d", options->pid),
+    struct error *refusal = perf_events_open_for_running(
+        &recorder->perf.events, options->pid, perf_cpu_attributes(options->cpu_period_ns));
+    if (refusal && kill(options->pid, 0) == 0 && do_without_samples(recorder, refusal->message)) {
+        error_free(refusal);
+        perf_events_deinit(&recorder->perf.events);
+        accounting_start_from_now(process);
+        return NULL;
+    }
+    TRY(error_append(error_wrap(refusal, "cannot attach to process %d", options->pid),
                      "; or start the program with `dwell record -- COMMAND`"));
     recorder->perf.converter.may_repeat = true;
     use_perf(recorder);
@@ -242,10 +261,13 @@ static struct error *hold_with_timer(struct recorder *recorder, enum preload_obs
 {
     const char *program = recorder->options->command[0];
     const char *cause = obstacle_is_loader(obstacle) ? NULL : preloading_obstacle_text(obstacle);
-    if (cause && perf_refusal)
-        return error_new("cannot sample %s: it %s, so the timer sampler cannot be loaded into it, "
-                         "and %s",
-                         program, cause, perf_refusal);
+    if (cause && perf_refusal) {
+        AUTO_FREE char *reason = format_string(
+            "cannot sample %s: it %s, so the timer sampler cannot be loaded into it, and %s",
+            program, cause, perf_refusal);
+        return do_without_samples(recorder, reason) ? hold_program(recorder, false)
+                                                    : error_new("%s", reason);
+    }
     if (cause)
         return error_new("%s %s, so the timer sampler cannot be loaded into it; use --sampler=perf",
                          program, cause);
@@ -406,6 +428,8 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
     } else {
         TRY(attach_sampler(recorder));
     }
+    if (options->wait_period_ns && options->command)
+        wait_source_open_events(&recorder->waits, recorder->launch.pid, false);
 
     /* An empty first chunk finds a full disk before the program runs. */
     struct batch *first = collector_take_batch(collector, collector->start_ns);
@@ -417,6 +441,10 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
         TRY(release_program(recorder, obstacle));
     else if (options->calls.roots)
         TRY(hook_running_process(recorder));
+    if (options->wait_period_ns && !options->command) {
+        raise_descriptor_limit();
+        wait_source_open_events(&recorder->waits, options->pid, true);
+    }
     TRY(sources_start(&recorder->sources, recorder_sources, recorder));
     recorder->stop_at_ns = options->duration_ns ? monotonic_ns() + options->duration_ns : INT64_MAX;
     return recording_writer_publish(&recorder->writer);
@@ -431,6 +459,7 @@ void recorder_deinit(struct recorder *recorder)
     sources_stop(&recorder->sources);
     /* These are set up with the program, and so even if no source came to start. */
     perf_source_deinit(&recorder->perf);
+    wait_source_deinit(&recorder->waits);
     call_source_deinit(&recorder->calls);
     event_source_deinit(&recorder->events);
     preload_source_deinit(&recorder->preload);

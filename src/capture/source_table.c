@@ -59,6 +59,48 @@ static const struct source_type preloaded = {
     .begin_piece = restate_heap,
 };
 
+static struct error *start_waits(struct recorder *recorder, void **state)
+{
+    const struct record_options *options = recorder->options;
+    recorder->waits.say = recorder->listener->say;
+    bool is_on =
+        options->wait_period_ns && wait_source_start(&recorder->waits, &recorder->collector,
+                                                     options->wait_period_ns, options->command);
+    *state = is_on ? recorder : NULL;
+    return NULL;
+}
+
+static bool drain_waits(void *state)
+{
+    struct recorder *recorder = state;
+    wait_source_drain(&recorder->waits, recorder->events.rings.count);
+    return false;
+}
+
+static int64_t next_look_at_waits(void *recorder)
+{
+    return ((struct recorder *)recorder)->waits.next_look_ns;
+}
+
+static void keep_up_with_waits(void *recorder, bool is_last)
+{
+    (void)is_last;
+    wait_source_keep_up(&((struct recorder *)recorder)->waits);
+}
+
+static void finish_waits(void *recorder)
+{
+    wait_source_finish(&((struct recorder *)recorder)->waits);
+}
+
+static const struct source_type waits = {
+    .start = start_waits,
+    .drain = drain_waits,
+    .next_drain_ns = next_look_at_waits,
+    .upkeep = keep_up_with_waits,
+    .finish = finish_waits,
+};
+
 static struct error *start_events(struct recorder *recorder, void **state)
 {
     *state = recorder->events.session ? &recorder->events : NULL;
@@ -145,4 +187,5 @@ static const struct source_type metrics = {
 };
 
 /* Sources of samples go before the events, whose drain labels the round's samples with spans. */
-const struct source_type *const recorder_sources[] = {&perf, &preloaded, &events, &metrics, NULL};
+const struct source_type *const recorder_sources[] = {&perf,   &preloaded, &waits,
+                                                      &events, &metrics,   NULL};

@@ -21,6 +21,17 @@ bool sources_drain(const struct sources *sources)
     return is_busy;
 }
 
+int64_t sources_next_drain_ns(const struct sources *sources)
+{
+    int64_t earliest_ns = INT64_MAX;
+    vector_each (source, &sources->running) {
+        int64_t own_ns =
+            source->type->next_drain_ns ? source->type->next_drain_ns(source->state) : INT64_MAX;
+        earliest_ns = LESSER(earliest_ns, own_ns);
+    }
+    return earliest_ns;
+}
+
 void sources_stop(struct sources *sources)
 {
     SOURCES_CALL(sources, stop);

@@ -25,6 +25,8 @@ struct source_type {
     void (*begin_round)(void *state);
     /* Gives the collector what has come. True to be called again in 1 ms, and not in 10. */
     bool (*drain)(void *state);
+    /* When it must next be drained, if that may be sooner than usual. */
+    int64_t (*next_drain_ns)(void *state);
     /* Each turn of the loop, even while stalled output keeps the sources from being drained. */
     void (*tick)(void *state, int64_t now_ns);
     /* Four times a second, when each process's `has_exited` is up to date. */
@@ -59,4 +61,6 @@ struct error *sources_start(struct sources *sources, const struct source_type *c
                             struct recorder *recorder);
 /* One round. True if the next should come soon. */
 bool sources_drain(const struct sources *sources);
+/* The earliest that any asks for, or INT64_MAX. */
+int64_t sources_next_drain_ns(const struct sources *sources);
 void sources_stop(struct sources *sources);

@@ -195,6 +195,8 @@ static const struct option source_options[] = {
     SAMPLE_TYPE("inuse_objects", "inuse_objects", NULL),
     SAMPLE_TYPE("alloc_space", "alloc_space", NULL),
     SAMPLE_TYPE("alloc_objects", "alloc_objects", NULL),
+    SAMPLE_TYPE("wait", "wait", "show the time in which threads did not run"),
+    SAMPLE_TYPE("wall", "wall", "show CPU time and waits together"),
     SAMPLE_TYPE("contentions", "contentions", NULL),
     SAMPLE_TYPE("total_delay", "delay", NULL),
     SAMPLE_TYPE("mean_delay", "delay", NULL),

@@ -6,6 +6,7 @@
 enum {
     UNCHOSEN = -1,
     DEFAULT_HZ = 1000,
+    DEFAULT_WAITS_HZ = 400,
     MAX_HZ = 20000,
     DEFAULT_HEAP_PERIOD = 512 << 10,
     DEFAULT_EVENT_RING = 16 << 20,
@@ -116,6 +117,11 @@ const struct option record_options[] = {
      .set = set_rate,
      .offset = FIELD(cpu_period_ns),
      .help = "samples for each second of CPU time (`record`: 1000)"},
+    {.name = "waits",
+     .value_name = "HZ|off",
+     .set = set_rate,
+     .offset = FIELD(wait_period_ns),
+     .help = "looks at blocked threads, each second (`record`: 400)"},
     {.name = "heap",
      .value_name = "[BYTES]",
      .set = set_heap_period,
@@ -217,6 +223,7 @@ struct record_request record_request_defaults(bool takes_samples)
 {
     return (struct record_request){
         .options = {.cpu_period_ns = takes_samples ? SECOND / DEFAULT_HZ : 0,
+                    .wait_period_ns = takes_samples ? SECOND / DEFAULT_WAITS_HZ : 0,
                     .metrics_period_ns = takes_samples ? SECOND : 0,
                     .event_ring_size = DEFAULT_EVENT_RING,
                     .on_full = UNCHOSEN},

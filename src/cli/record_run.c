@@ -13,7 +13,8 @@
 #include "profile/units.h"
 
 enum {
-    SIGNAL_STATUS_BASE = 128
+    SIGNAL_STATUS_BASE = 128,
+    NAMED_WAIT_KINDS = 4,
 };
 
 static void draw_progress(const struct recorder *recorder)
@@ -73,6 +74,35 @@ static void summarize_cpu(const struct collector *collector)
         explain_truncation(cpu);
 }
 
+/* Returns whether waiting is where the time went. */
+static bool summarize_waits(const struct recorder *recorder)
+{
+    const struct wait_log *log = &recorder->waits.watch.log;
+    const struct wait_totals *totals = &log->totals;
+    int64_t left[WAIT_KINDS], waited_ns = 0;
+    for (size_t kind = 0; kind < WAIT_KINDS; kind++)
+        waited_ns += left[kind] = totals->by_kind[kind];
+    AUTO_BUFFER struct buffer line = {0};
+    buffer_printf(&line, "threads ran for %s and waited for %s", format_time(log->ran_ns).text,
+                  format_time(waited_ns).text);
+    for (int named = 0; named < NAMED_WAIT_KINDS; named++) {
+        size_t most = 0;
+        for (size_t kind = 0; kind < WAIT_KINDS; kind++)
+            most = left[kind] > left[most] ? kind : most;
+        if (left[most] <= waited_ns / 1000)
+            break;
+        buffer_printf(&line, "%s%s %s", named ? ", " : ": ", wait_kind_names[most],
+                      format_time(left[most]).text);
+        left[most] = 0;
+    }
+    if (totals->without_stack > waited_ns / 20)
+        buffer_printf(&line, "; %s without stacks", format_time(totals->without_stack).text);
+    say("%s", buffer_string(&line));
+    /* Threads that may just be idle count only if the program hardly ran at all. */
+    return waited_ns - totals->for_work > log->ran_ns ||
+           (waited_ns > log->ran_ns && log->ran_ns < recorder->duration_ns / 2);
+}
+
 static void summarize_losses(const struct recorder *recorder)
 {
     uint64_t lost = recorder->events.context.lost;
@@ -103,6 +133,7 @@ static void summarize(const struct recorder *recorder)
         processes, processes == 1 ? "" : "es", place);
     if (recorder->collector.cpu)
         summarize_cpu(&recorder->collector);
+    bool mostly_waited = recorder->waits.watch.log.stream && summarize_waits(recorder);
     summarize_losses(recorder);
     if (!output)
         return;
@@ -119,6 +150,9 @@ static void summarize(const struct recorder *recorder)
             recorder->options->calls.roots ? "calls" : "events", buffer_string(&file));
     if (recorder->options->calls.roots && !events->events)
         say("no root was called");
+    if (mostly_waited)
+        say("most of the time was spent waiting: dwell top -wait %s, or dwell waits %s",
+            buffer_string(&file), buffer_string(&file));
     if (recorder->collector.cpu || !(events->events || recorder->options->calls.roots))
         say("next: dwell top %s", buffer_string(&file));
 }

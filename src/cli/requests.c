@@ -9,12 +9,14 @@
 #include "cli/trace_command.h"
 #include "profile/units.h"
 #include "report/request_table.h"
+#include "report/wait_table.h"
 #include "report/waterfall.h"
 #include "timeline/requests.h"
 
 struct chosen_request {
     struct recorded_request facts; /* without its lists */
     dwell_timings *timings;
+    tenure_vector tenures;
 };
 
 struct query {
@@ -28,6 +30,7 @@ struct query {
     struct request_table table;
     VECTOR(struct chosen_request) chosen;
     int64_t too_fast_ns; /* to be among the slowest */
+    struct activity activity;
     struct output output;
 };
 
@@ -75,7 +78,27 @@ static void keep_slowest(struct query *query, size_t count)
     for (; query->chosen.count > count; query->chosen.count--) {
         query->too_fast_ns = vector_last(&query->chosen).facts.duration_ns;
         free(vector_last(&query->chosen).timings);
+        vector_free(&vector_last(&query->chosen).tenures);
     }
+}
+
+static void choose(struct query *query, const struct recorded_request *request)
+{
+    vector_push(&query->chosen, {.facts = *request, .timings = recorded_request_timings(request)});
+    vector_append(&vector_last(&query->chosen).tenures, request->tenures.items,
+                  request->tenures.count);
+}
+
+/* Empty if the recording has no waits. */
+static struct request_split split_of(struct query *query, const struct recorded_request *facts,
+                                     const tenure_vector *tenures)
+{
+    struct request_split split = {0};
+    if (query->activity.has_waits)
+        request_split_init(
+            &split, &query->activity, tenures,
+            (struct interval){facts->begin_ns, facts->begin_ns + facts->duration_ns});
+    return split;
 }
 
 /* One that never ended has no duration to rank, and is shown only when asked for. */
@@ -88,7 +111,7 @@ static bool gather(void *context, const struct recorded_request *request)
     query->unfinished += !request->is_finished;
     if (query->id ||
         (query->slowest && request->is_finished && request->duration_ns > query->too_fast_ns))
-        vector_push(&query->chosen, {*request, recorded_request_timings(request)});
+        choose(query, request);
     else if (!query->slowest && request->is_finished)
         request_table_add(&query->table, request->name, request->id, request->duration_ns);
     if (query->slowest && query->chosen.count > 2 * (size_t)query->slowest)
@@ -104,19 +127,28 @@ static bool print_json(void *context, const struct recorded_request *request)
     AUTO_FREE dwell_timings *timings = recorded_request_timings(request);
     struct json_writer json = json_begin_line(&query->output.pending);
     waterfall_add_request_json(&json, request, timings);
+    CLEANUP(request_split_deinit)
+    struct request_split split = split_of(query, request, &request->tenures);
+    if (query->activity.has_waits)
+        request_split_add_json(&json, &query->activity, &split, false);
     json_end_line(&json);
     return output_flow(&query->output);
 }
 
-static void show(struct buffer *out, const struct chosen_request *request,
+static void show(struct query *query, const struct chosen_request *request,
                  const struct request_samples *samples, bool as_json)
 {
+    struct buffer *out = &query->output.pending;
     const struct recorded_request *facts = &request->facts;
+    CLEANUP(request_split_deinit)
+    struct request_split split = split_of(query, facts, &request->tenures);
     struct hot_list cpu = request_samples_hottest(samples, facts->id, "cpu");
     struct hot_list heap = request_samples_hottest(samples, facts->id, "alloc_space");
     if (as_json) {
         struct json_writer json = json_begin_line(out);
         waterfall_add_request_json(&json, facts, request->timings);
+        if (query->activity.has_waits)
+            request_split_add_json(&json, &query->activity, &split, true);
         waterfall_add_hot_json(&json, "cpu", &cpu, "cpu_ns");
         waterfall_add_hot_json(&json, "heap", &heap, "bytes");
         json_end_line(&json);
@@ -131,6 +163,8 @@ static void show(struct buffer *out, const struct chosen_request *request,
     if (facts->may_lack_spans)
         buffer_add_string(out, "  its process lost events meanwhile, so it may lack spans\n");
     waterfall_add_text(out, request->timings);
+    if (query->activity.has_waits)
+        request_split_add_text(out, &query->activity, &split, facts->duration_ns);
     waterfall_add_hot_text(out, "Sampled CPU time", &cpu, "ns");
     waterfall_add_hot_text(out, "Sampled allocations", &heap, "bytes");
     buffer_add_char(out, '\n');
@@ -144,7 +178,7 @@ static struct error *show_chosen(struct query *query, const struct trace_command
     CLEANUP(request_samples_deinit) struct request_samples samples;
     TRY(error_wrap(request_samples_init(&samples, command->input.bytes), "%s", command->path));
     vector_each (request, &query->chosen) {
-        show(&query->output.pending, request, &samples, command->json);
+        show(query, request, &samples, command->json);
         output_flow(&query->output);
     }
     return NULL;
@@ -153,6 +187,10 @@ static struct error *show_chosen(struct query *query, const struct trace_command
 static struct error *answer(struct query *query, const struct trace_command *command)
 {
     TRY(regex_check(query->name_pattern));
+    CLEANUP(warnings_deinit) struct warnings said_before = {0};
+    if (query->count && (query->id || query->slowest || command->json))
+        TRY(error_wrap(activity_init(&query->activity, command->input.bytes, &said_before), "%s",
+                       command->path));
     if (query->id || query->slowest) {
         TRY(show_chosen(query, command));
     } else if (command->json) {
@@ -179,6 +217,7 @@ static void query_deinit(struct query *query)
     keep_slowest(query, 0);
     vector_free(&query->chosen);
     request_table_deinit(&query->table);
+    activity_deinit(&query->activity);
     regex_destroy(query->name_pattern);
     output_deinit(&query->output);
 }
@@ -192,7 +231,7 @@ int command_requests(char **arguments)
         .description =
             "Usage: dwell requests [OPTIONS] FILE [ID]\n\n"
             "Lists a recording's requests by name. With an id or --slowest, shows where\n"
-            "each one's time went: its spans, their notes, and its hottest functions.\n",
+            "each one's time went: its spans and notes, its waits, and its hottest functions.\n",
         .examples = "  dwell requests recording.dwell\n"
                     "  dwell requests --slowest 3 --name '^GET /books' recording.dwell\n"
                     "  dwell requests recording.dwell 1207\n",
@@ -207,7 +246,7 @@ int command_requests(char **arguments)
         (status = fail_usage(EXIT_USAGE, command.name, prepare(&query, command.operand))))
         return status;
     if (query.id || query.slowest)
-        command.notice_scope |= AFFECTS_CPU | AFFECTS_HEAP | AFFECTS_NAMES;
+        command.notice_scope |= AFFECTS_CPU | AFFECTS_HEAP | AFFECTS_NAMES | AFFECTS_WAITS;
     struct request_reader reader = {gather, &query};
     struct trace_visitor visitor = request_reader_visitor(&reader);
     bool is_sound = trace_command_vet(&command, &visitor, &status);

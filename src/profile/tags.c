@@ -159,3 +159,22 @@ void profile_add_tag_frames(struct profile *profile, const char *keys, bool at_r
     if (!matched)
         warn_of_no_match(warnings, at_root ? "tagroot" : "tagleaf");
 }
+
+const struct label *profile_find_tag(const struct profile *profile, uint32_t label_set,
+                                     string_id key)
+{
+    struct label_list labels = profile_labels(profile, label_set);
+    vector_each (label, &labels)
+        if (label->key == key)
+            return label;
+    return NULL;
+}
+
+uint32_t profile_extend_label_set(struct profile *profile, uint32_t label_set, struct label label)
+{
+    AUTO_VECTOR label_vector labels = {0};
+    struct label_list known = profile_labels(profile, label_set);
+    vector_append(&labels, known.items, known.count);
+    vector_push(&labels, label);
+    return profile_add_label_set(profile, labels.items, labels.count);
+}

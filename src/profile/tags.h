@@ -15,6 +15,11 @@ static inline const char *tag_unit(const struct map *units, const struct label *
     return map_pointer(units, label->key);
 }
 
+/* The label of the set that has that key, or NULL. */
+const struct label *profile_find_tag(const struct profile *profile, uint32_t label_set,
+                                     string_id key);
+/* The set that has the label too. */
+uint32_t profile_extend_label_set(struct profile *profile, uint32_t label_set, struct label label);
 /* Gives every sample the label too. */
 void profile_add_tag(struct profile *profile, const char *key, const char *text);
 /* Keeps, or drops, the samples whose tags match "[KEY=]PATTERN,…" or "[KEY=][LOW]:[HIGH]". */

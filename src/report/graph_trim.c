@@ -15,7 +15,11 @@ static int compare_nodes(const void *left, const void *right, void *context)
     struct graph *graph = ranking->graph;
     const struct graph_node *first = &graph->nodes.items[a];
     const struct graph_node *second = &graph->nodes.items[b];
-    int order = strcmp(graph_title(graph, a), graph_title(graph, b));
+    /* Few functions have waits of their own, so their callers are what the reader is after. */
+    int order =
+        graph->view->shows_waits ? COMPARE(llabs(second->cum.sum), llabs(first->cum.sum)) : 0;
+    if (!order)
+        order = strcmp(graph_title(graph, a), graph_title(graph, b));
     if (!order)
         order = COMPARE(llabs(second->flat.sum), llabs(first->flat.sum));
     if (!order)

@@ -11,10 +11,16 @@ enum {
 const struct report_kind report_kinds[] = {
     {.name = "top",
      .write = write_top,
-     .traits = REPORT_HAS_ALL_ROWS,
+     .traits = REPORT_HAS_ALL_ROWS | REPORT_RANKS,
      .help = "a table of the functions that cost the most"},
-    {.name = "text", .write = write_top, .traits = REPORT_HAS_ALL_ROWS, .help = "the same as top"},
-    {.name = "tree", .write = write_tree, .help = "each function with its callers and callees"},
+    {.name = "text",
+     .write = write_top,
+     .traits = REPORT_HAS_ALL_ROWS | REPORT_RANKS,
+     .help = "the same as top"},
+    {.name = "tree",
+     .write = write_tree,
+     .traits = REPORT_RANKS,
+     .help = "each function with its callers and callees"},
     {.name = "peek",
      .write = write_tree,
      .traits = LISTING,
@@ -37,32 +43,36 @@ const struct report_kind report_kinds[] = {
     {.name = "folded", .write = write_folded, .help = "a line for each stack: root;...;leaf VALUE"},
     {.name = "flame",
      .write = write_flame,
+     .traits = REPORT_RANKS,
      .file_suffix = ".svg",
      .help = "a flame graph, as an SVG file"},
-    {.name = "dot", .write = write_dot, .help = "the call graph, in Graphviz's language"},
+    {.name = "dot",
+     .write = write_dot,
+     .traits = REPORT_RANKS,
+     .help = "the call graph, in Graphviz's language"},
     {.name = "svg",
      .write = write_dot,
-     .traits = REPORT_IS_LAID_OUT,
+     .traits = REPORT_IS_LAID_OUT | REPORT_RANKS,
      .file_suffix = ".svg",
      .help = "the call graph, drawn by Graphviz"},
     {.name = "png",
      .write = write_dot,
-     .traits = REPORT_IS_LAID_OUT,
+     .traits = REPORT_IS_LAID_OUT | REPORT_RANKS,
      .file_suffix = ".png",
      .help = "likewise"},
     {.name = "pdf",
      .write = write_dot,
-     .traits = REPORT_IS_LAID_OUT,
+     .traits = REPORT_IS_LAID_OUT | REPORT_RANKS,
      .file_suffix = ".pdf",
      .help = "likewise"},
     {.name = "gif",
      .write = write_dot,
-     .traits = REPORT_IS_LAID_OUT,
+     .traits = REPORT_IS_LAID_OUT | REPORT_RANKS,
      .file_suffix = ".gif",
      .help = "likewise"},
     {.name = "ps",
      .write = write_dot,
-     .traits = REPORT_IS_LAID_OUT,
+     .traits = REPORT_IS_LAID_OUT | REPORT_RANKS,
      .file_suffix = ".ps",
      .help = "likewise"},
     {.name = "callgrind",
@@ -103,6 +113,7 @@ static struct report_settings settings_for(unsigned traits, struct report_settin
     }
     if (!(traits & REPORT_HAS_SUBJECT))
         settings.subject = NULL;
+    settings.keeps_idle |= !(traits & REPORT_RANKS);
     return settings;
 }
 
@@ -124,7 +135,7 @@ struct error *report_view_init(struct view *view, unsigned traits, struct profil
                                const struct report_settings *settings, struct warnings *warnings)
 {
     struct report_settings own = settings_for(traits, *settings);
-    TRY(view_init(view, profile, &own, warnings));
+    TRY(view_init(view, profile, &own, traits & REPORT_IS_PROFILE, warnings));
     if ((traits & REPORT_IS_PROFILE) && own.no_inlines)
         remove_inlined_functions(profile, own.show_columns);
     profile_escape_strings(profile, !(traits & REPORT_KEEPS_CONTROLS));

@@ -12,6 +12,7 @@ enum report_trait {
     REPORT_IS_PROFILE = 1 << 5, /* it is the profile itself, so -noinlines changes the profile */
     REPORT_KEEPS_CONTROLS = 1 << 6,
     REPORT_IS_LAID_OUT = 1 << 7, /* by Graphviz, in the format of the same name */
+    REPORT_RANKS = 1 << 8,       /* it is read for what comes first, so idle waits are left out */
 };
 
 struct report_kind {

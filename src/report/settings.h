@@ -25,6 +25,7 @@ struct report_settings {
     const char *unit;
 
     struct filters filters;
+    bool keeps_idle;
     bool relative_percentages;
     const char *tag_root;
     const char *tag_leaf;

@@ -34,12 +34,25 @@ static int64_t compute_total(const struct view *view)
     return weight_value(totals[false]);
 }
 
+static bool is_set(const char *setting)
+{
+    return setting && *setting;
+}
+
 struct error *view_init(struct view *view, struct profile *profile,
-                        const struct report_settings *settings, struct warnings *warnings)
+                        const struct report_settings *settings, bool shows_all_types,
+                        struct warnings *warnings)
 {
     *view = (struct view){.profile = profile, .settings = *settings, .warnings = warnings};
     TRY(profile_find_sample_type(profile, settings->sample_index, &view->value_index));
     view->output_unit = settings->unit && *settings->unit ? settings->unit : "minimum";
+    view->shows_waits = profile_type_counts_waits(profile, view->value_index);
+    if (!shows_all_types)
+        profile_part_waits_from_rest(profile, view->value_index);
+    /* Whoever asks about some of the program gets all of that. */
+    const struct filters *filters = &settings->filters;
+    if (!settings->keeps_idle && !is_set(filters->focus) && !is_set(filters->tag_focus))
+        view->idle = profile_leave_out_idle(profile, view->value_index);
     profile_add_tag_frames(profile, settings->tag_root, true, view->output_unit, warnings);
     profile_add_tag_frames(profile, settings->tag_leaf, false, view->output_unit, warnings);
     view->total = compute_total(view);
@@ -116,8 +129,17 @@ void view_add_comment(const struct view *view, string_id comment, struct buffer 
     buffer_printf(out, "%.*s\n", TEXT_ARGS(rest));
 }
 
+void view_describe_idle(const struct view *view, struct buffer *out)
+{
+    if (view->idle.value)
+        buffer_printf(out,
+                      "Left out: %s of %zu idle thread(s), waiting for work (-idle keeps it)\n",
+                      view_figure(view, view->idle.value).text, view->idle.threads);
+}
+
 void view_describe_filters(const struct view *view, struct buffer *out)
 {
+    view_describe_idle(view, out);
     const struct filters *filters = &view->settings.filters;
     const char *const named[][2] = {
         {"focus", filters->focus},
@@ -132,7 +154,7 @@ void view_describe_filters(const struct view *view, struct buffer *out)
     };
     const char *heading = "Active filters:\n";
     for (size_t i = 0; i < COUNT_OF(named); i++) {
-        if (!named[i][1] || !*named[i][1])
+        if (!is_set(named[i][1]))
             continue;
         AUTO_FREE char *filter = format_string("%s=%s", named[i][0], named[i][1]);
         struct text shown = text_head(text_of(filter), SHOWN_FILTER_WIDTH);

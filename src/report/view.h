@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "profile/idle_waits.h"
 #include "profile/tags.h"
 #include "profile/units.h"
 #include "report/settings.h"
@@ -11,16 +12,19 @@ struct view {
     struct report_settings settings;
     struct warnings *warnings;
     size_t value_index;
+    bool shows_waits;
     const char *output_unit;
     int64_t total;
+    struct idle_sum idle; /* that was left out, and is no part of the total */
     struct map tag_units;
 };
 
 #define AUTO_VIEW CLEANUP(view_deinit)
 
-/* Changes the profile as the settings ask. */
+/* Changes the profile as the settings ask. `shows_all_types`: the report is the profile itself. */
 struct error *view_init(struct view *view, struct profile *profile,
-                        const struct report_settings *settings, struct warnings *warnings);
+                        const struct report_settings *settings, bool shows_all_types,
+                        struct warnings *warnings);
 
 void view_deinit(struct view *view);
 
@@ -65,6 +69,8 @@ struct figure view_figure_or_dot(const struct view *view, int64_t value);
 struct figure view_type_name(const struct view *view);
 /* The lines that say what the profile is of: its file, type, time and so on. */
 void view_describe_profile(const struct view *view, struct buffer *out);
+/* What was left out as idle, in a line; or nothing. */
+void view_describe_idle(const struct view *view, struct buffer *out);
 void view_describe_filters(const struct view *view, struct buffer *out);
 void view_add_comment(const struct view *view, string_id comment, struct buffer *out);
 /* For a report whose subject matches nothing. */

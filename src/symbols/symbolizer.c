@@ -139,7 +139,7 @@ static size_t length_without_number(const char *name)
     return is_numbered ? (size_t)(dot - name) : strlen(name);
 }
 
-char *symbolizer_name_variable(struct symbolizer *symbolizer, uint64_t address)
+char *symbolizer_name_variable(struct symbolizer *symbolizer, uint64_t address, size_t size)
 {
     if (!symbolizer->native_loaded)
         load_native(symbolizer);
@@ -155,7 +155,7 @@ char *symbolizer_name_variable(struct symbolizer *symbolizer, uint64_t address)
     AUTO_FREE char *demangled = demangle(symbol->name, DEMANGLE_SHORT);
     struct text name = demangled ? text_of(demangled)
                                  : (struct text){symbol->name, length_without_number(symbol->name)};
-    return address == symbol->start
+    return address == symbol->start || symbol->end - symbol->start <= size
                ? copy_prefix(name.start, name.length)
                : format_string("%.*s+0x%" PRIx64, TEXT_ARGS(name), address - symbol->start);
 }

@@ -20,8 +20,11 @@ void symbolizer_take_warnings(struct symbolizer *symbolizer, struct warnings *wa
 const struct elf_file *symbolizer_file(const struct symbolizer *symbolizer);
 /* The result lives as long as the symbolizer. Code with no symbol is named "libfoo.so+0x1a40". */
 struct source_frames symbolizer_lookup(struct symbolizer *symbolizer, uint64_t address);
-/* "lock", or "pool+0x28" for a place inside one. To free; NULL if no symbol covers it. */
-char *symbolizer_name_variable(struct symbolizer *symbolizer, uint64_t address);
+/*
+ * "lock", or "pool+0x28" for a place inside a variable of more than `size` bytes. To free; NULL if
+ * no symbol covers it.
+ */
+char *symbolizer_name_variable(struct symbolizer *symbolizer, uint64_t address, size_t size);
 /* Whether the address is in the binary's code. */
 bool symbolizer_covers(const struct symbolizer *symbolizer, uint64_t address);
 /* The addresses of the whole function that this one is in. Empty if they are not known. */

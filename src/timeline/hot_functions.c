@@ -9,8 +9,10 @@ struct error *request_samples_init(struct request_samples *samples, struct text 
     struct profile *profile = &samples->profile;
     CLEANUP(warnings_deinit) struct warnings said_before = {0};
     *samples = (struct request_samples){0};
-    TRY(profile_parse(profile, recording, &(struct parse_options){.late_names.is_wanted = true},
-                      &said_before));
+    TRY(profile_parse(
+        profile, recording,
+        &(struct parse_options){.shown_type = CPU_STREAM_NAME, .late_names.is_wanted = true},
+        &said_before));
     profile_demangle(profile, DEMANGLE_SHORT, false);
     string_id key = profile_intern(profile, "request");
     vector_each (sample, &profile->samples) {

@@ -65,6 +65,8 @@ static bool hand_over(struct request_reader *reader, struct recorded_request *re
     request->may_lack_spans = losses_of(reader, request->pid) != request->losses_before;
     bool goes_on = reader->on_request(reader->context, request);
     map_remove(&reader->open, request->id);
+    vector_free(&request->tenures);
+    map_deinit(&request->open_tenures);
     vector_free(&request->spans);
     vector_free(&request->unclosed);
     vector_free(&request->lost_ends);
@@ -162,6 +164,27 @@ static void note_loss(struct request_reader *reader, const struct trace_event *e
     }
 }
 
+/* The thread turns to the request with that id, or to none. */
+static void change_tenure(struct request_reader *reader, const struct trace_event *event,
+                          uint64_t id)
+{
+    struct map_entry *serving = map_insert(&reader->serving, event->thread->index);
+    struct recorded_request *left = map_pointer(&reader->open, serving->number);
+    const struct map_entry *open =
+        left ? map_find(&left->open_tenures, event->thread->index) : NULL;
+    if (open) {
+        vector_at(&left->tenures, open->number - 1).end_ns = event->time_ns;
+        map_remove(&left->open_tenures, event->thread->index);
+    }
+    serving->number = id;
+    struct recorded_request *next = id ? map_pointer(&reader->open, id) : NULL;
+    if (!next || next->tenures.count == MAX_REQUEST_ENTRIES)
+        return;
+    vector_push(&next->tenures,
+                {.begin_ns = event->time_ns, .end_ns = INT64_MAX, .tid = event->thread->tid});
+    map_insert(&next->open_tenures, event->thread->index)->number = next->tenures.count;
+}
+
 static bool take_event(void *context, const struct trace_event *event)
 {
     struct request_reader *reader = context;
@@ -173,6 +196,9 @@ static bool take_event(void *context, const struct trace_event *event)
         map_insert(&reader->current, event->thread->index)->number = id;
     else if (event->kind == EVENT_THREAD_END)
         map_remove(&reader->current, event->thread->index);
+    if (event->kind == EVENT_REQUEST_SWITCH || event->kind == EVENT_REQUEST_JOIN ||
+        event->kind == EVENT_THREAD_END)
+        change_tenure(reader, event, event->kind == EVENT_THREAD_END ? 0 : id);
     if (!id && event->kind == EVENT_NOTE && event->span)
         id = event->span->request;
     if (!id)
@@ -181,6 +207,7 @@ static bool take_event(void *context, const struct trace_event *event)
     if (event->kind == EVENT_REQUEST_BEGIN) {
         bool goes_on = !request || hand_over(reader, request, request->begin_ns);
         begin_request(reader, event);
+        change_tenure(reader, event, id);
         return goes_on;
     }
     if (request)
@@ -223,6 +250,7 @@ void request_reader_finish(struct request_reader *reader)
     map_deinit(&reader->open);
     map_deinit(&reader->losses);
     map_deinit(&reader->current);
+    map_deinit(&reader->serving);
 }
 
 dwell_timings *recorded_request_timings(const struct recorded_request *request)

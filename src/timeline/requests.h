@@ -9,6 +9,15 @@ enum {
     MAX_REQUEST_ENTRIES = 1 << 22 /* spans, and notes. Further ones are counted as dropped */
 };
 
+/* A time in which a thread worked for a request. */
+struct tenure {
+    int64_t begin_ns;
+    int64_t end_ns; /* INT64_MAX if it lasted to the request's end */
+    uint32_t tid;
+};
+
+typedef VECTOR(struct tenure) tenure_vector;
+
 struct recorded_request {
     uint64_t id;
     const char *name;
@@ -19,6 +28,8 @@ struct recorded_request {
     bool is_finished;    /* its end is in the recording */
     bool may_lack_spans; /* its process lost events while it was open */
 
+    tenure_vector tenures;
+    struct map open_tenures; /* by thread: one more than an index among them */
     uint64_t losses_before;
     bool has_loss; /* its thread lost events, and nothing was heard of it after `loss_ns` */
     int64_t loss_ns;
@@ -45,6 +56,7 @@ struct request_reader {
     struct map open;     /* by id */
     struct map losses;   /* by pid */
     struct map current;  /* by thread: the id of the request that it is in */
+    struct map serving;  /* likewise, but a thread that has joined one is in it too */
     uint64_t late_spans; /* that began after their request had ended */
     int64_t last_ns;
 };

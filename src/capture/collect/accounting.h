@@ -11,6 +11,9 @@
 
 #include "capture/collect/collector.h"
 
+/* The sampler of a stream that has only the totals. */
+#define NO_SAMPLER "none"
+
 struct accounting {
     bool kernel_is_sampled;
     struct cpu_times collected; /* by those that we have waited for, less the root itself */

@@ -101,10 +101,10 @@ void event_source_begin_round(struct event_source *source)
         source->collector->stream_count || source->collector->heap_period;
     source->context.horizon_ns = event_clock_read(&source->context.clock);
     adopt_new_streams(source);
-    source->collector->label_listener =
-        (struct label_listener){.await_label = await_label,
-                                .context = source,
-                                .horizon_ns = source->collector->start_ns + source->context.horizon_ns};
+    source->collector->label_listener = (struct label_listener){
+        .await_label = await_label,
+        .context = source,
+        .horizon_ns = source->collector->start_ns + source->context.horizon_ns};
 }
 
 static string_id add_task_name(struct chunk *chunk, const char *current, const char *at_start)

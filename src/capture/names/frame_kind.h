@@ -31,8 +31,8 @@ struct frame_kind {
 
 extern const struct frame_kind marker_frames, go_frames, native_frames;
 
-/* Names a binary's data by its symbol, or as "server+0x4040". It takes the lock. To free. */
-NEVER_NULL char *module_name_variable(struct module *module, uint64_t address);
+/* As symbolizer_name_variable does, or else as "server+0x4040". It takes the lock. To free. */
+NEVER_NULL char *module_name_variable(struct module *module, uint64_t address, size_t size);
 
 /* For a provider whose module's file is out of reach. */
 static inline void warn_of_unreadable(const struct module *module, struct warnings *warnings)

@@ -7,9 +7,9 @@ static void name_marker(struct code_frame frame, source_frame_vector *lines,
                         struct warnings *warnings)
 {
     static const char *const names[] = {
-        [MARKER_UNKNOWN] = FRAME_UNKNOWN,     [MARKER_TRUNCATED] = FRAME_TRUNCATED,
-        [MARKER_KERNEL] = FRAME_KERNEL,       [MARKER_LOST] = FRAME_LOST,
-        [MARKER_UNSAMPLED] = FRAME_UNSAMPLED, [MARKER_RUNQUEUE] = FRAME_RUNQUEUE,
+        [MARKER_UNKNOWN] = FRAME_UNKNOWN,       [MARKER_TRUNCATED] = FRAME_TRUNCATED,
+        [MARKER_KERNEL] = FRAME_KERNEL,         [MARKER_LOST] = FRAME_LOST,
+        [MARKER_UNSAMPLED] = FRAME_UNSAMPLED,   [MARKER_RUNQUEUE] = FRAME_RUNQUEUE,
         [MARKER_UNREADABLE] = FRAME_UNREADABLE,
     };
     (void)warnings;

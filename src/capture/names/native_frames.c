@@ -57,12 +57,12 @@ static void name_from_binary(struct code_frame frame, source_frame_vector *lines
 
 const struct frame_kind native_frames = {.open = open_binary, .name = name_from_binary};
 
-char *module_name_variable(struct module *module, uint64_t address)
+char *module_name_variable(struct module *module, uint64_t address, size_t size)
 {
     pthread_mutex_lock(&module->names_lock);
     char *name = has_symbolizer(module)
                      ? symbolizer_name_variable(((struct native_names *)module->names)->symbolizer,
-                                                address)
+                                                address, size)
                      : NULL;
     pthread_mutex_unlock(&module->names_lock);
     return name ?: format_string("%s+0x%" PRIx64, path_base(module->path), address);

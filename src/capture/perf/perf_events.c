@@ -171,7 +171,8 @@ static struct error *open_rings(struct perf_events *events, pid_t pid, pid_t tid
                      "kernel.perf_event_mlock_kb)");
 }
 
-struct error *perf_events_open_for_exec(struct perf_events *events, pid_t pid, struct perf_event_attr attributes)
+struct error *perf_events_open_for_exec(struct perf_events *events, pid_t pid,
+                                        struct perf_event_attr attributes)
 {
     *events = (struct perf_events){.attributes = attributes};
     events->attributes.disabled = 1;
@@ -192,7 +193,8 @@ static struct error *add_thread(struct perf_events *events, pid_t pid, pid_t tid
 }
 
 struct error *perf_events_open_for_threads(struct perf_events *events, pid_t pid,
-                                           const u32_vector *tids, struct perf_event_attr attributes)
+                                           const u32_vector *tids,
+                                           struct perf_event_attr attributes)
 {
     /* The rings belong to idle events of our own, so they outlive any one of the threads. */
     *events = (struct perf_events){.attributes = attributes};
@@ -205,7 +207,8 @@ struct error *perf_events_open_for_threads(struct perf_events *events, pid_t pid
     return NULL;
 }
 
-struct error *perf_events_open_for_running(struct perf_events *events, pid_t pid, struct perf_event_attr attributes)
+struct error *perf_events_open_for_running(struct perf_events *events, pid_t pid,
+                                           struct perf_event_attr attributes)
 {
     TRY(perf_events_open_for_threads(events, pid, &(u32_vector){0}, attributes));
     CLEANUP(map_deinit) struct map seen = {0};

@@ -27,13 +27,15 @@ struct perf_event_attr perf_cpu_attributes(int64_t period_ns);
 struct perf_event_attr perf_switch_attributes(void);
 
 /* Samples the process, which has one thread and is about to exec, and all that it starts. */
-struct error *perf_events_open_for_exec(struct perf_events *events, pid_t pid, struct perf_event_attr attributes);
+struct error *perf_events_open_for_exec(struct perf_events *events, pid_t pid,
+                                        struct perf_event_attr attributes);
 /* Samples a running process from now on. A thread that starts meanwhile may get two events. */
 struct error *perf_events_open_for_running(struct perf_events *events, pid_t pid,
                                            struct perf_event_attr attributes);
 /* Only those of its threads, and what they start. */
 struct error *perf_events_open_for_threads(struct perf_events *events, pid_t pid,
-                                           const u32_vector *tids, struct perf_event_attr attributes);
+                                           const u32_vector *tids,
+                                           struct perf_event_attr attributes);
 /* It reaches the threads and processes that have inherited the events too. */
 void perf_events_enable(const struct perf_events *events, bool is_on);
 void perf_events_deinit(struct perf_events *events);

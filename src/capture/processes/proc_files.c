@@ -9,6 +9,7 @@
 
 enum {
     MAX_PROC_FILE = 256 << 20,
+    EXITING_FLAG = 0x4,        /* PF_EXITING */
     KERNEL_WORKER_FLAG = 0x10, /* PF_IO_WORKER */
 };
 
@@ -36,6 +37,8 @@ static bool read_stat(pid_t pid, const char *name, struct proc_status *status)
         .parent = (pid_t)parsed.fields[STAT_PARENT],
         .own = cpu_times_of(&parsed, STAT_USER_TIME, STAT_SYSTEM_TIME),
         .children = cpu_times_of(&parsed, STAT_CHILDREN_USER_TIME, STAT_CHILDREN_SYSTEM_TIME),
+        .start_ns = (int64_t)proc_stat_time_ns(&parsed, STAT_START_TIME),
+        .is_exiting = parsed.fields[STAT_FLAGS] & EXITING_FLAG,
         .is_zombie = parsed.state == 'Z',
         .has_exited = proc_stat_has_exited(&parsed),
         .is_uninterruptible = parsed.state == 'D',
@@ -93,17 +96,29 @@ uint64_t proc_blocked_stack_pointer(pid_t pid, pid_t tid)
     return sp ? strtoull(sp, NULL, 16) : 0;
 }
 
-bool proc_list_threads(pid_t pid, u32_vector *tids)
+static bool list_ids(const char *path, u32_vector *ids)
 {
-    AUTO_FREE char *path = format_string("/proc/%d/task", pid);
     DIR *folder = opendir(path);
     if (!folder)
         return false;
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        if (entry->d_name[0] != '.')
-            vector_push(tids, (uint32_t)strtoul(entry->d_name, NULL, 10));
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        uint32_t id = (uint32_t)strtoul(entry->d_name, NULL, 10);
+        if (id)
+            vector_push(ids, id);
+    }
     closedir(folder);
     return true;
+}
+
+bool proc_list_processes(u32_vector *pids)
+{
+    return list_ids("/proc", pids);
+}
+
+bool proc_list_threads(pid_t pid, u32_vector *tids)
+{
+    AUTO_FREE char *path = format_string("/proc/%d/task", pid);
+    return list_ids(path, tids);
 }
 
 bool proc_read_switches(pid_t pid, pid_t tid, struct proc_switches *switches)
@@ -124,16 +139,14 @@ bool proc_read_switches(pid_t pid, pid_t tid, struct proc_switches *switches)
 
 bool proc_list_children(pid_t pid, u32_vector *pids)
 {
-    DIR *folder = opendir("/proc");
-    if (!folder)
+    AUTO_VECTOR u32_vector all = {0};
+    if (!proc_list_processes(&all))
         return false;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        pid_t other = (pid_t)strtol(entry->d_name, NULL, 10);
+    vector_each (other, &all) {
         struct proc_status status;
-        if (other > 0 && proc_read_status(other, &status) && status.parent == pid)
-            vector_push(pids, (uint32_t)other);
+        if (proc_read_status((pid_t)*other, &status) && status.parent == pid)
+            vector_push(pids, *other);
     }
-    closedir(folder);
     return true;
 }
 
@@ -204,4 +217,12 @@ bool proc_read_setting(const char *path, int64_t *value)
         return false;
     *value = strtoll(buffer_string(&contents), NULL, 10);
     return true;
+}
+
+bool proc_is_in_other_namespace(pid_t pid, const char *kind)
+{
+    AUTO_FREE char *our_path = format_string("/proc/self/ns/%s", kind);
+    AUTO_FREE char *its_path = format_string("/proc/%d/ns/%s", pid, kind);
+    struct stat ours, its;
+    return stat(our_path, &ours) == 0 && stat(its_path, &its) == 0 && ours.st_ino != its.st_ino;
 }

@@ -15,6 +15,8 @@ struct proc_status {
     pid_t parent;
     struct cpu_times own;
     struct cpu_times children; /* those that it has waited for */
+    int64_t start_ns;          /* on CLOCK_BOOTTIME, rounded down to 10 ms */
+    bool is_exiting;           /* its first thread has begun to */
     bool is_zombie;            /* its first thread is */
     bool has_exited;
     bool is_uninterruptible; /* its state is D */
@@ -60,6 +62,7 @@ char *proc_thread_name(pid_t pid, pid_t tid);
 bool proc_read_command(pid_t pid, struct buffer *words);
 /* Of a thread that is blocked in the kernel. 0 if it is running, or if that cannot be read. */
 uint64_t proc_blocked_stack_pointer(pid_t pid, pid_t tid);
+bool proc_list_processes(u32_vector *pids);
 bool proc_list_threads(pid_t pid, u32_vector *tids);
 bool proc_read_switches(pid_t pid, pid_t tid, struct proc_switches *switches);
 bool proc_list_children(pid_t pid, u32_vector *pids);
@@ -70,3 +73,5 @@ bool proc_read_status_number(pid_t pid, const char *key, int64_t *value);
 bool proc_read_descriptor(pid_t pid, int descriptor, struct proc_descriptor *file);
 /* The number in a file of /proc/sys. */
 bool proc_read_setting(const char *path, int64_t *value);
+/* Than dwell is. The kind is "pid", "net" and so on. */
+bool proc_is_in_other_namespace(pid_t pid, const char *kind);

@@ -75,10 +75,10 @@ const char *process_thread_name(struct process *process, pid_t tid)
 
 struct thread_identity process_identify(struct process *process, pid_t tid)
 {
-    struct thread_identity identity = {
-        .pid = process->pid,
-        .tid = tid,
-        .executable = process->kernel_view.executable ?: process->loader_view.executable};
+    struct thread_identity identity = {.pid = process->pid,
+                                       .tid = tid,
+                                       .executable = process->kernel_view.executable
+                                                         ?: process->loader_view.executable};
     identity.process_name = process_thread_name(process, process->pid);
     identity.name = process_thread_name(process, tid);
     return identity;

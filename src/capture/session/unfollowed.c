@@ -161,23 +161,15 @@ static uint64_t read_exec_mark(pid_t pid)
     return status.fields[STAT_END_CODE] ^ status.fields[STAT_START_STACK];
 }
 
-static bool is_in_other_namespace(pid_t pid, const char *kind)
-{
-    AUTO_FREE char *our_path = format_string("/proc/self/ns/%s", kind);
-    AUTO_FREE char *its_path = format_string("/proc/%d/ns/%s", pid, kind);
-    struct stat ours, its;
-    return stat(our_path, &ours) == 0 && stat(its_path, &its) == 0 && ours.st_ino != its.st_ino;
-}
-
 /* For a process that has dwell's variables: whether a sandbox may have kept it from joining. */
 static bool may_be_shut_out(struct unfollowed *unfollowed, pid_t pid, uint64_t exec_mark)
 {
-    bool has_own_users = is_in_other_namespace(pid, "user");
+    bool has_own_users = proc_is_in_other_namespace(pid, "user");
     /* Then neither our descriptors in /proc nor our socket are within its reach. */
-    if (has_own_users && is_in_other_namespace(pid, "net"))
+    if (has_own_users && proc_is_in_other_namespace(pid, "net"))
         return true;
-    if (!has_own_users && !is_in_other_namespace(pid, "pid") &&
-        !is_in_other_namespace(pid, "mnt") && !is_in_other_namespace(pid, "time"))
+    if (!has_own_users && !proc_is_in_other_namespace(pid, "pid") &&
+        !proc_is_in_other_namespace(pid, "mnt") && !proc_is_in_other_namespace(pid, "time"))
         return false;
     if (unfollowed->waiting_since_ns.count > MAX_REMEMBERED)
         map_deinit(&unfollowed->waiting_since_ns);

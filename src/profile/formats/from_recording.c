@@ -2,10 +2,12 @@
 
 #include "profile/allocator_frames.h"
 #include "profile/formats/recording_heap.h"
+#include "profile/idle_waits.h"
 #include "profile/program_name.h"
 #include "profile/sample_types.h"
 #include "recording/notices.h"
 #include "recording/reader.h"
+#include "recording/waits.h"
 
 struct stream_sum {
     struct type_group group;
@@ -14,6 +16,7 @@ struct stream_sum {
 
 struct conversion {
     struct profile *profile;
+    const struct parse_options *options;
     struct time_window window;
     struct warnings *warnings;
     struct recording_stacks stacks;
@@ -36,6 +39,11 @@ static void add_quiet_comment(struct profile *profile, const char *topic, const 
         profile_add_comment(profile, text_of(comment));
 }
 
+static bool is_of_waits(const struct sample_type *type)
+{
+    return strcmp(type->name, WAIT_STREAM_NAME) == 0;
+}
+
 static void add_description(struct conversion *conversion, const struct chunk *chunk)
 {
     struct profile *profile = conversion->profile;
@@ -54,7 +62,8 @@ static void add_description(struct conversion *conversion, const struct chunk *c
         profile_add_command_line(profile, string_table_text(&chunk->strings, info->command));
     program_name_update(&conversion->program, chunk);
     vector_each (stream, &chunk->sampled)
-        add_quiet_comment(profile, "sampler", string_table_get(&chunk->strings, stream->sampler));
+        add_quiet_comment(profile, is_of_waits(&stream->type) ? "waits" : "sampler",
+                          string_table_get(&chunk->strings, stream->sampler));
     vector_each (notice, &chunk->notices)
         add_quiet_comment(profile, "warning", string_table_get(&chunk->strings, *notice));
     notice_set_add_chunk(&conversion->notices, chunk);
@@ -85,13 +94,58 @@ static struct error *find_sum(struct conversion *conversion, const struct sample
     return NULL;
 }
 
-static struct error *add_samples(struct conversion *conversion, const struct chunk_samples *stream)
+/* How much of a sample is in the window, from 0 to 1. */
+static long double share_in_window(struct time_window window, const struct chunk_sample *sample)
 {
+    if (!sample->length_ns)
+        return time_window_holds(window, sample->time_ns);
+    int64_t begin_ns = GREATER(sample->time_ns - sample->length_ns, window.from_ns);
+    int64_t end_ns = LESSER(sample->time_ns, window.to_ns);
+    return end_ns > begin_ns ? (long double)(end_ns - begin_ns) / sample->length_ns : 0;
+}
+
+/* A report of another type would only drop them. */
+static bool needs_waits(const struct conversion *conversion, const struct chunk *chunk)
+{
+    const char *shown = conversion->options->shown_type;
+    if (shown && !*shown)
+        return chunk->sampled.count == 1 && !chunk->heap.period;
+    return !shown || !HAS_PREFIX(shown, CPU_STREAM_NAME, "samples", "alloc_", "inuse_");
+}
+
+static void add_moment(struct moments *moments, const struct chunk_samples *stream,
+                       const struct chunk_sample *sample, uint32_t tally)
+{
+    bool is_wait = is_of_waits(&stream->type);
+    int64_t weight_ns = (int64_t)sample->weight * stream->period;
+    int64_t length_ns =
+        is_wait ? sample->length_ns : LESSER(weight_ns, GREATER(sample->time_ns, 0));
+    if (is_wait || strcmp(stream->type.name, CPU_STREAM_NAME) == 0)
+        vector_push(&moments->all, {.begin_ns = sample->time_ns - length_ns,
+                                    .end_ns = sample->time_ns,
+                                    .weight_ns = weight_ns,
+                                    .sample = tally,
+                                    .is_wait = is_wait});
+}
+
+static struct error *add_samples(struct conversion *conversion, const struct chunk *chunk,
+                                 const struct chunk_samples *stream)
+{
+    struct moments *moments = conversion->options->moments;
     struct stream_sum *sum;
     TRY(find_sum(conversion, &stream->type, &sum));
     sum->period = GREATER(sum->period, stream->period);
+    if (is_of_waits(&stream->type)) {
+        sum->group.is_no_work = chunk->sampled.count > 1 || chunk->heap.period;
+        if (moments &&
+            text_is(string_table_text(&chunk->strings, stream->sampler), WAITS_BY_POLLING))
+            vector_push(&moments->polled, {chunk->info.begin_ns, chunk->info.end_ns});
+        if (!needs_waits(conversion, chunk))
+            return NULL;
+    }
     vector_each (sample, &stream->samples) {
-        if (!time_window_holds(conversion->window, sample->time_ns))
+        long double share = share_in_window(conversion->window, sample);
+        if (share == 0 || (!sample->weight && !moments))
             continue;
         struct sample_origin origin = {.thread = sample->thread,
                                        .stack = sample->stack,
@@ -101,10 +155,38 @@ static struct error *add_samples(struct conversion *conversion, const struct chu
                                                 (struct label_list){0});
         long double *values = conversion->stacks.tallies.items[tally].values;
         if (sum->group.type_count > 1)
-            *values++ += (long double)sample->weight;
-        *values += (long double)sample->weight * (long double)stream->period;
+            *values++ += (long double)sample->weight * share;
+        *values += (long double)sample->weight * (long double)stream->period * share;
+        if (moments)
+            add_moment(moments, stream, sample, tally);
     }
     return NULL;
+}
+
+/* NULL if the recording has none. */
+static const struct type_group *waits_of(const struct conversion *conversion)
+{
+    for (size_t i = 1; i < conversion->stream_count; i++)
+        if (is_of_waits(type_of(&conversion->streams[i])))
+            return &conversion->streams[i].group;
+    return NULL;
+}
+
+static bool has_wall(const struct conversion *conversion)
+{
+    return conversion->streams->period && waits_of(conversion);
+}
+
+/* It is the last type. No sample has both CPU time and waiting. */
+static void add_up_wall(const struct conversion *conversion)
+{
+    struct profile *profile = conversion->profile;
+    size_t cpu = conversion->streams->group.first_type + 1;
+    size_t wait = waits_of(conversion)->first_type;
+    vector_each (sample, &profile->samples) {
+        int64_t *values = sample_values(profile, sample);
+        values[profile->sample_types.count - 1] = values[cpu] ?: values[wait];
+    }
 }
 
 static struct error *add_types(struct profile *profile, struct type_group *group)
@@ -134,6 +216,8 @@ static struct error *add_sample_types(struct conversion *conversion)
         TRY(add_types(profile, &heap->group));
     for (size_t i = 1; i < conversion->stream_count; i++)
         TRY(add_types(profile, &conversion->streams[i].group));
+    if (has_wall(conversion))
+        TRY(add_types(profile, &(struct type_group){.type_count = 1, .types = {WALL_SAMPLE_TYPE}}));
 
     const struct stream_sum *first = shows_cpu ? cpu : cpu + 1;
     if (heap->period && !shows_cpu)
@@ -146,7 +230,9 @@ static struct error *add_sample_types(struct conversion *conversion)
                                                   : type_of(first)->name);
     if (shown != vector_last(&profile->sample_types).type)
         profile->default_sample_type = shown;
-    if (has_nothing)
+    bool shows_waits_instead = !shows_cpu && !heap->period && waits_of(conversion) &&
+                               conversion->options->shown_type && !*conversion->options->shown_type;
+    if (has_nothing || shows_waits_instead)
         warnings_add(conversion->warnings,
                      "it was recorded with --cpu=off, so it has no CPU samples");
     return NULL;
@@ -155,7 +241,7 @@ static struct error *add_sample_types(struct conversion *conversion)
 static uint32_t scope_of_report(const struct conversion *conversion,
                                 const struct parse_options *options)
 {
-    uint32_t either = AFFECTS_NAMES | AFFECTS_CPU | AFFECTS_HEAP;
+    uint32_t either = AFFECTS_NAMES | AFFECTS_CPU | AFFECTS_HEAP | AFFECTS_WAITS;
     if (!options->shown_type)
         return either;
     size_t index;
@@ -167,6 +253,11 @@ static uint32_t scope_of_report(const struct conversion *conversion,
     }
     const struct heap_replay *heap = &conversion->heap;
     bool is_heap = heap->period && index - heap->group.first_type < heap->group.type_count;
+    const struct type_group *waits = waits_of(conversion);
+    if (waits && index == waits->first_type)
+        return AFFECTS_NAMES | AFFECTS_WAITS;
+    if (has_wall(conversion) && index == conversion->profile->sample_types.count - 1)
+        return AFFECTS_NAMES | AFFECTS_WAITS | AFFECTS_CPU;
     return AFFECTS_NAMES | (is_heap ? AFFECTS_HEAP : AFFECTS_CPU);
 }
 
@@ -188,8 +279,15 @@ static struct error *finish(struct conversion *conversion, const struct parse_op
     notice_set_summarize(&conversion->notices, scope_of_report(conversion, options),
                          conversion->warnings);
     TRY(recording_stacks_finish(&conversion->stacks));
-    /* Allocators' frames are told by their names. */
+    if (has_wall(conversion))
+        add_up_wall(conversion);
+    if (options->moments)
+        vector_each (moment, &options->moments->all)
+            moment->sample = conversion->stacks.tallies.items[moment->sample].sample;
+    /* Allocators' frames and idle waits are told by names. */
     profile_add_late_names(conversion->profile, options->late_names, conversion->warnings);
+    if (waits_of(conversion))
+        profile_tag_idle_waits(conversion->profile, waits_of(conversion)->first_type);
     if (conversion->heap.period && !options->keep_runtime)
         profile_hide_allocator_frames(conversion->profile, conversion->heap.group.first_type,
                                       conversion->heap.group.type_count);
@@ -222,9 +320,10 @@ struct error *profile_from_recording(struct profile *profile, struct text bytes,
 {
     struct conversion conversion = {
         .profile = profile,
+        .options = options,
         .window = options->window,
         .warnings = warnings,
-        .stacks.builder.profile = profile,
+        .stacks = {.builder.profile = profile, .is_for_moments = options->moments},
         .streams[0].group = {.type_count = 2, .types = {{"samples", "count"}, CPU_SAMPLE_TYPE}},
         .stream_count = 1,
     };
@@ -242,7 +341,7 @@ struct error *profile_from_recording(struct profile *profile, struct text bytes,
         recording_stacks_enter_chunk(&conversion.stacks, &reader.chunk);
         add_description(&conversion, &reader.chunk);
         vector_each (stream, &reader.chunk.sampled)
-            error = error ?: add_samples(&conversion, stream);
+            error = error ?: add_samples(&conversion, &reader.chunk, stream);
         heap_replay_chunk(&conversion.heap, &reader, &conversion.stacks);
     }
     error = error ?: recording_reader_finish(&reader) ?: finish(&conversion, options);

@@ -30,6 +30,27 @@ struct heap_moment {
     int64_t time_ns;
 };
 
+/* When a sample of CPU time or a wait was, which a profile does not keep. */
+struct moment {
+    int64_t begin_ns;
+    int64_t end_ns;
+    int64_t weight_ns;
+    uint32_t sample; /* of the profile */
+    bool is_wait;
+};
+
+struct interval {
+    int64_t begin_ns;
+    int64_t end_ns;
+};
+
+typedef VECTOR(struct interval) interval_vector;
+
+struct moments {
+    VECTOR(struct moment) all;
+    interval_vector polled; /* in which short waits left no trace */
+};
+
 struct parse_options {
     struct time_window window;
     struct heap_moment in_use_at;
@@ -37,4 +58,6 @@ struct parse_options {
     /* The one sample type that a report will show, as -sample_index names it; NULL for all. */
     const char *shown_type;
     struct late_name_options late_names;
+    /* If not NULL, a recording fills it. Its samples then all have the same request, or none. */
+    struct moments *moments;
 };

@@ -155,9 +155,10 @@ static uint32_t with_spans(struct recording_stacks *stacks, uint32_t set,
                                          import_string(stacks, spans->span_path)};
     /* Without a unit, pprof takes a tag of this name for a size. */
     if (spans->request)
-        labels[count++] = (struct label){.key = profile_intern(profile, "request"),
-                                         .unit = profile_intern(profile, "id"),
-                                         .number = (int64_t)spans->request};
+        labels[count++] =
+            (struct label){.key = profile_intern(profile, "request"),
+                           .unit = profile_intern(profile, "id"),
+                           .number = stacks->is_for_moments ? 1 : (int64_t)spans->request};
     return with_labels(profile, set, (struct label_list){labels, count});
 }
 
@@ -188,7 +189,7 @@ uint32_t recording_stacks_tally(struct recording_stacks *stacks, struct type_gro
 {
     struct profile *profile = stacks->builder.profile;
     uint32_t program = stacks->chunk->threads.items[origin.thread - 1].executable;
-    if (program)
+    if (program && !group->is_no_work)
         stacks->program_weights.items[stacks->mappings.items[program - 1]]++;
     uint32_t node = stacks->stacks.items[origin.stack - 1];
     uint32_t set = stacks->threads.items[origin.thread - 1];
@@ -245,8 +246,10 @@ struct error *recording_stacks_finish(struct recording_stacks *stacks)
                 carried[i] += tally->values[i] - (long double)values[i];
             }
         }
-        if (memcmp(values, (int64_t[MAX_GROUP_TYPES]){0}, sizeof values) == 0)
+        if (!stacks->is_for_moments &&
+            memcmp(values, (int64_t[MAX_GROUP_TYPES]){0}, sizeof values) == 0)
             continue;
+        tally->sample = (uint32_t)profile->samples.count;
         frames.count = 0;
         for (uint32_t id = tally->node; id; id = stacks->nodes.items[id - 1].caller)
             vector_push(&frames, stacks->nodes.items[id - 1].location);

@@ -15,6 +15,7 @@ struct type_group {
     struct sample_type types[MAX_GROUP_TYPES];
     size_t first_type; /* where they are among the profile's, once they have been added to it */
     struct map tally_ids;
+    bool is_no_work; /* its samples do not make a program the main one */
 };
 
 /* What a sample or a heap event of the current chunk is charged to, by that chunk's ids. */
@@ -30,6 +31,7 @@ struct tally {
     uint32_t node;
     uint32_t label_set;
     const struct type_group *group;
+    uint32_t sample; /* that it has become, if all are kept */
     /* Beside the group's types. They hold any 64-bit integer exactly, and estimates too. */
     long double values[MAX_GROUP_TYPES];
 };
@@ -43,6 +45,7 @@ struct recording_stacks {
     }) nodes;
     struct map node_ids;
     VECTOR(struct tally) tallies;
+    bool is_for_moments;        /* every tally becomes a sample, and requests are not told apart */
     u64_vector program_weights; /* for each mapping, the events of processes that ran it */
 
     /* What the current chunk's ids have become. */

@@ -1,0 +1,335 @@
+#include "capture/waits/poller.h"
+
+enum {
+    /* In a longer gap than this many periods, a thread's end of a long wait can hide. */
+    WIDE_GAP = 4,
+    /* Blocked time of this many gaps would have been seen, if it could be. */
+    MOST_GAPS_OWED = 8,
+};
+
+#define SWEEP_INTERVAL_NS (10 * MILLISECOND)
+/* A running thread's CPU time lags by up to a tick of the kernel's. */
+#define LONGEST_LAG_NS (20 * MILLISECOND)
+#define NAME_LIFE_NS (100 * MILLISECOND)
+/* Most threads get their names as they start, some from another thread. */
+#define YOUTH_NS SECOND
+
+static bool has_waited_long(const struct followed_thread *thread)
+{
+    return thread->wait.site && thread->wait.known_ns - thread->wait.begin_ns > LONG_WAIT_NS;
+}
+
+static void list_as(struct poller *poller, struct followed_thread *thread, bool is_dormant)
+{
+    if (!thread->is_listed || thread->is_dormant != is_dormant)
+        vector_push(is_dormant ? &poller->dormant : &poller->lively, (uint32_t)thread_id(thread));
+    thread->is_listed = true;
+    thread->is_dormant = is_dormant;
+}
+
+void poller_add(struct poller *poller, struct followed_thread *thread)
+{
+    thread->is_listed = false;
+    list_as(poller, thread, has_waited_long(thread));
+}
+
+static void read_name(struct watch *watch, struct followed_thread *thread, int64_t now_ns)
+{
+    AUTO_FREE char *name = proc_thread_name(thread->process->readable.pid, thread_id(thread));
+    thread->named_ns = now_ns;
+    if (name && followed_rename(thread, name))
+        wait_log_rename(&watch->log, thread);
+}
+
+static void take_counts(struct followed_thread *thread, struct schedstat counts, int64_t now_ns)
+{
+    int64_t ran_ns = counts.ran_ns - thread->settled.ran_ns;
+    int64_t delay_ns = counts.delay_ns - thread->settled.delay_ns;
+    thread->ran_ns += ran_ns;
+    thread->delay_owed_ns += delay_ns;
+    thread->blocked_owed_ns += now_ns - thread->settled_ns - ran_ns - delay_ns;
+    thread->settled = counts;
+    thread->settled_ns = now_ns;
+}
+
+/* Gives the wait that has ended its part of what is owed, or takes back what it had too much. */
+static void end_wait(struct watch *watch, struct followed_thread *thread, int64_t part_ns)
+{
+    struct open_wait *wait = &thread->wait;
+    wait_log_open(&watch->log, thread, wait->known_ns);
+    wait_log_book(&watch->log, thread, wait->known_ns + part_ns);
+    thread->blocked_owed_ns -= wait->booked_ns - wait->known_ns;
+    /* Woken, it stood on a run queue while it seemed to be waiting still. */
+    if (part_ns < 0 && thread->delay_owed_ns >= -part_ns) {
+        wait_log_add_wakeup(&watch->log, thread, wait->known_ns - wait->booked_ns);
+        thread->delay_owed_ns -= wait->known_ns - wait->booked_ns;
+    }
+    wait_log_close(thread);
+}
+
+static void book_delay(struct watch *watch, struct followed_thread *thread, int64_t gap_ns,
+                       bool only_ran)
+{
+    if (thread->delay_owed_ns < watch->log.period_ns)
+        return;
+    int64_t now_ns = LESSER(thread->settled_ns, watch->horizon_ns);
+    wait_log_add_runqueue(&watch->log, thread,
+                          (struct wait_period){.end_ns = now_ns,
+                                               .length_ns = LESSER(thread->delay_owed_ns, gap_ns),
+                                               .weight_ns = thread->delay_owed_ns},
+                          only_ran ? thread->woke_ns : INT64_MAX, INT64_MAX);
+    thread->delay_owed_ns = 0;
+}
+
+static void give_up_on_owed(struct watch *watch, struct followed_thread *thread)
+{
+    if (thread->blocked_owed_ns > 0)
+        wait_log_add_unsampled(&watch->log, thread,
+                               (struct wait_period){.end_ns = watch->horizon_ns,
+                                                    .weight_ns = thread->blocked_owed_ns});
+    thread->blocked_owed_ns = 0;
+}
+
+static bool is_same_site(const struct wait_site *left, const struct wait_site *right)
+{
+    return right && left->stack_hash == right->stack_hash;
+}
+
+/* The thread has run since it was last polled, and may now have a sighting. */
+static void note_progress(struct watch *watch, struct followed_thread *thread,
+                          struct schedstat counts, int64_t now_ns)
+{
+    const struct open_wait *wait = &thread->wait;
+    const struct wait_site *next = thread->sighting.site;
+    int64_t gap_ns = now_ns - thread->settled_ns;
+    uint64_t runs = counts.runs - thread->settled.runs;
+    take_counts(thread, counts, now_ns);
+    int64_t owed_ns = thread->blocked_owed_ns;
+    if (wait->site) {
+        bool is_hidden = gap_ns > WIDE_GAP * watch->log.period_ns &&
+                         wait->known_ns - wait->begin_ns >= gap_ns &&
+                         !is_same_site(wait->site, next) && (next || runs > 1);
+        /* After one run, the time is this wait's and the next one's, and no other's. */
+        int64_t part_ns = runs > 1 || is_hidden ? 0 : next ? owed_ns / 2 : owed_ns;
+        end_wait(watch, thread, owed_ns < 0 ? owed_ns : part_ns);
+        if (is_hidden)
+            give_up_on_owed(watch, thread);
+        thread->woke_ns = now_ns - gap_ns;
+    }
+    thread->blocked_owed_ns = GREATER(thread->blocked_owed_ns, -LONGEST_LAG_NS);
+    if (!next && thread->blocked_owed_ns > MOST_GAPS_OWED * gap_ns + LONGEST_LAG_NS)
+        give_up_on_owed(watch, thread);
+    book_delay(watch, thread, gap_ns, !next);
+    if (!next)
+        return;
+    /* Unless it has not run at all, nothing says that this wait is older than the last look. */
+    int64_t length_ns =
+        LESSER(GREATER(thread->blocked_owed_ns, 0), runs ? watch->log.period_ns : gap_ns);
+    thread->blocked_owed_ns -= length_ns;
+    wait_log_accept(&watch->log, thread, now_ns - length_ns);
+}
+
+static void retire(struct watch *watch, struct followed_thread *thread)
+{
+    if (thread->wait.site)
+        end_wait(watch, thread, 0);
+    give_up_on_owed(watch, thread);
+    thread->unseen_delay_ns += GREATER(thread->delay_owed_ns, 0);
+    wait_log_retire(&watch->log, &watch->followed, thread, watch->horizon_ns);
+}
+
+static void confirm_wait(struct poller *poller, struct followed_thread *thread, int64_t now_ns)
+{
+    if (thread->sighting.site && thread->sighting.end_ns <= now_ns) {
+        wait_log_accept(&poller->watch->log, thread, now_ns);
+        wait_log_open(&poller->watch->log, thread, poller->watch->horizon_ns);
+    }
+    thread->wait.known_ns = thread->settled_ns = GREATER(now_ns, thread->wait.known_ns);
+}
+
+/* False if the thread has gone. */
+static bool poll_thread(struct poller *poller, struct followed_thread *thread)
+{
+    struct watch *watch = poller->watch;
+    struct schedstat counts;
+    int64_t now_ns = monotonic_ns();
+    if (!thread_probe_schedstat(&thread->readable.probe, &counts))
+        return false;
+    if (thread->wait.site && counts.runs == thread->wait.counts.runs) {
+        confirm_wait(poller, thread, now_ns);
+    } else {
+        if (watch_read(watch, thread) == PROBE_GONE)
+            return false;
+        if (thread->sighting.site && thread->sighting.counts.runs != counts.runs) {
+            /* It was too short to read. If it were passed over, longer waits would get its time. */
+            struct wait_site *torn = thread->sighting.site;
+            thread->sighting.site = wait_site_without_stack(torn);
+            thread->sighting.counts = counts;
+            wait_site_destroy(torn);
+        }
+        if (thread->sighting.site) {
+            counts = thread->sighting.counts;
+            now_ns = thread->sighting.end_ns;
+            vector_push(&poller->sighted, (uint32_t)thread_id(thread));
+        } else if (counts.runs == thread->settled.runs && counts.ran_ns == thread->settled.ran_ns &&
+                   !poller->heir) {
+            return true; /* it may be on a run queue, where its time is not counted yet */
+        }
+        note_progress(watch, thread, counts, now_ns);
+        if (now_ns - thread->named_ns > LESSER(NAME_LIFE_NS, thread->named_ns - thread->born_ns))
+            read_name(watch, thread, now_ns);
+    }
+    return true;
+}
+
+static void hand_over(struct poller *poller, struct followed_thread *thread, int64_t polled_ns)
+{
+    if (!poller->heir || thread->process->readable.is_unknown_to_perf)
+        return;
+    /* A new wait is booked first, in the next round. */
+    if (thread->wait.site && !thread->wait.batch)
+        return;
+    switch_follower_adopt(poller->heir, thread, polled_ns, thread->wait.site);
+}
+
+/* True if it is still polled. */
+static bool visit(struct poller *poller, struct followed_thread *thread)
+{
+    if (!poll_thread(poller, thread)) {
+        retire(poller->watch, thread);
+        return false;
+    }
+    hand_over(poller, thread, thread->settled_ns);
+    return thread->state == THREAD_POLLED;
+}
+
+static struct followed_thread *find_listed(const struct poller *poller, uint32_t tid,
+                                           bool is_dormant)
+{
+    struct followed_thread *thread = followed_find(&poller->watch->followed, (pid_t)tid);
+    return thread && thread->state == THREAD_POLLED && thread->is_dormant == is_dormant ? thread
+                                                                                        : NULL;
+}
+
+/* Takes the thread at the place off its list unless it belongs there, and says where to go on. */
+static size_t advance(struct poller *poller, u32_vector *list, size_t place,
+                      struct followed_thread *thread)
+{
+    if (thread && has_waited_long(thread) == (list == &poller->dormant))
+        return place + 1;
+    if (thread)
+        list_as(poller, thread, list != &poller->dormant);
+    list->items[place] = list->items[--list->count];
+    return place;
+}
+
+static void look_at_lively(struct poller *poller)
+{
+    struct watch *watch = poller->watch;
+    int64_t now_ns = monotonic_ns();
+    for (size_t left = poller->lively.count; left && now_ns < watch->look_until_ns; left--) {
+        poller->next_lively %= poller->lively.count;
+        struct followed_thread *thread =
+            find_listed(poller, poller->lively.items[poller->next_lively], false);
+        bool is_first_look = thread && thread->named_ns == thread->born_ns;
+        struct time_budget *budget =
+            is_first_look || poller->heir ? &watch->for_long_waits : &watch->for_short_waits;
+        if (budget->left_ns <= 0)
+            return;
+        thread = thread && visit(poller, thread) ? thread : NULL;
+        poller->next_lively = advance(poller, &poller->lively, poller->next_lively, thread);
+        now_ns = time_budget_charge(budget, now_ns);
+    }
+}
+
+/* Whether none of the process's threads has run since this one was last known to wait. */
+static bool stood_still(struct poller *poller, const struct followed_thread *thread)
+{
+    struct followed_process *process = thread->process;
+    if (process->looked_ns < poller->sweep_at_ns) {
+        clockid_t clock;
+        struct timespec used = {0};
+        process->looked_ns = monotonic_ns();
+        bool is_known = clock_getcpuclockid(process->readable.pid, &clock) == 0 &&
+                        clock_gettime(clock, &used) == 0;
+        if (!is_known || timespec_ns(used) != process->cpu_ns)
+            process->still_since_ns = monotonic_ns();
+        process->cpu_ns = timespec_ns(used);
+    }
+    return process->still_since_ns <= thread->wait.known_ns && !poller->heir;
+}
+
+static void look_at_dormant(struct poller *poller)
+{
+    struct watch *watch = poller->watch;
+    struct time_budget *budget = poller->heir ? &watch->for_long_waits : &poller->for_dormant;
+    int64_t now_ns = monotonic_ns();
+    if (poller->next_dormant >= poller->dormant.count) {
+        if (now_ns < poller->sweep_at_ns + SWEEP_INTERVAL_NS || budget->left_ns <= 0)
+            return;
+        poller->sweep_at_ns = now_ns;
+        poller->next_dormant = 0;
+    }
+    while (poller->next_dormant < poller->dormant.count && budget->left_ns > 0 &&
+           now_ns < watch->look_until_ns) {
+        struct followed_thread *thread =
+            find_listed(poller, poller->dormant.items[poller->next_dormant], true);
+        if (thread && stood_still(poller, thread))
+            confirm_wait(poller, thread, thread->process->looked_ns);
+        else if (thread && !visit(poller, thread))
+            thread = NULL;
+        poller->next_dormant = advance(poller, &poller->dormant, poller->next_dormant, thread);
+        now_ns = time_budget_charge(budget, now_ns);
+    }
+}
+
+void poller_book_sightings(struct poller *poller)
+{
+    struct watch *watch = poller->watch;
+    vector_each (tid, &poller->sighted) {
+        struct followed_thread *thread = followed_find(&watch->followed, (pid_t)*tid);
+        if (!thread || !thread->wait.site)
+            continue;
+        wait_log_open(&watch->log, thread, thread->wait.known_ns);
+        wait_log_add_weight(&watch->log, thread, GREATER(thread->blocked_owed_ns, 0));
+        thread->blocked_owed_ns = LESSER(thread->blocked_owed_ns, 0);
+    }
+    poller->sighted.count = 0;
+}
+
+void poller_look(struct poller *poller)
+{
+    look_at_lively(poller);
+    look_at_dormant(poller);
+}
+
+void poller_settle(struct poller *poller, struct followed_thread *thread)
+{
+    struct watch *watch = poller->watch;
+    if (thread->named_ns < thread->born_ns + YOUTH_NS && watch->for_long_waits.left_ns > 0) {
+        int64_t now_ns = monotonic_ns();
+        read_name(watch, thread, now_ns);
+        time_budget_charge(&watch->for_long_waits, now_ns);
+    }
+}
+
+void poller_finish(struct poller *poller, struct followed_thread *thread)
+{
+    struct watch *watch = poller->watch;
+    poller->heir = NULL;
+    if (poll_thread(poller, thread) && thread->wait.site) {
+        wait_log_open(&watch->log, thread, watch->horizon_ns);
+        wait_log_add_weight(&watch->log, thread, GREATER(thread->blocked_owed_ns, 0));
+        thread->blocked_owed_ns = 0;
+        /* With many threads, the last is polled well after the recording's end. */
+        thread->wait.known_ns = GREATER(watch->horizon_ns, thread->wait.booked_ns);
+    }
+    retire(watch, thread);
+}
+
+void poller_deinit(struct poller *poller)
+{
+    vector_free(&poller->lively);
+    vector_free(&poller->dormant);
+    vector_free(&poller->sighted);
+}

@@ -1,0 +1,34 @@
+/* Every thread of a process as it is now, with no thread stopped. */
+#pragma once
+
+#include "base/error.h"
+#include "base/string_table.h"
+#include "capture/processes/process.h"
+
+/* Its strings are the dump's. Those that it lacks are empty. */
+struct dumped_thread {
+    pid_t tid;
+    const char *name;
+    const char *state; /* "running", or a kind of wait */
+    const char *call;
+    const char *on;
+    const char *holder;
+    pid_t holder_tid;
+    bool is_deadlocked;
+    uint32_t stack; /* the same for two that have the same frames */
+    VECTOR(struct dumped_frame {
+        const char *function;
+        const char *file;
+        uint32_t line;
+    }) frames; /* leaf first */
+};
+
+struct thread_dump {
+    VECTOR(struct dumped_thread) threads; /* by tid */
+    struct warnings warnings;
+    struct string_table strings;
+};
+
+/* Deinitialise it after a failure too. */
+struct error *thread_dump_take(struct thread_dump *dump, pid_t pid);
+void thread_dump_deinit(struct thread_dump *dump);

@@ -1,0 +1,314 @@
+#include "capture/waits/wait_source.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/debug_log.h"
+#include "capture/perf/perf_rings.h"
+#include "capture/waits/holders.h"
+
+enum {
+    SWITCH_RECORD_SIZE = 32,
+    LARGEST_RECORD = 128,
+    /* On one processor, in a window. At about 0.5 µs each, these cost the program 1%. */
+    MOST_RECORDS = 2000,
+};
+
+#define WINDOW_NS (100 * MILLISECOND)
+#define SHORTEST_PAUSE_NS SECOND
+#define LONGEST_PAUSE_NS (8 * SECOND)
+#define LONGEST_LOOK_NS (2 * MILLISECOND)
+/* What each look may spend on short waits, on average. */
+#define SHORT_WAITS_NS (30 * MICROSECOND)
+
+void wait_source_open_events(struct wait_source *source, pid_t pid, bool is_running)
+{
+    struct perf_events *events = &source->follower.events;
+    perf_events_deinit(events);
+    struct error *error = (is_running ? perf_events_open_for_running : perf_events_open_for_exec)(
+        events, pid, perf_switch_attributes());
+    if (!error)
+        return;
+    DEBUG_LOG(DEBUG_WAITS, "polling, for want of switch records: %s", error->message);
+    error_free(error);
+    perf_events_deinit(events);
+}
+
+static bool is_open_until_horizon(const struct followed_thread *thread)
+{
+    return thread->state == THREAD_BLOCKED && thread->wait.site;
+}
+
+static void close_batch(void *context)
+{
+    struct wait_source *source = context;
+    struct watch *watch = &source->watch;
+    map_each (entry, &watch->followed.threads) {
+        struct followed_thread *thread = entry->pointer;
+        if (thread->state == THREAD_POLLED)
+            poller_settle(&source->poller, thread);
+        int64_t until_ns =
+            is_open_until_horizon(thread) ? watch->horizon_ns : thread->wait.known_ns;
+        wait_log_book(&watch->log, thread, GREATER(until_ns, thread->wait.booked_ns));
+        wait_log_settle(&watch->log, thread, watch->horizon_ns, false);
+    }
+    wait_log_close_batch(&watch->log, &watch->reader.sockets,
+                         source->polled_in_batch ? WAITS_BY_POLLING : WAITS_BY_SWITCHES);
+    source->polled_in_batch = !source->follows_switches;
+}
+
+static void set_budgets(struct wait_source *source, int64_t period_ns)
+{
+    struct watch *watch = &source->watch;
+    struct time_budget *budgets[] = {&watch->for_short_waits, &watch->for_long_waits,
+                                     &watch->for_holders, &source->poller.for_dormant};
+    *budgets[0] =
+        (struct time_budget){.most_ns = 20 * MILLISECOND,
+                             .share = LESSER((double)SHORT_WAITS_NS / (double)period_ns, 0.5)};
+    /* Enough saved up for a first look at ten thousand threads. */
+    *budgets[1] = (struct time_budget){.most_ns = SECOND, .share = 0.03};
+    *budgets[2] = (struct time_budget){.most_ns = 20 * MILLISECOND, .share = 0.005};
+    *budgets[3] = (struct time_budget){.most_ns = 20 * MILLISECOND, .share = 0.004};
+    for (size_t i = 0; i < COUNT_OF(budgets); i++)
+        budgets[i]->left_ns = budgets[i]->most_ns;
+}
+
+bool wait_source_start(struct wait_source *source, struct collector *collector, int64_t period_ns,
+                       bool is_launched)
+{
+    struct watch *watch = &source->watch;
+    struct thread_probe own = {.pid = getpid(), .tid = gettid()};
+    struct schedstat counts;
+    if (!thread_probe_schedstat(&own, &counts) || !counts.runs) {
+        collector_notice_about(collector, AFFECTS_WAITS,
+                               "waits are not recorded: this kernel has no /proc/PID/schedstat");
+        perf_events_deinit(&source->follower.events);
+        return false;
+    }
+    watch->reader.collector = collector;
+    watch->log = (struct wait_log){.collector = collector, .period_ns = period_ns};
+    watch->log.stream = collector_open_stream(
+        collector, (struct sample_stream){.type = WAIT_SAMPLE_TYPE, .period = 1});
+    collector->batch_listener =
+        (struct batch_listener){.on_closing = close_batch, .context = source};
+    collector->keeps_thread_ledgers = true;
+    source->follower.watch = source->poller.watch = watch;
+    source->newcomers =
+        (struct newcomers){.poller = &source->poller, .adopts_orphans = is_launched};
+    set_budgets(source, period_ns);
+    source->follows_switches = source->follower.events.rings.count;
+    source->polled_in_batch = !source->follows_switches;
+    source->poller.heir = source->follows_switches ? &source->follower : NULL;
+    source->pause_ns = SHORTEST_PAUSE_NS;
+    /* A command may have started children already. */
+    newcomers_begin(&source->newcomers, is_launched);
+    newcomers_add_process(&source->newcomers, collector->root);
+    watch->horizon_ns = source->looked_ns = source->changed_ns = source->window_ns = monotonic_ns();
+    watch->gap_ns = period_ns;
+    return true;
+}
+
+/* Their time is booked up to `until_ns`. */
+static void release_threads(struct wait_source *source, int64_t until_ns)
+{
+    map_each (entry, &source->watch.followed.threads) {
+        struct followed_thread *thread = entry->pointer;
+        if (thread->state == THREAD_POLLED)
+            continue;
+        switch_follower_release(&source->follower, thread, until_ns);
+        poller_add(&source->poller, thread);
+    }
+}
+
+static void back_off(struct wait_source *source, int64_t until_ns, const char *reason)
+{
+    int64_t now_ns = source->watch.horizon_ns;
+    perf_events_enable(&source->follower.events, false);
+    switch_follower_discard(&source->follower);
+    release_threads(source, until_ns);
+    newcomers_begin(&source->newcomers, true);
+    source->pause_ns = now_ns - source->changed_ns > LONGEST_PAUSE_NS
+                           ? SHORTEST_PAUSE_NS
+                           : LESSER(2 * source->pause_ns, LONGEST_PAUSE_NS);
+    source->follows_switches = false;
+    source->polled_in_batch = true;
+    source->poller.heir = NULL;
+    source->changed_ns = now_ns;
+    DEBUG_LOG(DEBUG_WAITS, "polling for %" PRId64 " ms, as %s", source->pause_ns / 2 / MILLISECOND,
+              reason);
+}
+
+static void try_switches_again(struct wait_source *source)
+{
+    int64_t now_ns = source->watch.horizon_ns;
+    if (!source->follower.events.rings.count || now_ns - source->changed_ns < source->pause_ns / 2)
+        return;
+    switch_follower_discard(&source->follower);
+    perf_events_enable(&source->follower.events, true);
+    newcomers_look(&source->newcomers);
+    source->follows_switches = true;
+    source->poller.heir = &source->follower;
+    source->changed_ns = source->window_ns = now_ns;
+    source->window_bytes = 0;
+    DEBUG_LOG(DEBUG_WAITS, "following switch records again");
+}
+
+static void poll_cut_off_processes(struct wait_source *source)
+{
+    vector_each (pid, &source->follower.cut_off) {
+        newcomers_add_process(&source->newcomers, (pid_t)*pid);
+        struct followed_process *process = map_pointer(&source->watch.followed.processes, *pid);
+        if (!process)
+            continue;
+        process->readable.is_unknown_to_perf = true;
+        if (!source->has_cut_off)
+            newcomers_begin(&source->newcomers, true);
+        source->has_cut_off = true;
+    }
+    source->follower.cut_off.count = 0;
+}
+
+static void follow_switches(struct wait_source *source, int64_t last_horizon_ns)
+{
+    const struct perf_events *events = &source->follower.events;
+    int64_t now_ns = source->watch.horizon_ns;
+    uint64_t unread = perf_rings_most_unread(events);
+    if (unread + LARGEST_RECORD > events->rings.items->size) {
+        back_off(source, last_horizon_ns, "switch records were lost");
+        return;
+    }
+    switch_follower_drain(&source->follower);
+    poll_cut_off_processes(source);
+    source->window_bytes += unread;
+    int64_t windows = GREATER((now_ns - source->window_ns) / WINDOW_NS, 1);
+    if (source->window_bytes > (uint64_t)windows * MOST_RECORDS * SWITCH_RECORD_SIZE)
+        back_off(source, now_ns, "the program switches too often");
+    if (now_ns - source->window_ns >= WINDOW_NS) {
+        source->window_ns = now_ns;
+        source->window_bytes = 0;
+    }
+}
+
+static void reopen_waits(struct wait_source *source)
+{
+    struct watch *watch = &source->watch;
+    if (source->opened_batch == watch->log.collector->batch_number + 1)
+        return;
+    source->opened_batch = watch->log.collector->batch_number + 1;
+    map_each (entry, &watch->followed.threads)
+        wait_log_open(&watch->log, entry->pointer, watch->horizon_ns);
+}
+
+static void look(struct wait_source *source)
+{
+    struct watch *watch = &source->watch;
+    int64_t now_ns = monotonic_ns();
+    int64_t period_ns = watch->log.period_ns;
+    watch->gap_ns = now_ns - source->looked_ns;
+    source->looked_ns = now_ns;
+    /* At random, so as not to keep step with a program's own timers. */
+    source->next_look_ns =
+        now_ns + period_ns / 2 + (int64_t)(hash_u64((uint64_t)now_ns) % (uint64_t)period_ns);
+    watch->look_until_ns = now_ns + GREATER(LONGEST_LOOK_NS, LESSER(period_ns, 5 * MILLISECOND));
+    time_budget_refill(&watch->for_short_waits, watch->gap_ns);
+    time_budget_refill(&watch->for_long_waits, watch->gap_ns);
+    time_budget_refill(&watch->for_holders, watch->gap_ns);
+    time_budget_refill(&source->poller.for_dormant, watch->gap_ns);
+
+    switch_follower_look(&source->follower);
+    if (!source->follows_switches || source->has_cut_off)
+        newcomers_look(&source->newcomers);
+    poller_look(&source->poller);
+    holders_look(watch, &source->follower);
+    socket_names_advance(&watch->reader.sockets);
+}
+
+static void end_all_waits(struct wait_source *source)
+{
+    struct watch *watch = &source->watch;
+    AUTO_VECTOR u32_vector tids = {0};
+    followed_list(&watch->followed, &tids);
+    vector_each (tid, &tids) {
+        struct followed_thread *thread = map_pointer(&watch->followed.threads, *tid);
+        if (thread->state == THREAD_POLLED)
+            poller_finish(&source->poller, thread);
+        else
+            switch_follower_finish(&source->follower, thread);
+    }
+    socket_names_finish(&watch->reader.sockets);
+    perf_events_deinit(&source->follower.events);
+}
+
+void wait_source_drain(struct wait_source *source, bool has_events)
+{
+    struct watch *watch = &source->watch;
+    struct collector *collector = watch->log.collector;
+    if (source->next_look_ns == INT64_MAX)
+        return;
+    int64_t last_horizon_ns = watch->horizon_ns;
+    watch->horizon_ns =
+        GREATER(collector->label_listener.horizon_ns ?: monotonic_ns(), last_horizon_ns);
+    source->follower.keeps_all_waits = has_events;
+    poller_book_sightings(&source->poller);
+    if (source->follows_switches)
+        follow_switches(source, last_horizon_ns);
+    else if (!source->is_finishing)
+        try_switches_again(source);
+    reopen_waits(source);
+    if (source->is_finishing) {
+        end_all_waits(source);
+        source->next_look_ns = INT64_MAX;
+    } else if (monotonic_ns() >= source->next_look_ns) {
+        look(source);
+    }
+    collector_make_room(collector);
+}
+
+static void explain_denial(struct wait_source *source)
+{
+    pid_t pid = source->watch.reader.denied_pid;
+    AUTO_FREE char *name = pid && !source->has_explained_denial ? proc_thread_name(pid, pid) : NULL;
+    if (!name)
+        return;
+    AUTO_FREE char *notice =
+        format_string("the waits of %s (%d) have no stacks, and show as " FRAME_UNREADABLE ": %s",
+                      name, pid, site_reader_explain_denial(source->newcomers.adopts_orphans));
+    collector_notice_about(source->watch.log.collector, AFFECTS_WAITS, notice);
+    source->has_explained_denial = true;
+}
+
+void wait_source_keep_up(struct wait_source *source)
+{
+    struct watch *watch = &source->watch;
+    map_each (entry, &watch->followed.threads) {
+        const struct followed_thread *thread = entry->pointer;
+        int64_t running_ns =
+            thread->state == THREAD_RUNNING ? watch->horizon_ns - thread->since_ns : 0;
+        wait_log_report_running(&watch->log, thread, thread->ran_ns + running_ns, false);
+    }
+    if (!source->follows_switches && !source->is_finishing)
+        newcomers_check(&source->newcomers);
+    explain_denial(source);
+    AUTO_FREE char *names = holders_find_deadlock(watch, &source->follower);
+    AUTO_FREE char *line = names ? format_string("these threads are deadlocked: %s", names) : NULL;
+    if (line)
+        source->say(line);
+}
+
+void wait_source_finish(struct wait_source *source)
+{
+    source->is_finishing = true;
+}
+
+void wait_source_deinit(struct wait_source *source)
+{
+    struct watch *watch = &source->watch;
+    if (watch->log.collector)
+        watch->log.collector->batch_listener = (struct batch_listener){0};
+    newcomers_deinit(&source->newcomers);
+    poller_deinit(&source->poller);
+    switch_follower_deinit(&source->follower);
+    followed_deinit(&watch->followed);
+    site_reader_deinit(&watch->reader);
+    vector_free(&watch->log.lock_waiters);
+}

@@ -1,0 +1,48 @@
+/* What the two ways of following threads share: see wait_source.h. */
+#pragma once
+
+#include "base/clock.h"
+#include "capture/waits/wait_log.h"
+
+/* A share of the recorder's time. */
+struct time_budget {
+    int64_t left_ns;
+    int64_t most_ns; /* that can be saved up */
+    double share;
+};
+
+struct watch {
+    struct followed followed;
+    struct site_reader reader;
+    struct wait_log log;
+    int64_t horizon_ns; /* of this round */
+    int64_t gap_ns;     /* between the last two looks */
+    /* Waits that have lasted matter most, so a flood of short ones cannot use up their time. */
+    struct time_budget for_short_waits;
+    struct time_budget for_long_waits;
+    struct time_budget for_holders;
+    int64_t look_until_ns; /* the rings must be drained again soon */
+};
+
+#define LONG_WAIT_NS (20 * MILLISECOND)
+
+static inline void time_budget_refill(struct time_budget *budget, int64_t elapsed_ns)
+{
+    budget->left_ns =
+        LESSER(budget->left_ns + (int64_t)((double)elapsed_ns * budget->share), budget->most_ns);
+}
+
+/* Returns the time now. More than a little is time in which the recorder was not running. */
+static inline int64_t time_budget_charge(struct time_budget *budget, int64_t since_ns)
+{
+    int64_t now_ns = monotonic_ns();
+    budget->left_ns -= LESSER(now_ns - since_ns, MILLISECOND / 2);
+    return now_ns;
+}
+
+static inline enum probe_result watch_read(struct watch *watch, struct followed_thread *thread)
+{
+    wait_site_destroy(TAKE(thread->sighting.site));
+    return site_reader_read(&watch->reader, &thread->process->readable, &thread->readable,
+                            &thread->sighting);
+}
