@@ -5,11 +5,12 @@ import sys
 import tempfile
 
 from bench import calls, continuous, events, go_calls, harm, heap, pprof, record, requests
-from bench import survey, web
+from bench import survey, waits, web
 
 BENCHMARKS = {
     "record": record.run,
     "pprof": pprof.run,
+    "waits": waits.run,
     "heap": heap.run,
     "events": events.run,
     "requests": requests.run,

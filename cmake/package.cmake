@@ -17,7 +17,7 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR DEB)
   set(CPACK_PACKAGE_CONTACT "The dwell project")
   set(CPACK_PACKAGE_DESCRIPTION
-      "CPU and heap profiles, calls, request spans and metrics of C, C++, Rust and Go
+      "CPU, wait and heap profiles, calls, request spans and metrics of C, C++, Rust and Go
 programs, with one command and in one file.")
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_COMPRESSION_TYPE xz)

@@ -1,5 +1,5 @@
 // Builds the page's elements. A string always becomes text, and never markup.
-import {exactly} from './format.js';
+import {exactly, formatCount} from './format.js';
 import {change, get, urlWith} from './state.js';
 
 /** @typedef {Node | string | false | null} Child */
@@ -66,10 +66,11 @@ export function emptyState(title, advice, command = '') {
  * @param {import('./server.js').ProfileAnswer} answer
  * @param {string} shown what is left of the total by the filters or the base, if that is known
  */
-export function describeTotal({type, total, has_base: hasBase}, shown = '') {
+export function describeTotal({type, total, has_base: hasBase, idle, idle_threads: threads}, shown = '') {
     const whole = shown && shown !== total ? ` of ${total}` : '';
+    const leftOut = idle ? `, without ${idle} of ${formatCount(threads ?? 0, 'idle thread')}` : '';
     return hasBase ? [shown && `${shown} `, make('span', 'faint', `change in ${type}; 100% is ${total}`)]
-        : [`${shown || total} `, make('span', 'faint', type + whole)];
+        : [`${shown || total} `, make('span', 'faint', type + whole + leftOut)];
 }
 
 /** Why a view of a profile has nothing. @param {import('./server.js').ProfileAnswer} answer */

@@ -35,6 +35,19 @@ export function spanColour(name) {
     return tint(150 + hashOf(name) * 125, 0.8);
 }
 
+/** Loud for the waits that hold work up, and quiet for those in which threads also idle. */
+const STATE_TINTS = new Map([
+    ['running', [145, 0.9]], ['lock', [20, 1]], ['disk', [60, 1]], ['network', [250, 0.9]],
+    ['pipe', [210, 0.8]], ['runqueue', [105, 1]], ['gc', [330, 0.9]], ['sleep', [290, 0.45]],
+    ['condition', [260, 0.2]], ['channel', [230, 0.2]], ['poll', [200, 0.2]], ['child', [320, 0.2]],
+]);
+
+/** @param {string} state "running", or a kind of wait */
+export function stateColour(state) {
+    const [hue, strength] = STATE_TINTS.get(state) ?? [0, 0];
+    return tint(hue, strength);
+}
+
 /** Clears it, and gives it its height. @param {HTMLCanvasElement} canvas @param {number} height */
 export function beginPainting(canvas, height) {
     canvas.style.height = `${height}px`;

@@ -1,4 +1,4 @@
-// Why one request was slow: its spans and notes, its calls, its own samples, and the metrics then.
+// Why one request was slow: its waits, its spans and notes, its calls, its own samples, and the metrics then.
 import {card, emptyState, fill, link, make, meter, row, styled, table, wideCell} from './dom.js';
 import {FlameChart} from './flame_chart.js';
 import {formatDuration, formatMoment} from './format.js';
@@ -6,6 +6,7 @@ import {spanColour} from './paint.js';
 import {ask} from './server.js';
 import {change, pick} from './state.js';
 import {TrackChart} from './track_chart.js';
+import {waitRows} from './wait_detail.js';
 
 /**
  * @typedef {import('./flame_chart.js').Flame} Flame
@@ -18,7 +19,8 @@ import {TrackChart} from './track_chart.js';
  *     id: number, name: string, tid: number, start_ns: number, duration_ns: number,
  *     unaccounted_ns: number, finished: boolean, may_lack_spans: boolean, hidden_spans: number,
  *     dropped_spans: number, dropped_notes: number, notes: Note[], spans: Span[],
- *     timings: Timing[], metrics: string[][],
+ *     timings: Timing[], metrics: string[][], is_sampled: boolean, cpu_ns?: number,
+ *     waits?: import('./wait_detail.js').WaitRow[],
  * }} Request
  */
 
@@ -26,6 +28,8 @@ const DEEPEST_INDENT = 16;
 const FLAMES = [
     {type: 'cpu', title: 'Its CPU time', option: '--cpu=1000'},
     {type: 'alloc_space', title: 'Its allocations', option: '--heap'},
+    {type: 'wait', title: 'Its waits', option: '--waits=400'},
+    {type: 'wall', title: 'Its CPU time and waits together', option: '--cpu=1000 --waits=400'},
 ];
 
 /** @param {HTMLElement} cell @param {number} depth */
@@ -83,6 +87,16 @@ function totals(request) {
 }
 
 /** @param {Request} request */
+function split({waits, cpu_ns: cpu = 0, tid, start_ns: start, duration_ns: duration, ...request}) {
+    const [range, whole] = [{start, end: start + duration}, duration || 1];
+    const rows = waits?.flatMap((wait) => waitRows(wait, tid, range, whole));
+    return rows !== undefined && card([make('h3', '', 'Running and waiting')],
+        make('div', 'split scrolled', table(['', 'Time', ''],
+            [row(wideCell('CPU'), formatDuration(cpu), meter(cpu / whole)), ...rows], 0)),
+        make('div', 'footing', request.is_sampled && 'These are from samples, so [unsampled] may be either.'));
+}
+
+/** @param {Request} request */
 function metrics(request) {
     const rows = request.metrics.map(
         ([name, then, mean]) => row(wideCell(name), then, make('td', 'faint', mean)));
@@ -116,6 +130,7 @@ export class RequestDetail {
     chart = new TrackChart({
         move: (range, isSmallStep) =>
             change({within: range ? `${this.request?.id}_${range.start}_${range.end}` : null}, isSmallStep),
+        openWait: (tid, time) => change({view: 'timeline', wait: `${tid}_${time}`, ...this.around()}),
     });
     /** Kept, as the server reads the recording for each. @type {Request | undefined} */
     request;
@@ -123,6 +138,15 @@ export class RequestDetail {
     /** @param {string[]} types of the recording's samples */
     constructor(types) {
         this.types = types;
+    }
+
+    /** What makes the timeline show the request, and as much again on each side. */
+    around() {
+        const {start_ns: begin = 0, duration_ns: duration = 0} = this.request ?? {};
+        return {
+            from: begin, to: begin + duration + 1,
+            start: begin - duration, end: begin + 2 * duration + 1, skip: null,
+        };
     }
 
     /** @param {number} id */
@@ -140,10 +164,6 @@ export class RequestDetail {
             /** @type {[Request, Timeline, ...(Flame | null)[]]} */ (answers);
         this.request = request;
         const [begin, duration] = [request.start_ns, request.duration_ns];
-        const around = {
-            view: 'timeline', from: begin, to: begin + duration + 1,
-            start: begin - duration, end: begin + 2 * duration + 1, skip: null,
-        };
         const samples = FLAMES.map((kind, index) => ownFlame(kind, id, flames[index]));
         fill(this.element,
             card([
@@ -152,10 +172,12 @@ export class RequestDetail {
                     make('span', 'name', request.name)),
                 make('span', 'faint', `request ${id}, from ${formatMoment(begin, 1e6)}`),
                 make('span', 'push actions', zoomed === String(id) && link({within: null}, 'Zoom out'),
-                    link(around, 'Show in timeline')),
+                    link({view: 'timeline', ...this.around()}, 'Show in timeline')),
             ], this.chart.element),
+            split(request),
             waterfall(request),
-            make('div', 'pair', ...samples.map(([element]) => element)),
+            make('div', 'pair', ...samples.slice(0, 2).map(([element]) => element)),
+            make('div', 'pair', ...samples.slice(2).map(([element]) => element)),
             make('div', 'pair', totals(request), metrics(request)));
         this.chart.show(timeline, null, begin);
         samples.forEach(([, paint]) => paint());

@@ -2,7 +2,10 @@
 
 /**
  * @typedef {{notices: string[]}} Answer
- * @typedef {Answer & {type: string, total: string, has_total: boolean, has_base: boolean}} ProfileAnswer
+ * @typedef {Answer & {
+ *     type: string, total: string, has_total: boolean, has_base: boolean, idle?: string,
+ *     idle_threads?: number,
+ * }} ProfileAnswer
  * @typedef {[text: string, percent: string, share: number]} Cost
  *
  * @typedef {Answer & {

@@ -61,5 +61,5 @@ export function change(changes, isSmallStep = false) {
 /** What chooses a profile. */
 export const PROFILE_KEYS = [
     'sample_index', 'focus', 'ignore', 'hide', 'show', 'show_from', 'prune_from', 'tagfocus',
-    'tagignore', 'tagroot', 'tagleaf', 'runtime', 'diff', 'peak', 'from', 'to', 'request',
+    'tagignore', 'tagroot', 'tagleaf', 'runtime', 'idle', 'diff', 'peak', 'from', 'to', 'request',
 ];

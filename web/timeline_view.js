@@ -3,6 +3,7 @@ import {formatCount, formatDuration} from './format.js';
 import {ask} from './server.js';
 import {addDefaults, change, get, getNumber, pick} from './state.js';
 import {TrackChart} from './track_chart.js';
+import {waitCard} from './wait_detail.js';
 
 /** @typedef {import('./track_painter.js').Timeline} Timeline */
 
@@ -48,6 +49,7 @@ export function timelineView(root) {
             change({start: range?.start ?? null, end: range?.end ?? null, skip: null}, isSmallStep),
         select: (range) => change({from: range.start, to: range.end}),
         openRequest: (id) => change({view: 'requests', id}),
+        openWait: (tid, time) => change({wait: `${tid}_${time}`}),
     });
     const title = make('h2');
     const choices = make('div');
@@ -61,20 +63,26 @@ export function timelineView(root) {
         button('−', () => chart.press('s'), {ariaLabel: 'Zoom out'}),
         toSelection, button('Fit', () => chart.press('Escape')),
     ], chart.element, footing);
+    const chosenWait = make('div', 'chosen-wait');
     return {
         async update() {
-            /** @type {Timeline} */
-            const timeline = await ask('timeline', {
-                ...pick(['start', 'end', 'skip', 'tracks', 'repair']),
-                metrics: get('metrics'),
-                width: whole.isConnected ? chart.plotWidth : root.clientWidth,
-            });
+            const [tid, at] = get('wait').split('_');
+            /** @type {[Timeline, import('./wait_detail.js').Wait | null]} */
+            const [timeline, wait] = await Promise.all([
+                ask('timeline', {
+                    ...pick(['start', 'end', 'skip', 'tracks', 'repair']),
+                    metrics: get('metrics'),
+                    width: whole.isConnected ? chart.plotWidth : root.clientWidth,
+                }),
+                at ? ask('wait', {...pick(['repair']), tid, at}) : null,
+            ]);
+            fill(chosenWait, wait && waitCard(wait));
             if (!timeline.track_count && !timeline.metric_names.length && !get('tracks') && !get('end'))
                 fill(root, emptyState('Nothing happened in this recording',
-                    'A timeline shows spans, calls, CPU samples and metrics. This records calls:',
+                    'A timeline shows spans, calls, CPU samples, waits and metrics. This records calls:',
                     'dwell record --trace REGEX --follow-calls 3 -- COMMAND'));
             else if (!whole.isConnected)
-                fill(root, whole);
+                fill(root, whole, chosenWait);
             const [from, to] = [getNumber('from'), getNumber('to')];
             const hasSelection = from !== null || to !== null;
             chart.show(timeline, hasSelection ? {start: from ?? 0, end: to ?? timeline.last_ns} : null);

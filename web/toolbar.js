@@ -131,6 +131,7 @@ function describeRange() {
  */
 export function makeToolbar(root, summary) {
     const peak = checkBox('peak', 'At peak', 'Memory in use at its highest', OF_PROFILES);
+    const idle = checkBox('idle', 'Idle', 'Keep the waits of threads that have nothing to do', OF_PROFILES);
     const latency = () => ['least', 'most'].map((key) => formatDuration(getNumber(key) ?? 0)).join(' to ');
     const nodeCounts = new Set(['20', '40', '80', '160', get('nodecount')]);
     /** @type {Control[]} */
@@ -150,6 +151,7 @@ export function makeToolbar(root, summary) {
         checkBox('invert', 'Invert', 'Leaves at the top, and their callers below (i)', ['flame']),
         checkBox('runtime', 'Runtime', 'Hide no frames of a runtime or an allocator', OF_PROFILES),
         peak,
+        idle,
         checkBox('diff', `Less ${summary.base}`, 'Subtract the base', summary.base ? OF_PROFILES : []),
         chip(['from', 'to'], describeRange, [...OF_PROFILES, 'timeline', 'requests']),
         chip(['request'], () => `request ${get('request')}`, OF_PROFILES),
@@ -164,5 +166,6 @@ export function makeToolbar(root, summary) {
             update?.();
         }
         peak.element.hidden ||= !summary.is_recording || !get('sample_index').startsWith('inuse_');
+        idle.element.hidden ||= !['wait', 'wall'].includes(get('sample_index'));
     };
 }

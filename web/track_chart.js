@@ -2,7 +2,7 @@
 // owner then fetches the detail.
 import {hideTooltip, make, showTooltip} from './dom.js';
 import {formatDuration} from './format.js';
-import {GUTTER, REQUEST, TrackPainter} from './track_painter.js';
+import {GUTTER, REQUEST, TrackPainter, WAIT} from './track_painter.js';
 
 /**
  * @typedef {import('./track_painter.js').Range} Range
@@ -11,6 +11,7 @@ import {GUTTER, REQUEST, TrackPainter} from './track_painter.js';
  * @property {(range: Range | null, isSmallStep: boolean) => void} move null for the whole
  * @property {(range: Range) => void} [select] without it, a drag zooms
  * @property {(id: number) => void} [openRequest]
+ * @property {(tid: number, time: number) => void} [openWait]
  */
 
 const ZOOM_STEP = 1.6;
@@ -158,18 +159,20 @@ export class TrackChart {
     /** @param {MouseEvent} event */
     release(event) {
         const range = this.dragged(event);
-        const slice = this.anchor === null ? undefined : this.spotUnder(event)?.slice;
-        const {select, openRequest} = this.listener;
+        const {slice, tid} = (this.anchor === null ? undefined : this.spotUnder(event)) ?? {};
+        const {select, openRequest, openWait} = this.listener;
         this.anchor = null;
         if (range && select) {
             select(range);
         } else if (range) {
             this.moveTo(range.start, range.end, false);
         } else if (slice) {
-            const [begin, duration, , kind, , request] = slice;
+            const [begin, duration, , kind, count, request] = slice;
             const margin = duration / 10 || (this.range.end - this.range.start) / 20;
             if (kind === REQUEST && request && openRequest)
                 openRequest(request);
+            else if (kind === WAIT && count === 1 && tid && openWait)
+                openWait(tid, begin);
             else
                 this.moveTo(begin - margin, begin + duration + margin, false);
         }

@@ -1,11 +1,12 @@
 // Draws a stretch of the timeline, and remembers where everything went.
 import {formatCount, formatDuration, formatMoment} from './format.js';
-import {INK, beginPainting, functionColour, paintText, spanColour, themed, tint} from './paint.js';
+import {INK, beginPainting, functionColour, paintText, spanColour, stateColour, themed, tint} from './paint.js';
 
 /**
  * @typedef {[begin: number, duration: number, name: number, kind: number, count: number,
  *            request: number, isCut: number]} Slice
- * @typedef {{title: string, pid: number, rows: Slice[][], lost: Slice[], deeper: number}} Track
+ * @typedef {{title: string, pid: number, tid: number, rows: Slice[][], lost: Slice[],
+ *            deeper: number}} Track
  * @typedef {[begin: number, end: number, value: number, text: string]} Point
  * @typedef {{pid: number, process: string, points: Point[]}} ChartLine
  * @typedef {{name: string, processes: number, lines: ChartLine[]}} Chart
@@ -16,11 +17,11 @@ import {INK, beginPainting, functionColour, paintText, spanColour, themed, tint}
  * }} Timeline
  * @typedef {{start: number, end: number}} Range
  * @typedef {{x: number, y: number, width: number, height: number, describe: () => string[],
- *            slice?: Slice}} Spot
+ *            slice?: Slice, tid?: number}} Spot
  */
 
-export const KINDS = ['span', 'call', 'request', 'CPU sample', 'mark', 'loss'];
-export const [SPAN, CALL, REQUEST, SAMPLE, MARK, LOST] = KINDS.keys();
+export const KINDS = ['span', 'call', 'request', 'CPU sample', 'mark', 'loss', 'wait', 'run'];
+export const [SPAN, CALL, REQUEST, SAMPLE, MARK, LOST, WAIT, RUNNING] = KINDS.keys();
 export const GUTTER = 170;
 const [ROW, TRACK_PADDING, CHART, AXIS] = [18, 6, 46, 24];
 const LINE_HUES = [260, 160, 50, 330, 200, 110, 20, 295];
@@ -32,15 +33,18 @@ const heightOf = (track) => Math.max(track.rows.length, 2) * ROW + 2 * TRACK_PAD
 function describeSlice([begin, duration, , kind, count, request, isCut], name) {
     const when = formatMoment(begin, 1000);
     if (count > 1)
-        return [`${name}, among ${formatCount(count, KINDS[kind])}`,
+        return [`${name}, among ${formatCount(count, kind >= WAIT ? 'state' : KINDS[kind])}`,
             `over ${formatDuration(duration)}, from ${when}; zoom in to tell them apart`];
     return [name,
         kind === MARK ? `at ${when}` : `${KINDS[kind]} of ${formatDuration(duration)}, from ${when}`,
-        request ? `request ${request}` : '', isCut ? 'its end is not in the recording' : ''];
+        request ? `request ${request}` : '', isCut ? 'its end is not in the recording' : '',
+        kind === WAIT ? 'click for its stack' : ''];
 }
 
 /** @param {number} kind @param {string} name */
 function colourOf(kind, name) {
+    if (kind === WAIT || kind === RUNNING)
+        return stateColour(name.split(' ')[0]);
     if (kind === CALL || kind === SAMPLE)
         return functionColour(name);
     return kind === SPAN ? spanColour(name) : tint(305, 0.8);
@@ -151,8 +155,8 @@ export class TrackPainter {
         }
     }
 
-    /** @param {Slice} slice @param {number} y @param {number} height */
-    paintSlice(slice, y, height) {
+    /** @param {Slice} slice @param {number} y @param {number} height @param {number} tid */
+    paintSlice(slice, y, height, tid) {
         const {context, colours} = this;
         const [begin, duration, index, kind, count] = slice;
         const name = this.timeline.names[index];
@@ -179,7 +183,7 @@ export class TrackPainter {
         context.fillStyle = kind === LOST ? colours.danger : INK;
         if (count === 1 && kind !== SAMPLE)
             paintText(context, name, x + 4, y + (kind === LOST ? 14 : ROW / 2), width - 8);
-        this.spots.push({x: x - 1, y, width: width + 2, height, slice,
+        this.spots.push({x: x - 1, y, width: width + 2, height, slice, tid,
             describe: () => describeSlice(slice, name)});
     }
 
@@ -188,10 +192,10 @@ export class TrackPainter {
         this.paintHeading(top, track.title,
             track.deeper ? `${track.deeper} more levels` : `process ${track.pid}`);
         for (const slice of track.lost)
-            this.paintSlice(slice, top + 1, heightOf(track) - 1);
+            this.paintSlice(slice, top + 1, heightOf(track) - 1, track.tid);
         track.rows.forEach((row, depth) => {
             for (const slice of row)
-                this.paintSlice(slice, top + TRACK_PADDING + depth * ROW, ROW);
+                this.paintSlice(slice, top + TRACK_PADDING + depth * ROW, ROW, track.tid);
         });
     }
 

@@ -10,6 +10,7 @@ struct error *back_ends_init(struct back_ends *back_ends, const struct record_re
     AUTO_FREE char *name = options->command ? NULL : proc_thread_name(options->pid, options->pid);
     const char *service = options->command ? path_base(options->command[0]) : name ?: "";
     struct recorded_kinds recorded = {.cpu = options->cpu_period_ns,
+                                      .waits = options->wait_period_ns,
                                       .heap = options->heap_period,
                                       .metrics = options->metrics_period_ns};
     *back_ends = (struct back_ends){0};

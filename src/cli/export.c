@@ -95,9 +95,9 @@ int command_export(char **arguments)
         .notice_scope = AFFECTS_EVERYTHING & ~AFFECTS_NO_FIGURES,
         .description =
             "Usage: dwell export --format FORMAT [OPTIONS] FILE\n\n"
-            "Writes a recording for Perfetto (chrome: spans, calls, notes, flows) or for\n"
-            "speedscope (spans, samples), or sends it to a back end. For pprof's format,\n"
-            "and for folded stacks, see `dwell pprof -proto` and `-folded`.\n",
+            "Writes a recording for Perfetto (chrome: spans, calls, notes, flows, waits) or\n"
+            "for speedscope (spans, samples, waits), or sends it to a back end. For pprof's\n"
+            "format, and for folded stacks, see `dwell pprof -proto` and `-folded`.\n",
         .examples = "  dwell export --format chrome -o trace.json recording.dwell\n"
                     "  dwell export --format speedscope recording.dwell > speedscope.json\n"
                     "  dwell export --format otlp --url http://localhost:4318 recordings\n",

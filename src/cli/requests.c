@@ -89,18 +89,6 @@ static void choose(struct query *query, const struct recorded_request *request)
                   request->tenures.count);
 }
 
-/* Empty if the recording has no waits. */
-static struct request_split split_of(struct query *query, const struct recorded_request *facts,
-                                     const tenure_vector *tenures)
-{
-    struct request_split split = {0};
-    if (query->activity.has_waits)
-        request_split_init(
-            &split, &query->activity, tenures,
-            (struct interval){facts->begin_ns, facts->begin_ns + facts->duration_ns});
-    return split;
-}
-
 /* One that never ended has no duration to rank, and is shown only when asked for. */
 static bool gather(void *context, const struct recorded_request *request)
 {
@@ -127,10 +115,9 @@ static bool print_json(void *context, const struct recorded_request *request)
     AUTO_FREE dwell_timings *timings = recorded_request_timings(request);
     struct json_writer json = json_begin_line(&query->output.pending);
     waterfall_add_request_json(&json, request, timings);
-    CLEANUP(request_split_deinit)
-    struct request_split split = split_of(query, request, &request->tenures);
-    if (query->activity.has_waits)
-        request_split_add_json(&json, &query->activity, &split, false);
+    CLEANUP(request_split_deinit) struct request_split split;
+    request_split_init(&split, &query->activity, request, &request->tenures);
+    request_split_add_json(&json, &query->activity, &split, false);
     json_end_line(&json);
     return output_flow(&query->output);
 }
@@ -140,15 +127,14 @@ static void show(struct query *query, const struct chosen_request *request,
 {
     struct buffer *out = &query->output.pending;
     const struct recorded_request *facts = &request->facts;
-    CLEANUP(request_split_deinit)
-    struct request_split split = split_of(query, facts, &request->tenures);
+    CLEANUP(request_split_deinit) struct request_split split;
+    request_split_init(&split, &query->activity, facts, &request->tenures);
     struct hot_list cpu = request_samples_hottest(samples, facts->id, "cpu");
     struct hot_list heap = request_samples_hottest(samples, facts->id, "alloc_space");
     if (as_json) {
         struct json_writer json = json_begin_line(out);
         waterfall_add_request_json(&json, facts, request->timings);
-        if (query->activity.has_waits)
-            request_split_add_json(&json, &query->activity, &split, true);
+        request_split_add_json(&json, &query->activity, &split, true);
         waterfall_add_hot_json(&json, "cpu", &cpu, "cpu_ns");
         waterfall_add_hot_json(&json, "heap", &heap, "bytes");
         json_end_line(&json);
@@ -163,8 +149,7 @@ static void show(struct query *query, const struct chosen_request *request,
     if (facts->may_lack_spans)
         buffer_add_string(out, "  its process lost events meanwhile, so it may lack spans\n");
     waterfall_add_text(out, request->timings);
-    if (query->activity.has_waits)
-        request_split_add_text(out, &query->activity, &split, facts->duration_ns);
+    request_split_add_text(out, &query->activity, &split, facts->duration_ns);
     waterfall_add_hot_text(out, "Sampled CPU time", &cpu, "ns");
     waterfall_add_hot_text(out, "Sampled allocations", &heap, "bytes");
     buffer_add_char(out, '\n');

@@ -4,9 +4,12 @@
 #include "base/map.h"
 #include "export/export.h"
 #include "report/call_lines.h"
+#include "timeline/activity.h"
 
 enum {
-    MAX_PADDING_PS = 499,         /* so that it rounds to the same nanosecond */
+    MAX_PADDING_PS = 499, /* so that it rounds to the same nanosecond */
+    WAIT_TRACKS =
+        2000000000, /* a thread's waits overlap its spans, so they go on this plus its id */
     GOROUTINE_TRACKS = 1000000000 /* a goroutine's is this plus its id, which no thread has */
 };
 
@@ -245,6 +248,55 @@ static bool add_event(void *context, const struct trace_event *event)
     return !writer->job->output->error;
 }
 
+static void add_wait(struct chrome_writer *writer, const struct activity *activity,
+                     const struct moment *wait, struct origin track)
+{
+    struct json_writer *out = writer->out;
+    const struct doing *doing = activity_doing(activity, wait);
+    AUTO_BUFFER struct buffer title = {0};
+    AUTO_VECTOR u32_vector frames = {0};
+    activity_add_title(activity, doing, &title);
+    activity_list_frames(activity, wait->sample, &frames);
+    track.time_ns = wait->begin_ns;
+    begin_entry(writer, "X", "wait", buffer_text(&title), track);
+    add_microseconds(out, "dur", wait->end_ns - wait->begin_ns);
+    json_open(out, "args", '{');
+    json_add_unsigned(out, "tid", doing->tid);
+    json_add_string(out, "kind", doing_state(doing));
+    if (doing->holder_tid) {
+        json_add_text(out, "holder", profile_text(&activity->profile, doing->holder));
+        json_add_unsigned(out, "holder_tid", doing->holder_tid);
+    }
+    json_open(out, "frames", '[');
+    vector_each (name, &frames)
+        json_add_text(out, NULL, profile_text(&activity->profile, *name));
+    json_close(out);
+    json_close(out);
+    json_close(out);
+}
+
+static struct error *add_waits(struct chrome_writer *writer)
+{
+    CLEANUP(warnings_deinit) struct warnings said_before = {0};
+    CLEANUP(activity_deinit) struct activity activity;
+    TRY(activity_init(&activity, writer->job->input->bytes, &said_before));
+    AUTO_VECTOR u32_vector tids = {0};
+    activity_list_waiters(&activity, &tids);
+    vector_each (tid, &tids) {
+        struct moment_list waits = activity_during(&activity, *tid, true, ALL_TIME);
+        const struct doing *last = activity_doing(&activity, &vector_last(&waits));
+        struct trace_thread track = {.pid = last->pid,
+                                     .tid = WAIT_TRACKS + *tid % (INT32_MAX - WAIT_TRACKS)};
+        AUTO_FREE char *name =
+            format_string("waits of %s %u", profile_string(&activity.profile, last->thread), *tid);
+        add_name(writer, &track, "thread_name", name);
+        vector_each (wait, &waits)
+            if (wait->begin_ns < wait->end_ns && !writer->job->output->error)
+                add_wait(writer, &activity, wait, origin_of(&track, 0));
+    }
+    return NULL;
+}
+
 struct error *export_chrome(const struct export_job *job)
 {
     struct json_writer json = json_begin_line(&job->output->pending);
@@ -255,6 +307,7 @@ struct error *export_chrome(const struct export_job *job)
                                                                            .on_span = add_span,
                                                                            .context = &writer,
                                                                            .on_call = add_call});
+    error = error ?: add_waits(&writer);
     json_break_line(&json);
     json_end_line(&json);
     vector_each (name, &writer.thread_names)

@@ -6,6 +6,7 @@
 #include "profile/sample_types.h"
 #include "profile/tags.h"
 #include "recording/reader.h"
+#include "recording/waits.h"
 
 bool profile_names_has(const struct profile_names *names, const char *name)
 {
@@ -54,7 +55,10 @@ struct error *service_profile_read(struct profile *profile, struct text chunks, 
     /* Notices are among the comments, and the rest is about the chunks that are not given. */
     CLEANUP(warnings_deinit) struct warnings unsaid = {0};
     profile_init(profile);
-    TRY(profile_from_recording(profile, chunks, &(struct parse_options){window}, &unsaid));
+    TRY(profile_from_recording(
+        profile, chunks,
+        &(struct parse_options){.window = window, .shown_type = is_heap ? *heap_types : name},
+        &unsaid));
     TRY(profile_keep_types(profile, is_heap ? heap_types : stream_types + !is_counted));
     if (!is_heap && !is_counted)
         take_period_from(profile, chunks, name);
@@ -62,7 +66,8 @@ struct error *service_profile_read(struct profile *profile, struct text chunks, 
      * Ids of requests and threads, and sizes, would make a back end's index grow without end. A tag
      * that is named as its stream has the few kinds of that stream's samples.
      */
-    AUTO_FREE char *kept = format_string("^(process|thread|span|%s)$", name);
+    AUTO_FREE char *kept =
+        format_string("^(process|thread|span|" TAG_WAIT "|" TAG_IDLE "|%s)$", name);
     return profile_filter_tags(profile, is_heap ? "^allocator$" : kept, true, &unsaid);
 }
 

@@ -26,8 +26,8 @@ static void add_line(struct buffer *out, int64_t ns, int64_t total_ns, const str
     buffer_add_char(out, '\n');
 }
 
-void wait_row_describe(struct buffer *out, const struct activity *activity,
-                       const struct wait_row *row)
+static void wait_row_describe(struct buffer *out, const struct activity *activity,
+                              const struct wait_row *row)
 {
     buffer_printf(out, "%s%s%s", wait_kind_names[row->kind], row->on ? " " : "",
                   text_at(activity, row->on));
@@ -35,11 +35,13 @@ void wait_row_describe(struct buffer *out, const struct activity *activity,
         buffer_printf(out, ", in %s", text_at(activity, row->function));
 }
 
-void deed_describe(struct buffer *out, const struct activity *activity, uint32_t sample)
+static void deed_describe(struct buffer *out, const struct activity *activity, uint32_t sample)
 {
     const struct doing *doing = &activity->doings.items[sample];
-    buffer_printf(out, "%s%s%s, in ", doing_state(doing), doing->on ? " " : "",
-                  text_at(activity, doing->on));
+    activity_add_title(activity, doing, out);
+    if (!doing->has_stack)
+        return;
+    buffer_add_string(out, ", in ");
     activity_add_path(activity, sample, out);
 }
 
@@ -120,6 +122,9 @@ static void add_deeds_json(struct json_writer *json, const struct activity *acti
         json_add_string(json, "state", doing_state(doing));
         json_add_string(json, "on", text_at(activity, doing->on));
         json_add_string(json, "function", text_at(activity, doing->function));
+        AUTO_BUFFER struct buffer path = {0};
+        activity_add_path(activity, deed->sample, &path);
+        json_add_text(json, "path", buffer_text(&path));
         json_add_number(json, "ns", deed->ns);
         add_frames_json(json, activity, deed->sample);
         json_close(json);
@@ -156,6 +161,8 @@ void wait_row_add_json(struct json_writer *json, const struct activity *activity
 void request_split_add_text(struct buffer *out, const struct activity *activity,
                             const struct request_split *split, int64_t duration_ns)
 {
+    if (!activity->has_waits)
+        return;
     AUTO_BUFFER struct buffer text = {0};
     buffer_printf(out, "\n  Running and waiting%s:\n",
                   split->is_sampled ? " (from samples, so " FRAME_UNSAMPLED " may be either)" : "");
@@ -179,6 +186,8 @@ void request_split_add_text(struct buffer *out, const struct activity *activity,
 void request_split_add_json(struct json_writer *json, const struct activity *activity,
                             const struct request_split *split, bool with_deeds)
 {
+    if (!activity->has_waits)
+        return;
     json_add_number(json, "cpu_ns", split->cpu_ns);
     json_open(json, "waits", '[');
     vector_each (row, &split->waits.all) {

@@ -10,12 +10,8 @@ void wait_row_add_text(struct buffer *out, const struct activity *activity,
 /* Adds members to an object that the caller has opened. What holders did takes time to find. */
 void wait_row_add_json(struct json_writer *json, const struct activity *activity,
                        const struct wait_row *row, bool with_deeds);
-/* What is waited for, and where: "lock orders_lock, in reserve_stock". Not yet escaped. */
-void wait_row_describe(struct buffer *out, const struct activity *activity,
-                       const struct wait_row *row);
-/* "running, in compact", or "disk /data/log, in compact > fsync". Not yet escaped. */
-void deed_describe(struct buffer *out, const struct activity *activity, uint32_t sample);
 
+/* These two add nothing if the recording has no waits. */
 void request_split_add_text(struct buffer *out, const struct activity *activity,
                             const struct request_split *split, int64_t duration_ns);
 /* Adds `cpu_ns` and `waits`. */

@@ -77,23 +77,40 @@ static int compare_intervals(const void *left, const void *right)
                    ((const struct interval *)right)->end_ns);
 }
 
+/* A long wait has a sample in each chunk. */
+static bool continues(const struct moment *earlier, const struct moment *later)
+{
+    return later->is_wait && earlier->sample == later->sample &&
+           earlier->end_ns == later->begin_ns &&
+           earlier->weight_ns == earlier->end_ns - earlier->begin_ns &&
+           later->weight_ns == later->end_ns - later->begin_ns;
+}
+
 static void index_moments(struct activity *activity)
 {
     vector_sort_with(&activity->moments.all, compare_moments, activity);
     vector_sort(&activity->moments.polled, compare_intervals);
+    struct moment *kept = activity->moments.all.items;
+    size_t count = 0;
     uint64_t last_key = 0;
     vector_each (moment, &activity->moments.all) {
         uint64_t key = list_key(activity, moment);
-        if (!key)
+        if (key && key == last_key && continues(&kept[count - 1], moment)) {
+            kept[count - 1].end_ns = moment->end_ns;
+            kept[count - 1].weight_ns += moment->weight_ns;
             continue;
-        struct map_entry *list = map_insert(&activity->lists, key);
-        if (key != last_key)
-            list->number = map_key_pair((uint32_t)(moment - activity->moments.all.items), 0);
-        else
-            moment->begin_ns = GREATER(moment->begin_ns, moment[-1].end_ns);
-        list->number++;
+        }
+        kept[count] = *moment;
+        if (key && key == last_key)
+            kept[count].begin_ns = GREATER(moment->begin_ns, kept[count - 1].end_ns);
+        if (key) {
+            struct map_entry *list = map_insert(&activity->lists, key);
+            list->number = (key == last_key ? list->number : map_key_pair((uint32_t)count, 0)) + 1;
+        }
+        count++;
         last_key = key;
     }
+    activity->moments.all.count = count;
 }
 
 struct error *activity_init(struct activity *activity, struct text recording,
@@ -112,6 +129,8 @@ struct error *activity_init(struct activity *activity, struct text recording,
     activity->has_waits = !not_recorded;
     error_free(not_recorded);
     profile_demangle(profile, DEMANGLE_SHORT, false);
+    activity->on_unsampled = profile_intern(profile, FRAME_UNSAMPLED);
+    activity->on_no_thread = profile_intern(profile, ON_NO_THREAD);
     frame_classes_init_for_waits(&activity->classes, profile);
     vector_each (sample, &profile->samples)
         vector_push(&activity->doings, describe(activity, sample));
@@ -142,11 +161,31 @@ struct moment_list activity_during(const struct activity *activity, uint32_t tid
     return (struct moment_list){.items = all.items + first, .count = GREATER(end, first) - first};
 }
 
+void activity_list_waiters(const struct activity *activity, u32_vector *tids)
+{
+    vector_each (moment, &activity->moments.all) {
+        uint32_t tid = activity_doing(activity, moment)->tid;
+        if (moment->is_wait && list_key(activity, moment) &&
+            (!tids->count || vector_last(tids) != tid))
+            vector_push(tids, tid);
+    }
+}
+
 bool activity_was_polled(const struct activity *activity, struct interval interval)
 {
     const interval_vector *polled = &activity->moments.polled;
     size_t first = vector_upper_bound(polled, end_ns, interval.begin_ns);
     return first < polled->count && polled->items[first].begin_ns <= interval.end_ns;
+}
+
+void activity_add_title(const struct activity *activity, const struct doing *doing,
+                        struct buffer *out)
+{
+    bool is_unknown = doing->is_wait && doing->kind == WAIT_OTHER && !doing->has_stack;
+    buffer_add_string(out, is_unknown ? profile_string(&activity->profile, doing->function)
+                                      : doing_state(doing));
+    if (doing->on)
+        buffer_printf(out, " %s", profile_string(&activity->profile, doing->on));
 }
 
 const char *doing_state(const struct doing *doing)

@@ -29,12 +29,18 @@ struct moment_list {
     size_t count;
 };
 
+/* The object of the time in which no thread had a request, as when it stood in a queue. */
+#define ON_NO_THREAD "[no thread]"
+
 struct activity {
     struct profile profile;
     bool has_waits;
     struct moments moments;
     VECTOR(struct doing) doings; /* beside the profile's samples */
     struct frame_classes classes;
+    /* Objects for time that no wait stands for. */
+    string_id on_unsampled;
+    string_id on_no_thread;
     struct map lists; /* a pair of a tid and `is_wait`, to a pair of a first moment and a count */
 };
 
@@ -52,9 +58,15 @@ static inline const struct doing *activity_doing(const struct activity *activity
 /* The thread's waits or CPU samples that reach into the interval. Sums with no time are in none. */
 struct moment_list activity_during(const struct activity *activity, uint32_t tid, bool of_waits,
                                    struct interval interval);
+#define ALL_TIME ((struct interval){INT64_MIN, INT64_MAX})
+/* The threads that have any such waits, in order. */
+void activity_list_waiters(const struct activity *activity, u32_vector *tids);
 /* Whether short waits of that time may be missing. */
 bool activity_was_polled(const struct activity *activity, struct interval interval);
 
+/* "lock orders_lock", "runqueue" or "[unsampled]". */
+void activity_add_title(const struct activity *activity, const struct doing *doing,
+                        struct buffer *out);
 /* "running", or the kind of the wait. */
 NEVER_NULL const char *doing_state(const struct doing *doing);
 /* The inner end of the sample's stack, in a few words: "compact > flush > fsync". */

@@ -93,10 +93,13 @@ static int64_t sampled_cpu(const struct activity *activity, uint32_t tid, struct
     return sum_ns;
 }
 
-void request_split_init(struct request_split *split, struct activity *activity,
-                        const tenure_vector *tenures, struct interval whole)
+void request_split_init(struct request_split *split, const struct activity *activity,
+                        const struct recorded_request *request, const tenure_vector *tenures)
 {
+    struct interval whole = {request->begin_ns, request->begin_ns + request->duration_ns};
     *split = (struct request_split){.is_sampled = activity_was_polled(activity, whole)};
+    if (!activity->has_waits)
+        return;
     AUTO_VECTOR piece_vector pieces = {0};
     double sampled_ns = 0;
     vector_each (tenure, tenures) {
@@ -120,11 +123,10 @@ void request_split_init(struct request_split *split, struct activity *activity,
             wait_rows_add(&split->waits, activity, piece->wait, piece->interval, ns);
     }
     if (given_ns < duration_ns)
-        wait_rows_add_other(&split->waits, profile_intern(&activity->profile, ON_NO_THREAD),
-                            duration_ns - given_ns);
+        wait_rows_add_other(&split->waits, activity->on_no_thread, duration_ns - given_ns);
     /* Where waits were polled, the time between those that were seen may hold others. */
     if (split->is_sampled && sampled_ns < (double)split->cpu_ns) {
-        wait_rows_add_other(&split->waits, profile_intern(&activity->profile, FRAME_UNSAMPLED),
+        wait_rows_add_other(&split->waits, activity->on_unsampled,
                             split->cpu_ns - (int64_t)sampled_ns);
         split->cpu_ns = (int64_t)sampled_ns;
     }

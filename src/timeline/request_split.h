@@ -10,16 +10,13 @@
 #include "timeline/requests.h"
 #include "timeline/wait_rows.h"
 
-/* The object of the time in which no thread had the request, as when it stood in a queue. */
-#define ON_NO_THREAD "[no thread]"
-
 struct request_split {
     int64_t cpu_ns;
     struct wait_rows waits;
     bool is_sampled; /* short waits and CPU time are estimates, and the rest is [unsampled] */
 };
 
-/* The activity has waits. `whole` is the request's time. */
-void request_split_init(struct request_split *split, struct activity *activity,
-                        const tenure_vector *tenures, struct interval whole);
+/* Empty if the recording has no waits. The tenures are the request's, or a copy of them. */
+void request_split_init(struct request_split *split, const struct activity *activity,
+                        const struct recorded_request *request, const tenure_vector *tenures);
 void request_split_deinit(struct request_split *split);

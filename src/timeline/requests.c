@@ -185,6 +185,11 @@ static void change_tenure(struct request_reader *reader, const struct trace_even
     map_insert(&next->open_tenures, event->thread->index)->number = next->tenures.count;
 }
 
+void request_reader_leave(struct request_reader *reader, const struct trace_event *event)
+{
+    change_tenure(reader, event, 0);
+}
+
 static bool take_event(void *context, const struct trace_event *event)
 {
     struct request_reader *reader = context;

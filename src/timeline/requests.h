@@ -62,6 +62,8 @@ struct request_reader {
 };
 
 struct trace_visitor request_reader_visitor(struct request_reader *reader);
+/* In place of an event that begins a request which is of no interest. */
+void request_reader_leave(struct request_reader *reader, const struct trace_event *event);
 /* Hands over those that never ended, and leaves it empty. */
 void request_reader_finish(struct request_reader *reader);
 /* To free. */

@@ -322,7 +322,9 @@ static void add_chunk(void *context, const struct chunk *chunk)
         return;
     vector_each (sample, &cpu->samples) {
         const struct chunk_thread *thread = &chunk->threads.items[sample->thread - 1];
-        if (!thread->tid)
+        /* Time without samples is added up now and then, and was not spent at that moment. */
+        const struct chunk_stack *stack = &chunk->stacks.items[sample->stack - 1];
+        if (!thread->tid || (!stack->caller && !chunk->locations.items[stack->location - 1].module))
             continue;
         uint32_t track = find_track(builder, thread->pid, thread->tid, 0,
                                     string_table_get(&chunk->strings, thread->name));
@@ -335,6 +337,35 @@ static void add_chunk(void *context, const struct chunk *chunk)
                 .end_ns = end_ns,
                 .name = string_table_add(&timeline->names, leaf_symbol(chunk, sample->stack)),
                 .kind = SLICE_SAMPLE});
+    }
+}
+
+static void add_states(struct builder *builder, struct moment_list waits)
+{
+    struct timeline *timeline = builder->timeline;
+    const struct activity *activity = &timeline->activity;
+    const struct doing *last = activity_doing(activity, &vector_last(&waits));
+    uint32_t index = find_track(builder, last->pid, last->tid, 0,
+                                profile_string(&activity->profile, last->thread));
+    struct track *track = &timeline->tracks.items[index];
+    string_id running = string_table_intern(&timeline->names, "running");
+    AUTO_BUFFER struct buffer title = {0};
+    vector_each (wait, &waits) {
+        struct interval gap = {wait > waits.items ? wait[-1].end_ns : INT64_MAX, wait->begin_ns};
+        if (gap.begin_ns < gap.end_ns && !activity_was_polled(activity, gap))
+            add_to_fixed_row(track, ROW_STATES,
+                             (struct slice){.begin_ns = gap.begin_ns,
+                                            .end_ns = gap.end_ns,
+                                            .name = running,
+                                            .kind = SLICE_RUNNING});
+        title.count = 0;
+        activity_add_title(activity, activity_doing(activity, wait), &title);
+        add_to_fixed_row(
+            track, ROW_STATES,
+            (struct slice){.begin_ns = wait->begin_ns,
+                           .end_ns = wait->end_ns,
+                           .name = string_table_add(&timeline->names, buffer_text(&title)),
+                           .kind = SLICE_WAIT});
     }
 }
 
@@ -392,6 +423,12 @@ struct error *timeline_init(struct timeline *timeline, const struct input *recor
                                      &timeline->findings, &timeline->warnings);
     notice_set_summarize(&timeline->findings.notices, AFFECTS_EVERYTHING & ~AFFECTS_NO_FIGURES,
                          &timeline->warnings);
+    CLEANUP(warnings_deinit) struct warnings said_before = {0};
+    error = error ?: activity_init(&timeline->activity, recording->bytes, &said_before);
+    AUTO_VECTOR u32_vector tids = {0};
+    activity_list_waiters(&timeline->activity, &tids);
+    vector_each (tid, &tids)
+        add_states(&builder, activity_during(&timeline->activity, *tid, true, ALL_TIME));
     finish(&builder);
     TRY(error);
     return builder.has_several_runs
@@ -414,6 +451,7 @@ void timeline_deinit(struct timeline *timeline)
     vector_free(&timeline->requests);
     map_deinit(&timeline->request_numbers);
     metric_history_deinit(&timeline->metrics);
+    activity_deinit(&timeline->activity);
     trace_findings_deinit(&timeline->findings);
     warnings_deinit(&timeline->warnings);
 }

@@ -1,7 +1,9 @@
-/* A recording's spans, calls, requests, samples and metrics, laid out in time for drawing. */
+/* A recording's spans, calls, requests, samples, waits and metrics, laid out in time for drawing.
+ */
 #pragma once
 
 #include "recording/trace.h"
+#include "timeline/activity.h"
 #include "timeline/metric_series.h"
 
 /* Far from any real time, and from overflow. */
@@ -18,6 +20,8 @@ enum slice_kind {
     SLICE_SAMPLE,  /* named by the symbol of its leaf */
     SLICE_MARK,    /* a note or an instant */
     SLICE_LOST,
+    SLICE_WAIT, /* its name begins with its kind */
+    SLICE_RUNNING,
 };
 
 struct slice {
@@ -33,6 +37,7 @@ struct slice {
 typedef VECTOR(struct slice) slice_vector;
 
 enum fixed_row {
+    ROW_STATES,
     ROW_SAMPLES,
     ROW_REQUESTS,
     ROW_MARKS,
@@ -80,6 +85,7 @@ struct timeline {
     VECTOR(struct timed_request) requests;
     struct map request_numbers; /* an id to one more than its index */
     struct metric_history metrics;
+    struct activity activity;
     int64_t first_ns;
     int64_t last_ns;
     uint64_t too_deep; /* spans and calls that found no row */

@@ -14,6 +14,7 @@
 enum {
     /* How far above the stack pointer find_frame_address looks for the caller's saved one. */
     LARGEST_REALIGNED_FRAME = 8192,
+    LARGEST_ALLOCA = 256 << 10, /* that a longer copy is asked for, to find its end */
     /* A wrong table can lead to stale return addresses, so the walk may fail a few frames later. */
     DOUBTED_FRAMES = 3,
 };
@@ -224,7 +225,9 @@ static bool search_for_frame_pointer(struct walk *walk, struct code_frame frame,
         lowest = is_caller;
         *found = at;
     }
-    return lowest || (!walk->snapshot->ends_early && walk_stop(walk, TRUNCATED_PAST_COPY));
+    bool may_be_further =
+        !walk->snapshot->ends_early && walk->snapshot->stack_size < LARGEST_ALLOCA;
+    return lowest || (may_be_further && walk_stop(walk, TRUNCATED_PAST_COPY));
 }
 
 /* Of a blocked thread the kernel tells only the stack pointer and the program counter. */

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/regex.h"
+#include "report/report.h"
 #include "web/profiles.h"
 
 #define NARROWEST_PIXELS 0.75
@@ -130,7 +131,7 @@ struct error *answer_flame(struct profiles *profiles, struct question *question)
     AUTO_REGEX struct regex *search = NULL;
     TRY(error_wrap(regex_create(question_text(question, "search", NULL), &search), "search"));
     struct chosen_view *chosen;
-    TRY(profiles_choose(profiles, question, 0, &chosen));
+    TRY(profiles_choose(profiles, question, REPORT_RANKS, &chosen));
     struct flame_layout *layout = &chosen->flames[direction];
     if (!layout->view)
         flame_layout_init(layout, &chosen->view, direction);

@@ -5,7 +5,7 @@
 
 enum {
     /* It changes the profile, so it shares no view with the others. */
-    GRAPH_TRAITS = REPORT_IS_LAID_OUT,
+    GRAPH_TRAITS = REPORT_IS_LAID_OUT | REPORT_RANKS,
     MOST_NODES = 500,
 };
 

@@ -137,6 +137,10 @@ static void describe_view(const struct view *view, struct json_writer *out)
     json_add_string(out, "type", view_type_name(view).text);
     json_add_figure(out, "total", view_figure(view, view->total).text);
     json_add_flag(out, "has_total", view->total);
+    if (view->idle.value) {
+        json_add_figure(out, "idle", view_figure(view, view->idle.value).text);
+        json_add_unsigned(out, "idle_threads", view->idle.threads);
+    }
 }
 
 struct error *profiles_choose(struct profiles *profiles, struct question *question, unsigned traits,
@@ -149,7 +153,9 @@ struct error *profiles_choose(struct profiles *profiles, struct question *questi
     TRY(find_profile(profiles, choice, &kept));
     struct report_settings settings = *profiles->settings;
     AUTO_BUFFER struct buffer key = {0};
-    buffer_printf(&key, "%td %u %" PRId64, kept - profiles->kept, traits, request);
+    settings.keeps_idle = question_flag(question, "idle", settings.keeps_idle);
+    buffer_printf(&key, "%td %u %d %" PRId64, kept - profiles->kept, traits, settings.keeps_idle,
+                  request);
     for (size_t i = 0; i < COUNT_OF(text_settings); i++) {
         const char **text = text_setting(&settings, i);
         *text = question_text(question, text_settings[i].name, *text);
@@ -196,6 +202,7 @@ struct error *answer_summary(struct profiles *profiles, struct question *questio
     for (size_t i = 0; i < COUNT_OF(text_settings); i++)
         json_add_string(out, text_settings[i].name, *text_setting(&settings, i) ?: "");
     json_add_string(out, "runtime", choice.parse.keep_runtime ? "1" : "0");
+    json_add_string(out, "idle", settings.keeps_idle ? "1" : "0");
     json_add_string(out, "peak", choice.parse.in_use_at.kind == AT_PEAK ? "1" : "0");
     json_add_string(out, "sort", settings.sort == SORT_CUM ? "cum" : "flat");
     if (settings.node_count > 0)

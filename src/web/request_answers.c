@@ -4,6 +4,7 @@
 
 #include "base/regex.h"
 #include "report/request_table.h"
+#include "report/wait_table.h"
 #include "report/waterfall.h"
 #include "timeline/requests.h"
 #include "web/timeline_answers.h"
@@ -161,6 +162,7 @@ struct request_search {
     uint64_t id;
     struct request_reader reader;
     struct trace_visitor visitor;
+    const struct activity *activity;
     struct json_writer *out;
     bool is_found;
 };
@@ -196,6 +198,10 @@ static bool write_request(void *context, const struct recorded_request *request)
     AUTO_FREE dwell_timings *timings = recorded_request_timings(request);
     json_add_unsigned(search->out, "hidden_spans", keep_longest_spans(timings));
     waterfall_add_request_json(search->out, request, timings);
+    CLEANUP(request_split_deinit) struct request_split split;
+    request_split_init(&split, search->activity, request, &request->tenures);
+    request_split_add_json(search->out, search->activity, &split, true);
+    json_add_flag(search->out, "is_sampled", split.is_sampled);
     search->is_found = true;
     return false;
 }
@@ -204,8 +210,10 @@ static bool write_request(void *context, const struct recorded_request *request)
 static bool pass_event(void *context, const struct trace_event *event)
 {
     struct request_search *search = context;
-    return (event->kind == EVENT_REQUEST_BEGIN && event->fields.request != search->id) ||
-           search->visitor.on_event(&search->reader, event);
+    if (event->kind != EVENT_REQUEST_BEGIN || event->fields.request == search->id)
+        return search->visitor.on_event(&search->reader, event);
+    request_reader_leave(&search->reader, event);
+    return true;
 }
 
 static void pass_span(void *context, const struct trace_span *span)
@@ -220,6 +228,7 @@ struct error *answer_request(const struct opened_recording *recording, struct qu
     struct request_search search = {.id =
                                         (uint64_t)question_number(question, "id", 1, INT64_MAX, 0),
                                     .reader = {write_request, &search},
+                                    .activity = &timeline->activity,
                                     .out = question->out};
     TRY(TAKE(question->error));
     const struct map_entry *number = map_find(&timeline->request_numbers, search.id);

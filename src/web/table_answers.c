@@ -1,6 +1,7 @@
 /* The rows of Top, and the tags that samples can be filtered by. */
 #include "base/regex.h"
 #include "report/graph_trim.h"
+#include "report/report.h"
 #include "report/tag_rows.h"
 #include "web/profiles.h"
 
@@ -48,7 +49,7 @@ struct error *answer_top(struct profiles *profiles, struct question *question)
     AUTO_REGEX struct regex *search = NULL;
     TRY(error_wrap(regex_create(question_text(question, "search", NULL), &search), "search"));
     struct chosen_view *chosen;
-    TRY(profiles_choose(profiles, question, 0, &chosen));
+    TRY(profiles_choose(profiles, question, REPORT_RANKS, &chosen));
     AUTO_GRAPH struct graph graph;
     graph_init(&graph, &chosen->view, 0);
     graph_sort(&graph, order == 0 ? flat_of : order == 1 ? cum_of : nothing_of);

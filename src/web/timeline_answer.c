@@ -43,16 +43,26 @@ static void write_names(const struct timeline_writer *writer)
     json_close(writer->out);
 }
 
-/* A crowd is named after its middle. */
+/* A crowd is named after its middle: for states, in time, as long and short ones take turns. */
+static const struct slice *middle_of(const struct slice *first, size_t count)
+{
+    if (first->kind < SLICE_WAIT)
+        return first + count / 2;
+    slice_vector crowd = {(struct slice *)first, count};
+    int64_t middle_ns = first->begin_ns + (first[count - 1].end_ns - first->begin_ns) / 2;
+    return first + LESSER(slices_from(&crowd, middle_ns), count - 1);
+}
+
 static void write_slices(struct timeline_writer *writer, const struct slice *first, size_t count)
 {
     struct json_writer *out = writer->out;
     const struct slice *last = first + count - 1;
+    const struct slice *middle = middle_of(first, count);
     json_open(out, NULL, '[');
     json_add_number(out, NULL, first->begin_ns);
     json_add_number(out, NULL, last->end_ns - first->begin_ns);
-    json_add_unsigned(out, NULL, name_number(writer, first + count / 2));
-    json_add_unsigned(out, NULL, first[count / 2].kind);
+    json_add_unsigned(out, NULL, name_number(writer, middle));
+    json_add_unsigned(out, NULL, middle->kind);
     json_add_unsigned(out, NULL, count);
     json_add_unsigned(out, NULL,
                       first->request && first->request == last->request
@@ -86,7 +96,7 @@ static slice_vector visible_part(const struct timeline_writer *writer, const sli
         return part;
     filtered->count = 0;
     vector_each (slice, &part)
-        if (slice->request == writer->request || slice->kind == SLICE_LOST)
+        if (slice->request == writer->request || slice->kind >= SLICE_LOST)
             vector_push(filtered, *slice);
     return *filtered;
 }
@@ -117,6 +127,7 @@ static size_t write_track(struct timeline_writer *writer, const struct track *tr
     json_open(out, NULL, '{');
     json_add_string(out, "title", title);
     json_add_unsigned(out, "pid", track->pid);
+    json_add_unsigned(out, "tid", track->tid);
     slice_vector lost = visible_part(writer, &track->rows.items[ROW_LOST], &filtered);
     write_row(writer, "lost", &lost);
     json_open(out, "rows", '[');

@@ -15,6 +15,7 @@ typedef struct error *timeline_answer(const struct opened_recording *recording,
 timeline_answer answer_timeline;
 timeline_answer answer_requests;
 timeline_answer answer_request;
+timeline_answer answer_wait;
 
 struct time_range {
     int64_t from_ns;

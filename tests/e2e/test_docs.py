@@ -16,6 +16,10 @@ TASKS = {section.split("\n")[0]: section for section in SECTIONS}
 # What each task's commands must print.
 EXPECTED = {
     "Find the hot function": [r"%  sqlite3VdbeExec\n", r"\| +sqlite3_step", "<title>dwell"],
+    "Find what it waits for": [
+        r"lock orders_lock, in reserve_stock.*\n.*held by janitor",
+        "4 threads: lock",
+    ],
     "Find the leak": [r"alloc_space(?s:.*)handle_message(?s:.*)inuse_space(?s:.*)handle_retry"],
     "Explain a slow request": ["FROM sales", r"\d  GET /bestsellers\n", "<title>dwell"],
     "Follow calls": [r"sqlite3_step\(\) \{", r"\d\w*  sqlite3Parser\n"],

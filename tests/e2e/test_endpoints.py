@@ -152,3 +152,16 @@ def test_it_refuses_what_it_cannot_answer(listening):
 def test_bad_options_start_nothing(options, message):
     result = run(SANITIZED, "record", *options, "echo", "ran", status=125)
     assert message in result.stderr and not result.stdout
+
+
+def test_pprof_pulls_waits_and_wall_time(listening, reference_pprof, tmp_path):
+    service, url = listening("--period=300ms")
+    service.do("keep 1")
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        pulled = pool.map(get, [f"{url}/debug/pprof/{name}?seconds=1" for name in ("wait", "wall")])
+    for name, (_, body) in zip(["wait", "wall"], pulled):
+        (tmp_path / name).write_bytes(body)
+        assert f"Type: {name}" in run(reference_pprof, "-top", tmp_path / name).stdout
+        assert folded("-tagfocus=wait=pipe", tmp_path / name).through("main").ms == 1000
+        assert "pipe:[" not in run(reference_pprof, "-tags", tmp_path / name).stdout
+    service.end()

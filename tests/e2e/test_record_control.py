@@ -228,7 +228,7 @@ def test_without_root_and_perf_events_auto_uses_the_timer(moved_dwell, build, wo
 
 
 def test_where_neither_sampler_works_it_says_what_to_change(build, spawn, workspace):
-    denied = [build("deny_perf.c"), DWELL, "record", "-o", workspace / "file"]
+    denied = [build("deny_perf.c"), DWELL, "record", "--waits=off", "-o", workspace / "file"]
     static = build("split.c", "-static")
     for arguments, advice in [
         ([static], "statically linked.*perf_event_(open|paranoid)"),

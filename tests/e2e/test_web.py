@@ -95,7 +95,7 @@ class Page:
             f"each.drawn.filter(({{text}}) => text === {json.dumps(text)})"
             ".map(({x, y}) => [...each.getContext('2d').getImageData(x - 2, y - 7, 1, 1).data])"
         )
-        return self.call("all", "main canvas", pixel)[0][0]
+        return next(found for found in self.call("all", "main canvas", pixel) if found)[0]
 
 
 @pytest.fixture(scope="module")
@@ -468,3 +468,51 @@ def test_pprof_options_open_a_browser(spawn, saved, tmp_path):
         url = (tmp_path / "opened").read_text().strip()
         assert url.endswith(ending) and get(url, "/")[0] == 200
     assert "missing" in run(SANITIZED, "web", tmp_path / "missing", status=1).stderr
+
+
+def test_from_a_wait_to_its_stack_and_its_holder(browse, build, workspace):
+    path = workspace / "recording.dwell"
+    run(DWELL, "record", "-o", path, build("waiting.c"), "kinds", cwd=workspace)
+    page = browse(path)
+    page.open(view="timeline", tracks="^(reserve|nap) ", metrics="none")
+    assert "sleep" in page.labels()
+    assert page.colour_of("lock orders_lock") != page.colour_of("sleep")
+    assert page.tooltip_of("lock orders_lock")[1].startswith("wait of ")
+
+    page.act("mouse.click", *page.place_of("lock orders_lock"))
+    assert page.text("#wait").endswith("ms lock orders_lock")
+    frames = [name for (name,) in page.rows(".frames")]
+    assert frames[frames.index("reserve") :][:3] == ["reserve", "live", "start_thread"]
+    holder, *deeds = [row[0] for row in page.rows(".holders")]
+    assert holder.startswith("held by janitor") and "sleep, in compact_and_rest > rest" in "".join(
+        deeds
+    )
+
+    page.act("click", ".holders a >> nth=0")
+    assert {label.split()[0] for label in page.labels() if re.fullmatch(r"\w+ \d+", label)} >= {
+        "janitor",
+        "reserve",
+    }
+    page.act("click", ".holders a >> nth=1")
+    assert {"compact", "rest"} <= set(page.labels()) and "reserve" not in page.labels()
+
+
+def test_idle_waits_are_left_out_until_they_are_asked_for(browse, build, path):
+    run(DWELL, "record", "-o", path, build("waiting.c"), "pool")
+    page = browse(path)
+    page.open(view="top", sample_index="wait")
+    assert "of 17 idle threads" in page.text("main h2") and page.top() == text_top("-wait", path)
+    page.act("check", "input[name=idle]")
+    assert "idle" not in page.text("main h2") and page.top() == text_top("-wait", "-idle", path)
+
+
+def test_the_waits_of_one_request(browse, build, path):
+    run(DWELL, "record", "-o", path, build("waiting_requests.c", *LINKED))
+    (request,) = read_json("requests", path, 1)
+    page = browse(path)
+    page.open(view="requests", id=1)
+    rows = {title: time for title, time, _ in page.rows(".split")}
+    assert rows["CPU"] == duration(request["cpu_ns"])
+    assert rows["lock orders_lock, in reserve_stock"] == duration(request["waits"][0]["ns"])
+    assert page.text(".total-wait") and page.text(".total-wall")
+    assert page.labels(".pair canvas").count("reserve_stock") == 2

@@ -34,6 +34,9 @@ static const struct reading readings[] = {
     {command_pprof, TERMINAL_TEXT, "-traces"},
     {command_pprof, TERMINAL_TEXT, "-raw -at=peak"},
     {command_pprof, TERMINAL_TEXT, "-top -from=1ms -to=1s"},
+    {command_pprof, TERMINAL_TEXT, "-top -wall"},
+    {command_waits, TERMINAL_TEXT, ""},
+    {command_waits, JSON_LINES, "--json"},
 };
 
 static void add_chunk(struct buffer *file, struct text payload, uint32_t sequence)
@@ -75,7 +78,8 @@ static void answer_the_page(const struct input *input)
     } asked[] = {{answer_timeline, ""},
                  {answer_timeline, "request"},
                  {answer_requests, ""},
-                 {answer_request, "id"}};
+                 {answer_request, "id"},
+                 {answer_wait, "tid"}};
     struct opened_recording recording = {input};
     struct error *unread = timeline_init(&recording.timeline, input);
     for (size_t i = 0; i < COUNT_OF(asked) && !unread; i++) {

@@ -81,6 +81,7 @@ static void unwind_copy(const struct site_reader *reader, const struct readable_
     if (site->truncation == TRUNCATED_UNTOUCHED_PAGE)
         site->truncation = TRUNCATED_OTHER_STACK; /* this copy ends only where the mapping does */
     thread->stack_end = site->truncation ? 0 : trail.last.sp + ROOT_FRAME_SIZE;
+    thread->stack_size = site->truncation ? 0 : thread->stack_end - snapshot->stack_address;
     site->stack_hash = site->truncation;
     vector_each (frame, &site->frames)
         site->stack_hash = hash_pair(site->stack_hash + (uintptr_t)frame->module, frame->address);
@@ -99,7 +100,9 @@ static void unwind_thread(struct site_reader *reader, const struct readable_proc
                           struct sighting *sighting)
 {
     uint64_t used = thread->stack_end - place->sp;
-    for (size_t size = used && used <= LARGEST_READ ? used : FIRST_READ;; size *= READ_GROWTH) {
+    /* Further from the last stack's end, it is probably on another stack, such as a coroutine's. */
+    bool is_same_stack = used && used <= thread->stack_size + FIRST_READ;
+    for (size_t size = is_same_stack ? used : FIRST_READ;; size *= READ_GROWTH) {
         struct snapshot snapshot = copy_stack(reader, thread, place, LESSER(size, LARGEST_READ));
         end_sighting(thread, sighting);
         unwind_copy(reader, process, thread, &snapshot, sighting->site);

@@ -51,6 +51,7 @@ struct site_reader {
 struct readable_thread {
     struct thread_probe probe;
     uint64_t stack_end; /* where its last whole stack ended, or 0 */
+    uint64_t stack_size;
 };
 
 /* The sighting has a site unless the thread is running or gone. One that is denied has no stack. */

@@ -7,11 +7,14 @@
 #include "base/quantity.h"
 #include "export/pull/exposition.h"
 #include "export/pull/sample_history.h"
+#include "recording/waits.h"
 
 #define PPROF_FOLDER "/debug/pprof/"
 #define INDEX \
     "/metrics                          for Prometheus\n" \
     "/debug/pprof/profile?seconds=30   CPU time in the next seconds\n" \
+    "/debug/pprof/wait?seconds=30      the time in which threads do not run\n" \
+    "/debug/pprof/wall?seconds=30      both of those\n" \
     "/debug/pprof/heap                 memory in use, and all allocations so far\n" \
     "/debug/pprof/allocs               the same, showing allocations first\n"
 
@@ -83,6 +86,13 @@ static void answer(void *context, struct http_exchange *exchange)
         if (is_recorded(exchange, endpoints->recorded.heap, "--heap"))
             answer_profile(endpoints, exchange, HEAP_PROFILE,
                            is_allocs ? "alloc_space" : "inuse_space");
+    } else if (name && strcmp(name, WAIT_STREAM_NAME) == 0) {
+        if (is_recorded(exchange, endpoints->recorded.waits, "--waits=HZ"))
+            answer_profile(endpoints, exchange, name, name);
+    } else if (name && strcmp(name, WALL_SAMPLE_TYPE.name) == 0) {
+        if (is_recorded(exchange, endpoints->recorded.waits && endpoints->recorded.cpu,
+                        "--cpu=HZ --waits=HZ"))
+            answer_profile(endpoints, exchange, name, name);
     } else if (name && sample_history_has(endpoints->samples, name)) {
         answer_profile(endpoints, exchange, name, name);
     } else {

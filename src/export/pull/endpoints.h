@@ -8,6 +8,7 @@ struct endpoints;
 
 struct recorded_kinds {
     bool cpu;
+    bool waits;
     bool heap;
     bool metrics;
 };

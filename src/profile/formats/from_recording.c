@@ -120,7 +120,9 @@ static void add_moment(struct moments *moments, const struct chunk_samples *stre
     int64_t weight_ns = (int64_t)sample->weight * stream->period;
     int64_t length_ns =
         is_wait ? sample->length_ns : LESSER(weight_ns, GREATER(sample->time_ns, 0));
-    if (is_wait || strcmp(stream->type.name, CPU_STREAM_NAME) == 0)
+    /* Far from any real time, and from overflow. */
+    bool is_in_reach = sample->time_ns >= 0 && sample->time_ns < INT64_C(1) << 60;
+    if (is_in_reach && (is_wait || strcmp(stream->type.name, CPU_STREAM_NAME) == 0))
         vector_push(&moments->all, {.begin_ns = sample->time_ns - length_ns,
                                     .end_ns = sample->time_ns,
                                     .weight_ns = weight_ns,
