@@ -25,7 +25,7 @@ class Sample:
 
 
 def read_samples(dwell: pathlib.Path, recording: pathlib.Path) -> list[Sample]:
-    """Leaves out time that comes with no stack: a lone [kernel], [lost] or [unsampled]."""
+    """Leaves out waits, and time with no stack: a lone [kernel], [lost] or [unsampled]."""
     command = [str(dwell), "pprof", "-raw", "-runtime", str(recording)]
     raw = subprocess.run(command, check=True, capture_output=True, errors="replace").stdout
     samples, locations, mappings = re.split(r"^(?:Locations|Mappings)$", raw, flags=re.M)
@@ -47,7 +47,7 @@ def read_samples(dwell: pathlib.Path, recording: pathlib.Path) -> list[Sample]:
             tags=dict(re.findall(r"(\w+):\[(.*?)\]", tags)),
         )
         for count, numbers, tags in re.findall(
-            r"^ *(\d+) +\d+: ([\d ]*)\n((?: +[a-z].*\n)*)", samples, re.M
+            r"^ *([1-9]\d*)(?: +\d+)+: ([\d ]*)\n((?: +[a-z].*\n)*)", samples, re.M
         )
     ]
     return [sample for sample in found if sample.stack or "truncated" in sample.tags]

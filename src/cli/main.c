@@ -109,21 +109,20 @@ static int print_overview(int descriptor, int status)
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         buffer_printf(&text, "  %-10s%s\n", commands[i].name, commands[i].summary);
     buffer_add_string(
-        &text,
-        "\nExit status:\n"
-        "  0         success\n"
-        "  1         failure\n"
-        "  2         wrong usage\n"
-        "  3         a recording's timestamps contradict its order\n"
-        "  other     record and trace have the program's own, or 125 to 127 as env has\n"
-        "\nEnvironment:\n"
-        "  DWELL_DEBUG       log by domain: unwind, symbols, modules, patch, inject, rings,\n"
-        "                    waits, or all\n"
-        "  DWELL_DEBUG_PATH  folders of debug files, separated by colons\n"
-        "\nExamples:\n"
-        "  dwell record -- sqlite3 :memory: '.read query.sql'\n"
-        "  dwell top recording.dwell\n\n"
-        "`dwell COMMAND --help` says more; `dwell --version` gives the release.\n");
+        &text, "\nExit status:\n"
+               "  0         success\n"
+               "  1         failure\n"
+               "  2         wrong usage\n"
+               "  3         a recording's timestamps contradict its order\n"
+               "  other     record and trace have the program's own, or 125 to 127 as env has\n"
+               "\nEnvironment:\n"
+               "  DWELL_DEBUG       log all, or by domain:\n"
+               "                    unwind, symbols, modules, patch, inject, rings, waits\n"
+               "  DWELL_DEBUG_PATH  folders of debug files, separated by colons\n"
+               "\nExamples:\n"
+               "  dwell record -- sqlite3 :memory: '.read query.sql'\n"
+               "  dwell top recording.dwell\n\n"
+               "`dwell COMMAND --help` says more; `dwell --version` gives the release.\n");
     return write_fully(descriptor, text.items, text.count) ? status : EXIT_FAILED;
 }
 

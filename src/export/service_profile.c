@@ -25,10 +25,13 @@ static void add_name(struct profile_names *names, const char *name)
 
 void profile_names_add_chunk(struct profile_names *names, const struct chunk *chunk)
 {
-    vector_each (stream, &chunk->sampled)
-        add_name(names, stream->type.name);
+    /* In the order of a profile's types. */
+    if (chunk_find_samples(chunk, CPU_STREAM_NAME))
+        add_name(names, CPU_STREAM_NAME);
     if (chunk->heap.period)
         add_name(names, HEAP_PROFILE);
+    vector_each (stream, &chunk->sampled)
+        add_name(names, stream->type.name);
 }
 
 /* Back ends file a profile under its period's type, which would otherwise be the CPU's. */

@@ -193,10 +193,20 @@ static bool is_type(const struct profile *profile, size_t type, const char *name
     return text_is(profile_text(profile, profile->sample_types.items[type].type), name);
 }
 
+/* Other profilers have a type `wall` too, but not these tags. */
+static bool has_wait_tags(const struct profile *profile)
+{
+    vector_each (label, &profile->labels)
+        if (text_is(profile_text(profile, label->key), TAG_WAIT))
+            return true;
+    return false;
+}
+
 bool profile_type_counts_waits(const struct profile *profile, size_t type)
 {
-    return is_type(profile, type, WAIT_STREAM_NAME) ||
-           is_type(profile, type, WALL_SAMPLE_TYPE.name);
+    return (is_type(profile, type, WAIT_STREAM_NAME) ||
+            is_type(profile, type, WALL_SAMPLE_TYPE.name)) &&
+           has_wait_tags(profile);
 }
 
 static bool is_busy(void *keys, struct profile *profile, struct sample *sample)
@@ -243,7 +253,7 @@ static bool belongs(void *context, struct profile *profile, struct sample *sampl
 void profile_part_waits_from_rest(struct profile *profile, size_t type)
 {
     for (size_t wait = 0; wait < profile->sample_types.count; wait++)
-        if (is_type(profile, wait, WAIT_STREAM_NAME))
+        if (is_type(profile, wait, WAIT_STREAM_NAME) && has_wait_tags(profile))
             profile_keep_samples(
                 profile, belongs,
                 &(struct parting){.shown = type,

@@ -22,7 +22,7 @@ struct idle_sum {
 
 /* Gives the idle ones the tag `idle`. `type` is the index of the sample type `wait`. */
 void profile_tag_idle_waits(struct profile *profile, size_t type);
-/* Whether it is `wait` or `wall`. */
+/* Whether it is dwell's `wait` or `wall`. */
 bool profile_type_counts_waits(const struct profile *profile, size_t type);
 /* For a report of that type: drops the idle waits, unless nothing worth showing would be left. */
 struct idle_sum profile_leave_out_idle(struct profile *profile, size_t type);

@@ -26,6 +26,8 @@
 /* Its end, for a poll that is not on any one descriptor. */
 #define ON_SEVERAL " descriptors"
 
+/* The start of the notice that a program's events are not on the same clock as its waits. */
+#define OWN_CLOCK_NOTICE "the program has a clock of its own"
 /* The start of the notice that describes a cycle of holders. */
 #define DEADLOCK_NOTICE "deadlock of "
 

@@ -161,7 +161,7 @@ void wait_row_add_json(struct json_writer *json, const struct activity *activity
 void request_split_add_text(struct buffer *out, const struct activity *activity,
                             const struct request_split *split, int64_t duration_ns)
 {
-    if (!activity->has_waits)
+    if (!split->is_known)
         return;
     AUTO_BUFFER struct buffer text = {0};
     buffer_printf(out, "\n  Running and waiting%s:\n",
@@ -186,7 +186,7 @@ void request_split_add_text(struct buffer *out, const struct activity *activity,
 void request_split_add_json(struct json_writer *json, const struct activity *activity,
                             const struct request_split *split, bool with_deeds)
 {
-    if (!activity->has_waits)
+    if (!split->is_known)
         return;
     json_add_number(json, "cpu_ns", split->cpu_ns);
     json_open(json, "waits", '[');

@@ -11,7 +11,7 @@ void wait_row_add_text(struct buffer *out, const struct activity *activity,
 void wait_row_add_json(struct json_writer *json, const struct activity *activity,
                        const struct wait_row *row, bool with_deeds);
 
-/* These two add nothing if the recording has no waits. */
+/* These two add nothing if the split is not known. */
 void request_split_add_text(struct buffer *out, const struct activity *activity,
                             const struct request_split *split, int64_t duration_ns);
 /* Adds `cpu_ns` and `waits`. */

@@ -97,8 +97,10 @@ void request_split_init(struct request_split *split, const struct activity *acti
                         const struct recorded_request *request, const tenure_vector *tenures)
 {
     struct interval whole = {request->begin_ns, request->begin_ns + request->duration_ns};
-    *split = (struct request_split){.is_sampled = activity_was_polled(activity, whole)};
-    if (!activity->has_waits)
+    *split =
+        (struct request_split){.is_known = activity->has_waits && !activity->moments.has_own_clock,
+                               .is_sampled = activity_was_polled(activity, whole)};
+    if (!split->is_known)
         return;
     AUTO_VECTOR piece_vector pieces = {0};
     double sampled_ns = 0;

@@ -64,7 +64,17 @@ class Scene:
 def play(build, tmp_path):
     def record_scene(name):
         path = tmp_path / "scene.dwell"
-        run(DWELL, "record", "--cpu=off", "-o", path, "--", build("exported.c", *LINKED), name)
+        run(
+            DWELL,
+            "record",
+            "--cpu=off",
+            "--waits=off",
+            "-o",
+            path,
+            "--",
+            build("exported.c", *LINKED),
+            name,
+        )
         return Scene(path)
 
     return record_scene
@@ -204,7 +214,8 @@ def test_odd_names_survive_and_invalid_utf8_leaves_the_rest_readable(play, forma
 
 def test_speedscope_totals_cpu_samples_as_the_profile_does(build, tmp_path):
     recorded = support.record(tmp_path / "cpu.dwell", build("split.c"), 5)
-    (profile,) = view("speedscope", recorded.path)["profiles"]
+    profile, *others = view("speedscope", recorded.path)["profiles"]
+    assert [other["name"] for other in others] in (["wait", "wall"], ["wall"])
     assert (profile["type"], profile["name"], profile["unit"]) == ("sampled", "cpu", "nanoseconds")
     stacks = recorded.stacks
     assert stacks.through("three_parts").total() > 0
@@ -240,7 +251,7 @@ def test_an_unknown_format_leaves_the_output_untouched(play, tmp_path):
 
 def test_a_failure_after_writing_began_leaves_the_output_untouched(tmp_path):
     """speedscope cannot open a file with no profile, which shows only at the end."""
-    run(DWELL, "record", "--cpu=off", "-o", tmp_path / "empty.dwell", "--", "true")
+    run(DWELL, "record", "--cpu=off", "--waits=off", "-o", tmp_path / "empty.dwell", "--", "true")
     assert_failure_keeps_the_output("speedscope", tmp_path / "empty.dwell", tmp_path / "exports")
 
 

@@ -68,7 +68,7 @@ def test_profiles_live_are_those_exported_afterwards(
     service.do("keep 2", "free 4")
     errors = service.end()
     periods = len(service.pieces())
-    assert f"profiles sent to Pyroscope: {2 * periods}\n" in errors
+    assert f"profiles sent to Pyroscope: {3 * periods}\n" in errors
     assert f"periods sent to Datadog: {periods}\n" in errors
 
     profiles = receiver.at(INGEST)
@@ -76,7 +76,10 @@ def test_profiles_live_are_those_exported_afterwards(
     assert all(pyroscope_series(post) == ("shop_front", labels) for post in profiles)
     raw = run(reference_pprof, "-raw", saved(profiles[0].body)).stdout
     assert re.search(r"\nsamples/count cpu/nanoseconds(\[dflt\])?\n", raw)
-    counts = [kept_blocks(post.body) for post in profiles[1::2]]
+    raw = run(reference_pprof, "-raw", saved(profiles[2].body)).stdout
+    assert re.search(r"\nwait/nanoseconds(\[dflt\])?\n", raw) and "wait:[pipe]" in raw
+    assert "pipe:[" not in raw, "objects would make a back end's index grow without end"
+    counts = [kept_blocks(post.body) for post in profiles[1::3]]
     assert sum(allocated for allocated, _ in counts) == 7 and counts[-1][1] == 3
     assert [5, 5] in counts
 
@@ -84,14 +87,16 @@ def test_profiles_live_are_those_exported_afterwards(
     tags = {"service": "shop front", "version": "1.2", "zone.id": "a_b{", "env": "ci"}
     assert all(tags.items() < event["tags"].items() for event, _ in uploads)
     assert all(one[0]["end"] == next[0]["start"] for one, next in zip(uploads, uploads[1:]))
-    sent = [files[name] for _, files in uploads for name in ("cpu.pprof", "delta-heap.pprof")]
+    sent = [
+        files[f"{name}.pprof"] for _, files in uploads for name in ("cpu", "delta-heap", "wait")
+    ]
     assert sent == [post.body for post in profiles]
     assert "cpu_user_time" in dict(json.loads(uploads[-1][1]["metrics.json"]))
     assert json.loads(uploads[0][1]["metrics.json"]) == []
 
     receiver.posts.clear()
     export(service.folder, "pyroscope", receiver.url, *NAMES)
-    assert [kept_blocks(post.body) for post in receiver.at(INGEST)[1::2]] == counts
+    assert [kept_blocks(post.body) for post in receiver.at(INGEST)[1::3]] == counts
     assert [post.query for post in receiver.at(INGEST)] == [post.query for post in profiles]
 
 
@@ -208,7 +213,7 @@ def test_a_back_end_that_hangs_stalls_nothing_and_the_oldest_is_dropped(sending,
     sent, dropped = map(
         int, re.search(r"Pyroscope: (\d+); dropped from a full queue: (\d+)", errors).groups()
     )
-    assert sent == len(receiver.at(INGEST)) and sent + dropped == 2 * len(service.pieces())
+    assert sent == len(receiver.at(INGEST)) and sent + dropped == 3 * len(service.pieces())
     assert "cannot send to Pyroscope" in errors and "works again" in errors
     first, second = receiver.at(INGEST)[:2]
     assert first.body == receiver.posts[0].body and second.query["from"] > first.query["from"]

@@ -111,7 +111,7 @@ def test_the_recordings_have_every_kind():
                 records.add(kind)
                 if kind == spec.EVENT_TYPES:
                     events.update(spec.all_varints(body)[1::3])
-    assert records == {*range(1, 15), 16, 17, 18, 19, 22, 23}
+    assert records == {*range(1, 15), *range(16, 24)}
     assert events == {*range(1, 29), 30}
 
 
@@ -125,7 +125,19 @@ def as_released(found, expected):
 
 
 @pytest.mark.parametrize(
-    "name", ["native", "total", "go", "pieces", "losses", "gap", "truncated", "outlined", "callers"]
+    "name",
+    [
+        "native",
+        "total",
+        "go",
+        "pieces",
+        "losses",
+        "gap",
+        "truncated",
+        "outlined",
+        "callers",
+        "waits",
+    ],
 )
 def test_a_recording_reads_as_it_did(name):
     source = RECORDINGS / (name if name == "pieces" else f"{name}.dwell")

@@ -8,6 +8,7 @@ from support import (
     INCLUDE,
     LINKED,
     PROGRAMS,
+    SMALL_RING,
     SANITIZED,
     about,
     check,
@@ -75,7 +76,8 @@ def describe(request):
 
 def record_mode(build, path, mode):
     program = build("request_api.c", *LINKED)
-    return trace(path, program, mode, options=["--clock=monotonic", "--on-full=wait"])
+    # A large ring would count as the program's memory, as far as the recorder lets it fill.
+    return trace(path, program, mode, options=["--clock=monotonic", "--on-full=wait", SMALL_RING])
 
 
 @pytest.mark.parametrize("mode", EXPECTED)

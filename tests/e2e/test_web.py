@@ -386,7 +386,7 @@ def test_lost_events_are_drawn_and_said(browse, marked, path, spawn):
 
 
 def test_empty_views_say_what_records_their_data(browse, saved, path):
-    trace(path, "true", options=["--metrics=off"])
+    trace(path, "true", options=["--metrics=off", "--waits=off"])
     page = browse(path)
     for key, advice in zip("123456", ["--cpu=off"] * 4 + ["--trace", "dwell_request_begin"]):
         page.press(key)

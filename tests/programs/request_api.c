@@ -218,7 +218,7 @@ static void capped(void)
     dwell_request *request = dwell_request_begin("capped");
     for (int i = 0; i < 200000; i++)
         dwell_time_noted("step", "note", "some text", pass, (void *)1);
-    CHECK(resident_kb() - before < (dwell_is_recorded() ? 20000 : 2000));
+    CHECK(resident_kb() - before < (dwell_is_recorded() ? 3000 : 2000));
     dwell_timings *timings = dwell_request_timings(request);
     CHECK(timings->span_count > 5000 && timings->span_count + timings->dropped_spans == 200000);
     CHECK(timings->dropped_notes && timings->unaccounted_ns == (long)timings->dropped_spans);

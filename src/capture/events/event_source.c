@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "capture/processes/proc_files.h"
+#include "recording/waits.h"
 
 enum {
     BUSY_WORDS = 1 << 12,
@@ -206,9 +207,9 @@ static void label_the_rest(struct event_source *source, struct event_stream *str
     struct span_labels *labels = &stream->labels;
     if (stream->has_own_clock && labels->by_time.samples.count) {
         labels->by_time.next = labels->by_time.samples.count = 0;
-        collector_notice(source->collector,
-                         "the program has a clock of its own, so the kernel's samples cannot be "
-                         "labelled with its spans; those of --sampler=timer can");
+        collector_notice(source->collector, OWN_CLOCK_NOTICE
+                         ", so its waits and the kernel's samples cannot be labelled with its "
+                         "spans; the samples of --sampler=timer can");
     }
     while (sample_queue_peek(&labels->by_time))
         span_labels_apply(labels, &labels->by_time, &source->context.labels);

@@ -64,8 +64,12 @@ static void add_description(struct conversion *conversion, const struct chunk *c
     vector_each (stream, &chunk->sampled)
         add_quiet_comment(profile, is_of_waits(&stream->type) ? "waits" : "sampler",
                           string_table_get(&chunk->strings, stream->sampler));
-    vector_each (notice, &chunk->notices)
-        add_quiet_comment(profile, "warning", string_table_get(&chunk->strings, *notice));
+    vector_each (notice, &chunk->notices) {
+        const char *text = string_table_get(&chunk->strings, *notice);
+        add_quiet_comment(profile, "warning", text);
+        if (conversion->options->moments && starts_with(text, OWN_CLOCK_NOTICE))
+            conversion->options->moments->has_own_clock = true;
+    }
     notice_set_add_chunk(&conversion->notices, chunk);
 }
 

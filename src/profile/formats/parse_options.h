@@ -49,6 +49,7 @@ typedef VECTOR(struct interval) interval_vector;
 struct moments {
     VECTOR(struct moment) all;
     interval_vector polled; /* in which short waits left no trace */
+    bool has_own_clock;     /* the times of the events cannot be set beside these */
 };
 
 struct parse_options {
