@@ -162,21 +162,36 @@ void accounting_add_lost(struct collector *collector, int64_t periods)
     add_gap(collector, root_is_alone(collector, root) ? root : &family, MARKER_LOST, periods);
 }
 
+static void read_process(struct process *process)
+{
+    /* With thousands of threads, the clock is much quicker to read than the status. */
+    int64_t clock_before_ns = process->cpu_clock_ns;
+    process->cpu_clock_ns = proc_cpu_clock_ns(process->pid);
+    if (clock_before_ns && process->cpu_clock_ns == clock_before_ns && !process->is_exiting)
+        return;
+    struct proc_status status;
+    process->is_gone = !proc_read_status(process->pid, &status);
+    process->has_exited = process->is_gone || status.has_exited;
+    process->is_exiting = process->is_gone || status.is_exiting;
+    if (process->is_gone)
+        return;
+    process->used = since(status.own, process->before_recording);
+    process->children_used = since(status.children, process->children_before_recording);
+}
+
 void accounting_read(struct accounting *accounting, struct collector *collector)
 {
+    bool may_have_run =
+        sleep_witness_asks_for_reading(collector->sleep_witness, &accounting->read_ns);
     accounting->ended = accounting->collected;
     /* Parents come first, so a child that ends meanwhile is missed for now, never counted twice. */
-    vector_each (entry, &collector->processes.in_order) {
-        struct process *process = *entry;
-        struct proc_status status;
-        process->is_gone = !proc_read_status(process->pid, &status);
-        process->has_exited = process->is_gone || status.has_exited;
-        if (process->is_gone)
+    vector_each (process, &collector->processes.in_order) {
+        if (may_have_run)
+            read_process(*process);
+        if ((*process)->is_gone)
             continue;
-        process->used = since(status.own, process->before_recording);
-        struct cpu_times children = since(status.children, process->children_before_recording);
-        accounting->ended.total_ns += children.total_ns;
-        accounting->ended.kernel_ns += children.kernel_ns;
+        accounting->ended.total_ns += (*process)->children_used.total_ns;
+        accounting->ended.kernel_ns += (*process)->children_used.kernel_ns;
     }
 }
 

@@ -15,6 +15,7 @@
 #define NO_SAMPLER "none"
 
 struct accounting {
+    int64_t read_ns;
     bool kernel_is_sampled;
     struct cpu_times collected; /* by those that we have waited for, less the root itself */
     struct cpu_times ended;     /* by all ended processes but the root, at the last reading */

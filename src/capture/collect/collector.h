@@ -1,6 +1,7 @@
 /* Where every source delivers: it unwinds samples into the current batch, and keeps the totals. */
 #pragma once
 
+#include "base/clock.h"
 #include "capture/collect/late_stacks.h"
 #include "capture/collect/span_labels.h"
 #include "capture/collect/worker.h"
@@ -22,6 +23,27 @@ struct batch_listener {
     void (*on_closing)(void *context);
     void *context;
 };
+
+/* Knows which threads have been asleep, so that others need not ask /proc about each. */
+struct sleep_witness {
+    /* Those of the process that may have run since then. False if it cannot tell. */
+    bool (*list_awake)(void *context, pid_t pid, int64_t since_ns, u32_vector *tids);
+    /* That no thread of any process has, as far as it has heard. */
+    bool (*all_slept)(void *context, int64_t since_ns);
+    void *context;
+};
+
+/*
+ * Whether a reading of the processes that was last made at `*read_ns` could give another result.
+ * If so, that becomes the time now. With thousands of threads, most readings take milliseconds.
+ */
+static inline bool sleep_witness_asks_for_reading(struct sleep_witness witness, int64_t *read_ns)
+{
+    if (witness.all_slept && witness.all_slept(witness.context, *read_ns))
+        return false;
+    *read_ns = monotonic_ns();
+    return true;
+}
 
 /* Is told of each module that a process maps. `is_program` if it is the process's first. */
 struct module_listener {
@@ -73,6 +95,7 @@ struct collector {
     struct label_listener label_listener;
     struct module_listener module_listener;
     struct batch_listener batch_listener;
+    struct sleep_witness sleep_witness;
 
     struct module_cache modules;
     struct worker checks;    /* of binaries, for notices: see file_check.h */

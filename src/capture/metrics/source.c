@@ -38,6 +38,8 @@ struct metric_watch {
     int64_t due_ns;
     int64_t go_due_ns;
     int64_t sweep_due_ns;
+    u32_vector members; /* of the family */
+    int64_t listed_ns;
     struct family family;
     struct count_source counts;
     struct go_programs go_programs;
@@ -65,7 +67,8 @@ static struct metric_snapshot take_snapshot(struct metric_watch *watch, struct w
     process->has_ended = !is_there || usage.has_exited;
     if (is_there) {
         memcpy(process->name, usage.name, sizeof process->name);
-        usage_meter_complete(&process->usage, process->pid, &usage);
+        usage_meter_complete(&process->usage, process->pid, watch->collector->sleep_witness,
+                             &usage);
         snapshot_add_usage(&now, &usage, process->counts_from_birth);
     }
     return now;
@@ -177,9 +180,11 @@ static void forget_ended(struct metric_watch *watch)
 
 static void watch_new_processes(struct metric_watch *watch)
 {
-    AUTO_VECTOR u32_vector pids = {0};
-    family_list(&watch->family, &pids);
-    vector_each (pid, &pids)
+    if (sleep_witness_asks_for_reading(watch->collector->sleep_witness, &watch->listed_ns)) {
+        watch->members.count = 0;
+        family_list(&watch->family, &watch->members);
+    }
+    vector_each (pid, &watch->members)
         start_watching(watch, (pid_t)*pid, MIN_AGE_NS);
 }
 
@@ -281,6 +286,7 @@ void metric_source_deinit(struct metric_source *source)
     vector_free(&watch->processes);
     map_deinit(&watch->by_pid);
     family_deinit(&watch->family);
+    vector_free(&watch->members);
     count_source_deinit(&watch->counts);
     go_programs_deinit(&watch->go_programs);
 }

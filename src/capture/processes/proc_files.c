@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "runtime/figures/proc_stat.h"
 
@@ -225,4 +226,13 @@ bool proc_is_in_other_namespace(pid_t pid, const char *kind)
     AUTO_FREE char *its_path = format_string("/proc/%d/ns/%s", pid, kind);
     struct stat ours, its;
     return stat(our_path, &ours) == 0 && stat(its_path, &its) == 0 && ours.st_ino != its.st_ino;
+}
+
+int64_t proc_cpu_clock_ns(pid_t pid)
+{
+    clockid_t clock;
+    struct timespec used;
+    return clock_getcpuclockid(pid, &clock) == 0 && clock_gettime(clock, &used) == 0
+               ? timespec_ns(used)
+               : 0;
 }

@@ -58,7 +58,10 @@ struct process {
     struct cpu_times before_recording;
     struct cpu_times children_before_recording;
     struct cpu_times used; /* at the last reading, since the recording began */
-    bool has_exited;       /* though its parent may not have collected it yet */
+    struct cpu_times children_used;
+    int64_t cpu_clock_ns;
+    bool is_exiting;
+    bool has_exited; /* though its parent may not have collected it yet */
     bool is_gone;
 };
 

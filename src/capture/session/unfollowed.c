@@ -210,6 +210,7 @@ static void inspect(struct unfollowed *unfollowed, pid_t pid)
         return;
     if (unfollowed->explained.count > MAX_REMEMBERED)
         map_deinit(&unfollowed->explained);
+    vector_free(&unfollowed->descendants);
     map_insert(&unfollowed->explained, key);
     /* A report that the process sent before its exec has the true cause, and must come first. */
     refusals_drain(unfollowed->refusals);
@@ -245,15 +246,19 @@ static int64_t thread_cpu_ns(void)
 
 static void scan_descendants(struct unfollowed *unfollowed)
 {
-    AUTO_VECTOR u32_vector pids = {0};
-    add_children(getpid(), &pids);
-    /* A kernel may be built without the lists of children. */
-    if (!pids.count)
-        vector_push(&pids, (uint32_t)unfollowed->refusals->collector->root);
-    for (size_t i = 0; i < pids.count; i++) {
-        inspect(unfollowed, (pid_t)pids.items[i]);
-        add_children((pid_t)pids.items[i], &pids);
+    const struct collector *collector = unfollowed->refusals->collector;
+    u32_vector *pids = &unfollowed->descendants;
+    if (sleep_witness_asks_for_reading(collector->sleep_witness, &unfollowed->listed_ns)) {
+        pids->count = 0;
+        add_children(getpid(), pids);
+        /* A kernel may be built without the lists of children. */
+        if (!pids->count)
+            vector_push(pids, (uint32_t)collector->root);
+        for (size_t i = 0; i < pids->count; i++)
+            add_children((pid_t)pids->items[i], pids);
     }
+    vector_each (pid, pids)
+        inspect(unfollowed, (pid_t)*pid);
 }
 
 void unfollowed_poll(struct unfollowed *unfollowed)

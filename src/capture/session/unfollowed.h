@@ -12,6 +12,8 @@ struct unfollowed {
     int64_t blind_until_ns;      /* a process that began before this may have joined unseen */
     struct map waiting_since_ns; /* a pid and its exec, to when a scan first found it outside */
     struct map explained;        /* the processes that scans have reported */
+    u32_vector descendants;
+    int64_t listed_ns;
     int64_t scan_at_ns;
 };
 

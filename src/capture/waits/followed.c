@@ -20,6 +20,8 @@ struct followed_thread *followed_add(struct followed *followed, pid_t pid, pid_t
     thread->process->thread_count++;
     thread->born_ns = thread->since_ns = thread->settled_ns = thread->named_ns = born_ns;
     map_insert(&followed->threads, (uint32_t)tid)->pointer = thread;
+    thread->place = followed->in_order.count;
+    vector_push(&followed->in_order, thread);
 
     AUTO_FREE char *own_name = name ? NULL : proc_thread_name(pid, tid);
     followed_rename(thread, name ?: own_name ?: thread->process->name);
@@ -44,6 +46,9 @@ void followed_remove(struct followed *followed, struct followed_thread *thread)
 {
     struct followed_process *process = thread->process;
     map_remove(&followed->threads, (uint32_t)thread_id(thread));
+    struct followed_thread *last = followed->in_order.items[--followed->in_order.count];
+    last->place = thread->place;
+    followed->in_order.items[last->place] = last;
     thread_probe_deinit(&thread->readable.probe);
     wait_site_destroy(thread->wait.site);
     wait_site_destroy(thread->sighting.site);
@@ -59,8 +64,8 @@ void followed_remove(struct followed *followed, struct followed_thread *thread)
 
 void followed_list(const struct followed *followed, u32_vector *tids)
 {
-    map_each (entry, &followed->threads)
-        vector_push(tids, (uint32_t)entry->key);
+    vector_each (thread, &followed->in_order)
+        vector_push(tids, (uint32_t)thread_id(*thread));
 }
 
 void followed_deinit(struct followed *followed)
@@ -71,4 +76,5 @@ void followed_deinit(struct followed *followed)
         followed_remove(followed, map_pointer(&followed->threads, *tid));
     map_deinit(&followed->threads);
     map_deinit(&followed->processes);
+    vector_free(&followed->in_order);
 }

@@ -17,6 +17,7 @@ struct followed_process {
     int64_t cpu_ns;
     int64_t looked_ns;
     int64_t still_since_ns;
+    int64_t all_alive_ns; /* when none of a crowd of threads had ended yet */
 };
 
 enum thread_state {
@@ -48,10 +49,12 @@ struct ended_wait {
 struct followed_thread {
     struct readable_thread readable;
     struct followed_process *process;
+    size_t place; /* in `in_order` */
     char name[TASK_NAME_SIZE];
     int64_t born_ns; /* or first met */
     int64_t ran_ns;  /* since then */
     enum thread_state state;
+    unsigned long_looks; /* that it has had from the budget for new threads */
     struct open_wait wait;
     struct sighting sighting; /* that has yet to be shown to belong to a wait */
     /* The scheduler's counts, as far as the time that they stand for has been dealt with. */
@@ -70,6 +73,7 @@ struct followed_thread {
     int64_t settled_ns;
     int64_t blocked_owed_ns;
     int64_t named_ns;
+    int64_t alive_ns; /* when it was last in a listing of a crowd */
     bool is_dormant;
     bool is_listed;
 
@@ -87,6 +91,8 @@ struct followed_thread {
 struct followed {
     struct map threads;   /* by tid */
     struct map processes; /* by pid */
+    /* Roughly by age, and so by address: a walk over thousands is much quicker in this order. */
+    VECTOR(struct followed_thread *) in_order;
 };
 
 static inline pid_t thread_id(const struct followed_thread *thread)

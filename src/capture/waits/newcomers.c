@@ -10,6 +10,9 @@ enum {
     LINKS_OF_EMPTY_FOLDER = 2,
 };
 
+/* How much of that share may be saved up, for when many threads start at once. */
+#define LISTING_SAVED_NS (10 * SECOND)
+
 static struct followed *followed_of(const struct newcomers *newcomers)
 {
     return &newcomers->poller->watch->followed;
@@ -44,9 +47,15 @@ static void add_thread(struct newcomers *newcomers, pid_t pid, pid_t tid, int64_
 static void add_threads(struct newcomers *newcomers, pid_t pid, int64_t absent_ns)
 {
     AUTO_VECTOR u32_vector tids = {0};
+    int64_t now_ns = monotonic_ns();
     proc_list_threads(pid, &tids);
-    vector_each (tid, &tids)
-        add_thread(newcomers, pid, (pid_t)*tid, absent_ns);
+    vector_each (tid, &tids) {
+        struct followed_thread *known = followed_find(followed_of(newcomers), (pid_t)*tid);
+        if (!known)
+            add_thread(newcomers, pid, (pid_t)*tid, absent_ns);
+        else if (tids.count >= CROWD)
+            known->alive_ns = now_ns;
+    }
 }
 
 void newcomers_add_process(struct newcomers *newcomers, pid_t pid)
@@ -109,7 +118,8 @@ static void list_all(struct newcomers *newcomers)
     }
     newcomers->has_missed_some = false;
     newcomers->next_listing_ns =
-        start_ns + LISTING_TIME_SHARE * LESSER(monotonic_ns() - start_ns, 20 * MILLISECOND);
+        GREATER(newcomers->next_listing_ns, start_ns - LISTING_SAVED_NS) +
+        LISTING_TIME_SHARE * LESSER(monotonic_ns() - start_ns, 10 * MILLISECOND);
 }
 
 void newcomers_look(struct newcomers *newcomers)
@@ -119,7 +129,7 @@ void newcomers_look(struct newcomers *newcomers)
     vector_each (id, &newcomers->unborn)
         inspect(newcomers, (pid_t)*id);
     newcomers->unborn.count = 0;
-    struct time_budget *budget = &newcomers->poller->watch->for_long_waits;
+    struct time_budget *budget = &newcomers->poller->watch->for_new_threads;
     if (last_id < newcomers->last_id || last_id - newcomers->last_id > MOST_IDS_AT_ONCE ||
         (last_id != newcomers->last_id && budget->left_ns <= 0)) {
         newcomers->has_missed_some = true;
@@ -132,24 +142,34 @@ void newcomers_look(struct newcomers *newcomers)
         since_ns = time_budget_charge(budget, since_ns);
     }
     newcomers->looked_ns = now_ns;
-    if (newcomers->has_missed_some && now_ns >= newcomers->next_listing_ns)
-        list_all(newcomers);
 }
 
 /* A container may be shown a loadavg that is made up. */
 void newcomers_check(struct newcomers *newcomers)
 {
     map_each (entry, &followed_of(newcomers)->processes) {
-        const struct followed_process *process = entry->pointer;
+        struct followed_process *process = entry->pointer;
         AUTO_FREE char *path = format_string("/proc/%d/task", process->readable.pid);
         struct stat folder;
+        int64_t now_ns = monotonic_ns();
+        if (stat(path, &folder) != 0)
+            continue;
+        size_t count = folder.st_nlink - LINKS_OF_EMPTY_FOLDER;
+        bool is_crowd = process->thread_count >= CROWD;
+        if (is_crowd && count == process->thread_count)
+            process->all_alive_ns = now_ns;
         newcomers->has_missed_some |=
-            stat(path, &folder) == 0 &&
-            folder.st_nlink > process->thread_count + LINKS_OF_EMPTY_FOLDER;
+            count > process->thread_count || (is_crowd && count < process->thread_count);
     }
     vector_each (process, &newcomers->poller->watch->log.collector->processes.in_order)
         newcomers->has_missed_some |=
             !(*process)->has_exited && !find_process(newcomers, (*process)->pid);
+}
+
+void newcomers_catch_up(struct newcomers *newcomers, bool is_urgent)
+{
+    if (newcomers->has_missed_some && (is_urgent || monotonic_ns() >= newcomers->next_listing_ns))
+        list_all(newcomers);
 }
 
 void newcomers_deinit(struct newcomers *newcomers)

@@ -28,4 +28,6 @@ void newcomers_begin(struct newcomers *newcomers, bool has_missed_some);
 void newcomers_look(struct newcomers *newcomers);
 /* A few times a second. */
 void newcomers_check(struct newcomers *newcomers);
+/* Lists all threads, if some were missed and there is time for it. */
+void newcomers_catch_up(struct newcomers *newcomers, bool is_urgent);
 void newcomers_deinit(struct newcomers *newcomers);

@@ -5,6 +5,8 @@ enum {
     WIDE_GAP = 4,
     /* Blocked time of this many gaps would have been seen, if it could be. */
     MOST_GAPS_OWED = 8,
+    STILL_THREADS_TIMED = 256, /* at once, as reading the clock would be most of their cost */
+    MOST_PASSED_OVER = 64,     /* in one look */
 };
 
 #define SWEEP_INTERVAL_NS (10 * MILLISECOND)
@@ -103,6 +105,7 @@ static void note_progress(struct watch *watch, struct followed_thread *thread,
     const struct wait_site *next = thread->sighting.site;
     int64_t gap_ns = now_ns - thread->settled_ns;
     uint64_t runs = counts.runs - thread->settled.runs;
+    bool is_first_look = thread->settled_ns == thread->born_ns;
     take_counts(thread, counts, now_ns);
     int64_t owed_ns = thread->blocked_owed_ns;
     if (wait->site) {
@@ -122,9 +125,10 @@ static void note_progress(struct watch *watch, struct followed_thread *thread,
     book_delay(watch, thread, gap_ns, !next);
     if (!next)
         return;
-    /* Unless it has not run at all, nothing says that this wait is older than the last look. */
-    int64_t length_ns =
-        LESSER(GREATER(thread->blocked_owed_ns, 0), runs ? watch->log.period_ns : gap_ns);
+    /* If it has run, nothing says that this wait is older than a look. But all of a thread's life
+     * so far must not fall in one moment. */
+    int64_t length_ns = LESSER(GREATER(thread->blocked_owed_ns, 0),
+                               runs && !is_first_look ? watch->log.period_ns : gap_ns);
     thread->blocked_owed_ns -= length_ns;
     wait_log_accept(&watch->log, thread, now_ns - length_ns);
 }
@@ -133,6 +137,9 @@ static void retire(struct watch *watch, struct followed_thread *thread)
 {
     if (thread->wait.site)
         end_wait(watch, thread, 0);
+    /* In a crowd, it may have ended long after it was last polled. */
+    int64_t alive_ns = GREATER(thread->alive_ns, thread->process->all_alive_ns);
+    thread->blocked_owed_ns += GREATER(alive_ns - thread->settled_ns, 0);
     give_up_on_owed(watch, thread);
     thread->unseen_delay_ns += GREATER(thread->delay_owed_ns, 0);
     wait_log_retire(&watch->log, &watch->followed, thread, watch->horizon_ns);
@@ -223,19 +230,40 @@ static size_t advance(struct poller *poller, u32_vector *list, size_t place,
     return place;
 }
 
+/* A new thread's first looks are not repeated, so a crowd of them need not queue with short waits.
+ */
+static struct time_budget *budget_for(const struct poller *poller,
+                                      const struct followed_thread *thread, int64_t now_ns)
+{
+    bool is_long = thread->wait.site ? now_ns - thread->wait.begin_ns > LONG_WAIT_NS
+                                     : thread->settled_ns == thread->born_ns ||
+                                           now_ns - thread->settled_ns > LONG_WAIT_NS;
+    return is_long || poller->heir ? watch_budget_for_long(poller->watch, thread)
+                                   : &poller->watch->for_short_waits;
+}
+
 static void look_at_lively(struct poller *poller)
 {
     struct watch *watch = poller->watch;
     int64_t now_ns = monotonic_ns();
-    for (size_t left = poller->lively.count; left && now_ns < watch->look_until_ns; left--) {
+    size_t passed_over = 0;
+    for (size_t left = poller->lively.count;
+         left && now_ns < watch->look_until_ns && passed_over < MOST_PASSED_OVER; left--) {
         poller->next_lively %= poller->lively.count;
         struct followed_thread *thread =
             find_listed(poller, poller->lively.items[poller->next_lively], false);
-        bool is_first_look = thread && thread->named_ns == thread->born_ns;
         struct time_budget *budget =
-            is_first_look || poller->heir ? &watch->for_long_waits : &watch->for_short_waits;
-        if (budget->left_ns <= 0)
-            return;
+            thread ? budget_for(poller, thread, now_ns) : &watch->for_long_waits;
+        if (thread && budget->left_ns <= 0) {
+            /* It stays first in line, unless that would hold up a crowd that has yet to be seen. */
+            if (poller->lively.count < MOST_PASSED_OVER)
+                return;
+            passed_over++;
+            poller->next_lively++;
+            continue;
+        }
+        if (thread)
+            thread->long_looks += budget == &watch->for_new_threads;
         thread = thread && visit(poller, thread) ? thread : NULL;
         poller->next_lively = advance(poller, &poller->lively, poller->next_lively, thread);
         now_ns = time_budget_charge(budget, now_ns);
@@ -247,22 +275,29 @@ static bool stood_still(struct poller *poller, const struct followed_thread *thr
 {
     struct followed_process *process = thread->process;
     if (process->looked_ns < poller->sweep_at_ns) {
-        clockid_t clock;
-        struct timespec used = {0};
         process->looked_ns = monotonic_ns();
-        bool is_known = clock_getcpuclockid(process->readable.pid, &clock) == 0 &&
-                        clock_gettime(clock, &used) == 0;
-        if (!is_known || timespec_ns(used) != process->cpu_ns)
+        int64_t cpu_ns = proc_cpu_clock_ns(process->readable.pid);
+        if (!cpu_ns || cpu_ns != process->cpu_ns)
             process->still_since_ns = monotonic_ns();
-        process->cpu_ns = timespec_ns(used);
+        process->cpu_ns = cpu_ns;
     }
     return process->still_since_ns <= thread->wait.known_ns && !poller->heir;
+}
+
+bool poller_saw_all_still(const struct poller *poller, int64_t since_ns)
+{
+    map_each (entry, &poller->watch->followed.processes) {
+        const struct followed_process *process = entry->pointer;
+        if (process->still_since_ns > since_ns || process->looked_ns < since_ns)
+            return false;
+    }
+    return true;
 }
 
 static void look_at_dormant(struct poller *poller)
 {
     struct watch *watch = poller->watch;
-    struct time_budget *budget = poller->heir ? &watch->for_long_waits : &poller->for_dormant;
+    struct time_budget *budget = poller->heir ? &watch->for_new_threads : &poller->for_dormant;
     int64_t now_ns = monotonic_ns();
     if (poller->next_dormant >= poller->dormant.count) {
         if (now_ns < poller->sweep_at_ns + SWEEP_INTERVAL_NS || budget->left_ns <= 0)
@@ -274,13 +309,20 @@ static void look_at_dormant(struct poller *poller)
            now_ns < watch->look_until_ns) {
         struct followed_thread *thread =
             find_listed(poller, poller->dormant.items[poller->next_dormant], true);
-        if (thread && stood_still(poller, thread))
+        bool is_still = thread && stood_still(poller, thread);
+        if (is_still)
             confirm_wait(poller, thread, thread->process->looked_ns);
-        else if (thread && !visit(poller, thread))
+        bool is_new = thread && !is_still && thread->long_looks < NEW_THREAD_LOOKS &&
+                      watch->for_new_threads.left_ns > 0;
+        if (is_new)
+            thread->long_looks++;
+        if (thread && !is_still && !visit(poller, thread))
             thread = NULL;
         poller->next_dormant = advance(poller, &poller->dormant, poller->next_dormant, thread);
-        now_ns = time_budget_charge(budget, now_ns);
+        if (!is_still || poller->next_dormant % STILL_THREADS_TIMED == 0)
+            now_ns = time_budget_charge(is_new ? &watch->for_new_threads : budget, now_ns);
     }
+    time_budget_charge(budget, now_ns);
 }
 
 void poller_book_sightings(struct poller *poller)
@@ -306,10 +348,10 @@ void poller_look(struct poller *poller)
 void poller_settle(struct poller *poller, struct followed_thread *thread)
 {
     struct watch *watch = poller->watch;
-    if (thread->named_ns < thread->born_ns + YOUTH_NS && watch->for_long_waits.left_ns > 0) {
+    if (thread->named_ns < thread->born_ns + YOUTH_NS && watch->for_new_threads.left_ns > 0) {
         int64_t now_ns = monotonic_ns();
         read_name(watch, thread, now_ns);
-        time_budget_charge(&watch->for_long_waits, now_ns);
+        time_budget_charge(&watch->for_new_threads, now_ns);
     }
 }
 

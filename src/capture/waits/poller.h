@@ -32,6 +32,8 @@ void poller_add(struct poller *poller, struct followed_thread *thread);
 void poller_book_sightings(struct poller *poller);
 /* Polls threads, as far as the budgets allow. */
 void poller_look(struct poller *poller);
+/* Whether no process has run between then and the last look at its dormant threads. */
+bool poller_saw_all_still(const struct poller *poller, int64_t since_ns);
 /* For when a batch is closed. */
 void poller_settle(struct poller *poller, struct followed_thread *thread);
 /* Books all the thread's time up to the horizon, and retires it. */

@@ -312,10 +312,11 @@ void switch_follower_look(struct switch_follower *follower)
             continue;
         follower->unread.items[kept++] = *tid;
         struct time_budget *budget = now_ns - thread->since_ns > LONG_WAIT_NS
-                                         ? &watch->for_long_waits
+                                         ? watch_budget_for_long(watch, thread)
                                          : &watch->for_short_waits;
         if (budget->left_ns <= 0 || now_ns > watch->look_until_ns || thread->sighting.site)
             continue;
+        thread->long_looks += budget == &watch->for_new_threads;
         watch_read(watch, thread);
         if (thread->sighting.site)
             vector_push(&follower->sighted, *tid);

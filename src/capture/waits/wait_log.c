@@ -92,13 +92,24 @@ void wait_log_accept(struct wait_log *log, struct followed_thread *thread, int64
         vector_push(&log->lock_waiters, (uint32_t)thread_id(thread));
 }
 
+/* Most threads of a large pool have the same one. */
+static uint32_t add_stack(struct wait_log *log, const struct wait_site *site)
+{
+    struct map_entry *known = site->stack_hash ? map_insert(&log->stacks, site->stack_hash) : NULL;
+    if (known && known->number)
+        return (uint32_t)known->number;
+    uint32_t stack = batch_add_stack(log->collector->batch, &site->frames, 0, site->truncation);
+    if (known)
+        known->number = stack;
+    return stack;
+}
+
 void wait_log_open(struct wait_log *log, struct followed_thread *thread, int64_t label_ns)
 {
     struct open_wait *wait = &thread->wait;
     if (!wait->site || has_sample(log, thread))
         return;
-    uint32_t stack =
-        batch_add_stack(log->collector->batch, &wait->site->frames, 0, wait->site->truncation);
+    uint32_t stack = add_stack(log, wait->site);
     wait->sample = add_sample(log, thread,
                               (struct new_sample){.period.end_ns = wait->booked_ns,
                                                   .kind = wait->site->cause.kind,
@@ -314,6 +325,7 @@ void wait_log_close_batch(struct wait_log *log, const struct socket_names *socke
             sampled->samples.items[kept++] = *sample;
     }
     sampled->samples.count = kept;
+    map_deinit(&log->stacks);
     sampled->sampler = string_table_intern(&chunk->strings, sampler);
     if (log->tags)
         wait_tags_name_sockets(TAKE(log->tags), sockets);

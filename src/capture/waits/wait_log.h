@@ -29,6 +29,7 @@ struct wait_log {
     struct wait_totals totals;
     int64_t ran_ns;          /* by the threads that have ended */
     struct wait_tags *tags;  /* of the current batch, or NULL */
+    struct map stacks;       /* a site's hash to its stack in the current batch */
     u32_vector lock_waiters; /* threads whose open wait may be for a lock with a holder */
 };
 

@@ -18,6 +18,10 @@ enum {
 #define SHORTEST_PAUSE_NS SECOND
 #define LONGEST_PAUSE_NS (8 * SECOND)
 #define LONGEST_LOOK_NS (2 * MILLISECOND)
+/* When no thread has switched for this long, looks are no more frequent than the recorder's rounds.
+ */
+#define QUIET_NS (500 * MILLISECOND)
+#define QUIET_PERIOD_NS (10 * MILLISECOND)
 /* What each look may spend on short waits, on average. */
 #define SHORT_WAITS_NS (30 * MICROSECOND)
 
@@ -43,8 +47,8 @@ static void close_batch(void *context)
 {
     struct wait_source *source = context;
     struct watch *watch = &source->watch;
-    map_each (entry, &watch->followed.threads) {
-        struct followed_thread *thread = entry->pointer;
+    vector_each (entry, &watch->followed.in_order) {
+        struct followed_thread *thread = *entry;
         if (thread->state == THREAD_POLLED)
             poller_settle(&source->poller, thread);
         int64_t until_ns =
@@ -57,20 +61,46 @@ static void close_batch(void *context)
     source->polled_in_batch = !source->follows_switches;
 }
 
+static bool list_awake(void *context, pid_t pid, int64_t since_ns, u32_vector *tids)
+{
+    const struct followed *followed = &((struct wait_source *)context)->watch.followed;
+    vector_each (entry, &followed->in_order) {
+        const struct followed_thread *thread = *entry;
+        /* A polled wait may have begun a little after it seems to. */
+        if (thread->readable.probe.pid == pid &&
+            (!thread->wait.site || thread->wait.begin_ns > since_ns - LONG_WAIT_NS))
+            vector_push(tids, (uint32_t)thread_id(thread));
+    }
+    return map_find(&followed->processes, (uint32_t)pid);
+}
+
+static bool all_slept(void *context, int64_t since_ns)
+{
+    const struct wait_source *source = context;
+    /* Its news may be a round late, which is a risk worth taking only for a crowd. */
+    if (source->watch.followed.threads.count < CROWD || source->is_finishing ||
+        source->stirred_ns >= since_ns)
+        return false;
+    if (source->follows_switches && !source->has_cut_off)
+        return source->kept_up_ns > source->stirred_ns && !source->has_runner;
+    return poller_saw_all_still(&source->poller, since_ns);
+}
+
+static struct time_budget full_budget(double share, int64_t most_ns)
+{
+    return (struct time_budget){.left_ns = most_ns, .most_ns = most_ns, .share = share};
+}
+
 static void set_budgets(struct wait_source *source, int64_t period_ns)
 {
     struct watch *watch = &source->watch;
-    struct time_budget *budgets[] = {&watch->for_short_waits, &watch->for_long_waits,
-                                     &watch->for_holders, &source->poller.for_dormant};
-    *budgets[0] =
-        (struct time_budget){.most_ns = 20 * MILLISECOND,
-                             .share = LESSER((double)SHORT_WAITS_NS / (double)period_ns, 0.5)};
-    /* Enough saved up for a first look at ten thousand threads. */
-    *budgets[1] = (struct time_budget){.most_ns = SECOND, .share = 0.03};
-    *budgets[2] = (struct time_budget){.most_ns = 20 * MILLISECOND, .share = 0.005};
-    *budgets[3] = (struct time_budget){.most_ns = 20 * MILLISECOND, .share = 0.004};
-    for (size_t i = 0; i < COUNT_OF(budgets); i++)
-        budgets[i]->left_ns = budgets[i]->most_ns;
+    watch->for_short_waits =
+        full_budget(LESSER((double)SHORT_WAITS_NS / (double)period_ns, 0.5), 20 * MILLISECOND);
+    watch->for_long_waits = full_budget(0.03, 200 * MILLISECOND);
+    /* Enough to find and read ten thousand threads twice over. */
+    watch->for_new_threads = full_budget(0.03, 3 * SECOND);
+    watch->for_holders = full_budget(0.005, 20 * MILLISECOND);
+    source->poller.for_dormant = full_budget(0.003, 20 * MILLISECOND);
 }
 
 bool wait_source_start(struct wait_source *source, struct collector *collector, int64_t period_ns,
@@ -91,6 +121,8 @@ bool wait_source_start(struct wait_source *source, struct collector *collector, 
         collector, (struct sample_stream){.type = WAIT_SAMPLE_TYPE, .period = 1});
     collector->batch_listener =
         (struct batch_listener){.on_closing = close_batch, .context = source};
+    collector->sleep_witness =
+        (struct sleep_witness){.list_awake = list_awake, .all_slept = all_slept, .context = source};
     collector->keeps_thread_ledgers = true;
     source->follower.watch = source->poller.watch = watch;
     source->newcomers =
@@ -101,7 +133,7 @@ bool wait_source_start(struct wait_source *source, struct collector *collector, 
     source->poller.heir = source->follows_switches ? &source->follower : NULL;
     source->pause_ns = SHORTEST_PAUSE_NS;
     /* A command may have started children already. */
-    newcomers_begin(&source->newcomers, is_launched);
+    newcomers_begin(&source->newcomers, is_launched && !source->follows_switches);
     newcomers_add_process(&source->newcomers, collector->root);
     watch->horizon_ns = source->looked_ns = source->changed_ns = source->window_ns = monotonic_ns();
     watch->gap_ns = period_ns;
@@ -111,8 +143,8 @@ bool wait_source_start(struct wait_source *source, struct collector *collector, 
 /* Their time is booked up to `until_ns`. */
 static void release_threads(struct wait_source *source, int64_t until_ns)
 {
-    map_each (entry, &source->watch.followed.threads) {
-        struct followed_thread *thread = entry->pointer;
+    vector_each (entry, &source->watch.followed.in_order) {
+        struct followed_thread *thread = *entry;
         if (thread->state == THREAD_POLLED)
             continue;
         switch_follower_release(&source->follower, thread, until_ns);
@@ -180,6 +212,7 @@ static void follow_switches(struct wait_source *source, int64_t last_horizon_ns)
     switch_follower_drain(&source->follower);
     poll_cut_off_processes(source);
     source->window_bytes += unread;
+    source->stirred_ns = unread ? now_ns : source->stirred_ns;
     int64_t windows = GREATER((now_ns - source->window_ns) / WINDOW_NS, 1);
     if (source->window_bytes > (uint64_t)windows * MOST_RECORDS * SWITCH_RECORD_SIZE)
         back_off(source, now_ns, "the program switches too often");
@@ -195,15 +228,20 @@ static void reopen_waits(struct wait_source *source)
     if (source->opened_batch == watch->log.collector->batch_number + 1)
         return;
     source->opened_batch = watch->log.collector->batch_number + 1;
-    map_each (entry, &watch->followed.threads)
-        wait_log_open(&watch->log, entry->pointer, watch->horizon_ns);
+    vector_each (thread, &watch->followed.in_order)
+        wait_log_open(&watch->log, *thread, watch->horizon_ns);
 }
 
 static void look(struct wait_source *source)
 {
     struct watch *watch = &source->watch;
     int64_t now_ns = monotonic_ns();
-    int64_t period_ns = watch->log.period_ns;
+    if (source->follower.unread.count || source->poller.lively.count ||
+        watch->log.lock_waiters.count)
+        source->stirred_ns = now_ns;
+    int64_t period_ns = now_ns - source->stirred_ns < QUIET_NS
+                            ? watch->log.period_ns
+                            : GREATER(watch->log.period_ns, QUIET_PERIOD_NS);
     watch->gap_ns = now_ns - source->looked_ns;
     source->looked_ns = now_ns;
     /* At random, so as not to keep step with a program's own timers. */
@@ -212,12 +250,14 @@ static void look(struct wait_source *source)
     watch->look_until_ns = now_ns + GREATER(LONGEST_LOOK_NS, LESSER(period_ns, 5 * MILLISECOND));
     time_budget_refill(&watch->for_short_waits, watch->gap_ns);
     time_budget_refill(&watch->for_long_waits, watch->gap_ns);
+    time_budget_refill(&watch->for_new_threads, watch->gap_ns);
     time_budget_refill(&watch->for_holders, watch->gap_ns);
     time_budget_refill(&source->poller.for_dormant, watch->gap_ns);
 
     switch_follower_look(&source->follower);
     if (!source->follows_switches || source->has_cut_off)
         newcomers_look(&source->newcomers);
+    newcomers_catch_up(&source->newcomers, false);
     poller_look(&source->poller);
     holders_look(watch, &source->follower);
     socket_names_advance(&watch->reader.sockets);
@@ -227,6 +267,7 @@ static void end_all_waits(struct wait_source *source)
 {
     struct watch *watch = &source->watch;
     AUTO_VECTOR u32_vector tids = {0};
+    newcomers_catch_up(&source->newcomers, true);
     followed_list(&watch->followed, &tids);
     vector_each (tid, &tids) {
         struct followed_thread *thread = map_pointer(&watch->followed.threads, *tid);
@@ -280,8 +321,12 @@ static void explain_denial(struct wait_source *source)
 void wait_source_keep_up(struct wait_source *source)
 {
     struct watch *watch = &source->watch;
-    map_each (entry, &watch->followed.threads) {
-        const struct followed_thread *thread = entry->pointer;
+    bool any_ran = source->kept_up_ns <= source->stirred_ns || source->has_runner;
+    source->kept_up_ns = watch->horizon_ns;
+    source->has_runner = false;
+    for (size_t i = 0; any_ran && i < watch->followed.in_order.count; i++) {
+        const struct followed_thread *thread = watch->followed.in_order.items[i];
+        source->has_runner |= thread->state == THREAD_RUNNING;
         int64_t running_ns =
             thread->state == THREAD_RUNNING ? watch->horizon_ns - thread->since_ns : 0;
         wait_log_report_running(&watch->log, thread, thread->ran_ns + running_ns, false);
@@ -303,12 +348,15 @@ void wait_source_finish(struct wait_source *source)
 void wait_source_deinit(struct wait_source *source)
 {
     struct watch *watch = &source->watch;
-    if (watch->log.collector)
+    if (watch->log.collector) {
         watch->log.collector->batch_listener = (struct batch_listener){0};
+        watch->log.collector->sleep_witness = (struct sleep_witness){0};
+    }
     newcomers_deinit(&source->newcomers);
     poller_deinit(&source->poller);
     switch_follower_deinit(&source->follower);
     followed_deinit(&watch->followed);
     site_reader_deinit(&watch->reader);
+    map_deinit(&watch->log.stacks);
     vector_free(&watch->log.lock_waiters);
 }

@@ -42,7 +42,10 @@ struct wait_source {
     uint64_t window_bytes;
 
     int64_t looked_ns;
+    int64_t stirred_ns; /* when a thread last switched, or needed a look */
     int64_t next_look_ns;
+    int64_t kept_up_ns;
+    bool has_runner;       /* at that upkeep; it may run on with no switch */
     uint64_t opened_batch; /* one more than the last in which open waits were given samples */
     bool is_finishing;
     bool has_explained_denial;

@@ -20,8 +20,14 @@ struct watch {
     /* Waits that have lasted matter most, so a flood of short ones cannot use up their time. */
     struct time_budget for_short_waits;
     struct time_budget for_long_waits;
+    struct time_budget for_new_threads;
     struct time_budget for_holders;
     int64_t look_until_ns; /* the rings must be drained again soon */
+};
+
+enum {
+    NEW_THREAD_LOOKS = 4, /* to see it start, read it, find it dormant, and find it so again */
+    CROWD = 128,          /* with this many threads, a round of them all takes a while */
 };
 
 #define LONG_WAIT_NS (20 * MILLISECOND)
@@ -38,6 +44,13 @@ static inline int64_t time_budget_charge(struct time_budget *budget, int64_t sin
     int64_t now_ns = monotonic_ns();
     budget->left_ns -= LESSER(now_ns - since_ns, MILLISECOND / 2);
     return now_ns;
+}
+
+/* For reading a thread whose wait has lasted long. */
+static inline struct time_budget *watch_budget_for_long(struct watch *watch,
+                                                        const struct followed_thread *thread)
+{
+    return thread->long_looks < NEW_THREAD_LOOKS ? &watch->for_new_threads : &watch->for_long_waits;
 }
 
 static inline enum probe_result watch_read(struct watch *watch, struct followed_thread *thread)
