@@ -66,7 +66,7 @@ def split_row(bench: Bench, way: str) -> list[str]:
     return [
         way,
         f"{75 + statistics.median(errors):.1f}%",
-        f"{max(map(abs, errors)):.1f} points",
+        f"{max(abs(error) for error in errors):.1f} points",
         f"{min(sums):.1%} to {max(sums):.1%}",
     ]
 

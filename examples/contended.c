@@ -1,5 +1,4 @@
 /* Clerks who need a lock for a moment, and a janitor who keeps it for a second. */
-#define _GNU_SOURCE
 #include <pthread.h>
 #include <unistd.h>
 

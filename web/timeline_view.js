@@ -67,15 +67,15 @@ export function timelineView(root) {
     return {
         async update() {
             const [tid, at] = get('wait').split('_');
-            /** @type {[Timeline, import('./wait_detail.js').Wait | null]} */
-            const [timeline, wait] = await Promise.all([
-                ask('timeline', {
-                    ...pick(['start', 'end', 'skip', 'tracks', 'repair']),
-                    metrics: get('metrics'),
-                    width: whole.isConnected ? chart.plotWidth : root.clientWidth,
-                }),
-                at ? ask('wait', {...pick(['repair']), tid, at}) : null,
-            ]);
+            /** @type {Promise<Timeline>} */
+            const askedTimeline = ask('timeline', {
+                ...pick(['start', 'end', 'skip', 'tracks', 'repair']),
+                metrics: get('metrics'),
+                width: whole.isConnected ? chart.plotWidth : root.clientWidth,
+            });
+            /** @type {Promise<import('./wait_detail.js').Wait> | null} */
+            const askedWait = at ? ask('wait', {...pick(['repair']), tid, at}) : null;
+            const [timeline, wait] = await Promise.all([askedTimeline, askedWait]);
             fill(chosenWait, wait && waitCard(wait));
             if (!timeline.track_count && !timeline.metric_names.length && !get('tracks') && !get('end'))
                 fill(root, emptyState('Nothing happened in this recording',

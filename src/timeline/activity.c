@@ -152,7 +152,7 @@ struct moment_list activity_during(const struct activity *activity, uint32_t tid
                                    struct interval interval)
 {
     const struct map_entry *entry = map_find(&activity->lists, map_key_pair(tid, of_waits));
-    if (!entry || interval.end_ns <= interval.begin_ns)
+    if (!entry || !activity->moments.all.items || interval.end_ns <= interval.begin_ns)
         return (struct moment_list){0};
     struct moment_list all = {.items = activity->moments.all.items + (entry->number >> 32),
                               .count = (uint32_t)entry->number};
@@ -296,10 +296,10 @@ static void merge_alike(const struct activity *activity, const struct map *by_sa
 void activity_sum_deeds(const struct activity *activity, uint32_t tid,
                         const interval_vector *intervals, deed_vector *deeds)
 {
-    if (!intervals->count)
-        return;
     struct coverage coverage;
     coverage_init(&coverage, intervals);
+    if (!coverage.edges.items)
+        return;
     struct interval whole = {coverage.edges.items->time_ns, vector_last(&coverage.edges).time_ns};
     CLEANUP(map_deinit) struct map by_sample = {0};
     for (int of_waits = 0; of_waits <= 1; of_waits++) {

@@ -12,7 +12,6 @@ from support import (
     PREFIX,
     PROGRAMS,
     SANITIZED,
-    about,
     check,
     events,
     folded,

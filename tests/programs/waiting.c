@@ -158,7 +158,7 @@ KEPT static void run_child(void)
 
 static int connect_to(int server)
 {
-    struct sockaddr_storage address;
+    struct sockaddr_storage address = {0};
     socklen_t size = sizeof address;
     CHECK(getsockname(server, (struct sockaddr *)&address, &size) == 0);
     int client = socket(address.ss_family, SOCK_STREAM, 0);

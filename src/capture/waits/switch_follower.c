@@ -116,7 +116,8 @@ static void book_ended_waits(struct switch_follower *follower, struct followed_t
         int64_t own_ns = room_ns ? (int64_t)((__int128)delay_ns * own_room_ns / room_ns) : 0;
         delay_ns -= own_ns;
         room_ns -= own_room_ns;
-        int64_t cpu_ns = LESSER(GREATER(thread->cpu_owed_ns, 0) / wakeups, LONGEST_WAKEUP_NS);
+        int64_t cpu_ns =
+            LESSER(GREATER(thread->cpu_owed_ns, 0) / GREATER(wakeups, 1), LONGEST_WAKEUP_NS);
         wakeups--;
         book_blocked(follower, thread, wait, own_ns, LESSER(cpu_ns, own_room_ns - own_ns));
     }
