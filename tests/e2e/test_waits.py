@@ -242,6 +242,22 @@ def test_idle_threads_are_left_out_and_it_says_so(waits):
     assert folded("-wait", "-tagfocus=idle=true", path).through("await_work").ms > 16 * 500
 
 
+def test_a_crowd_of_threads_keeps_its_time_when_it_ends(recorder, build, spawn, workspace):
+    path = workspace / "recording.dwell"
+    command = [*recorder, "-o", path, build("waiting.c"), "idle_threads", 3000]
+    process = spawn(*command, cwd=workspace, **as_nobody())
+    await_ready(process)
+    began = time.monotonic()
+    time.sleep(4)
+    lived = time.monotonic() - began
+    process.communicate("\n")
+    threads = by_tag(path, "tid", "-wait", "-tagfocus=thread=idle")
+    assert len(threads) == 3000
+    # Where it is polled, a thread's last moment is not known.
+    assert min(threads.values()) > (lived - 1) * 1000 * MS
+    assert folded("-wait", path).through("await_work").ms > 0.7 * 3000 * lived * 1000
+
+
 def test_nothing_is_left_out_if_all_is_idle(record_with, moved_dwell):
     path, _ = record_with(
         [moved_dwell, "record"],
