@@ -159,6 +159,9 @@ TEST(saved_frame_pointers_lead_through_frames_of_any_size)
     struct snapshot snapshot =
         stopped_at(LABEL(in_leaf), WORDS(LABEL(in_dynamic), 0, STACK + 48, LABEL(in_dynamic), 0, 0,
                                          0, LABEL(in_start)));
+    /* Without the register, the frame's end is looked for, and may be beyond the copy. */
+    assert_stack(snapshot, TRUNCATED_PAST_COPY, WORDS(LABEL(in_leaf), CALLER(in_dynamic)));
+    snapshot.ends_early = true;
     assert_stack(snapshot, TRUNCATED_LOST_REGISTER, WORDS(LABEL(in_leaf), CALLER(in_dynamic)));
     register_write(&snapshot.registers, REGISTER_FP, STACK + 16);
     assert_stack(snapshot, STACK_IS_WHOLE,
