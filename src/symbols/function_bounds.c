@@ -138,3 +138,53 @@ void function_bounds_read(const struct elf_file *file, range_vector *bounds)
     }
     vector_sort(bounds, compare_ranges);
 }
+
+static struct frame_section section_at(const struct elf_file *file, uint64_t address)
+{
+    return (struct frame_section){.bytes = elf_file_at(file, address),
+                                  .address = address,
+                                  .pointer_size =
+                                      file->header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4};
+}
+
+/* The address of the last unwind entry that starts at or before the address, or 0. */
+static uint64_t search_index(const struct elf_file *file, uint64_t address)
+{
+    struct frame_section index = section_at(file, file->eh_frame_header);
+    struct cursor rest = index.bytes;
+    uint32_t encodings = cursor_u32(&rest);
+    read_number(&index, &rest, (uint8_t)(encodings >> 8)); /* where .eh_frame is */
+    uint64_t high = read_number(&index, &rest, (uint8_t)(encodings >> 16));
+    if (encodings >> 24 != (DW_EH_PE_datarel | DW_EH_PE_sdata4) ||
+        high > cursor_left(&rest) / sizeof(uint64_t))
+        return 0;
+    uint64_t found = 0;
+    for (uint64_t low = 0; low < high;) {
+        uint64_t middle = low + (high - low) / 2;
+        struct cursor row = cursor_from(rest, middle * sizeof(uint64_t));
+        if (index.address + read_number(&index, &row, DW_EH_PE_sdata4) > address) {
+            high = middle;
+        } else {
+            low = middle + 1;
+            found = index.address + read_number(&index, &row, DW_EH_PE_sdata4);
+        }
+    }
+    return found;
+}
+
+struct address_range function_bounds_find(const struct elf_file *file, uint64_t address)
+{
+    uint64_t found = file->eh_frame_header ? search_index(file, address) : 0;
+    if (!found)
+        return (struct address_range){0};
+    struct frame_section section = section_at(file, found);
+    struct cursor entry = cursor_from(section.bytes, sizeof(uint32_t));
+    struct cursor common = elf_file_at(file, found + sizeof(uint32_t) - cursor_u32(&entry));
+    cursor_u64(&common); /* its length and id */
+    uint8_t encoding = address_encoding(&section, common);
+    uint64_t start = read_pointer(&section, &entry, encoding);
+    uint64_t size = read_number(&section, &entry, encoding);
+    if (entry.failed || address - start >= size)
+        return (struct address_range){0};
+    return (struct address_range){.start = start, .end = start + size};
+}

@@ -12,3 +12,5 @@ typedef VECTOR(struct address_range) range_vector;
 
 /* Appends a range for each unwind entry, and sorts them. */
 void function_bounds_read(const struct elf_file *file, range_vector *bounds);
+/* Looks one address up in .eh_frame_hdr. Empty if no entry covers it, or there is no such index. */
+struct address_range function_bounds_find(const struct elf_file *file, uint64_t address);

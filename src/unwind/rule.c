@@ -140,8 +140,23 @@ const struct unwind_rule *rule_table_get(struct rule_table *table, uint64_t addr
     return kept;
 }
 
+struct address_range rule_table_function(struct rule_table *table, uint64_t address)
+{
+    if (elf_file_was_overwritten(table->file))
+        return (struct address_range){0};
+    if (table->file->eh_frame_header)
+        return function_bounds_find(table->file, address);
+    /* gcc -static leaves the index out. */
+    if (!table->has_read_functions)
+        function_bounds_read(table->file, &table->functions);
+    table->has_read_functions = true;
+    const struct address_range *function = vector_find_range(&table->functions, address);
+    return function ? *function : (struct address_range){0};
+}
+
 void rule_table_deinit(struct rule_table *table)
 {
+    vector_free(&table->functions);
     dwarf_cfi_end(table->eh_frame);
     dwarf_file_deinit(&table->debug_frame);
     map_deinit(&table->rules);

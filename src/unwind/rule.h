@@ -6,6 +6,7 @@
 #include "base/arena.h"
 #include "base/map.h"
 #include "symbols/dwarf_file.h"
+#include "symbols/function_bounds.h"
 #include "symbols/go_table.h"
 
 enum rule_kind {
@@ -54,6 +55,8 @@ struct rule_table {
     Dwarf_CFI *eh_frame;
     struct dwarf_file debug_frame;
     bool tried_debug_frame;
+    range_vector functions; /* only of a file with no index of them, once one is asked for */
+    bool has_read_functions;
     struct map rules;
     struct map inferred_rules;
     struct map frame_pointer_heights; /* see infer_frame_pointer */
@@ -69,6 +72,8 @@ NEVER_NULL const struct unwind_rule *rule_table_infer(struct rule_table *table, 
 /* How far the frame pointer is above the stack pointer. False unless the code fixes that. */
 bool rule_table_frame_pointer(struct rule_table *table, uint64_t pc, bool is_in_call,
                               uint64_t *height);
+/* The range of the unwind entry that covers the address. Empty if none does. */
+struct address_range rule_table_function(struct rule_table *table, uint64_t address);
 /* For rule_table_get. False if the address is not in Go's code. */
 bool rule_describe_go(const struct rule_table *table, uint64_t address, struct unwind_rule *rule);
 void rule_table_deinit(struct rule_table *table);
