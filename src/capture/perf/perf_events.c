@@ -21,7 +21,7 @@ enum {
     SMALLEST_SWITCH_RING = 16 << 10,
     ALL_RINGS = 256 << 20,
     /* A sample takes this much of a ring however small its stack is. Its size has 16 bits. */
-    LARGE_STACK_COPY = 62 << 10,
+    LARGE_STACK_COPY = (64 << 10) - 8, /* less the other fields, which the kernel deducts */
     SMALL_STACK_COPY = 32 << 10,
     MAX_ATTACH_ROUNDS = 16,
 };
