@@ -256,13 +256,6 @@ static bool is_time_to_cut(struct recorder *recorder, int64_t now)
            recorder->writer.size - recorder->size_at_cut > largest_piece(options);
 }
 
-/* Deep stacks are completed from the reads of their own batch, and a short one has too few. */
-static bool is_too_early_to_flush(const struct collector *collector, int64_t now)
-{
-    return now < collector->start_ns + FLUSH_INTERVAL_NS &&
-           late_stacks_has_short_samples(&collector->late_stacks);
-}
-
 /* Go and Rust end with a status when they crash. That of an attached process cannot be known. */
 static void write_out_if_failed(struct recorder *recorder)
 {
@@ -341,7 +334,7 @@ struct error *recorder_run(struct recorder *recorder)
         if (!recorder->everything_ended && is_time_to_cut(recorder, now)) {
             flush_at = now + FLUSH_INTERVAL_NS;
             cut(recorder);
-        } else if (now >= flush_at && !is_too_early_to_flush(collector, now)) {
+        } else if (now >= flush_at) {
             flush_at = now + FLUSH_INTERVAL_NS;
             flush(recorder, monotonic_ns(), ENDS_NOTHING);
         }

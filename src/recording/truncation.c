@@ -6,7 +6,7 @@ const struct truncation_text truncation_texts[TRUNCATIONS] = {
                                     "the thread was starting or ending, and had no registers"},
     [TRUNCATED_PAST_COPY] =
         {.tag = "past_copy",
-         .reason = "the stack was too large to copy, and was not seen to stay the same",
+         .reason = "the stack was too large to copy, and its callers could not be proved",
          .remedy = "--sampler=timer copies more"},
     [TRUNCATED_UNTOUCHED_PAGE] =
         {.tag = "untouched_page",

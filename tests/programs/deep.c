@@ -102,10 +102,10 @@ static void *repeat(void *function)
 }
 
 /* They take turns of five ticks; or with a `share` of a hundred for the second, at random. */
-static void take_turns(unsigned share)
+static void take_turns(unsigned share, long last_tick)
 {
     count_ticks_of_cpu_time();
-    for (unsigned state = 1; ticks < TICKS; state = state * 1103515245 + 12345) {
+    for (unsigned state = 1; ticks < last_tick; state = state * 1103515245 + 12345) {
         if (share ? (state >> 16) % 100 < share : ticks / 5 % 2)
             via_b();
         else
@@ -141,7 +141,8 @@ int main(int count, char **arguments)
         repeat(with_huge_frame);
     } else if (strcmp(mode, "turns") == 0 || strcmp(mode, "turns_over_one_frame") == 0) {
         depth_is_one_frame = strcmp(mode, "turns") != 0;
-        take_turns((unsigned)strtoul(arguments[2], NULL, 10));
+        take_turns((unsigned)strtoul(arguments[2], NULL, 10),
+                   count > 3 ? strtol(arguments[3], NULL, 10) : TICKS);
     } else if (strcmp(mode, "undumpable") == 0) {
         traced_root();
         prctl(PR_SET_DUMPABLE, 0);

@@ -15,6 +15,13 @@ uint32_t batch_add_frame(struct batch *batch, uint32_t caller, struct code_frame
     return stack_index_add_frame(&batch->stacks, &batch->chunk, caller, frame);
 }
 
+uint32_t batch_add_callees(struct batch *batch, uint32_t caller, const code_frame_vector *frames)
+{
+    for (size_t i = frames->count; i--;)
+        caller = batch_add_frame(batch, caller, frames->items[i]);
+    return caller;
+}
+
 uint32_t batch_add_stack(struct batch *batch, const code_frame_vector *frames, size_t skipped,
                          enum truncation truncation)
 {

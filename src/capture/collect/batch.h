@@ -38,6 +38,8 @@ struct batch {
 
 /* The id of the stack that is `caller`, or 0 for none, and then the frame. */
 uint32_t batch_add_frame(struct batch *batch, uint32_t caller, struct code_frame frame);
+/* The same, for frames that are innermost first. */
+uint32_t batch_add_callees(struct batch *batch, uint32_t caller, const code_frame_vector *frames);
 /* The id of the frames' stack, less that many of the innermost. */
 uint32_t batch_add_stack(struct batch *batch, const code_frame_vector *frames, size_t skipped,
                          enum truncation truncation);

@@ -55,7 +55,7 @@ struct batch *collector_take_batch(struct collector *collector, int64_t now_ns)
     struct chunk *chunk = &batch->chunk;
     if (collector->batch_listener.on_closing)
         collector->batch_listener.on_closing(collector->batch_listener.context);
-    late_stacks_complete(&collector->late_stacks, &collector->processes, batch);
+    late_stacks_forget_batch(&collector->late_stacks);
     chunk->info.wall_start_ns = collector->wall_start_ns;
     chunk->info.end_ns = now_ns - collector->start_ns;
     chunk->info.command = string_table_intern(&chunk->strings, collector->command);
@@ -168,17 +168,17 @@ void collector_add_sample(struct collector *collector, struct sample_stream *str
                                      late_stacks_is_watching(&collector->late_stacks, sample->tid)};
     enum truncation truncation = sample->snapshot ? unwind_sample(collector, sample, frames, &trail)
                                                   : TRUNCATED_NO_REGISTERS;
-    if (sample->may_be_completed)
-        late_stacks_note(
-            &collector->late_stacks,
-            &(struct late_sample){.pid = sample->process->pid,
-                                  .tid = sample->tid,
-                                  .place = place,
-                                  .weights = stream->weights,
-                                  .time_ns = sample->time_ns,
-                                  .sp = sample->snapshot ? sample->snapshot->stack_address : 0,
-                                  .truncation = truncation},
-            frames, &trail);
+    uint32_t late_callers = 0;
+    if (sample->may_be_completed && sample->snapshot)
+        late_callers =
+            late_stacks_note(&collector->late_stacks,
+                             &(struct late_sample){.process = sample->process,
+                                                   .tid = sample->tid,
+                                                   .time_ns = sample->time_ns,
+                                                   .snapshot = sample->snapshot,
+                                                   .truncation = truncation,
+                                                   .unwound = {.frames = frames, .trail = &trail}},
+                             batch);
     vector_free(&trail.extents);
     go_frames_elide(frames, truncation);
     /* Part-way through exec, a thread has no user code yet. */
@@ -189,7 +189,9 @@ void collector_add_sample(struct collector *collector, struct sample_stream *str
     if (!frames->count && !sample->in_kernel)
         vector_push(frames, marker_frame(MARKER_UNKNOWN));
 
-    uint32_t stack = batch_add_stack(batch, frames, 0, truncation);
+    truncation = late_callers ? STACK_IS_WHOLE : truncation;
+    uint32_t stack = late_callers ? batch_add_callees(batch, late_callers, frames)
+                                  : batch_add_stack(batch, frames, 0, truncation);
     if (stream == collector->cpu && collector->keeps_thread_ledgers)
         note_in_ledger(collector, sample, stack);
     if (sample->in_kernel)

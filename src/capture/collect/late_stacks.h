@@ -1,35 +1,31 @@
 /*
- * Completes the stacks that are larger than the kernel's copy, which is at most 62 KiB.
+ * Completes the stacks that are larger than the kernel's copy, which is under 64 KiB.
  *
  * The outer frames can be read from the running process, but only after the sample, when they may
- * be those of another call. One read proves nothing: two callers can lead to the same inner frames
- * at the same addresses. So while a thread's samples fall short, its stack is read about as often
- * as it is sampled, and the samples wait until their batch is full:
+ * be those of another call. No number of reads that agree settles that: a rare caller can lead to
+ * the same inner frames at the same addresses, and be gone between two reads. So a sample gets the
+ * callers that were read only if they are proved for its own moment, by the program's code and by
+ * hardware breakpoints on every other way to its frames. If not, it stays truncated.
  *
- *   samples   s  s  s  s  s  s  s  s  s  s  s  s  s  s  s  s  s  s  s  s  s
- *   reads       A  A  A  A  A  A  A  A  A  B  B  B  B  B  B  B  B  B  B  B
- *   callers   ?  A  A  A  A  A  A  A  A  ?  B  B  B  B  B  B  B  B  B  B  ?
+ *   late_stacks   which threads have deep stacks
+ *   prover        when to make a thread's proofs, and what they may cost it
+ *   proof         which samples one proof holds for
+ *   guard_plan    where the breakpoints go, and why that is enough
  *
- * A whole sample of the thread is as good as a read, which serves one that goes deep now and then.
- * A read counts for a sample only if it has the sample's last frame, at the same address and in
- * the same call. A sample gets the callers that the reads on both sides of it agree on, within a
- * long run of reads that agree. If the callers ever change too soon for that, they may also change
- * between two reads, and the thread's samples at that depth stay truncated.
+ * The kernel's copy also ends at a page that the thread has never used. Reading such pages once
+ * lets later copies get past them.
  */
 #pragma once
 
-#include "capture/collect/batch.h"
-#include "capture/collect/outer_stack.h"
+#include "capture/collect/prover.h"
 
 struct late_sample {
-    pid_t pid;
+    const struct process *process;
     pid_t tid;
-    struct sample_place place;
-    int64_t *weights; /* its stream's, by cause of truncation, for when it is completed */
     int64_t time_ns;
-    uint64_t sp;
+    const struct snapshot *snapshot;
     enum truncation truncation;
-    struct frame_extent last;
+    struct placed_frames unwound;
 };
 
 /* Zeroed, it is ready. */
@@ -37,21 +33,23 @@ struct late_stacks {
     struct map threads;      /* by tid: those whose stacks have lately been deep */
     pid_t untouched_pid;     /* the last process in which a copy ended at an untouched page */
     bool wants_pool_touched; /* that process's waiting threads */
-    size_t held_frames;
     int64_t next_read_ns;
-    struct buffer scratch;
+    struct prover_commons commons;
 };
 
 /* If so, the trail of the thread's next sample should keep its extents. */
 bool late_stacks_is_watching(const struct late_stacks *late, pid_t tid);
-/* Whether the current batch has samples that wait to be completed. */
-bool late_stacks_has_short_samples(const struct late_stacks *late);
-/* Tell it of every sample of the kernel's, in order, with the trail of its unwinding. */
-void late_stacks_note(struct late_stacks *late, const struct late_sample *sample,
-                      const code_frame_vector *frames, const struct unwind_trail *trail);
-/* After the samples up to now. True if it should be called again soon. */
-bool late_stacks_read(struct late_stacks *late, const struct process_table *processes);
-/* Before the batch is handed over. */
-void late_stacks_complete(struct late_stacks *late, const struct process_table *processes,
+/*
+ * Tell it of every sample of the kernel's, in order. If that completes the sample, it gives the id
+ * in the batch of the stack of the callers that were missing, and else 0.
+ */
+uint32_t late_stacks_note(struct late_stacks *late, const struct late_sample *sample,
                           struct batch *batch);
+/* When the thread ends, as another may get its id. */
+void late_stacks_forget_thread(struct late_stacks *late, pid_t tid);
+/* After the samples up to that time. True if it should be called again soon. */
+bool late_stacks_read(struct late_stacks *late, const struct process_table *processes,
+                      int64_t until_ns);
+/* When the batch is handed over. */
+void late_stacks_forget_batch(struct late_stacks *late);
 void late_stacks_deinit(struct late_stacks *late);

@@ -133,6 +133,7 @@ static void on_task(struct delivery *delivery)
         struct process *process = process_table_find(&collector->processes, pid);
         if (process && tid != pid)
             process_forget_thread(process, tid);
+        late_stacks_forget_thread(&collector->late_stacks, tid);
         for (uint32_t processor = 0; processor < delivery->converter->processors_seen; processor++)
             map_remove(&delivery->converter->first_events, map_key_pair((uint32_t)tid, processor));
         return;
