@@ -163,7 +163,8 @@ def sound_frames(pid: int, frames: list[tuple[int, bool]]) -> tuple[tuple[Place,
     places: list[Place] = []
     interrupted = True
     for pc, is_signal_frame in frames:
-        address = pc if interrupted else pc - 1
+        # No call comes before a signal's trampoline: the handler returns to its first byte.
+        address = pc if interrupted or is_signal_frame else pc - 1
         found = [Place(f, address - low + at) for low, high, at, f in code if low <= pc < high]
         places += found
         if not found or not has_unwind_table(found[0]):

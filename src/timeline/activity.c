@@ -46,7 +46,7 @@ static struct doing describe(const struct activity *activity, const struct sampl
         return doing;
     struct frame_position own;
     if (!frame_classes_find(&activity->classes, profile, sample, FRAME_OF_USER, &own))
-        own = (struct frame_position){0};
+        own = (struct frame_position){.frame = doing.kind == WAIT_RUNQUEUE && sample->depth > 1};
     doing.function = name_at(profile, sample, own);
     doing.has_stack =
         sample->depth > 1 ||

@@ -375,6 +375,14 @@ def test_waits_carry_their_span_and_request(requests):
     assert folded(*blocked, "-tagfocus=request=1id", requests).ms == about(400)
 
 
+def test_a_wait_for_hooks_is_put_down_to_dwell(record_with, moved_dwell, perf_events):
+    recorder = [moved_dwell, "record", "--trace=sqlite3_step", "--follow-calls=3"]
+    path, _ = record_with(recorder, "sqlite3", ":memory:", "select 1")
+    blocked = "-wait", "-tagignore=wait=runqueue", "-focus=calls_hook_module"
+    assert set(by_tag(path, "on", *blocked)) == {"dwell"}
+    assert set(by_tag(path, "wait", *blocked)) == {"other"}
+
+
 def test_a_static_program_where_perf_events_are_denied(record_with, moved_dwell, build):
     denied = [build("deny_perf.c"), moved_dwell, "record"]
     path, result = record_with(denied, build("waiting.c", "-static"), "kinds")

@@ -166,6 +166,18 @@ static struct code_frame find_variable(const struct address_space *code, uint64_
     return (struct code_frame){0};
 }
 
+/* It sleeps while it waits for hooks, or for room in a ring. Its other calls may be the program's.
+ */
+static void blame_own_library(struct wait_site *site)
+{
+    const struct module *module = site->frames.count ? site->frames.items->module : NULL;
+    if (!module || !module->is_preloaded || site->cause.kind != WAIT_SLEEP)
+        return;
+    free(site->cause.object);
+    site->cause = (struct wait_cause){
+        .kind = WAIT_OTHER, .call = site->cause.call, .object = copy_string("dwell")};
+}
+
 static void retain_modules(struct wait_site *site)
 {
     module_retain(site->variable.module);
@@ -193,6 +205,7 @@ static enum probe_result read_blocked(struct site_reader *reader, struct readabl
     }
     if (!site->cause.call)
         call_describe_state(&thread->probe, place, &site->cause);
+    blame_own_library(site);
     if (site->cause.variable)
         site->variable = find_variable(code_of(process, reader->collector), site->cause.variable);
     retain_modules(site);
