@@ -210,7 +210,6 @@ static void inspect(struct unfollowed *unfollowed, pid_t pid)
         return;
     if (unfollowed->explained.count > MAX_REMEMBERED)
         map_deinit(&unfollowed->explained);
-    vector_free(&unfollowed->descendants);
     map_insert(&unfollowed->explained, key);
     /* A report that the process sent before its exec has the true cause, and must come first. */
     refusals_drain(unfollowed->refusals);
@@ -280,4 +279,5 @@ void unfollowed_deinit(struct unfollowed *unfollowed)
     map_deinit(&unfollowed->joined_ns);
     map_deinit(&unfollowed->waiting_since_ns);
     map_deinit(&unfollowed->explained);
+    vector_free(&unfollowed->descendants);
 }
