@@ -22,6 +22,8 @@ enum {
 #define UPKEEP_INTERVAL_NS (250 * MILLISECOND)
 /* Killing the recorder loses less than a second. */
 #define FLUSH_INTERVAL_NS (700 * MILLISECOND)
+/* A crowd of threads that all sleep has a sample each in every chunk, and nothing new to say. */
+#define LONGEST_FLUSH_DELAY_NS (2 * SECOND)
 /* An early chunk gets debug information loaded while the program still runs. */
 #define FIRST_FLUSH_NS (50 * MILLISECOND)
 /* After Ctrl-C, a program that is quick to exit is recorded to its end. */
@@ -296,6 +298,13 @@ static int64_t time_to_next_drain(const struct recorder *recorder, bool is_busy)
     return LESSER(usual_ns, asked_ns > 0 ? asked_ns : BUSY_DRAIN_INTERVAL_NS / 10);
 }
 
+static bool is_time_to_flush(const struct collector *collector, int64_t now, int64_t flush_at)
+{
+    const struct sleep_witness *witness = &collector->sleep_witness;
+    return now >= flush_at && (now >= flush_at + LONGEST_FLUSH_DELAY_NS || !witness->all_slept ||
+                               !witness->all_slept(witness->context, flush_at - FLUSH_INTERVAL_NS));
+}
+
 struct error *recorder_run(struct recorder *recorder)
 {
     struct collector *collector = &recorder->collector;
@@ -334,7 +343,7 @@ struct error *recorder_run(struct recorder *recorder)
         if (!recorder->everything_ended && is_time_to_cut(recorder, now)) {
             flush_at = now + FLUSH_INTERVAL_NS;
             cut(recorder);
-        } else if (now >= flush_at) {
+        } else if (is_time_to_flush(collector, now, flush_at)) {
             flush_at = now + FLUSH_INTERVAL_NS;
             flush(recorder, monotonic_ns(), ENDS_NOTHING);
         }

@@ -28,6 +28,8 @@ struct watched {
     struct metric_snapshot before;
     struct held_period held;
     struct usage_meter usage;
+    struct process_usage last_usage;
+    int64_t usage_read_ns;
     struct program_counts counts;
     struct go_meter go;
 };
@@ -62,13 +64,20 @@ static void write_held(struct collector *collector, struct watched *process)
 static struct metric_snapshot take_snapshot(struct metric_watch *watch, struct watched *process)
 {
     struct metric_snapshot now = {.time_ns = monotonic_ns(), .readings = watch->readings};
-    struct process_usage usage;
+    struct process_usage usage = process->last_usage;
+    /* While a process sleeps, all that can change is how much of it is in memory. */
+    if (!sleep_witness_asks_for_reading(watch->collector->sleep_witness, &process->usage_read_ns) &&
+        usage.resident_bytes && process_usage_read_resident(process->pid, &usage)) {
+        snapshot_add_usage(&now, &usage, process->counts_from_birth);
+        return now;
+    }
     bool is_there = process_usage_read(process->pid, &usage) && usage.birth_ns == process->birth_ns;
     process->has_ended = !is_there || usage.has_exited;
     if (is_there) {
         memcpy(process->name, usage.name, sizeof process->name);
         usage_meter_complete(&process->usage, process->pid, watch->collector->sleep_witness,
                              &usage);
+        process->last_usage = usage;
         snapshot_add_usage(&now, &usage, process->counts_from_birth);
     }
     return now;

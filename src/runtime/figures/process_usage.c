@@ -85,6 +85,15 @@ static uint64_t number_after(const struct proc_text *contents, const char *key)
     return at ? strtoull(at + strlen(key), NULL, 10) : 0;
 }
 
+bool process_usage_read_resident(pid_t pid, struct process_usage *usage)
+{
+    struct proc_text contents;
+    if (!read_start(pid, "statm", &contents))
+        return false;
+    usage->resident_bytes = number_after(&contents, " ") * (uint64_t)sysconf(_SC_PAGESIZE);
+    return usage->resident_bytes;
+}
+
 void process_usage_read_files(pid_t pid, struct process_usage *usage)
 {
     usage->has_descriptors = count_descriptors(pid, &usage->descriptors);

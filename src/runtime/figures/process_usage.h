@@ -36,5 +36,7 @@ struct process_usage {
 bool process_usage_read(pid_t pid, struct process_usage *usage);
 /* The descriptors and transfers. */
 void process_usage_read_files(pid_t pid, struct process_usage *usage);
+/* Only that figure, which takes no longer with many threads. False if it has no memory. */
+bool process_usage_read_resident(pid_t pid, struct process_usage *usage);
 void snapshot_add_usage(struct metric_snapshot *snapshot, const struct process_usage *usage,
                         bool is_from_zero);
