@@ -26,10 +26,15 @@ def breakpoints(build, perf_events):
 
 @pytest.fixture
 def descents(build, moved_dwell, workspace, perf_events):
-    def record_mode(*mode, flags=()):
+    """
+    Gives the stacks of `ms` that follow `lead_ms`. No proof is made until dwell has read the
+    binary's code, and how long that takes depends on what else the machine is doing.
+    """
+
+    def record_mode(mode, ms, *more, flags=(), lead_ms=300):
         path, program = workspace / "recording.dwell", build("descents.c", *flags)
-        stacks = record(path, program, *mode, dwell=[moved_dwell], **as_nobody()).stacks
-        return stacks.where(lambda stack: len(stack) > 1)
+        record(path, program, mode, lead_ms + ms, *more, dwell=[moved_dwell], **as_nobody())
+        return folded(f"-from={lead_ms}ms", path).where(lambda stack: len(stack) > 1)
 
     return record_mode
 
@@ -125,7 +130,7 @@ def test_proofs_need_no_symbols(descents, breakpoints, mode):
 
 
 def test_callers_in_phases_each_get_their_own(descents, breakpoints):
-    stacks = descents("phases", 1500)
+    stacks = descents("phases", 1500, lead_ms=0)
     assert stacks.whole.ms > 0.95 * stacks.ms > 1000
     assert stacks.through("via_a").ms > stacks.through("via_b").ms > 300
     assert not mixed_up(stacks)
