@@ -480,7 +480,7 @@ def test_from_a_wait_to_its_stack_and_its_holder(browse, build, workspace):
     assert page.tooltip_of("lock orders_lock")[1].startswith("wait of ")
 
     page.act("mouse.click", *page.place_of("lock orders_lock"))
-    assert page.text("#wait").endswith("ms lock orders_lock")
+    assert re.fullmatch(r"[\d.]+m?s lock orders_lock", page.text("#wait"))
     frames = [name for (name,) in page.rows(".frames")]
     assert frames[frames.index("reserve") :][:3] == ["reserve", "live", "start_thread"]
     holder, *deeds = [row[0] for row in page.rows(".holders")]
