@@ -355,10 +355,10 @@ def test_a_requests_cpu_time_and_waits_add_up(requests):
     checkout.pop(("other", "[unsampled]", ""), None)
     assert checkout == {
         ("lock", "orders_lock", "reserve_stock"): about(300 * MS),
-        ("sleep", "", "back_off"): about(100 * MS),
+        ("sleep", "", "back_off"): about(250 * MS),
     }
     assert listed[0]["cpu_ns"] == about(100 * MS, 0.25)
-    assert fan_out == {("sleep", "", "back_off"): about(100 * MS)}
+    assert fan_out == {("sleep", "", "back_off"): about(250 * MS)}
     assert queued == {("other", "[no thread]", ""): about(100 * MS, 0.3)}
     assert sum(request["cpu_ns"] for request in listed[3:]) < 200 * 0.1 * MS, "they only sleep"
 
@@ -372,7 +372,7 @@ def test_waits_carry_their_span_and_request(requests):
         stacks = folded(*blocked, f"-tagfocus=span={span}", requests)
         assert stacks.through(function).ms > 0.97 * folded(*blocked, requests).through(function).ms
         assert stacks.through(function).ms > 0.97 * stacks.ms
-    assert folded(*blocked, "-tagfocus=request=1id", requests).ms == about(400)
+    assert folded(*blocked, "-tagfocus=request=1id", requests).ms == about(550)
 
 
 def test_a_wait_for_hooks_is_put_down_to_dwell(record_with, moved_dwell, perf_events):

@@ -513,6 +513,11 @@ def test_the_waits_of_one_request(browse, build, path):
     page.open(view="requests", id=1)
     rows = {title: time for title, time, _ in page.rows(".split")}
     assert rows["CPU"] == duration(request["cpu_ns"])
-    assert rows["lock orders_lock, in reserve_stock"] == duration(request["waits"][0]["ns"])
+    (locked,) = (
+        wait
+        for wait in request["waits"]
+        if wait["function"] == "reserve_stock" and wait["kind"] == "lock"
+    )
+    assert rows["lock orders_lock, in reserve_stock"] == duration(locked["ns"])
     assert page.text(".total-wait") and page.text(".total-wall")
     assert page.labels(".pair canvas").count("reserve_stock") == 2

@@ -36,7 +36,7 @@ KEPT static void reserve_stock(void)
 KEPT static void back_off(void)
 {
     DWELL_SCOPE("retry");
-    usleep(100000);
+    usleep(250000);
 }
 
 static void checkout(void)
