@@ -300,9 +300,9 @@ static int64_t time_to_next_drain(const struct recorder *recorder, bool is_busy)
 
 static bool is_time_to_flush(const struct collector *collector, int64_t now, int64_t flush_at)
 {
-    const struct sleep_witness *witness = &collector->sleep_witness;
-    return now >= flush_at && (now >= flush_at + LONGEST_FLUSH_DELAY_NS || !witness->all_slept ||
-                               !witness->all_slept(witness->context, flush_at - FLUSH_INTERVAL_NS));
+    return now >= flush_at &&
+           (now >= flush_at + LONGEST_FLUSH_DELAY_NS ||
+            !sleep_witness_saw_all_asleep(collector->sleep_witness, flush_at - FLUSH_INTERVAL_NS));
 }
 
 struct error *recorder_run(struct recorder *recorder)

@@ -33,13 +33,18 @@ struct sleep_witness {
     void *context;
 };
 
+static inline bool sleep_witness_saw_all_asleep(struct sleep_witness witness, int64_t since_ns)
+{
+    return witness.all_slept && witness.all_slept(witness.context, since_ns);
+}
+
 /*
  * Whether a reading of the processes that was last made at `*read_ns` could give another result.
  * If so, that becomes the time now. With thousands of threads, most readings take milliseconds.
  */
 static inline bool sleep_witness_asks_for_reading(struct sleep_witness witness, int64_t *read_ns)
 {
-    if (witness.all_slept && witness.all_slept(witness.context, *read_ns))
+    if (sleep_witness_saw_all_asleep(witness, *read_ns))
         return false;
     *read_ns = monotonic_ns();
     return true;

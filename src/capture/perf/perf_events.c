@@ -26,22 +26,17 @@ enum {
     MAX_ATTACH_ROUNDS = 16,
 };
 
-struct perf_event_attr perf_cpu_attributes(int64_t period_ns)
+/* An event that follows new threads and children, and whose records say whose they are, and when.
+ */
+static struct perf_event_attr following_attributes(uint64_t software_event)
 {
     return (struct perf_event_attr){
         .size = sizeof(struct perf_event_attr),
         .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_COUNT_SW_CPU_CLOCK,
-        .sample_period = (uint64_t)period_ns,
-        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_CALLCHAIN |
-                       PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
-        .sample_regs_user = host_processor->perf_registers.mask,
+        .config = software_event,
+        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID,
         .inherit = 1,
         .exclude_hv = 1,
-        .exclude_callchain_kernel = 1,
-        .mmap = 1,
-        .mmap2 = 1,
-        .build_id = 1,
         .comm = 1,
         .comm_exec = 1,
         .task = 1,
@@ -52,25 +47,26 @@ struct perf_event_attr perf_cpu_attributes(int64_t period_ns)
     };
 }
 
+struct perf_event_attr perf_cpu_attributes(int64_t period_ns)
+{
+    struct perf_event_attr attributes = following_attributes(PERF_COUNT_SW_CPU_CLOCK);
+    attributes.sample_period = (uint64_t)period_ns;
+    attributes.sample_type |=
+        PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+    attributes.sample_regs_user = host_processor->perf_registers.mask;
+    attributes.exclude_callchain_kernel = 1;
+    attributes.mmap = 1;
+    attributes.mmap2 = 1;
+    attributes.build_id = 1;
+    return attributes;
+}
+
 struct perf_event_attr perf_switch_attributes(void)
 {
-    return (struct perf_event_attr){
-        .size = sizeof(struct perf_event_attr),
-        .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_COUNT_SW_DUMMY,
-        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID,
-        .inherit = 1,
-        .exclude_kernel = 1,
-        .exclude_hv = 1,
-        .context_switch = 1,
-        .comm = 1,
-        .comm_exec = 1,
-        .task = 1,
-        .sample_id_all = 1,
-        .use_clockid = 1,
-        .clockid = CLOCK_MONOTONIC,
-        .watermark = 1,
-    };
+    struct perf_event_attr attributes = following_attributes(PERF_COUNT_SW_DUMMY);
+    attributes.exclude_kernel = 1;
+    attributes.context_switch = 1;
+    return attributes;
 }
 
 static bool copies_stacks(const struct perf_events *events)
