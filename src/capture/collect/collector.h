@@ -91,6 +91,7 @@ struct collector {
     bool offers_session;     /* to the libdwell in programs */
     bool preloads;
     bool hears_of_execs;
+    int64_t mappings_heard_ns; /* perf events have told of every mapping that was made before */
     bool has_named_refusal; /* a notice names a program that runs without dwell's library */
     pid_t root;
 

@@ -25,6 +25,7 @@ bool perf_source_drain(struct perf_source *source, struct collector *collector)
     collector_forget_overwritten(collector);
     struct delivery delivery = {.converter = &source->converter, .collector = collector};
     perf_rings_read(&source->events, now, convert, &delivery);
+    collector->mappings_heard_ns = now;
     return late_stacks_read(&collector->late_stacks, &collector->processes, now);
 }
 

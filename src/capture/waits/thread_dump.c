@@ -201,6 +201,7 @@ struct error *thread_dump_take(struct thread_dump *dump, pid_t pid)
     collector_init(collector);
     collector->root = pid;
     collector->label_listener.await_label = ignore_sample;
+    collector->mappings_heard_ns = INT64_MAX;
     collector->hears_of_execs = collector->keeps_thread_ledgers = true;
     accounting_open_stream(collector, "perf", SAMPLE_PERIOD_NS);
     dumper.watch.reader.collector = collector;

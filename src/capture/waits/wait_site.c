@@ -128,10 +128,22 @@ static bool read_mappings(struct site_reader *reader, struct readable_process *p
     return true;
 }
 
+/* A thread can map a library, and block in it, since perf's rings were last drained. */
+static bool may_lack_mapping(const struct site_reader *reader, struct readable_process *process,
+                             const struct sighting *sighting, uint64_t key)
+{
+    enum truncation truncation = sighting->site->truncation;
+    if (truncation != TRUNCATED_NO_FILE && truncation != TRUNCATED_NO_CALL)
+        return false;
+    struct map_entry *first_seen = map_insert(&process->checked_stacks, key);
+    first_seen->number = first_seen->number ?: (uint64_t)sighting->end_ns;
+    return (int64_t)first_seen->number > reader->collector->mappings_heard_ns;
+}
+
 /*
  * Without perf events, nothing tells of a library that is loaded, or of an exec. But either gives
  * stacks that were not seen before, so each new stack has the mappings read again. False if there
- * is no time for that now.
+ * is no time for that now, or if the next drain may tell more.
  */
 static bool unwind_checked(struct site_reader *reader, struct readable_process *process,
                            struct readable_thread *thread, const struct blocked_place *place,
@@ -141,13 +153,15 @@ static bool unwind_checked(struct site_reader *reader, struct readable_process *
     unwind_thread(reader, process, thread, place, sighting);
     /* An unknown frame has no address to tell it from another. */
     uint64_t key = site->stack_hash ^ (site->truncation ? place->pc : 0);
-    if (known_to_perf(process, reader->collector) || map_find(&process->checked_stacks, key))
+    if (process->checked_stacks.count > MAX_CHECKED_STACKS)
+        map_deinit(&process->checked_stacks);
+    if (known_to_perf(process, reader->collector))
+        return !may_lack_mapping(reader, process, sighting, site->stack_hash);
+    if (map_find(&process->checked_stacks, key))
         return true;
     if (!read_mappings(reader, process, thread->probe.tid))
         return false;
     unwind_thread(reader, process, thread, place, sighting);
-    if (process->checked_stacks.count > MAX_CHECKED_STACKS)
-        map_deinit(&process->checked_stacks);
     map_insert(&process->checked_stacks, site->stack_hash ^ (site->truncation ? place->pc : 0));
     return true;
 }

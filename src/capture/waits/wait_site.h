@@ -34,7 +34,11 @@ struct readable_process {
     bool has_own_ids;
     /* For when perf events do not tell of its mappings. */
     struct address_space code;
-    struct map checked_stacks; /* the hashes of those that were unwound with `code` just read */
+    /*
+     * The hashes of those that were unwound with `code` just read; or, with perf events, of those
+     * that end in unknown code, to when each was first seen.
+     */
+    struct map checked_stacks;
 };
 
 /* Set the collector, and zero the rest. */
