@@ -68,7 +68,8 @@ export function emptyState(title, advice, command = '') {
  */
 export function describeTotal({type, total, has_base: hasBase, idle, idle_threads: threads}, shown = '') {
     const whole = shown && shown !== total ? ` of ${total}` : '';
-    const leftOut = idle ? `, without ${idle} of ${formatCount(threads ?? 0, 'idle thread')}` : '';
+    const idlers = threads ? formatCount(threads, 'idle thread') : 'idle goroutines';
+    const leftOut = idle ? `, without ${idle} of ${idlers}` : '';
     return hasBase ? [shown && `${shown} `, make('span', 'faint', `change in ${type}; 100% is ${total}`)]
         : [`${shown || total} `, make('span', 'faint', type + whole + leftOut)];
 }

@@ -3,6 +3,7 @@
 
 #include "capture/collect/accounting.h"
 #include "capture/events/event_source.h"
+#include "capture/go/go_source.h"
 #include "capture/inject/injector.h"
 #include "capture/metrics/source.h"
 #include "capture/output/outbox.h"
@@ -83,6 +84,7 @@ struct recorder {
     struct injector injector;
     struct metric_source metrics;
     struct wait_source waits;
+    struct go_source go;
     struct sources sources;
 
     int exec_failure; /* an error number */

@@ -340,6 +340,20 @@ static void let_go_of_standard_streams(void)
     dup2(nothing, STDOUT_FILENO);
 }
 
+/* Where that is denied, Go's sampling is switched on a moment later, with a notice. */
+static bool catch_go_for_heap(const struct recorder *recorder, enum preload_obstacle obstacle,
+                              bool is_caught)
+{
+    const struct record_options *options = recorder->options;
+    if (!options->heap_period || (obstacle && obstacle != OBSTACLE_STATIC_GO) ||
+        !preloading_is_go(options->command[0]))
+        return false;
+    struct error *denial = is_caught ? NULL : tracee_catch_exec(recorder->launch.pid);
+    is_caught = !denial;
+    error_free(denial);
+    return is_caught;
+}
+
 static struct error *release_program(struct recorder *recorder, enum preload_obstacle obstacle)
 {
     recorder->collector.root = recorder->launch.pid;
@@ -358,13 +372,21 @@ static struct error *release_program(struct recorder *recorder, enum preload_obs
         injects = false;
         run_without_calls(recorder, denial);
     }
-    recorder->exec_failure = launch_release(&recorder->launch, injects ? tracee_await_exec : NULL);
+    bool switches_heap_on = catch_go_for_heap(recorder, obstacle, injects);
+    recorder->exec_failure =
+        launch_release(&recorder->launch, injects || switches_heap_on ? tracee_await_exec : NULL);
     if (recorder->exec_failure) {
         errno = recorder->exec_failure;
         return error_from_errno("cannot run %s", recorder->options->command[0]);
     }
-    if (injects)
+    if (switches_heap_on)
+        go_source_prepare(&recorder->go, recorder->collector.root);
+    if (injects) {
         TRY(hook_at_exec(recorder, obstacle));
+    } else if (switches_heap_on) {
+        CLEANUP(tracee_leave) struct tracee caught = {0};
+        error_free(tracee_init_at_exec(&caught, recorder->collector.root, false));
+    }
     recorder->program_is_running = true;
     let_go_of_standard_streams();
     return NULL;
@@ -410,6 +432,7 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
     mallopt(M_TRIM_THRESHOLD, KEPT_HEAP_SIZE);
     collector_init(collector);
     preload_source_init(&recorder->preload, collector);
+    go_source_init(&recorder->go, collector);
     collector->submit = submit_to_outbox;
     collector->submit_context = &recorder->outbox;
     collector->command = recorder->command_line;
@@ -458,6 +481,7 @@ void recorder_deinit(struct recorder *recorder)
     error_free(spooler_finish(&recorder->spooler, &recorder->collector.warnings));
     sources_stop(&recorder->sources);
     /* These are set up with the program, and so even if no source came to start. */
+    go_source_deinit(&recorder->go);
     perf_source_deinit(&recorder->perf);
     wait_source_deinit(&recorder->waits);
     call_source_deinit(&recorder->calls);

@@ -101,6 +101,55 @@ static const struct source_type waits = {
     .finish = finish_waits,
 };
 
+static struct error *start_go(struct recorder *recorder, void **state)
+{
+    const struct record_options *options = recorder->options;
+    go_source_start(&recorder->go,
+                    (struct go_settings){
+                        .waits = recorder->waits.watch.log.stream ? &recorder->waits.watch : NULL,
+                        .wait_period_ns = options->wait_period_ns,
+                        .calls = options->calls.roots ? &recorder->calls : NULL,
+                        .takes_metrics = options->metrics_period_ns,
+                        .is_launched = options->command});
+    *state = &recorder->go;
+    return NULL;
+}
+
+static bool drain_go(void *source)
+{
+    return go_source_drain(source);
+}
+
+static void keep_up_with_go(void *source, bool is_last)
+{
+    (void)is_last;
+    go_source_keep_up(source);
+}
+
+static void flush_go(void *source, bool is_last)
+{
+    go_source_flush(source, is_last);
+}
+
+static void restate_go_heaps(void *source)
+{
+    go_source_begin_piece(source);
+}
+
+static void finish_go(void *source)
+{
+    go_source_finish(source);
+}
+
+static const struct source_type go = {
+    .start = start_go,
+    .drain = drain_go,
+    .upkeep = keep_up_with_go,
+    .flush = flush_go,
+    .begin_piece = restate_go_heaps,
+    .finish = finish_go,
+};
+
 static struct error *start_events(struct recorder *recorder, void **state)
 {
     *state = recorder->events.session ? &recorder->events : NULL;
@@ -145,7 +194,7 @@ static const struct source_type events = {
 static struct error *start_metrics(struct recorder *recorder, void **state)
 {
     metric_source_init(&recorder->metrics, &recorder->collector, &recorder->preload.reader,
-                       recorder->options->metrics_period_ns);
+                       &recorder->go, recorder->options->metrics_period_ns);
     return start_with_recorder(recorder, state);
 }
 
@@ -166,12 +215,6 @@ static void finish_metrics(void *recorder)
     metric_source_finish(&((struct recorder *)recorder)->metrics);
 }
 
-static void flush_metrics(void *recorder, bool is_last)
-{
-    if (is_last)
-        metric_source_await_notices(&((struct recorder *)recorder)->metrics);
-}
-
 static void stop_metrics(void *recorder)
 {
     metric_source_deinit(&((struct recorder *)recorder)->metrics);
@@ -181,11 +224,10 @@ static const struct source_type metrics = {
     .start = start_metrics,
     .tick = poll_metrics,
     .note_exit = end_metrics_of,
-    .flush = flush_metrics,
     .finish = finish_metrics,
     .stop = stop_metrics,
 };
 
 /* Sources of samples go before the events, whose drain labels the round's samples with spans. */
-const struct source_type *const recorder_sources[] = {&perf,   &preloaded, &waits,
+const struct source_type *const recorder_sources[] = {&perf,   &preloaded, &waits, &go,
                                                       &events, &metrics,   NULL};

@@ -197,6 +197,8 @@ static const struct option source_options[] = {
     SAMPLE_TYPE("alloc_objects", "alloc_objects", NULL),
     SAMPLE_TYPE("wait", "wait", "show the time in which threads did not run"),
     SAMPLE_TYPE("wall", "wall", "show CPU time and waits together"),
+    SAMPLE_TYPE("goroutine", "goroutine",
+                "show the goroutines that were alive at the end, or at -at"),
     SAMPLE_TYPE("contentions", "contentions", NULL),
     SAMPLE_TYPE("total_delay", "delay", NULL),
     SAMPLE_TYPE("mean_delay", "delay", NULL),

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/quantity.h"
+#include "capture/processes/preloading.h"
 
 enum {
     UNCHOSEN = -1,
@@ -256,8 +257,10 @@ struct error *record_request_complete(struct record_request *request, char *cons
     if (!options->command == !options->pid)
         return error_new(options->pid ? "give either a command or -p, not both"
                                       : "give a command to run, or -p PID");
-    if (options->pid && options->heap_period)
-        return error_new("--heap cannot attach to a running process; start it with `dwell record "
+    AUTO_FREE char *program = format_string("/proc/%d/exe", options->pid);
+    if (options->pid && options->heap_period && !preloading_is_go(program))
+        return error_new("--heap cannot attach to a running process, unless it is Go that dwell "
+                         "may read; start it with `dwell record "
                          "--heap -- COMMAND`");
     if (options->output && (!*options->output || strcmp(options->output, "-") == 0))
         return error_new("-o needs the name of a file: standard output is the program's");

@@ -83,8 +83,8 @@ static bool summarize_waits(const struct recorder *recorder)
     for (size_t kind = 0; kind < WAIT_KINDS; kind++)
         waited_ns += left[kind] = totals->by_kind[kind];
     AUTO_BUFFER struct buffer line = {0};
-    buffer_printf(&line, "threads ran for %s and waited for %s", format_time(log->ran_ns).text,
-                  format_time(waited_ns).text);
+    buffer_printf(&line, "threads ran for %s and %swaited for %s", format_time(log->ran_ns).text,
+                  recorder->go.census ? "goroutines " : "", format_time(waited_ns).text);
     for (int named = 0; named < NAMED_WAIT_KINDS; named++) {
         size_t most = 0;
         for (size_t kind = 0; kind < WAIT_KINDS; kind++)

@@ -1,8 +1,10 @@
+#include <inttypes.h>
+
 #include "base/escape.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "base/quantity.h"
-#include "capture/waits/thread_dump.h"
+#include "capture/dump/thread_dump.h"
 #include "cli/commands.h"
 #include "cli/help.h"
 #include "cli/messages.h"
@@ -45,6 +47,10 @@ static void write_json(struct buffer *out, pid_t pid, const struct dumped_thread
     struct json_writer json = json_begin_line(out);
     json_add_number(&json, "pid", pid);
     json_add_number(&json, "tid", thread->tid);
+    if (thread->goroutine) {
+        json_add_unsigned(&json, "goroutine", thread->goroutine);
+        json_add_string(&json, "created_by", thread->creator);
+    }
     json_add_string(&json, "thread", thread->name);
     json_add_string(&json, "state", thread->state);
     json_add_string(&json, "call", thread->call);
@@ -73,14 +79,14 @@ static int urgency_of(const struct dumped_thread *thread)
 static int compare_situations(const struct dumped_thread *a, const struct dumped_thread *b)
 {
     return COMPARE(urgency_of(a), urgency_of(b)) ?: COMPARE(a->stack, b->stack) ?: strcmp(a->state, b->state)
-           ?: COMPARE(a->holder_tid, b->holder_tid);
+           ?: COMPARE(a->holder_tid, b->holder_tid) ?: COMPARE(!a->goroutine, !b->goroutine) ?: strcmp(a->creator, b->creator);
 }
 
 static int compare_threads(const void *left, const void *right)
 {
     const struct dumped_thread *a = left;
     const struct dumped_thread *b = right;
-    return compare_situations(a, b) ?: strcmp(a->on, b->on) ?: COMPARE(a->tid, b->tid);
+    return compare_situations(a, b) ?: strcmp(a->on, b->on) ?: COMPARE(a->goroutine, b->goroutine) ?: COMPARE(a->tid, b->tid);
 }
 
 static void add_escaped(struct buffer *out, struct buffer *line)
@@ -105,16 +111,21 @@ static void add_objects(struct buffer *line, const struct dumped_thread *first, 
 static void write_group(struct buffer *out, const struct dumped_thread *first, size_t count)
 {
     AUTO_BUFFER struct buffer line = {0};
-    buffer_printf(&line, "%zu thread%s: %s%s", count, count == 1 ? "" : "s",
-                  first->is_deadlocked ? "DEADLOCK: " : "", first->state);
+    buffer_printf(&line, "%zu %s%s: %s%s", count, first->goroutine ? "goroutine" : "thread",
+                  count == 1 ? "" : "s", first->is_deadlocked ? "DEADLOCK: " : "", first->state);
     add_objects(&line, first, count);
     if (first->holder_tid)
         buffer_printf(&line, ", held by %s (%d)", first->holder, first->holder_tid);
     add_escaped(out, &line);
     for (size_t i = 0; i < LESSER(count, NAMED_THREADS); i++)
-        buffer_printf(&line, "%s%s (%d)", i ? ", " : "  ", first[i].name, first[i].tid);
+        if (first->goroutine)
+            buffer_printf(&line, "%s%" PRIu64, i ? ", " : "  goroutine ", first[i].goroutine);
+        else
+            buffer_printf(&line, "%s%s (%d)", i ? ", " : "  ", first[i].name, first[i].tid);
     if (count > NAMED_THREADS)
         buffer_printf(&line, " and %zu more", count - NAMED_THREADS);
+    if (*first->creator)
+        buffer_printf(&line, ", created by %s", first->creator);
     add_escaped(out, &line);
     vector_each (frame, &first->frames) {
         buffer_printf(&line, "    %s", frame->function);
@@ -164,8 +175,9 @@ int command_stacks(char **arguments)
     static const struct help help = {
         .description =
             "Usage: dwell stacks [--json] -p PID\n\n"
-            "Shows what each thread of a running process is doing now: its stack, what it\n"
-            "waits for, and who holds that. Equal stacks are grouped. No thread is stopped.\n",
+            "Shows what each thread or goroutine of a running process is doing now: its stack,\n"
+            "what it waits for, and who holds that. Equal stacks are grouped. Nothing is "
+            "stopped.\n",
         .examples = "  dwell stacks -p 1234\n"
                     "  dwell stacks --json -p 1234 | jq -r .state | sort | uniq -c\n"};
     struct stacks_request request = {0};

@@ -73,16 +73,22 @@ static void write_text(struct wait_listing *listing)
     int64_t total_ns = 0;
     for (size_t kind = 0; kind < WAIT_KINDS; kind++)
         total_ns += listing->by_kind[kind];
-    buffer_printf(out, "In %s, threads waited for %s",
-                  format_time(listing->activity.profile.duration_ns).text,
-                  format_time(total_ns).text);
+    bool has_goroutines = false;
+    vector_each (row, &listing->rows.all)
+        has_goroutines |= map_find(&row->threads, 0) != NULL;
+    buffer_printf(
+        out, "In %s, %s waited for %s", format_time(listing->activity.profile.duration_ns).text,
+        has_goroutines ? "goroutines and threads" : "threads", format_time(total_ns).text);
     if (listing->cpu_ns)
         buffer_printf(out, " and ran for %s", format_time(listing->cpu_ns).text);
     buffer_add_string(out, ".\n");
-    if (listing->idle_ns)
-        buffer_printf(out,
-                      "Left out: %s of %zu idle thread(s), waiting for work (--idle keeps it)\n",
-                      format_time(listing->idle_ns).text, listing->idle_threads.count);
+    if (listing->idle_ns) {
+        buffer_printf(out, "Left out: %s of ", format_time(listing->idle_ns).text);
+        idle_sum_describe((struct idle_sum){.threads = listing->idle_threads.count,
+                                            .has_goroutines = map_find(&listing->idle_threads, 0)},
+                          out);
+        buffer_add_string(out, ", waiting for work (--idle keeps it)\n");
+    }
     buffer_add_char(out, '\n');
     int64_t shown = 0, hidden = 0, hidden_ns = 0;
     vector_each (row, &listing->rows.all) {
@@ -108,7 +114,7 @@ static void write_json(struct wait_listing *listing)
         const struct wait_row *row = &listing->rows.all.items[i];
         struct json_writer json = json_begin_line(&listing->output.pending);
         wait_row_add_json(&json, &listing->activity, row, true);
-        json_add_unsigned(&json, "threads", row->threads.count);
+        json_add_unsigned(&json, "threads", wait_row_thread_count(row));
         json_add_flag(&json, "idle", row->is_idle);
         json_end_line(&json);
     }

@@ -5,11 +5,13 @@
 #include "export/export.h"
 #include "report/call_lines.h"
 #include "timeline/activity.h"
+#include "timeline/collections.h"
 
 enum {
     MAX_PADDING_PS = 499, /* so that it rounds to the same nanosecond */
     WAIT_TRACKS =
         2000000000, /* a thread's waits overlap its spans, so they go on this plus its id */
+    COLLECTOR_TRACK_ID = 999999999,
     GOROUTINE_TRACKS = 1000000000 /* a goroutine's is this plus its id, which no thread has */
 };
 
@@ -23,6 +25,7 @@ struct chrome_writer {
         int padding_ps;
     }) last_ends; /* by the thread's index too */
     struct map named_processes;
+    struct map named_collectors;
     struct map sends; /* the id of an event that others follow, to its index in `origins` */
     VECTOR(struct origin {
         uint32_t pid;
@@ -248,6 +251,26 @@ static bool add_event(void *context, const struct trace_event *event)
     return !writer->job->output->error;
 }
 
+static void add_collections(void *context, const struct chunk *chunk)
+{
+    struct chrome_writer *writer = context;
+    vector_each (collection, &chunk->collections) {
+        struct trace_thread track = {.pid = collection->pid, .tid = COLLECTOR_TRACK_ID};
+        if (!map_insert(&writer->named_collectors, track.pid)->number++)
+            add_name(writer, &track, "thread_name", COLLECTOR_TRACK);
+        struct collection_slices slices = collection_slices_of(collection);
+        for (size_t i = 0; i < slices.count; i++) {
+            begin_entry(writer, "X", "gc", text_of(slices.items[i].name),
+                        origin_of(&track, slices.items[i].begin_ns));
+            add_microseconds(writer->out, "dur", slices.items[i].end_ns - slices.items[i].begin_ns);
+            json_open(writer->out, "args", '{');
+            json_add_unsigned(writer->out, "cycle", collection->number);
+            json_close(writer->out);
+            json_close(writer->out);
+        }
+    }
+}
+
 static void add_wait(struct chrome_writer *writer, const struct activity *activity,
                      const struct moment *wait, struct origin track)
 {
@@ -303,10 +326,12 @@ struct error *export_chrome(const struct export_job *job)
     struct chrome_writer writer = {.job = job, .out = &json};
     json_add_string(&json, "displayTimeUnit", "ns");
     json_open(&json, "traceEvents", '[');
-    struct error *error = trace_replay(job->input, &(struct trace_visitor){.on_event = add_event,
-                                                                           .on_span = add_span,
-                                                                           .context = &writer,
-                                                                           .on_call = add_call});
+    struct error *error =
+        trace_replay(job->input, &(struct trace_visitor){.on_event = add_event,
+                                                         .on_span = add_span,
+                                                         .context = &writer,
+                                                         .on_call = add_call,
+                                                         .on_chunk = add_collections});
     error = error ?: add_waits(&writer);
     json_break_line(&json);
     json_end_line(&json);
@@ -315,6 +340,7 @@ struct error *export_chrome(const struct export_job *job)
     vector_free(&writer.thread_names);
     vector_free(&writer.last_ends);
     map_deinit(&writer.named_processes);
+    map_deinit(&writer.named_collectors);
     map_deinit(&writer.sends);
     vector_free(&writer.origins);
     return error;

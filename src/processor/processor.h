@@ -72,6 +72,8 @@ struct processor {
     } signal_frame;
     /* Where Go keeps the goroutine's stack pointer while it calls the vDSO. */
     uint8_t go_vdso_register;
+    /* Where compiled Go code has the address of its goroutine. */
+    uint8_t go_goroutine_register;
 
     /* Stage 5. The address of the word from which a return stub takes its return address. */
     uint64_t (*return_stub_slot)(const struct elf_file *file, uint64_t stub);

@@ -79,6 +79,7 @@ const struct processor processor_x86_64 = {
                      .sp = SAVED_BY_SIGNAL(REG_RSP),
                      .fp = SAVED_BY_SIGNAL(REG_RBP)},
     .go_vdso_register = REGISTER_R12,
+    .go_goroutine_register = REGISTER_R14,
     .return_stub_slot = return_stub_slot,
     .ptrace = &ptrace_support_x86_64,
 };

@@ -3,6 +3,7 @@
 #include "base/regex.h"
 #include "profile/frame_classes.h"
 #include "profile/tags.h"
+#include "recording/goroutines.h"
 #include "symbols/demangle.h"
 
 enum {
@@ -16,18 +17,23 @@ enum {
 
 /* Not "block", "clock" or "Unlock". */
 static const char lock_names[] = "(?<![A-Za-z])lock|Lock";
+/* What a goroutine waits for below these keeps a client waiting, however many do the same. */
+static const char serving_names[] = "\\.ServeHTTP$|grpc\\.\\(\\*Server\\)\\.handleStream$";
 
 struct candidate {
     uint32_t sample;
     uint32_t depth; /* of the innermost frame that is the user's */
     uint64_t thread;
     uint64_t group;
+    bool is_crowd; /* of goroutines, which share the sample */
+    /* A goroutine's read is idle only in a library's own loop, as between a client's requests. */
+    bool needs_no_user_code;
 };
 
 typedef VECTOR(struct candidate) candidate_vector;
 
 struct keys {
-    string_id wait, call, on, span, request, pid, tid, thread, idle;
+    string_id wait, call, on, span, request, pid, tid, thread, idle, goroutine, creator;
 };
 
 static struct keys intern_keys(struct profile *profile)
@@ -42,6 +48,8 @@ static struct keys intern_keys(struct profile *profile)
     keys.tid = profile_intern(profile, "tid");
     keys.thread = profile_intern(profile, "thread");
     keys.idle = profile_intern(profile, TAG_IDLE);
+    keys.goroutine = profile_intern(profile, TAG_GOROUTINE);
+    keys.creator = profile_intern(profile, TAG_CREATED_BY);
     return keys;
 }
 
@@ -59,20 +67,32 @@ static const char *text_of_tag(const struct profile *profile, const struct sampl
     return profile_string(profile, tag_of(profile, sample, key).text);
 }
 
+/* A goroutine that is parked has no thread. */
+static bool is_parked(const struct profile *profile, const struct sample *sample,
+                      const struct keys *keys)
+{
+    return !tag_of(profile, sample, keys->tid).key;
+}
+
 static bool may_be_for_work(const struct profile *profile, const struct sample *sample,
                             const struct keys *keys)
 {
-    return tag_of(profile, sample, keys->wait).key && !tag_of(profile, sample, keys->span).key &&
-           !tag_of(profile, sample, keys->request).key &&
-           wait_may_be_for_work(wait_kind_named(text_of_tag(profile, sample, keys->wait)),
-                                text_of_tag(profile, sample, keys->call),
+    if (!tag_of(profile, sample, keys->wait).key || tag_of(profile, sample, keys->span).key ||
+        tag_of(profile, sample, keys->request).key)
+        return false;
+    enum wait_kind kind = wait_kind_named(text_of_tag(profile, sample, keys->wait));
+    /* Where a C server polls its connections, Go has a goroutine that reads each. */
+    return (kind == WAIT_NETWORK && is_parked(profile, sample, keys)) ||
+           wait_may_be_for_work(kind, text_of_tag(profile, sample, keys->call),
                                 text_of_tag(profile, sample, keys->on));
 }
 
-/* For each location, whether it has a function of the user's that is named for a lock. To free. */
-static bool *mark_locking(const struct profile *profile, const struct frame_classes *classes)
+/* For each location, whether it serves a request, or is the user's and named for a lock. To free.
+ */
+static bool *mark_busy(const struct profile *profile, const struct frame_classes *classes)
 {
     AUTO_REGEX struct regex *lock_name = regex_create_fixed(lock_names);
+    AUTO_REGEX struct regex *serving_name = regex_create_fixed(serving_names);
     bool *marks = must_calloc(profile->locations.count, sizeof *marks);
     vector_each (location, &profile->locations) {
         if (location->mapping == NO_MAPPING || classes->of_mappings[location->mapping])
@@ -80,6 +100,8 @@ static bool *mark_locking(const struct profile *profile, const struct frame_clas
         for (uint32_t i = 0; i < location->line_count; i++) {
             uint32_t function = location_lines(profile, location)[i].function;
             const char *symbol = profile_string(profile, profile->functions.items[function].name);
+            marks[location - profile->locations.items] |=
+                regex_matches(serving_name, text_of(symbol));
             if (classes->of_functions[function] || !strstr(symbol, "ock"))
                 continue;
             AUTO_FREE char *readable = demangle(symbol, DEMANGLE_SHORT);
@@ -90,13 +112,25 @@ static bool *mark_locking(const struct profile *profile, const struct frame_clas
     return marks;
 }
 
-static bool takes_lock(const struct profile *profile, const struct sample *sample,
-                       const bool *is_locking)
+static bool is_at_work(const struct profile *profile, const struct sample *sample,
+                       const bool *is_busy_location)
 {
     for (uint32_t i = 0; i < sample->depth; i++)
-        if (is_locking[sample_frames(profile, sample)[i]])
+        if (is_busy_location[sample_frames(profile, sample)[i]])
             return true;
     return false;
+}
+
+/* gRPC and HTTP/2 libraries are not the standard library's, but have such loops too. */
+static bool is_in_reading_loop(const struct profile *profile, const struct sample *sample,
+                               struct frame_position position)
+{
+    const struct location *location =
+        &profile->locations.items[sample_frames(profile, sample)[position.frame]];
+    const struct function *function =
+        line_function(profile, location_lines(profile, location) + position.line);
+    return HAS_PREFIX(profile_string(profile, function->name), "golang.org/x/net/",
+                      "google.golang.org/grpc/");
 }
 
 static void find_candidates(const struct profile *profile, const struct keys *keys,
@@ -107,25 +141,37 @@ static void find_candidates(const struct profile *profile, const struct keys *ke
             continue;
         uint64_t pid = (uint64_t)tag_of(profile, sample, keys->pid).number;
         uint64_t tid = (uint64_t)tag_of(profile, sample, keys->tid).number;
-        vector_push(
-            candidates,
-            {.sample = (uint32_t)(sample - profile->samples.items),
-             .thread = hash_pair(pid, tid),
-             .group = hash_pair(pid, pid == tid ? UINT64_MAX
-                                                : tag_of(profile, sample, keys->thread).text)});
+        uint64_t goroutine = (uint64_t)tag_of(profile, sample, keys->goroutine).number;
+        uint32_t index = (uint32_t)(sample - profile->samples.items);
+        struct candidate candidate = {
+            .sample = index,
+            .thread = hash_pair(pid, tid),
+            .group = hash_pair(pid, pid == tid ? UINT64_MAX
+                                               : tag_of(profile, sample, keys->thread).text)};
+        if (goroutine || !tid) {
+            candidate.is_crowd = !goroutine;
+            candidate.thread = hash_pair(~pid, goroutine ?: ~(uint64_t)index);
+            candidate.group = hash_pair(~pid, tag_of(profile, sample, keys->creator).text);
+        }
+        candidate.needs_no_user_code =
+            !tid && wait_kind_named(text_of_tag(profile, sample, keys->wait)) == WAIT_NETWORK &&
+            !starts_with(text_of_tag(profile, sample, keys->on), ON_LISTENER);
+        vector_push(candidates, candidate);
     }
     if (!candidates->count)
         return;
     CLEANUP(frame_classes_deinit) struct frame_classes classes;
     frame_classes_init_for_waits(&classes, profile);
-    AUTO_FREE bool *is_locking = mark_locking(profile, &classes);
+    AUTO_FREE bool *is_busy_location = mark_busy(profile, &classes);
     size_t kept = 0;
     vector_each (candidate, candidates) {
         const struct sample *sample = &profile->samples.items[candidate->sample];
         struct frame_position own;
         bool has_own = frame_classes_find(&classes, profile, sample, FRAME_OF_USER, &own);
         candidate->depth = has_own ? sample->depth - own.frame : 0;
-        if (!takes_lock(profile, sample, is_locking))
+        if (!is_at_work(profile, sample, is_busy_location) &&
+            !(candidate->needs_no_user_code && has_own &&
+              !is_in_reading_loop(profile, sample, own)))
             candidates->items[kept++] = *candidate;
     }
     candidates->count = kept;
@@ -165,7 +211,8 @@ void profile_tag_idle_waits(struct profile *profile, size_t type)
     vector_each (candidate, &candidates)
         if (map_insert(&homes, candidate->thread)->number == candidate->depth + 1U &&
             !map_insert(&counted, candidate->thread)->number++)
-            map_insert(&residents, hash_pair(candidate->group, candidate->depth))->number++;
+            map_insert(&residents, hash_pair(candidate->group, candidate->depth))->number +=
+                candidate->is_crowd ? SMALLEST_POOL : 1;
 
     struct label idle = {.key = keys.idle, .text = profile_intern(profile, "true")};
     vector_each (candidate, &candidates) {
@@ -234,7 +281,8 @@ struct idle_sum profile_leave_out_idle(struct profile *profile, size_t type)
     if (!idle_would_bury(rest, profile->duration_ns))
         return (struct idle_sum){0};
     profile_keep_samples(profile, is_busy, &keys);
-    return (struct idle_sum){.value = idle, .threads = threads.count};
+    return (struct idle_sum){
+        .value = idle, .threads = threads.count, .has_goroutines = map_find(&threads, 0)};
 }
 
 struct parting {
@@ -259,4 +307,12 @@ void profile_part_waits_from_rest(struct profile *profile, size_t type)
                 &(struct parting){.shown = type,
                                   .wait = wait,
                                   .shows_waits = profile_type_counts_waits(profile, type)});
+}
+
+void idle_sum_describe(struct idle_sum sum, struct buffer *out)
+{
+    if (sum.has_goroutines)
+        buffer_add_string(out, sum.threads > 1 ? "idle goroutines and threads" : "idle goroutines");
+    else
+        buffer_printf(out, "%zu idle thread(s)", sum.threads);
 }

@@ -137,18 +137,29 @@ enum heap_event_kind {
     HEAP_RESTATED,     /* all blocks are forgotten, and those that are live follow */
     HEAP_STILL_LIVE,
     HEAP_POOL_STILL_LIVE,
+    /* These are of any number of blocks with one size and stack, and refer to no other event. */
+    HEAP_GROUP_ALLOCATED,
+    HEAP_GROUP_FREED,
+    HEAP_GROUP_LEFT_AT_EXIT,
+    HEAP_GROUP_STILL_LIVE,
     HEAP_EVENT_KINDS,
 };
 
 static inline bool heap_kind_allocates(uint32_t kind)
 {
-    return kind == HEAP_ALLOCATED || kind == HEAP_POOL_ALLOCATED;
+    return kind == HEAP_ALLOCATED || kind == HEAP_POOL_ALLOCATED || kind == HEAP_GROUP_ALLOCATED;
+}
+
+static inline bool heap_kind_is_of_group(uint32_t kind)
+{
+    return kind >= HEAP_GROUP_ALLOCATED && kind <= HEAP_GROUP_STILL_LIVE;
 }
 
 /* With its size, thread and stack. */
 static inline bool heap_kind_has_block(uint32_t kind)
 {
-    return heap_kind_allocates(kind) || kind == HEAP_STILL_LIVE || kind == HEAP_POOL_STILL_LIVE;
+    return heap_kind_allocates(kind) || kind == HEAP_STILL_LIVE || kind == HEAP_POOL_STILL_LIVE ||
+           heap_kind_is_of_group(kind);
 }
 
 /* How many blocks of its size a sampled one stands for. */
@@ -159,12 +170,16 @@ static inline double heap_sample_weight(uint64_t size, uint64_t period)
 
 struct chunk_heap_event {
     int64_t time_ns;
-    /* For an allocation, its size. Otherwise, how many events ago the block was allocated. */
+    /* For an allocation or a group, its size. Otherwise, how many events ago the block was
+     * allocated. */
     uint64_t amount;
     uint32_t kind;   /* may be one that a later release has added */
-    uint32_t thread; /* these three only for an allocation */
+    uint32_t thread; /* these three only with a size */
     uint32_t stack;
     uint32_t labels;
+    /* Of a group. They are estimates, with no further weight, and a correction is negative. */
+    int64_t objects;
+    int64_t bytes;
 };
 
 struct chunk_heap_events {
@@ -234,6 +249,16 @@ struct chunk_metrics {
     uint32_t point_count;
 };
 
+/* A cycle of Go's garbage collector: a pause, marking beside the program, and another pause. */
+struct chunk_collection {
+    uint32_t pid;
+    uint32_t number; /* from 1, as GODEBUG=gctrace=1 counts */
+    int64_t end_ns;
+    int64_t first_pause_ns; /* 0 if the start was missed; the last pause is then the sum of both */
+    int64_t marking_ns;
+    int64_t last_pause_ns;
+};
+
 /* What the recorder could not write. */
 struct chunk_gap {
     uint64_t chunks; /* 0: there is no gap */
@@ -286,6 +311,7 @@ struct chunk {
     struct map notice_scopes;  /* a notice to the figures that it affects: see notices.h */
     VECTOR(struct chunk_metrics) metrics;
     VECTOR(struct chunk_point) points;
+    VECTOR(struct chunk_collection) collections;
     struct chunk_outline outline; /* only if this is an outline, and not the chunk itself */
     struct chunk_gap gap;         /* just before this chunk */
     bool begins_piece;            /* the chunks before it may be in another file, or gone */

@@ -242,6 +242,8 @@ static void decode_heap_events(struct decoder *decoder)
     if (chunk->heap.period)
         cursor_fail(body);
     struct event_reader reader = read_stream_header(body, &chunk->heap.stream, HEAP_EVENT_FIELDS);
+    bool has_groups = reader.unknown_fields >= HEAP_GROUP_FIELDS;
+    reader.unknown_fields -= has_groups ? HEAP_GROUP_FIELDS : 0;
     chunk->heap.period = number_within(body, 1, INT64_MAX);
     reader.events = cursor_sized(body);
     while (next_event(&reader, body)) {
@@ -253,6 +255,8 @@ static void decode_heap_events(struct decoder *decoder)
         event->thread = (uint32_t)number_within(&reader.events, least_id, chunk->threads.count);
         event->stack = (uint32_t)number_within(&reader.events, least_id, chunk->stacks.count);
         event->labels = optional_id(&reader.events, chunk->labels.count);
+        event->objects = has_groups ? cursor_zigzag(&reader.events) : 0;
+        event->bytes = has_groups ? cursor_zigzag(&reader.events) : 0;
     }
 }
 
@@ -318,6 +322,18 @@ static void decode_metrics(struct decoder *decoder)
         if (!isfinite(point->value))
             cursor_fail(body);
     }
+}
+
+static void decode_collection(struct decoder *decoder)
+{
+    struct cursor *body = &decoder->body;
+    struct chunk_collection *cycle = vector_extend(&decoder->chunk->collections, 1);
+    cycle->pid = read_u32(body);
+    cycle->number = read_u32(body);
+    cycle->end_ns = read_time(body);
+    cycle->first_pause_ns = read_time(body);
+    cycle->marking_ns = read_time(body);
+    cycle->last_pause_ns = read_time(body);
 }
 
 static void decode_piece(struct decoder *decoder)
@@ -397,6 +413,7 @@ static void (*const decoders[])(struct decoder *) = {
     [RECORD_TAGS] = decode_tags,
     [RECORD_KIND] = decode_kind,
     [RECORD_OUTLINE] = decode_outline,
+    [RECORD_COLLECTION] = decode_collection,
     [RECORD_HEAP_EVENTS] = decode_heap_events,
 };
 

@@ -125,13 +125,18 @@ static void encode_samples(struct encoder *encoder, const struct chunk_samples *
 
 static void encode_heap_events(struct encoder *encoder, const struct chunk_heap_events *heap)
 {
+    bool has_groups = false;
+    vector_each (event, &heap->events)
+        has_groups |= heap_kind_is_of_group(event->kind);
     ADD(encoder, heap->stream.id, heap->stream.first_sequence, heap->events.count,
-        HEAP_EVENT_FIELDS, heap->period);
+        HEAP_EVENT_FIELDS + (has_groups ? HEAP_GROUP_FIELDS : 0U), heap->period);
     struct encoder events = {0};
     int64_t time = 0;
     vector_each (event, &heap->events) {
         add_time_step(&events, &time, event->time_ns);
         ADD(&events, event->kind, event->amount, event->thread, event->stack, event->labels);
+        if (has_groups)
+            ADD(&events, zigzag(event->objects), zigzag(event->bytes));
     }
     end_stream(encoder, &events, RECORD_HEAP_EVENTS);
 }
@@ -222,6 +227,12 @@ void chunk_encode(const struct chunk *chunk, struct buffer *payload)
     if (chunk->heap.period)
         encode_heap_events(&encoder, &chunk->heap);
     encode_metrics(&encoder, chunk);
+    vector_each (cycle, &chunk->collections) {
+        ADD(&encoder, cycle->pid, cycle->number, (uint64_t)cycle->end_ns,
+            (uint64_t)cycle->first_pause_ns, (uint64_t)cycle->marking_ns,
+            (uint64_t)cycle->last_pause_ns);
+        end_record(&encoder, RECORD_COLLECTION);
+    }
     vector_each (notice, &chunk->notices) {
         const struct map_entry *scope = map_find(&chunk->notice_scopes, *notice);
         ADD(&encoder, *notice, scope ? scope->number : 0);

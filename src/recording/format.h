@@ -49,10 +49,12 @@ enum record_kind {
     RECORD_TAGS = 21,
     RECORD_KIND = 22,
     RECORD_OUTLINE = 23,
+    RECORD_COLLECTION = 24,
 };
 
 /* How many numbers each event has today. Later releases may add more. */
 enum {
     SAMPLE_FIELDS = 5, /* then the tags, if there are any or a length follows; then that length */
-    HEAP_EVENT_FIELDS = 6
+    HEAP_EVENT_FIELDS = 6,
+    HEAP_GROUP_FIELDS = 2, /* they follow, if any event is of a group */
 };

@@ -44,4 +44,7 @@ const struct truncation_text truncation_texts[TRUNCATIONS] = {
         {.tag = "go_stack_growth",
          .reason = "Go was growing a goroutine's stack, and kept no frame pointer to it",
          .remedy = "Go's own profiler (runtime/pprof) has those callers"},
+    [TRUNCATED_GO_PROFILE] = {.tag = "go_profile_depth",
+                              .reason = "Go's heap profile keeps no more frames",
+                              .remedy = "from Go 1.23, GODEBUG=profstackdepth=N keeps more"},
 };

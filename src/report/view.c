@@ -131,10 +131,11 @@ void view_add_comment(const struct view *view, string_id comment, struct buffer 
 
 void view_describe_idle(const struct view *view, struct buffer *out)
 {
-    if (view->idle.value)
-        buffer_printf(out,
-                      "Left out: %s of %zu idle thread(s), waiting for work (-idle keeps it)\n",
-                      view_figure(view, view->idle.value).text, view->idle.threads);
+    if (!view->idle.value)
+        return;
+    buffer_printf(out, "Left out: %s of ", view_figure(view, view->idle.value).text);
+    idle_sum_describe(view->idle, out);
+    buffer_add_string(out, ", waiting for work (-idle keeps it)\n");
 }
 
 void view_describe_filters(const struct view *view, struct buffer *out)

@@ -87,8 +87,8 @@ void wait_row_add_text(struct buffer *out, const struct activity *activity,
     AUTO_BUFFER struct buffer text = {0};
     buffer_add_string(&text, row->is_deadlocked ? "DEADLOCK: " : "");
     wait_row_describe(&text, activity, row);
-    if (row->threads.count > 1)
-        buffer_printf(&text, " (%zu threads)", row->threads.count);
+    if (wait_row_thread_count(row) > 1)
+        buffer_printf(&text, " (%zu threads)", wait_row_thread_count(row));
     buffer_add_string(&text, row->is_idle ? " (idle)" : "");
     add_line(out, row->ns, total_ns, &text);
     for (size_t i = 0; i < LESSER(row->holders.count, SHOWN_HOLDERS); i++)

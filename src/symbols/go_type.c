@@ -106,11 +106,23 @@ struct go_field go_type_field(const struct go_types *types, uint64_t type, const
     return inner;
 }
 
+uint64_t go_type_pointee(const struct go_types *types, uint64_t type)
+{
+    return type && kind_of(types, type) == KIND_POINTER
+               ? elf_file_pointer_at(types->file, type + POINTER_ELEMENT)
+               : 0;
+}
+
+uint64_t go_type_size(const struct go_types *types, uint64_t type)
+{
+    return type ? number_at(types, type + TYPE_SIZE, 8) : 0;
+}
+
 bool go_type_leads_to_string(const struct go_types *types, uint64_t type)
 {
     if (kind_of(types, type) != KIND_POINTER)
         return kind_of(types, type) == KIND_STRING;
-    uint64_t element = elf_file_pointer_at(types->file, type + POINTER_ELEMENT);
+    uint64_t element = go_type_pointee(types, type);
     if (!field_count(types, element))
         return false;
     struct go_field first =

@@ -29,6 +29,9 @@ bool go_types_init(struct go_types *types, const struct go_table *table, int rel
 struct text go_type_name(const struct go_types *types, uint64_t type);
 /* The path is like "sched.sp". */
 struct go_field go_type_field(const struct go_types *types, uint64_t type, const char *path);
+/* What a pointer type points at, or 0. */
+uint64_t go_type_pointee(const struct go_types *types, uint64_t type);
+uint64_t go_type_size(const struct go_types *types, uint64_t type);
 /* Whether it is a string, or a pointer to a structure that starts with one. */
 bool go_type_leads_to_string(const struct go_types *types, uint64_t type);
 /* The dynamic type in a copy of an interface's method table, less `bias`; 0 if it is not one. */

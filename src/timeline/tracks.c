@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "timeline/collections.h"
+
 #define STILL_OPEN INT64_MAX
 
 enum {
@@ -304,6 +306,29 @@ static struct text leaf_symbol(const struct chunk *chunk, uint32_t stack)
     return string_table_text(&chunk->strings, chunk->functions.items[function - 1].symbol);
 }
 
+static void add_to_row(struct timeline *timeline, struct track *track, size_t index,
+                       const char *name, int64_t begin_ns, int64_t end_ns)
+{
+    while (track->rows.count <= index)
+        vector_push(&track->rows, {0});
+    add_to_fixed_row(track, (enum fixed_row)index,
+                     (struct slice){.begin_ns = begin_ns,
+                                    .end_ns = end_ns,
+                                    .name = string_table_intern(&timeline->names, name),
+                                    .kind = SLICE_SPAN});
+}
+
+/* They are the process's, and so go on a track of no thread. */
+static void add_collection(struct builder *builder, const struct chunk_collection *collection)
+{
+    struct timeline *timeline = builder->timeline;
+    uint32_t index = find_track(builder, collection->pid, 0, 0, COLLECTOR_TRACK);
+    struct collection_slices slices = collection_slices_of(collection);
+    for (size_t i = 0; i < slices.count; i++)
+        add_to_row(timeline, &timeline->tracks.items[index], FIXED_ROWS + (i > 0),
+                   slices.items[i].name, slices.items[i].begin_ns, slices.items[i].end_ns);
+}
+
 static void add_chunk(void *context, const struct chunk *chunk)
 {
     struct builder *builder = context;
@@ -317,6 +342,8 @@ static void add_chunk(void *context, const struct chunk *chunk)
         metric_history_add(
             &timeline->metrics,
             &(struct metric_period){.recording_id = 0, .chunk = chunk, .metrics = metrics});
+    vector_each (collection, &chunk->collections)
+        add_collection(builder, collection);
     const struct chunk_samples *cpu = chunk_find_samples(chunk, CPU_STREAM_NAME);
     if (!cpu)
         return;

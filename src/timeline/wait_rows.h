@@ -19,10 +19,15 @@ struct wait_row {
     int64_t ns;
     bool is_idle;
     bool is_deadlocked;
-    struct map threads; /* a set of tids */
+    struct map threads; /* a set of tids, with 0 for any goroutines that were parked */
     VECTOR(struct holder_row) holders;
     struct map holder_places;
 };
+
+static inline size_t wait_row_thread_count(const struct wait_row *row)
+{
+    return row->threads.count - row->threads.has_zero;
+}
 
 /* Zeroed, it is empty. */
 struct wait_rows {

@@ -97,6 +97,28 @@ void address_space_copy_range(struct address_space *copy, const struct address_s
     }
 }
 
+struct code_frame address_space_find_variable(const struct address_space *space, uint64_t address)
+{
+    vector_each (region, &space->regions) {
+        if (!region->module || !region->module->readable)
+            continue;
+        vector_each (segment, &region->module->file.segments)
+            if (segment->writable && address - region->bias >= segment->start &&
+                address - region->bias < segment->memory_end)
+                return (struct code_frame){.module = region->module,
+                                           .address = address - region->bias};
+    }
+    return (struct code_frame){0};
+}
+
+uint64_t address_space_program_bias(const struct address_space *space)
+{
+    vector_each (region, &space->regions)
+        if (region->module == space->executable)
+            return region->bias;
+    return 0;
+}
+
 void address_space_deinit(struct address_space *space)
 {
     vector_each (region, &space->regions)

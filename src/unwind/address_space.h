@@ -1,7 +1,7 @@
 /* The code that a process has mapped at one moment. A zeroed space is empty. */
 #pragma once
 
-#include "unwind/module.h"
+#include "unwind/code_frame.h"
 
 struct code_region {
     uint64_t start;
@@ -26,4 +26,7 @@ void address_space_unload(struct address_space *space, uint64_t bias);
 void address_space_copy(struct address_space *copy, const struct address_space *space);
 void address_space_copy_range(struct address_space *copy, const struct address_space *space,
                               uint64_t start, uint64_t end);
+/* The address as a binary's own, if it is in one's variables; otherwise with no module. */
+struct code_frame address_space_find_variable(const struct address_space *space, uint64_t address);
+uint64_t address_space_program_bias(const struct address_space *space);
 void address_space_deinit(struct address_space *space);

@@ -139,7 +139,7 @@ static void describe_view(const struct view *view, struct json_writer *out)
     json_add_flag(out, "has_total", view->total);
     if (view->idle.value) {
         json_add_figure(out, "idle", view_figure(view, view->idle.value).text);
-        json_add_unsigned(out, "idle_threads", view->idle.threads);
+        json_add_unsigned(out, "idle_threads", view->idle.has_goroutines ? 0 : view->idle.threads);
     }
 }
 

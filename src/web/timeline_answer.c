@@ -115,7 +115,7 @@ static char *title_of(const struct timeline *timeline, const struct track *track
     return track->goroutine
                ? format_string("goroutine %" PRIu64, track->goroutine)
                : format_string("%s %u", string_table_get(&timeline->names, track->name),
-                               track->tid);
+                               track->tid ?: track->pid);
 }
 
 /* Returns its height in rows. A fixed row is shown at every zoom, even where it is empty. */

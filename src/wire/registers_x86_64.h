@@ -12,6 +12,7 @@ enum {
     REGISTER_SP,
     REGISTER_R8,
     REGISTER_R12 = 12,
+    REGISTER_R14 = 14,
     REGISTER_PC = 16,
     REGISTER_COUNT,
 };

@@ -1,6 +1,7 @@
 #include "capture/collect/batch.h"
 
 #include "capture/names/locations.h"
+#include "recording/goroutines.h"
 
 /* These keep a chunk far below the format's limit on its size. */
 enum {
@@ -90,10 +91,11 @@ uint32_t batch_add_labels(struct batch *batch, struct text span, struct text spa
     return ID_IN_TABLE(&chunk->labels, &batch->label_index, labels);
 }
 
-uint32_t batch_add_tags(struct batch *batch, const struct sample_tag *tags, size_t count)
+uint32_t batch_add_tags(struct batch *batch, uint32_t previous, const struct sample_tag *tags,
+                        size_t count)
 {
     struct chunk *chunk = &batch->chunk;
-    uint32_t id = 0;
+    uint32_t id = previous;
     for (size_t i = 0; i < count; i++) {
         struct chunk_tag tag = {.previous = id, .number = tags[i].number};
         tag.key = string_table_intern(&chunk->strings, tags[i].key);
@@ -102,6 +104,29 @@ uint32_t batch_add_tags(struct batch *batch, const struct sample_tag *tags, size
         id = ID_IN_TABLE(&chunk->tags, &batch->tag_index, tag);
     }
     return id;
+}
+
+uint32_t batch_add_goroutine_id(struct batch *batch, uint32_t previous, uint64_t id)
+{
+    const struct sample_tag tag = {.key = TAG_GOROUTINE, .number = (int64_t)id};
+    return batch_add_tags(batch, previous, &tag, id != 0);
+}
+
+uint32_t batch_add_tag_pairs(struct batch *batch, struct text pairs)
+{
+    uint32_t id = 0;
+    for (const char *key = pairs.start, *text; key < text_end(pairs);
+         key = text + strlen(text) + 1) {
+        text = key + strlen(key) + 1;
+        id = batch_add_tags(batch, id, &(struct sample_tag){.key = key, .text = text}, 1);
+    }
+    return id;
+}
+
+uint32_t batch_add_goroutine_tags(struct batch *batch, const struct goroutine_tags *tags)
+{
+    return batch_add_goroutine_id(batch, batch_add_tag_pairs(batch, buffer_text(&tags->pairs)),
+                                  tags->id);
 }
 
 struct chunk_sample *batch_sample_at(struct batch *batch, struct sample_place place)

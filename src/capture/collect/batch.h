@@ -12,6 +12,18 @@ struct sample_tag {
     const char *unit; /* of the number; may be NULL */
 };
 
+/* Zeroed, a sample is of no goroutine. */
+struct goroutine_tags {
+    uint64_t id;         /* or 0 */
+    struct buffer pairs; /* of a key and a text, each with its terminator */
+};
+
+static inline void tag_pairs_add(struct buffer *pairs, const char *key, const char *text)
+{
+    buffer_add(pairs, key, strlen(key) + 1);
+    buffer_add(pairs, text, strlen(text) + 1);
+}
+
 /* Where a sample is in its batch. */
 struct sample_place {
     uint32_t stream;
@@ -50,8 +62,13 @@ uint32_t batch_add_identity(struct batch *batch, struct thread_identity identity
 /* 0 if all are empty. */
 uint32_t batch_add_labels(struct batch *batch, struct text span, struct text span_path,
                           uint64_t request);
-/* 0 for none. */
-uint32_t batch_add_tags(struct batch *batch, const struct sample_tag *tags, size_t count);
+/* Each lengthens the list of tags that ends at `previous`, which is 0 for none. */
+uint32_t batch_add_tags(struct batch *batch, uint32_t previous, const struct sample_tag *tags,
+                        size_t count);
+/* An `id` of 0 adds nothing. */
+uint32_t batch_add_goroutine_id(struct batch *batch, uint32_t previous, uint64_t id);
+uint32_t batch_add_tag_pairs(struct batch *batch, struct text pairs);
+uint32_t batch_add_goroutine_tags(struct batch *batch, const struct goroutine_tags *tags);
 NEVER_NULL struct chunk_sample *batch_sample_at(struct batch *batch, struct sample_place place);
 bool batch_is_full(const struct batch *batch);
 /* Gives every location its functions and lines. Slow the first time that it meets a module. */

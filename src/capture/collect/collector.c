@@ -146,11 +146,12 @@ enum truncation collector_unwind(const struct collector *collector,
 }
 
 static void note_in_ledger(const struct collector *collector, const struct taken_sample *sample,
-                           uint32_t stack)
+                           uint32_t stack, uint32_t goroutine_tags)
 {
     struct thread_ledger *ledger = process_thread_ledger(sample->process, sample->tid);
     ledger->periods += (int64_t)sample->weight;
     ledger->last_stack = stack;
+    ledger->last_goroutine_tags = goroutine_tags;
     ledger->last_batch = collector->batch_number;
     ledger->last_sample_ns = sample->time_ns;
 }
@@ -164,8 +165,10 @@ void collector_add_sample(struct collector *collector, struct sample_stream *str
     struct chunk_samples *sampled = &batch->chunk.sampled.items[stream->index];
     struct sample_place place = {.stream = stream->index,
                                  .index = (uint32_t)sampled->samples.count};
-    struct unwind_trail trail = {.keeps_extents =
-                                     late_stacks_is_watching(&collector->late_stacks, sample->tid)};
+    const struct goroutine_witness *witness = &collector->goroutine_witness;
+    bool is_of_go = sample->snapshot && goroutine_witness_knows(witness, sample->space->executable);
+    struct unwind_trail trail = {
+        .keeps_extents = is_of_go || late_stacks_is_watching(&collector->late_stacks, sample->tid)};
     enum truncation truncation = sample->snapshot ? unwind_sample(collector, sample, frames, &trail)
                                                   : TRUNCATED_NO_REGISTERS;
     uint32_t late_callers = 0;
@@ -179,8 +182,13 @@ void collector_add_sample(struct collector *collector, struct sample_stream *str
                                                    .truncation = truncation,
                                                    .unwound = {.frames = frames, .trail = &trail}},
                              batch);
-    vector_free(&trail.extents);
     go_frames_elide(frames, truncation);
+    struct goroutine_tags goroutine = {0};
+    if (is_of_go)
+        witness->tag_running(witness->context, sample, frames, &trail, &goroutine);
+    uint32_t goroutine_tags = batch_add_goroutine_tags(batch, &goroutine);
+    buffer_deinit(&goroutine.pairs);
+    vector_free(&trail.extents);
     /* Part-way through exec, a thread has no user code yet. */
     if (sample->in_kernel && frames->count == 1 && !frames->items[0].module) {
         frames->count = 0;
@@ -193,14 +201,15 @@ void collector_add_sample(struct collector *collector, struct sample_stream *str
     uint32_t stack = late_callers ? batch_add_callees(batch, late_callers, frames)
                                   : batch_add_stack(batch, frames, 0, truncation);
     if (stream == collector->cpu && collector->keeps_thread_ledgers)
-        note_in_ledger(collector, sample, stack);
+        note_in_ledger(collector, sample, stack, goroutine_tags);
     if (sample->in_kernel)
         stack = batch_add_frame(batch, stack, marker_frame(MARKER_KERNEL));
     vector_push(&sampled->samples, {.time_ns = sample->time_ns - collector->start_ns,
                                     .weight = sample->weight,
                                     .thread = batch_add_thread(batch, sample->process, sample->tid),
                                     .stack = stack});
-    vector_last(&sampled->samples).tags = batch_add_tags(batch, sample->tags, sample->tag_count);
+    vector_last(&sampled->samples).tags =
+        batch_add_tags(batch, goroutine_tags, sample->tags, sample->tag_count);
     collector_await_label(collector, sample->process->pid, sample->tid,
                           (struct unlabelled_sample){.place = place,
                                                      .time_ns = sample->time_ns,

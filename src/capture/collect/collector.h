@@ -50,6 +50,30 @@ static inline bool sleep_witness_asks_for_reading(struct sleep_witness witness, 
     return true;
 }
 
+struct taken_sample;
+
+/* Knows the goroutines of Go programs. Its functions are for processes that run one. */
+struct goroutine_witness {
+    /* For a sample that was taken a moment ago. The trail has its extents. */
+    void (*tag_running)(void *context, const struct taken_sample *sample,
+                        const code_frame_vector *frames, const struct unwind_trail *trail,
+                        struct goroutine_tags *tags);
+    /* For a thread that is blocked now. It adds any of the goroutine's frames that are missing. */
+    void (*tag_blocked)(void *context, pid_t pid, pid_t tid, code_frame_vector *frames,
+                        enum truncation *truncation, struct goroutine_tags *tags);
+    /* Whether a thread's wait is the scheduler's or a worker's, and so keeps no goroutine waiting.
+     */
+    bool (*is_runtimes_wait)(void *context, struct thread_identity thread,
+                             const code_frame_vector *frames);
+    void *context;
+};
+
+static inline bool goroutine_witness_knows(const struct goroutine_witness *witness,
+                                           const struct module *program)
+{
+    return witness->context && program && program->is_go;
+}
+
 /* Is told of each module that a process maps. `is_program` if it is the process's first. */
 struct module_listener {
     void (*on_mapped)(void *context, struct module *module, bool is_program);
@@ -92,7 +116,7 @@ struct collector {
     bool preloads;
     bool hears_of_execs;
     int64_t mappings_heard_ns; /* perf events have told of every mapping that was made before */
-    bool has_named_refusal; /* a notice names a program that runs without dwell's library */
+    bool has_named_refusal;    /* a notice names a program that runs without dwell's library */
     pid_t root;
 
     /* Takes a batch that is full. */
@@ -102,6 +126,7 @@ struct collector {
     struct module_listener module_listener;
     struct batch_listener batch_listener;
     struct sleep_witness sleep_witness;
+    struct goroutine_witness goroutine_witness;
 
     struct module_cache modules;
     struct worker checks;    /* of binaries, for notices: see file_check.h */
@@ -150,7 +175,7 @@ struct taken_sample {
     int64_t time_ns;
     uint64_t weight;
     const struct sample_tag *tags;
-    size_t tag_count; /* at most CHUNK_MAX_TAGS */
+    size_t tag_count; /* with those of a goroutine, at most CHUNK_MAX_TAGS */
     bool in_kernel;
     bool may_be_completed; /* from the process's memory, if its copy of the stack falls short */
     const struct address_space *space;

@@ -1,119 +1,5 @@
 #include "capture/metrics/go_meter.h"
 
-#include <errno.h>
-#include <pthread.h>
-
-#include "base/clock.h"
-#include "symbols/go_table.h"
-
-enum {
-    KEPT_BINARIES = 64
-};
-
-struct go_binary {
-    struct stat identity;
-    char *path;
-    size_t users;
-    bool is_loading;
-    pthread_t loader;
-    struct elf_file file;
-    struct error *error;
-    struct go_statistics_layout layout;
-};
-
-static void *load_layout(void *context)
-{
-    struct go_binary *binary = context;
-    binary->error = go_statistics_layout_read(&binary->layout, &binary->file, binary->path);
-    elf_file_deinit(&binary->file);
-    return NULL;
-}
-
-static void say_unreadable(struct go_programs *programs, const struct go_binary *binary,
-                           const char *reason)
-{
-    AUTO_FREE char *notice =
-        format_string("there are no go_ metrics of %s: %s", path_base(binary->path), reason);
-    collector_notice(programs->collector, notice);
-}
-
-static bool is_ready(struct go_programs *programs, struct go_binary *binary, bool waits)
-{
-    if (binary->is_loading &&
-        (waits ? pthread_join : pthread_tryjoin_np)(binary->loader, NULL) == 0) {
-        binary->is_loading = false;
-        if (binary->error)
-            say_unreadable(programs, binary, binary->error->message);
-    }
-    return !binary->is_loading && !binary->error;
-}
-
-static void destroy_binary(struct go_programs *programs, struct go_binary *binary)
-{
-    is_ready(programs, binary, true);
-    error_free(binary->error);
-    free(binary->path);
-    free(binary);
-}
-
-static void forget_an_unused_binary(struct go_programs *programs)
-{
-    vector_each (binary, &programs->binaries)
-        if (!(*binary)->users && !(*binary)->is_loading) {
-            destroy_binary(programs, *binary);
-            *binary = programs->binaries.items[--programs->binaries.count];
-            return;
-        }
-}
-
-static bool is_same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino &&
-           timespec_ns(a->st_mtim) == timespec_ns(b->st_mtim);
-}
-
-/* NULL unless it is Go. */
-static struct go_binary *find_binary(struct go_programs *programs, const char *link,
-                                     const struct stat *identity)
-{
-    vector_each (known, &programs->binaries)
-        if (is_same_file(&(*known)->identity, identity))
-            return *known;
-    struct go_binary *binary = must_calloc(1, sizeof *binary);
-    struct error *error = elf_file_open(&binary->file, link);
-    if (!error && go_built(&binary->file)) {
-        binary->identity = binary->file.status;
-        binary->path = realpath(link, NULL) ?: copy_string(link);
-        binary->is_loading = pthread_create(&binary->loader, NULL, load_layout, binary) == 0;
-        if (!binary->is_loading)
-            load_layout(binary);
-        if (programs->binaries.count >= KEPT_BINARIES)
-            forget_an_unused_binary(programs);
-        vector_push(&programs->binaries, binary);
-        return binary;
-    }
-    error_free(error);
-    elf_file_deinit(&binary->file);
-    free(binary);
-    return NULL;
-}
-
-void go_meter_identify(struct go_meter *meter, struct go_programs *programs, pid_t pid)
-{
-    AUTO_FREE char *link = format_string("/proc/%d/exe", pid);
-    struct stat identity;
-    if (stat(link, &identity) != 0 || is_same_file(&identity, &meter->identity))
-        return;
-    if (meter->binary)
-        meter->binary->users--;
-    meter->skips_the_past &= !meter->identity.st_ino;
-    meter->identity = identity;
-    meter->binary = find_binary(programs, link, &identity);
-    meter->process = (struct go_process){0};
-    if (meter->binary)
-        meter->binary->users++;
-}
-
 static void add_change(struct go_period *period, const struct go_statistics *last,
                        const struct go_statistics *now)
 {
@@ -130,55 +16,30 @@ static void add_change(struct go_period *period, const struct go_statistics *las
             GREATER(period->pauses.longest_ns, now->pauses[(last->collections + i) % GO_PAUSES]);
 }
 
-/* After an exec the same address holds something else, or nothing. */
-static bool is_same_run(const struct go_meter *meter)
+static bool has_metrics(const struct go_run *run)
 {
-    uint64_t start_time;
-    return meter->process.layout && meter->last &&
-           go_read_start_time(&meter->process, &start_time) &&
-           start_time == meter->last->start_time;
+    return run && go_process_has(&run->process, GO_METRICS);
 }
 
-static bool find_run(struct go_meter *meter, struct go_programs *programs, pid_t pid)
+void go_meter_poll(struct go_meter *meter, const struct go_run *run)
 {
-    go_meter_identify(meter, programs, pid);
-    errno = 0;
-    return meter->binary && is_ready(programs, meter->binary, false) &&
-           go_process_init(&meter->process, &meter->binary->layout, pid);
-}
-
-void go_meter_poll(struct go_meter *meter, struct go_programs *programs, pid_t pid)
-{
-    if (!meter->binary || !is_ready(programs, meter->binary, false))
-        return;
-    bool goes_on = is_same_run(meter);
     struct go_statistics now;
-    if (!(goes_on || find_run(meter, programs, pid)) ||
-        !go_read_statistics(&meter->process, &now)) {
-        if (meter->binary && (errno == EPERM || errno == EACCES))
-            say_unreadable(programs, meter->binary,
-                           "its memory may not be read (ptrace is denied)");
-        return;
-    }
-    /* What was read counts only if the process still runs the program that it was read for. */
-    if (!goes_on)
-        go_meter_identify(meter, programs, pid);
-    if (!meter->process.layout || !now.start_time)
+    if (!has_metrics(run) || !go_read_statistics(&run->process, &now))
         return;
     meter->last = meter->last ?: must_calloc(1, sizeof *meter->last);
-    if (meter->skips_the_past) {
+    if (now.start_time != meter->last->start_time && run->process.was_running) {
         meter->first_read_ns = monotonic_ns();
         *meter->last = now;
     } else if (now.start_time != meter->last->start_time) {
         *meter->last = (struct go_statistics){0};
     }
-    meter->skips_the_past = false;
     add_change(&meter->period, meter->last, &now);
     *meter->last = now;
     meter->period.was_read = true;
 }
 
-void go_meter_end_period(struct go_meter *meter, int64_t begin_ns, struct metric_snapshot *now)
+void go_meter_end_period(struct go_meter *meter, const struct go_run *run, int64_t begin_ns,
+                         struct metric_snapshot *now)
 {
     struct go_period period = meter->period;
     struct metric_reading readings[MAX_READINGS];
@@ -197,7 +58,7 @@ void go_meter_end_period(struct go_meter *meter, int64_t begin_ns, struct metric
     if (!period.missed_pauses)
         snapshot_add_gauge(&own, "go_max_gc_pause_time", (double)period.pauses.longest_ns);
     uint64_t goroutines;
-    if (is_same_run(meter) && go_count_goroutines(&meter->process, &goroutines))
+    if (has_metrics(run) && go_count_goroutines(&run->process, &goroutines))
         snapshot_add_gauge(&own, "go_num_goroutine", (double)goroutines);
     /* Rates are taken here, as a first period may have been seen only in part. */
     struct metric_point points[MAX_READINGS];
@@ -208,20 +69,5 @@ void go_meter_end_period(struct go_meter *meter, int64_t begin_ns, struct metric
 
 void go_meter_deinit(struct go_meter *meter)
 {
-    if (meter->binary)
-        meter->binary->users--;
     free(meter->last);
-}
-
-void go_programs_await(struct go_programs *programs)
-{
-    vector_each (binary, &programs->binaries)
-        is_ready(programs, *binary, true);
-}
-
-void go_programs_deinit(struct go_programs *programs)
-{
-    vector_each (binary, &programs->binaries)
-        destroy_binary(programs, *binary);
-    vector_free(&programs->binaries);
 }

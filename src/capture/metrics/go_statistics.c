@@ -1,85 +1,41 @@
 #include "capture/metrics/go_statistics.h"
 
-#include <errno.h>
-#include <sys/uio.h>
-
-#include "base/file.h"
-
 enum {
+    WORD = sizeof(uint64_t),
     MAX_PROCESSORS = 1 << 14,
-    MAX_AUXILIARY_SIZE = 4096,
     ATTEMPTS = 3,
 };
 
-static bool read_memory(pid_t pid, uint64_t address, void *bytes, size_t size)
-{
-    errno = EFAULT;
-    return process_vm_readv(pid, &(struct iovec){.iov_base = bytes, .iov_len = size}, 1,
-                            &(struct iovec){.iov_base = (void *)address, .iov_len = size}, 1,
-                            0) == (ssize_t)size;
-}
-
-static bool read_variable(const struct go_process *process, uint64_t address, void *bytes,
-                          size_t size)
-{
-    return read_memory(process->pid, address + process->bias, bytes, size);
-}
-
-bool go_process_init(struct go_process *process, const struct go_statistics_layout *layout,
-                     pid_t pid)
-{
-    AUTO_FREE char *path = format_string("/proc/%d/auxv", pid);
-    AUTO_BUFFER struct buffer contents = {0};
-    if (!read_file(path, MAX_AUXILIARY_SIZE, &contents))
-        return false;
-    for (struct cursor pairs = cursor_over(contents.items, contents.count); !pairs.failed;) {
-        uint64_t type = cursor_u64(&pairs);
-        uint64_t value = cursor_u64(&pairs);
-        if (type == AT_ENTRY) {
-            *process =
-                (struct go_process){.layout = layout, .pid = pid, .bias = value - layout->entry};
-            return true;
-        }
-    }
-    errno = EAGAIN;
-    return false;
-}
-
-bool go_read_start_time(const struct go_process *process, uint64_t *start_time)
-{
-    return read_variable(process, process->layout->start_time, start_time, sizeof *start_time);
-}
-
-static uint64_t number_at(const char *bytes, uint64_t offset, size_t size)
-{
-    uint64_t number = 0;
-    memcpy(&number, bytes + offset, size);
-    return number;
-}
-
-static void add_side(const struct go_statistics_layout *layout, const char *generation,
+static void add_side(const struct go_runtime_layout *layout, const char *generation,
                      struct go_side side, uint64_t *bytes, uint64_t *count)
 {
-    *bytes += number_at(generation, side.large_bytes, 8);
-    *count +=
-        number_at(generation, side.large_count, 8) + number_at(generation, layout->tiny_count, 8);
-    for (size_t i = 0; i < layout->class_count; i++) {
-        uint64_t small = number_at(generation, side.small_counts + i * 8, 8);
+    *bytes += go_number_at(generation, side.large_bytes, WORD);
+    *count += go_number_at(generation, side.large_count, WORD) +
+              go_number_at(generation, layout->release->generation.tiny_count, WORD);
+    for (size_t i = 0; i < layout->release->generation.class_count; i++) {
+        uint64_t small = go_number_at(generation, side.small_counts + i * WORD, WORD);
         *bytes += small * layout->class_sizes[i];
         *count += small;
     }
+}
+
+static const char *generation_in(const struct go_release *release, const char *memstats,
+                                 uint64_t number)
+{
+    return memstats + release->memstats.generations +
+           number % GO_GENERATIONS * release->generation.size;
 }
 
 /*
  * The totals are spread over three generations. A reader inside the program makes the empty one
  * current, adds the oldest to the last, and only then empties the oldest, which is the next.
  */
-static bool is_at_rest(const struct go_statistics_layout *layout, const char *memstats)
+static bool is_at_rest(const struct go_release *release, const char *memstats)
 {
-    uint64_t next = (number_at(memstats, layout->current_generation, 4) + 1) % GO_GENERATIONS;
-    const char *generation = memstats + layout->generations + next * layout->generation_size;
-    for (size_t i = 0; i < layout->generation_size; i++)
-        if (generation[i])
+    const char *next = generation_in(
+        release, memstats, go_number_at(memstats, release->memstats.current_generation, 4) + 1);
+    for (size_t i = 0; i < release->generation.size; i++)
+        if (next[i])
             return false;
     return true;
 }
@@ -91,58 +47,61 @@ static bool agree_at(const char *first, const char *second, uint64_t offset, siz
 
 bool go_read_statistics(const struct go_process *process, struct go_statistics *statistics)
 {
-    const struct go_statistics_layout *layout = process->layout;
-    AUTO_FREE char *earlier = must_malloc(2 * layout->memstats_size);
-    char *memstats = earlier + layout->memstats_size;
-    uint64_t start_time;
+    const struct go_runtime_layout *layout = process->layout;
+    const struct go_release *release = layout->release;
+    size_t size = release->memstats.size;
+    const struct iovec places[] = {go_place(process->bias + layout->memstats, size),
+                                   go_place(process->bias + layout->memstats, size),
+                                   go_place(process->bias + layout->start_time, WORD)};
+    AUTO_FREE char *earlier = must_malloc(2 * size + WORD);
+    const char *memstats = earlier + size;
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        *statistics = (struct go_statistics){0};
-        if (!go_read_start_time(process, &statistics->start_time) ||
-            !read_variable(process, layout->memstats, earlier, layout->memstats_size) ||
-            !read_variable(process, layout->memstats, memstats, layout->memstats_size) ||
-            !go_read_start_time(process, &start_time))
+        if (!go_read_places(process, places, COUNT_OF(places), earlier) ||
+            go_number_at(memstats, size, WORD) != process->start_time)
             return false;
-        if (start_time != statistics->start_time || !is_at_rest(layout, earlier) ||
-            !agree_at(earlier, memstats, layout->current_generation, 4) ||
-            !agree_at(earlier, memstats, layout->collections, 4))
+        if (!is_at_rest(release, earlier) ||
+            !agree_at(earlier, memstats, release->memstats.current_generation, 4) ||
+            !agree_at(earlier, memstats, release->memstats.collections, 4))
             continue;
+        *statistics = (struct go_statistics){.start_time = process->start_time};
         for (size_t i = 0; i < GO_GENERATIONS; i++) {
-            const char *generation = memstats + layout->generations + i * layout->generation_size;
-            add_side(layout, generation, layout->allocated, &statistics->allocated_bytes,
-                     &statistics->allocations);
-            add_side(layout, generation, layout->freed, &statistics->freed_bytes,
+            const char *generation = generation_in(release, memstats, i);
+            add_side(layout, generation, release->generation.allocated,
+                     &statistics->allocated_bytes, &statistics->allocations);
+            add_side(layout, generation, release->generation.freed, &statistics->freed_bytes,
                      &statistics->frees);
         }
-        statistics->paused_ns = number_at(memstats, layout->paused_ns, 8);
-        statistics->collections = (uint32_t)number_at(memstats, layout->collections, 4);
-        memcpy(statistics->pauses, memstats + layout->pauses, sizeof statistics->pauses);
+        statistics->paused_ns = go_number_at(memstats, release->memstats.paused_ns, WORD);
+        statistics->collections =
+            (uint32_t)go_number_at(memstats, release->memstats.collections, 4);
+        memcpy(statistics->pauses, memstats + release->memstats.pauses, sizeof statistics->pauses);
         return true;
     }
-    errno = EAGAIN;
     return false;
 }
 
+/* The goroutines are those ever made, less the runtime's own and those that are kept spare. */
 bool go_count_goroutines(const struct go_process *process, uint64_t *count)
 {
-    const struct go_statistics_layout *layout = process->layout;
+    const struct go_runtime_layout *layout = process->layout;
+    const uint32_t *spare = layout->release->scheduler.spare_goroutines;
+    uint64_t scheduler = process->bias + layout->scheduler;
+    AUTO_VECTOR u64_vector counters = {0};
     int64_t left;
-    uint64_t slice[2];
-    if (!read_variable(process, layout->goroutines_made, &left, sizeof left) ||
-        !read_variable(process, layout->processors, slice, sizeof slice) ||
-        slice[1] > MAX_PROCESSORS)
+    if (!go_read_variable(process, layout->goroutines + WORD, &left, sizeof left) ||
+        !go_read_pointers(process, layout->processors, 0, MAX_PROCESSORS, &counters))
         return false;
-    AUTO_FREE uint64_t *processors = must_calloc(slice[1] + 1, sizeof *processors);
-    if (!read_memory(process->pid, slice[0], processors, slice[1] * sizeof *processors))
-        return false;
-    int32_t spare;
-    for (size_t i = 0; i < slice[1]; i++, left -= spare)
-        if (!read_memory(process->pid, processors[i] + layout->spare_in_processor, &spare,
-                         sizeof spare))
+    vector_each (counter, &counters)
+        *counter += layout->p.spare_goroutines;
+    vector_push(&counters, scheduler + layout->release->scheduler.own_goroutines);
+    for (size_t i = 0; i < 2 && spare[i]; i++)
+        vector_push(&counters, scheduler + spare[i]);
+    vector_each (counter, &counters) {
+        int32_t not_counted;
+        if (!go_read(process, *counter, &not_counted, sizeof not_counted))
             return false;
-    for (size_t i = 0; i < COUNT_OF(layout->not_counted) && layout->not_counted[i];
-         i++, left -= spare)
-        if (!read_variable(process, layout->not_counted[i], &spare, sizeof spare))
-            return false;
+        left -= not_counted;
+    }
     /* As in the runtime, whose own reading can tear too. */
     *count = (uint64_t)GREATER(left, 1);
     return true;

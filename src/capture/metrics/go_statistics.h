@@ -1,13 +1,7 @@
 /* Reads a running Go program's statistics from outside, without stopping it. */
 #pragma once
 
-#include "capture/metrics/go_layout.h"
-
-struct go_process {
-    const struct go_statistics_layout *layout;
-    pid_t pid;
-    uint64_t bias;
-};
+#include "capture/go/go_process.h"
 
 /* Running totals, as runtime.ReadMemStats would give them. */
 struct go_statistics {
@@ -21,9 +15,6 @@ struct go_statistics {
     uint64_t pauses[GO_PAUSES]; /* of collection N, counted from 0, at N % GO_PAUSES */
 };
 
-/* Each is false, with errno set, if it cannot be read; with EAGAIN, only at this moment. */
-bool go_process_init(struct go_process *process, const struct go_statistics_layout *layout,
-                     pid_t pid);
-bool go_read_start_time(const struct go_process *process, uint64_t *start_time);
+/* Each is false if it cannot be read, which may be only at this moment. */
 bool go_read_statistics(const struct go_process *process, struct go_statistics *statistics);
 bool go_count_goroutines(const struct go_process *process, uint64_t *count);

@@ -5,11 +5,11 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "capture/metrics/family.h"
 #include "capture/metrics/go_meter.h"
 #include "capture/metrics/held_period.h"
 #include "capture/metrics/program_counts.h"
 #include "capture/metrics/usage_meter.h"
+#include "capture/processes/family.h"
 
 /* A birth is known only to a tick, so a younger process waits for the end of the next period. */
 #define MIN_AGE_NS (100 * MILLISECOND)
@@ -44,7 +44,7 @@ struct metric_watch {
     int64_t listed_ns;
     struct family family;
     struct count_source counts;
-    struct go_programs go_programs;
+    const struct go_source *go;
     VECTOR(struct watched *) processes;
     struct map by_pid;
     struct metric_reading readings[MAX_READINGS];
@@ -96,9 +96,9 @@ static enum owner_state route_counts(void *context, pid_t pid, struct program_co
 static void add_program_figures(struct metric_watch *watch, struct watched *process,
                                 struct metric_snapshot *now)
 {
-    go_meter_identify(&process->go, &watch->go_programs, process->pid);
-    go_meter_poll(&process->go, &watch->go_programs, process->pid);
-    go_meter_end_period(&process->go, process->before.time_ns, now);
+    const struct go_run *run = go_source_find(watch->go, process->pid);
+    go_meter_poll(&process->go, run);
+    go_meter_end_period(&process->go, run, process->before.time_ns, now);
     struct process *recorded = process_table_find(&watch->collector->processes, process->pid);
     const char *hidden =
         snapshot_take_counts(now, &process->counts, recorded ? recorded->heap_growth : 0);
@@ -154,13 +154,11 @@ static void start_watching(struct metric_watch *watch, pid_t pid, int64_t min_ag
     vector_push(&watch->processes, process);
     map_insert(&watch->by_pid, (uint64_t)pid)->pointer = process;
     if (pid == watch->family.root && usage.parent != getpid()) {
-        process->go.skips_the_past = true;
         begin_period(process, take_snapshot(watch, process));
     } else {
         process->before.time_ns = GREATER(birth_ns, watch->collector->start_ns);
         process->counts_from_birth = true;
     }
-    go_meter_identify(&process->go, &watch->go_programs, pid);
 }
 
 static void watched_destroy(struct watched *process)
@@ -206,18 +204,15 @@ static void end_all_periods(struct metric_watch *watch)
     forget_ended(watch);
 }
 
-/* Looks for forks and execs between periods, so that a process is known before its first ends. */
+/* Looks for forks between periods, so that a process is known before its first ends. */
 static void sweep(struct metric_watch *watch)
 {
     watch_new_processes(watch);
     count_source_take(&watch->counts, route_counts, watch);
-    vector_each (process, &watch->processes)
-        if (!(*process)->has_ended)
-            go_meter_identify(&(*process)->go, &watch->go_programs, (*process)->pid);
 }
 
 void metric_source_init(struct metric_source *source, struct collector *collector,
-                        struct ring_reader *session, int64_t period_ns)
+                        struct ring_reader *session, const struct go_source *go, int64_t period_ns)
 {
     *source = (struct metric_source){0};
     if (!period_ns)
@@ -225,7 +220,7 @@ void metric_source_init(struct metric_source *source, struct collector *collecto
     struct metric_watch *watch = source->watch = must_calloc(1, sizeof *watch);
     watch->collector = collector;
     watch->counts.reader = session;
-    watch->go_programs.collector = collector;
+    watch->go = go;
     watch->period_ns = period_ns;
     watch->due_ns = monotonic_ns() + period_ns;
     family_init(&watch->family, collector->root, collector->start_ns + time_asleep_ns());
@@ -244,7 +239,7 @@ void metric_source_poll(struct metric_source *source, int64_t now_ns)
         watch->go_due_ns = now_ns + GO_INTERVAL_NS;
         vector_each (process, &watch->processes)
             if (!(*process)->has_ended)
-                go_meter_poll(&(*process)->go, &watch->go_programs, (*process)->pid);
+                go_meter_poll(&(*process)->go, go_source_find(watch->go, (*process)->pid));
     }
     if (now_ns >= watch->sweep_due_ns) {
         int64_t used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -279,12 +274,6 @@ void metric_source_finish(struct metric_source *source)
         write_held(source->watch->collector, *process);
 }
 
-void metric_source_await_notices(struct metric_source *source)
-{
-    if (source->watch)
-        go_programs_await(&source->watch->go_programs);
-}
-
 void metric_source_deinit(struct metric_source *source)
 {
     AUTO_FREE struct metric_watch *watch = TAKE(source->watch);
@@ -297,5 +286,4 @@ void metric_source_deinit(struct metric_source *source)
     family_deinit(&watch->family);
     vector_free(&watch->members);
     count_source_deinit(&watch->counts);
-    go_programs_deinit(&watch->go_programs);
 }

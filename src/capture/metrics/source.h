@@ -1,7 +1,7 @@
 /* Each period, adds the metrics of every recorded process to the collector's batch. */
 #pragma once
 
-#include "capture/collect/collector.h"
+#include "capture/go/go_source.h"
 #include "capture/session/ring_reader.h"
 
 /* Zeroed, it yields nothing. */
@@ -14,7 +14,7 @@ struct metric_source {
  * NULL, or appear later; without one, a program's own counters and pauses cannot reach us.
  */
 void metric_source_init(struct metric_source *source, struct collector *collector,
-                        struct ring_reader *session, int64_t period_ns);
+                        struct ring_reader *session, const struct go_source *go, int64_t period_ns);
 /* Call it every few milliseconds. It is nearly free when nothing is due. */
 void metric_source_poll(struct metric_source *source, int64_t now_ns);
 /*
@@ -24,6 +24,4 @@ void metric_source_poll(struct metric_source *source, int64_t now_ns);
 void metric_source_note_exit(struct metric_source *source, pid_t pid);
 /* Ends every process's period. Call it before the last flush. */
 void metric_source_finish(struct metric_source *source);
-/* Waits for the DWARF of Go programs, so call it only when no ring is left to read. */
-void metric_source_await_notices(struct metric_source *source);
 void metric_source_deinit(struct metric_source *source);

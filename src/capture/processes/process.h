@@ -26,6 +26,7 @@ struct thread_ledger {
     int64_t last_sample_ns;
     uint64_t last_batch;
     uint32_t last_stack;
+    uint32_t last_goroutine_tags;
 };
 
 /* Whom a sample is of. The tid is 0 for a process as a whole. */

@@ -5,9 +5,6 @@
 #include "capture/collect/file_check.h"
 #include "symbols/symbol_table.h"
 
-#define GO_ADVICE \
-    "use Go's own heap profile (runtime/pprof, or /debug/pprof/heap), which `dwell pprof` reads"
-
 #define NONE_SEEN "no heap samples from"
 #define SOME_SEEN "heap samples are incomplete for"
 
@@ -26,13 +23,12 @@ void heap_explain_obstacle(struct refusals *refusals, const char *program,
     static const char *const advice[] = {
         [OBSTACLE_FOREIGN] = "build it for x86-64",
         [OBSTACLE_STATIC] = "link it dynamically, so that dwell can stand in for malloc",
-        [OBSTACLE_STATIC_GO] = GO_ADVICE,
         [OBSTACLE_PRIVILEGED] = "run dwell as its owner",
     };
     /* The gate tells of musl and of an old glibc. A 32-bit program may be static, with no gate. */
     if (obstacle == OBSTACLE_32_BIT)
         refusals_explain(refusals, 0, program, preloading_obstacle_text(obstacle));
-    else if (!obstacle_is_loader(obstacle))
+    else if (!obstacle_is_loader(obstacle) && obstacle != OBSTACLE_STATIC_GO)
         explain(refusals->collector, NONE_SEEN, program, preloading_obstacle_text(obstacle),
                 advice[obstacle]);
 }
@@ -83,11 +79,6 @@ void heap_check_program(struct refusals *refusals, struct module *program)
     enum preload_obstacle obstacle = preloading_obstacle_of(&program->file);
     if (obstacle) {
         heap_explain_obstacle(refusals, program->path, obstacle);
-        return;
-    }
-    if (program->is_go) {
-        explain(collector, SOME_SEEN, program->path,
-                "is a Go program, and only its C code's allocations are seen", GO_ADVICE);
         return;
     }
     struct allocator_check *search = must_malloc(sizeof *search);

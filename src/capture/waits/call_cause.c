@@ -178,12 +178,10 @@ static enum wait_kind kind_of_file(const char *link, const char *target)
                                       : WAIT_DISK;
 }
 
-/* Sets the kind, and the object or the socket. Another thread may have closed the descriptor. */
-static void describe_descriptor(const struct thread_probe *probe, int descriptor,
-                                struct wait_cause *cause)
+void call_describe_descriptor(pid_t tid, int descriptor, struct wait_cause *cause)
 {
     char link[64], target[PATH_MAX];
-    snprintf(link, sizeof link, "/proc/%d/fd/%d", probe->tid, descriptor);
+    snprintf(link, sizeof link, "/proc/%d/fd/%d", tid, descriptor);
     ssize_t length = readlink(link, target, sizeof target - 1);
     if (length <= 0)
         return;
@@ -202,12 +200,12 @@ static void describe_descriptor(const struct thread_probe *probe, int descriptor
 static void describe_transfer(const struct thread_probe *probe, int to, int from,
                               struct wait_cause *cause)
 {
-    describe_descriptor(probe, to, cause);
+    call_describe_descriptor(probe->tid, to, cause);
     if ((cause->kind == WAIT_DISK) == (thread_probe_state(probe) == 'D'))
         return;
     free(TAKE(cause->object));
     cause->socket = 0;
-    describe_descriptor(probe, from, cause);
+    call_describe_descriptor(probe->tid, from, cause);
 }
 
 static void describe_path(const struct thread_probe *probe, uint64_t address,
@@ -230,7 +228,7 @@ static void describe_polled(const struct thread_probe *probe, const int *descrip
     size_t sockets = 0;
     for (size_t i = 0; count <= MAX_POLLED_DESCRIBED && i < count; i++) {
         struct wait_cause polled = {0};
-        describe_descriptor(probe, descriptors[i], &polled);
+        call_describe_descriptor(probe->tid, descriptors[i], &polled);
         if (polled.socket && polled.socket != cause->socket && !sockets++) {
             cause->socket = polled.socket;
             cause->descriptor = polled.descriptor;
@@ -292,7 +290,7 @@ static void describe_object(struct futex_waiter waiter, const struct blocking_ca
         break;
     case FROM_DESCRIPTOR:
     case FROM_LOCKED_FILE:
-        describe_descriptor(probe, (int)arguments[0], cause);
+        call_describe_descriptor(probe->tid, (int)arguments[0], cause);
         cause->kind = call->source == FROM_LOCKED_FILE ? call->kind : cause->kind;
         break;
     case FROM_FIRST_TWO:

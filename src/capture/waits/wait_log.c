@@ -36,29 +36,47 @@ struct new_sample {
     enum wait_kind kind;
     const struct wait_site *site; /* or NULL */
     uint32_t stack;
+    uint32_t goroutine_tags;
     int64_t label_ns; /* 0: it gets no spans */
 };
 
-static uint32_t add_sample(struct wait_log *log, const struct followed_thread *thread,
-                           struct new_sample sample)
+static struct sample_place append(struct wait_log *log, uint32_t thread, struct new_sample sample)
 {
     struct collector *collector = log->collector;
     log->tags = log->tags ?: wait_tags_attach(collector->batch, log->stream->index, &log->totals);
     struct chunk_samples *sampled = &collector->batch->chunk.sampled.items[log->stream->index];
-    struct sample_place place = {.stream = log->stream->index,
-                                 .index = (uint32_t)sampled->samples.count};
-    vector_push(&sampled->samples,
-                {.time_ns = sample.period.end_ns - collector->start_ns,
-                 .weight = (uint64_t)sample.period.weight_ns,
-                 .thread = add_thread(log, thread),
-                 .stack = sample.stack,
-                 .tags = wait_tags_draft(log->tags, sample.kind, sample.site, sample.stack),
-                 .length_ns = sample.period.length_ns});
+    vector_push(&sampled->samples, {.time_ns = sample.period.end_ns - collector->start_ns,
+                                    .weight = (uint64_t)sample.period.weight_ns,
+                                    .thread = thread,
+                                    .stack = sample.stack,
+                                    .tags = wait_tags_draft(log->tags, sample.kind, sample.site,
+                                                            sample.stack, sample.goroutine_tags),
+                                    .length_ns = sample.period.length_ns});
+    return (struct sample_place){.stream = log->stream->index,
+                                 .index = (uint32_t)sampled->samples.count - 1};
+}
+
+static uint32_t add_sample(struct wait_log *log, const struct followed_thread *thread,
+                           struct new_sample sample)
+{
+    struct sample_place place = append(log, add_thread(log, thread), sample);
     if (sample.label_ns)
         collector_await_label(
-            collector, thread->process->readable.pid, thread_id(thread),
+            log->collector, thread->process->readable.pid, thread_id(thread),
             (struct unlabelled_sample){.place = place, .time_ns = sample.label_ns});
     return place.index;
+}
+
+void wait_log_add_goroutine(struct wait_log *log, struct thread_identity process,
+                            struct wait_period period, const struct wait_site *site, uint32_t stack,
+                            uint32_t goroutine_tags)
+{
+    append(log, batch_add_identity(log->collector->batch, process),
+           (struct new_sample){.period = period,
+                               .kind = site->cause.kind,
+                               .site = site,
+                               .stack = stack,
+                               .goroutine_tags = goroutine_tags});
 }
 
 /* A period without a length is a sum of many, which no one span had. */
@@ -110,12 +128,15 @@ void wait_log_open(struct wait_log *log, struct followed_thread *thread, int64_t
     if (!wait->site || has_sample(log, thread))
         return;
     uint32_t stack = add_stack(log, wait->site);
-    wait->sample = add_sample(log, thread,
-                              (struct new_sample){.period.end_ns = wait->booked_ns,
-                                                  .kind = wait->site->cause.kind,
-                                                  .site = wait->site,
-                                                  .stack = stack,
-                                                  .label_ns = label_ns});
+    wait->sample =
+        add_sample(log, thread,
+                   (struct new_sample){.period.end_ns = wait->booked_ns,
+                                       .kind = wait->site->cause.kind,
+                                       .site = wait->site,
+                                       .stack = stack,
+                                       .goroutine_tags = batch_add_goroutine_tags(
+                                           log->collector->batch, &wait->site->goroutine),
+                                       .label_ns = label_ns});
     wait->batch = log->collector->batch_number + 1;
 }
 
@@ -175,6 +196,7 @@ void wait_log_add_wakeup(struct wait_log *log, struct followed_thread *thread, i
                    .period = period,
                    .kind = WAIT_RUNQUEUE,
                    .stack = batch_add_frame(batch, blocked->stack, marker_frame(MARKER_RUNQUEUE)),
+                   .goroutine_tags = wait_tags_goroutine_of(log->tags, blocked->tags),
                    .label_ns = label_time_of(period)});
 }
 
@@ -218,8 +240,9 @@ void wait_log_add_unseen(struct wait_log *log, struct followed_thread *thread, i
  * A thread on a run queue shows no registers. But it is preempted at much the same places as it is
  * sampled at, and its last sample was at most a period of CPU time away.
  */
-static uint32_t last_sampled_stack(const struct wait_log *log, const struct followed_thread *thread,
-                                   int64_t from_ns, int64_t to_ns)
+static struct thread_ledger last_sample_of(const struct wait_log *log,
+                                           const struct followed_thread *thread, int64_t from_ns,
+                                           int64_t to_ns)
 {
     const struct collector *collector = log->collector;
     const struct process *process =
@@ -228,20 +251,21 @@ static uint32_t last_sampled_stack(const struct wait_log *log, const struct foll
         process ? map_pointer(&process->thread_ledgers, (uint32_t)thread_id(thread)) : NULL;
     return ledger && ledger->last_batch == collector->batch_number &&
                    ledger->last_sample_ns >= from_ns && ledger->last_sample_ns <= to_ns
-               ? ledger->last_stack
-               : 0;
+               ? *ledger
+               : (struct thread_ledger){0};
 }
 
 void wait_log_add_runqueue(struct wait_log *log, struct followed_thread *thread,
                            struct wait_period period, int64_t running_from_ns,
                            int64_t running_to_ns)
 {
-    uint32_t caller = last_sampled_stack(log, thread, running_from_ns, running_to_ns);
+    struct thread_ledger last = last_sample_of(log, thread, running_from_ns, running_to_ns);
     add_sample(log, thread,
                (struct new_sample){.period = period,
                                    .kind = WAIT_RUNQUEUE,
-                                   .stack = batch_add_frame(log->collector->batch, caller,
+                                   .stack = batch_add_frame(log->collector->batch, last.last_stack,
                                                             marker_frame(MARKER_RUNQUEUE)),
+                                   .goroutine_tags = last.last_goroutine_tags,
                                    .label_ns = label_time_of(period)});
 }
 
@@ -313,15 +337,38 @@ void wait_log_retire(struct wait_log *log, struct followed *followed,
     followed_remove(followed, thread);
 }
 
+/* `verdicts` remembers the answers, by thread and stack. */
+static bool is_go_runtimes(const struct wait_log *log, const struct chunk_sample *sample,
+                           struct map *verdicts)
+{
+    const struct goroutine_witness *witness = &log->collector->goroutine_witness;
+    const struct batch *batch = log->collector->batch;
+    const struct chunk_thread *thread = &batch->chunk.threads.items[sample->thread - 1];
+    struct module *program =
+        thread->executable ? batch->stacks.modules.items[thread->executable - 1] : NULL;
+    if (!thread->tid || !goroutine_witness_knows(witness, program))
+        return false;
+    struct map_entry *verdict = map_insert(verdicts, map_key_pair(sample->thread, sample->stack));
+    if (!verdict->number) {
+        batch_read_stack(batch, sample->stack, &log->collector->frames);
+        struct thread_identity identity = {
+            .pid = (pid_t)thread->pid, .tid = (pid_t)thread->tid, .executable = program};
+        verdict->number =
+            1U + witness->is_runtimes_wait(witness->context, identity, &log->collector->frames);
+    }
+    return verdict->number - 1;
+}
+
 void wait_log_close_batch(struct wait_log *log, const struct socket_names *sockets,
                           const char *sampler)
 {
     struct chunk *chunk = &log->collector->batch->chunk;
     struct chunk_samples *sampled = &chunk->sampled.items[log->stream->index];
+    CLEANUP(map_deinit) struct map verdicts = {0};
     size_t kept = 0;
     vector_each (sample, &sampled->samples) {
         sample->length_ns = LESSER(sample->length_ns, GREATER(sample->time_ns, 0));
-        if (sample->weight || sample->length_ns)
+        if ((sample->weight || sample->length_ns) && !is_go_runtimes(log, sample, &verdicts))
             sampled->samples.items[kept++] = *sample;
     }
     sampled->samples.count = kept;

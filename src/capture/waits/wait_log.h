@@ -67,6 +67,11 @@ void wait_log_add_runqueue(struct wait_log *log, struct followed_thread *thread,
                            struct wait_period period, int64_t running_from_ns,
                            int64_t running_to_ns);
 
+/* A wait that a goroutine has had without a thread. Of the site, only the cause is used. */
+void wait_log_add_goroutine(struct wait_log *log, struct thread_identity process,
+                            struct wait_period period, const struct wait_site *site, uint32_t stack,
+                            uint32_t goroutine_tags);
+
 /* Shares out the thread's pools. Unless `is_final`, a small rest is kept for the next batch. */
 void wait_log_settle(struct wait_log *log, struct followed_thread *thread, int64_t now_ns,
                      bool is_final);
@@ -76,6 +81,6 @@ void wait_log_report_running(const struct wait_log *log, const struct followed_t
 /* Settles the thread for good, and removes it. */
 void wait_log_retire(struct wait_log *log, struct followed *followed,
                      struct followed_thread *thread, int64_t now_ns);
-/* After every thread has been settled. */
+/* After every thread has been settled. It drops the waits of Go's scheduler and workers. */
 void wait_log_close_batch(struct wait_log *log, const struct socket_names *sockets,
                           const char *sampler);

@@ -166,20 +166,6 @@ static bool unwind_checked(struct site_reader *reader, struct readable_process *
     return true;
 }
 
-static struct code_frame find_variable(const struct address_space *code, uint64_t address)
-{
-    vector_each (region, &code->regions) {
-        if (!region->module || !region->module->readable)
-            continue;
-        vector_each (segment, &region->module->file.segments)
-            if (segment->writable && address - region->bias >= segment->start &&
-                address - region->bias < segment->memory_end)
-                return (struct code_frame){.module = region->module,
-                                           .address = address - region->bias};
-    }
-    return (struct code_frame){0};
-}
-
 /* It sleeps while it waits for hooks, or for room in a ring. Its other calls may be the program's.
  */
 static void blame_own_library(struct wait_site *site)
@@ -190,6 +176,18 @@ static void blame_own_library(struct wait_site *site)
     free(site->cause.object);
     site->cause = (struct wait_cause){
         .kind = WAIT_OTHER, .call = site->cause.call, .object = copy_string("dwell")};
+}
+
+static void add_goroutine(const struct collector *collector, const struct readable_process *process,
+                          pid_t tid, struct wait_site *site)
+{
+    const struct goroutine_witness *witness = &collector->goroutine_witness;
+    size_t own_frames = site->frames.count;
+    if (goroutine_witness_knows(witness, readable_process_executable(process, collector)))
+        witness->tag_blocked(witness->context, process->pid, tid, &site->frames, &site->truncation,
+                             &site->goroutine);
+    if (site->frames.count != own_frames)
+        site->stack_hash = 0;
 }
 
 static void retain_modules(struct wait_site *site)
@@ -220,8 +218,10 @@ static enum probe_result read_blocked(struct site_reader *reader, struct readabl
     if (!site->cause.call)
         call_describe_state(&thread->probe, place, &site->cause);
     blame_own_library(site);
+    add_goroutine(reader->collector, process, thread->probe.tid, site);
     if (site->cause.variable)
-        site->variable = find_variable(code_of(process, reader->collector), site->cause.variable);
+        site->variable =
+            address_space_find_variable(code_of(process, reader->collector), site->cause.variable);
     retain_modules(site);
     if (site->cause.socket)
         socket_names_ask(&reader->sockets, site->cause.socket, thread->probe.tid,
@@ -320,6 +320,8 @@ struct wait_site *wait_site_copy(const struct wait_site *site)
     copy->cause.object = site->cause.object ? copy_string(site->cause.object) : NULL;
     copy->frames = (code_frame_vector){0};
     vector_append(&copy->frames, site->frames.items, site->frames.count);
+    copy->goroutine.pairs = (struct buffer){0};
+    buffer_add_text(&copy->goroutine.pairs, buffer_text(&site->goroutine.pairs));
     retain_modules(copy);
     return copy;
 }
@@ -332,6 +334,7 @@ void wait_site_destroy(struct wait_site *site)
     vector_each (frame, &site->frames)
         module_release(frame->module);
     vector_free(&site->frames);
+    buffer_deinit(&site->goroutine.pairs);
     free(site->cause.object);
     free(site);
 }

@@ -17,6 +17,7 @@ struct wait_site {
     code_frame_vector frames;   /* innermost first */
     enum truncation truncation;
     uint64_t stack_hash;
+    struct goroutine_tags goroutine;
 };
 
 struct sighting {

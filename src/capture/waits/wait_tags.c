@@ -20,9 +20,10 @@ struct draft {
     string_id object;
     string_id holder_name;
     pid_t holder;
-    uint32_t kind;
-    uint16_t is_kind_in_doubt;
-    uint16_t is_deadlocked;
+    uint32_t goroutine_tags;
+    uint16_t kind;
+    uint8_t is_kind_in_doubt;
+    uint8_t is_deadlocked;
 };
 
 struct wait_tags {
@@ -87,7 +88,7 @@ static void name_draft(struct chunk *chunk, struct draft *draft)
 {
     const struct telling_name *telling =
         draft->is_kind_in_doubt ? find_telling_name(chunk, draft->stack) : NULL;
-    draft->kind = telling ? telling->kind : draft->kind;
+    draft->kind = telling ? (uint16_t)telling->kind : draft->kind;
     if (!draft->variable)
         return;
     /* Its waiters take turns at a pair of words, whose place in it differs between releases. */
@@ -117,7 +118,7 @@ static uint32_t add_tags(struct batch *batch, const struct draft *draft)
         tags[count++] = (struct sample_tag){.key = TAG_HOLDER_TID, .number = draft->holder};
     if (draft->is_deadlocked)
         tags[count++] = (struct sample_tag){.key = TAG_DEADLOCK, .text = "true"};
-    return batch_add_tags(batch, tags, count);
+    return batch_add_tags(batch, draft->goroutine_tags, tags, count);
 }
 
 /* `stuck` has each deadlocked thread's sample. A cycle is told from its lowest tid on. */
@@ -161,12 +162,16 @@ static void report_deadlocks(const struct wait_tags *tags, struct warnings *warn
         describe_cycle(tags, &stuck, (uint32_t)entry->key, warnings);
 }
 
-static void add_to_totals(const struct wait_tags *tags, const struct draft *draft, int64_t weight)
+static void add_to_totals(const struct wait_tags *tags, const struct draft *draft,
+                          const struct chunk_sample *sample)
 {
+    int64_t weight = (int64_t)sample->weight;
     const struct chunk *chunk = &tags->batch->chunk;
     const struct chunk_stack *leaf = &chunk->stacks.items[draft->stack - 1];
     tags->totals->by_kind[draft->kind] += weight;
-    if (wait_may_be_for_work(draft->kind, draft->call ?: "",
+    bool is_parked = !chunk->threads.items[sample->thread - 1].tid;
+    if ((is_parked && draft->kind == WAIT_NETWORK) ||
+        wait_may_be_for_work(draft->kind, draft->call ?: "",
                              string_table_get(&chunk->strings, draft->object)))
         tags->totals->for_work += weight;
     if (draft->kind != WAIT_RUNQUEUE && !leaf->caller &&
@@ -185,7 +190,7 @@ static void finish_drafts(struct batch_sequel *sequel, struct batch *batch,
     }
     report_deadlocks(tags, warnings);
     vector_each (sample, &batch->chunk.sampled.items[tags->stream].samples) {
-        add_to_totals(tags, &vector_at(&tags->drafts, sample->tags - 1), (int64_t)sample->weight);
+        add_to_totals(tags, &vector_at(&tags->drafts, sample->tags - 1), sample);
         sample->tags = vector_at(&ids, sample->tags - 1);
     }
 }
@@ -212,10 +217,10 @@ struct wait_tags *wait_tags_attach(struct batch *batch, uint32_t stream, struct 
 }
 
 uint32_t wait_tags_draft(struct wait_tags *tags, enum wait_kind kind, const struct wait_site *site,
-                         uint32_t stack)
+                         uint32_t stack, uint32_t goroutine_tags)
 {
     struct string_table *strings = &tags->batch->chunk.strings;
-    struct draft draft = {.kind = kind, .stack = stack};
+    struct draft draft = {.kind = (uint16_t)kind, .stack = stack, .goroutine_tags = goroutine_tags};
     if (site) {
         const struct wait_cause *cause = &site->cause;
         draft.call = cause->call;
@@ -236,6 +241,11 @@ uint32_t wait_tags_draft(struct wait_tags *tags, enum wait_kind kind, const stru
     module_retain(draft.module);
     vector_push(&tags->drafts, draft);
     return (uint32_t)tags->drafts.count;
+}
+
+uint32_t wait_tags_goroutine_of(const struct wait_tags *tags, uint32_t draft)
+{
+    return vector_at(&tags->drafts, draft - 1).goroutine_tags;
 }
 
 void wait_tags_name_sockets(struct wait_tags *tags, const struct socket_names *sockets)

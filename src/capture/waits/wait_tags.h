@@ -21,8 +21,9 @@ struct wait_tags;
 /* For the waits of that stream. The batch owns the result. */
 NEVER_NULL struct wait_tags *wait_tags_attach(struct batch *batch, uint32_t stream,
                                               struct wait_totals *totals);
-/* `site` may be NULL, for a wait that has only its kind. */
+/* `site` may be NULL, for a wait that has only its kind. Its tags will follow `goroutine_tags`. */
 uint32_t wait_tags_draft(struct wait_tags *tags, enum wait_kind kind, const struct wait_site *site,
-                         uint32_t stack);
+                         uint32_t stack, uint32_t goroutine_tags);
+uint32_t wait_tags_goroutine_of(const struct wait_tags *tags, uint32_t draft);
 /* On the drain thread, before the batch is handed over. */
 void wait_tags_name_sockets(struct wait_tags *tags, const struct socket_names *sockets);

@@ -1,7 +1,5 @@
 #include "patch/go/program.h"
 
-#include "base/scan.h"
-
 /* The fields of runtime.g that the injected library and attaching read at fixed offsets. */
 static const struct fixed_field {
     const char *path;
@@ -15,21 +13,6 @@ static const struct fixed_field {
     {"sched.pc", GO_SAVED_SP_AND_PC + 8},
 };
 
-static struct error *read_release(struct go_program *program, const struct elf_file *file)
-{
-    struct text release = go_release(file);
-    struct text rest = release;
-    int64_t minor = 0;
-    if (!release.length)
-        return error_new("it does not say which Go built it, as none before 1.%d does", OLDEST_GO);
-    if (!scan_literal(&rest, "go1.") || !scan_integer(&rest, &minor) || minor < OLDEST_GO ||
-        minor > NEWEST_GO)
-        return error_new("it was built by %.*s, and dwell knows the runtimes of Go 1.%d to 1.%d",
-                         TEXT_ARGS(text_head(release, 40)), OLDEST_GO, NEWEST_GO);
-    program->release = (int)minor;
-    return NULL;
-}
-
 /* The address of the descriptor of runtime.g, or 0. runtime.malg passes it to the allocator. */
 static uint64_t find_goroutine_type(struct go_program *program, struct instruction_reader *reader)
 {
@@ -38,7 +21,7 @@ static uint64_t find_goroutine_type(struct go_program *program, struct instructi
     if (go_table_function_named(&program->table, "runtime.malg", &function))
         machine_go_list_addresses(program, &function, reader, &addresses);
     vector_each (address, &addresses)
-        if (go_types_init(&program->types, &program->table, program->release, *address,
+        if (go_types_init(&program->types, &program->table, program->release->minor, *address,
                           "runtime.g"))
             return *address;
     return 0;
@@ -48,7 +31,7 @@ static uint64_t find_goroutine_type(struct go_program *program, struct instructi
 static const char *read_goroutine_layout(struct go_program *program,
                                          struct instruction_reader *reader)
 {
-    uint64_t type = find_goroutine_type(program, reader);
+    uint64_t type = program->goroutine_type = find_goroutine_type(program, reader);
     if (!type)
         return "the descriptors of types";
     for (size_t i = 0; i < COUNT_OF(fixed_fields); i++) {
@@ -90,12 +73,12 @@ struct error *go_program_init(struct go_program *program, const struct elf_file 
                               struct instruction_reader *reader)
 {
     *program = (struct go_program){0};
-    TRY(read_release(program, file));
+    TRY(go_release_of(file, &program->release));
     if (!go_table_init(&program->table, file))
         return error_new("its table of Go functions cannot be read: %s", program->table.refusal);
     const char *difference =
         read_runtime_code(program, reader) ?: read_goroutine_layout(program, reader);
     return difference ? error_new("its runtime differs from that of Go 1.%d, in %s",
-                                  program->release, difference)
+                                  program->release->minor, difference)
                       : NULL;
 }

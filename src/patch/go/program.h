@@ -2,19 +2,19 @@
 #pragma once
 
 #include "patch/machine.h"
+#include "symbols/go_releases.h"
 #include "symbols/go_type.h"
 #include "wire/injection.h"
 
 enum {
-    OLDEST_GO = 18,
-    NEWEST_GO = 27,
     GO_SAVED_SP_AND_PC = 56, /* within a goroutine */
 };
 
 struct go_program {
     struct go_table table;
     struct go_types types;
-    int release; /* 26 for Go 1.26 */
+    const struct go_release *release;
+    uint64_t goroutine_type; /* the descriptor of runtime.g */
     struct go_layout layout;
     uint8_t wrapper_id;
     struct text runtime_folder; /* of its sources */
@@ -36,6 +36,14 @@ uint64_t machine_go_loaded_slice(const struct go_program *program,
 /* What it calls or jumps to outside itself; 0 for each that is not fixed. */
 void machine_go_list_callees(const struct go_program *program, const struct go_function *function,
                              struct instruction_reader *reader, u64_vector *callees);
+/* The address of each global that it reads, writes or points at, in the order of its code. */
+void machine_go_list_references(const struct go_program *program,
+                                const struct go_function *function,
+                                struct instruction_reader *reader, u64_vector *addresses);
+/* How far above the stack pointer it keeps the second word of that callee's result, or 0. */
+uint64_t machine_go_result_slot(const struct go_program *program,
+                                const struct go_function *function, const char *callee,
+                                struct instruction_reader *reader);
 /* The fixed addresses that it takes. */
 void machine_go_list_addresses(const struct go_program *program, const struct go_function *function,
                                struct instruction_reader *reader, u64_vector *addresses);

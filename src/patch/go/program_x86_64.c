@@ -1,7 +1,9 @@
 #include "patch/go/program.h"
 
 enum {
+    OPCODE_STORE = 0x89,
     OPCODE_LOAD = 0x8b,
+    ENCODED_RBX = 3,
     SLICE_WORDS = 3
 };
 
@@ -42,6 +44,34 @@ void machine_go_list_addresses(const struct go_program *program, const struct go
     for (struct instruction_facts facts = {0}; read_next(program, function, reader, &facts);)
         if (facts.shape.mnemonic == ZYDIS_MNEMONIC_LEA && facts.shape.is_pc_relative)
             vector_push(addresses, facts.target);
+}
+
+void machine_go_list_references(const struct go_program *program,
+                                const struct go_function *function,
+                                struct instruction_reader *reader, u64_vector *addresses)
+{
+    for (struct instruction_facts facts = {0}; read_next(program, function, reader, &facts);)
+        if (facts.shape.is_pc_relative)
+            vector_push(addresses, facts.target);
+}
+
+uint64_t machine_go_result_slot(const struct go_program *program,
+                                const struct go_function *function, const char *callee,
+                                struct instruction_reader *reader)
+{
+    bool has_result = false;
+    for (struct instruction_facts facts = {0}; read_next(program, function, reader, &facts);) {
+        const struct instruction_shape *shape = &facts.shape;
+        struct go_function called;
+        if (shape->flow == FLOW_CALL)
+            has_result = shape->has_target &&
+                         go_table_function(&program->table, facts.target, &called) &&
+                         strcmp(called.name, callee) == 0;
+        else if (has_result && shape->opcode == OPCODE_STORE && shape->is_wide &&
+                 shape->base == ENCODED_SP && shape->first_register == ENCODED_RBX)
+            return (uint64_t)facts.displacement;
+    }
+    return 0;
 }
 
 /* The address of each global word that it loads. */

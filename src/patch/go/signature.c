@@ -175,7 +175,7 @@ static uint64_t place_all(struct parameter *parameters, size_t count, uint16_t *
 static size_t add_dictionary(struct parameter *parameters, size_t count,
                              const struct go_program *program, const char *symbol)
 {
-    size_t at = count && program->release >= FIRST_WITH_RECEIVER_BEFORE_DICTIONARY &&
+    size_t at = count && program->release->minor >= FIRST_WITH_RECEIVER_BEFORE_DICTIONARY &&
                 !text_ends_with(text_of(symbol), "]");
     memmove(parameters + at + 1, parameters + at, (count - at) * sizeof *parameters);
     parameters[at] = (struct parameter){{".dict"}, {.size = WORD, .alignment = WORD, .words = 1}};

@@ -1,10 +1,14 @@
 #include "profile/formats/from_recording.h"
 
+#include <ctype.h>
+
 #include "profile/allocator_frames.h"
+#include "profile/formats/recording_census.h"
 #include "profile/formats/recording_heap.h"
 #include "profile/idle_waits.h"
 #include "profile/program_name.h"
 #include "profile/sample_types.h"
+#include "recording/goroutines.h"
 #include "recording/notices.h"
 #include "recording/reader.h"
 #include "recording/waits.h"
@@ -21,6 +25,7 @@ struct conversion {
     struct warnings *warnings;
     struct recording_stacks stacks;
     struct heap_replay heap;
+    struct census_replay census;
     struct program_name program;
     struct notice_set notices;
     /* The first is the CPU's, which alone has a second type, for the count of its samples. */
@@ -108,13 +113,28 @@ static long double share_in_window(struct time_window window, const struct chunk
     return end_ns > begin_ns ? (long double)(end_ns - begin_ns) / sample->length_ns : 0;
 }
 
+/* Whether a chunk has samples that would come before its waits in a profile. */
+static bool has_more_than_waits(const struct chunk *chunk)
+{
+    return chunk->heap.period ||
+           chunk->sampled.count > 1U + (chunk_find_samples(chunk, GOROUTINE_STREAM_NAME) != NULL);
+}
+
 /* A report of another type would only drop them. */
 static bool needs_waits(const struct conversion *conversion, const struct chunk *chunk)
 {
     const char *shown = conversion->options->shown_type;
     if (shown && !*shown)
-        return chunk->sampled.count == 1 && !chunk->heap.period;
-    return !shown || !HAS_PREFIX(shown, CPU_STREAM_NAME, "samples", "alloc_", "inuse_");
+        return !has_more_than_waits(chunk);
+    return !shown || !HAS_PREFIX(shown, CPU_STREAM_NAME, "samples", "alloc_", "inuse_",
+                                 GOROUTINE_STREAM_NAME);
+}
+
+/* A type can also be chosen by its number. */
+static bool may_show(const struct conversion *conversion, const char *type)
+{
+    const char *shown = conversion->options->shown_type;
+    return !shown || strcmp(shown, type) == 0 || isdigit((unsigned char)*shown);
 }
 
 static void add_moment(struct moments *moments, const struct chunk_samples *stream,
@@ -134,15 +154,24 @@ static void add_moment(struct moments *moments, const struct chunk_samples *stre
                                     .is_wait = is_wait});
 }
 
-static struct error *add_samples(struct conversion *conversion, const struct chunk *chunk,
+static struct error *add_samples(struct conversion *conversion,
+                                 const struct recording_reader *reader,
                                  const struct chunk_samples *stream)
 {
+    const struct chunk *chunk = &reader->chunk;
     struct moments *moments = conversion->options->moments;
     struct stream_sum *sum;
     TRY(find_sum(conversion, &stream->type, &sum));
     sum->period = GREATER(sum->period, stream->period);
+    if (strcmp(stream->type.name, GOROUTINE_STREAM_NAME) == 0) {
+        sum->group.is_no_work = true;
+        if (may_show(conversion, GOROUTINE_STREAM_NAME) || conversion->options->in_use_at.kind)
+            census_replay_chunk(&conversion->census, reader->recording_id, stream,
+                                &conversion->stacks, &sum->group);
+        return NULL;
+    }
     if (is_of_waits(&stream->type)) {
-        sum->group.is_no_work = chunk->sampled.count > 1 || chunk->heap.period;
+        sum->group.is_no_work = has_more_than_waits(chunk);
         if (moments &&
             text_is(string_table_text(&chunk->strings, stream->sampler), WAITS_BY_POLLING))
             vector_push(&moments->polled, {chunk->info.begin_ns, chunk->info.end_ns});
@@ -170,12 +199,17 @@ static struct error *add_samples(struct conversion *conversion, const struct chu
 }
 
 /* NULL if the recording has none. */
-static const struct type_group *waits_of(const struct conversion *conversion)
+static const struct type_group *group_named(const struct conversion *conversion, const char *name)
 {
     for (size_t i = 1; i < conversion->stream_count; i++)
-        if (is_of_waits(type_of(&conversion->streams[i])))
+        if (strcmp(type_of(&conversion->streams[i])->name, name) == 0)
             return &conversion->streams[i].group;
     return NULL;
+}
+
+static const struct type_group *waits_of(const struct conversion *conversion)
+{
+    return group_named(conversion, WAIT_STREAM_NAME);
 }
 
 static bool has_wall(const struct conversion *conversion)
@@ -230,10 +264,11 @@ static struct error *add_sample_types(struct conversion *conversion)
         profile_set_period(profile, "space", "bytes", (int64_t)heap->period);
     else
         profile_set_period(profile, type_of(first)->name, type_of(first)->unit, first->period);
-    /* Whoever names a moment is asking about memory. */
-    string_id shown = profile_intern(profile, heap->period && (heap->moment.kind || !shows_cpu)
-                                                  ? "inuse_space"
-                                                  : type_of(first)->name);
+    /* Whoever names a moment is asking about memory, or else about goroutines. */
+    string_id shown =
+        profile_intern(profile, heap->period && (heap->moment.kind || !shows_cpu) ? "inuse_space"
+                                : heap->moment.kind ? GOROUTINE_STREAM_NAME
+                                                    : type_of(first)->name);
     if (shown != vector_last(&profile->sample_types).type)
         profile->default_sample_type = shown;
     bool shows_waits_instead = !shows_cpu && !heap->period && waits_of(conversion) &&
@@ -260,7 +295,8 @@ static uint32_t scope_of_report(const struct conversion *conversion,
     const struct heap_replay *heap = &conversion->heap;
     bool is_heap = heap->period && index - heap->group.first_type < heap->group.type_count;
     const struct type_group *waits = waits_of(conversion);
-    if (waits && index == waits->first_type)
+    const struct type_group *goroutines = group_named(conversion, GOROUTINE_STREAM_NAME);
+    if ((waits && index == waits->first_type) || (goroutines && index == goroutines->first_type))
         return AFFECTS_NAMES | AFFECTS_WAITS;
     if (has_wall(conversion) && index == conversion->profile->sample_types.count - 1)
         return AFFECTS_NAMES | AFFECTS_WAITS | AFFECTS_CPU;
@@ -271,7 +307,15 @@ static struct error *finish(struct conversion *conversion, const struct parse_op
 {
     if (conversion->overflowed)
         return error_new("overflow: its duration does not fit in 64 bits");
-    if (options->in_use_at.kind && !conversion->heap.period)
+    bool has_goroutines = group_named(conversion, GOROUTINE_STREAM_NAME);
+    bool shows_goroutines =
+        has_goroutines && options->shown_type &&
+        (*options->shown_type ? strcmp(options->shown_type, GOROUTINE_STREAM_NAME) == 0
+                              : options->in_use_at.kind && !conversion->heap.period);
+    if (options->in_use_at.kind == AT_PEAK && shows_goroutines)
+        return error_new("-at=peak is for the heap; for goroutines, give a time");
+    if (options->in_use_at.kind && !conversion->heap.period &&
+        !(has_goroutines && options->in_use_at.kind == AT_TIME))
         return error_new("-at needs heap samples, which `dwell record --heap` takes");
     int64_t latest = GREATER(GREATER(options->window.from_ns, options->window.to_ns),
                              options->in_use_at.time_ns);
@@ -281,6 +325,7 @@ static struct error *finish(struct conversion *conversion, const struct parse_op
                      (double)conversion->end_ns / 1e9);
     add_quiet_comment(conversion->profile, "program", conversion->program.text ?: "");
     heap_replay_explain(&conversion->heap, conversion->profile, conversion->warnings);
+    census_replay_finish(&conversion->census, &conversion->stacks, shows_goroutines);
     TRY(add_sample_types(conversion));
     notice_set_summarize(&conversion->notices, scope_of_report(conversion, options),
                          conversion->warnings);
@@ -318,6 +363,8 @@ static bool needs_whole_chunk(void *context, const struct chunk *chunk, uint64_t
     bool is_in_window = outline->first_ns <= window.to_ns &&
                         (outline->last_ns >= window.from_ns || !window.from_ns);
     return is_in_window || heap_replay_needs(&conversion->heap, outline) ||
+           (may_show(conversion, GOROUTINE_STREAM_NAME) &&
+            census_replay_needs(&conversion->census, chunk)) ||
            may_change_heading(conversion, chunk, recording_id);
 }
 
@@ -336,6 +383,7 @@ struct error *profile_from_recording(struct profile *profile, struct text bytes,
     if (!conversion.window.to_ns)
         conversion.window.to_ns = INT64_MAX;
     heap_replay_init(&conversion.heap, bytes, conversion.window, options->in_use_at);
+    census_replay_init(&conversion.census, conversion.window, options->in_use_at);
     CLEANUP(recording_reader_deinit) struct recording_reader reader;
     recording_reader_init(&reader, bytes, warnings);
     reader.needs_whole = time_window_is_set(options->window) ? needs_whole_chunk : NULL;
@@ -347,7 +395,7 @@ struct error *profile_from_recording(struct profile *profile, struct text bytes,
         recording_stacks_enter_chunk(&conversion.stacks, &reader.chunk);
         add_description(&conversion, &reader.chunk);
         vector_each (stream, &reader.chunk.sampled)
-            error = error ?: add_samples(&conversion, &reader.chunk, stream);
+            error = error ?: add_samples(&conversion, &reader, stream);
         heap_replay_chunk(&conversion.heap, &reader, &conversion.stacks);
     }
     error = error ?: recording_reader_finish(&reader) ?: finish(&conversion, options);
@@ -357,6 +405,7 @@ struct error *profile_from_recording(struct profile *profile, struct text bytes,
     notice_set_deinit(&conversion.notices);
     program_name_deinit(&conversion.program);
     heap_replay_deinit(&conversion.heap);
+    census_replay_deinit(&conversion.census);
     recording_stacks_deinit(&conversion.stacks);
     return error;
 }

@@ -27,7 +27,8 @@ static bool is_at_very_end(const struct heap_replay *replay)
 static bool changes_in_use(const struct heap_replay *replay, const struct chunk_heap_event *event)
 {
     /* At the very end, each process counts as it was when it ended: that is what it leaked. */
-    if (event->kind == HEAP_LEFT_AT_EXIT && is_at_very_end(replay))
+    if ((event->kind == HEAP_LEFT_AT_EXIT || event->kind == HEAP_GROUP_LEFT_AT_EXIT) &&
+        is_at_very_end(replay))
         return false;
     struct time_window span = replay->window;
     if (replay->moment.kind != AT_WINDOW_END)
@@ -75,13 +76,30 @@ static bool forget(struct heap_replay *replay, uint64_t sequence, struct live_bl
     return true;
 }
 
-static void add_to(long double *count_and_size, const struct live_block *block, int sign)
+/* With no `stacks`, it only looks for the peak. A change that frees is negative. */
+static void apply(struct heap_replay *replay, const struct chunk_heap_event *event,
+                  struct heap_change change, struct recording_stacks *stacks)
 {
-    count_and_size[0] += sign * block->weight;
-    count_and_size[1] += sign * block->weight * (long double)block->size;
+    if (!stacks) {
+        replay->bytes_in_use += change.bytes;
+        if (replay->bytes_in_use > replay->peak.bytes + 0.5L &&
+            time_window_holds(replay->window, event->time_ns))
+            replay->peak = (struct heap_peak){.bytes = replay->bytes_in_use,
+                                              .event_count = replay->event_count,
+                                              .time_ns = event->time_ns};
+        return;
+    }
+    long double *values = stacks->tallies.items[change.tally].values;
+    if (heap_kind_allocates(event->kind) && time_window_holds(replay->window, event->time_ns)) {
+        values[ALLOCATED] += change.objects;
+        values[ALLOCATED + 1] += change.bytes;
+    }
+    if (changes_in_use(replay, event)) {
+        values[IN_USE] += change.objects;
+        values[IN_USE + 1] += change.bytes;
+    }
 }
 
-/* With no `stacks`, it only looks for the peak. */
 static void replay_event(struct heap_replay *replay, const struct chunk_heap_event *event,
                          uint64_t sequence, struct recording_stacks *stacks)
 {
@@ -97,31 +115,54 @@ static void replay_event(struct heap_replay *replay, const struct chunk_heap_eve
     } else if (!forget(replay, sequence - event->amount, &block)) {
         return;
     }
-    if (!stacks) {
-        replay->bytes_in_use += (allocates ? 1 : -1) * block.weight * (long double)block.size;
-        if (replay->bytes_in_use > replay->peak.bytes + 0.5L &&
-            time_window_holds(replay->window, event->time_ns))
-            replay->peak = (struct heap_peak){.bytes = replay->bytes_in_use,
-                                              .event_count = replay->event_count,
-                                              .time_ns = event->time_ns};
-        return;
+    long double objects = allocates ? block.weight : -block.weight;
+    apply(replay, event,
+          (struct heap_change){block.tally, objects, objects * (long double)block.size}, stacks);
+}
+
+/* The groups' events of one moment are one change, so the peak is never half-way through them. */
+static void replay_group(struct heap_replay *replay, const struct chunk_heap_event *event,
+                         bool ends_moment, struct recording_stacks *stacks)
+{
+    long double sign =
+        event->kind == HEAP_GROUP_ALLOCATED || event->kind == HEAP_GROUP_STILL_LIVE ? 1 : -1;
+    struct heap_change change = {.tally = stacks ? tally_for(replay, stacks, event) : 0,
+                                 .objects = sign * event->objects,
+                                 .bytes = sign * event->bytes};
+    replay->event_count++;
+    replay->has_kind[event->kind] = true;
+    struct map_entry *place = map_insert(&replay->group_places, change.tally);
+    if (!place->number) {
+        vector_push(&replay->groups, {.tally = change.tally});
+        place->number = replay->groups.count;
     }
-    long double *values = stacks->tallies.items[block.tally].values;
-    if (heap_kind_allocates(event->kind) && time_window_holds(replay->window, event->time_ns))
-        add_to(values + ALLOCATED, &block, 1);
-    if (changes_in_use(replay, event))
-        add_to(values + IN_USE, &block, allocates ? 1 : -1);
+    replay->groups.items[place->number - 1].objects += change.objects;
+    replay->groups.items[place->number - 1].bytes += change.bytes;
+    if (stacks || ends_moment)
+        apply(replay, event, change, stacks);
+    else
+        replay->bytes_in_use += change.bytes;
+}
+
+static void forget_groups(struct heap_replay *replay)
+{
+    replay->groups.count = 0;
+    map_deinit(&replay->group_places);
 }
 
 static void forget_all(struct heap_replay *replay, int64_t time_ns, struct recording_stacks *stacks)
 {
+    const struct chunk_heap_event freeing = {.time_ns = time_ns, .amount = 0, .kind = HEAP_FREED};
     AUTO_VECTOR u64_vector live = {0};
     map_each (entry, &replay->live)
         vector_push(&live, entry->key);
     vector_each (sequence, &live)
-        replay_event(
-            replay, &(struct chunk_heap_event){.time_ns = time_ns, .amount = 0, .kind = HEAP_FREED},
-            *sequence, stacks);
+        replay_event(replay, &freeing, *sequence, stacks);
+    replay->event_count += replay->groups.count > 0;
+    vector_each (group, &replay->groups)
+        apply(replay, &freeing, (struct heap_change){group->tally, -group->objects, -group->bytes},
+              stacks);
+    forget_groups(replay);
 }
 
 /* A block that is freed in the window may have been allocated at any time before it. */
@@ -145,8 +186,10 @@ void heap_replay_chunk(struct heap_replay *replay, const struct recording_reader
     const struct chunk_heap_events *heap = &reader->chunk.heap;
     if (!heap->period)
         return;
-    if (reader->recording_id != replay->recording_id)
+    if (reader->recording_id != replay->recording_id) {
         map_deinit(&replay->live); /* sequence numbers start again */
+        forget_groups(replay);
+    }
     replay->recording_id = reader->recording_id;
     replay->period = heap->period;
     for (unsigned kind = 0; kind < HEAP_EVENT_KINDS; kind++)
@@ -155,6 +198,10 @@ void heap_replay_chunk(struct heap_replay *replay, const struct recording_reader
     vector_each (event, &heap->events) {
         if (event->kind == HEAP_RESTATED)
             forget_all(replay, event->time_ns, stacks);
+        else if (heap_kind_is_of_group(event->kind))
+            replay_group(replay, event,
+                         event == &vector_last(&heap->events) || event[1].time_ns != event->time_ns,
+                         stacks);
         else if (event->kind < HEAP_EVENT_KINDS)
             replay_event(replay, event, sequence, stacks);
         sequence++;
@@ -186,6 +233,9 @@ void heap_replay_explain(const struct heap_replay *replay, struct profile *profi
                      "-tagfocus=allocator=pool and -tagignore=allocator=pool tell them apart");
     if (!replay->period || (is_at_very_end(replay) && !replay->window.from_ns))
         return;
+    if (replay->has_kind[HEAP_GROUP_ALLOCATED])
+        profile_add_comment(profile, TEXT("Go's heap figures change when a collection publishes "
+                                          "them, up to two collections after the allocation"));
     int64_t moment = replay->moment.kind == AT_PEAK   ? replay->peak.time_ns
                      : replay->moment.kind == AT_TIME ? replay->moment.time_ns
                                                       : replay->window.to_ns;
@@ -208,4 +258,6 @@ void heap_replay_deinit(struct heap_replay *replay)
     map_deinit(&replay->live);
     vector_free(&replay->blocks);
     vector_free(&replay->spare_blocks);
+    vector_free(&replay->groups);
+    map_deinit(&replay->group_places);
 }

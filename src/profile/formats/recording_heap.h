@@ -5,6 +5,12 @@
 #include "profile/formats/recording_stacks.h"
 #include "recording/reader.h"
 
+struct heap_change {
+    uint32_t tally;
+    long double objects;
+    long double bytes;
+};
+
 struct heap_replay {
     struct time_window window;
     struct heap_moment moment;
@@ -19,6 +25,8 @@ struct heap_replay {
         uint32_t tally;
     }) blocks;
     u32_vector spare_blocks;
+    VECTOR(struct heap_change) groups; /* what is in use of each */
+    struct map group_places;           /* a tally to one more than its index in those */
     bool has_kind[HEAP_EVENT_KINDS];
 
     uint64_t event_count;

@@ -1,4 +1,4 @@
-#include "capture/metrics/family.h"
+#include "capture/processes/family.h"
 
 #include <dirent.h>
 #include <unistd.h>

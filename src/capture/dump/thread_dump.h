@@ -1,4 +1,4 @@
-/* Every thread of a process as it is now, with no thread stopped. */
+/* Every thread and goroutine of a process as it is now, with no thread stopped. */
 #pragma once
 
 #include "base/error.h"
@@ -7,7 +7,9 @@
 
 /* Its strings are the dump's. Those that it lacks are empty. */
 struct dumped_thread {
-    pid_t tid;
+    pid_t tid;          /* 0 for a goroutine that has no thread */
+    uint64_t goroutine; /* or 0 */
+    const char *creator;
     const char *name;
     const char *state; /* "running", or a kind of wait */
     const char *call;
@@ -24,7 +26,7 @@ struct dumped_thread {
 };
 
 struct thread_dump {
-    VECTOR(struct dumped_thread) threads; /* by tid */
+    VECTOR(struct dumped_thread) threads; /* by goroutine, and then by tid */
     struct warnings warnings;
     struct string_table strings;
 };

@@ -1,14 +1,17 @@
 /*
  * A dump is a very short recording that stays in memory. Blocked threads are read as waits are. A
  * thread that runs shows nothing in /proc, so it gets a perf event, and its first sample is used.
+ * In Go, the goroutines take the place of the runtime's threads.
  */
-#include "capture/waits/thread_dump.h"
+#include "capture/dump/thread_dump.h"
 
 #include <sys/resource.h>
 
 #include "capture/collect/accounting.h"
+#include "capture/go/go_source.h"
 #include "capture/perf/perf_source.h"
 #include "capture/waits/holders.h"
+#include "recording/goroutines.h"
 #include "symbols/demangle.h"
 
 #define SAMPLE_PERIOD_NS (200 * MICROSECOND)
@@ -21,6 +24,8 @@ struct dumper {
     struct switch_follower unused_follower;
     struct perf_source perf;
     u32_vector running;
+    struct go_source go;
+    struct goroutine_follower *goroutines; /* or NULL */
 };
 
 /* The collector hands no batch over while it has a listener for labels. */
@@ -121,40 +126,105 @@ static void add_tags(struct thread_dump *dump, const struct chunk *chunk, uint32
         thread->on = text_is(key, TAG_ON) ? text : thread->on;
         thread->holder = text_is(key, TAG_HOLDER) ? text : thread->holder;
         thread->holder_tid = text_is(key, TAG_HOLDER_TID) ? (pid_t)tag->number : thread->holder_tid;
+        thread->creator = text_is(key, TAG_CREATED_BY) ? text : thread->creator;
+        thread->goroutine = text_is(key, TAG_GOROUTINE) ? (uint64_t)tag->number : thread->goroutine;
         thread->is_deadlocked |= text_is(key, TAG_DEADLOCK);
     }
 }
 
-static int lower_tid_first(const void *left, const void *right)
+static int lower_id_first(const void *left, const void *right)
 {
-    return COMPARE(((const struct dumped_thread *)left)->tid,
-                   ((const struct dumped_thread *)right)->tid);
+    const struct dumped_thread *a = left;
+    const struct dumped_thread *b = right;
+    return COMPARE(a->goroutine, b->goroutine) ?: COMPARE(a->tid, b->tid);
 }
 
-static void describe_threads(struct thread_dump *dump, const struct dumper *dumper,
-                             const struct chunk *chunk)
+static struct dumped_thread describe(struct thread_dump *dump, const struct chunk *chunk,
+                                     const struct chunk_sample *sample)
+{
+    struct dumped_thread thread = {.creator = "",
+                                   .name = "",
+                                   .state = "running",
+                                   .call = "",
+                                   .on = "",
+                                   .holder = "",
+                                   .stack = sample ? sample->stack : 0};
+    add_tags(dump, chunk, sample ? sample->tags : 0, &thread);
+    return thread;
+}
+
+static void add(struct thread_dump *dump, const struct chunk *chunk, struct dumped_thread thread)
+{
+    add_frames(dump, chunk, &thread);
+    if (!thread.frames.count)
+        vector_push(&thread.frames, {.function = FRAME_UNSAMPLED, .file = ""});
+    vector_push(&dump->threads, thread);
+}
+
+static bool is_go_thread(const struct dumper *dumper, pid_t tid)
+{
+    return dumper->goroutines &&
+           go_threads_has(&dumper->goroutines->threads, dumper->goroutines->process, tid);
+}
+
+/* Each goroutine is listed once: as it is parked, or else as its thread was found. */
+static void describe_all(struct thread_dump *dump, const struct dumper *dumper,
+                         const struct chunk *chunk)
 {
     CLEANUP(map_deinit) struct map samples = {0}; /* by tid; a wait goes before a CPU sample */
+    CLEANUP(map_deinit) struct map listed = {0};  /* goroutines */
     vector_each (stream, &chunk->sampled)
-        vector_each (sample, &stream->samples)
-            map_insert(&samples, chunk->threads.items[sample->thread - 1].tid)->pointer = sample;
+        vector_each (sample, &stream->samples) {
+            uint32_t tid = chunk->threads.items[sample->thread - 1].tid;
+            struct dumped_thread parked = describe(dump, chunk, tid ? NULL : sample);
+            if (tid)
+                map_insert(&samples, tid)->pointer = sample;
+            else if (parked.goroutine && !map_insert(&listed, parked.goroutine)->number++)
+                add(dump, chunk, parked);
+        }
     map_each (entry, &dumper->watch.followed.threads) {
         const struct followed_thread *followed = entry->pointer;
-        const struct chunk_sample *sample = map_pointer(&samples, entry->key);
-        struct dumped_thread thread = {.tid = thread_id(followed),
-                                       .name = keep_string(dump, followed->name),
-                                       .state = "running",
-                                       .call = "",
-                                       .on = "",
-                                       .holder = "",
-                                       .stack = sample ? sample->stack : 0};
-        add_tags(dump, chunk, sample ? sample->tags : 0, &thread);
-        add_frames(dump, chunk, &thread);
-        if (!thread.frames.count)
-            vector_push(&thread.frames, {.function = FRAME_UNSAMPLED, .file = ""});
-        vector_push(&dump->threads, thread);
+        struct dumped_thread thread = describe(dump, chunk, map_pointer(&samples, entry->key));
+        thread.tid = thread_id(followed);
+        thread.name = keep_string(dump, followed->name);
+        if (thread.goroutine ? !map_insert(&listed, thread.goroutine)->number++
+                             : !is_go_thread(dumper, thread.tid))
+            add(dump, chunk, thread);
     }
-    vector_sort(&dump->threads, lower_tid_first);
+    for (size_t i = 0; dumper->goroutines && i < dumper->goroutines->slots.count; i++) {
+        const struct goroutine_slot *slot = &dumper->goroutines->slots.items[i];
+        if (!slot->site || map_find(&listed, slot->id))
+            continue;
+        struct dumped_thread running = describe(
+            dump, chunk,
+            &(struct chunk_sample){.stack = slot->site->stack_id, .tags = slot->site->tags_id});
+        running.goroutine = slot->id;
+        add(dump, chunk, running);
+    }
+    vector_sort(&dump->threads, lower_id_first);
+}
+
+/* This first sweep reads no stacks. It lets the threads' samples be matched with goroutines. */
+static void find_goroutines(struct dumper *dumper)
+{
+    struct go_source *go = &dumper->go;
+    go_source_start(go, (struct go_settings){0});
+    go_source_prepare(go, dumper->collector.root);
+    go_source_drain(go);
+    struct go_run *run = go_source_find(go, dumper->collector.root);
+    dumper->goroutines = run && run->goroutines.process ? &run->goroutines : NULL;
+    if (dumper->goroutines)
+        goroutine_follower_sweep(dumper->goroutines);
+}
+
+static void read_goroutines(struct dumper *dumper)
+{
+    dumper->goroutines->waits = &dumper->watch;
+    goroutine_follower_sweep(dumper->goroutines);
+    goroutine_follower_book(dumper->goroutines, false);
+    vector_each (slot, &dumper->goroutines->slots)
+        if (slot->site)
+            goroutine_site_enter_batch(slot->site, &dumper->collector);
 }
 
 static void name_all(struct thread_dump *dump, struct dumper *dumper)
@@ -169,16 +239,20 @@ static void name_all(struct thread_dump *dump, struct dumper *dumper)
         wait_log_open(&watch->log, thread, 0);
         wait_log_book(&watch->log, thread, thread->wait.known_ns + 1);
     }
+    if (dumper->goroutines)
+        read_goroutines(dumper);
     socket_names_finish(&watch->reader.sockets);
     wait_log_close_batch(&watch->log, &watch->reader.sockets, WAITS_BY_POLLING);
     struct batch *batch = collector_take_batch(&dumper->collector, monotonic_ns());
     batch_symbolize(batch, &dump->warnings);
-    describe_threads(dump, dumper, &batch->chunk);
+    describe_all(dump, dumper, &batch->chunk);
     batch_destroy(batch);
+    notice_set_summarize(&dumper->collector.notices, AFFECTS_WAITS, &dump->warnings);
 }
 
 static void dumper_deinit(struct dumper *dumper)
 {
+    go_source_deinit(&dumper->go);
     followed_deinit(&dumper->watch.followed);
     site_reader_deinit(&dumper->watch.reader);
     vector_free(&dumper->watch.log.lock_waiters);
@@ -210,6 +284,8 @@ struct error *thread_dump_take(struct thread_dump *dump, pid_t pid)
         .stream = collector_open_stream(
             collector, (struct sample_stream){.type = WAIT_SAMPLE_TYPE, .period = 1})};
     collector_read_mappings(collector, pid, &collector_process(collector, pid)->kernel_view);
+    go_source_init(&dumper.go, collector);
+    find_goroutines(&dumper);
     proc_list_threads(pid, &dumper.running);
     vector_each (tid, &dumper.running)
         followed_add(&dumper.watch.followed, pid, (pid_t)*tid, NULL, collector->start_ns);
