@@ -58,7 +58,7 @@ static struct error *open_idle_events(bool *has_kernel)
 struct error *probe_perf_events(void)
 {
     return error_append(open_idle_events(&(bool){false}),
-                        "; without them the timer sampler takes dynamically linked programs");
+                        "; without them the timer and ptrace samplers are used");
 }
 
 struct error *probe_kernel_samples(void)
@@ -71,25 +71,10 @@ struct error *probe_kernel_samples(void)
                            "stacks (`sudo sysctl kernel.perf_event_paranoid=1` allows them)");
 }
 
-struct error *probe_tracing_child(void)
-{
-    pid_t child = fork();
-    if (child < 0)
-        return error_from_errno("cannot start a process");
-    if (!child)
-        _exit((int)sleep(60));
-    struct tracee tracee;
-    struct error *error = tracee_init(&tracee, child) ?: tracee_pause(&tracee);
-    tracee_leave(&tracee);
-    kill(child, SIGKILL);
-    waitpid(child, NULL, 0);
-    return error;
-}
-
 /* A child asks for its parent, which is to it as any process that it did not start. */
 struct error *probe_attaching(void)
 {
-    TRY(probe_tracing_child());
+    TRY(tracee_try_on_child());
     AUTO_CLOSE int answer = memfd_create("answer", MFD_CLOEXEC);
     pid_t child = answer < 0 ? -1 : fork();
     if (!child) {

@@ -9,6 +9,5 @@ struct error *probe_preloading(void);
 struct error *probe_cpu_timers(void);
 struct error *probe_perf_events(void);
 struct error *probe_kernel_samples(void);
-struct error *probe_tracing_child(void);
 struct error *probe_attaching(void);
 struct error *probe_clock(void);

@@ -6,11 +6,13 @@
 #include "capture/go/go_source.h"
 #include "capture/inject/injector.h"
 #include "capture/metrics/source.h"
+#include "capture/new_programs.h"
 #include "capture/output/outbox.h"
 #include "capture/output/piece_keeper.h"
 #include "capture/output/spooler.h"
 #include "capture/perf/perf_source.h"
 #include "capture/processes/launch.h"
+#include "capture/ptrace/ptrace_source.h"
 #include "capture/session/preload_source.h"
 #include "capture/sources.h"
 #include "capture/waits/wait_source.h"
@@ -18,7 +20,8 @@
 enum sampler_choice {
     SAMPLER_AUTO,
     SAMPLER_PERF,
-    SAMPLER_TIMER
+    SAMPLER_TIMER,
+    SAMPLER_PTRACE
 };
 
 enum clock_choice {
@@ -41,6 +44,7 @@ struct record_options {
     char *const *command; /* or NULL, to attach */
     pid_t pid;
     int64_t cpu_period_ns;     /* 0: off */
+    int64_t ptrace_period_ns;  /* between the ptrace sampler's looks */
     int64_t wait_period_ns;    /* between looks at blocked threads; 0: off */
     uint64_t heap_period;      /* 0: off */
     int64_t metrics_period_ns; /* 0: off */
@@ -78,15 +82,18 @@ struct recorder {
     struct collector collector;
     struct accounting accounting;
     struct perf_source perf;
+    struct ptrace_source ptrace;
     struct preload_source preload;
     struct event_source events;
     struct call_source calls;
     struct injector injector;
+    struct new_programs new_programs;
     struct metric_source metrics;
     struct wait_source waits;
     struct go_source go;
     struct sources sources;
 
+    bool hooks_command_at_exec;
     int exec_failure; /* an error number */
     bool program_is_running;
     int program_status; /* as wait() gives it */

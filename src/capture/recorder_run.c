@@ -15,6 +15,7 @@
 
 enum {
     MAX_LAST_ROUNDS = 100,
+    MAX_PEEKS = 10000,
 };
 
 #define DRAIN_INTERVAL_NS (10 * MILLISECOND)
@@ -78,14 +79,20 @@ static void end_session(struct recorder *recorder)
     recorder->session_has_ended = true;
 }
 
-/* As wait4 would answer, but the child stays in /proc. */
-static pid_t peek_at_ended_child(int *fatal_signal)
+/* As wait4 would answer, but the child stays in /proc. The threads that sources trace are theirs.
+ */
+static pid_t peek_at_ended_child(struct recorder *recorder, int *fatal_signal)
 {
-    siginfo_t child = {0};
-    if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) != 0)
-        return -1;
-    *fatal_signal = child.si_code == CLD_EXITED ? 0 : child.si_status;
-    return child.si_pid;
+    for (int peeks = 0; peeks < MAX_PEEKS; peeks++) {
+        siginfo_t child = {0};
+        if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) != 0)
+            return -1;
+        *fatal_signal = child.si_code == CLD_EXITED ? 0 : child.si_status;
+        if (child.si_code != CLD_TRAPPED && !sources_are_tracing(&recorder->sources, child.si_pid))
+            return child.si_pid;
+        SOURCES_CALL(&recorder->sources, attend_to_stops);
+    }
+    return 0;
 }
 
 static bool programs_hold_our_code(const struct recorder *recorder)
@@ -97,7 +104,7 @@ static bool programs_hold_our_code(const struct recorder *recorder)
 static void collect_children(struct recorder *recorder)
 {
     pid_t pid;
-    for (int signal; (pid = peek_at_ended_child(&signal)) > 0;) {
+    for (int signal; (pid = peek_at_ended_child(recorder, &signal)) > 0;) {
         int status;
         drain(recorder);
         if (signal)
@@ -127,6 +134,7 @@ static void handle_signals(struct recorder *recorder)
 {
     for (struct received_signal signal; signals_next(&recorder->signals, &signal);) {
         if (signal.number == SIGCHLD) {
+            SOURCES_CALL(&recorder->sources, attend_to_stops);
             if (recorder->options->command)
                 collect_children(recorder);
             continue;
@@ -204,6 +212,9 @@ static void explain_gaps(struct recorder *recorder)
                 ? "some CPU time has no stacks and shows as " FRAME_UNSAMPLED
                   ": threads shorter than a sampling period, set-user-id programs, "
                   "or a rate that the kernel throttles"
+            : recorder->ptrace.sampling.collector
+                ? "some CPU time has no stacks and shows as " FRAME_UNSAMPLED
+                  ": without perf events, dwell misses threads and programs that run only briefly"
                 : "some CPU time has no stacks and shows as " FRAME_UNSAMPLED
                   ": the timer sampler misses very short threads, and programs that "
                   "cannot load dwell's library or were started without its environment");
@@ -379,6 +390,7 @@ static void let_go(struct recorder *recorder)
 {
     perf_events_deinit(&recorder->perf.events);
     perf_events_deinit(&recorder->waits.follower.events);
+    new_programs_finish(&recorder->new_programs);
     end_session(recorder);
     injector_detach(&recorder->injector);
     recorder->is_finished = true;

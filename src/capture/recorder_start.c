@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/escape.h"
+#include "capture/inject/checks.h"
 #include "capture/probes.h"
 #include "capture/processes/proc_files.h"
 #include "capture/recorder.h"
@@ -52,6 +53,26 @@ static void use_perf(struct recorder *recorder)
     recorder->accounting.kernel_is_sampled = !recorder->perf.events.attributes.exclude_kernel;
 }
 
+/* `refusal` is why another sampler is not used, or NULL. */
+static struct error *use_ptrace(struct recorder *recorder, const char *refusal)
+{
+    const struct record_options *options = recorder->options;
+    TRY(ptrace_source_init(&recorder->ptrace, &recorder->collector, options->ptrace_period_ns,
+                           false));
+    accounting_open_stream(&recorder->collector, "ptrace", options->cpu_period_ns);
+    recorder->accounting.kernel_is_sampled = true;
+    AUTO_FREE char *line = refusal ? format_string("using the ptrace sampler: %s", refusal) : NULL;
+    if (line)
+        recorder->listener->say(line);
+    return NULL;
+}
+
+static bool has_failed(struct error *error)
+{
+    error_free(error);
+    return error;
+}
+
 /* Where no sampler works, waits still do, and the kernel still says how long each thread ran. */
 static bool do_without_samples(struct recorder *recorder, const char *cause)
 {
@@ -63,6 +84,34 @@ static bool do_without_samples(struct recorder *recorder, const char *cause)
     accounting_open_stream(&recorder->collector, NO_SAMPLER, options->cpu_period_ns);
     recorder->accounting.kernel_is_sampled = true;
     return true;
+}
+
+static struct error *attach_ptrace(struct recorder *recorder, const char *perf_refusal)
+{
+    CLEANUP(tracee_deinit) struct tracee tracee;
+    TRY(tracee_init(&tracee, recorder->options->pid));
+    TRY(check_seccomp(tracee.pid));
+    return use_ptrace(recorder, perf_refusal);
+}
+
+static struct error *attach_perf(struct recorder *recorder, struct process *process)
+{
+    const struct record_options *options = recorder->options;
+    struct error *refusal = perf_events_open_for_running(
+        &recorder->perf.events, options->pid, perf_cpu_attributes(options->cpu_period_ns));
+    if (!refusal) {
+        recorder->perf.converter.may_repeat = true;
+        use_perf(recorder);
+        collector_read_mappings(&recorder->collector, process->pid, &process->kernel_view);
+        return NULL;
+    }
+    perf_events_deinit(&recorder->perf.events);
+    if (options->sampler != SAMPLER_AUTO || kill(options->pid, 0) != 0 ||
+        (has_failed(attach_ptrace(recorder, refusal->message)) &&
+         !do_without_samples(recorder, refusal->message)))
+        return refusal;
+    error_free(refusal);
+    return NULL;
 }
 
 static struct error *attach_sampler(struct recorder *recorder)
@@ -77,23 +126,14 @@ static struct error *attach_sampler(struct recorder *recorder)
         return NULL;
     if (options->sampler == SAMPLER_TIMER)
         return error_new("the timer sampler cannot attach to a running process; use "
-                         "--sampler=perf, or start the program with `dwell record -- COMMAND`");
+                         "--sampler=perf or --sampler=ptrace, or start the program with "
+                         "`dwell record -- COMMAND`");
     raise_descriptor_limit();
-    struct error *refusal = perf_events_open_for_running(
-        &recorder->perf.events, options->pid, perf_cpu_attributes(options->cpu_period_ns));
-    if (refusal && kill(options->pid, 0) == 0 && do_without_samples(recorder, refusal->message)) {
-        error_free(refusal);
-        perf_events_deinit(&recorder->perf.events);
-        accounting_start_from_now(process);
-        return NULL;
-    }
-    TRY(error_append(error_wrap(refusal, "cannot attach to process %d", options->pid),
-                     "; or start the program with `dwell record -- COMMAND`"));
-    recorder->perf.converter.may_repeat = true;
-    use_perf(recorder);
+    struct error *refusal = options->sampler == SAMPLER_PTRACE ? attach_ptrace(recorder, NULL)
+                                                               : attach_perf(recorder, process);
     accounting_start_from_now(process);
-    collector_read_mappings(&recorder->collector, process->pid, &process->kernel_view);
-    return NULL;
+    return error_append(error_wrap(refusal, "cannot attach to process %d", options->pid),
+                        "; or start the program with `dwell record -- COMMAND`");
 }
 
 static struct error *open_session_in(void *context, int descriptor)
@@ -107,8 +147,7 @@ static struct error *open_session_in(void *context, int descriptor)
         .waits_when_full = options->on_full == ON_FULL_WAIT,
     };
     struct call_settings calls = {
-        /* The preloaded library is to leave calls alone if the injected one follows them. */
-        .max_depth = recorder->calls.planner.injects ? 0 : (uint32_t)options->calls.max_depth,
+        .max_depth = (uint32_t)options->calls.max_depth,
         .takes_callers = options->calls.callers > 0,
         .is_sampled = options->cpu_period_ns || options->heap_period,
         .mirrors_stack = options->cpu_period_ns > 0,
@@ -144,12 +183,9 @@ static struct error *prepare_calls(struct recorder *recorder, enum preload_obsta
         return error_new("cannot follow calls in %s: it %s", program,
                          preloading_obstacle_text(obstacle));
     recorder->calls.collector = &recorder->collector;
-    struct error *error = planner_init(&recorder->calls.planner, &options->calls);
-    recorder->calls.planner.injects =
-        obstacle != OBSTACLE_32_BIT && (!program || obstacle || preloading_is_go(program));
-    if (recorder->calls.planner.injects)
-        recorder->collector.injected_space = &recorder->calls.injected_space;
-    return error;
+    recorder->hooks_command_at_exec =
+        program && obstacle != OBSTACLE_32_BIT && (obstacle || preloading_is_go(program));
+    return planner_init(&recorder->calls.planner, &options->calls);
 }
 
 static void drain_perf_events(void *context)
@@ -197,10 +233,29 @@ static void run_without_calls(struct recorder *recorder, struct error *cause)
 static void explain_reach_of_injector(struct recorder *recorder, enum preload_obstacle obstacle)
 {
     AUTO_FREE char *notice = format_string(
-        "%s %s, so calls are not followed in %s, nor in programs that it runs",
-        path_base(recorder->options->command[0]), preloading_obstacle_text(obstacle),
+        "%s %s, so calls are not followed in %s", path_base(recorder->options->command[0]),
+        preloading_obstacle_text(obstacle),
         obstacle == OBSTACLE_MUSL ? "its libraries other than libc" : "what it loads with dlopen");
     collector_notice(&recorder->collector, notice);
+}
+
+static bool is_go_launcher(char *const *command)
+{
+    for (char *const *word = command + 1; *word && strcmp(path_base(*command), "go") == 0; word++)
+        if (!strcmp(*word, "run") || !strcmp(*word, "test") || !strcmp(*word, "generate") ||
+            !strcmp(*word, "tool"))
+            return true;
+    return false;
+}
+
+/* The name may be misspelt, and the recording may last for hours. */
+static void explain_waiting_for_root(struct recorder *recorder)
+{
+    struct error *absence = error_append(planner_explain_no_root(&recorder->calls.planner),
+                                         " (going on, as it may be in a program that %s starts)",
+                                         path_base(recorder->options->command[0]));
+    recorder->listener->say(absence->message);
+    error_free(absence);
 }
 
 /* On failure it has run none of its own code, and is ended unless its loader is the obstacle. */
@@ -208,13 +263,16 @@ static struct error *hook_at_exec(struct recorder *recorder, enum preload_obstac
 {
     const char *program = recorder->options->command[0];
     pid_t pid = recorder->collector.root;
-    struct error *error = injector_start_at_exec(&recorder->injector, &recorder->calls, pid,
-                                                 preloading_is_go(program));
+    bool is_launcher = is_go_launcher(recorder->options->command);
+    struct error *error = tracee_init_at_exec(&recorder->injector.tracee, pid)
+                              ?: injector_start_at_exec(&recorder->injector, &recorder->calls,
+                                                        preloading_is_go(program), is_launcher);
     error = error_wrap(error, "cannot follow calls in %s", program);
     if (obstacle_is_loader(obstacle))
         explain_reach_of_injector(recorder, obstacle);
     if (!error) {
-        recorder->preload.refusals.injected = pid;
+        if (!recorder->calls.has_roots && !is_launcher)
+            explain_waiting_for_root(recorder);
     } else if (obstacle_is_loader(obstacle) && recorder->injector.tracee.threads.count) {
         tracee_resume(&recorder->injector.tracee);
         run_without_calls(recorder, TAKE(error));
@@ -230,19 +288,17 @@ static struct error *hold_program(struct recorder *recorder, bool with_timer)
     AUTO_FREE char *preload = NULL;
     AUTO_FREE char *session = NULL;
     bool with_heap = options->heap_period;
-    bool injects = recorder->calls.planner.injects;
     recorder->preload.refusals.costs_calls = options->calls.roots;
-    recorder->preload.refusals.costs_cpu_samples = with_timer;
-    if (with_timer || with_heap || (options->calls.roots && !injects)) {
+    recorder->preload.refusals.costs_cpu_samples =
+        with_timer && !recorder->ptrace.sampling.collector;
+    if (with_timer || with_heap || options->calls.roots) {
         TRY(open_session(recorder));
         recorder->preload.reader.session->timer_period_ns = with_timer ? options->cpu_period_ns : 0;
         recorder->preload.reader.session->calls.settings.mirrors_stack &= !with_timer;
         recorder->preload.reader.session->heap_period = options->heap_period;
-        TRY(preloading_variable(with_heap, options->calls.roots && !injects, &preload));
+        TRY(preloading_variable(with_heap, options->calls.roots, &preload));
         warn_of(recorder, refusals_listen(&recorder->preload.refusals,
                                           strchr(recorder->preload.reader.setting, '=') + 1));
-    } else if (injects) {
-        TRY(open_session(recorder));
     } else if (options->event_ring_size || options->metrics_period_ns) {
         /* Most programs have no events, and are still worth sampling. */
         warn_of(recorder, error_wrap(open_session(recorder), "no spans will be recorded"));
@@ -269,7 +325,8 @@ static struct error *hold_with_timer(struct recorder *recorder, enum preload_obs
                                                     : error_new("%s", reason);
     }
     if (cause)
-        return error_new("%s %s, so the timer sampler cannot be loaded into it; use --sampler=perf",
+        return error_new("%s %s, so the timer sampler cannot be loaded into it; use --sampler=perf "
+                         "or --sampler=ptrace",
                          program, cause);
     struct error *danger = probe_cpu_timers();
     if (danger && perf_refusal)
@@ -281,6 +338,10 @@ static struct error *hold_with_timer(struct recorder *recorder, enum preload_obs
     }
     accounting_open_stream(&recorder->collector, "timer", recorder->options->cpu_period_ns);
     recorder->accounting.kernel_is_sampled = true;
+    /* For the static and Go programs that it may start. */
+    if (recorder->options->sampler == SAMPLER_AUTO)
+        error_free(ptrace_source_init(&recorder->ptrace, &recorder->collector,
+                                      recorder->options->ptrace_period_ns, true));
     return hold_program(recorder, true);
 }
 
@@ -292,11 +353,37 @@ static void explain_change_to_perf(struct recorder *recorder, enum preload_obsta
     collector_notice(&recorder->collector, notice);
 }
 
+static bool is_for_ptrace(enum preload_obstacle obstacle)
+{
+    return obstacle != OBSTACLE_32_BIT && obstacle != OBSTACLE_FOREIGN &&
+           obstacle != OBSTACLE_PRIVILEGED;
+}
+
+static struct error *hold_with_ptrace(struct recorder *recorder, enum preload_obstacle obstacle)
+{
+    struct error *refusal = is_for_ptrace(obstacle)
+                                ? use_ptrace(recorder, NULL)
+                                : error_new("it %s", preloading_obstacle_text(obstacle));
+    TRY(error_wrap(refusal, "cannot sample %s with ptrace", recorder->options->command[0]));
+    return hold_program(recorder, false);
+}
+
+static struct error *hold_without_perf(struct recorder *recorder, enum preload_obstacle obstacle,
+                                       const char *perf_refusal)
+{
+    bool needs_ptrace = obstacle || has_failed(probe_cpu_timers());
+    if (needs_ptrace && is_for_ptrace(obstacle) && !has_failed(use_ptrace(recorder, perf_refusal)))
+        return hold_program(recorder, false);
+    return hold_with_timer(recorder, obstacle, perf_refusal);
+}
+
 static struct error *hold_with_sampler(struct recorder *recorder, enum preload_obstacle obstacle)
 {
     const struct record_options *options = recorder->options;
     if (!options->cpu_period_ns)
         return hold_program(recorder, false);
+    if (options->sampler == SAMPLER_PTRACE)
+        return hold_with_ptrace(recorder, obstacle);
     if (options->sampler == SAMPLER_TIMER && !obstacle_is_loader(obstacle))
         return hold_with_timer(recorder, obstacle, NULL);
 
@@ -312,8 +399,8 @@ static struct error *hold_with_sampler(struct recorder *recorder, enum preload_o
     perf_events_deinit(&recorder->perf.events);
     launch_abandon(&recorder->launch);
     if (options->sampler == SAMPLER_PERF)
-        return error_append(refusal, "; or use --sampler=timer");
-    struct error *error = hold_with_timer(recorder, obstacle, refusal->message);
+        return error_append(refusal, "; or use --sampler=timer or --sampler=ptrace");
+    struct error *error = hold_without_perf(recorder, obstacle, refusal->message);
     error_free(refusal);
     return error;
 }
@@ -354,6 +441,26 @@ static bool catch_go_for_heap(const struct recorder *recorder, enum preload_obst
     return is_caught;
 }
 
+static void switch_go_heap_on(struct recorder *recorder)
+{
+    CLEANUP(address_space_deinit) struct address_space code = {0};
+    go_source_await_layout(&recorder->go, recorder->collector.root, &code);
+    go_source_prepare(&recorder->go, recorder->collector.root, &code);
+}
+
+static void watch_for_new_programs(struct recorder *recorder)
+{
+    const struct record_options *options = recorder->options;
+    if (!options->calls.roots && !options->heap_period)
+        return;
+    recorder->new_programs =
+        (struct new_programs){.collector = &recorder->collector,
+                              .calls = options->calls.roots ? &recorder->calls : NULL,
+                              .go = &recorder->go};
+    exec_catcher_start(&recorder->new_programs.catcher, recorder->preload.reader.session,
+                       options->calls.roots);
+}
+
 static struct error *release_program(struct recorder *recorder, enum preload_obstacle obstacle)
 {
     recorder->collector.root = recorder->launch.pid;
@@ -361,7 +468,8 @@ static struct error *release_program(struct recorder *recorder, enum preload_obs
     raise_descriptor_limit();
     ring_reader_open_doorway(&recorder->preload.reader);
     recorder->preload.unfollowed.pool = &recorder->preload.reader.pool;
-    bool injects = recorder->calls.planner.injects;
+    watch_for_new_programs(recorder);
+    bool injects = recorder->hooks_command_at_exec;
     struct error *denial =
         injects ? error_wrap(tracee_catch_exec(recorder->launch.pid), "cannot follow calls in %s",
                              recorder->options->command[0])
@@ -380,12 +488,12 @@ static struct error *release_program(struct recorder *recorder, enum preload_obs
         return error_from_errno("cannot run %s", recorder->options->command[0]);
     }
     if (switches_heap_on)
-        go_source_prepare(&recorder->go, recorder->collector.root);
+        switch_go_heap_on(recorder);
     if (injects) {
         TRY(hook_at_exec(recorder, obstacle));
     } else if (switches_heap_on) {
         CLEANUP(tracee_leave) struct tracee caught = {0};
-        error_free(tracee_init_at_exec(&caught, recorder->collector.root, false));
+        error_free(tracee_init_at_exec(&caught, recorder->collector.root));
     }
     recorder->program_is_running = true;
     let_go_of_standard_streams();
@@ -477,10 +585,12 @@ void recorder_deinit(struct recorder *recorder)
 {
     launch_abandon(&recorder->launch);
     ring_reader_end(&recorder->preload.reader);
+    new_programs_deinit(&recorder->new_programs);
     injector_deinit(&recorder->injector);
     error_free(spooler_finish(&recorder->spooler, &recorder->collector.warnings));
     sources_stop(&recorder->sources);
     /* These are set up with the program, and so even if no source came to start. */
+    ptrace_source_deinit(&recorder->ptrace);
     go_source_deinit(&recorder->go);
     perf_source_deinit(&recorder->perf);
     wait_source_deinit(&recorder->waits);

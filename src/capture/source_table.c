@@ -228,6 +228,109 @@ static const struct source_type metrics = {
     .stop = stop_metrics,
 };
 
+static struct error *start_ptrace(struct recorder *recorder, void **state)
+{
+    *state = recorder->ptrace.sampling.collector ? &recorder->ptrace : NULL;
+    if (*state)
+        ptrace_source_start(&recorder->ptrace, recorder->options->command);
+    return NULL;
+}
+
+static void begin_round_of_ptrace(void *source)
+{
+    ((struct ptrace_source *)source)->sampling.woke_ns = monotonic_ns();
+}
+
+static bool drain_ptrace(void *source)
+{
+    ptrace_source_drain(source);
+    return false;
+}
+
+static int64_t next_interruption(void *source)
+{
+    return ((struct ptrace_source *)source)->next_look_ns;
+}
+
+static void keep_up_with_ptrace(void *source, bool is_last)
+{
+    ptrace_source_keep_up(source, is_last);
+}
+
+static void copy_stopped_threads(void *source)
+{
+    ptrace_source_collect(source);
+}
+
+static bool is_interrupting(void *source, pid_t tid)
+{
+    return ptrace_source_is_tracing(source, tid);
+}
+
+static void finish_ptrace(void *source)
+{
+    ptrace_source_finish(source);
+}
+
+static const struct source_type ptrace_sampler = {
+    .start = start_ptrace,
+    .begin_round = begin_round_of_ptrace,
+    .drain = drain_ptrace,
+    .next_drain_ns = next_interruption,
+    .upkeep = keep_up_with_ptrace,
+    .attend_to_stops = copy_stopped_threads,
+    .is_tracing = is_interrupting,
+    .finish = finish_ptrace,
+};
+
+static struct error *start_new_programs(struct recorder *recorder, void **state)
+{
+    *state = recorder->new_programs.collector ? &recorder->new_programs : NULL;
+    return NULL;
+}
+
+static bool holds_any(void *programs)
+{
+    return ((struct new_programs *)programs)->held.count;
+}
+
+static void advance_new_programs(void *programs)
+{
+    new_programs_advance(programs);
+}
+
+static void poll_new_programs(void *programs, int64_t now_ns)
+{
+    (void)now_ns;
+    new_programs_advance(programs);
+}
+
+static void check_new_programs(void *programs, bool is_last)
+{
+    (void)is_last;
+    new_programs_keep_up(programs);
+}
+
+static bool is_catching(void *programs, pid_t tid)
+{
+    return exec_catcher_is_tracing(&((struct new_programs *)programs)->catcher, tid);
+}
+
+static void finish_new_programs(void *programs)
+{
+    new_programs_finish(programs);
+}
+
+static const struct source_type new_programs = {
+    .start = start_new_programs,
+    .drain = holds_any,
+    .tick = poll_new_programs,
+    .upkeep = check_new_programs,
+    .attend_to_stops = advance_new_programs,
+    .is_tracing = is_catching,
+    .finish = finish_new_programs,
+};
+
 /* Sources of samples go before the events, whose drain labels the round's samples with spans. */
-const struct source_type *const recorder_sources[] = {&perf,   &preloaded, &waits, &go,
-                                                      &events, &metrics,   NULL};
+const struct source_type *const recorder_sources[] = {
+    &perf, &preloaded, &waits, &go, &ptrace_sampler, &events, &metrics, &new_programs, NULL};

@@ -32,6 +32,14 @@ int64_t sources_next_drain_ns(const struct sources *sources)
     return earliest_ns;
 }
 
+bool sources_are_tracing(const struct sources *sources, pid_t tid)
+{
+    vector_each (source, &sources->running)
+        if (source->type->is_tracing && source->type->is_tracing(source->state, tid))
+            return true;
+    return false;
+}
+
 void sources_stop(struct sources *sources)
 {
     SOURCES_CALL(sources, stop);

@@ -31,6 +31,13 @@ struct source_type {
     void (*tick)(void *state, int64_t now_ns);
     /* Four times a second, when each process's `has_exited` is up to date. */
     void (*upkeep)(void *state, bool is_last);
+    /*
+     * At each SIGCHLD, which may be of a thread that it traces. This goes on after the recording,
+     * as a thread that stops late must still be let go.
+     */
+    void (*attend_to_stops)(void *state);
+    /* To waitid, such a thread looks like a child. */
+    bool (*is_tracing)(void *state, pid_t tid);
     /* A child has ended. It is still in /proc. */
     void (*note_exit)(void *state, pid_t pid);
     /* The batch is about to be written. */
@@ -63,4 +70,5 @@ struct error *sources_start(struct sources *sources, const struct source_type *c
 bool sources_drain(const struct sources *sources);
 /* The earliest that any asks for, or INT64_MAX. */
 int64_t sources_next_drain_ns(const struct sources *sources);
+bool sources_are_tracing(const struct sources *sources, pid_t tid);
 void sources_stop(struct sources *sources);

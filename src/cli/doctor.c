@@ -3,6 +3,7 @@
 #include "base/http_server.h"
 #include "base/json.h"
 #include "base/subprocess.h"
+#include "capture/inject/pause.h"
 #include "capture/probes.h"
 #include "cli/commands.h"
 #include "cli/help.h"
@@ -38,11 +39,13 @@ static const struct {
     {.name = "cpu_timers", .probe = probe_cpu_timers, .use = "the timer sampler"},
     {.name = "perf_events",
      .probe = probe_perf_events,
-     .use = "CPU samples of static and Go programs, and with -p"},
+     .use = "the cheapest and most exact CPU samples, of any program"},
     {.name = "kernel_samples",
      .probe = probe_kernel_samples,
      .use = "who called the kernel, in those samples"},
-    {.name = "ptrace", .probe = probe_tracing_child, .use = "calls in static and Go programs"},
+    {.name = "ptrace",
+     .probe = tracee_try_on_child,
+     .use = "the ptrace sampler, and calls in static and Go programs"},
     {.name = "attach",
      .probe = probe_attaching,
      .use = "calls, and the stacks of waits, in a running process of yours"},

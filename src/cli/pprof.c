@@ -302,11 +302,15 @@ static struct error *run(const struct pprof_options *request)
 {
     if (request->load.sources.count > 1)
         keep_freed_memory();
+    /* The page reads its sources again and again, and a URL must give the same profile each time.
+     */
+    CLEANUP(source_cache_deinit) struct source_cache sources = SOURCE_CACHE_INITIALIZER;
+    struct load_options load = request->load;
+    load.cache = request->kind ? NULL : &sources;
     if (web_is_wanted(&request->web))
-        return serve_page(&request->web, &request->load, &request->report.settings);
+        return serve_page(&request->web, &load, &request->report.settings);
     struct warnings warnings = {0};
     AUTO_PROFILE struct profile profile;
-    struct load_options load = request->load;
     if (request->kind && !HAS_PREFIX(request->kind->name, "proto", "raw"))
         load.parse.shown_type = request->report.settings.sample_index ?: "";
     struct error *error = profile_load(&profile, &load, &warnings);
@@ -314,7 +318,7 @@ static struct error *run(const struct pprof_options *request)
     TRY(error);
     return request->kind
                ? run_report(request->kind, &profile, &request->report, isatty(STDOUT_FILENO))
-               : shell_run(&profile, &request->report);
+               : shell_run(&profile, &request->report, &load, request->web);
 }
 
 static void request_deinit(struct pprof_options *request)

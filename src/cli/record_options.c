@@ -7,6 +7,7 @@
 enum {
     UNCHOSEN = -1,
     DEFAULT_HZ = 1000,
+    DEFAULT_PTRACE_HZ = 100,
     DEFAULT_WAITS_HZ = 400,
     MAX_HZ = 20000,
     DEFAULT_HEAP_PERIOD = 512 << 10,
@@ -22,6 +23,15 @@ static struct error *set_rate(const struct option *option, void *field, const ch
     if (strcmp(value, "off") != 0)
         TRY(parse_integer(value, 1, MAX_HZ, &hertz));
     *(int64_t *)field = hertz ? SECOND / hertz : 0;
+    return NULL;
+}
+
+/* A rate that the user gives is the ptrace sampler's too, whose own is lower. */
+static struct error *set_cpu_rate(const struct option *option, void *field, const char *value)
+{
+    struct record_options *options = field;
+    TRY(set_rate(option, &options->cpu_period_ns, value));
+    options->ptrace_period_ns = options->cpu_period_ns;
     return NULL;
 }
 
@@ -111,13 +121,13 @@ const struct option record_options[] = {
      .value_name = "PID",
      .set = set_pid,
      .offset = FIELD(pid),
-     .help = "attach to a running process; its samples need perf events"},
+     .help = "attach to a running process"},
     {.name = "pid", .value_name = "PID", .set = set_pid, .offset = FIELD(pid)},
     {.name = "cpu",
      .value_name = "HZ|off",
-     .set = set_rate,
-     .offset = FIELD(cpu_period_ns),
-     .help = "samples for each second of CPU time (`record`: 1000)"},
+     .set = set_cpu_rate,
+     .offset = offsetof(struct record_request, options),
+     .help = "samples for each second of CPU time (`record`: 1000; ptrace: 100)"},
     {.name = "waits",
      .value_name = "HZ|off",
      .set = set_rate,
@@ -137,8 +147,8 @@ const struct option record_options[] = {
      .value_name = "KIND",
      .set = set_choice,
      .offset = FIELD(sampler),
-     .help = "perf, timer, or auto: perf where it is allowed (default)",
-     .data = (const char *const[]){"auto", "perf", "timer", NULL}},
+     .help = "perf, timer, ptrace, or auto: the first that works (default)",
+     .data = (const char *const[]){"auto", "perf", "timer", "ptrace", NULL}},
     {.name = "duration",
      .value_name = "TIME",
      .set = set_time_limit,
@@ -224,6 +234,7 @@ struct record_request record_request_defaults(bool takes_samples)
 {
     return (struct record_request){
         .options = {.cpu_period_ns = takes_samples ? SECOND / DEFAULT_HZ : 0,
+                    .ptrace_period_ns = SECOND / DEFAULT_PTRACE_HZ,
                     .wait_period_ns = takes_samples ? SECOND / DEFAULT_WAITS_HZ : 0,
                     .metrics_period_ns = takes_samples ? SECOND : 0,
                     .event_ring_size = DEFAULT_EVENT_RING,

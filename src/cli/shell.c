@@ -12,7 +12,8 @@
 #include "cli/shell_input.h"
 
 enum {
-    DEFAULT_TOP_ROWS = 10
+    DEFAULT_TOP_ROWS = 10,
+    KEPT_PAGES = 4, /* each holds a copy of the profile */
 };
 
 struct shell {
@@ -20,6 +21,13 @@ struct shell {
     struct report_request request;
     struct option_table tables[REPORT_OPTION_TABLES + 1];
     struct arena kept; /* the strings that settings point at */
+    const struct load_options *load;
+    struct web_request web;
+    struct shell_page {
+        struct site *site;
+        struct report_settings settings;
+    } pages[KEPT_PAGES];
+    size_t opened_pages;
 };
 
 static const char *keep(struct shell *shell, struct text text)
@@ -92,9 +100,29 @@ static struct error *read_arguments(struct shell *shell, struct text arguments, 
     return NULL;
 }
 
+static struct error *browse(struct shell *shell, struct text arguments, bool lists_source)
+{
+    struct web_request web = shell->web;
+    web.opens_graph = true;
+    web.listed = lists_source ? keep(shell, scan_word(&arguments)) : NULL;
+    if (web.listed && !*web.listed)
+        return error_new("weblist needs a regular expression; \".\" matches every function");
+    struct report_request request = shell->request;
+    request.output = NULL;
+    TRY(read_arguments(shell, arguments, false, &request));
+    if (request.output)
+        return error_new("the page writes no file; svg and list do");
+    struct shell_page *page = &shell->pages[shell->opened_pages++ % KEPT_PAGES];
+    site_destroy(TAKE(page->site));
+    page->settings = request.settings;
+    return open_page(&web, shell->load, &page->settings, &page->site);
+}
+
 static struct error *report(struct shell *shell, struct text line)
 {
     struct text word = scan_word(&line);
+    if (text_is(word, "web") || text_is(word, "weblist"))
+        return browse(shell, line, text_is(word, "weblist"));
     struct text digits = {text_end(word), 0};
     while (digits.start > word.start && strchr("0123456789", digits.start[-1]))
         digits = (struct text){digits.start - 1, digits.length + 1};
@@ -132,6 +160,11 @@ static struct error *help(const struct shell *shell, struct text topic)
         if (!topic.length || text_is(topic, kind->name))
             buffer_printf(&text, "  %-10s%-14s%s\n", kind->name,
                           kind->traits & REPORT_HAS_SUBJECT ? "REGEX" : "", kind->help);
+    if (!topic.length || text_is(topic, "web"))
+        buffer_add_string(&text, "  web                     the call graph, in the browser\n");
+    if (!topic.length || text_is(topic, "weblist"))
+        buffer_add_string(&text,
+                          "  weblist   REGEX         the source of those functions, likewise\n");
     if (!topic.length) {
         buffer_add_string(
             &text, "  o, options              show the options, which NAME=VALUE sets\n"
@@ -206,7 +239,7 @@ static void list_completions(struct shell *shell, const struct profile *shown,
 {
     for (const struct report_kind *kind = report_kinds; kind->name; kind++)
         vector_push(commands, kind->name);
-    static const char *const others[] = {"help", "options", "quit"};
+    static const char *const others[] = {"help", "options", "quit", "web", "weblist"};
     vector_append(commands, others, COUNT_OF(others));
     for (const struct option_table *table = shell->tables; table->options; table++)
         for (const struct option *option = table->options; option->name; option++)
@@ -238,9 +271,10 @@ static struct error *greet(struct shell *shell, word_vector *commands, word_vect
     return write_output(NULL, buffer_text(&text));
 }
 
-struct error *shell_run(const struct profile *profile, const struct report_request *initial)
+struct error *shell_run(const struct profile *profile, const struct report_request *initial,
+                        const struct load_options *load, struct web_request web)
 {
-    struct shell shell = {profile, *initial};
+    struct shell shell = {.profile = profile, .request = *initial, .load = load, .web = web};
     files_read_add_descriptor(STDIN_FILENO);
     shell.request.settings.compact_labels = true;
     report_option_tables(shell.tables, &shell.request);
@@ -255,6 +289,8 @@ struct error *shell_run(const struct profile *profile, const struct report_reque
             break;
         fail_with(EXIT_FAILED, execute(&shell, line));
     }
+    for (size_t i = 0; i < KEPT_PAGES; i++)
+        site_destroy(shell.pages[i].site);
     arena_deinit(&shell.kept);
     return error;
 }

@@ -73,13 +73,19 @@ static void offer_secret(uid_t user, const char *secret_url)
         say("refused a connection of uid %u; if that was you, open %s/", user, secret_url);
 }
 
-static void destroy_site(struct site **site)
+static sigset_t ending_signals(void)
 {
-    site_destroy(*site);
+    sigset_t endings;
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGINT);
+    sigaddset(&endings, SIGTERM);
+    return endings;
 }
 
-struct error *serve_page(const struct web_request *request, const struct load_options *load,
-                         const struct report_settings *settings)
+/* It leaves the signals that end dwell blocked, as the server's threads must have them. */
+static struct error *start_page(const struct web_request *request, const struct load_options *load,
+                                const struct report_settings *settings, const char *ending,
+                                struct site **site)
 {
     const struct site_options options = {
         .address = request->address ?: "0",
@@ -89,14 +95,10 @@ struct error *serve_page(const struct web_request *request, const struct load_op
         .on_refusal = offer_secret,
     };
     struct warnings warnings = {0};
-    CLEANUP(destroy_site) struct site *site = NULL;
-    struct error *error = site_create(&options, &warnings, &site);
+    struct error *error = site_create(&options, &warnings, site);
     say_warnings(&warnings);
     TRY(error);
-    sigset_t endings;
-    sigemptyset(&endings);
-    sigaddset(&endings, SIGINT);
-    sigaddset(&endings, SIGTERM);
+    sigset_t endings = ending_signals();
     pthread_sigmask(SIG_BLOCK, &endings, NULL);
 
     AUTO_BUFFER struct buffer page = {0};
@@ -104,15 +106,40 @@ struct error *serve_page(const struct web_request *request, const struct load_op
                              : request->opens_graph ? "/?view=graph"
                                                     : "/");
     escape_url(&page, text_of(request->listed ?: ""));
-    struct http_server *server = site_server(site);
+    struct http_server *server = site_server(*site);
     AUTO_FREE char *browser_url = http_server_browser_url(server, buffer_string(&page));
     TRY(http_server_start(server));
     if (http_server_needs_secret(server))
         say("warning: whoever has this URL can read the profile and its source files, and it is "
             "not encrypted");
-    say("serving at %s%s (Ctrl-C stops it)", http_server_url(server), buffer_string(&page));
+    say("serving at %s%s (%s)", http_server_url(server), buffer_string(&page), ending);
     if (browser_url && !request->no_browser)
         open_browser(browser_url);
+    return NULL;
+}
+
+struct error *open_page(const struct web_request *request, const struct load_options *load,
+                        const struct report_settings *settings, struct site **site)
+{
+    struct error *error = start_page(request, load, settings, "until you quit", site);
+    sigset_t endings = ending_signals();
+    pthread_sigmask(SIG_UNBLOCK, &endings, NULL);
+    if (error)
+        site_destroy(TAKE(*site));
+    return error;
+}
+
+static void destroy_site(struct site **site)
+{
+    site_destroy(*site);
+}
+
+struct error *serve_page(const struct web_request *request, const struct load_options *load,
+                         const struct report_settings *settings)
+{
+    CLEANUP(destroy_site) struct site *site = NULL;
+    TRY(start_page(request, load, settings, "Ctrl-C stops it", &site));
+    sigset_t endings = ending_signals();
     int number;
     sigwait(&endings, &number);
     /* A second one ends it at once, should an answer take long. */

@@ -20,6 +20,9 @@ static inline bool web_is_wanted(const struct web_request *request)
     return request->address || request->opens_graph || request->listed;
 }
 
+/* It returns at once, and the page is served until the site is destroyed. */
+struct error *open_page(const struct web_request *request, const struct load_options *load,
+                        const struct report_settings *settings, struct site **site);
 /* Until it is interrupted. */
 struct error *serve_page(const struct web_request *request, const struct load_options *load,
                          const struct report_settings *settings);

@@ -5,6 +5,7 @@
 #include "profile/names.h"
 #include "profile/sample_types.h"
 #include "profile/tags.h"
+#include "recording/goroutines.h"
 #include "recording/reader.h"
 #include "recording/waits.h"
 
@@ -47,8 +48,8 @@ static void take_period_from(struct profile *profile, struct text chunks, const 
         profile_set_period(profile, name, stream->type.unit, stream->period);
 }
 
-struct error *service_profile_read(struct profile *profile, struct text chunks, const char *name,
-                                   struct time_window window)
+static struct error *read_stream(struct profile *profile, struct text chunks, const char *name,
+                                 struct time_window window)
 {
     static const char *const heap_types[] = {"alloc_objects", "alloc_space", "inuse_objects",
                                              "inuse_space", NULL};
@@ -69,9 +70,35 @@ struct error *service_profile_read(struct profile *profile, struct text chunks, 
      * Ids of requests and threads, and sizes, would make a back end's index grow without end. A tag
      * that is named as its stream has the few kinds of that stream's samples.
      */
-    AUTO_FREE char *kept =
-        format_string("^(process|thread|span|" TAG_WAIT "|" TAG_IDLE "|%s)$", name);
+    AUTO_FREE char *kept = format_string("^(process|thread|span|" TAG_WAIT "|" TAG_IDLE
+                                         "|" TAG_STATE "|" TAG_CREATED_BY "|%s)$",
+                                         name);
     return profile_filter_tags(profile, is_heap ? "^allocator$" : kept, true, &unsaid);
+}
+
+static struct error *keep_waits(struct profile *profile, const char *kinds)
+{
+    CLEANUP(warnings_deinit) struct warnings unsaid = {0};
+    AUTO_FREE char *condition = format_string(TAG_WAIT "=^(%s)$", kinds);
+    return profile_filter_by_tag(profile, condition, true, &unsaid);
+}
+
+struct error *service_profile_keep_locks(struct profile *profile)
+{
+    return keep_waits(profile, "lock");
+}
+
+struct error *service_profile_read(struct profile *profile, struct text chunks, const char *name,
+                                   struct time_window window)
+{
+    if (strcmp(name, BLOCK_PROFILE) != 0)
+        return read_stream(profile, chunks, name, window);
+    TRY(read_stream(profile, chunks, WAIT_STREAM_NAME, window));
+    /* Go's has a count of contentions too, which samples cannot give. */
+    profile->default_sample_type = profile->sample_types.items->type =
+        profile_intern(profile, "delay");
+    profile_set_period(profile, "contentions", "count", 1);
+    return keep_waits(profile, "channel|condition|lock");
 }
 
 void service_profile_write(struct profile *profile, struct buffer *out)

@@ -7,6 +7,9 @@
 
 /* A profile is named as its stream of samples is, or by this. */
 #define HEAP_PROFILE "heap"
+/* Parts of the waits, as Go has them: those for other threads, and those for locks alone. */
+#define BLOCK_PROFILE "block"
+#define MUTEX_PROFILE "mutex"
 
 /* The profiles that a recording has. Zeroed, it is empty. */
 struct profile_names {
@@ -19,5 +22,7 @@ bool profile_names_has(const struct profile_names *names, const char *name);
 /* Initialises the profile. Its names are still mangled. */
 struct error *service_profile_read(struct profile *profile, struct text chunks, const char *name,
                                    struct time_window window);
+/* Makes a block profile into a mutex profile. */
+struct error *service_profile_keep_locks(struct profile *profile);
 /* As gzipped profile.proto. */
 void service_profile_write(struct profile *profile, struct buffer *out);

@@ -31,19 +31,22 @@ struct module_plan {
     struct function_list list;
     struct dwarf_index *dwarf;
     bool is_system;
+    bool is_injected;        /* it is for the injector, and not for the preloaded library */
+    bool has_root;           /* that is hooked */
     struct buffer bytes;     /* a struct hook_plan and what follows it */
     struct thunk_map thunks; /* for the caller to give to the module */
-    /* For a planner that injects, in place of the bytes. */
+    /* For the injector, in place of the bytes. */
     struct plan_builder hooks;
     struct plan_builder lookup_hooks; /* in a static program; they may have to outlast the rest */
     struct address_range system_code;
+    bool has_static_libc;
     struct go_program *go; /* or NULL */
     struct error *refusal; /* of the whole process */
 };
 
 struct planner {
     const struct call_options *options;
-    bool injects;
+    const struct module *named_program; /* is traced even if it is one of Go's own tools; or NULL */
     struct call_patterns patterns;
     struct instruction_reader instructions[MAX_SURVEYORS];
     struct map plans; /* by module */

@@ -27,6 +27,7 @@ static const struct {
     {.names = " sigaltstack ",
      .role = ROLE_SIGNAL_STACK,
      .refusal = "dwell watches it, to know the signal stack"},
+    {.names = " execve execveat fexecve ", .role = ROLE_EXEC},
     {.names = " dlopen dlmopen dlsym dlvsym dl_iterate_phdr backtrace ",
      .role = ROLE_READS_RETURN_ADDRESS,
      .refusal = READS_RETURN_ADDRESS},

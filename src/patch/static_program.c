@@ -36,6 +36,11 @@ struct error *static_program_divide(struct module_plan *plan, bool hides_runtime
     if (!list->symbols.symbols.count || !list->functions.count)
         return error_new("it is static and has no symbols, here or in a debug file");
     watch_thread_exit(list);
+    list->can_run_more = false;
+    vector_each (function, &list->functions)
+        list->can_run_more |= function->role == ROLE_EXEC;
+    vector_each (symbol, &list->symbols.symbols)
+        plan->has_static_libc |= strcmp(symbol->name, "__libc_start_main") == 0;
     if (!hides_runtime)
         return NULL;
     plan->dwarf = dwarf_index_create(function_list_debug_file(list));

@@ -37,6 +37,8 @@ struct remote_call_setup {
 struct ptrace_support {
     bool (*get_registers)(pid_t tid, thread_registers *registers);
     bool (*set_registers)(pid_t tid, const thread_registers *registers);
+    /* Stores all REGISTER_COUNT of them, by their numbers in DWARF. */
+    void (*number_registers)(const thread_registers *registers, uint64_t *numbered);
     struct resumption (*position)(const thread_registers *registers);
     /* 0 until the C library has set it up. */
     uint64_t (*thread_pointer)(const thread_registers *registers);

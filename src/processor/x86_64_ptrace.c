@@ -32,6 +32,15 @@ static bool set_registers(pid_t tid, const thread_registers *registers)
     return ptrace(PTRACE_SETREGS, tid, 0, registers) == 0;
 }
 
+static void number_registers(const thread_registers *from, uint64_t *numbered)
+{
+    const uint64_t values[REGISTER_COUNT] = {from->rax, from->rdx, from->rcx, from->rbx, from->rsi,
+                                             from->rdi, from->rbp, from->rsp, from->r8,  from->r9,
+                                             from->r10, from->r11, from->r12, from->r13, from->r14,
+                                             from->r15, from->rip};
+    memcpy(numbered, values, sizeof values);
+}
+
 static struct resumption position(const thread_registers *registers)
 {
     return (struct resumption){.pc = registers->rip, .sp = registers->rsp};
@@ -192,6 +201,7 @@ static int64_t remote_call_result(const thread_registers *registers, const struc
 const struct ptrace_support ptrace_support_x86_64 = {
     .get_registers = get_registers,
     .set_registers = set_registers,
+    .number_registers = number_registers,
     .position = position,
     .thread_pointer = thread_pointer,
     .goroutine = goroutine,

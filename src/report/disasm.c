@@ -41,12 +41,48 @@ static char *readable_name(const char *symbol)
     return name ? name : copy_string(symbol);
 }
 
-static void write_instruction(struct disassembly *job, const struct binary *binary,
-                              uint64_t address, const char *text, struct source_frame *previous)
+/* The symbol whose address the loader stores there. To free, or NULL. */
+static char *name_import(const struct elf_file *file, uint64_t slot)
 {
+    elf_each (entry, file->elf, ELF_RELOCATIONS) {
+        size_t index = GELF_R_SYM(entry.relocation.r_info);
+        if (entry.relocation.r_offset != slot || !index)
+            continue;
+        elf_each (symbol, file->elf, ELF_SYMBOLS, .only_section = ".dynsym")
+            if ((size_t)symbol.index == index)
+                return readable_name(elf_symbol_name(&symbol));
+    }
+    return NULL;
+}
+
+/* The function that a call, or a jump out of this one, goes to. To free, or NULL. */
+static char *name_target(const struct binary *binary, const struct instruction *instruction,
+                         uint64_t address)
+{
+    struct symbolizer *symbolizer = binary->symbolizer;
+    if (instruction->target_slot)
+        return name_import(symbolizer_file(symbolizer), instruction->target_slot);
+    if (!instruction->target || !symbolizer_covers(symbolizer, instruction->target))
+        return NULL;
+    uint64_t start = symbolizer_function_range(symbolizer, instruction->target).start;
+    if (start == symbolizer_function_range(symbolizer, address).start &&
+        start != instruction->target)
+        return NULL;
+    struct source_frames frames = symbolizer_lookup(symbolizer, instruction->target);
+    return readable_name(vector_last(&frames).symbol);
+}
+
+static void write_instruction(struct disassembly *job, const struct binary *binary,
+                              uint64_t address, const struct instruction *instruction,
+                              struct source_frame *previous)
+{
+    AUTO_FREE char *target = name_target(binary, instruction, address);
+    AUTO_FREE char *text = target ? format_string("%s <%s>", instruction->text, target)
+                                  : copy_string(instruction->text);
     struct source_frames frames = symbolizer_lookup(binary->symbolizer, address);
     const struct source_frame *frame = frames.items;
-    buffer_printf(job->out, "%10" PRIx64 ": %s", address, text);
+    buffer_printf(job->out, "%10" PRIx64 ": ", address);
+    escape_printable(job->out, text_of(text));
     if (*frame->file &&
         (frame->line != previous->line || strcmp(frame->symbol, previous->symbol) != 0)) {
         AUTO_FREE char *name = readable_name(frame->symbol);
@@ -86,7 +122,7 @@ static void write_routine(struct disassembly *job, const struct binary *binary,
             weight_add(&cost.cum, costs->cum);
         }
         write_cost_columns(job->view, cost, job->out);
-        write_instruction(job, binary, address, instruction.text, &previous);
+        write_instruction(job, binary, address, &instruction, &previous);
     }
     job->routine_count++;
 }

@@ -27,6 +27,11 @@ bool disassemble(const struct elf_file *file, uint64_t address, bool intel_synta
     for (size_t i = 0; i < COUNT_OF(paddings); i++)
         ZydisFormatterSetProperty(&formatter, paddings[i], ZYDIS_PADDING_DISABLED);
     instruction->size = decoded.length;
+    ZyanU64 place;
+    if (decoded.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE && decoded.operand_count_visible &&
+        ZYAN_SUCCESS(ZydisCalcAbsoluteAddress(&decoded, operands, address, &place)))
+        *(operands->type == ZYDIS_OPERAND_TYPE_MEMORY ? &instruction->target_slot
+                                                      : &instruction->target) = place;
     ZydisFormatterFormatInstruction(&formatter, &decoded, operands, decoded.operand_count_visible,
                                     instruction->text, sizeof instruction->text, address, NULL);
     return true;

@@ -3,6 +3,7 @@
 
 enum {
     TYPE_SIZE = 0,
+    TYPE_POINTER_BYTES = 8,
     TYPE_HASH = 16,
     TYPE_FLAGS = 20,
     TYPE_KIND = 23,
@@ -18,9 +19,6 @@ enum {
 
     NAME_HAS_EXTRA_STAR = 2,
     KIND_MASK = 31,
-    KIND_POINTER = 22,
-    KIND_STRING = 24,
-    KIND_STRUCT = 25,
     LAST_WITH_SHIFTED_OFFSETS = 18,
 };
 
@@ -33,7 +31,7 @@ static uint64_t number_at(const struct go_types *types, uint64_t address, size_t
     return number;
 }
 
-static unsigned kind_of(const struct go_types *types, uint64_t type)
+unsigned go_type_kind(const struct go_types *types, uint64_t type)
 {
     return number_at(types, type + TYPE_KIND, 1) & KIND_MASK;
 }
@@ -47,7 +45,7 @@ static struct cursor name_at(const struct go_types *types, uint64_t address)
 
 struct text go_type_name(const struct go_types *types, uint64_t type)
 {
-    if (!type || !kind_of(types, type))
+    if (!type || !go_type_kind(types, type))
         return TEXT("");
     struct cursor name = name_at(types, types->base + number_at(types, type + TYPE_NAME, 4));
     cursor_take(&name, number_at(types, type + TYPE_FLAGS, 1) & NAME_HAS_EXTRA_STAR ? 1 : 0);
@@ -70,7 +68,7 @@ bool go_types_init(struct go_types *types, const struct go_table *table, int rel
 static uint64_t field_count(const struct go_types *types, uint64_t type)
 {
     uint64_t count = number_at(types, type + STRUCT_FIELD_COUNT, 8);
-    return kind_of(types, type) == KIND_STRUCT ? LESSER(count, MAX_FIELDS) : 0;
+    return go_type_kind(types, type) == GO_KIND_STRUCT ? LESSER(count, MAX_FIELDS) : 0;
 }
 
 static struct go_field field_at(const struct go_types *types, uint64_t record)
@@ -108,7 +106,7 @@ struct go_field go_type_field(const struct go_types *types, uint64_t type, const
 
 uint64_t go_type_pointee(const struct go_types *types, uint64_t type)
 {
-    return type && kind_of(types, type) == KIND_POINTER
+    return type && go_type_kind(types, type) == GO_KIND_POINTER
                ? elf_file_pointer_at(types->file, type + POINTER_ELEMENT)
                : 0;
 }
@@ -118,16 +116,33 @@ uint64_t go_type_size(const struct go_types *types, uint64_t type)
     return type ? number_at(types, type + TYPE_SIZE, 8) : 0;
 }
 
+bool go_type_is_one_pointer(const struct go_types *types, uint64_t type)
+{
+    return go_type_size(types, type) == sizeof type &&
+           number_at(types, type + TYPE_POINTER_BYTES, 8);
+}
+
+struct go_field go_type_field_at(const struct go_types *types, uint64_t type, uint64_t index,
+                                 struct text *name)
+{
+    if (index >= field_count(types, type))
+        return (struct go_field){0};
+    uint64_t record = elf_file_pointer_at(types->file, type + STRUCT_FIELDS) + index * FIELD_SIZE;
+    struct cursor stored = name_at(types, elf_file_pointer_at(types->file, record + FIELD_NAME));
+    *name = stored.failed ? TEXT("?") : cursor_text(stored);
+    return field_at(types, record);
+}
+
 bool go_type_leads_to_string(const struct go_types *types, uint64_t type)
 {
-    if (kind_of(types, type) != KIND_POINTER)
-        return kind_of(types, type) == KIND_STRING;
+    if (go_type_kind(types, type) != GO_KIND_POINTER)
+        return go_type_kind(types, type) == GO_KIND_STRING;
     uint64_t element = go_type_pointee(types, type);
     if (!field_count(types, element))
         return false;
     struct go_field first =
         field_at(types, elf_file_pointer_at(types->file, element + STRUCT_FIELDS));
-    return !first.offset && kind_of(types, first.type) == KIND_STRING;
+    return !first.offset && go_type_kind(types, first.type) == GO_KIND_STRING;
 }
 
 uint64_t go_type_in_itab(const struct go_types *types, struct cursor itab, uint64_t bias)

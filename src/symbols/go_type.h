@@ -32,6 +32,29 @@ struct go_field go_type_field(const struct go_types *types, uint64_t type, const
 /* What a pointer type points at, or 0. */
 uint64_t go_type_pointee(const struct go_types *types, uint64_t type);
 uint64_t go_type_size(const struct go_types *types, uint64_t type);
+/* As reflect numbers them. */
+enum go_kind {
+    GO_KIND_BOOL = 1,
+    GO_KIND_INT64 = 6,
+    GO_KIND_UINTPTR = 12,
+    GO_KIND_FLOAT64 = 14,
+    GO_KIND_CHAN = 18,
+    GO_KIND_FUNC = 19,
+    GO_KIND_MAP = 21,
+    GO_KIND_POINTER = 22,
+    GO_KIND_SLICE = 23,
+    GO_KIND_STRING = 24,
+    GO_KIND_STRUCT = 25,
+    GO_KIND_UNSAFE_POINTER = 26,
+};
+
+/* 0 if the type is not in the file. */
+unsigned go_type_kind(const struct go_types *types, uint64_t type);
+/* Whether an interface holds such a value itself, and not a pointer to it. */
+bool go_type_is_one_pointer(const struct go_types *types, uint64_t type);
+/* Zeroed past the last, or if the type is no structure. */
+struct go_field go_type_field_at(const struct go_types *types, uint64_t type, uint64_t index,
+                                 struct text *name);
 /* Whether it is a string, or a pointer to a structure that starts with one. */
 bool go_type_leads_to_string(const struct go_types *types, uint64_t type);
 /* The dynamic type in a copy of an interface's method table, less `bias`; 0 if it is not one. */

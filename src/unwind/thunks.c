@@ -34,7 +34,7 @@ static const struct thunk_step *find_step(const struct code_region *region,
                                                                  : NULL;
 }
 
-void thunks_leave(const struct address_space *space, struct snapshot *snapshot)
+bool thunks_leave(const struct address_space *space, struct snapshot *snapshot)
 {
     struct registers *registers = &snapshot->registers;
     vector_each (region, &space->regions) {
@@ -42,7 +42,8 @@ void thunks_leave(const struct address_space *space, struct snapshot *snapshot)
         if (step) {
             registers->values[REGISTER_PC] = region->bias + step->origin;
             registers->values[REGISTER_SP] += step->pushed_bytes;
-            return;
+            return true;
         }
     }
+    return false;
 }

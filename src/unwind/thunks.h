@@ -4,5 +4,5 @@
 #include "unwind/address_space.h"
 #include "unwind/snapshot.h"
 
-/* If the program counter is in a thunk, moves it to the function. */
-void thunks_leave(const struct address_space *space, struct snapshot *snapshot);
+/* If the program counter is in a thunk, moves it to the function. False if it is not. */
+bool thunks_leave(const struct address_space *space, struct snapshot *snapshot);

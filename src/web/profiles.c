@@ -88,9 +88,7 @@ static struct profile_choice first_choice(const struct profiles *profiles)
 struct error *profiles_init(struct profiles *profiles, const struct load_options *load,
                             const struct report_settings *settings, struct warnings *warnings)
 {
-    *profiles =
-        (struct profiles){.load = *load, .sources = SOURCE_CACHE_INITIALIZER, .settings = settings};
-    profiles->load.cache = &profiles->sources;
+    *profiles = (struct profiles){.load = *load, .settings = settings};
     struct kept_profile *kept;
     struct error *error = find_profile(profiles, first_choice(profiles), &kept);
     vector_each (line, &kept->warnings.lines)
@@ -193,7 +191,8 @@ struct error *answer_summary(struct profiles *profiles, struct question *questio
     json_add_string(out, "program", path_base(profile_string(profile, program)));
     json_add_number(out, "duration_ns", profile->duration_ns);
     json_add_number(out, "time_ms", profile->time_ns / 1000000);
-    json_add_flag(out, "is_recording", source_cache_recording(&profiles->sources, &profiles->load));
+    json_add_flag(out, "is_recording",
+                  source_cache_recording(profiles->load.cache, &profiles->load));
     json_open(out, "types", '[');
     vector_each (type, &profile->sample_types)
         json_add_text(out, NULL, profile_text(profile, type->type));
@@ -221,5 +220,4 @@ void profiles_deinit(struct profiles *profiles)
     forget_view(&profiles->last);
     for (size_t i = 0; i < KEPT_PROFILES; i++)
         forget_profile(&profiles->kept[i]);
-    source_cache_deinit(&profiles->sources);
 }

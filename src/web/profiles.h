@@ -27,7 +27,6 @@ struct chosen_view {
 /* One thread at a time. */
 struct profiles {
     struct load_options load;
-    struct source_cache sources;
     const struct report_settings *settings;
     struct kept_profile {
         uint64_t used_at; /* 0 if there is none */

@@ -158,7 +158,7 @@ struct error *site_create(const struct site_options *options, struct warnings *w
     if (error)
         site_destroy(TAKE(site));
     else
-        site->recording.input = source_cache_recording(&site->profiles.sources, options->load);
+        site->recording.input = source_cache_recording(options->load->cache, options->load);
     *result = site;
     return error;
 }

@@ -7,7 +7,7 @@
 
 struct site_options {
     const char *address;
-    const struct load_options *load;
+    const struct load_options *load;        /* with a cache */
     const struct report_settings *settings; /* those that a URL does not set */
     bool repairs_clock;
     void (*on_refusal)(uid_t user, const char *secret_url); /* as in http_server_options */

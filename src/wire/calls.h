@@ -67,6 +67,7 @@ enum site_role {
     ROLE_THREAD_EXIT, /* musl's pthread_exit, which does not unwind the stack */
     ROLE_FIND_OBJECT, /* these two are how an unwinder finds its tables */
     ROLE_LIST_OBJECTS,
+    ROLE_EXEC, /* the thread is about to start a program, which may need hooks from outside */
     ROLE_GO_RETURN,
     ROLE_GO_RECOVERY, /* runtime.deferreturn: a recovered panic has dropped frames */
     ROLE_GO_EXIT,
@@ -81,6 +82,7 @@ enum site_flag {
     SITE_HAS_ARGUMENTS = 1 << 3, /* to capture */
     SITE_HAS_RESULT = 1 << 4,
     SITE_RETURNS_STRING = 1 << 5,
+    SITE_IS_SHOWN = 1 << 6, /* with ROLE_EXEC: it is also a call like any other */
 };
 
 /*

@@ -80,13 +80,13 @@ enum {
  */
 struct go_site {
     struct call_site call;
-    uint32_t errors; /* a bit for each word that begins an error */
+    uint32_t interfaces; /* a bit for each word that begins one */
 };
 
 /*
  * The text of an EVENT_VALUES in Go. It is followed by peeks, which are copies of memory that the
  * words point to, each a length byte and that many bytes. There is one peek for each bit of
- * `strings`. Then there are three for each bit of `errors`: of the interface's itab, of its value,
+ * `strings`. Then there are three for each bit of `interfaces`: of its itab, of its value,
  * and of what the value's first word points to.
  */
 struct go_capture {

@@ -63,6 +63,7 @@ enum {
     /* In a ring's tid: it is the id in another PID namespace, which the recorder translates. */
     TID_IS_LOCAL = 1 << 30,
     ARRIVALS = 256,
+    ANNOUNCED_EXECS = 8,
 };
 
 /* Says that a program has joined the session after its exec, even if it never writes to a ring. */
@@ -134,6 +135,12 @@ struct session {
     uint64_t time_namespace; /* an inode, or 0 if the kernel has none */
     _Atomic uint32_t last_arrival;
     _Atomic bool has_doorway; /* the recorder holds the socket's name: see doorway.h */
+    /*
+     * While this is set, a thread that is about to exec puts its id in a free slot, and waits for
+     * the recorder to clear that: see capture/inject/exec_catcher.h.
+     */
+    _Atomic bool catches_execs;
+    _Atomic uint32_t announced_execs[ANNOUNCED_EXECS];
 
     _Alignas(64) _Atomic uint64_t pool_used; /* an offset */
     _Atomic uint32_t extent_count;

@@ -200,7 +200,7 @@ static void settle(struct accounting *accounting, struct collector *collector,
 {
     int64_t period = collector->cpu->period;
     int64_t total = used.total_ns / period;
-    int64_t missing = total - ledger->sampled - ledger->unsampled;
+    int64_t missing = total - ledger->sampled - ledger->unsampled - ledger->owed;
     /* Samples that were lost are in the recording already, and explain that much of a gap. */
     int64_t explained = LESSER(collector->totals.lost - accounting->lost, missing - ledger->kernel);
     if (explained > 0) {

@@ -87,12 +87,6 @@ struct process *collector_process(struct collector *collector, pid_t pid)
     return process_table_get(&collector->processes, pid);
 }
 
-void collector_note_injection(struct collector *collector, struct module *library, uint64_t bias)
-{
-    collector->injected = module_retain(library);
-    collector->injected_bias = bias;
-}
-
 void collector_await_label(struct collector *collector, pid_t pid, pid_t tid,
                            struct unlabelled_sample sample)
 {
@@ -102,9 +96,19 @@ void collector_await_label(struct collector *collector, pid_t pid, pid_t tid,
         listener->await_label(listener->context, pid, tid, sample);
 }
 
+/* A Go program's C libraries have the preloaded library's hooks. */
+static void leave_thunks(const struct collector *collector, const struct taken_sample *sample,
+                         struct snapshot *snapshot)
+{
+    const struct injected_process *injection =
+        collector_find_injection(collector, sample->process->pid, sample->space->executable);
+    if (!injection || !thunks_leave(&injection->space, snapshot))
+        thunks_leave(&sample->process->loader_view, snapshot);
+}
+
 /* A Go probe returns to a thunk, which no file holds. The walk goes on in the hooked function. */
-static enum truncation unwind_past_probe(const struct taken_sample *sample,
-                                         const struct address_space *hooked,
+static enum truncation unwind_past_probe(const struct collector *collector,
+                                         const struct taken_sample *sample,
                                          code_frame_vector *frames, struct unwind_trail *trail,
                                          enum truncation truncation)
 {
@@ -113,7 +117,7 @@ static enum truncation unwind_past_probe(const struct taken_sample *sample,
     if (trail->registers.values[REGISTER_FP] != snapshot.registers.values[REGISTER_FP])
         snapshot.chain_length = 0;
     snapshot.registers = trail->registers;
-    thunks_leave(hooked, &snapshot);
+    leave_thunks(collector, sample, &snapshot);
     if (snapshot.registers.values[REGISTER_PC] == trail->registers.values[REGISTER_PC])
         return truncation;
     frames->count -= frames->count && !vector_last(frames).module;
@@ -127,12 +131,11 @@ static enum truncation unwind_sample(const struct collector *collector,
     struct snapshot snapshot = *sample->snapshot;
     const struct code_region *region =
         vector_find_range(&sample->space->regions, snapshot.registers.values[REGISTER_PC]);
-    const struct address_space *hooked = collector->injected_space ?: &sample->process->loader_view;
     if (!region || !region->module)
-        thunks_leave(hooked, &snapshot);
+        leave_thunks(collector, sample, &snapshot);
     enum truncation truncation = unwind_with_trail(sample->space, &snapshot, frames, trail);
     if (truncation == TRUNCATED_NO_CALL || truncation == TRUNCATED_NO_FILE)
-        truncation = unwind_past_probe(sample, hooked, frames, trail, truncation);
+        truncation = unwind_past_probe(collector, sample, frames, trail, truncation);
     return truncation;
 }
 
@@ -236,7 +239,9 @@ void collector_deinit(struct collector *collector)
     batch_destroy(collector->live_stacks);
     late_stacks_deinit(&collector->late_stacks);
     process_table_deinit(&collector->processes);
-    module_release(collector->injected);
+    vector_each (injection, &collector->injections)
+        address_space_deinit(&injection->space);
+    vector_free(&collector->injections);
     module_cache_deinit(&collector->modules);
     notice_set_deinit(&collector->notices);
     warnings_deinit(&collector->warnings);

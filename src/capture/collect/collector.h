@@ -103,6 +103,15 @@ struct capture_totals {
     uint64_t heap_events_lost;
 };
 
+/* A process that has been hooked from outside. The kernel shows the library as code of no file. */
+struct injected_process {
+    pid_t pid;
+    struct address_space space; /* the modules that are hooked, and the library */
+    uint64_t program_bias;
+    struct module *library;
+    uint64_t library_bias;
+};
+
 struct collector {
     int64_t start_ns; /* CLOCK_MONOTONIC, as are all times given to the collector */
     int64_t wall_start_ns;
@@ -129,10 +138,8 @@ struct collector {
     struct goroutine_witness goroutine_witness;
 
     struct module_cache modules;
-    struct worker checks;    /* of binaries, for notices: see file_check.h */
-    struct module *injected; /* or NULL */
-    uint64_t injected_bias;
-    const struct address_space *injected_space; /* the modules that it hooks, or NULL */
+    struct worker checks; /* of binaries, for notices: see file_check.h */
+    VECTOR(struct injected_process) injections;
     struct process_table processes;
     struct batch *batch;
     uint64_t batch_number;     /* ids in a batch are good only while this stays the same */
@@ -157,8 +164,12 @@ void collector_map(struct collector *collector, pid_t pid, struct address_space 
                    const struct proc_mapping *mapping);
 /* Maps all the code that /proc lists. */
 void collector_read_mappings(struct collector *collector, pid_t pid, struct address_space *space);
-/* The kernel shows the injected library as code that no file holds. */
-void collector_note_injection(struct collector *collector, struct module *library, uint64_t bias);
+void collector_note_injection(struct collector *collector, pid_t pid,
+                              const struct address_space *space, struct module *library,
+                              uint64_t library_bias);
+/* The process's latest. With a program, one of that, and if need be its parent's. Or NULL. */
+const struct injected_process *collector_find_injection(const struct collector *collector,
+                                                        pid_t pid, const struct module *program);
 
 void collector_await_label(struct collector *collector, pid_t pid, pid_t tid,
                            struct unlabelled_sample sample);

@@ -51,8 +51,10 @@ void collector_map(struct collector *collector, pid_t pid, struct address_space 
     vector_each (region, &replaced.regions)
         if (region->module)
             moved_code_claim(space, pid, *region);
-    if (!module && collector->injected && collector->injected_bias - start < end - start)
-        address_space_load(space, collector->injected, collector->injected_bias);
+    const struct injected_process *injection =
+        module ? NULL : collector_find_injection(collector, pid, space->executable);
+    if (injection && injection->library_bias - start < end - start)
+        address_space_load(space, injection->library, injection->library_bias);
 }
 
 /* Code that was moved before dwell came still lies between the other segments of its file. */

@@ -209,7 +209,8 @@ static void find_goroutines(struct dumper *dumper)
 {
     struct go_source *go = &dumper->go;
     go_source_start(go, (struct go_settings){0});
-    go_source_prepare(go, dumper->collector.root);
+    CLEANUP(address_space_deinit) struct address_space code = {0};
+    go_source_await_layout(go, dumper->collector.root, &code);
     go_source_drain(go);
     struct go_run *run = go_source_find(go, dumper->collector.root);
     dumper->goroutines = run && run->goroutines.process ? &run->goroutines : NULL;

@@ -238,9 +238,12 @@ static string_id describe_values(const struct event_stream *stream, struct event
         return 0;
     AUTO_BUFFER struct buffer text = {0};
     struct cursor captured = cursor_over(stream->values.items, stream->values.count);
+    const struct injected_process *injection =
+        site->go_signature ? collector_find_injection(context->calls->collector, stream->pid, NULL)
+                           : NULL;
     if (site->go_signature)
-        go_signature_write(site->go_signature, is_return, context->calls->program_bias, captured,
-                           &text);
+        go_signature_write(site->go_signature, is_return, injection ? injection->program_bias : 0,
+                           captured, &text);
     else if (site->signature)
         (is_return ? signature_write_result : signature_write_arguments)(site->signature, captured,
                                                                          &text);

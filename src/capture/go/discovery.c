@@ -28,14 +28,6 @@ static bool has_threads(pid_t pid)
     return stat(path, &folder) == 0 && folder.st_nlink > 3; /* two links, and one for each */
 }
 
-/* The inode of its program, or 0. */
-static ino_t program_of(pid_t pid)
-{
-    AUTO_FREE char *link = format_string("/proc/%d/exe", pid);
-    struct stat program;
-    return stat(link, &program) == 0 ? program.st_ino : 0;
-}
-
 static bool runs_go(pid_t pid)
 {
     AUTO_FREE char *link = format_string("/proc/%d/exe", pid);
@@ -75,7 +67,7 @@ static void try_to_take(struct go_discovery *discovery, pid_t pid, struct candid
     }
     /* What was read counts only if the process still runs the program that it was read for. */
     AUTO_FREE char *name = proc_thread_name(pid, pid);
-    if (!process.start_time || !name || program_of(pid) != candidate->program ||
+    if (!process.start_time || !name || proc_program_inode(pid) != candidate->program ||
         !go_process_refresh(&process))
         return;
     strncpy(process.name, name, sizeof process.name - 1);
@@ -95,7 +87,7 @@ static void consider(struct go_discovery *discovery, pid_t pid, go_process_taker
     candidate->round = discovery->round;
     if (candidate->is_taken || !has_threads(pid))
         return;
-    ino_t program = program_of(pid);
+    ino_t program = proc_program_inode(pid);
     if (program != candidate->program) {
         candidate->program = program;
         address_space_deinit(&candidate->code);

@@ -81,17 +81,24 @@ void go_source_start(struct go_source *source, struct go_settings settings)
                                                               .context = source};
 }
 
-void go_source_prepare(struct go_source *source, pid_t pid)
+void go_source_await_layout(struct go_source *source, pid_t pid, struct address_space *code)
 {
-    CLEANUP(address_space_deinit) struct address_space code = {0};
-    collector_read_mappings(source->collector, pid, &code);
-    if (!code.executable || !code.executable->is_go)
-        return;
-    const struct go_binary *binary = go_binaries_get(&source->discovery.binaries, code.executable);
+    collector_read_mappings(source->collector, pid, code);
+    if (code->executable && code->executable->is_go)
+        go_binaries_get(&source->discovery.binaries, code->executable);
     worker_finish(&source->discovery.binaries.worker);
-    if (source->collector->heap_period)
-        go_heap_switch_on_at_exec(pid, &binary->layout, address_space_program_bias(&code),
+}
+
+bool go_source_prepare(struct go_source *source, pid_t pid, const struct address_space *code)
+{
+    if (!source->collector->heap_period || !code->executable || !code->executable->is_go)
+        return true;
+    worker_poll(&source->discovery.binaries.worker);
+    const struct go_binary *binary = go_binaries_get(&source->discovery.binaries, code->executable);
+    if (binary->is_ready)
+        go_heap_switch_on_at_exec(pid, &binary->layout, address_space_program_bias(code),
                                   source->collector->heap_period);
+    return binary->is_ready;
 }
 
 static bool uses(const struct go_source *source, const struct go_run *run, enum go_feature feature)

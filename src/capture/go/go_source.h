@@ -40,8 +40,10 @@ struct go_source {
 void go_source_init(struct go_source *source, struct collector *collector);
 /* Once the collector has its root and its streams. */
 void go_source_start(struct go_source *source, struct go_settings settings);
-/* For a child that is stopped at its exec. It waits for the program's layout. */
-void go_source_prepare(struct go_source *source, pid_t pid);
+/* Reads its mappings into `code`. Only before the recorder's loop begins. */
+void go_source_await_layout(struct go_source *source, pid_t pid, struct address_space *code);
+/* For a process that is stopped at its exec. False until its program's layout has been read. */
+bool go_source_prepare(struct go_source *source, pid_t pid, const struct address_space *code);
 /* True if it should be called again soon. */
 bool go_source_drain(struct go_source *source);
 /* Counts the goroutines, if they have changed. */

@@ -84,13 +84,15 @@ struct error *hooks_fill_area(struct module_hooks *hooks, const struct tracee *t
                                            [FIXUP_THUNKS] = address,
                                            [FIXUP_MODULE] = hooks->bias,
                                            [FIXUP_ENTRY_STUB] = stub};
+    AUTO_BUFFER struct buffer thunks = {0};
+    buffer_add_text(&thunks, buffer_text(&plan->thunks));
     vector_each (fixup, &plan->fixups)
-        plan_fixup_apply(*fixup, plan->thunks.items, addends);
+        plan_fixup_apply(*fixup, thunks.items, addends);
     list_changes(hooks, address);
     changes_sort_by_address(changes);
     area->change_count = (uint32_t)changes->count;
     /* The header's count goes in last, so that a fork or a kill never leaves half a list. */
-    bool is_written = tracee_write(tracee, address, plan->thunks.items, plan->thunks.count) &&
+    bool is_written = tracee_write(tracee, address, thunks.items, thunks.count) &&
                       tracee_write(tracee, area->start + sizeof *area, changes->items,
                                    changes->count * sizeof *changes->items) &&
                       tracee_write(tracee, area->start, area, sizeof *area);

@@ -125,31 +125,42 @@ static void add_module(struct injector *injector, const struct plan_builder *pla
         vector_push(&injector->modules, hooks_new(plan, bias, kind));
 }
 
-static struct error *plan(struct injector *injector)
+void injector_begin_planning(struct injector *injector, struct call_source *calls)
+{
+    injector->calls = calls;
+    call_source_plan_injection(calls, &injector->space);
+}
+
+static struct error *take_plans(struct injector *injector)
 {
     struct call_source *calls = injector->calls;
-    struct planner *planner = &calls->planner;
-    collector_read_mappings(calls->collector, injector->tracee.pid, &calls->injected_space);
-    const struct module *program = calls->injected_space.executable;
-    if (!program || !program->readable || !processor_runs(host_processor, &program->file))
-        return error_new("its program cannot be read, or is not one for this processor");
-    call_source_plan_all(calls, &calls->injected_space);
-    injector->program = planner_find(planner, program);
-    TRY(TAKE(injector->program->refusal));
-    if (!planner->hooked_roots)
-        return planner_explain_no_root(planner);
+    injector->program = call_source_find_plan(calls, injector->space.executable);
+    if (injector->program->refusal)
+        return error_new("%s", injector->program->refusal->message);
+    injector->program_bias = address_space_program_bias(&injector->space);
     if (!injector->program->go)
-        injected_library_find_lookups(&injector->library, &calls->injected_space);
-    vector_each (region, &calls->injected_space.regions) {
-        struct module_plan *found = planner_find(planner, region->module);
-        if (found == injector->program)
-            calls->program_bias = region->bias;
-        if (found) {
+        injected_library_find_lookups(&injector->library, &injector->space);
+    vector_each (region, &injector->space.regions) {
+        const struct module_plan *found = call_source_find_plan(calls, region->module);
+        if (found && found->is_injected) {
             add_module(injector, &found->lookup_hooks, region->bias, AREA_LOOKUP_HOOKS);
             add_module(injector, &found->hooks, region->bias, AREA_HOOKS);
         }
     }
     return injected_library_init(&injector->library, &calls->collector->modules);
+}
+
+/* For the process that the user named, before the recorder's loop begins. */
+static struct error *plan(struct injector *injector, struct call_source *calls, bool is_named)
+{
+    collector_read_mappings(calls->collector, injector->tracee.pid, &injector->space);
+    const struct module *program = injector->space.executable;
+    if (!program || !program->readable || !processor_runs(host_processor, &program->file))
+        return error_new("its program cannot be read, or is not one for this processor");
+    calls->planner.named_program = is_named ? program : NULL;
+    injector_begin_planning(injector, calls);
+    call_source_await_plans(calls);
+    return take_plans(injector);
 }
 
 static uint64_t injection_field(const struct injector *injector, size_t offset)
@@ -165,11 +176,11 @@ static bool write_request(const struct injector *injector, const char *session_p
                                                   .takes_callers = options->callers > 0}};
     if (injector->program->go)
         request.go = injector->program->go->layout;
-    strncpy(request.process_name, path_base(calls->injected_space.executable->path),
+    strncpy(request.process_name, path_base(injector->space.executable->path),
             sizeof request.process_name - 1);
     strncpy(request.session_path, session_path, sizeof request.session_path - 1);
-    vector_each (region, &calls->injected_space.regions) {
-        const struct module_plan *plan = planner_find(&calls->planner, region->module);
+    vector_each (region, &injector->space.regions) {
+        const struct module_plan *plan = call_source_find_plan(calls, region->module);
         if (plan && (plan->is_system || plan->system_code.end) &&
             request.system_range_count < MAX_SYSTEM_RANGES)
             request.system_ranges[request.system_range_count++] =
@@ -263,8 +274,7 @@ static bool apply_hooks(struct injector *injector, bool may_rest)
 {
     AUTO_VECTOR occupied_vector occupied = {0};
     if (has_pending_hooks(injector))
-        occupied_list(&injector->tracee, injector->program->go, injector->calls->program_bias,
-                      &occupied);
+        occupied_list(&injector->tracee, injector->program->go, injector->program_bias, &occupied);
     int64_t deadline_ns = may_rest ? tracee_work_deadline(&injector->tracee) : INT64_MAX;
     vector_each (hooks, &injector->modules)
         if (!hooks_apply(hooks, &injector->tracee, &occupied, deadline_ns))
@@ -285,8 +295,8 @@ static struct error *hook(struct injector *injector, bool may_rest)
 {
     struct tracee *tracee = &injector->tracee;
     struct call_source *calls = injector->calls;
-    collector_note_injection(calls->collector, injector->library.module, injector->library.bias);
-    address_space_load(&calls->injected_space, injector->library.module, injector->library.bias);
+    collector_note_injection(calls->collector, tracee->pid, &injector->space,
+                             injector->library.module, injector->library.bias);
     TRY(fill_areas(injector, AREA_LOOKUP_HOOKS));
     bool fills_while_running = may_rest && has_large_areas(injector);
     if (fills_while_running) {
@@ -316,21 +326,43 @@ static struct error *hook(struct injector *injector, bool may_rest)
     return NULL;
 }
 
-struct error *injector_start_at_exec(struct injector *injector, struct call_source *calls,
-                                     pid_t pid, bool is_go)
+static struct error *hook_at_start(struct injector *injector)
 {
     CLEANUP(proc_mappings_deinit) struct proc_mappings mappings = {0};
-    injector->calls = calls;
-    TRY(tracee_init_at_exec(&injector->tracee, pid, !is_go));
-    TRY(shadow_stacks_check_starting(pid));
-    TRY(plan(injector));
-    proc_read_mappings(pid, &mappings);
+    proc_read_mappings(injector->tracee.pid, &mappings);
     TRY(load_library(injector, &mappings));
     struct error *error = map_areas(injector, &mappings, false);
     error = error ?: connect(injector, NULL, NULL);
     error = error ?: hook(injector, false);
     injector->has_hooked = false; /* we never detach from a program that we started */
     return error;
+}
+
+struct error *injector_start_at_exec(struct injector *injector, struct call_source *calls,
+                                     bool is_go, bool is_launcher)
+{
+    TRY(is_go ? NULL : tracee_run_to_thread_pointer(&injector->tracee));
+    TRY(shadow_stacks_check_starting(injector->tracee.pid));
+    TRY(plan(injector, calls, !is_launcher));
+    if (!calls->has_roots &&
+        !(calls->session->session->catches_execs && injector->program->list.can_run_more))
+        return planner_explain_no_root(&calls->planner);
+    return hook_at_start(injector);
+}
+
+struct error *injector_hook_caught(struct injector *injector)
+{
+    pid_t pid = injector->tracee.pid;
+    TRY(take_plans(injector));
+    const struct module_plan *program = injector->program;
+    if (!program->has_root && !program->list.can_run_more)
+        return NULL;
+    if (!program->go && !program->has_static_libc)
+        return error_new("it is static, and has no C library");
+    TRY(check_seccomp(pid));
+    TRY(program->go ? NULL : tracee_run_to_thread_pointer(&injector->tracee));
+    TRY(shadow_stacks_check_starting(pid));
+    return hook_at_start(injector);
 }
 
 /* A dwell that was killed during a remote call has left its gadget at the program's entry. */
@@ -342,8 +374,8 @@ static void restore_entry(const struct injector *injector)
         return;
     AUTO_VECTOR occupied_vector occupied = {0};
     occupied_list(tracee, NULL, 0, &occupied);
-    struct cursor original = elf_file_at(&injector->calls->injected_space.executable->file,
-                                         tracee->entry - injector->calls->program_bias);
+    struct cursor original =
+        elf_file_at(&injector->space.executable->file, tracee->entry - injector->program_bias);
     if (cursor_left(&original) >= size &&
         !occupied_within(&occupied, tracee->entry, tracee->entry + size))
         tracee_write(tracee, tracee->entry, original.at, size);
@@ -393,13 +425,14 @@ struct error *injector_attach(struct injector *injector, struct call_source *cal
                               session_opener *open_session, void *context)
 {
     struct tracee *tracee = &injector->tracee;
-    injector->calls = calls;
     TRY(tracee_init(tracee, pid));
     TRY(check_surroundings(pid));
     AUTO_VECTOR area_vector areas = {0};
     areas_find(tracee, &areas);
     TRY(check_no_other_dwell(tracee, &areas));
-    TRY(plan(injector));
+    TRY(plan(injector, calls, true));
+    if (!calls->has_roots)
+        return planner_explain_no_root(&calls->planner);
     if (injector->program->go && !injector->program->go->all_goroutines)
         return error_new("its list of goroutines was not found");
     vector_each (hooks, &injector->modules)
@@ -547,7 +580,7 @@ static void note_later_modules(struct injector *injector)
     collector_read_mappings(calls->collector, injector->tracee.pid, &now);
     vector_each (region, &now.regions) {
         if (!region->module || region->module->is_preloaded || injector->program->go ||
-            !region->module->readable || planner_find(&calls->planner, region->module))
+            !region->module->readable || call_source_find_plan(calls, region->module))
             continue;
         AUTO_FREE char *notice = format_string(
             "%s was loaded after dwell attached, so its calls are missing", region->module->path);
@@ -576,5 +609,6 @@ void injector_deinit(struct injector *injector)
     vector_each (hooks, &injector->modules)
         vector_free(&hooks->pending.changes);
     vector_free(&injector->modules);
+    address_space_deinit(&injector->space);
     injected_library_deinit(&injector->library);
 }

@@ -5,6 +5,7 @@
 #include <sys/ptrace.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/debug_log.h"
 #include "base/map.h"
@@ -38,22 +39,28 @@ static bool add_paused(struct tracee *tracee, pid_t tid)
     return true;
 }
 
-/* Moves the threads that have stopped from `stopping` to `threads`. False if there were none. */
-static bool collect_stops(struct tracee *tracee)
+/* A thread that execs takes the id of its process. */
+static bool has_taken_first_id(const struct tracee *tracee, pid_t tid)
+{
+    return tid != tracee->pid && !tracee_runs_same_program(tracee) &&
+           is_traced_by_dwell(tracee->pid);
+}
+
+bool tracee_collect_stops(struct tracee *tracee)
 {
     size_t count = tracee->stopping.count;
     tracee->stopping.count = 0;
     for (size_t i = 0; i < count; i++) {
         pid_t tid = (pid_t)tracee->stopping.items[i];
-        int status;
-        pid_t found = waitpid(tid, &status, __WALL | WNOHANG);
-        if (found && (found != tid || !WIFSTOPPED(status)))
+        int status = 0;
+        enum thread_news news = tracee_poll_stop(tid, &status);
+        if (news == THREAD_HAS_GONE && has_taken_first_id(tracee, tid))
+            news = tracee_poll_stop(tid = tracee->pid, &status);
+        /* One that is killed before its registers are read has yet to be collected. */
+        if (news == THREAD_HAS_GONE ||
+            (status >> 16 == PTRACE_EVENT_STOP && add_paused(tracee, tid)))
             continue;
-        if (found && status >> 16 == PTRACE_EVENT_STOP) {
-            add_paused(tracee, tid);
-            continue;
-        }
-        if (found) { /* a signal came first, and is passed on */
+        if (news == THREAD_HAS_STOPPED) { /* a signal came first, and is passed on */
             ptrace(PTRACE_INTERRUPT, tid, 0, 0);
             ptrace(PTRACE_CONT, tid, 0, signal_of_stop(status));
         }
@@ -78,7 +85,7 @@ static void await_prompt_stops(struct tracee *tracee)
     int64_t limit_ns = PROMPT_STOP_NS + count * PROMPT_STOP_PER_THREAD_NS;
     while (tracee->stopping.count) {
         int64_t waited_ns = monotonic_ns() - tracee->paused_at_ns;
-        if (collect_stops(tracee))
+        if (tracee_collect_stops(tracee))
             continue;
         if (waited_ns >= limit_ns)
             break;
@@ -133,13 +140,14 @@ static struct error *try_to_pause(struct tracee *tracee)
     return NULL;
 }
 
-static void release_threads(struct tracee *tracee)
+void tracee_release_stopped(struct tracee *tracee)
 {
     if (!tracee->threads.count)
         return;
     transfers_finish(tracee);
     vector_each (thread, &tracee->threads)
-        ptrace(PTRACE_DETACH, thread->tid, 0, 0);
+        if (ptrace(PTRACE_DETACH, thread->tid, 0, 0) != 0) /* it has been killed */
+            vector_push(&tracee->stopping, (uint32_t)thread->tid);
     int64_t pause_ns = monotonic_ns() - tracee->paused_at_ns;
     tracee->longest_pause_ns = GREATER(tracee->longest_pause_ns, pause_ns);
     DEBUG_LOG(DEBUG_INJECT, "process %d: paused %zu thread(s) for %" PRId64 " us", tracee->pid,
@@ -156,10 +164,10 @@ static void await_stragglers(struct tracee *tracee, int64_t deadline_ns)
 {
     int64_t rested_ns = monotonic_ns() + REST_NS;
     do {
-        release_threads(tracee);
+        tracee_release_stopped(tracee);
         nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
         tracee->paused_at_ns = monotonic_ns();
-        collect_stops(tracee);
+        tracee_collect_stops(tracee);
         forget_ended(tracee);
     } while (tracee->paused_at_ns < (tracee->stopping.count ? deadline_ns : rested_ns));
 }
@@ -170,7 +178,7 @@ struct error *tracee_pause(struct tracee *tracee)
         if (!tracee->threads.count)
             TRY(survey_await_calm(&tracee->survey, tracee->pid, deadline_ns));
         stop_guard_begin();
-        if (!tracee_read(tracee, tracee->entry, &(char){0}, 1))
+        if (!tracee_runs_same_program(tracee))
             return error_new("it has ended, or has started another program");
         TRY(try_to_pause(tracee));
         if (!tracee->stopping.count)
@@ -186,8 +194,8 @@ struct error *tracee_pause(struct tracee *tracee)
 
 void tracee_release(struct tracee *tracee)
 {
-    collect_stops(tracee);
-    release_threads(tracee);
+    tracee_collect_stops(tracee);
+    tracee_release_stopped(tracee);
 }
 
 void tracee_resume(struct tracee *tracee)
@@ -216,6 +224,40 @@ void tracee_leave(struct tracee *tracee)
     tracee_deinit(tracee);
 }
 
+bool tracee_interrupt(struct tracee *tracee, pid_t tid)
+{
+    stop_guard_begin_brief();
+    if (ptrace(PTRACE_SEIZE, tid, 0, PTRACE_O_TRACESYSGOOD) != 0)
+        return false;
+    ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+    tracee->paused_at_ns = monotonic_ns();
+    vector_push(&tracee->stopping, (uint32_t)tid);
+    return true;
+}
+
+bool tracee_is_stopping(const struct tracee *tracee, pid_t tid)
+{
+    vector_each (stopping, &tracee->stopping)
+        if (*stopping == (uint32_t)tid)
+            return true;
+    return false;
+}
+
+struct error *tracee_try_on_child(void)
+{
+    pid_t child = fork();
+    if (child < 0)
+        return error_from_errno("cannot start a process");
+    if (!child)
+        _exit((int)sleep(60));
+    struct tracee tracee;
+    struct error *error = tracee_init(&tracee, child) ?: tracee_pause(&tracee);
+    tracee_leave(&tracee);
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+    return error;
+}
+
 struct error *tracee_catch_exec(pid_t pid)
 {
     if (ptrace(PTRACE_SEIZE, pid, 0, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC) != 0)
@@ -233,24 +275,46 @@ void tracee_await_exec(pid_t pid)
         ptrace(PTRACE_CONT, pid, 0, signal_of_stop(status));
 }
 
-struct error *tracee_init_at_exec(struct tracee *tracee, pid_t pid, bool awaits_thread_pointer)
+static bool pause_at_start(struct tracee *tracee, int status)
+{
+    tracee->paused_at_ns = monotonic_ns();
+    if (!tracee_settle(tracee->pid, status) || !add_paused(tracee, tracee->pid))
+        return false;
+    vector_last(&tracee->threads).is_examined = true; /* its call was not interrupted */
+    return true;
+}
+
+struct error *tracee_init_caught(struct tracee *tracee, pid_t pid)
+{
+    struct error *error = tracee_init(tracee, pid);
+    if (pause_at_start(tracee, W_STOPCODE(SYSTEM_CALL_STOP)))
+        return error;
+    error_free(error);
+    return error_new("it ended as it started");
+}
+
+struct error *tracee_init_at_exec(struct tracee *tracee, pid_t pid)
 {
     int status;
     bool is_stopped = tracee_await_stop(pid, &status);
     while (is_stopped && status >> 16 != PTRACE_EVENT_EXEC)
         is_stopped = ptrace(PTRACE_CONT, pid, 0, signal_of_stop(status)) == 0 &&
                      tracee_await_stop(pid, &status);
+    return is_stopped ? tracee_init_caught(tracee, pid) : error_new("it ended as it started");
+}
+
+struct error *tracee_run_to_thread_pointer(struct tracee *tracee)
+{
+    pid_t pid = tracee->pid;
+    int status = W_STOPCODE(SYSTEM_CALL_STOP);
     thread_registers registers;
-    while (is_stopped && awaits_thread_pointer &&
-           host_processor->ptrace->get_registers(pid, &registers) &&
+    bool is_stopped = true;
+    tracee->threads.count = 0;
+    while (is_stopped && host_processor->ptrace->get_registers(pid, &registers) &&
            !host_processor->ptrace->thread_pointer(&registers))
         is_stopped = ptrace(PTRACE_SYSCALL, pid, 0, signal_of_stop(status)) == 0 &&
                      tracee_await_stop(pid, &status);
-    if (!is_stopped || !tracee_settle(pid, status))
-        return error_new("it did not start as programs with a C library do");
-    struct error *error = tracee_init(tracee, pid);
-    tracee->paused_at_ns = monotonic_ns();
-    if (add_paused(tracee, pid))
-        vector_last(&tracee->threads).is_examined = true; /* its call was not interrupted */
-    return error;
+    return is_stopped && pause_at_start(tracee, status)
+               ? NULL
+               : error_new("it did not start as programs with a C library do");
 }

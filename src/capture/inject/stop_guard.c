@@ -24,6 +24,7 @@ static const int terminal_stops[] = {SIGTSTP, SIGTTIN, SIGTTOU};
 
 static struct {
     bool has_begun;
+    bool is_brief;
     struct sigaction original_actions[COUNT_OF(terminal_stops)];
     _Atomic int deferred_signal;
     pid_t watcher;
@@ -68,15 +69,32 @@ static void start_watcher(void)
     guard.lifeline = ends[1];
 }
 
+static void catch_terminal_stops(void)
+{
+    for (size_t i = 0; !guard.has_begun && !guard.is_brief && i < COUNT_OF(terminal_stops); i++)
+        sigaction(terminal_stops[i],
+                  &(struct sigaction){.sa_handler = defer, .sa_flags = SA_RESTART},
+                  &guard.original_actions[i]);
+}
+
+static void stop_if_asked(void)
+{
+    if (guard.has_begun || guard.is_brief)
+        return;
+    for (size_t i = 0; i < COUNT_OF(terminal_stops); i++)
+        sigaction(terminal_stops[i], &guard.original_actions[i], NULL);
+    int number = guard.deferred_signal;
+    guard.deferred_signal = 0;
+    if (number)
+        kill(getpid(), number);
+}
+
 void stop_guard_begin(void)
 {
     if (guard.has_begun)
         return;
+    catch_terminal_stops();
     guard.has_begun = true;
-    for (size_t i = 0; i < COUNT_OF(terminal_stops); i++)
-        sigaction(terminal_stops[i],
-                  &(struct sigaction){.sa_handler = defer, .sa_flags = SA_RESTART},
-                  &guard.original_actions[i]);
     start_watcher();
 }
 
@@ -89,10 +107,21 @@ void stop_guard_end(void)
     int status = 0;
     if (guard.watcher > 0)
         waitpid(guard.watcher, &status, 0);
-    for (size_t i = 0; i < COUNT_OF(terminal_stops); i++)
-        sigaction(terminal_stops[i], &guard.original_actions[i], NULL);
-    int number = WIFEXITED(status) && WEXITSTATUS(status) ? SIGSTOP : guard.deferred_signal;
-    guard.deferred_signal = 0;
-    if (number)
-        kill(getpid(), number);
+    if (WIFEXITED(status) && WEXITSTATUS(status))
+        guard.deferred_signal = SIGSTOP;
+    stop_if_asked();
+}
+
+void stop_guard_begin_brief(void)
+{
+    catch_terminal_stops();
+    guard.is_brief = true;
+}
+
+void stop_guard_end_brief(void)
+{
+    if (!guard.is_brief)
+        return;
+    guard.is_brief = false;
+    stop_if_asked();
 }

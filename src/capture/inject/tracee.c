@@ -77,13 +77,39 @@ void tracee_back_off(int64_t waited_ns)
         nanosleep(&(struct timespec){.tv_nsec = LESSER(waited_ns / 8, MILLISECOND)}, NULL);
 }
 
+static bool is_own_child(pid_t tid)
+{
+    int64_t pid = 0, parent = 0;
+    return proc_read_status_number(tid, "Tgid", &pid) && pid == tid &&
+           proc_read_status_number(tid, "PPid", &parent) && parent == getpid();
+}
+
+enum thread_news tracee_poll_stop(pid_t tid, int *status)
+{
+    siginfo_t news = {0};
+    if (waitid(P_PID, (id_t)tid, &news, WEXITED | __WALL | WNOHANG | WNOWAIT) != 0)
+        return THREAD_HAS_GONE;
+    if (news.si_pid && news.si_code != CLD_TRAPPED) {
+        /* Its parent cannot collect it until its tracer has. */
+        if (!is_own_child(tid))
+            waitpid(tid, NULL, __WALL | WNOHANG);
+        return THREAD_HAS_GONE;
+    }
+    /* Without WEXITED, as it may have been killed since. */
+    if (!news.si_pid || waitid(P_PID, (id_t)tid, &news, WSTOPPED | __WALL | WNOHANG) != 0 ||
+        !news.si_pid)
+        return THREAD_RUNS_ON;
+    *status = W_STOPCODE(news.si_status);
+    return THREAD_HAS_STOPPED;
+}
+
 bool tracee_await_stop(pid_t tid, int *status)
 {
     for (int64_t start_ns = monotonic_ns(), waited_ns = 0; waited_ns < STOP_PATIENCE_NS;
          waited_ns = monotonic_ns() - start_ns) {
-        pid_t found = waitpid(tid, status, __WALL | WNOHANG);
-        if (found)
-            return found == tid && WIFSTOPPED(*status);
+        enum thread_news news = tracee_poll_stop(tid, status);
+        if (news != THREAD_RUNS_ON)
+            return news == THREAD_HAS_STOPPED;
         tracee_back_off(waited_ns);
     }
     return false;
@@ -112,10 +138,10 @@ int tracee_run_until_set(const struct tracee *tracee, pid_t tid, uint64_t flag, 
     for (int64_t start_ns = monotonic_ns(), waited_ns = 0;
          tracee_read(tracee, flag, &word, sizeof word) && !word && waited_ns < STOP_PATIENCE_NS;
          waited_ns = monotonic_ns() - start_ns) {
-        pid_t found = waitpid(tid, &status, __WALL | WNOHANG);
-        if (!found)
+        enum thread_news news = tracee_poll_stop(tid, &status);
+        if (news == THREAD_RUNS_ON)
             tracee_back_off(waited_ns);
-        else if (found != tid || !WIFSTOPPED(status))
+        else if (news == THREAD_HAS_GONE)
             return 0;
         else if (signal_of_stop(status) && signal_of_stop(status) != SIGSTOP)
             return W_STOPCODE(SYSTEM_CALL_STOP); /* our code faulted; the program must not see it */
@@ -126,12 +152,24 @@ int tracee_run_until_set(const struct tracee *tracee, pid_t tid, uint64_t flag, 
     return ptrace(PTRACE_INTERRUPT, tid, 0, 0) == 0 && tracee_await_stop(tid, &status) ? status : 0;
 }
 
+bool is_traced_by_dwell(pid_t tid)
+{
+    int64_t tracer = 0;
+    return proc_read_status_number(tid, "TracerPid", &tracer) && tracer == gettid();
+}
+
 bool is_in_other_pid_namespace(pid_t pid)
 {
     AUTO_FREE char *path = format_string("/proc/%d/ns/pid", pid);
     struct stat its, ours;
     return stat(path, &its) == 0 && stat("/proc/self/ns/pid", &ours) == 0 &&
            its.st_ino != ours.st_ino;
+}
+
+/* The descriptor is of the memory that it had when that was opened. */
+bool tracee_runs_same_program(const struct tracee *tracee)
+{
+    return tracee_read(tracee, tracee->entry, &(char){0}, 1);
 }
 
 bool tracee_read(const struct tracee *tracee, uint64_t address, void *bytes, size_t size)

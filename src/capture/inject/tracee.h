@@ -50,8 +50,11 @@ void tracee_deinit(struct tracee *tracee);
 
 /* From errno, with what the user can do about it. */
 struct error *explain_ptrace_denial(pid_t pid);
+bool is_traced_by_dwell(pid_t tid);
 bool is_in_other_pid_namespace(pid_t pid);
 
+/* False once it has ended, or has started another. */
+bool tracee_runs_same_program(const struct tracee *tracee);
 bool tracee_read(const struct tracee *tracee, uint64_t address, void *bytes, size_t size);
 /* Stops at the first page that the process itself may not read. Returns how much it read. */
 size_t tracee_read_some(const struct tracee *tracee, uint64_t address, void *bytes, size_t size);
@@ -62,6 +65,14 @@ bool tracee_write(const struct tracee *tracee, uint64_t address, const void *byt
 void tracee_back_off(int64_t waited_ns);
 /* The signal that a thread with this wait status is about to get, or 0. */
 long signal_of_stop(int status);
+enum thread_news {
+    THREAD_RUNS_ON,
+    THREAD_HAS_STOPPED,
+    THREAD_HAS_GONE,
+};
+
+/* It never waits. A child of dwell's that has ended is left for the recorder to collect. */
+enum thread_news tracee_poll_stop(pid_t tid, int *status);
 /* The next stop of a thread that is traced. False if it has ended, or takes too long. */
 bool tracee_await_stop(pid_t tid, int *status);
 /* Takes a thread from any stop to a PTRACE_EVENT_STOP, and passes on signals meanwhile. */

@@ -464,6 +464,18 @@ void transfers_use_library(struct tracee *tracee, const struct injected_library 
     };
 }
 
+void transfers_map_finisher(const struct tracee *tracee, const struct injected_library *library,
+                            struct address_space *space)
+{
+    uint64_t start = tracee->finisher.address - tracee->finisher.entry_offset;
+    if (tracee->finisher.address)
+        address_space_insert(space,
+                             (struct code_region){.start = start,
+                                                  .end = start + tracee->finisher.size,
+                                                  .bias = start - finisher_section(library).sh_addr,
+                                                  .module = library->module});
+}
+
 bool is_in_finisher(const struct injected_library *library, uint64_t address)
 {
     GElf_Shdr section = finisher_section(library);

@@ -65,9 +65,10 @@ static void on_sample(struct delivery *delivery)
     struct process *process = collector_process(delivery->collector, pid);
     /* The rings are drained apart from these, so they may tell of another image than the sample's.
      */
-    bool knows_hooks = process->image ? process->image_ns >= process->exec_ns &&
-                                            process->image_ns <= delivery->time_ns
-                                      : !process->exec_ns || delivery->collector->injected_space;
+    bool knows_hooks =
+        process->image
+            ? process->image_ns >= process->exec_ns && process->image_ns <= delivery->time_ns
+            : !process->exec_ns || collector_find_injection(delivery->collector, pid, NULL);
     struct snapshot snapshot = {.hooks = knows_hooks ? &process->hooks : NULL, .pid = pid};
     struct taken_sample sample = {
         .process = process,

@@ -228,6 +228,13 @@ bool proc_is_in_other_namespace(pid_t pid, const char *kind)
     return stat(our_path, &ours) == 0 && stat(its_path, &its) == 0 && ours.st_ino != its.st_ino;
 }
 
+ino_t proc_program_inode(pid_t pid)
+{
+    AUTO_FREE char *link = format_string("/proc/%d/exe", pid);
+    struct stat program;
+    return stat(link, &program) == 0 ? program.st_ino : 0;
+}
+
 int64_t proc_cpu_clock_ns(pid_t pid)
 {
     clockid_t clock;

@@ -75,5 +75,7 @@ bool proc_read_descriptor(pid_t pid, int descriptor, struct proc_descriptor *fil
 bool proc_read_setting(const char *path, int64_t *value);
 /* Than dwell is. The kind is "pid", "net" and so on. */
 bool proc_is_in_other_namespace(pid_t pid, const char *kind);
+/* Of the file that it runs, or 0. */
+ino_t proc_program_inode(pid_t pid);
 /* The CPU time of all its threads, as the scheduler last added it up. 0 if it has gone. */
 int64_t proc_cpu_clock_ns(pid_t pid);

@@ -11,6 +11,7 @@ struct planning_job {
     struct call_source *source;
     struct address_space space; /* a copy, which keeps its modules open */
     struct module *module;      /* that the plan is wanted for, or NULL */
+    bool injects;
     pid_t pid;
     uint64_t request; /* the order of its record */
     struct error *refusal;
@@ -71,7 +72,7 @@ static void reply_with_plan(struct call_source *source, uint64_t request,
     const struct module_plan *plan = map_pointer(&source->plans, (uintptr_t)module);
     uint64_t offset = plan && plan->bytes.count ? store(source, plan) : 0;
     /* A library of data alone has no plan, and no calls to miss. */
-    if (!offset && (plan || !module->readable))
+    if (!offset && (plan ? !plan->is_injected : !module->readable))
         say_not_hooked(source, module);
     ring_reader_reply(source->session, request, offset, offset ? plan->bytes.count : 0);
 }
@@ -80,7 +81,7 @@ static void make_plans(struct job *job)
 {
     struct planning_job *planning = (struct planning_job *)job;
     int64_t start_ns = monotonic_ns();
-    planner_plan(&planning->source->planner, &planning->space);
+    planner_plan(&planning->source->planner, &planning->space, planning->injects);
     planning->source->planning_ns += monotonic_ns() - start_ns;
 }
 
@@ -105,14 +106,20 @@ static void start_planning(struct call_source *source, const struct address_spac
     *planning = (struct planning_job){.job = {.work = make_plans, .conclude = deliver_plans},
                                       .source = source,
                                       .module = module_retain(module),
+                                      .injects = !module,
                                       .request = request};
     address_space_copy(&planning->space, space);
     worker_submit(&source->worker, &planning->job);
 }
 
-void call_source_plan_all(struct call_source *source, const struct address_space *space)
+void call_source_plan_injection(struct call_source *source, const struct address_space *space)
 {
-    start_planning(source, space, NULL, 0);
+    if (!call_source_has_planned(source, space, true))
+        start_planning(source, space, NULL, 0);
+}
+
+void call_source_await_plans(struct call_source *source)
+{
     while (source->meanwhile && !worker_is_idle(&source->worker)) {
         source->meanwhile(source->meanwhile_context);
         nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
@@ -121,22 +128,26 @@ void call_source_plan_all(struct call_source *source, const struct address_space
     worker_finish(&source->worker);
 }
 
-static bool is_planned(const struct call_source *source, const struct address_space *space)
+bool call_source_has_planned(const struct call_source *source, const struct address_space *space,
+                             bool injects)
 {
     vector_each (region, &space->regions)
-        if (region->module && region->module->readable &&
-            !map_find(&source->plans, (uintptr_t)region->module))
+        if (planner_takes(space, region->module, injects) &&
+            !call_source_find_plan(source, region->module))
             return false;
     return true;
+}
+
+const struct module_plan *call_source_find_plan(const struct call_source *source,
+                                                const struct module *module)
+{
+    return map_pointer(&source->plans, (uintptr_t)module);
 }
 
 void call_source_plan(struct call_source *source, const struct ring_record *request,
                       struct process *process, struct module *module)
 {
-    /* The injector has the planner to itself. */
-    if (source->planner.injects)
-        ring_reader_reply(source->session, request->header.order, 0, 0);
-    else if (is_planned(source, &process->loader_view))
+    if (call_source_has_planned(source, &process->loader_view, false))
         reply_with_plan(source, request->header.order, module);
     else
         start_planning(source, &process->loader_view, module, request->header.order);
@@ -182,12 +193,16 @@ void call_source_ready(struct call_source *source, const struct ring_record *req
     worker_submit(&source->worker, &planning->job);
 }
 
-void call_source_add_callers(struct call_source *source, uint64_t order, struct process *process,
-                             const struct snapshot *snapshot)
+void call_source_add_callers(struct call_source *source, const struct ring_record *record,
+                             struct process *process, const struct snapshot *snapshot)
 {
-    root_callers_add(&source->callers, order,
-                     source->planner.injects ? &source->injected_space : &process->loader_view,
-                     snapshot, (size_t)source->planner.options->callers);
+    const struct injected_process *injection =
+        record->image == process->image ? NULL
+                                        : collector_find_injection(source->collector, process->pid,
+                                                                   process->kernel_view.executable);
+    root_callers_add(&source->callers, record->header.order,
+                     injection ? &injection->space : &process->loader_view, snapshot,
+                     (size_t)source->planner.options->callers);
 }
 
 const struct hooked_site *call_source_site(const struct call_source *source, uint32_t id)
@@ -229,7 +244,6 @@ void call_source_deinit(struct call_source *source)
     map_deinit(&source->stored_plans);
     vector_free(&source->sites);
     root_callers_deinit(&source->callers);
-    address_space_deinit(&source->injected_space);
     error_free(source->refusal);
     planner_deinit(&source->planner);
 }

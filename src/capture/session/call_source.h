@@ -20,9 +20,7 @@ struct call_source {
     struct map stored_plans; /* a plan to its offset in the session's file */
     struct collector *collector;
     struct ring_reader *session;
-    struct address_space injected_space; /* empty, if the library is preloaded */
-    uint64_t program_bias;               /* in that */
-    /* Called often while call_source_plan_all waits. May be NULL. */
+    /* Called often while call_source_await_plans waits. May be NULL. */
     void (*meanwhile)(void *context);
     void *meanwhile_context;
     size_t unhooked_recorded;
@@ -31,15 +29,22 @@ struct call_source {
     struct root_callers callers;
 };
 
-/* For the injector, before the recorder's loop begins. It waits for the plans. */
-void call_source_plan_all(struct call_source *source, const struct address_space *space);
+/* For the injector. The plans are there once call_source_has_planned says so. */
+void call_source_plan_injection(struct call_source *source, const struct address_space *space);
+bool call_source_has_planned(const struct call_source *source, const struct address_space *space,
+                             bool injects);
+/* Only before the recorder's loop begins. */
+void call_source_await_plans(struct call_source *source);
+/* NULL if it has none yet. A plan's hooks never change. */
+const struct module_plan *call_source_find_plan(const struct call_source *source,
+                                                const struct module *module);
 /* These two never wait. A reply that takes work is sent when the worker is polled. */
 void call_source_plan(struct call_source *source, const struct ring_record *request,
                       struct process *process, struct module *module);
 void call_source_ready(struct call_source *source, const struct ring_record *request);
 /* `snapshot` may be NULL. */
-void call_source_add_callers(struct call_source *source, uint64_t order, struct process *process,
-                             const struct snapshot *snapshot);
+void call_source_add_callers(struct call_source *source, const struct ring_record *record,
+                             struct process *process, const struct snapshot *snapshot);
 /* NULL if there is none with that id. */
 const struct hooked_site *call_source_site(const struct call_source *source, uint32_t id);
 /* At the end: an error if there was nothing to follow. */

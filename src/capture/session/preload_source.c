@@ -113,7 +113,8 @@ static void mark_as_at_call(struct snapshot *snapshot)
         host_processor->preserved_registers | 1 << REGISTER_SP | 1 << REGISTER_PC;
 }
 
-static void on_callers(struct preload_source *source, struct process *process, struct cursor *bytes)
+static void on_callers(struct preload_source *source, struct process *process,
+                       const struct ring_record *record, struct cursor *bytes)
 {
     struct wire_callers wire;
     struct snapshot snapshot;
@@ -121,8 +122,7 @@ static void on_callers(struct preload_source *source, struct process *process, s
     bool usable = read_snapshot(process, &wire.stack, bytes, &snapshot);
     mark_as_at_call(&snapshot);
     if (source->calls && !bytes->failed)
-        call_source_add_callers(source->calls, wire.header.order, process,
-                                usable ? &snapshot : NULL);
+        call_source_add_callers(source->calls, record, process, usable ? &snapshot : NULL);
 }
 
 static void on_allocation(struct preload_source *source, struct process *process,
@@ -170,7 +170,7 @@ static void deliver(void *context, const struct ring_record *record)
     /* The injected library sends these too, and has no image. */
     if (record->header.kind == WIRE_CALLERS || record->header.kind == WIRE_RETURN_STUB) {
         if (record->header.kind == WIRE_CALLERS)
-            on_callers(source, process, &bytes);
+            on_callers(source, process, record, &bytes);
         else
             on_hook_place(process, &bytes);
         source->reader.damaged_rings += bytes.failed;

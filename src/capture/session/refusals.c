@@ -66,7 +66,7 @@ static bool list_missing(struct refusals *refusals, struct unfollowed_program pr
     if (program.has_spans)
         missing[count++] = "spans";
     if (program.is_preloadable && refusals->costs_calls &&
-        !(program.pid && program.pid == refusals->injected))
+        !collector_find_injection(collector, program.pid, NULL))
         missing[count++] = "calls";
     for (size_t i = 0; i < count; i++)
         buffer_printf(notice, "%s%s", i ? " or " : "no ", missing[i]);

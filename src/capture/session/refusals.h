@@ -13,7 +13,6 @@ struct refusals {
     /* What a program goes without, beside heap samples. */
     bool costs_calls;
     bool costs_cpu_samples;
-    pid_t injected; /* a process whose calls are followed all the same, or 0 */
 };
 
 enum unfollowed_cause {

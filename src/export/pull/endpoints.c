@@ -7,6 +7,7 @@
 #include "base/quantity.h"
 #include "export/pull/exposition.h"
 #include "export/pull/sample_history.h"
+#include "recording/goroutines.h"
 #include "recording/waits.h"
 
 #define PPROF_FOLDER "/debug/pprof/"
@@ -15,6 +16,9 @@
     "/debug/pprof/profile?seconds=30   CPU time in the next seconds\n" \
     "/debug/pprof/wait?seconds=30      the time in which threads do not run\n" \
     "/debug/pprof/wall?seconds=30      both of those\n" \
+    "/debug/pprof/block                all waiting for channels, locks and conditions so far\n" \
+    "/debug/pprof/mutex                that for locks alone\n" \
+    "/debug/pprof/goroutine            the goroutines that there are now\n" \
     "/debug/pprof/heap                 memory in use, and all allocations so far\n" \
     "/debug/pprof/allocs               the same, showing allocations first\n"
 
@@ -31,19 +35,54 @@ struct endpoints {
     struct exposition exposition;
 };
 
+/* Without a number of seconds, these are of all the time so far, or of now. */
+static bool needs_no_window(const char *name)
+{
+    return !strcmp(name, HEAP_PROFILE) || !strcmp(name, BLOCK_PROFILE) ||
+           !strcmp(name, GOROUTINE_STREAM_NAME);
+}
+
+/* A program may well not run or block, but it has memory, and in Go it has goroutines. */
+static struct error *explain_emptiness(struct endpoints *endpoints, struct profile *profile,
+                                       const char *name, bool is_change)
+{
+    bool is_goroutines = strcmp(name, GOROUTINE_STREAM_NAME) == 0;
+    if (is_goroutines &&
+        (!sample_history_has(endpoints->samples, name) || (!profile->samples.count && !is_change)))
+        return error_new("no Go program is running whose goroutines dwell can read");
+    if (profile->samples.count)
+        return NULL;
+    if (strcmp(name, HEAP_PROFILE) == 0 && !is_change)
+        return error_new("no allocation has been sampled; dwell's warnings say if none can be");
+    profile_add_comment(profile, TEXT("There was nothing of this kind in that time"));
+    return NULL;
+}
+
 static void answer_profile(struct endpoints *endpoints, struct http_exchange *exchange,
                            const char *name, const char *shown_first)
 {
+    bool is_mutex = strcmp(name, MUTEX_PROFILE) == 0;
+    name = is_mutex ? BLOCK_PROFILE : name;
     const char *asked = http_parameter(exchange, "seconds");
-    int64_t seconds = strcmp(name, HEAP_PROFILE) == 0 ? 0 : DEFAULT_SECONDS;
+    int64_t seconds = needs_no_window(name) ? 0 : DEFAULT_SECONDS;
     struct error *error = asked ? parse_integer(asked, 1, MAX_SECONDS, &seconds) : NULL;
     if (error) {
         http_refuse(exchange, HTTP_BAD_REQUEST, error_wrap(error, "seconds"));
         return;
     }
     AUTO_PROFILE struct profile profile = {0};
-    if ((error = sample_history_pull(endpoints->samples, name, seconds * SECOND, &profile))) {
+    error = sample_history_pull(endpoints->samples, name, seconds * SECOND, &profile);
+    if (!error && is_mutex)
+        error = service_profile_keep_locks(&profile);
+    bool is_unrecorded =
+        strcmp(name, GOROUTINE_STREAM_NAME) == 0 && !sample_history_has(endpoints->samples, name);
+    if (error && !is_unrecorded) {
         http_refuse(exchange, HTTP_UNAVAILABLE, error);
+        return;
+    }
+    error_free(error);
+    if ((error = explain_emptiness(endpoints, &profile, name, seconds))) {
+        http_refuse(exchange, HTTP_NOT_FOUND, error);
         return;
     }
     profile.default_sample_type = profile_intern(&profile, shown_first);
@@ -86,9 +125,12 @@ static void answer(void *context, struct http_exchange *exchange)
         if (is_recorded(exchange, endpoints->recorded.heap, "--heap"))
             answer_profile(endpoints, exchange, HEAP_PROFILE,
                            is_allocs ? "alloc_space" : "inuse_space");
-    } else if (name && strcmp(name, WAIT_STREAM_NAME) == 0) {
+    } else if (name && (!strcmp(name, WAIT_STREAM_NAME) || !strcmp(name, GOROUTINE_STREAM_NAME))) {
         if (is_recorded(exchange, endpoints->recorded.waits, "--waits=HZ"))
             answer_profile(endpoints, exchange, name, name);
+    } else if (name && (!strcmp(name, BLOCK_PROFILE) || !strcmp(name, MUTEX_PROFILE))) {
+        if (is_recorded(exchange, endpoints->recorded.waits, "--waits=HZ"))
+            answer_profile(endpoints, exchange, name, "delay");
     } else if (name && strcmp(name, WALL_SAMPLE_TYPE.name) == 0) {
         if (is_recorded(exchange, endpoints->recorded.waits && endpoints->recorded.cpu,
                         "--cpu=HZ --waits=HZ"))

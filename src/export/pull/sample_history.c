@@ -5,6 +5,8 @@
 
 #include "base/clock.h"
 #include "profile/merge.h"
+#include "recording/goroutines.h"
+#include "recording/waits.h"
 
 /* A sample reaches a chunk at most this long after it was taken. */
 #define DRAIN_LAG_NS (50 * MILLISECOND)
@@ -20,13 +22,23 @@ struct held_samples {
     struct buffer chunks;
 };
 
+/* The profiles that count from the start of the recording. */
+static const struct summed_profile {
+    const char *name;
+    const char *source; /* the recorded profile that it is made from */
+    const char *subject;
+} summed_profiles[] = {
+    {.name = HEAP_PROFILE, .source = HEAP_PROFILE, .subject = "Allocations"},
+    {.name = BLOCK_PROFILE, .source = WAIT_STREAM_NAME, .subject = "Waits"},
+};
+
 struct sample_history {
     int64_t start_ns;
     pthread_t summing_thread;
     bool is_started;
     /* Taken before `lock`. While it is held, no piece moves into the sum. */
     pthread_mutex_t sum_lock;
-    struct merger earlier;
+    struct merger earlier[COUNT_OF(summed_profiles)];
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -48,25 +60,29 @@ static bool keep_allocations(void *context, struct profile *profile, struct samp
 }
 
 /* Like a counter's, a restart of the sum shows as a fall. A comment says why. */
-static void add_to_earlier(struct merger *earlier, struct text chunks)
+static void add_to_earlier(struct merger *earlier, const struct summed_profile *kind,
+                           struct text chunks)
 {
     CLEANUP(warnings_deinit) struct warnings unsaid = {0};
     AUTO_PROFILE struct profile piece;
-    struct error *error =
-        service_profile_read(&piece, chunks, HEAP_PROFILE, (struct time_window){0});
+    struct error *error = service_profile_read(&piece, chunks, kind->name, (struct time_window){0});
     if (error) {
+        AUTO_FREE char *comment =
+            format_string("%s leave out a piece that is too large", kind->subject);
         if (earlier->added)
-            profile_add_comment(&earlier->sum,
-                                TEXT("Allocations leave out a piece that is too large"));
+            profile_add_comment(&earlier->sum, text_of(comment));
         error_free(error);
         return;
     }
-    profile_keep_samples(&piece, keep_allocations, NULL);
+    if (strcmp(kind->name, HEAP_PROFILE) == 0)
+        profile_keep_samples(&piece, keep_allocations, NULL);
     if (earlier->sum.frames.count > MAX_SUMMED_FRAMES) {
         merger_deinit(earlier);
         *earlier = (struct merger){0};
-        profile_add_comment(&piece, TEXT("Allocations count from this profile's time: there were "
-                                         "too many stacks to keep those before it"));
+        AUTO_FREE char *comment = format_string("%s count from this profile's time: there were "
+                                                "too many stacks to keep those before it",
+                                                kind->subject);
+        profile_add_comment(&piece, text_of(comment));
     }
     error_free(merger_add(earlier, &piece, &unsaid));
 }
@@ -94,7 +110,7 @@ static void *keep_summing(void *context)
         AUTO_BUFFER struct buffer first = {0};
         pthread_mutex_lock(&history->sum_lock);
         pthread_mutex_lock(&history->lock);
-        bool has_heap = profile_names_has(&history->recorded, HEAP_PROFILE);
+        struct profile_names recorded = history->recorded;
         if (!has_ended) {
             struct held_samples *pieces = history->pieces.items;
             first = pieces->chunks;
@@ -102,8 +118,9 @@ static void *keep_summing(void *context)
             memmove(pieces, pieces + 1, --history->pieces.count * sizeof *pieces);
         }
         pthread_mutex_unlock(&history->lock);
-        if (first.count && has_heap)
-            add_to_earlier(&history->earlier, buffer_text(&first));
+        for (size_t i = 0; first.count && i < COUNT_OF(summed_profiles); i++)
+            if (profile_names_has(&recorded, summed_profiles[i].source))
+                add_to_earlier(&history->earlier[i], &summed_profiles[i], buffer_text(&first));
         pthread_mutex_unlock(&history->sum_lock);
     }
     return NULL;
@@ -154,16 +171,20 @@ bool sample_history_has(struct sample_history *history, const char *name)
 }
 
 /* Returns with a slot taken, which keeps the window's pieces; or NULL if none is free. */
-static int64_t *await_window(struct sample_history *history, struct time_window window)
+static int64_t *await_window(struct sample_history *history, struct time_window *window,
+                             bool starts_at_census)
 {
     int64_t *slot = NULL;
     pthread_mutex_lock(&history->lock);
+    /* The last census is in the last chunk, whose piece may not be held until the next one. */
+    if (starts_at_census)
+        window->from_ns = history->end_ns;
     for (size_t i = 0; i < MAX_WAITING_PULLS; i++)
         if (history->wanted_from_ns[i] == NOT_WAITING)
             slot = &history->wanted_from_ns[i];
     if (slot)
-        *slot = window.from_ns;
-    while (slot && !history->has_ended && history->end_ns < window.to_ns + DRAIN_LAG_NS)
+        *slot = window->from_ns;
+    while (slot && !history->has_ended && history->end_ns < window->to_ns + DRAIN_LAG_NS)
         pthread_cond_wait(&history->changed, &history->lock);
     pthread_mutex_unlock(&history->lock);
     return slot;
@@ -198,7 +219,7 @@ struct error *sample_history_pull(struct sample_history *history, const char *na
 {
     int64_t now_ns = monotonic_ns() - history->start_ns;
     struct time_window window = {now_ns, now_ns + duration_ns};
-    int64_t *slot = await_window(history, window);
+    int64_t *slot = await_window(history, &window, strcmp(name, GOROUTINE_STREAM_NAME) == 0);
     if (!slot)
         return error_new("%d profiles are being waited for already", MAX_WAITING_PULLS);
 
@@ -211,8 +232,9 @@ struct error *sample_history_pull(struct sample_history *history, const char *na
         is_whole || !duration_ns
             ? service_profile_read(profile, buffer_text(&chunks), name, window)
             : error_new("that time's samples did not fit in memory; ask for less");
-    if (!error && !duration_ns && history->earlier.added)
-        error = add_earlier(profile, &history->earlier.sum);
+    for (size_t i = 0; !error && !duration_ns && i < COUNT_OF(summed_profiles); i++)
+        if (history->earlier[i].added && strcmp(name, summed_profiles[i].name) == 0)
+            error = add_earlier(profile, &history->earlier[i].sum);
     pthread_mutex_unlock(&history->sum_lock);
     return error;
 }
@@ -233,6 +255,7 @@ void sample_history_destroy(struct sample_history *history)
     vector_each (piece, &history->pieces)
         buffer_deinit(&piece->chunks);
     vector_free(&history->pieces);
-    merger_deinit(&history->earlier);
+    for (size_t i = 0; i < COUNT_OF(summed_profiles); i++)
+        merger_deinit(&history->earlier[i]);
     free(history);
 }

@@ -1,6 +1,7 @@
 /*
  * What is needed to answer for profiles of a running recording, in bounded memory: the latest
- * pieces as they were stored, and the sum of the allocations in those before them.
+ * pieces as they were stored, and the sums of the allocations and of the blocking in those before
+ * them.
  */
 #pragma once
 
@@ -23,7 +24,8 @@ void sample_history_add(struct sample_history *history, const struct chunk *chun
 bool sample_history_has(struct sample_history *history, const char *name);
 /*
  * Waits out the next `duration_ns`, or the recording, and gives that time's profile. With a
- * duration of 0 it gives all the allocations so far, and the memory that is in use now.
+ * duration of 0 it gives all the allocations or blocking so far, and the memory or goroutines of
+ * now.
  */
 struct error *sample_history_pull(struct sample_history *history, const char *name,
                                   int64_t duration_ns, struct profile *profile);

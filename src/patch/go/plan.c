@@ -121,6 +121,7 @@ static const char *hook_shown(struct planner *planner, struct module_plan *plan,
     if (!refusal) {
         vector_push(&planner->sites, hooked);
         planner->hooked_roots += described->is_root;
+        plan->has_root |= described->is_root;
     }
     return refusal;
 }
@@ -152,25 +153,70 @@ static struct error *watch_runtime(struct planner *planner, struct module_plan *
     return refusal ? error_new("%s cannot be hooked: %s", function->name, refusal) : NULL;
 }
 
+/* The runtime calls these just before an exec, in a forked child or in the process itself. */
+static void watch_execs(struct planner *planner, struct module_plan *plan,
+                        const struct go_function *function)
+{
+    if ((strcmp(function->name, "syscall.runtime_AfterForkInChild") == 0 ||
+         strcmp(function->name, "syscall.runtime_BeforeExec") == 0) &&
+        !is_generated(plan->go, function))
+        plan->list.can_run_more |=
+            !machine_go_hook(&plan->hooks, planner->instructions, &plan->go->table, function,
+                             &(struct go_site){.call.role = ROLE_EXEC}, NULL);
+}
+
+/* `go run` starts a compiler and a linker, and each of the three has a main.main too. */
+static bool is_passed_over_tool(const struct planner *planner, const struct module_plan *plan)
+{
+    if (plan->list.module == planner->named_program || strstr(planner->options->roots, "cmd/"))
+        return false;
+    struct go_function function;
+    for (uint64_t i = 0; i < plan->go->table.function_count; i++)
+        if (go_table_function_at(&plan->go->table, i, &function) &&
+            starts_with(function.name, "cmd/internal/"))
+            return true;
+    return false;
+}
+
+/* Returns the index of each in Go's table. */
+static u64_vector list_functions(struct planner *planner, struct module_plan *plan)
+{
+    bool is_tool = is_passed_over_tool(planner, plan);
+    u64_vector indexes = {0};
+    struct go_function function;
+    for (uint64_t i = 0; i < plan->go->table.function_count; i++) {
+        if (!go_table_function_at(&plan->go->table, i, &function))
+            continue;
+        watch_execs(planner, plan, &function);
+        if (is_tool)
+            continue;
+        vector_push(&plan->list.functions, describe(planner, plan, &function));
+        vector_push(&indexes, i);
+        plan->list.has_root |= vector_last(&plan->list.functions).is_root;
+    }
+    return indexes;
+}
+
 struct error *go_plan(struct planner *planner, struct module_plan *plan)
 {
     const struct elf_file *file = &plan->list.file;
     plan->go = must_malloc(sizeof *plan->go);
     plan->hooks.file = file;
     TRY(go_program_init(plan->go, file, planner->instructions));
+    AUTO_VECTOR u64_vector indexes = list_functions(planner, plan);
+    if (!plan->list.has_root)
+        return NULL;
     if (planner->options->takes_values)
         plan->dwarf = dwarf_index_create(file);
-    struct go_function function;
-    for (uint64_t i = 0; i < plan->go->table.function_count; i++) {
-        if (!go_table_function_at(&plan->go->table, i, &function))
-            continue;
+    for (size_t i = 0; i < indexes.count; i++) {
+        struct go_function function;
+        struct code_function *described = &plan->list.functions.items[i];
+        go_table_function_at(&plan->go->table, indexes.items[i], &function);
         TRY(watch_runtime(planner, plan, &function));
-        struct code_function described = describe(planner, plan, &function);
-        bool is_wanted = !described.is_fragment && !described.is_excluded &&
-                         (described.is_root || planner->options->max_depth > 1);
-        if (is_wanted && !described.refusal)
-            described.refusal = hook_shown(planner, plan, &function, &described);
-        vector_push(&plan->list.functions, described);
+        bool is_wanted = !described->is_fragment && !described->is_excluded &&
+                         (described->is_root || planner->options->max_depth > 1);
+        if (is_wanted && !described->refusal)
+            described->refusal = hook_shown(planner, plan, &function, described);
     }
     return NULL;
 }

@@ -5,12 +5,10 @@
 enum {
     MAX_VALUES = 64,
     MAX_TYPE_DEPTH = 32,
+    MAX_SHOWN_DEPTH = 2,
     WORD = 8,
     FIRST_WITH_RECEIVER_BEFORE_DICTIONARY = 20,
     GO_KIND_ATTRIBUTE = 0x2900,
-    /* As reflect numbers them. */
-    KIND_SLICE = 23,
-    KIND_STRING = 24,
 };
 
 /* How a type would be passed. */
@@ -25,6 +23,15 @@ struct footprint {
 struct parameter {
     struct go_value value;
     struct footprint footprint;
+    Dwarf_Die die;
+};
+
+/* Where a value starts: in the next free registers, or at an offset among the stack's arguments. */
+struct position {
+    bool is_on_stack;
+    unsigned words;
+    unsigned floats;
+    uint64_t stack;
 };
 
 static bool find_type(Dwarf_Die *owner, Dwarf_Die *type)
@@ -82,6 +89,8 @@ static enum go_value_kind kind_of(Dwarf_Die *type)
     const char *name = dwarf_diename(type) ?: "";
     switch (dwarf_tag(type)) {
     case DW_TAG_base_type:
+        if (strcmp(name, "time.Duration") == 0)
+            return GO_DURATION;
         return encoding < COUNT_OF(by_encoding) && die_number(type, DW_AT_byte_size) <= WORD
                    ? by_encoding[encoding]
                    : GO_OTHER;
@@ -89,11 +98,11 @@ static enum go_value_kind kind_of(Dwarf_Die *type)
     case DW_TAG_subroutine_type:
         return GO_POINTER;
     default:
-        return die_number(type, GO_KIND_ATTRIBUTE) == KIND_STRING  ? GO_STRING
-               : die_number(type, GO_KIND_ATTRIBUTE) == KIND_SLICE ? GO_SLICE
-               : strcmp(name, "runtime.iface") == 0 || strcmp(name, "runtime.eface") == 0
-                   ? GO_INTERFACE
-                   : GO_OTHER;
+        return die_number(type, GO_KIND_ATTRIBUTE) == GO_KIND_STRING  ? GO_STRING
+               : die_number(type, GO_KIND_ATTRIBUTE) == GO_KIND_SLICE ? GO_SLICE
+               : strcmp(name, "runtime.iface") == 0                   ? GO_INTERFACE
+               : strcmp(name, "runtime.eface") == 0                   ? GO_ANY
+                                                                      : GO_OTHER;
     }
 }
 
@@ -106,15 +115,15 @@ static const char *name_of(Dwarf_Die *die)
 static struct parameter describe_parameter(Dwarf_Die *die)
 {
     Dwarf_Attribute attribute;
-    struct parameter parameter = {{name_of(die), ""}, footprint_of(die, 0)};
+    struct parameter parameter = {{name_of(die), ""}, footprint_of(die, 0), *die};
     struct go_value *value = &parameter.value;
     dwarf_formflag(dwarf_attr_integrate(die, DW_AT_variable_parameter, &attribute),
                    &value->is_result);
-    Dwarf_Die declared, type, pointer, element;
-    if (!die_follow(die, DW_AT_type, &declared) || !find_type(die, &type))
+    Dwarf_Die type, pointer, element;
+    if (!find_type(die, &type))
         return parameter;
     value->type_name = name_of(&type);
-    value->kind = (uint8_t)(strcmp(name_of(&declared), "error") == 0 ? GO_ERROR : kind_of(&type));
+    value->kind = (uint8_t)kind_of(&type);
     value->size = (uint8_t)LESSER(parameter.footprint.size, WORD);
     if (value->kind == GO_SLICE && dwarf_child(&type, &element) == 0 &&
         find_type(&element, &pointer) && find_type(&pointer, &element)) {
@@ -134,35 +143,75 @@ static uint64_t aligned(uint64_t offset, uint64_t alignment)
     return (offset + alignment - 1) / alignment * alignment;
 }
 
-/* Returns the size of the arguments' frame: those on the stack, then room to spill the rest. */
-static uint64_t place_all(struct parameter *parameters, size_t count, uint16_t *stack_words)
+static void place(struct go_value *value, const struct footprint *needs, struct position at)
+{
+    if (!at.is_on_stack) {
+        value->place = needs->words ? IN_WORD : IN_FLOAT;
+        value->index = (uint8_t)(needs->words ? at.words : at.floats);
+        value->shift = 0;
+        return;
+    }
+    bool is_captured = needs->size && at.stack + needs->size <= GO_STACK_WORDS * WORD;
+    value->place = is_captured ? IN_WORD : IN_UNKNOWN_PLACE;
+    value->index = is_captured ? (uint8_t)(GO_ARGUMENT_REGISTERS + at.stack / WORD) : 0;
+    value->shift = at.stack % WORD;
+}
+
+/* In registers, each field takes the next that are free. */
+static void place_fields(struct arena *arena, struct parameter *whole, struct position at,
+                         int depth)
+{
+    struct go_value *value = &whole->value;
+    Dwarf_Die type, member;
+    if (value->kind != GO_OTHER || depth == MAX_SHOWN_DEPTH || !find_type(&whole->die, &type) ||
+        dwarf_tag(&type) != DW_TAG_structure_type)
+        return;
+    struct go_value *fields = arena_alloc(arena, MAX_SHOWN_FIELDS * sizeof *fields);
+    uint64_t start = at.stack;
+    value->fields = fields;
+    for (int last = dwarf_child(&type, &member); last == 0 && !value->has_more_fields;
+         last = dwarf_siblingof(&member, &member)) {
+        struct parameter field = describe_parameter(&member);
+        if (!field.footprint.size)
+            continue;
+        at.stack = start + die_number(&member, DW_AT_data_member_location);
+        value->has_more_fields = value->field_count == MAX_SHOWN_FIELDS;
+        if (!value->has_more_fields) {
+            place(&field.value, &field.footprint, at);
+            place_fields(arena, &field, at, depth + 1);
+            fields[value->field_count++] = field.value;
+        }
+        at.words += field.footprint.words;
+        at.floats += field.footprint.floats;
+    }
+}
+
+/*
+ * Finds each one's position. Returns the size of the arguments' frame: those on the stack, then
+ * room to spill the rest.
+ */
+static uint64_t lay_out(const struct parameter *parameters, size_t count,
+                        struct position *positions, uint16_t *stack_words)
 {
     uint64_t stack = 0;
     uint64_t spill = 0;
     for (int of_results = 0; of_results < 2; of_results++) {
-        unsigned words = 0;
-        unsigned floats = 0;
-        for (struct parameter *at = parameters; at < parameters + count; at++) {
-            const struct footprint *needs = &at->footprint;
-            struct go_value *value = &at->value;
-            if (value->is_result != of_results)
+        struct position next = {0};
+        for (size_t i = 0; i < count; i++) {
+            const struct footprint *needs = &parameters[i].footprint;
+            if (parameters[i].value.is_result != of_results)
                 continue;
             if (needs->size && !needs->needs_stack &&
-                words + needs->words <= GO_ARGUMENT_REGISTERS &&
-                floats + needs->floats <= GO_FLOAT_REGISTERS) {
-                value->place = needs->words ? IN_WORD : IN_FLOAT;
-                value->index = (uint8_t)(needs->words ? words : floats);
-                value->shift = 0;
-                words += needs->words;
-                floats += needs->floats;
+                next.words + needs->words <= GO_ARGUMENT_REGISTERS &&
+                next.floats + needs->floats <= GO_FLOAT_REGISTERS) {
+                positions[i] = next;
+                next.words += needs->words;
+                next.floats += needs->floats;
                 spill = of_results ? spill : aligned(spill, needs->alignment) + needs->size;
                 continue;
             }
             stack = aligned(stack, needs->alignment);
-            bool is_captured = needs->size && stack + needs->size <= GO_STACK_WORDS * WORD;
-            value->place = is_captured ? IN_WORD : IN_UNKNOWN_PLACE;
-            value->index = is_captured ? (uint8_t)(GO_ARGUMENT_REGISTERS + stack / WORD) : 0;
-            value->shift = stack % WORD;
+            positions[i] = (struct position){.is_on_stack = true, .stack = stack};
             stack += needs->size;
         }
         stack = aligned(stack, WORD);
@@ -205,11 +254,14 @@ struct go_signature *go_signature_create(struct arena *arena, Dwarf_Die *die,
         parameters[count] = describe_parameter(&child);
         count += !is_listed(parameters, count, parameters[count].value.name);
     }
+    struct position positions[COUNT_OF(parameters)] = {0};
     uint16_t stack_words;
-    bool is_certain = place_all(parameters, count, &stack_words) == function->arguments_size;
+    bool is_certain =
+        lay_out(parameters, count, positions, &stack_words) == function->arguments_size;
     if (!is_certain && strchr(function->name, '[')) {
         count = add_dictionary(parameters, count, program, function->name);
-        is_certain = place_all(parameters, count, &stack_words) == function->arguments_size;
+        is_certain =
+            lay_out(parameters, count, positions, &stack_words) == function->arguments_size;
     }
     struct go_signature *signature =
         arena_alloc(arena, sizeof *signature + count * sizeof *signature->values);
@@ -217,12 +269,26 @@ struct go_signature *go_signature_create(struct arena *arena, Dwarf_Die *die,
         (struct go_signature){.program = program, .stack_words = is_certain ? stack_words : 0};
     signature->hides_first = count && parameters[0].value.name[0] == '.';
     for (size_t i = 0; i < count; i++) {
-        if (!is_certain)
-            parameters[i].value.place = IN_UNKNOWN_PLACE;
-        if (parameters[i].value.name[0] != '.')
-            signature->values[signature->count++] = parameters[i].value;
+        if (parameters[i].value.name[0] == '.')
+            continue;
+        if (is_certain) {
+            place(&parameters[i].value, &parameters[i].footprint, positions[i]);
+            place_fields(arena, &parameters[i], positions[i], 0);
+        }
+        signature->values[signature->count++] = parameters[i].value;
     }
     return signature;
+}
+
+static void ask_for_peeks(const struct go_value *value, struct go_site *site)
+{
+    if (value->place == IN_WORD &&
+        (value->is_indirect || value->kind == GO_STRING || value->kind == GO_SLICE))
+        site->call.strings |= 1U << value->index;
+    else if (value->place == IN_WORD && value->kind >= GO_INTERFACE)
+        site->interfaces |= 1U << value->index;
+    for (size_t i = 0; i < value->field_count; i++)
+        ask_for_peeks(&value->fields[i], site);
 }
 
 void go_signature_describe_sites(const struct go_signature *signature, struct go_site *entry,
@@ -233,10 +299,6 @@ void go_signature_describe_sites(const struct go_signature *signature, struct go
         struct go_site *site = value->is_result ? exit : entry;
         site->call.flags |= value->is_result ? SITE_HAS_RESULT : SITE_HAS_ARGUMENTS;
         site->call.stack_words = signature->stack_words;
-        if (value->place == IN_WORD &&
-            (value->is_indirect || value->kind == GO_STRING || value->kind == GO_SLICE))
-            site->call.strings |= 1U << value->index;
-        else if (value->place == IN_WORD && value->kind == GO_ERROR)
-            site->errors |= 1U << value->index;
+        ask_for_peeks(value, site);
     }
 }

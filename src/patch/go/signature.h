@@ -10,11 +10,12 @@ enum go_value_kind {
     GO_UNSIGNED,
     GO_BOOLEAN,
     GO_REAL,
+    GO_DURATION,
     GO_POINTER,
     GO_STRING,
     GO_SLICE,
-    GO_ERROR,
     GO_INTERFACE,
+    GO_ANY, /* an interface with no methods, whose first word is a type and not an itab */
 };
 
 struct go_value {
@@ -30,6 +31,14 @@ struct go_value {
     bool is_result;
     bool is_indirect; /* that word points at it, or at a structure that holds it */
     uint8_t offset;   /* within that structure */
+    /* A structure's first fields, each with a place of its own. */
+    uint8_t field_count;
+    bool has_more_fields;
+    const struct go_value *fields;
+};
+
+enum {
+    MAX_SHOWN_FIELDS = 4
 };
 
 struct go_signature {

@@ -1,6 +1,7 @@
 /* What a Go function's probes captured, as text. */
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "patch/go/signature.h"
 
 enum {
@@ -9,7 +10,7 @@ enum {
 
 struct peeks {
     struct cursor bytes;
-    struct cursor methods; /* these three are of an error */
+    struct cursor methods; /* these three are of an interface */
     struct cursor value;
     struct cursor message;
 };
@@ -17,6 +18,36 @@ struct peeks {
 static struct cursor take_peek(struct cursor *captured)
 {
     return cursor_take(captured, cursor_u8(captured));
+}
+
+/* With as many digits after the point as it takes. */
+static void write_decimal(struct buffer *out, uint64_t amount, uint64_t unit, const char *suffix)
+{
+    buffer_printf(out, "%" PRIu64 "%s", amount / unit, amount % unit ? "." : "");
+    for (amount %= unit; amount; amount %= unit) {
+        unit /= 10;
+        buffer_add_char(out, (char)('0' + amount / unit));
+    }
+    buffer_add_string(out, suffix);
+}
+
+/* As Go prints it, but with "us", as in the durations of the calls. */
+static void write_duration(struct buffer *out, int64_t duration_ns)
+{
+    const uint64_t minute = 60 * SECOND, hour = 60 * minute;
+    uint64_t ns = duration_ns < 0 ? -(uint64_t)duration_ns : (uint64_t)duration_ns;
+    buffer_add_string(out, duration_ns < 0 ? "-" : "");
+    if (ns >= hour)
+        buffer_printf(out, "%" PRIu64 "h", ns / hour);
+    if (ns >= minute)
+        buffer_printf(out, "%" PRIu64 "m", ns % hour / minute);
+    if (ns >= SECOND || !ns)
+        write_decimal(out, ns % minute, SECOND, "s");
+    else if (ns >= MILLISECOND)
+        write_decimal(out, ns, MILLISECOND, "ms");
+    else
+        write_decimal(out, ns, ns >= MICROSECOND ? MICROSECOND : 1,
+                      ns >= MICROSECOND ? "us" : "ns");
 }
 
 static bool write_scalar(struct buffer *out, enum go_value_kind kind, uint64_t word, size_t size)
@@ -31,6 +62,8 @@ static bool write_scalar(struct buffer *out, enum go_value_kind kind, uint64_t w
         buffer_add_string(out, word ? "true" : "false");
     else if (kind == GO_REAL)
         write_real(out, &word, size == sizeof(float) ? size : sizeof word);
+    else if (kind == GO_DURATION)
+        write_duration(out, (int64_t)word);
     else if (kind == GO_POINTER)
         buffer_printf(out, word ? "0x%" PRIx64 : "nil", word);
     return kind >= GO_SIGNED && kind <= GO_POINTER;
@@ -75,41 +108,131 @@ static bool holds_its_message(struct text type)
            text_is(type, "*fmt.wrapErrors") || text_is(type, "runtime.errorString");
 }
 
-static void write_error(struct buffer *out, const struct go_types *types, uint64_t bias,
-                        const uint64_t *words, struct peeks peeks)
+static enum go_value_kind kind_of(const struct go_types *types, uint64_t type)
 {
-    uint64_t descriptor = go_type_in_itab(types, peeks.methods, bias);
-    struct text type = go_type_name(types, descriptor);
-    uint64_t first = cursor_u64(&peeks.value);
-    buffer_add_text(out, type.length ? type : TEXT("error"));
-    buffer_add_char(out, '(');
-    if (holds_its_message(type) && go_type_leads_to_string(types, descriptor))
-        write_string(out, peeks.message, cursor_u64(&peeks.value));
-    else if (text_is(type, "syscall.Errno") && !peeks.value.failed)
-        write_scalar(out, GO_UNSIGNED, first, sizeof first);
-    else if (text_starts_with(type, "*"))
-        write_scalar(out, GO_POINTER, words[1], sizeof first);
-    else
+    static const enum go_value_kind composite[] = {
+        [GO_KIND_CHAN] = GO_POINTER,          [GO_KIND_FUNC] = GO_POINTER,
+        [GO_KIND_MAP] = GO_POINTER,           [GO_KIND_POINTER] = GO_POINTER,
+        [GO_KIND_SLICE] = GO_SLICE,           [GO_KIND_STRING] = GO_STRING,
+        [GO_KIND_UNSAFE_POINTER] = GO_POINTER};
+    unsigned kind = go_type_kind(types, type);
+    if (!kind || kind > GO_KIND_FLOAT64)
+        return kind < COUNT_OF(composite) ? composite[kind] : GO_OTHER;
+    if (kind == GO_KIND_INT64 && text_is(go_type_name(types, type), "time.Duration"))
+        return GO_DURATION;
+    return kind == GO_KIND_BOOL      ? GO_BOOLEAN
+           : kind <= GO_KIND_INT64   ? GO_SIGNED
+           : kind <= GO_KIND_UINTPTR ? GO_UNSIGNED
+                                     : GO_REAL;
+}
+
+/* A part of what an interface holds. Only what the first word points to has been captured. */
+static void write_held_part(struct buffer *out, const struct go_types *types, struct go_field part,
+                            const struct peeks *peeks)
+{
+    enum go_value_kind kind = kind_of(types, part.type);
+    uint64_t words[3] = {0};
+    struct cursor bytes = cursor_from(peeks->value, part.offset);
+    cursor_copy(&bytes, words, LESSER(part.size, sizeof words));
+    if (kind == GO_OTHER)
         buffer_add_string(out, "...");
-    buffer_add_char(out, ')');
+    else if (bytes.failed)
+        buffer_add_char(out, '?');
+    else if (kind == GO_STRING)
+        write_string(out, part.offset ? cursor_over(NULL, 0) : peeks->message, words[1]);
+    else if (kind == GO_SLICE)
+        buffer_printf(out, "len=%" PRIu64, words[1]);
+    else
+        write_scalar(out, kind, words[0], part.size);
+}
+
+static void write_held_fields(struct buffer *out, const struct go_types *types, uint64_t type,
+                              const struct peeks *peeks)
+{
+    struct text name;
+    struct go_field field;
+    for (uint64_t i = 0; (field = go_type_field_at(types, type, i, &name)).type; i++) {
+        buffer_add_string(out, i ? ", " : "");
+        if (i == MAX_SHOWN_FIELDS) {
+            buffer_add_string(out, "...");
+            return;
+        }
+        buffer_printf(out, "%.*s=", TEXT_ARGS(name));
+        write_held_part(out, types, field, peeks);
+    }
+}
+
+static void write_held(struct buffer *out, const struct go_types *types, uint64_t type,
+                       uint64_t word, struct peeks peeks)
+{
+    struct text name = go_type_name(types, type);
+    if (!name.length) {
+        buffer_add_string(out, "{...}");
+        return;
+    }
+    bool is_structure = go_type_kind(types, type) == GO_KIND_STRUCT;
+    if (go_type_is_one_pointer(types, type) && !holds_its_message(name))
+        peeks = (struct peeks){.value = cursor_over(&word, sizeof word)};
+    buffer_printf(out, "%.*s%c", TEXT_ARGS(name), is_structure ? '{' : '(');
+    if (is_structure) {
+        write_held_fields(out, types, type, &peeks);
+    } else if (holds_its_message(name) && go_type_leads_to_string(types, type)) {
+        cursor_u64(&peeks.value);
+        write_string(out, peeks.message, cursor_u64(&peeks.value));
+    } else if (holds_its_message(name)) {
+        write_scalar(out, GO_POINTER, word, sizeof word);
+    } else {
+        write_held_part(out, types,
+                        (struct go_field){.type = type, .size = go_type_size(types, type)}, &peeks);
+    }
+    buffer_add_char(out, is_structure ? '}' : ')');
 }
 
 static void write_value(struct buffer *out, const struct go_signature *signature, uint64_t bias,
                         const struct go_value *value, const uint64_t *words, struct peeks peeks)
 {
-    bool is_interface = value->kind == GO_ERROR || value->kind == GO_INTERFACE;
+    const struct go_types *types = &signature->program->types;
     if (value->kind != GO_OTHER && !value->place)
         buffer_add_char(out, '?');
-    else if (is_interface && !words[0])
+    else if (value->kind >= GO_INTERFACE && !words[0])
         buffer_add_string(out, "nil");
     else if (value->kind == GO_STRING)
         write_string(out, peeks.bytes, words[1]);
     else if (value->kind == GO_SLICE)
         write_slice(out, value, words, peeks.bytes);
-    else if (value->kind == GO_ERROR)
-        write_error(out, &signature->program->types, bias, words, peeks);
+    else if (value->kind == GO_INTERFACE)
+        write_held(out, types, go_type_in_itab(types, peeks.methods, bias), words[1], peeks);
+    else if (value->kind == GO_ANY)
+        write_held(out, types, value->is_indirect ? 0 : words[0] - bias, words[1], peeks);
     else if (!write_scalar(out, value->kind, words[0] >> 8 * value->shift, value->size))
         buffer_add_string(out, "{...}");
+}
+
+/* What one probe captured. */
+struct probe_values {
+    const struct go_signature *signature;
+    uint64_t bias;
+    struct go_capture values;
+    uint64_t spare[2]; /* a type's DWARF may understate its size */
+    struct peeks peeks[GO_WORDS];
+};
+
+static void write_direct(struct buffer *out, const struct probe_values *probe,
+                         const struct go_value *value)
+{
+    if (!value->fields) {
+        write_value(out, probe->signature, probe->bias, value,
+                    (value->place == IN_FLOAT ? probe->values.floats : probe->values.words) +
+                        value->index,
+                    probe->peeks[value->index]);
+        return;
+    }
+    buffer_add_char(out, '{');
+    for (size_t i = 0; i < value->field_count; i++) {
+        buffer_printf(out, "%s%s=", i ? ", " : "", value->fields[i].name);
+        write_direct(out, probe, &value->fields[i]);
+    }
+    buffer_add_string(out, value->has_more_fields ? ", ...}" : "}");
 }
 
 /* Only the value itself was captured, and nothing that it points at in turn. */
@@ -136,17 +259,14 @@ void go_signature_write(const struct go_signature *signature, bool of_results, u
 {
     struct go_site sites[2] = {0};
     go_signature_describe_sites(signature, &sites[0], &sites[1]);
-    struct {
-        struct go_capture values;
-        uint64_t spare[2]; /* a type's DWARF may understate its size */
-    } all = {0};
-    struct peeks peeks[GO_WORDS] = {0};
+    struct probe_values all = {.signature = signature, .bias = bias};
+    struct peeks *peeks = all.peeks;
     cursor_copy(&captured, &all.values, sizeof all.values);
     for (int i = 0; i < GO_WORDS; i++)
         peeks[i].bytes =
             sites[of_results].call.strings >> i & 1 ? take_peek(&captured) : cursor_over(NULL, 0);
     for (int i = 0; i + 1 < GO_WORDS; i++) {
-        if (sites[of_results].errors >> i & 1) {
+        if (sites[of_results].interfaces >> i & 1) {
             peeks[i].methods = take_peek(&captured);
             peeks[i].value = take_peek(&captured);
             peeks[i].message = take_peek(&captured);
@@ -164,10 +284,7 @@ void go_signature_write(const struct go_signature *signature, bool of_results, u
         if (value->is_indirect)
             write_indirect(&list, signature, value, peeks[value->index].bytes);
         else
-            write_value(&list, signature, bias, value,
-                        (value->place == IN_FLOAT ? all.values.floats : all.values.words) +
-                            value->index,
-                        peeks[value->index]);
+            write_direct(&list, &all, value);
     }
     buffer_printf(out, of_results && count > 1 ? "(%s)" : "%s", buffer_string(&list));
 }

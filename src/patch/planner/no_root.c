@@ -101,9 +101,8 @@ static bool is_root_symbol(void *pattern, const char *symbol)
 static struct error *explain_module(const struct planner *planner, struct module_plan *plan)
 {
     if (plan->list.module->is_go && !plan->go && !plan->list.has_root && !plan->is_system)
-        return error_new(
-            "%s is Go, whose calls are followed only in the command itself, or with -p",
-            plan->list.module->path);
+        return error_new("%s is a library that is written in Go, whose calls cannot be followed",
+                         plan->list.module->path);
     vector_each (function, &plan->list.functions)
         if (function->is_root)
             return error_new("%s matches, but cannot be hooked: %s", function->name,

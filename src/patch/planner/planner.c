@@ -96,7 +96,9 @@ static const char *try_hook(struct module_work *work, const struct code_function
                                             function->name, refusal);
         return refusal;
     }
-    if (function->role != ROLE_CALL)
+    if (function->role == ROLE_EXEC && is_wanted(work, function))
+        site.flags |= SITE_IS_SHOWN;
+    else if (function->role != ROLE_CALL)
         return machine_hook(&work->plan->hooks, function, site, short_jump);
     if (site.id > MAX_SITES)
         return "too many functions are hooked";
@@ -112,6 +114,7 @@ static const char *try_hook(struct module_work *work, const struct code_function
     if (!refusal) {
         vector_push(&planner->sites, hooked);
         planner->hooked_roots += function->is_root;
+        work->plan->has_root |= function->is_root;
     }
     return refusal;
 }
@@ -168,7 +171,7 @@ static const char *module_refusal(const struct function_list *list)
     vector_each (segment, &file->segments)
         code_count += segment->executable;
     if (list->module->is_go)
-        return "it is in Go code that is not the program that dwell was given";
+        return "it is in a library that is written in Go";
     if (has_text_relocations(file))
         return "the loader relocates its module's code";
     return code_count > MAX_PLAN_SEGMENTS ||
@@ -178,7 +181,7 @@ static const char *module_refusal(const struct function_list *list)
 }
 
 static struct module_work begin_plan(struct planner *planner, struct module *module,
-                                     const struct address_space *space)
+                                     const struct address_space *space, bool injects)
 {
     bool is_program = module == space->executable;
     const struct call_patterns *patterns = &planner->patterns;
@@ -195,10 +198,11 @@ static struct module_work begin_plan(struct planner *planner, struct module *mod
     plan->refusal = function_list_init(&plan->list, module);
     if (plan->refusal)
         return work;
-    bool is_go = planner->injects && space->executable->is_go;
-    if (is_untouchable(module) || is_go) {
-        if (is_go && is_program)
-            plan->refusal = go_plan(planner, plan);
+    if (is_untouchable(module))
+        return work;
+    plan->is_injected = injects || (is_program && module->is_go);
+    if (is_program && module->is_go) {
+        plan->refusal = go_plan(planner, plan);
         return work;
     }
     function_list_read(&plan->list, plan->is_system, patterns);
@@ -221,10 +225,8 @@ static void finish_plan(struct module_work *work)
     if (work->survey.marks) {
         if (options->takes_values && !plan->is_system && !plan->dwarf)
             plan->dwarf = dwarf_index_create(function_list_debug_file(&plan->list));
-        plan->hooks = plan->lookup_hooks =
-            (struct plan_builder){.file = &plan->list.file,
-                                  .survey = &work->survey,
-                                  .has_floors = !work->planner->injects};
+        plan->hooks = plan->lookup_hooks = (struct plan_builder){
+            .file = &plan->list.file, .survey = &work->survey, .has_floors = !plan->is_injected};
         hook_functions(work);
         plan->hooks.survey = plan->lookup_hooks.survey = NULL;
     }
@@ -251,7 +253,7 @@ static void finish_plan(struct module_work *work)
               : plan->is_system ? "; it is a system library"
                                 : "");
     code_survey_deinit(&work->survey);
-    if (work->planner->injects || !plan->list.file.elf)
+    if (plan->is_injected || !plan->list.file.elf)
         return;
     write_plan(work);
     plan_builder_deinit(&plan->hooks);
@@ -272,12 +274,18 @@ static void take_surveys(void *context, size_t part)
     }
 }
 
-void planner_plan(struct planner *planner, const struct address_space *space)
+bool planner_takes(const struct address_space *space, const struct module *module, bool injects)
+{
+    return module && module->readable &&
+           (!injects || !space->executable->is_go || module == space->executable);
+}
+
+void planner_plan(struct planner *planner, const struct address_space *space, bool injects)
 {
     struct surveys surveys = {0};
     vector_each (region, &space->regions)
-        if (region->module && region->module->readable && !planner_find(planner, region->module))
-            vector_push(&surveys.modules, begin_plan(planner, region->module, space));
+        if (planner_takes(space, region->module, injects) && !planner_find(planner, region->module))
+            vector_push(&surveys.modules, begin_plan(planner, region->module, space, injects));
     if (surveys.modules.count)
         run_in_parallel(LESSER(LESSER(surveys.modules.count, processor_count()), MAX_SURVEYORS),
                         take_surveys, &surveys);

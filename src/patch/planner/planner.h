@@ -9,8 +9,10 @@
 #include "unwind/address_space.h"
 
 struct error *planner_init(struct planner *planner, const struct call_options *options);
-/* Plans those of its modules that have no plan yet. */
-void planner_plan(struct planner *planner, const struct address_space *space);
+/* Whether the module is to have a plan. In Go, the injector leaves C libraries alone. */
+bool planner_takes(const struct address_space *space, const struct module *module, bool injects);
+/* Plans those of its modules that have no plan yet, for the injector or the preloaded library. */
+void planner_plan(struct planner *planner, const struct address_space *space, bool injects);
 /* NULL if it has none. */
 struct module_plan *planner_find(const struct planner *planner, const struct module *module);
 /* Whether a module so far could load or start code that has a root. */

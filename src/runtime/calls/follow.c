@@ -2,6 +2,8 @@
  * The C side of the entry and return stubs: see shadow.h. It runs between caller and callee, where
  * vector registers are live, so it uses general registers only.
  */
+#include <errno.h>
+
 #include "runtime/calls/contexts.h"
 #include "runtime/calls/shadow.h"
 #include "runtime/calls/system_code.h"
@@ -185,6 +187,11 @@ __attribute__((noinline)) static void enter_unshown(struct stub_frame *frame, en
         shadow_run_apart(end_before_tail_call, (void *)sp);
         frame->return_address =
             return_addresses[(frame->return_address - (uintptr_t)return_stubs) / RETURN_STUB_SIZE];
+    } else if (role == ROLE_EXEC) {
+        /* execvp tries each folder of PATH in turn. A descriptor, as a path, gives EFAULT. */
+        if (connection_awaits_execs() &&
+            SYSTEM_CALL(faccessat, AT_FDCWD, frame->arguments[0], F_OK) != -ENOENT)
+            connection_announce_exec();
     } else if (role == ROLE_THREAD_EXIT) {
         move_up_to(NOT_A_CALL);
     } else if (role == ROLE_SIGNAL_STACK) {
@@ -261,7 +268,8 @@ uint64_t calls_enter(struct stub_frame *frame)
         shadow_settle();
     if (!LIKELY(site->role == ROLE_CALL)) {
         enter_unshown(frame, site->role);
-        return 0;
+        if (!(site->flags & SITE_IS_SHOWN))
+            return 0;
     }
     if (!LIKELY(shadow.top->sp > sp)) {
         move_up_to(sp + !is_tail_call);

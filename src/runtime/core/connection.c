@@ -15,6 +15,7 @@ enum {
     /* Under `ulimit -v`, mapping an extent takes this share of the limit for an instant. */
     STEPS_IN_LIMIT = 256,
     SMALLEST_STEP = 256 << 10,
+    NAP_NS = 100000,
 };
 
 static struct session *session;
@@ -308,6 +309,25 @@ void connection_count_lost_event(void)
 {
     if (session && session_is_live(session))
         session->events.lost_without_ring++;
+}
+
+bool connection_awaits_execs(void)
+{
+    return session && session->catches_execs && session_is_live(session) &&
+           !is_in_other_pid_namespace && can_work();
+}
+
+void connection_announce_exec(void)
+{
+    /* getppid gives 0 in the first process of a new PID namespace. */
+    if (!connection_awaits_execs() || SYSTEM_CALL(getppid) == 0)
+        return;
+    uint32_t tid = (uint32_t)machine_thread_id();
+    _Atomic uint32_t *slot = &session->announced_execs[tid % ANNOUNCED_EXECS];
+    for (bool is_posted = false; connection_awaits_execs() && (!is_posted || *slot == tid);) {
+        is_posted = is_posted || atomic_compare_exchange_strong(slot, &(uint32_t){0}, tid);
+        SYSTEM_CALL(nanosleep, &(struct timespec){.tv_nsec = NAP_NS});
+    }
 }
 
 void connection_report(enum session_trouble trouble)

@@ -28,6 +28,9 @@ uint64_t connection_address_space_limit(void);
  * The thread whose exit frees a ring that is claimed now, or 0 if it lasts as long as the process.
  */
 uint32_t connection_ring_thread(void);
+bool connection_awaits_execs(void);
+/* Waits until the recorder is ready to stop the next program. It works in any forked child. */
+void connection_announce_exec(void);
 void connection_report(enum session_trouble trouble);
 /* For a thread that has no ring to count it in. */
 void connection_count_lost_event(void);

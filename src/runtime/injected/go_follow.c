@@ -254,6 +254,10 @@ void go_probe(const struct go_frame *frame)
     const struct go_site *site = machine_go_site(frame);
     struct lane *lane = held_lane(goroutine);
     enum site_role role = site->call.role;
+    if (role == ROLE_EXEC) {
+        connection_announce_exec();
+        return;
+    }
     if ((!lane && !(site->call.flags & SITE_IS_ROOT)) || goroutine->stack_guard == FORKING)
         return;
     struct probe probe = {.frame = frame,

@@ -13,7 +13,7 @@ static char *put_peek(char *at, uint64_t address)
     return at + 1 + *at;
 }
 
-static char *put_error(char *at, const uint64_t *words)
+static char *put_interface(char *at, const uint64_t *words)
 {
     char *value = put_peek(at, words[0]);
     at = put_peek(value, words[0] ? words[1] : 0);
@@ -43,8 +43,8 @@ void go_values_write(const struct go_frame *frame, const struct go_site *site, b
             if (site->call.strings >> i & 1)
                 end = put_peek(end, words[i]);
         for (size_t i = 0; i + 1 < GO_WORDS; i++)
-            if (site->errors >> i & 1)
-                end = put_error(end, words + i);
+            if (site->interfaces >> i & 1)
+                end = put_interface(end, words + i);
     }
     const uint64_t callers[REGISTER_COUNT] = {
         [REGISTER_FP] = frame->frame_pointer,

@@ -3,7 +3,8 @@
  * loader would then complain on the next program's standard error, and no setting silences it. So
  * these wrappers try the path first, and leave it out of that program's LD_PRELOAD if it fails.
  *
- * They also tell the recorder of a program that is not given dwell's variables.
+ * They also tell the recorder of a program that is not given dwell's variables, and of a Go program
+ * whose heap sampling it must switch on.
  *
  * They may run in the child of a vfork, or in a signal handler: they allocate only on the stack,
  * and change nothing that the caller owns.
@@ -99,9 +100,17 @@ static bool lacks_our_variables(char *const *environment)
     return connection_session() && !(has_session && has_gate);
 }
 
+/* Where calls are followed, a hook in libc announces every exec. */
+static bool announces_go(void)
+{
+    const struct session *session = connection_session();
+    return session && !session->calls.settings.max_depth && connection_awaits_execs();
+}
+
 static bool needs_attention(char *const *environment)
 {
-    return find_unreadable_gate(environment).variable || lacks_our_variables(environment);
+    return find_unreadable_gate(environment).variable || lacks_our_variables(environment) ||
+           announces_go();
 }
 
 /* Not by getenv: a shell has its own, which allocates. */
@@ -113,8 +122,10 @@ static const char *search_path(void)
     return "/bin:/usr/bin";
 }
 
-/* Whether execvp would find it. */
-__attribute__((noinline)) static bool is_in_search_path(const char *file)
+typedef bool program_test(const char *path);
+
+/* False if execvp would not find it. */
+__attribute__((noinline)) static bool test_in_search_path(const char *file, program_test *test)
 {
     const char *folders = search_path();
     size_t size = strlen(file) + 1;
@@ -129,10 +140,35 @@ __attribute__((noinline)) static bool is_in_search_path(const char *file)
         path[length] = '/';
         machine_copy(path + length + (length > 0), file, size);
         if (SYSTEM_CALL(faccessat, AT_FDCWD, path, X_OK) == 0)
-            return true;
+            return !test || test(path);
         if (!*end)
             return false;
     }
+}
+
+/* Whether the exec can succeed, and its program passes the test, unless that is NULL. */
+static bool test_program(exec_function *exec, const char *path, program_test *test)
+{
+    if (exec == original_execvpe && !strchr(path, '/'))
+        return test_in_search_path(path, test);
+    return SYSTEM_CALL(faccessat, AT_FDCWD, path, X_OK) == 0 && (!test || test(path));
+}
+
+/* Go's linker puts a note with the name "Go" in a program's first page. */
+__attribute__((noinline)) static bool has_go_note(const char *path)
+{
+    uint32_t words[128];
+    bool has_note = false;
+    long file = SYSTEM_CALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    for (size_t offset = 0; file >= 0 && !has_note && offset < SESSION_PAGE;
+         offset += sizeof words) {
+        long size = SYSTEM_CALL(pread64, file, words, sizeof words, offset);
+        for (long i = 0; i < size / (long)sizeof *words; i++)
+            has_note |= words[i] == ('G' | 'o' << 8);
+    }
+    if (file >= 0)
+        SYSTEM_CALL(close, file);
+    return has_note;
 }
 
 /* Reports only an exec that can succeed, as a shell tries each folder of PATH in turn. */
@@ -143,9 +179,7 @@ static void report(exec_function *exec, const char *path, char *const *environme
     for (size_t i = 0; i < sizeof needed / sizeof *needed; i++)
         if (system_call_set_has(&machine_forbidden_calls, needed[i]))
             return;
-    if (exec == original_execvpe && !strchr(path, '/')
-            ? is_in_search_path(path)
-            : SYSTEM_CALL(faccessat, AT_FDCWD, path, X_OK) == 0)
+    if (test_program(exec, path, NULL))
         gate_report(environment, (struct refusal){.cause = cause, .executable = path});
 }
 
@@ -183,6 +217,8 @@ static int exec_with_care(exec_function *exec, const char *path, char *const *ar
 {
     if (lacks_our_variables(environment) && doorway_is_safe(connection_setting()))
         report(exec, path, (char *[]){(char *)connection_setting(), NULL}, REFUSAL_ENVIRONMENT);
+    if (announces_go() && test_program(exec, path, has_go_note))
+        connection_announce_exec();
     return exec_without_gate(exec, path, arguments, environment);
 }
 

@@ -1,0 +1,181 @@
+#include "capture/ptrace/ptrace_source.h"
+
+#include <linux/sched.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "capture/inject/pause.h"
+#include "capture/inject/stop_guard.h"
+
+enum {
+    /* Each of these takes at most one part in so many of a processor. */
+    LISTING_TIME_SHARE = 300,
+    LOOKING_TIME_SHARE = 20,
+};
+
+/* A thread that has a processor stops well within this. */
+#define PROMPT_STOP_NS (30 * MICROSECOND)
+#define SHORTEST_SLICE_NS (100 * MICROSECOND)
+#define LAST_STOPS_NS (100 * MILLISECOND)
+
+struct error *ptrace_source_init(struct ptrace_source *source, struct collector *collector,
+                                 int64_t interval_ns, bool leaves_to_timer)
+{
+    struct injected_library library = {0};
+    struct error *error =
+        tracee_try_on_child() ?: injected_library_init(&library, &collector->modules);
+    if (error) {
+        injected_library_deinit(&library);
+        return error;
+    }
+    source->sampling = (struct ptrace_sampling){.collector = collector,
+                                                .library = library,
+                                                .leaves_to_timer = leaves_to_timer,
+                                                .interval_ns = interval_ns};
+    return NULL;
+}
+
+static struct sampled_process *add_process(struct ptrace_source *source, pid_t pid)
+{
+    struct sampled_process *process = must_calloc(1, sizeof *process);
+    process->runners.pid = pid;
+    vector_push(&source->processes, process);
+    return process;
+}
+
+/*
+ * A thread that wakes may have to wait until the running one sleeps, and the sampler would then
+ * find a server only at the ends of its requests. From Linux 6.12, one with a shorter time slice
+ * goes first. That needs no privilege, and gives it no more time.
+ */
+static void ask_for_prompt_wakeups(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t slice_ns, deadline_ns, period_ns;
+    } attributes = {0}; /* the kernel's struct sched_attr, which older C libraries lack */
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
+        attributes.policy != SCHED_OTHER)
+        return;
+    attributes.flags |= SCHED_FLAG_RESET_ON_FORK;
+    attributes.slice_ns = SHORTEST_SLICE_NS;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+void ptrace_source_start(struct ptrace_source *source, bool is_launched)
+{
+    const struct collector *collector = source->sampling.collector;
+    ask_for_prompt_wakeups();
+    family_init(&source->family, collector->root,
+                collector->start_ns + clock_ns(CLOCK_BOOTTIME) - monotonic_ns());
+    struct sampled_process *root = add_process(source, collector->root);
+    if (!is_launched)
+        runners_start_from_now(&root->runners);
+}
+
+static void list_processes(struct ptrace_source *source)
+{
+    int64_t used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    AUTO_VECTOR u32_vector pids = {0};
+    CLEANUP(map_deinit) struct map newcomers = {0};
+    family_list(&source->family, &pids);
+    vector_each (pid, &pids)
+        map_insert(&newcomers, *pid);
+    size_t kept = 0;
+    vector_each (entry, &source->processes) {
+        struct sampled_process *process = *entry;
+        uint32_t pid = (uint32_t)process->runners.pid;
+        if (map_find(&newcomers, pid) || process->tracee.stopping.count) {
+            source->processes.items[kept++] = process;
+            map_remove(&newcomers, pid);
+        } else {
+            sampled_process_deinit(process);
+            free(process);
+        }
+    }
+    source->processes.count = kept;
+    map_each (entry, &newcomers)
+        add_process(source, (pid_t)entry->key);
+    used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - used_ns;
+    source->next_listing_ns = monotonic_ns() + LESSER(used_ns * LISTING_TIME_SHARE, SECOND);
+}
+
+bool ptrace_source_collect(struct ptrace_source *source)
+{
+    bool any_stopping = false;
+    vector_each (process, &source->processes)
+        any_stopping |= sampled_process_collect(*process, &source->sampling);
+    if (!any_stopping)
+        stop_guard_end_brief();
+    return any_stopping;
+}
+
+static void look(struct ptrace_source *source)
+{
+    struct ptrace_sampling *sampling = &source->sampling;
+    if (sampling->woke_ns >= source->next_listing_ns)
+        list_processes(source);
+    int64_t start_ns = monotonic_ns();
+    vector_each (process, &source->processes)
+        sampled_process_look(*process, sampling);
+    int64_t now_ns = monotonic_ns();
+    while (ptrace_source_collect(source) && monotonic_ns() < now_ns + PROMPT_STOP_NS)
+        continue;
+    /* At random, so as not to keep step with a program's own timers. */
+    int64_t gap_ns = sampling->interval_ns / 2 +
+                     (int64_t)(hash_u64((uint64_t)now_ns) % (uint64_t)sampling->interval_ns);
+    int64_t rest_ns = LOOKING_TIME_SHARE * LESSER(now_ns - start_ns, 2 * MILLISECOND);
+    source->next_look_ns = sampling->woke_ns + GREATER(gap_ns, rest_ns);
+}
+
+void ptrace_source_drain(struct ptrace_source *source)
+{
+    struct ptrace_sampling *sampling = &source->sampling;
+    int64_t horizon_ns = sampling->collector->label_listener.horizon_ns ?: INT64_MAX;
+    ptrace_source_collect(source);
+    vector_each (process, &source->processes)
+        sampled_process_deliver(*process, sampling, horizon_ns);
+    if (sampling->woke_ns >= source->next_look_ns)
+        look(source);
+}
+
+bool ptrace_source_is_tracing(const struct ptrace_source *source, pid_t tid)
+{
+    vector_each (process, &source->processes)
+        if (tracee_is_stopping(&(*process)->tracee, tid))
+            return true;
+    return false;
+}
+
+void ptrace_source_keep_up(struct ptrace_source *source, bool is_last)
+{
+    vector_each (process, &source->processes)
+        sampled_process_keep_up(*process, &source->sampling, is_last);
+}
+
+void ptrace_source_finish(struct ptrace_source *source)
+{
+    source->next_look_ns = INT64_MAX;
+    for (int64_t start_ns = monotonic_ns(), waited_ns = 0;
+         ptrace_source_collect(source) && waited_ns < LAST_STOPS_NS;
+         waited_ns = monotonic_ns() - start_ns)
+        tracee_back_off(waited_ns);
+}
+
+void ptrace_source_deinit(struct ptrace_source *source)
+{
+    if (!source->sampling.collector)
+        return;
+    ptrace_source_finish(source);
+    vector_each (process, &source->processes) {
+        sampled_process_deinit(*process);
+        free(*process);
+    }
+    vector_free(&source->processes);
+    family_deinit(&source->family);
+    injected_library_deinit(&source->sampling.library);
+}
