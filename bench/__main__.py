@@ -5,7 +5,7 @@ import sys
 import tempfile
 
 from bench import calls, continuous, events, go_calls, harm, heap, pprof, record, requests
-from bench import survey, waits, web
+from bench import go_runtime, survey, waits, web
 
 BENCHMARKS = {
     "record": record.run,
@@ -16,6 +16,7 @@ BENCHMARKS = {
     "requests": requests.run,
     "calls": calls.run,
     "go_calls": go_calls.run,
+    "go_runtime": go_runtime.run,
     "continuous": continuous.run,
     "harm": harm.run,
     "web": web.run,

@@ -81,7 +81,7 @@ class Phases:
             main = children_of(process.pid)[0] if under else process.pid
             yield service.serving_process(main)
             os.kill(main, service.stop_signal)
-            if process.wait(PATIENCE):
+            if process.wait(PATIENCE) != service.stop_status:
                 raise RuntimeError(f"status {process.returncode}: {service.log.read_text()}")
 
     def visit(self, outcome: Outcome, stop: threading.Event) -> None:

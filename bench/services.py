@@ -1,8 +1,10 @@
 """Real servers, how to start them, and clients whose questions each have one right answer."""
 
 import abc
+import base64
 import contextlib
 import http.client
+import json
 import pathlib
 import re
 import signal
@@ -29,7 +31,7 @@ class Service(abc.ABC):
     program: str
     handler: str  # a function that requests pass through
     stop_signal = signal.SIGTERM
-    uses_malloc = True
+    stop_status = 0
 
     def __init__(self, folder: pathlib.Path) -> None:
         self.folder = folder
@@ -201,7 +203,6 @@ class Prometheus(Service):
     name = "Prometheus"
     program = "/usr/bin/prometheus"
     handler = "github.com/prometheus/prometheus/promql.(*Engine).exec"
-    uses_malloc = False
 
     def prepare(self) -> Command:
         (self.folder / "prometheus.yml").write_text("{}\n")
@@ -225,4 +226,73 @@ class Prometheus(Service):
         return http_client(opened, target_of)
 
 
+class Caddy(Service):
+    name = "Caddy"
+    program = "/usr/bin/caddy"
+    handler = "github.com/caddyserver/caddy/v2/modules/caddyhttp.(*Server).ServeHTTP"
+
+    def prepare(self) -> Command:
+        for number in range(QUESTIONS):
+            lines = (f"{line * number}\n" for line in range(2000))
+            (self.folder / f"{number}.txt").write_text("".join(lines))
+        handlers = [
+            {"handler": "encode", "encodings": {"gzip": {}}},
+            {"handler": "file_server", "root": str(self.folder)},
+        ]
+        server = {"listen": [f"unix/{self.socket}"], "routes": [{"handle": handlers}]}
+        settings = {"admin": {"disabled": True}, "apps": {"http": {"servers": {"files": server}}}}
+        (self.folder / "caddy.json").write_text(json.dumps(settings))
+        return ["env", f"HOME={self.folder}", self.program, "run", "--config", "caddy.json"]
+
+    def connect(self) -> AbstractContextManager[Ask]:
+        return http_client(self.open_socket(), lambda number: f"/{number}.txt")
+
+
+class Etcd(Service):
+    """Each question is a write, which goes through its log on disk, and then a read."""
+
+    name = "etcd"
+    program = "/usr/bin/etcd"
+    handler = "go.etcd.io/etcd/etcdserver.(*EtcdServer).Put"
+    stop_status = 128 + signal.SIGTERM  # it raises the signal again
+
+    def prepare(self) -> Command:
+        with contextlib.ExitStack() as held:
+            ports = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(2)]
+            self.port, peer_port = (port.getsockname()[1] for port in ports)
+        client, peer = f"http://127.0.0.1:{self.port}", f"http://127.0.0.1:{peer_port}"
+        return [
+            self.program,
+            "--quota-backend-bytes=100000000",  # it maps that much, and 10 GiB by default
+            *("--data-dir=data", "--heartbeat-interval=20", "--election-timeout=100"),
+            *(f"--listen-client-urls={client}", f"--advertise-client-urls={client}"),
+            *(f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}"),
+            f"--initial-cluster=default={peer}",
+        ]
+
+    @contextlib.contextmanager
+    def connect(self) -> Iterator[Ask]:
+        def post(method: str, **fields: str) -> bytes:
+            encoded = {
+                key: base64.b64encode(text.encode()).decode() for key, text in fields.items()
+            }
+            connection.request("POST", f"/v3/kv/{method}", json.dumps(encoded))
+            reply = connection.getresponse()
+            body = reply.read()
+            if reply.status != 200:
+                raise ConnectionError(f"status {reply.status}: {body!r}")
+            return body
+
+        def ask(number: int) -> bytes:
+            post("put", key=f"key{number}", value=str(number) * 1000)
+            return base64.b64decode(
+                json.loads(post("range", key=f"key{number}"))["kvs"][0]["value"]
+            )
+
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE)
+        with contextlib.closing(connection):
+            yield ask
+
+
 SERVICES: list[type[Service]] = [Nginx, Redis, PostgreSQL, Prometheus]
+GO_SERVICES: list[type[Service]] = [Prometheus, Etcd, Caddy]

@@ -38,6 +38,7 @@ static bool prepare(struct new_programs *programs, struct injector *injector)
     if ((programs->calls && !call_source_has_planned(programs->calls, &injector->space, true)) ||
         !go_source_prepare(programs->go, injector->tracee.pid, &injector->space))
         return false;
+    process_forget_hooks(collector_process(programs->collector, injector->tracee.pid));
     struct error *error = programs->calls ? injector_hook_caught(injector) : NULL;
     if (error)
         explain(programs, injector->space.executable, error->message);
@@ -57,8 +58,12 @@ void new_programs_advance(struct new_programs *programs)
             error_free(tracee_init_caught(&too_late, (pid_t)*pid));
     }
     size_t kept = 0;
+    /* Hooking takes milliseconds, so the rings are drained between two programs. */
+    bool has_released = false;
     vector_each (injector, &programs->held) {
-        if (prepare(programs, *injector))
+        bool is_ready = !has_released && prepare(programs, *injector);
+        has_released |= is_ready;
+        if (is_ready)
             release(*injector);
         else
             programs->held.items[kept++] = *injector;

@@ -339,7 +339,7 @@ static struct error *hold_with_timer(struct recorder *recorder, enum preload_obs
     accounting_open_stream(&recorder->collector, "timer", recorder->options->cpu_period_ns);
     recorder->accounting.kernel_is_sampled = true;
     /* For the static and Go programs that it may start. */
-    if (recorder->options->sampler == SAMPLER_AUTO)
+    if (recorder->options->sampler == SAMPLER_AUTO && !obstacle)
         error_free(ptrace_source_init(&recorder->ptrace, &recorder->collector,
                                       recorder->options->ptrace_period_ns, true));
     return hold_program(recorder, true);

@@ -20,6 +20,9 @@ static struct error *start_with_recorder(struct recorder *recorder, void **state
 static bool drain_perf(void *state)
 {
     struct recorder *recorder = state;
+    /* A process says where its return stubs lead. It may have ended by now, and cannot be asked. */
+    if (recorder->calls.session && recorder->perf.events.rings.count)
+        preload_source_drain(&recorder->preload);
     return perf_source_drain(&recorder->perf, &recorder->collector);
 }
 
@@ -131,7 +134,7 @@ static void flush_go(void *source, bool is_last)
     go_source_flush(source, is_last);
 }
 
-static void restate_go_heaps(void *source)
+static void restate_go(void *source)
 {
     go_source_begin_piece(source);
 }
@@ -146,7 +149,7 @@ static const struct source_type go = {
     .drain = drain_go,
     .upkeep = keep_up_with_go,
     .flush = flush_go,
-    .begin_piece = restate_go_heaps,
+    .begin_piece = restate_go,
     .finish = finish_go,
 };
 

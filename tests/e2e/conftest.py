@@ -175,11 +175,8 @@ def spawn():
     def start(*command, **options):
         for stream in ("stdin", "stdout", "stderr"):
             options.setdefault(stream, subprocess.PIPE)
-        started.append(
-            subprocess.Popen(
-                [str(word) for word in command], text=True, start_new_session=True, **options
-            )
-        )
+        options.setdefault("start_new_session", True)
+        started.append(subprocess.Popen([str(word) for word in command], text=True, **options))
         return started[-1]
 
     yield start

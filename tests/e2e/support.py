@@ -33,6 +33,7 @@ OTEL_PYTHON = os.environ.get("DWELL_OTEL", os.path.expanduser("~/.cache/dwell/ot
 VIEWERS = pathlib.Path(os.environ.setdefault("DWELL_VIEWERS", str(ROOT / "build/dev/viewers")))
 SANITIZER_STATUS = 99
 NOBODY = 65534
+NO_PTRACE = "-DALSO_DENIED=SYS_ptrace"  # for deny_perf.c
 TIMEOUT = 120
 
 os.environ["ASAN_OPTIONS"] = os.environ["UBSAN_OPTIONS"] = f"exitcode={SANITIZER_STATUS}"

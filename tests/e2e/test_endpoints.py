@@ -157,6 +157,7 @@ def test_bad_options_start_nothing(options, message):
 def test_pprof_pulls_waits_and_wall_time(listening, reference_pprof, tmp_path):
     service, url = listening("--period=300ms")
     service.do("keep 1")
+    time.sleep(0.3)  # for it to be back in its read
     with concurrent.futures.ThreadPoolExecutor() as pool:
         pulled = pool.map(get, [f"{url}/debug/pprof/{name}?seconds=1" for name in ("wait", "wall")])
     for name, (_, body) in zip(["wait", "wall"], pulled):

@@ -274,6 +274,19 @@ def test_values(program):
         "Results(n=3) = (3, nil)",
         'Results(n=-1) = (0, *errors.errorString("negative"))',
         'Many(a=1, b=2, c=3, d=4, e=5, f=6, g=7, h=8, i=9, j=10, k="eleven") = 61',
+        'Structs(first=1, o={name="tea", at={x=1.5, y=2}, count=-3, wait=1s, ...}, '
+        'c={small=4, tiny=5, label="box", corners={...}, ...}) = {x=2, y=5}',
+        "Any(value=nil)",
+        "Any(value=uint16(300))",
+        'Any(value=string("text"))',
+        "Any(value=float64(2.5))",
+        "Any(value=[]int(len=1))",
+        'Any(value=main.order{name="tea", at=..., count=0, wait=0s, ...})',
+        "Any(value=main.link{next=nil})",
+        "Any(value=*main.link(nil))",
+        "Stringer(value=time.Duration(1.5ms))",
+        "Stringer(value=syscall.Signal(2))",
+        "Duration(d=1h0m3.25s) = -3.60325ms",
     ]
 
 

@@ -231,8 +231,6 @@ def test_a_pool_reports_its_own_blocks(record, build, linking):
     "name, flags, reason",
     [
         ("killed.c", ["-static"], "statically linked; link it dynamically"),
-        ("gowork", [], "Go program; use Go's own heap profile"),
-        ("gocgo", [], "Go program, and only its C code"),
         ("heap_own.c", [], "has an allocator linked in (malloc)"),
         ("killed.c", [], "allocated too little"),
     ],

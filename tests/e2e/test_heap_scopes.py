@@ -84,6 +84,6 @@ def test_an_allocator_that_calls_itself_is_sampled_fairly(workspace, layered):
 
 def test_what_go_allocates_through_c(workspace, build):
     recorded = record_heap(workspace, build("gocgoheap"))
-    assert "only its C code" in recorded.stderr and "no heap samples" not in recorded.stderr
+    assert "warning" not in recorded.stderr
     stacks = folded("-inuse_space", recorded.path).through("keep_in_c")
     assert stacks.through("main.keepFromGo").through("main.main").total() == 10000

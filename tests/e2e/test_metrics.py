@@ -181,7 +181,7 @@ def go_answers(output):
     "release, flags", [("1.19", []), ("1.26", []), ("1.26", ["-buildmode=pie"]), ("1.27", [])]
 )
 def test_go_agrees_with_read_mem_stats(build, path, release, flags):
-    result, periods = measure(path, build("gostats", *flags, compiler=release))
+    result, periods = measure(path, build("gostats", "-ldflags=-s -w", *flags, compiler=release))
     [[statistics, goroutines]] = go_answers(result.stdout)
     expect_go_totals(periods, statistics)
     assert periods.values("go_num_goroutine")[-1] == goroutines == 51
@@ -202,15 +202,3 @@ def test_go_that_was_running_already(build, path, spawn):
     periods = read_periods(path)
     assert periods.values("go_alloc_bytes_per_sec")[0] < 10_000
     assert periods.total("go_alloc_bytes_per_sec") == about(statistics["TotalAlloc"], 0.01)
-
-
-def test_go_with_zstd_sections(build, path, tmp_path):
-    run("objcopy", "--decompress-debug-sections", build("gostats"), tmp_path / "gostats")
-    run("objcopy", "--compress-debug-sections=zstd", tmp_path / "gostats")
-    assert "go_num_goroutine" in measure(path, tmp_path / "gostats")[1].names
-
-
-def test_go_without_dwarf_says_so(build, path):
-    result, periods = measure(path, build("gostats", "-ldflags=-w"))
-    assert "there are no go_ metrics of gostats: it has no DWARF" in result.stderr
-    assert "cpu_user_time" in periods.names and "go_num_goroutine" not in periods.names

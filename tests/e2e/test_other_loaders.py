@@ -110,8 +110,9 @@ def test_a_program_that_is_started_through_its_loader(perf_events, record, forei
 
 
 @pytest.mark.parametrize("kind", MAIN_KINDS)
-def test_the_command_runs_without_perf_events_too(foreign, build, path, kind):
-    recorded = support.record(path, foreign(kind), dwell=[build("deny_perf.c"), DWELL])
+def test_the_command_runs_without_perf_events_or_ptrace_too(foreign, build, path, kind):
+    denied = build("deny_perf.c", support.NO_PTRACE)
+    recorded = support.record(path, foreign(kind), dwell=[denied, DWELL])
     assert recorded.stdout == "2\n"
     assert warnings(recorded) == [f"no CPU samples from foreign: it {CAUSES[kind]}"]
 

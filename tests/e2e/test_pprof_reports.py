@@ -50,6 +50,14 @@ def test_disasm_has_objdumps_instructions_and_tops_figures(recording, build, syn
     assert f"{sum(int(cost[:-2]) for cost, _ in rows if cost != '.')}ms" == flat
 
 
+def test_disasm_names_the_functions_that_are_called(recording, build):
+    listing = pprof("-disasm=^main$", recording).stdout
+    objdump = run(tool("objdump"), "--disassemble=main", build("split.c")).stdout
+    called = re.findall(r"call .*<(.*)>", objdump)
+    assert "three_parts" in called and "puts@plt" in called
+    assert re.findall(r"call.*<(.*)>", listing) == called
+
+
 def test_valgrind_reads_the_callgrind_report(saved):
     path = saved(pprof("-callgrind", saved(make_profile(("main;a", 7), ("main;b", 3)))).stdout)
     report = run(tool("callgrind_annotate"), "--auto=no", path).stdout

@@ -227,14 +227,22 @@ def test_without_root_and_perf_events_auto_uses_the_timer(moved_dwell, build, wo
     assert recorded.stacks.whole.ending_in("main", "three_parts").ms == about(300)
 
 
-def test_where_neither_sampler_works_it_says_what_to_change(build, spawn, workspace):
-    denied = [build("deny_perf.c"), DWELL, "record", "--waits=off", "-o", workspace / "file"]
+def test_where_no_sampler_works_it_says_what_to_change(build, spawn, workspace):
+    denied = [
+        build("deny_perf.c", support.NO_PTRACE),
+        DWELL,
+        "record",
+        "--waits=off",
+        "-o",
+        workspace / "file",
+    ]
     static = build("split.c", "-static")
     for arguments, advice in [
         ([static], "statically linked.*perf_event_(open|paranoid)"),
         ([build("gowork", compiler="1.19")], "Go program.*perf_event_(open|paranoid)"),
         (["--sampler=timer", static], "use --sampler=perf"),
         (["--sampler=perf", "true"], "use --sampler=timer"),
+        (["--sampler=ptrace", "true"], "cannot sample true with ptrace: permission denied"),
         (["-p", spawn("cat").pid], "cannot attach.*dwell record -- COMMAND"),
     ]:
         assert re.search(advice, run(*denied, *arguments, status=125).stderr)

@@ -6,7 +6,7 @@ import pytest
 
 from attaching import program_code, require_permission_to_attach
 from bench.service_phases import FEWEST_REPLIES, Phases
-from bench.services import SERVICES
+from bench.services import GO_SERVICES, SERVICES
 from support import DWELL, Stacks, read_json, run, tool, wait_until
 
 
@@ -52,11 +52,34 @@ def test_no_reply_differs_or_fails(kind, workspace, moved_dwell, perf_events):
 
     assert sampled_in(handler, unharmed(phases.record()))
 
-    heap = unharmed(phases.heap())
-    if kind.uses_malloc:
-        assert sampled_in(handler, heap, "-alloc_space")
-    else:
-        assert sampled_in(handler, heap) and "is a Go program" in heap.said
+    assert sampled_in(handler, unharmed(phases.heap()), "-alloc_space")
 
     traced = unharmed(phases.trace())
     assert calls_of(handler, traced) >= len(traced.waits) and "lost" not in traced.said
+
+
+@pytest.mark.parametrize("kind", GO_SERVICES, ids=lambda kind: kind.name)
+def test_a_stripped_go_server_is_explained_without_perf_events(kind, workspace, moved_dwell, build):
+    tool(kind.program)
+    phases = Phases(kind(workspace), moved_dwell, seconds=2)
+    recording = workspace / "recording.dwell"
+    recorder = (
+        build("deny_perf.c"),
+        moved_dwell,
+        "record",
+        "--cpu=500",
+        "--heap=16k",
+        "-o",
+        recording,
+    )
+    with phases.serving([*recorder, "--"]):
+        outcome = unharmed(phases.plain())
+    outcome.recording = recording
+    assert not re.search("dwell: warning: there are no", phases.service.log.read_text())
+    assert sampled_in(kind.handler, outcome)
+    assert sampled_in(kind.handler, outcome, "-alloc_space")
+    assert sampled_in("net/http.(*Server).Serve", outcome, "-goroutine", "-at=1.5s")
+    assert sampled_in("net/http.(*conn).serve", outcome, "-wait", "-tagfocus=wait=network")
+    waits = Stacks.parse(run(DWELL, "pprof", "-folded", "-wait", recording).stdout)
+    assert waits.whole.total() > 0.99 * waits.total() and not waits.through("runtime.sysmon")
+    assert "go_num_goroutine" in run(DWELL, "metrics", recording).stdout

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from attaching import require_permission_to_attach
+from support import NO_PTRACE
 from support import LINKED, SANITIZED, about, as_nobody, folded, pprof, read_json, run, top_rows
 from support import wait_until
 from waiting import await_ready, by_tag, kernel_counts, wait_rows
@@ -305,7 +306,7 @@ def test_waits_that_began_before_an_attach(
     require_permission_to_attach()
     program = spawn(build("waiting.c"), "kinds_until_input", cwd=workspace, **as_nobody())
     await_ready(program)
-    dwell = [build("deny_perf.c"), moved_dwell] if denied else [moved_dwell]
+    dwell = [build("deny_perf.c", NO_PTRACE), moved_dwell] if denied else [moved_dwell]
     path, result = record_with([*dwell, "record"], "-p", program.pid, "--duration=1s")
     assert ("CPU time has no stacks" in result.stderr) == denied
     rows = wait_rows(path)
@@ -383,8 +384,8 @@ def test_a_wait_for_hooks_is_put_down_to_dwell(record_with, moved_dwell, perf_ev
     assert set(by_tag(path, "wait", *blocked)) == {"other"}
 
 
-def test_a_static_program_where_perf_events_are_denied(record_with, moved_dwell, build):
-    denied = [build("deny_perf.c"), moved_dwell, "record"]
+def test_a_static_program_where_no_sampler_works(record_with, moved_dwell, build):
+    denied = [build("deny_perf.c", NO_PTRACE), moved_dwell, "record"]
     path, result = record_with(denied, build("waiting.c", "-static"), "kinds")
     assert re.search("CPU time has no stacks: .*statically linked", result.stderr)
     assert wait_rows(path)["reserve"]["holders"][0]["holder"] == "janitor"

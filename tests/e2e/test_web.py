@@ -521,3 +521,19 @@ def test_the_waits_of_one_request(browse, build, path):
     assert rows["lock orders_lock, in reserve_stock"] == duration(locked["ns"])
     assert page.text(".total-wait") and page.text(".total-wall")
     assert page.labels(".pair canvas").count("reserve_stock") == 2
+
+
+def test_the_shell_opens_the_page_and_goes_on(browser, shop, spawn):
+    def ask(command):
+        print(command, file=shell.stdin, flush=True)
+        return next(line for line in shell.stderr if "serving at" in line).split()[3]
+
+    shell = spawn(SANITIZED, "pprof", "-no_browser", shop, cwd=ROOT)
+    graph, source = ask("web"), ask("weblist ^run_query$")
+    assert graph.endswith("/?view=graph")
+    browser.call("fresh", {})
+    page = Page(browser, source)
+    page.act("goto", page.url)
+    assert "sqlite3_step" in page.text("main")
+    output = shell.communicate("top 1\nquit\n", timeout=60)[0]
+    assert shell.returncode == 0 and "flat%" in output

@@ -47,16 +47,18 @@ static struct call_source *own_calls(void)
     static const struct call_options options = {".", .max_depth = 1, .takes_values = true};
     static struct call_source calls;
     static struct module_cache modules;
+    static struct address_space space;
     static struct collector collector;
     if (!calls.planner.options) {
         REQUIRE(!planner_init(&calls.planner, &options));
         module_cache_init(&modules);
         address_space_load(
-            &calls.injected_space,
-            module_cache_get(&modules, &(struct file_identity){"/proc/self/exe"}, 0, 0, 0), 0);
+            &space, module_cache_get(&modules, &(struct file_identity){"/proc/self/exe"}, 0, 0, 0),
+            0);
         calls.collector = &collector;
         collector_init(&collector);
-        call_source_plan_all(&calls, &calls.injected_space);
+        call_source_plan_injection(&calls, &space);
+        call_source_await_plans(&calls);
         REQUIRE(calls.sites.count);
     }
     return &calls;
@@ -268,7 +270,8 @@ static void set_up(struct rig *rig, const char *path)
     rig->events.feed = &rig->feed;
     rig->events.context.calls = own_calls();
     rig->events.context.slow_ns = flags & 4;
-    metric_source_init(&rig->metrics, &rig->collector, reader, flags & 8 ? SECOND : 0);
+    static const struct go_source no_go;
+    metric_source_init(&rig->metrics, &rig->collector, reader, &no_go, flags & 8 ? SECOND : 0);
     rig->memory =
         mmap(NULL, used_size(reader), PROT_READ | PROT_WRITE, MAP_SHARED, reader->descriptor, 0);
     rig->session = (struct session *)rig->memory;

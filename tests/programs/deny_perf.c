@@ -1,4 +1,7 @@
-/* Runs a command with perf_event_open denied, as a container's default filter does. */
+/*
+ * Runs a command with perf_event_open denied, as a container's default filter does. Built with
+ * -DALSO_DENIED=SYS_ptrace, it denies that too.
+ */
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -9,10 +12,15 @@
 
 #include "burn.h"
 
+#ifndef ALSO_DENIED
+#define ALSO_DENIED SYS_perf_event_open
+#endif
+
 int main(int count, char **arguments)
 {
     struct sock_filter filter[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ALSO_DENIED, 1, 0),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),

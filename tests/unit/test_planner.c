@@ -49,7 +49,7 @@ static void rig_init(struct rig *rig, struct call_options options)
         module_cache_get(&rig->modules, &(struct file_identity){.path = "/proc/self/exe"}, 0, 0, 0);
     address_space_load(&rig->space, rig->module, 0);
     assert_null(planner_init(&rig->planner, &rig->options));
-    planner_plan(&rig->planner, &rig->space);
+    planner_plan(&rig->planner, &rig->space, false);
     rig->plan = planner_find(&rig->planner, rig->module);
     assert_non_null(rig->plan);
 }
@@ -164,7 +164,7 @@ TEST(the_thunk_map_leads_back_to_the_function)
 TEST(a_module_is_planned_once_and_is_not_changed)
 {
     RIG(.roots = "case_plain");
-    planner_plan(&rig.planner, &rig.space);
+    planner_plan(&rig.planner, &rig.space, false);
     assert_int_equal(rig.planner.plans_in_order.count, 1);
     assert_int_equal(rig.planner.sites.count, 1);
     assert_ptr_not_equal(rig.plan->list.file.elf, rig.module->file.elf);

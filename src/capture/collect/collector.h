@@ -107,6 +107,7 @@ struct capture_totals {
 struct injected_process {
     pid_t pid;
     struct address_space space; /* the modules that are hooked, and the library */
+    int64_t time_ns;
     uint64_t program_bias;
     struct module *library;
     uint64_t library_bias;

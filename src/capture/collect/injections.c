@@ -29,6 +29,7 @@ void collector_note_injection(struct collector *collector, pid_t pid,
     if (collector->injections.count >= KEPT_INJECTIONS)
         forget_oldest_dead(collector);
     struct injected_process injection = {.pid = pid,
+                                         .time_ns = monotonic_ns(),
                                          .program_bias = address_space_program_bias(space),
                                          .library = library,
                                          .library_bias = library_bias};

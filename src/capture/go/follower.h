@@ -57,7 +57,7 @@ struct goroutine_slot {
     uint64_t stack_high;
     uint64_t creator;
     struct slot_reading earlier, latest;
-    uint64_t proved_labels;
+    uint64_t proved_labels; /* a hash of them, and of the call of pprof.Do that they are of */
 };
 
 struct goroutine_follower {

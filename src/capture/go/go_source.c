@@ -134,14 +134,14 @@ static void add_to_census(const struct go_source *source, const struct go_run *r
     vector_push(&batch->chunk.sampled.items[source->census->index].samples, sample);
 }
 
-static void take_census(const struct go_source *source, struct go_run *run)
+static void take_census(const struct go_source *source, struct go_run *run, int64_t now_ns)
 {
     struct collector *collector = source->collector;
     struct goroutine_follower *follower = &run->goroutines;
     /* Half of a first sweep would pass for all that there is. */
     if (!follower->waits || !follower->has_swept)
         return;
-    int64_t time_ns = monotonic_ns() - collector->start_ns;
+    int64_t time_ns = now_ns - collector->start_ns;
     follower->has_changed = false;
     map_each (entry, &follower->sites.by_key) {
         struct goroutine_site *site = entry->pointer;
@@ -163,7 +163,7 @@ static void end_run(struct go_source *source, struct go_run *run, bool has_exite
     struct collector *collector = source->collector;
     if (run->goroutines.waits) {
         goroutine_follower_book(&run->goroutines, true);
-        take_census(source, run);
+        take_census(source, run, monotonic_ns());
     }
     if (run->goroutines.waits && has_exited)
         add_to_census(
@@ -214,7 +214,7 @@ bool go_source_drain(struct go_source *source)
             go_collections_look(&run->collections, &run->process);
         if (!run->was_counted && run->goroutines.has_swept) {
             run->was_counted = true;
-            take_census(source, run);
+            take_census(source, run, monotonic_ns());
         }
     }
     collector_make_room(source->collector);
@@ -225,7 +225,7 @@ void go_source_keep_up(struct go_source *source)
 {
     vector_each (run, &source->runs)
         if (!(*run)->ended_in && (*run)->goroutines.has_changed)
-            take_census(source, *run);
+            take_census(source, *run, monotonic_ns());
 }
 
 void go_source_flush(struct go_source *source, bool is_last)
@@ -236,7 +236,7 @@ void go_source_flush(struct go_source *source, bool is_last)
     vector_each (run, &source->runs)
         if (!(*run)->ended_in && (*run)->goroutines.waits) {
             goroutine_follower_book(&(*run)->goroutines, true);
-            take_census(source, *run);
+            take_census(source, *run, monotonic_ns());
         }
 }
 
@@ -244,9 +244,13 @@ void go_source_begin_piece(struct go_source *source)
 {
     struct collector *collector = source->collector;
     int64_t time_ns = collector->start_ns + collector->batch->chunk.info.begin_ns;
-    vector_each (run, &source->runs)
+    vector_each (run, &source->runs) {
         if (!(*run)->ended_in && (*run)->heap.process)
             go_heap_state_all(&(*run)->heap, HEAP_GROUP_STILL_LIVE, time_ns);
+        /* A range that starts in this piece needs one from before its start. */
+        if (!(*run)->ended_in)
+            take_census(source, *run, time_ns);
+    }
 }
 
 void go_source_finish(struct go_source *source)

@@ -73,6 +73,10 @@ void go_heap_switch_on_at_exec(pid_t pid, const struct go_runtime_layout *layout
     if (layout->refusals[GO_HEAP] || !layout->heap_off_flag)
         return;
     AUTO_CLOSE int memory = open_memory(pid);
+    if (layout->heap_rate_constant &&
+        (rate > INT32_MAX || pwrite(memory, &(uint32_t){(uint32_t)rate}, sizeof(uint32_t),
+                                    (off_t)(bias + layout->heap_rate_constant)) < 0))
+        return;
     if (pwrite(memory, &(char){0}, 1, (off_t)(bias + layout->heap_off_flag)) == 1)
         write_word(memory, bias + layout->heap_rate, rate);
 }

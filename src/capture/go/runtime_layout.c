@@ -158,6 +158,31 @@ static uint64_t find_heap_off_flag(struct search *search)
     return 0;
 }
 
+/* Until Go 1.19, runtime.init stores the default rate from a constant in its code. False if
+ * unclear. */
+static bool find_heap_rate_constant(struct search *search)
+{
+    static const uint32_t default_rate = 512 << 10;
+    const struct go_table *table = &search->finder.program.table;
+    AUTO_VECTOR u64_vector used = {0};
+    go_list_variables(&search->finder, "init", &used);
+    bool sets_rate = false;
+    vector_each (address, &used)
+        sets_rate |= *address == search->layout->heap_rate;
+    struct go_function init;
+    if (!sets_rate || !go_table_function_named(table, "runtime.init", &init))
+        return true;
+    struct cursor code = elf_file_at(table->file, init.entry);
+    size_t count = 0, size = LESSER(cursor_left(&code), init.end - init.entry);
+    for (size_t offset = 0; offset + sizeof default_rate <= size; offset++) {
+        if (memcmp(code.at + offset, &default_rate, sizeof default_rate) != 0)
+            continue;
+        search->layout->heap_rate_constant = init.entry + offset;
+        count++;
+    }
+    return count == 1;
+}
+
 static void find_heap(struct search *search)
 {
     struct go_runtime_layout *layout = search->layout;
@@ -174,7 +199,7 @@ static void find_heap(struct search *search)
                                      has_function(search, "runtime.MemProfile");
     if (layout->reads_own_heap_profile)
         return;
-    layout->heap_off_flag = find_heap_off_flag(search);
+    layout->heap_off_flag = find_heap_rate_constant(search) ? find_heap_off_flag(search) : 0;
     expect(search, layout->processors, "allp");
     layout->p.cache = offset_of(search, search->processor_type, "mcache", WORD);
     uint64_t cache = pointee_of(search, search->processor_type, "mcache");

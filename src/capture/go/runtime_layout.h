@@ -56,6 +56,7 @@ struct go_runtime_layout {
     bool has_c_code;
     bool reads_own_heap_profile; /* otherwise the linker has switched its sampling off */
     uint64_t heap_off_flag;      /* by which it has; 1 byte, and optional */
+    uint64_t heap_rate_constant; /* 4 bytes of code, from which an old runtime sets the rate */
     struct {
         uint64_t countdown;
         uint64_t rate; /* from Go 1.24 */

@@ -107,10 +107,32 @@ static const struct frame_extent *find_labelling_call(const struct go_process *p
     return NULL;
 }
 
+/* A caller that frame pointers skip is put back among the frames, but has no extent of its own. */
+static bool lacks_labelling_call(const struct go_process *process, const code_frame_vector *frames,
+                                 const struct unwind_trail *trail)
+{
+    const struct go_runtime_layout *layout = process->layout;
+    int lacking = 0;
+    vector_each (frame, frames)
+        lacking += frame->module && frame->module->is_go &&
+                   frame->address - layout->labelling.start < layout->labelling.size;
+    vector_each (extent, &trail->extents)
+        lacking -= extent->pc - process->bias - layout->labelling.start < layout->labelling.size;
+    return lacking > 0;
+}
+
+static uint64_t hash_labelling(const struct unwind_trail *trail, const struct frame_extent *call,
+                               uint64_t labels)
+{
+    for (; call <= &vector_last(&trail->extents); call++)
+        labels = hash_pair(labels, call->pc);
+    return labels;
+}
+
 /* False if they cannot be told. */
 static bool find_labels(const struct go_process *process, struct goroutine_slot *slot,
-                        const struct snapshot *snapshot, const struct frame_extent *call,
-                        uint64_t *labels)
+                        const struct snapshot *snapshot, const struct unwind_trail *trail,
+                        const struct frame_extent *call, uint64_t *labels)
 {
     const struct slot_reading *before = &slot->earlier, *after = &slot->latest;
     bool have_stayed = before->id == after->id && before->labels == after->labels;
@@ -122,11 +144,12 @@ static bool find_labels(const struct go_process *process, struct goroutine_slot 
     if (!slot_offset || call[1].sp <= call->sp + slot_offset ||
         !snapshot_read(snapshot, call->sp + slot_offset, &own_context) ||
         !snapshot_read(snapshot, call[1].sp + WORD, &outer_context))
-        return have_stayed && *labels && *labels == slot->proved_labels;
+        return have_stayed && *labels &&
+               hash_labelling(trail, call, *labels) == slot->proved_labels;
     uint64_t own = labels_in(process, own_context);
     /* A call that lasts outlives its context. But the lasting one may be a call around this one. */
     if (have_stayed && *labels && (own == *labels || !inherits(process, outer_context, *labels))) {
-        slot->proved_labels = *labels;
+        slot->proved_labels = hash_labelling(trail, call, *labels);
         return true;
     }
     *labels = own;
@@ -154,7 +177,8 @@ void go_tag_running(struct goroutine_follower *follower, const struct taken_samp
     tags->id = is_same ? slot->latest.id : 0;
     goroutine_sites_describe(&follower->sites, is_same ? slot->creator : 0, frames, &tags->pairs);
     uint64_t labels;
-    if (is_between && find_labels(process, slot, sample->snapshot, call, &labels))
+    if (is_between && !lacks_labelling_call(process, frames, trail) &&
+        find_labels(process, slot, sample->snapshot, trail, call, &labels))
         buffer_add_text(&tags->pairs, go_labels_read(&follower->sites.labels, process, labels));
     else if (call || follower->sites.labels.sets.entries)
         buffer_add_text(&tags->pairs, UNKNOWN_LABELS);

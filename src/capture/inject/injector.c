@@ -344,8 +344,12 @@ struct error *injector_start_at_exec(struct injector *injector, struct call_sour
     TRY(is_go ? NULL : tracee_run_to_thread_pointer(&injector->tracee));
     TRY(shadow_stacks_check_starting(injector->tracee.pid));
     TRY(plan(injector, calls, !is_launcher));
-    if (!calls->has_roots &&
-        !(calls->session->session->catches_execs && injector->program->list.can_run_more))
+    bool can_run_more = injector->program->list.can_run_more;
+    /* Nearly every large Go program has the code to start others, so there it says little. */
+    if (!calls->has_roots && is_go && can_run_more && !is_launcher)
+        return error_append(planner_explain_no_root(&calls->planner),
+                            " (to look in the programs that it starts too, put `env` before it)");
+    if (!calls->has_roots && !can_run_more)
         return planner_explain_no_root(&calls->planner);
     return hook_at_start(injector);
 }

@@ -53,6 +53,18 @@ static bool read_snapshot(struct cursor *body, struct snapshot *snapshot)
     return !body->failed;
 }
 
+/* The rings are drained apart from these, so they may tell of another image than the sample's. */
+static bool knows_hooks(const struct delivery *delivery, const struct process *process)
+{
+    const struct injected_process *injection =
+        collector_find_injection(delivery->collector, process->pid, NULL);
+    if (injection && injection->time_ns >= GREATER(process->exec_ns, process->image_ns))
+        return injection->time_ns <= delivery->time_ns;
+    return process->image
+               ? process->image_ns >= process->exec_ns && process->image_ns <= delivery->time_ns
+               : !process->exec_ns;
+}
+
 static void on_sample(struct delivery *delivery)
 {
     struct cursor *body = &delivery->body;
@@ -63,13 +75,8 @@ static void on_sample(struct delivery *delivery)
     if (pid <= 0 || tid <= 0 || is_repeat(delivery, (uint32_t)tid, cursor_u64(body)))
         return;
     struct process *process = collector_process(delivery->collector, pid);
-    /* The rings are drained apart from these, so they may tell of another image than the sample's.
-     */
-    bool knows_hooks =
-        process->image
-            ? process->image_ns >= process->exec_ns && process->image_ns <= delivery->time_ns
-            : !process->exec_ns || collector_find_injection(delivery->collector, pid, NULL);
-    struct snapshot snapshot = {.hooks = knows_hooks ? &process->hooks : NULL, .pid = pid};
+    struct snapshot snapshot = {.hooks = knows_hooks(delivery, process) ? &process->hooks : NULL,
+                                .pid = pid};
     struct taken_sample sample = {
         .process = process,
         .tid = tid,

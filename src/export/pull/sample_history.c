@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "profile/merge.h"
-#include "recording/goroutines.h"
 #include "recording/waits.h"
 
 /* A sample reaches a chunk at most this long after it was taken. */
@@ -171,20 +170,16 @@ bool sample_history_has(struct sample_history *history, const char *name)
 }
 
 /* Returns with a slot taken, which keeps the window's pieces; or NULL if none is free. */
-static int64_t *await_window(struct sample_history *history, struct time_window *window,
-                             bool starts_at_census)
+static int64_t *await_window(struct sample_history *history, struct time_window window)
 {
     int64_t *slot = NULL;
     pthread_mutex_lock(&history->lock);
-    /* The last census is in the last chunk, whose piece may not be held until the next one. */
-    if (starts_at_census)
-        window->from_ns = history->end_ns;
     for (size_t i = 0; i < MAX_WAITING_PULLS; i++)
         if (history->wanted_from_ns[i] == NOT_WAITING)
             slot = &history->wanted_from_ns[i];
     if (slot)
-        *slot = window->from_ns;
-    while (slot && !history->has_ended && history->end_ns < window->to_ns + DRAIN_LAG_NS)
+        *slot = window.from_ns;
+    while (slot && !history->has_ended && history->end_ns < window.to_ns + DRAIN_LAG_NS)
         pthread_cond_wait(&history->changed, &history->lock);
     pthread_mutex_unlock(&history->lock);
     return slot;
@@ -219,7 +214,7 @@ struct error *sample_history_pull(struct sample_history *history, const char *na
 {
     int64_t now_ns = monotonic_ns() - history->start_ns;
     struct time_window window = {now_ns, now_ns + duration_ns};
-    int64_t *slot = await_window(history, &window, strcmp(name, GOROUTINE_STREAM_NAME) == 0);
+    int64_t *slot = await_window(history, window);
     if (!slot)
         return error_new("%d profiles are being waited for already", MAX_WAITING_PULLS);
 

@@ -28,16 +28,16 @@ void sandbox_hooks_find_originals(void)
 
 /* Every system call that dwell's code makes in a program. A test checks it against the source. */
 static const short own_calls[] = {
-    SYS_clock_gettime, SYS_close,       SYS_connect,          SYS_faccessat,
-    SYS_getcwd,        SYS_geteuid,     SYS_getpid,           SYS_getppid,
-    SYS_getsockopt,    SYS_gettid,      SYS_madvise,          SYS_mmap,
-    SYS_mprotect,      SYS_mremap,      SYS_munlock,          SYS_munmap,
-    SYS_nanosleep,     SYS_newfstatat,  SYS_openat,           SYS_ppoll,
-    SYS_prctl,         SYS_prlimit64,   SYS_process_vm_readv, SYS_read,
-    SYS_readlinkat,    SYS_recvmsg,     SYS_rt_sigaction,     SYS_rt_sigprocmask,
-    SYS_rt_sigreturn,  SYS_sched_yield, SYS_sendto,           SYS_sigaltstack,
-    SYS_socket,        SYS_tgkill,      SYS_timer_create,     SYS_timer_delete,
-    SYS_timer_settime, SYS_tkill,
+    SYS_clock_gettime,  SYS_close,         SYS_connect,     SYS_faccessat,
+    SYS_getcwd,         SYS_geteuid,       SYS_getpid,      SYS_getppid,
+    SYS_getsockopt,     SYS_gettid,        SYS_madvise,     SYS_mmap,
+    SYS_mprotect,       SYS_mremap,        SYS_munlock,     SYS_munmap,
+    SYS_nanosleep,      SYS_newfstatat,    SYS_openat,      SYS_ppoll,
+    SYS_prctl,          SYS_pread64,       SYS_prlimit64,   SYS_process_vm_readv,
+    SYS_read,           SYS_readlinkat,    SYS_recvmsg,     SYS_rt_sigaction,
+    SYS_rt_sigprocmask, SYS_rt_sigreturn,  SYS_sched_yield, SYS_sendto,
+    SYS_sigaltstack,    SYS_socket,        SYS_tgkill,      SYS_timer_create,
+    SYS_timer_delete,   SYS_timer_settime, SYS_tkill,
 };
 
 /* A NULL filter means strict mode, which forbids all of those calls, and rdtsc too. */

@@ -1,6 +1,11 @@
 package main
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+)
 
 //go:noinline
 func showScalars(n int, s string, ok bool, f float64) float64 {
@@ -39,6 +44,38 @@ func showMany(a, b, c, d, e, f, g, h, i, j int, k string) int {
 	return a + b + c + d + e + f + g + h + i + j + len(k)
 }
 
+type point struct{ x, y float32 }
+
+type order struct {
+	name  string
+	at    point
+	count int8
+	wait  time.Duration
+	extra int
+}
+
+// An array of two keeps it out of the registers.
+type crate struct {
+	small, tiny int16
+	label       string
+	corners     [2]int
+	held        interface{}
+}
+
+type link struct{ next *link }
+
+//go:noinline
+func showStructs(first int, o order, c crate) point { return point{o.at.y, float32(c.tiny)} }
+
+//go:noinline
+func showAny(value interface{}) {}
+
+//go:noinline
+func showStringer(value fmt.Stringer) {}
+
+//go:noinline
+func showDuration(d time.Duration) time.Duration { return -d / 1000000 }
+
 //go:noinline
 func values() {
 	showScalars(3, "text", true, 1.5)
@@ -50,4 +87,11 @@ func values() {
 	showResults(3)
 	showResults(-1)
 	showMany(1, 2, 3, 4, 5, 6, 7, 8, 9, 10, "eleven")
+	showStructs(1, order{"tea", point{1.5, 2}, -3, time.Second, 9}, crate{4, 5, "box", [2]int{}, 7})
+	for _, value := range []interface{}{nil, uint16(300), "text", 2.5, []int{1}, order{name: "tea"}, link{}, (*link)(nil)} {
+		showAny(value)
+	}
+	showStringer(1500 * time.Microsecond)
+	showStringer(syscall.SIGINT)
+	showDuration(time.Hour + 3*time.Second + 250*time.Millisecond)
 }
