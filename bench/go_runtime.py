@@ -1,17 +1,22 @@
 """What reading Go's runtime costs the program and the recorder, and what the ptrace sampler costs."""
 
+import concurrent.futures
+import contextlib
 import pathlib
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from bench.measure import GO, WORKLOADS, Command, compile_program, folded, output_of, print_table
 from bench.measure import size, total_through
+from bench.ordinary_user import Process
+from bench.requests import cpu_seconds as with_recorder
+from bench.requests import on_core
 from bench.service_phases import killed_at_exit
-from bench.waits import Bench, cpu_seconds, figure, serve_and_load
+from bench.waits import Bench, cpu_seconds, figure
 
 ROUNDS = 15
-SECONDS = 2
+SECONDS = 3
 GOROUTINES = 100_000
 CROWD_SECONDS = 10
 
@@ -41,30 +46,58 @@ def ratio_rows(
     return rows
 
 
-def measure_server(bench: Bench) -> None:
-    def wrk(url: str) -> float:
-        report = output_of([*other_core, "wrk", "-t1", "-c16", f"-d{SECONDS}s", f"{url}/a/b"])
-        return figure(r"Requests/sec: +(\S+)", report)
+def read_url(server: Process) -> str:
+    assert server.stdout
+    return next(line for line in server.stdout if line.startswith(b"http:")).decode().strip()
 
-    own_core, other_core = ["taskset", "--cpu-list", "0"], ["taskset", "--cpu-list", "1"]
-    server: Command = [*own_core, build_stripped(bench, "gohttp")]
-    record: Command = [*other_core, *bench.record]
+
+def run_together(bench: Bench, commands: Sequence[Command]) -> list[tuple[float, float]]:
+    """
+    Each server's requests for a second of its CPU time, and its recorder's share of a core. They
+    run at once on one core, as a shared machine's speed drifts within a second.
+    """
+
+    def apply_load(url: str) -> float:
+        report = output_of([*on_core(1), "wrk", "-t1", "-c8", f"-d{SECONDS}s", f"{url}/a/b"])
+        return figure(r"(\d+) requests in", report)
+
+    with contextlib.ExitStack() as stack:
+        servers = [stack.enter_context(killed_at_exit(bench.start(each))) for each in commands]
+        urls = list(map(read_url, servers))
+        before = [with_recorder(server.pid) for server in servers]
+        with concurrent.futures.ThreadPoolExecutor(len(urls)) as pool:
+            counts = list(pool.map(apply_load, urls))
+        after = [with_recorder(server.pid) for server in servers]
+    return [
+        (count / (end[0] - start[0]), (end[1] - end[0] - start[1] + start[0]) / SECONDS)
+        for count, start, end in zip(counts, before, after)
+    ]
+
+
+def measure_server(bench: Bench) -> None:
+    server: Command = [*on_core(0), build_stripped(bench, "gohttp")]
+
+    def recorded(name: str, *options: str) -> Command:
+        return [*on_core(1), *bench.record, "-o", bench.folder / name, "--heap", *options, *server]
+
     commands: dict[str, Command] = {
         "plain": server,
         "the same again, to show the noise": server,
-        "dwell, everything on": [*record, "--heap", *server],
-        "dwell, with CPU samples at 100 Hz as Go takes them": [
-            *(*record, "--heap", "--cpu=100"),
-            *server,
-        ],
-        "dwell, the ptrace sampler alone": [*record, "--sampler=ptrace", "--waits=off", *server],
-        "`runtime/trace`": [*own_core, build_stripped(bench, "gohttp", "tracing")],
+        "dwell, everything on": recorded("all"),
+        "the same with `--cpu=100`, Go's own rate": recorded("slower", "--cpu=100"),
+        "the same with `--sampler=ptrace`": recorded("ptrace", "--sampler=ptrace"),
+        "`runtime/trace`": [*on_core(0), build_stripped(bench, "gohttp", "tracing")],
     }
-    rows = ratio_rows(lambda command: serve_and_load(bench, command, wrk), commands)
+    plain, *others = zip(*(run_together(bench, list(commands.values())) for _ in range(ROUNDS)))
+    rows = []
+    for name, trials in zip(list(commands)[1:], others):
+        low, middle, high = statistics.quantiles(a[0] / b[0] for a, b in zip(trials, plain))
+        share = statistics.median(trial[1] for trial in trials)
+        rows.append([name, f"{middle:.3f}x", f"{low:.3f} to {high:.3f}", f"{share:.1%}"])
     print_table(
-        "Throughput of a net/http server (target: 0.98x)",
-        ["", "to the plain run", "middle half of the rounds"],
-        list(rows.values()),
+        "A net/http server's requests for each second of its core (target: 0.98x)",
+        ["", "to the plain run", "middle half of the rounds", "the recorder, of a core"],
+        rows,
     )
 
 
@@ -103,10 +136,7 @@ def measure_ptrace(bench: Bench) -> None:
     commands: dict[str, Command] = {
         "plain": [program],
         "the ptrace sampler": [*sampled, "--sampler=ptrace", program],
-        "the same, with both on one core": [
-            *("taskset", "--cpu-list", "0", *sampled),
-            *("--sampler=ptrace", program),
-        ],
+        "the same, with both on one core": [*on_core(0), *sampled, "--sampler=ptrace", program],
         "perf events": [*sampled, "--sampler=perf", program],
     }
     print_table(

@@ -529,6 +529,15 @@ static struct error *prepare_pieces(struct recorder *recorder)
     return options->folder.path ? piece_folder_prepare(&options->folder) : NULL;
 }
 
+/* Nearly all of a Go program's switches are its scheduler's, which are no waits, and each has a
+ * cost. */
+static bool wants_switch_records(const struct record_options *options)
+{
+    AUTO_FREE char *attached = format_string("/proc/%d/exe", options->pid);
+    return options->wait_period_ns &&
+           !preloading_is_go(options->command ? options->command[0] : attached);
+}
+
 struct error *recorder_start(struct recorder *recorder, const struct record_options *options,
                              const struct recorder_listener *listener)
 {
@@ -559,7 +568,7 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
     } else {
         TRY(attach_sampler(recorder));
     }
-    if (options->wait_period_ns && options->command)
+    if (wants_switch_records(options) && options->command)
         wait_source_open_events(&recorder->waits, recorder->launch.pid, false);
 
     /* An empty first chunk finds a full disk before the program runs. */
@@ -572,10 +581,9 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
         TRY(release_program(recorder, obstacle));
     else if (options->calls.roots)
         TRY(hook_running_process(recorder));
-    if (options->wait_period_ns && !options->command) {
-        raise_descriptor_limit();
+    raise_descriptor_limit();
+    if (wants_switch_records(options) && !options->command)
         wait_source_open_events(&recorder->waits, options->pid, true);
-    }
     TRY(sources_start(&recorder->sources, recorder_sources, recorder));
     recorder->stop_at_ns = options->duration_ns ? monotonic_ns() + options->duration_ns : INT64_MAX;
     return recording_writer_publish(&recorder->writer);

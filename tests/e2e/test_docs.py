@@ -8,7 +8,7 @@ import socket
 
 import pytest
 
-from support import DWELL, PREFIX, ROOT, TIMEOUT, run, tool
+from support import DWELL, GO, PREFIX, ROOT, TIMEOUT, go_environment, run, tool
 
 PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
 PREAMBLE, *SECTIONS = (ROOT / "docs/guide.md").read_text().split("\n## ")
@@ -24,6 +24,7 @@ EXPECTED = {
     "Explain a slow request": ["FROM sales", r"\d  GET /bestsellers\n", "<title>dwell"],
     "Follow calls": [r"sqlite3_step\(\) \{", r"\d\w*  sqlite3Parser\n"],
     "Run in production": [r"\n\w+_total\{", "sqlite3VdbeExec", "cpu_user_time", "GET /bestsellers"],
+    "Optimise Go with a recording": [r"build\t-pgo=.*default.pgo", r"hot-node enabled.*main.step"],
     "Move from pprof": ["sqlite3_step", "<title>dwell"],
 }
 # It reads the page, and then stops the server as Ctrl-C would.
@@ -51,8 +52,8 @@ def test_the_guide(task, spawn, saved, tmp_path):
     browser = saved(BROWSER)
     browser.chmod(0o700)
     environment = {
-        **os.environ,
-        "PATH": f"{PREFIX}/bin:{os.environ['PATH']}",
+        **go_environment(),
+        "PATH": f"{PREFIX}/bin:{os.path.dirname(tool(GO['1.26']))}:{os.environ['PATH']}",
         "CMAKE_PREFIX_PATH": str(PREFIX),
         "BROWSER": str(browser),
     }

@@ -111,7 +111,7 @@ def test_the_recordings_have_every_kind():
                 records.add(kind)
                 if kind == spec.EVENT_TYPES:
                     events.update(spec.all_varints(body)[1::3])
-    assert records == {*range(1, 15), *range(16, 24)}
+    assert records == {*range(1, 15), *range(16, 25)}
     assert events == {*range(1, 29), 30}
 
 
@@ -137,6 +137,7 @@ def as_released(found, expected):
         "outlined",
         "callers",
         "waits",
+        "goroutines",
     ],
 )
 def test_a_recording_reads_as_it_did(name):

@@ -71,8 +71,11 @@ void go_collections_init(struct go_collections *collections, const struct go_pro
 
 void go_collections_look(struct go_collections *collections, const struct go_process *process)
 {
+    /* A cycle is worth watching while it runs only if the next may begin as soon as it ends. */
+    if (collections->recorded != process->collections)
+        collections->recorded_ns = monotonic_ns();
     struct collector_state state;
-    if (!read_state(process, &state))
+    if (monotonic_ns() - collections->recorded_ns > SECOND || !read_state(process, &state))
         return;
     const int64_t *times = state.times;
     bool is_marking = times[FIRST_PAUSE_BEGAN] > times[SECOND_PAUSE_ENDED];

@@ -7,6 +7,7 @@ struct go_collections {
     uint32_t recorded; /* of the process's collections, from its first */
     /* When the next one's first pause began and ended, if it was seen while it ran. */
     int64_t first_pause[2];
+    int64_t recorded_ns; /* when it last found one */
 };
 
 void go_collections_init(struct go_collections *collections, const struct go_process *process);

@@ -17,7 +17,7 @@ enum {
 };
 
 /* What a sweep may take on average. With more to do, sweeps are further apart. */
-#define SWEEP_NS (40 * MICROSECOND)
+#define SWEEP_NS (30 * MICROSECOND)
 #define LONGEST_LOOK_NS MILLISECOND
 #define NOTABLE_GAP_NS (250 * MILLISECOND)
 

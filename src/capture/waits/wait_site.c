@@ -190,6 +190,35 @@ static void add_goroutine(const struct collector *collector, const struct readab
         site->stack_hash = 0;
 }
 
+/*
+ * Go's scheduler naps thousands of times a second, at a few places. Those waits are dropped, as are
+ * all of its threads' that have no stack. So at a known place, the stack is not read again.
+ */
+static bool is_scheduler_nap(const struct readable_thread *thread,
+                             const struct blocked_place *place)
+{
+    for (size_t i = 0; i < COUNT_OF(thread->scheduler_naps); i++)
+        if (thread->scheduler_naps[i] == hash_pair(place->sp, place->pc))
+            return true;
+    return false;
+}
+
+static void note_scheduler_nap(const struct collector *collector,
+                               const struct readable_process *process,
+                               struct readable_thread *thread, const struct blocked_place *place,
+                               const struct wait_site *site)
+{
+    const struct goroutine_witness *witness = &collector->goroutine_witness;
+    struct thread_identity identity = {.pid = process->pid,
+                                       .tid = thread->probe.tid,
+                                       .executable =
+                                           readable_process_executable(process, collector)};
+    if (goroutine_witness_knows(witness, identity.executable) && !site->truncation &&
+        witness->is_runtimes_wait(witness->context, identity, &site->frames))
+        thread->scheduler_naps[thread->naps_noted++ % COUNT_OF(thread->scheduler_naps)] =
+            hash_pair(place->sp, place->pc);
+}
+
 static void retain_modules(struct wait_site *site)
 {
     module_retain(site->variable.module);
@@ -207,6 +236,10 @@ static enum probe_result read_blocked(struct site_reader *reader, struct readabl
         site->truncation = TRUNCATED_NO_REGISTERS;
         return thread_probe_state(&thread->probe) ? PROBE_BLOCKED : PROBE_GONE;
     }
+    if (is_scheduler_nap(thread, place)) {
+        vector_push(&site->frames, marker_frame(MARKER_UNSAMPLED));
+        return PROBE_BLOCKED;
+    }
     /* The calls of a 32-bit program have other numbers. */
     bool is_native = place->sp > UINT32_MAX || place->pc > UINT32_MAX;
     if (is_native && place->call != NO_SYSTEM_CALL)
@@ -219,6 +252,7 @@ static enum probe_result read_blocked(struct site_reader *reader, struct readabl
         call_describe_state(&thread->probe, place, &site->cause);
     blame_own_library(site);
     add_goroutine(reader->collector, process, thread->probe.tid, site);
+    note_scheduler_nap(reader->collector, process, thread, place, site);
     if (site->cause.variable)
         site->variable =
             address_space_find_variable(code_of(process, reader->collector), site->cause.variable);

@@ -57,6 +57,8 @@ struct readable_thread {
     struct thread_probe probe;
     uint64_t stack_end; /* where its last whole stack ended, or 0 */
     uint64_t stack_size;
+    uint64_t scheduler_naps[8]; /* hashes of places where it waited for Go's runtime itself */
+    uint8_t naps_noted;
 };
 
 /* The sighting has a site unless the thread is running or gone. One that is denied has no stack. */
