@@ -1,4 +1,4 @@
-"""What reading Go's runtime costs the program and the recorder, and what the ptrace sampler costs."""
+"""What reading Go's runtime costs the program and the recorder; what the ptrace sampler costs."""
 
 import concurrent.futures
 import contextlib

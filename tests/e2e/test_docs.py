@@ -24,7 +24,10 @@ EXPECTED = {
     "Explain a slow request": ["FROM sales", r"\d  GET /bestsellers\n", "<title>dwell"],
     "Follow calls": [r"sqlite3_step\(\) \{", r"\d\w*  sqlite3Parser\n"],
     "Run in production": [r"\n\w+_total\{", "sqlite3VdbeExec", "cpu_user_time", "GET /bestsellers"],
-    "Optimise Go with a recording": [r"build\t-pgo=.*default.pgo", r"hot-node enabled.*main.step"],
+    "Optimise Go with a recording": [
+        r"build\t-pgo=.*default.pgo",
+        r"hot-callsite-thres-from-CDF=0\.\d",
+    ],
     "Move from pprof": ["sqlite3_step", "<title>dwell"],
 }
 # It reads the page, and then stops the server as Ctrl-C would.

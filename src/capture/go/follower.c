@@ -289,11 +289,13 @@ static void begin_sweep(struct goroutine_follower *follower, int64_t now_ns)
     const struct go_process *process = follower->process;
     if (follower->waits && follower->sweep_began_ns &&
         now_ns - follower->sweep_began_ns > GREATER(NOTABLE_GAP_NS, 4 * follower->period_ns) &&
-        follower->slots.count > (size_t)SLOTS_IN_READ * SLOTS_IN_READ)
+        follower->slots.count > (size_t)SLOTS_IN_READ * SLOTS_IN_READ) {
+        follower->waits->go_crowded_until_ns = now_ns + 2 * (now_ns - follower->sweep_began_ns);
         go_process_notice(process, AFFECTS_WAITS,
                           "short waits are rough estimates for the goroutines",
                           "there are so many that each is seen under four times a second; a "
                           "higher --waits=HZ spends more time on them");
+    }
     follower->sweep_began_ns = now_ns;
     AUTO_VECTOR u64_vector addresses = {0};
     if (!go_read_pointers(process, process->layout->goroutines, follower->slots.count,

@@ -12,6 +12,7 @@ enum {
     LARGEST_RECORD = 128,
     /* On one processor, in a window. At about 0.5 µs each, these cost the program 1%. */
     MOST_RECORDS = 2000,
+    CROWDED_GO_SLOWDOWN = 3,
 };
 
 #define WINDOW_NS (100 * MILLISECOND)
@@ -242,6 +243,8 @@ static void look(struct wait_source *source)
     int64_t period_ns = now_ns - source->stirred_ns < QUIET_NS
                             ? watch->log.period_ns
                             : GREATER(watch->log.period_ns, QUIET_PERIOD_NS);
+    if (now_ns < watch->go_crowded_until_ns && watch->followed.processes.count == 1)
+        period_ns = GREATER(period_ns, CROWDED_GO_SLOWDOWN * watch->log.period_ns);
     watch->gap_ns = now_ns - source->looked_ns;
     source->looked_ns = now_ns;
     /* At random, so as not to keep step with a program's own timers. */

@@ -23,6 +23,9 @@ struct watch {
     struct time_budget for_new_threads;
     struct time_budget for_holders;
     int64_t look_until_ns; /* the rings must be drained again soon */
+    /* Until then, a Go program has so many goroutines that each is seen far less often than a
+     * thread. */
+    int64_t go_crowded_until_ns;
 };
 
 enum {
