@@ -71,8 +71,8 @@ static void add_wait(const struct goroutine_follower *follower, struct goroutine
         wait.cause.socket = object.number;
     } else if (object.kind == WAIT_PIPE) {
         wait.cause.kind = WAIT_PIPE;
-        wait.cause.object = pipe =
-            object.number ? format_string("pipe:[%" PRIu64 "]", object.number) : NULL;
+        pipe = object.number ? format_string("pipe:[%" PRIu64 "]", object.number) : NULL;
+        wait.cause.object = pipe;
     }
     if (wait.cause.socket)
         socket_names_ask(&follower->waits->reader.sockets, object.number, process->pid,
@@ -121,7 +121,7 @@ void goroutine_follower_book(struct goroutine_follower *follower, bool merges_cr
             continue;
         }
         struct map_entry *place = map_insert(&places, (uintptr_t)slot->site + slot->object.kind);
-        if (!place->number) {
+        if (!place->number || !crowds.count) {
             vector_push(&crowds, {slot->site, slot->object, {.end_ns = now_ns}});
             place->number = crowds.count;
         }

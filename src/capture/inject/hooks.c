@@ -84,15 +84,16 @@ struct error *hooks_fill_area(struct module_hooks *hooks, const struct tracee *t
                                            [FIXUP_THUNKS] = address,
                                            [FIXUP_MODULE] = hooks->bias,
                                            [FIXUP_ENTRY_STUB] = stub};
-    AUTO_BUFFER struct buffer thunks = {0};
-    buffer_add_text(&thunks, buffer_text(&plan->thunks));
+    /* The plan serves every process that runs this program. */
+    AUTO_FREE char *thunks = must_malloc(plan->thunks.count);
+    memcpy(thunks, plan->thunks.items, plan->thunks.count);
     vector_each (fixup, &plan->fixups)
-        plan_fixup_apply(*fixup, thunks.items, addends);
+        plan_fixup_apply(*fixup, thunks, addends);
     list_changes(hooks, address);
     changes_sort_by_address(changes);
     area->change_count = (uint32_t)changes->count;
     /* The header's count goes in last, so that a fork or a kill never leaves half a list. */
-    bool is_written = tracee_write(tracee, address, thunks.items, thunks.count) &&
+    bool is_written = tracee_write(tracee, address, thunks, plan->thunks.count) &&
                       tracee_write(tracee, area->start + sizeof *area, changes->items,
                                    changes->count * sizeof *changes->items) &&
                       tracee_write(tracee, area->start, area, sizeof *area);
