@@ -5,7 +5,7 @@ import sys
 import tempfile
 
 from bench import calls, continuous, events, go_calls, harm, heap, pprof, record, requests
-from bench import go_runtime, survey, waits, web
+from bench import go_runtime, survey, waits, web, why
 
 BENCHMARKS = {
     "record": record.run,
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "heap": heap.run,
     "events": events.run,
     "requests": requests.run,
+    "why": why.run,
     "calls": calls.run,
     "go_calls": go_calls.run,
     "go_runtime": go_runtime.run,

@@ -94,6 +94,10 @@ list(FILTER core_sources EXCLUDE REGEX /cli/main.c$)
 add_library(dwell_core STATIC ${core_sources})
 target_include_directories(dwell_core SYSTEM PRIVATE ${xxhash_include} ${loaded_later_INCLUDE_DIRS})
 target_compile_definitions(dwell_core PRIVATE PRELOAD_FOLDER_FROM_BIN="${private_libdir_from_bin}")
+set(library_rules ${PROJECT_SOURCE_DIR}/src/patch/libraries.rules)
+set_source_files_properties(src/patch/rules.c PROPERTIES OBJECT_DEPENDS ${library_rules}
+                            COMPILE_DEFINITIONS LIBRARY_RULES_PATH="${library_rules}"
+                            COMPILE_OPTIONS -fno-lto)
 target_link_libraries(dwell_core PUBLIC PkgConfig::dependencies ${libiberty} ${zydis} Threads::Threads m)
 if(DWELL_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)

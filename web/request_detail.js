@@ -66,7 +66,7 @@ function waterfall(request) {
         request.hidden_spans && `The ${request.hidden_spans} shortest spans are only in the totals.`,
         request.dropped_spans && `${request.dropped_spans} spans were past the request's memory.`,
         request.dropped_notes && `${request.dropped_notes} notes were left out.`,
-        !request.spans.length && 'It has no spans. DWELL_SCOPE marks one.',
+        !request.spans.length && 'It has no spans. --span REGEX or DWELL_SCOPE makes them.',
     ];
     return card([make('h3', '', 'Spans and notes')],
         make('div', 'waterfall scrolled',

@@ -3,6 +3,7 @@ import {exactly, formatCount, formatDuration, formatMoment} from './format.js';
 import {RequestDetail} from './request_detail.js';
 import {ask} from './server.js';
 import {change, get, getNumber, pick} from './state.js';
+import {WhyCard} from './why_card.js';
 
 /**
  * @typedef {{id: number, name: string, start_ns: number, duration_ns: number, finished: boolean}} Row
@@ -68,7 +69,8 @@ function list({rows, count}, chosen) {
 export function requestsView(root, summary) {
     const side = make('div', 'stack');
     const detail = new RequestDetail(summary.types);
-    const whole = make('div', 'sidebar', side, detail.element);
+    const why = new WhyCard();
+    const whole = make('div', '', why.element, make('div', 'sidebar', side, detail.element));
     /** @type {number[]} */
     let ids = [];
     const chosen = () => getNumber('id') ?? ids[0] ?? null;
@@ -82,12 +84,14 @@ export function requestsView(root, summary) {
             });
             if (!requests.all) {
                 fill(root, emptyState('No requests in this recording',
-                    'A program marks each one with these calls of <dwell.h>, and dwell record does the rest.',
-                    'dwell_request_begin(name) … dwell_request_end(request)'));
+                    'This finds those of common servers. In others, --request REGEX names the function ' +
+                    'that handles one, or the program calls dwell_request_begin.',
+                    'dwell record --requests -- COMMAND'));
                 return [requests];
             }
             if (!whole.isConnected)
                 fill(root, whole);
+            await why.show({...pick(['name', 'repair']), from: get('from'), to: get('to')});
             ids = requests.rows.map((request) => request.id);
             const id = chosen();
             const scrolled = side.querySelector('.list')?.scrollTop ?? 0;

@@ -90,6 +90,11 @@ void json_add_unsigned(struct json_writer *json, const char *key, uint64_t value
     add_digits(json_begin_value(json, key), value);
 }
 
+void json_add_real(struct json_writer *json, const char *key, double value)
+{
+    buffer_printf(json_begin_value(json, key), "%.6g", value);
+}
+
 void json_add_flag(struct json_writer *json, const char *key, bool value)
 {
     buffer_add_string(json_begin_value(json, key), value ? "true" : "false");

@@ -30,6 +30,8 @@ void json_break_line(struct json_writer *json);
 
 void json_add_number(struct json_writer *json, const char *key, int64_t value);
 void json_add_unsigned(struct json_writer *json, const char *key, uint64_t value);
+/* To six digits. It must be finite. */
+void json_add_real(struct json_writer *json, const char *key, double value);
 void json_add_flag(struct json_writer *json, const char *key, bool value);
 void json_add_text(struct json_writer *json, const char *key, struct text value);
 void json_add_string(struct json_writer *json, const char *key, const char *value);

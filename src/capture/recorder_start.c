@@ -159,9 +159,11 @@ static struct error *open_session_in(void *context, int descriptor)
     recorder->events.is_live = recorder->listener->feed != NULL;
     recorder->events.feed = recorder->listener->feed ?: &recorder->outbox.feed;
     recorder->events.context.calls = &recorder->calls;
+    recorder->events.context.follows_rules = options->calls.rules.rules.count;
+    recorder->events.context.keeps_calls = options->calls.roots;
     recorder->events.context.is_cut = options->continuous.period_ns;
     recorder->events.context.slow_ns = options->continuous.slow_ns;
-    if (options->calls.roots) {
+    if (call_options_hook(&options->calls)) {
         recorder->calls.session = &recorder->preload.reader;
         recorder->preload.calls = &recorder->calls;
     }
@@ -176,7 +178,7 @@ static struct error *open_session(struct recorder *recorder)
 static struct error *prepare_calls(struct recorder *recorder, enum preload_obstacle obstacle)
 {
     const struct record_options *options = recorder->options;
-    if (!options->calls.roots)
+    if (!call_options_hook(&options->calls))
         return NULL;
     const char *program = options->command ? options->command[0] : NULL;
     if (obstacle == OBSTACLE_FOREIGN || obstacle == OBSTACLE_PRIVILEGED)
@@ -204,6 +206,8 @@ static struct error *hook_running_process(struct recorder *recorder)
     TRY(error_wrap(
         injector_attach(&recorder->injector, &recorder->calls, pid, open_session_in, recorder),
         "cannot follow calls in process %d", pid));
+    if (!recorder->calls.has_roots)
+        return NULL;
     /* The sampler has not known the library for what it is, if that was there already. */
     collector_read_mappings(&recorder->collector, pid,
                             &collector_process(&recorder->collector, pid)->kernel_view);
@@ -271,7 +275,8 @@ static struct error *hook_at_exec(struct recorder *recorder, enum preload_obstac
     if (obstacle_is_loader(obstacle))
         explain_reach_of_injector(recorder, obstacle);
     if (!error) {
-        if (!recorder->calls.has_roots && !is_launcher)
+        if (!recorder->calls.has_roots && !is_launcher &&
+            call_options_need_match(&recorder->options->calls))
             explain_waiting_for_root(recorder);
     } else if (obstacle_is_loader(obstacle) && recorder->injector.tracee.threads.count) {
         tracee_resume(&recorder->injector.tracee);
@@ -288,15 +293,15 @@ static struct error *hold_program(struct recorder *recorder, bool with_timer)
     AUTO_FREE char *preload = NULL;
     AUTO_FREE char *session = NULL;
     bool with_heap = options->heap_period;
-    recorder->preload.refusals.costs_calls = options->calls.roots;
+    recorder->preload.refusals.costs_calls = call_options_hook(&options->calls);
     recorder->preload.refusals.costs_cpu_samples =
         with_timer && !recorder->ptrace.sampling.collector;
-    if (with_timer || with_heap || options->calls.roots) {
+    if (with_timer || with_heap || call_options_hook(&options->calls)) {
         TRY(open_session(recorder));
         recorder->preload.reader.session->timer_period_ns = with_timer ? options->cpu_period_ns : 0;
         recorder->preload.reader.session->calls.settings.mirrors_stack &= !with_timer;
         recorder->preload.reader.session->heap_period = options->heap_period;
-        TRY(preloading_variable(with_heap, options->calls.roots, &preload));
+        TRY(preloading_variable(with_heap, call_options_hook(&options->calls), &preload));
         warn_of(recorder, refusals_listen(&recorder->preload.refusals,
                                           strchr(recorder->preload.reader.setting, '=') + 1));
     } else if (options->event_ring_size || options->metrics_period_ns) {
@@ -451,14 +456,14 @@ static void switch_go_heap_on(struct recorder *recorder)
 static void watch_for_new_programs(struct recorder *recorder)
 {
     const struct record_options *options = recorder->options;
-    if (!options->calls.roots && !options->heap_period)
+    if (!call_options_hook(&options->calls) && !options->heap_period)
         return;
     recorder->new_programs =
         (struct new_programs){.collector = &recorder->collector,
-                              .calls = options->calls.roots ? &recorder->calls : NULL,
+                              .calls = call_options_hook(&options->calls) ? &recorder->calls : NULL,
                               .go = &recorder->go};
     exec_catcher_start(&recorder->new_programs.catcher, recorder->preload.reader.session,
-                       options->calls.roots);
+                       call_options_hook(&options->calls));
 }
 
 static struct error *release_program(struct recorder *recorder, enum preload_obstacle obstacle)
@@ -579,7 +584,7 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
     TRY(spooler_start(&recorder->spooler, &recorder->writer));
     if (options->command)
         TRY(release_program(recorder, obstacle));
-    else if (options->calls.roots)
+    else if (call_options_hook(&options->calls))
         TRY(hook_running_process(recorder));
     raise_descriptor_limit();
     if (wants_switch_records(options) && !options->command)

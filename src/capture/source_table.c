@@ -111,7 +111,7 @@ static struct error *start_go(struct recorder *recorder, void **state)
                     (struct go_settings){
                         .waits = recorder->waits.watch.log.stream ? &recorder->waits.watch : NULL,
                         .wait_period_ns = options->wait_period_ns,
-                        .calls = options->calls.roots ? &recorder->calls : NULL,
+                        .calls = call_options_hook(&options->calls) ? &recorder->calls : NULL,
                         .takes_metrics = options->metrics_period_ns,
                         .is_launched = options->command});
     *state = &recorder->go;

@@ -7,15 +7,20 @@
 #include "cli/trace_command.h"
 #include "report/call_lines.h"
 #include "report/call_list.h"
+#include "report/call_profile.h"
 #include "report/call_summary.h"
+#include "report/report.h"
 
 struct replay {
     bool summarizes;
+    bool draws_flame;
+    bool writes_profile;
     bool lists_unhooked;
     bool json;
     struct call_lines lines;
     struct call_list list;
     struct call_summary summary;
+    struct call_profile paths;
     uint64_t unhooked;
     struct output output;
 };
@@ -26,7 +31,15 @@ static const struct option options[] = {
     {.name = "summary",
      .set = set_flag,
      .offset = FIELD(summarizes),
-     .help = "count, total and self time for each function"},
+     .help = "count, total and self time and percentiles for each function"},
+    {.name = "flame",
+     .set = set_flag,
+     .offset = FIELD(draws_flame),
+     .help = "print a flame graph of the traced time, as SVG"},
+    {.name = "proto",
+     .set = set_flag,
+     .offset = FIELD(writes_profile),
+     .help = "print the same as a profile, for `dwell web` or `dwell pprof`"},
     {.name = "min-time",
      .value_name = "TIME",
      .set = set_duration,
@@ -48,6 +61,8 @@ static bool note_entry(void *context, const struct trace_event *event)
     struct replay *replay = context;
     if (event->call && replay->summarizes)
         call_summary_open(&replay->summary, event->call);
+    else if (event->call && (replay->draws_flame || replay->writes_profile))
+        call_profile_open(&replay->paths, event->call);
     call_list_note_entry(&replay->list, event);
     return true;
 }
@@ -57,6 +72,8 @@ static void note_end(void *context, const struct trace_call *call)
     struct replay *replay = context;
     if (replay->summarizes)
         call_summary_close(&replay->summary, call);
+    else if (replay->draws_flame || replay->writes_profile)
+        call_profile_close(&replay->paths, call);
     else if (replay->json)
         call_list_note_end(&replay->list, call);
 }
@@ -87,6 +104,15 @@ static void note_unhooked(void *context, const struct chunk *chunk)
     }
 }
 
+static struct error *write_paths(struct replay *replay)
+{
+    CLEANUP(profile_deinit) struct profile profile;
+    CLEANUP(warnings_deinit) struct warnings warnings = {0};
+    TRY(call_profile_convert(&replay->paths, &profile));
+    return report_generate(report_kind_named(replay->draws_flame ? "flame" : "proto"), &profile,
+                           &DEFAULT_REPORT_SETTINGS, &warnings, &replay->output.pending);
+}
+
 static struct error *show(struct replay *replay, const struct trace_command *command)
 {
     if (replay->lists_unhooked)
@@ -100,6 +126,8 @@ static struct error *show(struct replay *replay, const struct trace_command *com
     if (replay->summarizes) {
         call_summary_write(&replay->summary, replay->lines.min_time_ns, replay->json,
                            &replay->output.pending);
+    } else if (replay->draws_flame || replay->writes_profile) {
+        TRY(write_paths(replay));
     } else {
         struct trace_visitor visitor =
             replay->json ? call_list_visitor(&replay->list) : call_lines_visitor(&replay->lines);
@@ -113,6 +141,7 @@ static void replay_deinit(struct replay *replay)
     call_lines_deinit(&replay->lines);
     call_list_deinit(&replay->list);
     call_summary_deinit(&replay->summary);
+    call_profile_deinit(&replay->paths);
     output_deinit(&replay->output);
 }
 
@@ -126,7 +155,8 @@ int command_calls(char **arguments)
             "Usage: dwell calls [OPTIONS] FILE\n\n"
             "Replays the calls that `dwell trace -o` or `dwell record --trace` recorded.\n",
         .examples = "  dwell calls --min-time 1ms recording.dwell\n"
-                    "  dwell calls --summary recording.dwell\n",
+                    "  dwell calls --summary recording.dwell\n"
+                    "  dwell calls --flame recording.dwell > calls.svg\n",
         .options = options,
         .settings = &replay,
         .prints_json = true,
@@ -135,6 +165,11 @@ int command_calls(char **arguments)
     int status;
     if (!trace_command_parse(&command, arguments, &status))
         return status;
+    if (replay.draws_flame + replay.writes_profile +
+            (replay.summarizes || command.json || replay.lines.min_time_ns) >
+        1)
+        return fail_usage(EXIT_USAGE, command.name,
+                          error_new("--flame and --proto take no other option for the output"));
     replay.json = command.json;
     replay.lines.output = replay.list.output = &replay.output;
     replay.list.min_time_ns = replay.lines.min_time_ns;

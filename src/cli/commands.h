@@ -9,6 +9,7 @@ int command_top(char **arguments);
 int command_web(char **arguments);
 int command_events(char **arguments);
 int command_requests(char **arguments);
+int command_why(char **arguments);
 int command_waits(char **arguments);
 int command_stacks(char **arguments);
 int command_metrics(char **arguments);

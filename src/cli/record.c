@@ -14,6 +14,8 @@ static const struct help help = {
                    "ends the recording, which is written to recording.dwell unless -o is given.\n",
     .examples = "  dwell record -- sqlite3 :memory: '.read query.sql'\n"
                 "  dwell record -o build.dwell --cpu=250 -- make -j8\n"
+                "  dwell record --requests -p \"$(pidof server)\" --duration 1m\n"
+                "  dwell record --request '^handle_job$' --span '^query$@2' -- ./worker\n"
                 "  dwell record --heap -- ./server\n"
                 "  dwell record --period 1m --keep 60 -o recordings -- ./server\n"
                 "  dwell record --last 30s --slow 500ms -- ./server\n"
@@ -36,6 +38,7 @@ int command_record(char **arguments)
     struct record_request request = record_request_defaults(true);
     const struct option_table tables[] = {
         {.heading = "Options", .options = record_options, .target = &request},
+        {.heading = "Requests", .options = request_options, .target = &request},
         {.heading = "Calls", .options = root_option, .target = &request},
         {.heading = NULL, .options = call_options, .target = &request},
         {.heading = "Running for long",
@@ -51,5 +54,6 @@ int command_record(char **arguments)
                  : line.wants_help ? print_help(&help, tables)
                                    : run_recording(&request, NULL);
     fleet_options_deinit(&request.fleet);
+    rule_set_deinit(&request.options.calls.rules);
     return status;
 }

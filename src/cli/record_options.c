@@ -1,6 +1,7 @@
 #include "cli/record_options.h"
 
 #include "base/clock.h"
+#include "base/files_read.h"
 #include "base/quantity.h"
 #include "capture/processes/preloading.h"
 
@@ -108,6 +109,18 @@ static struct error *set_yes_or_no(const struct option *option, void *field, con
     return NULL;
 }
 
+static struct error *add_rule(const struct option *option, void *field, const char *value)
+{
+    return rule_set_add_option(field, *(const enum rule_role *)option->data, value);
+}
+
+static struct error *add_rule_file(const struct option *option, void *field, const char *value)
+{
+    (void)option;
+    files_read_add_source(value);
+    return rule_set_add_file(field, value);
+}
+
 #define FIELD(name) offsetof(struct record_request, options.name)
 
 const struct option record_options[] = {
@@ -189,6 +202,31 @@ const struct option root_option[] = {
     {0},
 };
 
+const struct option request_options[] = {
+    {.name = "requests",
+     .set = set_flag,
+     .offset = FIELD(calls.knows_libraries),
+     .help = "find the requests and spans of common servers and libraries"},
+    {.name = "request",
+     .value_name = "REGEX[@N]",
+     .set = add_rule,
+     .offset = FIELD(calls.rules),
+     .help = "each outermost call is a request, named by string argument N",
+     .data = &(const enum rule_role){RULE_REQUEST}},
+    {.name = "span",
+     .value_name = "REGEX[@N]",
+     .set = add_rule,
+     .offset = FIELD(calls.rules),
+     .help = "each call is a span, with string argument N as a note",
+     .data = &(const enum rule_role){RULE_SPAN}},
+    {.name = "rules",
+     .value_name = "FILE",
+     .set = add_rule_file,
+     .offset = FIELD(calls.rules),
+     .help = "more such rules, as in docs/requests.md"},
+    {0},
+};
+
 const struct option call_options[] = {
     {.name = "follow-calls",
      .value_name = "N",
@@ -247,12 +285,19 @@ static struct error *complete_calls(struct record_request *request)
 {
     struct record_options *options = &request->options;
     struct call_options *calls = &options->calls;
+    if (calls->knows_libraries)
+        rule_set_add_libraries(&calls->rules);
+    bool has_rules = calls->rules.rules.count;
     if (!calls->roots &&
-        (calls->max_depth || calls->inside || calls->skipped_libraries || calls->excluded ||
-         calls->callers || calls->follows_goroutines || request->takes_values != UNCHOSEN))
+        (calls->max_depth || calls->inside || calls->callers || request->takes_values != UNCHOSEN ||
+         (!has_rules &&
+          (calls->skipped_libraries || calls->excluded || calls->follows_goroutines))))
         return error_new("the options for calls need --trace REGEX");
-    if (!calls->roots)
+    if (!call_options_hook(calls))
         return NULL;
+    if (has_rules && options->order == ORDER_TOTAL)
+        return error_new("requests that are made from calls cannot have --order=total");
+    calls->follows_goroutines |= has_rules;
     if (!options->event_ring_size)
         return error_new("calls are events, and --event-ring=off records none");
     calls->max_depth = GREATER(calls->max_depth, 1);

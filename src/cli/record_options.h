@@ -13,8 +13,9 @@ struct record_request {
     bool is_live;
 };
 
-/* All three fill a struct record_request. */
+/* All of these fill a struct record_request. */
 extern const struct option record_options[];
+extern const struct option request_options[];
 extern const struct option root_option[];
 extern const struct option call_options[];
 

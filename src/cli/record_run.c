@@ -10,6 +10,7 @@
 #include "base/escape.h"
 #include "cli/back_ends.h"
 #include "cli/messages.h"
+#include "cli/rule_summary.h"
 #include "profile/units.h"
 
 enum {
@@ -145,7 +146,11 @@ static void summarize(const struct recorder *recorder)
         say("%" PRIu64 " heap samples: dwell top -alloc_space %s, or -inuse_space [-at=peak]",
             heap_samples, buffer_string(&file));
     const struct event_context *events = &recorder->events.context;
-    if (events->events)
+    if (events->requests.request_count)
+        say("%" PRIu64 " requests, with %" PRIu64 " spans: dwell requests %s, or dwell why %s",
+            events->requests.request_count, events->requests.span_count, buffer_string(&file),
+            buffer_string(&file));
+    if (events->events && (events->keeps_calls || !events->requests.request_count))
         say("%" PRIu64 " events: dwell %s %s", events->events,
             recorder->options->calls.roots ? "calls" : "events", buffer_string(&file));
     if (recorder->options->calls.roots && !events->events)
@@ -276,6 +281,8 @@ int run_recording(const struct record_request *request, struct call_lines *live)
     say_notices(&recorder.collector);
     if (!error && request->options.calls.roots)
         summarize_hooks(&recorder.calls, request->lists_unhooked);
+    if (!error && request->options.calls.rules.rules.count)
+        summarize_rules(&recorder);
     if (!error && !live)
         summarize(&recorder);
     int failure = fail_with(EXIT_RECORDER_FAILED, error);

@@ -25,6 +25,8 @@ struct query {
     int64_t id;
 
     struct regex *name_pattern;
+    bool has_any; /* of whatever name */
+    bool takes_roots;
     uint64_t count;
     uint64_t unfinished;
     struct request_table table;
@@ -93,6 +95,7 @@ static void choose(struct query *query, const struct recorded_request *request)
 static bool gather(void *context, const struct recorded_request *request)
 {
     struct query *query = context;
+    query->has_any = true;
     if (!is_wanted(query, request))
         return true;
     query->count++;
@@ -179,11 +182,8 @@ static struct error *answer(struct query *query, const struct trace_command *com
     if (query->id || query->slowest) {
         TRY(show_chosen(query, command));
     } else if (command->json) {
-        struct request_reader reader = {print_json, query};
-        struct trace_visitor visitor = request_reader_visitor(&reader);
-        struct error *error = trace_replay(&command->input, &visitor);
-        request_reader_finish(&reader);
-        TRY(error);
+        struct request_reader reader = {print_json, query, .takes_roots = query->takes_roots};
+        TRY(request_reader_replay(&reader, &command->input));
     } else if (query->count) {
         request_table_write(&query->table, &query->output.pending);
     }
@@ -238,13 +238,16 @@ int command_requests(char **arguments)
     request_reader_finish(&reader);
     if (!is_sound)
         return status;
+    reader.takes_roots = query.takes_roots = !query.has_any && command.findings.calls;
+    if (reader.takes_roots &&
+        (status = fail_with(EXIT_FAILED, request_reader_replay(&reader, &command.input))))
+        return status;
     if (!query.count && !query.id)
-        say("%s has no %srequests: a program marks them with dwell_request_begin", command.path,
-            query.name ? "such " : "");
+        say("%s has no %srequests: " HOW_TO_GET_REQUESTS, command.path, query.name ? "such " : "");
     if (query.unfinished && !query.id)
         say("warning: %" PRIu64 " request(s) never ended, and only --json and their ids show them",
             query.unfinished);
-    if (reader.late_spans)
+    if (reader.late_spans && !reader.takes_roots)
         say("warning: %" PRIu64 " span(s) began outside their request's time, and are left out",
             reader.late_spans);
     return fail_with(EXIT_FAILED, answer(&query, &command));

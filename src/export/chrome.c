@@ -26,7 +26,8 @@ struct chrome_writer {
     }) last_ends; /* by the thread's index too */
     struct map named_processes;
     struct map named_collectors;
-    struct map sends; /* the id of an event that others follow, to its index in `origins` */
+    struct map open_requests; /* by id: a struct open_request */
+    struct map sends;         /* the id of an event that others follow, to its index in `origins` */
     VECTOR(struct origin {
         uint32_t pid;
         uint32_t tid;
@@ -226,15 +227,51 @@ static void add_edge(struct chrome_writer *writer, const struct trace_event *eve
     json_close(writer->out);
 }
 
-static void add_request_edge(struct chrome_writer *writer, const struct trace_event *event)
+struct open_request {
+    struct origin begin;
+    char name[];
+};
+
+static void add_request_edge(struct chrome_writer *writer, const char *phase, uint64_t id,
+                             struct text name, struct origin where)
 {
-    begin_entry(writer, event->kind == EVENT_REQUEST_BEGIN ? "b" : "e", "request",
-                event->name->text, origin_of(event->thread, event->time_ns));
-    add_hexadecimal_id(writer->out, event->fields.request);
+    begin_entry(writer, phase, "request", name, where);
+    add_hexadecimal_id(writer->out, id);
     json_open(writer->out, "args", '{');
-    json_add_unsigned(writer->out, "request", event->fields.request);
+    json_add_unsigned(writer->out, "request", id);
     json_close(writer->out);
     json_close(writer->out);
+}
+
+/* Both edges must have one name, and a request may get its own only as it ends. */
+static void follow_request(struct chrome_writer *writer, const struct trace_event *event)
+{
+    uint64_t id = event->fields.request;
+    struct text name = event->name->text;
+    struct origin here = origin_of(event->thread, event->time_ns);
+    AUTO_FREE struct open_request *open = map_pointer(&writer->open_requests, id);
+    map_remove(&writer->open_requests, id);
+    if (open)
+        add_request_edge(writer, "b", id,
+                         event->kind == EVENT_REQUEST_END ? name : text_of(open->name),
+                         open->begin);
+    if (event->kind == EVENT_REQUEST_END) {
+        add_request_edge(writer, "e", id, name, here);
+        return;
+    }
+    struct open_request *begun = must_calloc(1, sizeof *begun + name.length + 1);
+    begun->begin = here;
+    memcpy(begun->name, name.start, name.length);
+    map_insert(&writer->open_requests, id)->pointer = begun;
+}
+
+static void add_unfinished_requests(struct chrome_writer *writer)
+{
+    map_each (entry, &writer->open_requests) {
+        AUTO_FREE struct open_request *open = entry->pointer;
+        add_request_edge(writer, "b", entry->key, text_of(open->name), open->begin);
+    }
+    map_deinit(&writer->open_requests);
 }
 
 static bool add_event(void *context, const struct trace_event *event)
@@ -244,7 +281,7 @@ static bool add_event(void *context, const struct trace_event *event)
     if (event->kind >= EVENT_FLOW_SEND && event->kind <= EVENT_FORK)
         add_edge(writer, event);
     else if (event->kind == EVENT_REQUEST_BEGIN || event->kind == EVENT_REQUEST_END)
-        add_request_edge(writer, event);
+        follow_request(writer, event);
     else if (event->kind == EVENT_NOTE || event->kind == EVENT_INSTANT ||
              event->kind == EVENT_LOST || event->kind == EVENT_DAMAGE)
         add_instant(writer, event);
@@ -332,6 +369,7 @@ struct error *export_chrome(const struct export_job *job)
                                                          .context = &writer,
                                                          .on_call = add_call,
                                                          .on_chunk = add_collections});
+    add_unfinished_requests(&writer);
     error = error ?: add_waits(&writer);
     json_break_line(&json);
     json_end_line(&json);

@@ -5,12 +5,15 @@
 
 #include "wire/calls.h"
 
+struct rule;
+
 struct code_function {
     uint64_t start;
     uint64_t end;
     const char *symbol; /* NULL if it is known only from its unwind entry */
     const char *name;   /* as it is shown */
     enum site_role role;
+    const struct rule *rule; /* or NULL. With one, it is a root */
     bool is_exported;
     bool is_system;
     bool is_root;

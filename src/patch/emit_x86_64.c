@@ -26,12 +26,15 @@ void emit_word(struct plan_builder *plan, enum fixup_kind kind, uint64_t value)
     buffer_add(&plan->thunks, &value, sizeof value);
 }
 
-void emit_site(struct plan_builder *plan, const void *site, size_t size)
+void emit_site(struct plan_builder *plan, const struct fetch_list *fetches,
+               const struct call_site *site, size_t size)
 {
+    size_t fetches_size = site->flags & SITE_HAS_FETCHES ? sizeof *fetches : 0;
     if (!plan->thunks.count)
         emit_word(plan, FIXUP_ENTRY_STUB, 0);
-    while ((emit_position(plan) + size) % THUNK_ALIGNMENT)
+    while ((emit_position(plan) + fetches_size + size) % THUNK_ALIGNMENT)
         buffer_add_char(&plan->thunks, '\xcc');
+    buffer_add(&plan->thunks, fetches, fetches_size);
     buffer_add(&plan->thunks, site, size);
 }
 

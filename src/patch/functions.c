@@ -138,12 +138,38 @@ static void name_functions(struct function_list *list, bool is_system,
     }
 }
 
+static bool has_symbol(const void *symbols, const char *name)
+{
+    vector_each (symbol, &((const struct symbol_table *)symbols)->symbols)
+        if (strcmp(symbol->name, name) == 0)
+            return true;
+    return false;
+}
+
+static void apply_rules(const rule_pointer_vector *rules, struct code_function *function,
+                        const char *symbol)
+{
+    vector_each (entry, rules) {
+        const struct rule *rule = *entry;
+        if (rule == function->rule)
+            return;
+        if (rule->pattern
+                ? pattern_matches_symbol(rule->pattern, symbol)
+                : !strcmp(rule->function, symbol) || !strcmp(rule->function, function->name)) {
+            function->rule = rule;
+            return;
+        }
+    }
+}
+
 /* A function answers to each of its aliases. */
 static void apply_symbols(struct function_list *list, const struct call_patterns *patterns)
 {
     bool is_static = elf_file_is_static(&list->file);
     bool is_libc = is_static ||
                    HAS_PREFIX(path_base(list->module->path), "libc.so", "libc-2.", "libpthread-2.");
+    AUTO_VECTOR rule_pointer_vector rules =
+        rule_set_select(patterns->rules, has_symbol, &list->symbols);
     vector_each (symbol, &list->symbols.symbols) {
         struct code_function *function = vector_find_range(&list->functions, symbol->start);
         if (!function || function->start != symbol->start || symbol->type == STT_GNU_IFUNC)
@@ -154,9 +180,17 @@ static void apply_symbols(struct function_list *list, const struct call_patterns
         function->is_exported |= !symbol->is_local;
         function->is_root |= pattern_matches_symbol(patterns->roots, symbol->name);
         function->is_excluded |= pattern_matches_symbol(patterns->excluded, symbol->name);
+        apply_rules(&rules, function, symbol->name);
     }
     vector_each (function, &list->functions) {
-        function->is_root &= !function->is_fragment && !function->is_excluded;
+        if (!function->symbol)
+            apply_rules(&rules, function, function->name);
+        if (function->is_fragment || function->is_excluded) {
+            function->is_root = false;
+            function->rule = NULL;
+        }
+        list->has_named_root |= function->is_root || (function->rule && !function->rule->library);
+        function->is_root |= function->rule != NULL;
         list->has_root |= function->is_root;
     }
 }
@@ -185,7 +219,7 @@ static void forget_functions(struct function_list *list)
     vector_free(&list->unresolved);
     symbol_table_deinit(&list->symbols);
     elf_file_deinit(&list->debug_file);
-    list->has_root = false;
+    list->has_root = list->has_named_root = false;
 }
 
 void function_list_read(struct function_list *list, bool is_system,

@@ -3,11 +3,12 @@
 
 #include "base/regex.h"
 #include "patch/code_function.h"
+#include "patch/rules.h"
 #include "symbols/symbol_table.h"
 #include "unwind/module.h"
 
 struct call_options {
-    const char *roots; /* these four are patterns; NULL if calls are not followed */
+    const char *roots; /* these four are patterns, or NULL */
     const char *inside;
     const char *skipped_libraries;
     const char *excluded;
@@ -15,13 +16,27 @@ struct call_options {
     int64_t callers;
     bool takes_values;
     bool follows_goroutines;
+    struct rule_set rules;
+    bool knows_libraries; /* their rules are among the others */
 };
+
+static inline bool call_options_hook(const struct call_options *options)
+{
+    return options->roots || options->rules.rules.count;
+}
+
+/* The user has named functions. If none is found, that is an error. */
+static inline bool call_options_need_match(const struct call_options *options)
+{
+    return call_options_hook(options) && (options->roots || !options->knows_libraries);
+}
 
 struct call_patterns {
     struct regex *roots;
     struct regex *inside;
     struct regex *skipped_libraries;
     struct regex *excluded;
+    const struct rule_set *rules;
 };
 
 struct function_list {
@@ -34,7 +49,8 @@ struct function_list {
     VECTOR(struct code_function) functions; /* sorted, and never overlapping */
     VECTOR(const char *) unresolved;        /* whose code is chosen when the program runs */
     bool has_root;
-    bool can_run_more; /* it imports dlopen, exec or the like */
+    bool has_named_root; /* by an option, and not by a rule from a file */
+    bool can_run_more;   /* it imports dlopen, exec or the like */
     struct arena names;
 };
 

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "patch/functions.h"
+#include "patch/rule_fetches.h"
 
 #if defined(__x86_64__)
 #include "patch/instruction_x86_64.h"
@@ -37,8 +38,9 @@ static inline uint8_t code_marks_at(const struct code_survey *survey, uint64_t a
 
 struct plan_builder {
     const struct elf_file *file;
-    struct code_survey *survey; /* none for Go */
-    bool has_floors;            /* in thread-local storage, which only the preloaded library has */
+    struct code_survey *survey;  /* none for Go */
+    bool has_floors;             /* in thread-local storage, which only the preloaded library has */
+    struct rule_fetches fetches; /* of the next hook, if its site has SITE_HAS_FETCHES */
     VECTOR(struct plan_patch) patches;
     VECTOR(struct plan_fixup) fixups;
     struct buffer thunks;

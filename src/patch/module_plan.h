@@ -19,6 +19,9 @@ struct hooked_site {
     const char *name;
     const struct signature *signature; /* either may be NULL */
     const struct go_signature *go_signature;
+    const struct rule *rule; /* or NULL */
+    uint8_t unfound;         /* see struct rule_fetches */
+    bool is_go;
 };
 
 struct unhooked_function {

@@ -88,7 +88,7 @@ static void add_displaced_code(struct plan_builder *plan, const struct displacem
 static uint32_t add_thunk(struct plan_builder *plan, struct call_site site,
                           const struct displacement *moved)
 {
-    emit_site(plan, &site, sizeof site);
+    emit_site(plan, &plan->fetches.at_entry, &site, sizeof site);
     uint32_t floor_test = emit_position(plan);
     note_step(plan, moved->entry, 0);
     if (plan->has_floors) {

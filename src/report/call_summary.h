@@ -4,6 +4,12 @@
 #include "base/map.h"
 #include "recording/trace.h"
 
+/* The calls whose durations agree in their first ten bits, which is to a part in 500. */
+struct duration_bucket {
+    uint64_t longest_ns;
+    uint64_t count;
+};
+
 struct call_summary {
     struct string_table names;
     VECTOR(struct function_total {
@@ -11,8 +17,10 @@ struct call_summary {
         uint64_t count;
         uint64_t total_ns;
         uint64_t self_ns;
+        VECTOR(struct duration_bucket) durations;
     }) totals;          /* by the name's id */
     struct map running; /* a thread and a name, to how many such calls are open */
+    struct map bucket_places;
 };
 
 void call_summary_open(struct call_summary *summary, const struct trace_call *call);

@@ -9,6 +9,10 @@ enum {
     TYPE_KIND = 23,
     TYPE_NAME = 40,
     POINTER_ELEMENT = 48,
+    SLICE_ELEMENT = 48,
+    MAP_KEY = 48,
+    MAP_ELEMENT = 56,
+    MAP_GROUP = 64,
     STRUCT_FIELDS = 56,
     STRUCT_FIELD_COUNT = 64,
     FIELD_NAME = 0,
@@ -102,6 +106,36 @@ struct go_field go_type_field(const struct go_types *types, uint64_t type, const
     struct go_field inner = go_type_field(types, outer.type, end + 1);
     inner.offset += inner.type ? outer.offset : 0;
     return inner;
+}
+
+/* No list has all the descriptors. They are aligned, and lie among the data that follows `base`. */
+uint64_t go_type_find_struct(const struct go_types *types, const char *name, const char *field)
+{
+    struct text data = cursor_text(elf_file_at(types->file, types->base));
+    uint64_t found = 0;
+    for (size_t at = -types->base % sizeof found; at + STRUCT_FIELD_COUNT < data.length;
+         at += sizeof found) {
+        uint64_t type = types->base + at;
+        if ((data.start[at + TYPE_KIND] & KIND_MASK) != GO_KIND_STRUCT ||
+            !text_is(go_type_name(types, type), name) || !go_type_field(types, type, field).type)
+            continue;
+        if (found)
+            return 0;
+        found = type;
+    }
+    return found;
+}
+
+uint64_t go_type_group_of_string_lists(const struct go_types *types, uint64_t map)
+{
+    uint64_t key = elf_file_pointer_at(types->file, map + MAP_KEY);
+    uint64_t list = elf_file_pointer_at(types->file, map + MAP_ELEMENT);
+    uint64_t element = elf_file_pointer_at(types->file, list + SLICE_ELEMENT);
+    return go_type_kind(types, map) == GO_KIND_MAP && go_type_kind(types, key) == GO_KIND_STRING &&
+                   go_type_kind(types, list) == GO_KIND_SLICE &&
+                   go_type_kind(types, element) == GO_KIND_STRING
+               ? elf_file_pointer_at(types->file, map + MAP_GROUP)
+               : 0;
 }
 
 uint64_t go_type_pointee(const struct go_types *types, uint64_t type)

@@ -3,6 +3,7 @@
 #include "profile/formats/parse.h"
 #include "profile/names.h"
 #include "profile/tags.h"
+#include "recording/goroutines.h"
 
 enum {
     OWN_FRAMES_IN_PATH = 2
@@ -31,6 +32,8 @@ static void read_tag(const struct profile *profile, const struct label *label, s
     doing->holder = text_is(key, TAG_HOLDER) ? label->text : doing->holder;
     doing->thread = text_is(key, "thread") ? label->text : doing->thread;
     doing->holder_tid = text_is(key, TAG_HOLDER_TID) ? (uint32_t)label->number : doing->holder_tid;
+    if (text_is(key, TAG_GOROUTINE) && !label->text)
+        doing->goroutine = (uint64_t)label->number;
     doing->pid = text_is(key, "pid") ? (uint32_t)label->number : doing->pid;
     doing->tid = text_is(key, "tid") ? (uint32_t)label->number : doing->tid;
 }
@@ -63,11 +66,28 @@ static uint64_t list_key(const struct activity *activity, const struct moment *m
                : 0;
 }
 
-static int compare_moments(const void *left, const void *right, void *activity)
+static uint64_t goroutine_key(uint32_t pid, uint64_t goroutine, bool of_waits)
 {
+    return hash_pair(map_key_pair(pid, of_waits), goroutine) | 1;
+}
+
+static uint64_t goroutine_list_key(const struct activity *activity, const struct moment *moment)
+{
+    const struct doing *doing = activity_doing(activity, moment);
+    return goroutine_key(doing->pid, doing->goroutine, moment->is_wait);
+}
+
+struct indexing {
+    const struct activity *activity;
+    uint64_t (*key_of)(const struct activity *activity, const struct moment *moment);
+};
+
+static int compare_moments(const void *left, const void *right, void *context)
+{
+    const struct indexing *by = context;
     const struct moment *a = left;
     const struct moment *b = right;
-    uint64_t a_key = list_key(activity, a), b_key = list_key(activity, b);
+    uint64_t a_key = by->key_of(by->activity, a), b_key = by->key_of(by->activity, b);
     return COMPARE(a_key, b_key) ?: COMPARE(a->end_ns, b->end_ns);
 }
 
@@ -86,15 +106,14 @@ static bool continues(const struct moment *earlier, const struct moment *later)
            later->weight_ns == later->end_ns - later->begin_ns;
 }
 
-static void index_moments(struct activity *activity)
+static void index_moments(struct indexing by, moment_vector *moments, struct map *lists)
 {
-    vector_sort_with(&activity->moments.all, compare_moments, activity);
-    vector_sort(&activity->moments.polled, compare_intervals);
-    struct moment *kept = activity->moments.all.items;
+    vector_sort_with(moments, compare_moments, &by);
+    struct moment *kept = moments->items;
     size_t count = 0;
     uint64_t last_key = 0;
-    vector_each (moment, &activity->moments.all) {
-        uint64_t key = list_key(activity, moment);
+    vector_each (moment, moments) {
+        uint64_t key = by.key_of(by.activity, moment);
         if (key && key == last_key && continues(&kept[count - 1], moment)) {
             kept[count - 1].end_ns = moment->end_ns;
             kept[count - 1].weight_ns += moment->weight_ns;
@@ -104,13 +123,13 @@ static void index_moments(struct activity *activity)
         if (key && key == last_key)
             kept[count].begin_ns = GREATER(moment->begin_ns, kept[count - 1].end_ns);
         if (key) {
-            struct map_entry *list = map_insert(&activity->lists, key);
+            struct map_entry *list = map_insert(lists, key);
             list->number = (key == last_key ? list->number : map_key_pair((uint32_t)count, 0)) + 1;
         }
         count++;
         last_key = key;
     }
-    activity->moments.all.count = count;
+    moments->count = count;
 }
 
 struct error *activity_init(struct activity *activity, struct text recording,
@@ -134,7 +153,13 @@ struct error *activity_init(struct activity *activity, struct text recording,
     frame_classes_init_for_waits(&activity->classes, profile);
     vector_each (sample, &profile->samples)
         vector_push(&activity->doings, describe(activity, sample));
-    index_moments(activity);
+    vector_each (moment, &activity->moments.all)
+        if (activity_doing(activity, moment)->goroutine && moment->begin_ns < moment->end_ns)
+            vector_push(&activity->goroutine_moments, *moment);
+    index_moments((struct indexing){activity, list_key}, &activity->moments.all, &activity->lists);
+    index_moments((struct indexing){activity, goroutine_list_key}, &activity->goroutine_moments,
+                  &activity->goroutine_lists);
+    vector_sort(&activity->moments.polled, compare_intervals);
     return NULL;
 }
 
@@ -146,19 +171,36 @@ void activity_deinit(struct activity *activity)
     vector_free(&activity->doings);
     frame_classes_deinit(&activity->classes);
     map_deinit(&activity->lists);
+    vector_free(&activity->goroutine_moments);
+    map_deinit(&activity->goroutine_lists);
+}
+
+static struct moment_list cut_list(const moment_vector *moments, const struct map_entry *entry,
+                                   struct interval interval)
+{
+    if (!entry || !moments->items || interval.end_ns <= interval.begin_ns)
+        return (struct moment_list){0};
+    struct moment_list all = {.items = moments->items + (entry->number >> 32),
+                              .count = (uint32_t)entry->number};
+    size_t first = vector_upper_bound(&all, end_ns, interval.begin_ns);
+    size_t end = vector_upper_bound(&all, begin_ns, interval.end_ns - 1);
+    return (struct moment_list){.items = all.items + first, .count = GREATER(end, first) - first};
 }
 
 struct moment_list activity_during(const struct activity *activity, uint32_t tid, bool of_waits,
                                    struct interval interval)
 {
-    const struct map_entry *entry = map_find(&activity->lists, map_key_pair(tid, of_waits));
-    if (!entry || !activity->moments.all.items || interval.end_ns <= interval.begin_ns)
-        return (struct moment_list){0};
-    struct moment_list all = {.items = activity->moments.all.items + (entry->number >> 32),
-                              .count = (uint32_t)entry->number};
-    size_t first = vector_upper_bound(&all, end_ns, interval.begin_ns);
-    size_t end = vector_upper_bound(&all, begin_ns, interval.end_ns - 1);
-    return (struct moment_list){.items = all.items + first, .count = GREATER(end, first) - first};
+    return cut_list(&activity->moments.all, map_find(&activity->lists, map_key_pair(tid, of_waits)),
+                    interval);
+}
+
+struct moment_list activity_of_goroutine(const struct activity *activity, uint32_t pid,
+                                         uint64_t goroutine, bool of_waits,
+                                         struct interval interval)
+{
+    return cut_list(&activity->goroutine_moments,
+                    map_find(&activity->goroutine_lists, goroutine_key(pid, goroutine, of_waits)),
+                    interval);
 }
 
 void activity_list_waiters(const struct activity *activity, u32_vector *tids)

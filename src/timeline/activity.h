@@ -21,6 +21,7 @@ struct doing {
     uint32_t pid;
     uint32_t tid;
     string_id thread;
+    uint64_t goroutine; /* or 0 */
 };
 
 /* Can be walked with vector_each. Each begins no earlier than the one before it ends. */
@@ -42,6 +43,9 @@ struct activity {
     string_id on_unsampled;
     string_id on_no_thread;
     struct map lists; /* a pair of a tid and `is_wait`, to a pair of a first moment and a count */
+    /* Likewise, for copies of the moments that have a goroutine. */
+    moment_vector goroutine_moments;
+    struct map goroutine_lists;
 };
 
 /* Deinitialise it after a failure too. */
@@ -58,6 +62,9 @@ static inline const struct doing *activity_doing(const struct activity *activity
 /* The thread's waits or CPU samples that reach into the interval. Sums with no time are in none. */
 struct moment_list activity_during(const struct activity *activity, uint32_t tid, bool of_waits,
                                    struct interval interval);
+struct moment_list activity_of_goroutine(const struct activity *activity, uint32_t pid,
+                                         uint64_t goroutine, bool of_waits,
+                                         struct interval interval);
 #define ALL_TIME ((struct interval){INT64_MIN, INT64_MAX})
 /* The threads that have any such waits, in order. */
 void activity_list_waiters(const struct activity *activity, u32_vector *tids);

@@ -1,10 +1,4 @@
-/*
- * Divides a request's duration among CPU time and waits, so that the parts add up.
- *
- * Each moment goes to what the request's threads were doing. If there are several, one that runs
- * counts before any that waits, and a wait for another thread counts last, as that thread says
- * more. Equals share the moment.
- */
+/* Divides a request's duration among CPU time and waits, so that the parts add up. */
 #pragma once
 
 #include "timeline/requests.h"

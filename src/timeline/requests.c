@@ -181,13 +181,14 @@ static void change_tenure(struct request_reader *reader, const struct trace_even
     if (!next || next->tenures.count == MAX_REQUEST_ENTRIES)
         return;
     vector_push(&next->tenures,
-                {.begin_ns = event->time_ns, .end_ns = INT64_MAX, .tid = event->thread->tid});
+                {.begin_ns = event->time_ns,
+                 .end_ns = INT64_MAX,
+                 .pid = event->thread->pid,
+                 .tid = event->thread->tid,
+                 .goroutine = event->thread->goroutine,
+                 .part = event->kind == EVENT_REQUEST_JOIN ? next->part_count + 1
+                                                           : state_for(next, event->thread)->part});
     map_insert(&next->open_tenures, event->thread->index)->number = next->tenures.count;
-}
-
-void request_reader_leave(struct request_reader *reader, const struct trace_event *event)
-{
-    change_tenure(reader, event, 0);
 }
 
 static bool take_event(void *context, const struct trace_event *event)
@@ -211,7 +212,8 @@ static bool take_event(void *context, const struct trace_event *event)
     struct recorded_request *request = map_pointer(&reader->open, id);
     if (event->kind == EVENT_REQUEST_BEGIN) {
         bool goes_on = !request || hand_over(reader, request, request->begin_ns);
-        begin_request(reader, event);
+        if (!reader->wanted || map_find(reader->wanted, id))
+            begin_request(reader, event);
         change_tenure(reader, event, id);
         return goes_on;
     }
@@ -228,14 +230,55 @@ static bool take_event(void *context, const struct trace_event *event)
             (union part_state){.part = ++request->part_count}.number;
     } else if (event->kind == EVENT_REQUEST_END) {
         request->is_finished = true;
+        if (event->name->text.length && !text_is(event->name->text, request->name))
+            request->name = keep_text(request, event->name->text);
         return hand_over(reader, request, event->time_ns);
     }
     return true;
 }
 
+/* 0 if the thread's outermost call was inherited. */
+static uint64_t root_id(const struct trace_thread *thread)
+{
+    return thread->call_count && !thread->calls->is_inherited ? thread->calls->index + 1 : 0;
+}
+
+static bool take_call_event(void *context, const struct trace_event *event)
+{
+    struct trace_event meant = *event;
+    if (event->kind == EVENT_CALL && event->call) {
+        meant.kind = event->call->depth == 1 ? EVENT_REQUEST_BEGIN : EVENT_SPAN_BEGIN;
+        meant.id = event->call->index + 1;
+        meant.fields.request = root_id(event->thread);
+    }
+    return take_event(context, &meant);
+}
+
+static void end_call(void *context, const struct trace_call *call)
+{
+    struct request_reader *reader = context;
+    if (call->is_inherited || (call->ending != SPAN_ENDED && call->ending != SPAN_UNWOUND))
+        return;
+    struct recorded_request *request =
+        call->depth == 1 ? map_pointer(&reader->open, call->index + 1) : NULL;
+    if (request) {
+        request->is_finished = true;
+        request->has_loss = false;
+        hand_over(reader, request, call->end_ns);
+    } else {
+        end_span(reader, &(struct trace_span){.thread = call->thread,
+                                              .id = call->index + 1,
+                                              .request = root_id(call->thread),
+                                              .end_ns = call->end_ns});
+    }
+}
+
 struct trace_visitor request_reader_visitor(struct request_reader *reader)
 {
     reader->last_ns = INT64_MIN;
+    if (reader->takes_roots)
+        return (struct trace_visitor){
+            .on_event = take_call_event, .context = reader, .on_call = end_call};
     return (struct trace_visitor){.on_event = take_event, .on_span = end_span, .context = reader};
 }
 
@@ -256,6 +299,14 @@ void request_reader_finish(struct request_reader *reader)
     map_deinit(&reader->losses);
     map_deinit(&reader->current);
     map_deinit(&reader->serving);
+}
+
+struct error *request_reader_replay(struct request_reader *reader, const struct input *input)
+{
+    struct trace_visitor visitor = request_reader_visitor(reader);
+    struct error *error = trace_replay(input, &visitor);
+    request_reader_finish(reader);
+    return error;
 }
 
 dwell_timings *recorded_request_timings(const struct recorded_request *request)

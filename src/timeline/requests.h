@@ -5,15 +5,21 @@
 #include "recording/trace.h"
 #include "runtime/figures/timings.h"
 
+#define HOW_TO_GET_REQUESTS \
+    "record with --requests or --request REGEX, or mark them with dwell_request_begin"
+
 enum {
     MAX_REQUEST_ENTRIES = 1 << 22 /* spans, and notes. Further ones are counted as dropped */
 };
 
-/* A time in which a thread worked for a request. */
+/* A time in which a thread or a goroutine worked for a request. */
 struct tenure {
     int64_t begin_ns;
     int64_t end_ns; /* INT64_MAX if it lasted to the request's end */
+    uint32_t pid;
     uint32_t tid;
+    uint64_t goroutine; /* or 0 */
+    uint32_t part;
 };
 
 typedef VECTOR(struct tenure) tenure_vector;
@@ -53,6 +59,9 @@ struct request_reader {
     /* Is given each request when it ends. False stops the reading. */
     bool (*on_request)(void *context, const struct recorded_request *request);
     void *context;
+    const struct map *wanted; /* the ids of the only ones to gather, or NULL for all */
+    /* Each outermost call is a request, and the calls below it are its spans. */
+    bool takes_roots;
     struct map open;     /* by id */
     struct map losses;   /* by pid */
     struct map current;  /* by thread: the id of the request that it is in */
@@ -62,9 +71,9 @@ struct request_reader {
 };
 
 struct trace_visitor request_reader_visitor(struct request_reader *reader);
-/* In place of an event that begins a request which is of no interest. */
-void request_reader_leave(struct request_reader *reader, const struct trace_event *event);
 /* Hands over those that never ended, and leaves it empty. */
 void request_reader_finish(struct request_reader *reader);
+/* Reads a recording that has been read before, and finishes. */
+struct error *request_reader_replay(struct request_reader *reader, const struct input *input);
 /* To free. */
 NEVER_NULL dwell_timings *recorded_request_timings(const struct recorded_request *request);

@@ -33,6 +33,7 @@ struct builder {
     struct id_index track_index;
     struct map sends; /* an event's id to its index in `origins` */
     VECTOR(struct flow_end) origins;
+    timed_request_vector roots;
     int64_t wall_start_ns;
     bool has_several_runs;
 };
@@ -163,6 +164,17 @@ static void close_span(void *context, const struct trace_span *span)
 
 static void close_call(void *context, const struct trace_call *call)
 {
+    struct builder *builder = context;
+    if (call->depth == 1 && !call->is_inherited && call->ending != SPAN_SUSPENDED &&
+        !builder->timeline->requests.count && builder->roots.count < MAX_REQUESTS)
+        vector_push(
+            &builder->roots,
+            {.id = call->index + 1,
+             .begin_ns = within_reach(call->entry_ns),
+             .duration_ns = GREATER(within_reach(call->end_ns) - within_reach(call->entry_ns), 0),
+             .name = name_id(builder->timeline, call->name),
+             .pid = call->thread->pid,
+             .is_finished = call->ending == SPAN_ENDED || call->ending == SPAN_UNWOUND});
     if (!call->is_off_stack && !call->is_earlier)
         close_slice(context, call->thread, call->sequence, call->end_ns,
                     call->ending == SPAN_END_LOST || call->ending == SPAN_UNFINISHED);
@@ -208,6 +220,8 @@ static void follow_request(struct timeline *timeline, struct stream_state *strea
         struct timed_request *request = &timeline->requests.items[number - 1];
         request->duration_ns = GREATER(time_ns - request->begin_ns, 0);
         request->is_finished = true;
+        if (event->name->text.length)
+            request->name = name_id(timeline, event->name);
         if (stream->request == number)
             change_request(timeline, stream, 0, time_ns);
     }
@@ -427,6 +441,12 @@ static void finish(struct builder *builder)
         if (!request->is_finished && !request->ends_at_loss)
             request->duration_ns =
                 GREATER(within_reach(timeline->findings.last_ns) - request->begin_ns, 0);
+    timeline->takes_roots = !timeline->requests.count && builder->roots.count;
+    for (size_t i = 0; timeline->takes_roots && i < builder->roots.count; i++) {
+        vector_push(&timeline->requests, builder->roots.items[i]);
+        map_insert(&timeline->request_numbers, builder->roots.items[i].id)->number = i + 1;
+    }
+    vector_free(&builder->roots);
     vector_sort(&timeline->flows_by_end, earlier_end_first);
     vector_append(&timeline->flows_by_start, timeline->flows_by_end.items,
                   timeline->flows_by_end.count);

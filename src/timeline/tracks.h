@@ -77,12 +77,15 @@ struct timed_request {
     bool ends_at_loss; /* its thread lost events, and nothing was heard of it afterwards */
 };
 
+typedef VECTOR(struct timed_request) timed_request_vector;
+
 struct timeline {
     struct string_table names;
     VECTOR(struct track) tracks;
     VECTOR(struct flow_arrow) flows_by_start;
     VECTOR(struct flow_arrow) flows_by_end;
-    VECTOR(struct timed_request) requests;
+    timed_request_vector requests;
+    bool takes_roots;           /* for requests, as it has no others */
     struct map request_numbers; /* an id to one more than its index */
     struct metric_history metrics;
     struct activity activity;

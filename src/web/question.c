@@ -43,8 +43,3 @@ void json_add_figure(struct json_writer *out, const char *key, const char *figur
 {
     json_add_string(out, key, figure + strspn(figure, " "));
 }
-
-void json_add_real(struct json_writer *out, const char *key, double value)
-{
-    buffer_printf(json_begin_value(out, key), "%.6g", value);
-}

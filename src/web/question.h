@@ -23,8 +23,6 @@ int question_choice(struct question *question, const char *name, const char *con
 void question_add_notices(struct question *question, const struct warnings *warnings);
 /* As text reports print it, without their padding. */
 void json_add_figure(struct json_writer *out, const char *key, const char *figure);
-/* For a number that is only drawn. */
-void json_add_real(struct json_writer *out, const char *key, double value);
 
 enum {
     WIDEST_CANVAS = 8192,

@@ -23,8 +23,6 @@ enum request_order {
     BY_NAME
 };
 
-typedef VECTOR(const struct timed_request *) request_list;
-
 struct sorting {
     const struct string_table *names;
     enum request_order order;
@@ -139,29 +137,34 @@ static void write_rows(const struct timeline *timeline, request_list *requests,
     json_close(out);
 }
 
-struct error *answer_requests(const struct opened_recording *recording, struct question *question)
+struct error *choose_requests(const struct timeline *timeline, struct question *question,
+                              request_list *requests)
 {
-    const struct timeline *timeline = &recording->timeline;
     int64_t from_ns = question_number(question, "from", -FARTHEST_NS, FARTHEST_NS, -FARTHEST_NS);
     int64_t to_ns = question_number(question, "to", from_ns, FARTHEST_NS, FARTHEST_NS);
     AUTO_REGEX struct regex *name = NULL;
     TRY(error_wrap(regex_create(question_text(question, "name", NULL), &name), "name"));
-    AUTO_VECTOR request_list requests = {0};
     vector_each (request, &timeline->requests)
         if (request->begin_ns < to_ns && request->begin_ns + request->duration_ns >= from_ns &&
             (!name || regex_matches_id(name, &timeline->names, request->name)))
-            vector_push(&requests, request);
+            vector_push(requests, request);
+    return TAKE(question->error) ?: regex_check(name);
+}
+
+struct error *answer_requests(const struct opened_recording *recording, struct question *question)
+{
+    const struct timeline *timeline = &recording->timeline;
+    AUTO_VECTOR request_list requests = {0};
+    TRY(choose_requests(timeline, question, &requests));
     json_add_unsigned(question->out, "all", timeline->requests.count);
     write_names(timeline, &requests, question->out);
     write_histogram(&requests, question->out);
     write_rows(timeline, &requests, question);
-    return TAKE(question->error) ?: regex_check(name);
+    return TAKE(question->error);
 }
 
 struct request_search {
     uint64_t id;
-    struct request_reader reader;
-    struct trace_visitor visitor;
     const struct activity *activity;
     struct json_writer *out;
     bool is_found;
@@ -206,39 +209,22 @@ static bool write_request(void *context, const struct recorded_request *request)
     return false;
 }
 
-/* The reader is spared all other requests. */
-static bool pass_event(void *context, const struct trace_event *event)
-{
-    struct request_search *search = context;
-    if (event->kind != EVENT_REQUEST_BEGIN || event->fields.request == search->id)
-        return search->visitor.on_event(&search->reader, event);
-    request_reader_leave(&search->reader, event);
-    return true;
-}
-
-static void pass_span(void *context, const struct trace_span *span)
-{
-    struct request_search *search = context;
-    search->visitor.on_span(&search->reader, span);
-}
-
 struct error *answer_request(const struct opened_recording *recording, struct question *question)
 {
     const struct timeline *timeline = &recording->timeline;
     struct request_search search = {.id =
                                         (uint64_t)question_number(question, "id", 1, INT64_MAX, 0),
-                                    .reader = {write_request, &search},
                                     .activity = &timeline->activity,
                                     .out = question->out};
     TRY(TAKE(question->error));
     const struct map_entry *number = map_find(&timeline->request_numbers, search.id);
     if (!number)
         return error_new("there is no request %" PRIu64, search.id);
-    search.visitor = request_reader_visitor(&search.reader);
-    struct error *error = trace_replay(
-        recording->input,
-        &(struct trace_visitor){.on_event = pass_event, .on_span = pass_span, .context = &search});
-    request_reader_finish(&search.reader);
+    CLEANUP(map_deinit) struct map wanted = {0};
+    map_insert(&wanted, search.id);
+    struct error *error = request_reader_replay(
+        &(struct request_reader){write_request, &search, &wanted, timeline->takes_roots},
+        recording->input);
     const struct timed_request *request = &timeline->requests.items[number->number - 1];
     write_metrics_at(&timeline->metrics, request->pid, request->begin_ns + request->duration_ns / 2,
                      question->out);

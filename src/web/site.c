@@ -35,6 +35,7 @@ static const struct route {
     {.name = "timeline", .from_profile = NULL, .from_timeline = answer_timeline},
     {.name = "requests", .from_profile = NULL, .from_timeline = answer_requests},
     {.name = "request", .from_profile = NULL, .from_timeline = answer_request},
+    {.name = "why", .from_profile = NULL, .from_timeline = answer_why},
     {.name = "wait", .from_profile = NULL, .from_timeline = answer_wait},
 };
 

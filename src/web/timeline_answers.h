@@ -15,7 +15,14 @@ typedef struct error *timeline_answer(const struct opened_recording *recording,
 timeline_answer answer_timeline;
 timeline_answer answer_requests;
 timeline_answer answer_request;
+timeline_answer answer_why;
 timeline_answer answer_wait;
+
+typedef VECTOR(const struct timed_request *) request_list;
+
+/* Those with the question's name, in its range of time. */
+struct error *choose_requests(const struct timeline *timeline, struct question *question,
+                              request_list *requests);
 
 struct time_range {
     int64_t from_ns;

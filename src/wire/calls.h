@@ -82,7 +82,8 @@ enum site_flag {
     SITE_HAS_ARGUMENTS = 1 << 3, /* to capture */
     SITE_HAS_RESULT = 1 << 4,
     SITE_RETURNS_STRING = 1 << 5,
-    SITE_IS_SHOWN = 1 << 6, /* with ROLE_EXEC: it is also a call like any other */
+    SITE_IS_SHOWN = 1 << 6,    /* with ROLE_EXEC: it is also a call like any other */
+    SITE_HAS_FETCHES = 1 << 7, /* which take the place of its arguments: see wire/fetches.h */
 };
 
 /*

@@ -6,7 +6,7 @@ import pytest
 
 from attaching import program_code, require_permission_to_attach
 from bench.service_phases import FEWEST_REPLIES, Phases
-from bench.services import GO_SERVICES, SERVICES
+from bench.services import GO_SERVICES, SERVICES, Etcd
 from support import DWELL, Stacks, read_json, run, tool, wait_until
 
 
@@ -76,7 +76,9 @@ def test_a_stripped_go_server_is_explained_without_perf_events(kind, workspace, 
         outcome = unharmed(phases.plain())
     outcome.recording = recording
     assert not re.search("dwell: warning: there are no", phases.service.log.read_text())
-    assert sampled_in(kind.handler, outcome)
+    # etcd's handler hands its work to other goroutines, and may get no CPU sample in this time.
+    assert sampled_in("net/http.serverHandler.ServeHTTP", outcome)
+    assert sampled_in(kind.handler, outcome, "-wait" if kind is Etcd else "-sample_index=cpu")
     assert sampled_in(kind.handler, outcome, "-alloc_space")
     assert sampled_in("net/http.(*Server).Serve", outcome, "-goroutine", "-at=1.5s")
     assert sampled_in("net/http.(*conn).serve", outcome, "-wait", "-tagfocus=wait=network")

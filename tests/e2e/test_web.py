@@ -34,6 +34,7 @@ from support import (
     tool,
     top_rows,
     trace,
+    wait_until,
 )
 
 MARKUP = "</script><img src=x onerror=alert(1)>&amp\"'"
@@ -521,6 +522,20 @@ def test_the_waits_of_one_request(browse, build, path):
     assert rows["lock orders_lock, in reserve_stock"] == duration(locked["ns"])
     assert page.text(".total-wait") and page.text(".total-wall")
     assert page.labels(".pair canvas").count("reserve_stock") == 2
+
+
+def test_the_causes_of_slow_requests(browse, build, path):
+    run(DWELL, "record", "-o", path, "--request=^handle$@1", build("planted.c"), "lock")
+    causes = read_json("why", path)
+    page = browse(path)
+    page.open(view="requests", id=1)
+    assert [row[:2] for row in page.rows(".why")][: len(causes)] == [
+        [cause["text"], duration(cause["extra_ns"])] for cause in causes
+    ]
+    page.act("click", ".why >> text=orders_lock")
+    assert page.state()["id"] == "100"
+    page.act("click", ".why summary")
+    wait_until(lambda: "reserve_stock" in page.labels(".why canvas"))
 
 
 def test_the_shell_opens_the_page_and_goes_on(browser, shop, spawn):

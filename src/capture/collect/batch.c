@@ -129,6 +129,16 @@ uint32_t batch_add_goroutine_tags(struct batch *batch, const struct goroutine_ta
                                   tags->id);
 }
 
+void batch_note_goroutine_sample(struct batch *batch, struct sample_place place,
+                                 uint32_t goroutine_tags)
+{
+    const struct chunk_tag *last =
+        goroutine_tags ? &batch->chunk.tags.items[goroutine_tags - 1] : NULL;
+    if (last && !last->text &&
+        text_is(string_table_text(&batch->chunk.strings, last->key), TAG_GOROUTINE))
+        vector_push(&batch->goroutine_samples, {place, (uint64_t)last->number});
+}
+
 struct chunk_sample *batch_sample_at(struct batch *batch, struct sample_place place)
 {
     return &batch->chunk.sampled.items[place.stream].samples.items[place.index];
@@ -158,6 +168,7 @@ void batch_destroy(struct batch *batch)
     vector_each (sequel, &batch->sequels)
         (*sequel)->destroy(*sequel);
     vector_free(&batch->sequels);
+    vector_free(&batch->goroutine_samples);
     stack_index_deinit(&batch->stacks);
     id_index_deinit(&batch->thread_index);
     id_index_deinit(&batch->label_index);

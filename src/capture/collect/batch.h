@@ -46,6 +46,11 @@ struct batch {
     struct id_index label_index;
     struct id_index tag_index;
     VECTOR(struct batch_sequel *) sequels;
+    /* Those that events/goroutine_labels.c has yet to label. */
+    VECTOR(struct goroutine_sample {
+        struct sample_place place;
+        uint64_t goroutine;
+    }) goroutine_samples;
 };
 
 /* The id of the stack that is `caller`, or 0 for none, and then the frame. */
@@ -69,6 +74,9 @@ uint32_t batch_add_tags(struct batch *batch, uint32_t previous, const struct sam
 uint32_t batch_add_goroutine_id(struct batch *batch, uint32_t previous, uint64_t id);
 uint32_t batch_add_tag_pairs(struct batch *batch, struct text pairs);
 uint32_t batch_add_goroutine_tags(struct batch *batch, const struct goroutine_tags *tags);
+/* Does nothing unless the tags end with a goroutine's id. */
+void batch_note_goroutine_sample(struct batch *batch, struct sample_place place,
+                                 uint32_t goroutine_tags);
 NEVER_NULL struct chunk_sample *batch_sample_at(struct batch *batch, struct sample_place place);
 bool batch_is_full(const struct batch *batch);
 /* Gives every location its functions and lines. Slow the first time that it meets a module. */

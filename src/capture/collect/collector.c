@@ -213,6 +213,7 @@ void collector_add_sample(struct collector *collector, struct sample_stream *str
                                     .stack = stack});
     vector_last(&sampled->samples).tags =
         batch_add_tags(batch, goroutine_tags, sample->tags, sample->tag_count);
+    batch_note_goroutine_sample(batch, place, goroutine_tags);
     collector_await_label(collector, sample->process->pid, sample->tid,
                           (struct unlabelled_sample){.place = place,
                                                      .time_ns = sample->time_ns,

@@ -99,5 +99,6 @@ void event_ring_destroy(struct event_ring_state *ring)
     chunk_trace_deinit(&ring->stream.trace);
     span_labels_deinit(&ring->stream.labels);
     buffer_deinit(&ring->stream.values);
+    vector_free(&ring->stream.requests.frames);
     free(ring);
 }

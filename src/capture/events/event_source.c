@@ -252,15 +252,21 @@ bool event_source_drain(struct event_source *source)
     }
     while (unread.count) {
         size_t kept = 0;
+        bool has_moved = false;
         vector_each (ring, &unread) {
+            uint64_t position = (*ring)->stream.position;
             if (event_stream_read(&(*ring)->stream, context))
                 unread.items[kept++] = *ring;
+            has_moved |= (*ring)->stream.position != position;
+            context->is_stuck &= !has_moved;
             event_ring_release(*ring, &source->session->pool);
             if (trace_batch_is_full(&context->batch))
                 write_batch(source);
         }
         unread.count = kept;
+        context->is_stuck = kept && !has_moved;
     }
+    goroutine_labels_apply(&context->requests.goroutines, source->collector->batch);
     size_t running = 0;
     vector_each (ring, &source->rings) {
         struct event_stream *stream = &(*ring)->stream;
@@ -303,8 +309,11 @@ void event_source_flush(struct event_source *source, bool is_last)
             event_stream_add_loss(&(*ring)->stream, &source->context, (*ring)->stream.header->lost,
                                   (*ring)->stream.header->lost_ends);
     write_batch(source);
+    goroutine_labels_apply(&source->context.requests.goroutines, source->collector->batch);
     if (is_last)
         worker_finish(&source->namer.worker);
+    if (source->context.requests.has_too_many_names)
+        collector_notice_about(source->collector, AFFECTS_EVENTS, TOO_MANY_NAMES_NOTICE);
     if (source->context.saw_damage)
         collector_notice(source->collector, DAMAGE_NOTICE);
 }
@@ -319,6 +328,7 @@ void event_source_deinit(struct event_source *source)
     map_deinit(&source->rings_by_thread);
     event_clock_deinit(&context->clock);
     trace_batch_deinit(&context->batch);
+    call_requests_deinit(&context->requests);
     map_deinit(&context->request_edges);
     map_deinit(&context->site_names);
     string_table_deinit(&context->site_strings);

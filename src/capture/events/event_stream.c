@@ -77,6 +77,7 @@ static void add_damage(struct event_stream *stream, struct event_context *contex
     if (!stream->is_in_damage)
         add_own_event(stream, context, EVENT_DAMAGE, &(struct trace_fields){0});
     span_labels_drop_scopes(&stream->labels, UINT64_MAX);
+    stream->has_values = false;
     stream->is_in_damage = context->saw_damage = true;
     stream->knows_time = false;
 }
@@ -167,22 +168,23 @@ static bool has_id(enum event_kind kind)
            kind == EVENT_GOROUTINE || changes_request(kind);
 }
 
-static void follow_spans(struct event_stream *stream, uint64_t word, const struct wire_event *event,
+static void follow_spans(struct event_stream *stream, uint64_t word, struct text name,
                          const struct trace_fields *fields)
 {
+    enum event_kind kind = word_kind(word);
     struct span_labels *labels = &stream->labels;
-    if (changes_request(event->kind) || event->kind == EVENT_SPAN_BEGIN)
+    if (changes_request(kind) || kind == EVENT_SPAN_BEGIN)
         labels->request = fields->request;
-    else if (event->kind == EVENT_REQUEST_END && labels->request == fields->request)
+    else if (kind == EVENT_REQUEST_END && labels->request == fields->request)
         labels->request = 0;
-    if (event->kind == EVENT_SCOPE_BEGIN)
+    if (kind == EVENT_SCOPE_BEGIN)
         span_labels_push(labels, word_argument(word), NULL);
-    else if (event->kind == EVENT_SCOPE_END)
+    else if (kind == EVENT_SCOPE_END)
         span_labels_end_scope(labels, word_argument(word));
-    else if (event->kind == EVENT_SPAN_BEGIN)
+    else if (kind == EVENT_SPAN_BEGIN)
         span_labels_push(labels, event_id(stream->id, fields->mark),
-                         copy_prefix(event->name.start, event->name.length));
-    else if (event->kind == EVENT_SPAN_END)
+                         copy_prefix(name.start, name.length));
+    else if (kind == EVENT_SPAN_END)
         span_labels_remove(labels, fields->reference);
 }
 
@@ -201,7 +203,7 @@ static uint32_t type_for_site(struct event_context *context, uint64_t word, uint
     if (!name.start)
         return 0;
     uint32_t type = trace_batch_type(&context->batch, word_kind(word), name, fields);
-    if (!(fields & FIELD_TEXT))
+    if (!(fields & FIELD_TEXT) && (word_is_of_scope(word) || !context->follows_rules))
         trace_batch_cache(&context->batch, word, type);
     return type;
 }
@@ -275,6 +277,18 @@ static void follow_for_pieces(struct event_stream *stream, struct event_context 
         watch_for_slow_request(context, fields->request, stream->last_ns);
 }
 
+void event_stream_add_derived(struct event_stream *stream, struct event_context *context,
+                              enum event_kind kind, struct text name, struct trace_fields fields)
+{
+    /* A goroutine's samples are labelled by goroutine_labels.c, and its thread's are others'. */
+    if (context->labels_samples && !stream->goroutine)
+        follow_spans(stream, event_word(kind, 0), name, &fields);
+    follow_for_pieces(stream, context, kind, &fields);
+    add_event(stream, context,
+              trace_batch_type(&context->batch, kind, name, trace_fields_present(&fields)),
+              &fields);
+}
+
 static bool read_event(struct event_stream *stream, struct event_context *context, uint64_t word,
                        int64_t time_ns)
 {
@@ -297,25 +311,31 @@ static bool read_event(struct event_stream *stream, struct event_context *contex
     };
     if (stream->has_values && word_is_of_call(word))
         fields.text = describe_values(stream, context, word);
-    stream->has_values = false;
     if (event.kind == EVENT_LOST &&
         !count_loss(stream, context, fields.number, fields.reference, &fields))
-        return false;
-    uint32_t present = trace_fields_present(&fields);
-    uint32_t type = names_site(word)
-                        ? type_for_site(context, word, present)
-                        : trace_batch_type(&context->batch, event.kind, event.name, present);
-    if (!type)
         return false;
     if (!stream->trace.stream.first_sequence && !stream->trace.count &&
         !context->settings.uses_ticks)
         stream->has_own_clock =
             time_ns + context->clock.origin_ns < stream->opened_ns ||
             event_clock_is_future(&context->clock, (uint64_t)(time_ns + context->clock.origin_ns));
+    if (context->follows_rules)
+        stream->last_ns = time_ns;
+    bool is_kept =
+        !context->follows_rules || event_stream_follow_rules(stream, context, word, &fields);
+    stream->has_values = false;
+    if (!is_kept)
+        return true;
+    uint32_t present = trace_fields_present(&fields);
+    uint32_t type = names_site(word)
+                        ? type_for_site(context, word, present)
+                        : trace_batch_type(&context->batch, event.kind, event.name, present);
+    if (!type)
+        return false;
     stream->last_ns = time_ns;
     stream->is_in_damage = false;
     if (context->labels_samples)
-        follow_spans(stream, word, &event, &fields);
+        follow_spans(stream, word, event.name, &fields);
     follow_for_pieces(stream, context, event.kind, &fields);
     add_event(stream, context, type, &fields);
     return true;
@@ -341,6 +361,8 @@ static bool read_word(struct event_stream *stream, struct event_context *context
         int64_t time_ns = event_clock_convert(&context->clock, time);
         if (time_ns > context->horizon_ns && !sample_queue_peek(&labels->by_position) &&
             !event_clock_is_future(&context->clock, time))
+            return false;
+        if ((stream->awaits_creation = event_stream_awaits_creation(stream, context, word)))
             return false;
         for (const struct unlabelled_sample *sample;
              (sample = sample_queue_peek(&labels->by_time)) && sample->time_ns < time_ns &&
@@ -374,7 +396,7 @@ bool event_stream_read(struct event_stream *stream, struct event_context *contex
                                     timed ? LESSER(timed->time_ns, context->horizon_ns)
                                           : context->horizon_ns);
         if (stream->position == start && !read_word(stream, context))
-            return false;
+            return stream->awaits_creation;
     }
     return stream->position < stream->end;
 }

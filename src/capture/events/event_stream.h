@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "capture/collect/span_labels.h"
+#include "capture/events/call_requests.h"
 #include "capture/events/event_clock.h"
 #include "capture/events/trace_batch.h"
 #include "capture/session/call_source.h"
@@ -23,6 +24,10 @@ struct event_context {
     bool labels_samples; /* false if none are taken */
     struct label_context labels;
     struct call_source *calls;
+    bool follows_rules;
+    bool keeps_calls; /* false if they are followed only for the rules */
+    struct call_requests requests;
+    bool is_stuck; /* no stream can go on, so a goroutine's creation is waited for in vain */
     struct map site_names;
     struct string_table site_strings;
     /* A later event waits for the next round, as the samples before it have not been seen. */
@@ -67,6 +72,9 @@ struct event_stream {
 
     int64_t open_calls; /* but for the calls and ends of the current batch */
     uint64_t goroutine;
+    uint64_t creation; /* the event that may have started the goroutine, until that is looked at */
+    bool awaits_creation;
+    struct stream_requests requests;
 
     bool has_values; /* for the next event, a call or a return */
     struct buffer values;
@@ -98,6 +106,15 @@ bool event_stream_read(struct event_stream *stream, struct event_context *contex
 /* Reads on, up to `end` and `limit_ns`, while the words are scopes or calls of a known type. */
 void event_stream_read_plain(struct event_stream *stream, struct event_context *context,
                              uint64_t end, int64_t limit_ns);
+/* Adds an event that stands for the one being read, at the same time. */
+void event_stream_add_derived(struct event_stream *stream, struct event_context *context,
+                              enum event_kind kind, struct text name, struct trace_fields fields);
+/* For each event, if there are rules. Returns whether the event itself is to be recorded. */
+bool event_stream_follow_rules(struct event_stream *stream, struct event_context *context,
+                               uint64_t word, const struct trace_fields *fields);
+/* Whether the word can be read only after more of another stream. */
+bool event_stream_awaits_creation(const struct event_stream *stream,
+                                  const struct event_context *context, uint64_t word);
 bool event_stream_is_drained(const struct event_stream *stream,
                              const struct event_context *context);
 /* Records what the thread has lost since it last said so. */

@@ -116,7 +116,7 @@ void goroutine_follower_book(struct goroutine_follower *follower, bool merges_cr
     vector_each (slot, &follower->slots) {
         if (!slot->site || !slot->site->is_wait)
             continue;
-        if (!merges_crowds || slot->site->members <= GOROUTINE_CROWD) {
+        if (!merges_crowds || slot->site->members <= GOROUTINE_CROWD || slot->site->is_in_request) {
             book(follower, slot, now_ns);
             continue;
         }

@@ -256,6 +256,8 @@ static struct goroutine_site *create_site(struct goroutine_sites *sites,
     find_argument(process, goroutine, &trail, site);
     vector_free(&trail.extents);
     goroutine_sites_describe(sites, goroutine->creator, &site->frames, &site->tags);
+    site->is_in_request = sites->calls && sites->calls->planner.options->rules.rules.count &&
+                          traced_call_in(sites, &site->frames);
     return site;
 }
 

@@ -13,8 +13,9 @@
 struct goroutine_site {
     code_frame_vector frames; /* innermost first */
     enum truncation truncation;
-    const char *state; /* in Go's own words */
-    bool is_wait;      /* that the goroutine has, and not its thread */
+    const char *state;  /* in Go's own words */
+    bool is_wait;       /* that the goroutine has, and not its thread */
+    bool is_in_request; /* perhaps: it is inside a function that has a rule */
     enum wait_kind kind;
     struct buffer tags; /* pairs: see struct goroutine_tags */
     /* What it waits on is an argument of a function of the runtime's, less `object_offset`. */

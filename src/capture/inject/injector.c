@@ -345,6 +345,8 @@ struct error *injector_start_at_exec(struct injector *injector, struct call_sour
     TRY(shadow_stacks_check_starting(injector->tracee.pid));
     TRY(plan(injector, calls, !is_launcher));
     bool can_run_more = injector->program->list.can_run_more;
+    if (!calls->has_roots && !call_options_need_match(calls->planner.options))
+        return hook_at_start(injector);
     /* Nearly every large Go program has the code to start others, so there it says little. */
     if (!calls->has_roots && is_go && can_run_more && !is_launcher)
         return error_append(planner_explain_no_root(&calls->planner),
@@ -436,7 +438,9 @@ struct error *injector_attach(struct injector *injector, struct call_source *cal
     TRY(check_no_other_dwell(tracee, &areas));
     TRY(plan(injector, calls, true));
     if (!calls->has_roots)
-        return planner_explain_no_root(&calls->planner);
+        return call_options_need_match(calls->planner.options)
+                   ? planner_explain_no_root(&calls->planner)
+                   : NULL;
     if (injector->program->go && !injector->program->go->all_goroutines)
         return error_new("its list of goroutines was not found");
     vector_each (hooks, &injector->modules)

@@ -177,8 +177,8 @@ static void start_or_refuse(struct job *job)
 
 void call_source_ready(struct call_source *source, const struct ring_record *request)
 {
-    bool may_refuse =
-        !source->has_started && request->pid == source->collector->root && !source->has_roots;
+    bool may_refuse = !source->has_started && request->pid == source->collector->root &&
+                      !source->has_roots && call_options_need_match(source->planner.options);
     source->has_started = true;
     if (!may_refuse) {
         ring_reader_reply(source->session, request->header.order, 0, 0);
@@ -234,7 +234,9 @@ struct error *call_source_conclude(struct call_source *source)
         return NULL;
     if (!source->has_started && !source->plans.count)
         return error_new("the program did not load dwell's library, so no calls were followed");
-    return source->planner.hooked_roots ? NULL : planner_explain_no_root(&source->planner);
+    return source->planner.hooked_roots || !call_options_need_match(source->planner.options)
+               ? NULL
+               : planner_explain_no_root(&source->planner);
 }
 
 void call_source_deinit(struct call_source *source)

@@ -52,8 +52,9 @@ static struct sample_place append(struct wait_log *log, uint32_t thread, struct 
                                     .tags = wait_tags_draft(log->tags, sample.kind, sample.site,
                                                             sample.stack, sample.goroutine_tags),
                                     .length_ns = sample.period.length_ns});
-    return (struct sample_place){.stream = log->stream->index,
-                                 .index = (uint32_t)sampled->samples.count - 1};
+    struct sample_place place = {log->stream->index, (uint32_t)sampled->samples.count - 1};
+    batch_note_goroutine_sample(collector->batch, place, sample.goroutine_tags);
+    return place;
 }
 
 static uint32_t add_sample(struct wait_log *log, const struct followed_thread *thread,

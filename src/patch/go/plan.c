@@ -76,7 +76,18 @@ static bool matches(struct regex *pattern, struct arena *arena,
               regex_matches(pattern, text_of(go_replace_brackets(arena, function->symbol, ""))))));
 }
 
+static const struct rule *rule_for(const rule_pointer_vector *rules, struct arena *arena,
+                                   const struct code_function *function)
+{
+    vector_each (rule, rules)
+        if ((*rule)->pattern ? matches((*rule)->pattern, arena, function)
+                             : strcmp((*rule)->function, function->name) == 0)
+            return *rule;
+    return NULL;
+}
+
 static struct code_function describe(struct planner *planner, struct module_plan *plan,
+                                     const rule_pointer_vector *rules,
                                      const struct go_function *function)
 {
     const char *symbol = symbol_to_show(planner, plan->go, function);
@@ -86,8 +97,9 @@ static struct code_function describe(struct planner *planner, struct module_plan
     described.name = go_replace_brackets(names, described.symbol, "[...]");
     described.is_fragment = !symbol;
     described.is_excluded = matches(planner->patterns.excluded, names, &described);
-    described.is_root =
-        !described.is_excluded && matches(planner->patterns.roots, names, &described);
+    described.rule = symbol && !described.is_excluded ? rule_for(rules, names, &described) : NULL;
+    described.is_root = described.rule || (!described.is_excluded &&
+                                           matches(planner->patterns.roots, names, &described));
     if (!symbol)
         described.refusal = "it is the Go runtime's own, or made by the compiler";
     else if (function->switches_stack || function->is_outermost)
@@ -96,10 +108,11 @@ static struct code_function describe(struct planner *planner, struct module_plan
 }
 
 static const char *hook_shown(struct planner *planner, struct module_plan *plan,
+                              struct fetch_planner *fetch_planner,
                               const struct go_function *function,
                               const struct code_function *described)
 {
-    struct hooked_site hooked = {.name = described->name};
+    struct hooked_site hooked = {.name = described->name, .rule = described->rule, .is_go = true};
     uint32_t id = (uint32_t)planner->sites.count + 1;
     struct go_site entry = {
         .call = {.id = id, .role = ROLE_CALL, .flags = described->is_root ? SITE_IS_ROOT : 0}};
@@ -109,7 +122,15 @@ static const char *hook_shown(struct planner *planner, struct module_plan *plan,
     Dwarf_Die *die = plan->dwarf && !function->is_assembly
                          ? dwarf_index_function(plan->dwarf, function->entry)
                          : NULL;
-    if (die) {
+    if (described->rule) {
+        struct rule_fetches *fetches = &plan->hooks.fetches;
+        *fetches = is_wrapper(plan->go, function) || function->is_assembly
+                       ? NO_FETCHES
+                       : fetch_planner_plan(fetch_planner, described->rule);
+        hooked.unfound = fetches->unfound;
+        entry.call.flags |= fetches->at_entry.items->kind ? SITE_HAS_FETCHES : 0;
+        exit.call.flags |= fetches->at_return.items->kind ? SITE_HAS_FETCHES : 0;
+    } else if (die) {
         hooked.go_signature =
             is_wrapper(plan->go, function)
                 ? go_wrapper_signature(&planner->arena, die, plan->go, function, described->symbol)
@@ -168,7 +189,8 @@ static void watch_execs(struct planner *planner, struct module_plan *plan,
 /* `go run` starts a compiler and a linker, and each of the three has a main.main too. */
 static bool is_passed_over_tool(const struct planner *planner, const struct module_plan *plan)
 {
-    if (plan->list.module == planner->named_program || strstr(planner->options->roots, "cmd/"))
+    if (plan->list.module == planner->named_program ||
+        strstr(planner->options->roots ?: "", "cmd/"))
         return false;
     struct go_function function;
     for (uint64_t i = 0; i < plan->go->table.function_count; i++)
@@ -178,11 +200,18 @@ static bool is_passed_over_tool(const struct planner *planner, const struct modu
     return false;
 }
 
+static bool has_function(const void *table, const char *name)
+{
+    return go_table_function_named(table, name, &(struct go_function){0});
+}
+
 /* Returns the index of each in Go's table. */
 static u64_vector list_functions(struct planner *planner, struct module_plan *plan)
 {
     bool is_tool = is_passed_over_tool(planner, plan);
     u64_vector indexes = {0};
+    AUTO_VECTOR rule_pointer_vector rules =
+        rule_set_select(&planner->options->rules, has_function, &plan->go->table);
     struct go_function function;
     for (uint64_t i = 0; i < plan->go->table.function_count; i++) {
         if (!go_table_function_at(&plan->go->table, i, &function))
@@ -190,7 +219,7 @@ static u64_vector list_functions(struct planner *planner, struct module_plan *pl
         watch_execs(planner, plan, &function);
         if (is_tool)
             continue;
-        vector_push(&plan->list.functions, describe(planner, plan, &function));
+        vector_push(&plan->list.functions, describe(planner, plan, &rules, &function));
         vector_push(&indexes, i);
         plan->list.has_root |= vector_last(&plan->list.functions).is_root;
     }
@@ -208,6 +237,7 @@ struct error *go_plan(struct planner *planner, struct module_plan *plan)
         return NULL;
     if (planner->options->takes_values)
         plan->dwarf = dwarf_index_create(file);
+    CLEANUP(fetch_planner_deinit) struct fetch_planner fetch_planner = {.types = &plan->go->types};
     for (size_t i = 0; i < indexes.count; i++) {
         struct go_function function;
         struct code_function *described = &plan->list.functions.items[i];
@@ -216,7 +246,7 @@ struct error *go_plan(struct planner *planner, struct module_plan *plan)
         bool is_wanted = !described->is_fragment && !described->is_excluded &&
                          (described->is_root || planner->options->max_depth > 1);
         if (is_wanted && !described->refusal)
-            described->refusal = hook_shown(planner, plan, &function, described);
+            described->refusal = hook_shown(planner, plan, &fetch_planner, &function, described);
     }
     return NULL;
 }

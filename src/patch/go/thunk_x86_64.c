@@ -145,7 +145,10 @@ static uint32_t add_site(struct plan_builder *plan, const struct go_site *site)
 {
     if (!site)
         return 0;
-    emit_site(plan, site, sizeof *site);
+    emit_site(plan,
+              site->call.role == ROLE_GO_RETURN ? &plan->fetches.at_return
+                                                : &plan->fetches.at_entry,
+              &site->call, sizeof *site);
     return emit_position(plan) - (uint32_t)sizeof *site;
 }
 

@@ -64,11 +64,17 @@ static int nearer_first(const void *left, const void *right)
     return COMPARE(a->distance, b->distance) ?: strcmp(a->name, b->name);
 }
 
-static void suggest(const struct planner *planner, struct buffer *message)
+/* What was asked for: by --trace, or else by the first rule. */
+struct wish {
+    const char *text;
+    struct regex *pattern; /* or NULL */
+};
+
+static void suggest(const struct planner *planner, struct wish wish, struct buffer *message)
 {
     AUTO_BUFFER struct buffer letters = {0};
-    for (const char *at = planner->options->roots; *at; at++)
-        if (regex_is_name(planner->patterns.roots) || isalnum((unsigned char)*at) ||
+    for (const char *at = wish.text; *at; at++)
+        if (!wish.pattern || regex_is_name(wish.pattern) || isalnum((unsigned char)*at) ||
             strchr("_:~.", *at))
             buffer_add_char(&letters, *at);
     const char *wanted = buffer_string(&letters);
@@ -98,7 +104,7 @@ static bool is_root_symbol(void *pattern, const char *symbol)
     return pattern_matches_symbol(pattern, symbol);
 }
 
-static struct error *explain_module(const struct planner *planner, struct module_plan *plan)
+static struct error *explain_module(struct wish wish, struct module_plan *plan)
 {
     if (plan->list.module->is_go && !plan->go && !plan->list.has_root && !plan->is_system)
         return error_new("%s is a library that is written in Go, whose calls cannot be followed",
@@ -113,8 +119,7 @@ static struct error *explain_module(const struct planner *planner, struct module
     if (!plan->dwarf && !plan->is_system)
         plan->dwarf = dwarf_index_create(function_list_debug_file(&plan->list));
     const char *symbol =
-        plan->dwarf ? dwarf_index_find_inlined(plan->dwarf, is_root_symbol, planner->patterns.roots)
-                    : NULL;
+        plan->dwarf ? dwarf_index_find_inlined(plan->dwarf, is_root_symbol, wish.pattern) : NULL;
     if (!symbol)
         return NULL;
     AUTO_FREE char *name = shown_name_of(symbol);
@@ -126,11 +131,17 @@ static struct error *explain_module(const struct planner *planner, struct module
 
 struct error *planner_explain_no_root(struct planner *planner)
 {
-    TRY(regex_check(planner->patterns.roots));
+    const struct call_options *options = planner->options;
+    const struct rule *first = options->rules.rules.items;
+    struct wish wish = options->roots ? (struct wish){options->roots, planner->patterns.roots}
+                                      : (struct wish){first->function, first->pattern};
+    if (!call_options_need_match(options))
+        return error_new(NO_KNOWN_LIBRARY);
+    TRY(regex_check(wish.pattern));
     vector_each (plan, &planner->plans_in_order)
-        TRY(explain_module(planner, *plan));
+        TRY(explain_module(wish, *plan));
     AUTO_BUFFER struct buffer message = {0};
-    buffer_printf(&message, "no function matches \"%s\"", planner->options->roots);
-    suggest(planner, &message);
+    buffer_printf(&message, "no function matches \"%s\"", wish.text);
+    suggest(planner, wish, &message);
     return error_new("%s", buffer_string(&message));
 }

@@ -4,11 +4,13 @@
 #include "base/parallel.h"
 #include "patch/go/plan.h"
 #include "patch/static_program.h"
+#include "symbols/demangle.h"
 
 struct error *planner_init(struct planner *planner, const struct call_options *options)
 {
     *planner = (struct planner){.options = options};
     struct call_patterns *patterns = &planner->patterns;
+    patterns->rules = &options->rules;
     TRY(regex_create(options->roots, &patterns->roots));
     TRY(error_wrap(regex_create(options->inside, &patterns->inside), "--inside"));
     TRY(error_wrap(regex_create(options->skipped_libraries, &patterns->skipped_libraries),
@@ -79,6 +81,20 @@ static bool seems_to_be_fragment(const struct function_list *list,
                                  !machine_is_call_entry(list, function->start));
 }
 
+static void plan_fetches(struct plan_builder *hooks, const struct code_function *function,
+                         struct call_site *site, struct hooked_site *hooked)
+{
+    bool is_clone =
+        function->symbol && function->symbol[length_without_clone_suffix(function->symbol)];
+    hooks->fetches =
+        is_clone ? NO_FETCHES : fetch_planner_plan(&(struct fetch_planner){0}, function->rule);
+    hooked->rule = function->rule;
+    hooked->unfound = hooks->fetches.unfound;
+    site->flags |=
+        (hooks->fetches.at_entry.items->kind ? SITE_HAS_ARGUMENTS | SITE_HAS_FETCHES : 0) |
+        (hooks->fetches.at_return.items->kind ? SITE_HAS_RESULT : 0);
+}
+
 static const char *try_hook(struct module_work *work, const struct code_function *function,
                             bool short_jump)
 {
@@ -105,7 +121,9 @@ static const char *try_hook(struct module_work *work, const struct code_function
     Dwarf_Die *described = work->plan->dwarf && planner->options->takes_values
                                ? dwarf_index_function(work->plan->dwarf, function->start)
                                : NULL;
-    if (described) {
+    if (function->rule) {
+        plan_fetches(&work->plan->hooks, function, &site, &hooked);
+    } else if (described) {
         hooked.signature =
             signature_create(&planner->arena, &planner->enumerations, described, function);
         signature_describe_site(hooked.signature, &site);
@@ -208,7 +226,7 @@ static struct module_work begin_plan(struct planner *planner, struct module *mod
     function_list_read(&plan->list, plan->is_system, patterns);
     if (is_program && elf_file_is_static(&plan->list.file))
         plan->refusal = static_program_divide(plan, !matches_path(patterns->inside, module));
-    if (plan->is_system && plan->list.has_root && !work.is_skipped && !is_runtime(module)) {
+    if (plan->is_system && plan->list.has_named_root && !work.is_skipped && !is_runtime(module)) {
         plan->is_system = false;
         function_list_read(&plan->list, false, patterns);
     }

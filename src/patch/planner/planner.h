@@ -8,6 +8,10 @@
 #include "patch/module_plan.h"
 #include "unwind/address_space.h"
 
+#define NO_KNOWN_LIBRARY \
+    "--requests found no server or library that it knows; name the function that handles one " \
+    "request with --request REGEX"
+
 struct error *planner_init(struct planner *planner, const struct call_options *options);
 /* Whether the module is to have a plan. In Go, the injector leaves C libraries alone. */
 bool planner_takes(const struct address_space *space, const struct module *module, bool injects);

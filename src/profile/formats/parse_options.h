@@ -46,8 +46,10 @@ struct interval {
 
 typedef VECTOR(struct interval) interval_vector;
 
+typedef VECTOR(struct moment) moment_vector;
+
 struct moments {
-    VECTOR(struct moment) all;
+    moment_vector all;
     interval_vector polled; /* in which short waits left no trace */
     bool has_own_clock;     /* the times of the events cannot be set beside these */
 };

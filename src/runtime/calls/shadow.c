@@ -58,6 +58,11 @@ const void *shadow_saved_state(void)
     return shadow.memory->saved_state;
 }
 
+char *shadow_idle_stack(void)
+{
+    return shadow.memory->own_stack + OWN_STACK_SIZE - SESSION_PAGE;
+}
+
 bool shadow_make_room(void)
 {
     if (shadow.top + 1 < shadow.end)

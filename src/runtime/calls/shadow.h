@@ -166,6 +166,9 @@ bool shadow_is_in_step(void);
 /* Counts a call that should have been shown, but whose EVENT_CALL was not written. */
 void shadow_count_dropped_call(void);
 
+/* A page to use outside shadow_run_apart, where no signal handler can enter a hook. */
+char *shadow_idle_stack(void);
+
 /* Frees a shadow stack that no code is using any more, and leaves its hooks switched off. */
 void shadow_unmap(struct shadow_stack *calls);
 void shadow_stop_thread(void);

@@ -1,5 +1,6 @@
 #include "runtime/calls/values.h"
 
+#include "runtime/calls/fetch.h"
 #include "runtime/calls/shadow.h"
 #include "runtime/core/event_writer.h"
 #include "runtime/core/stack_copy.h"
@@ -58,6 +59,12 @@ void values_write(const void *start, const char *end, const uint64_t *registers)
 void values_write_arguments(const struct stub_frame *frame, const struct call_site *site,
                             const uint64_t *registers)
 {
+    if (site->flags & SITE_HAS_FETCHES) {
+        char results[MAX_FETCH_RESULTS];
+        values_write(results, fetches_run(fetches_before(site), frame->arguments, results),
+                     registers);
+        return;
+    }
     struct {
         struct captured_arguments values;
         char strings[WORDS * STRING_ROOM];

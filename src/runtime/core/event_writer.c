@@ -175,6 +175,13 @@ __attribute__((noinline)) static uint64_t append(uint64_t word, const struct eve
     return 0;
 }
 
+bool event_has_room(size_t events, size_t text_length)
+{
+    size_t count = events * (FRAMING_WORDS + EVENT_OPERANDS + 1) + words_for_text(text_length);
+    return event_ring.head + count <= event_ring.fast_limit &&
+           count <= longest_event_in(event_ring.mask + 1) && event_ring_stream();
+}
+
 uint64_t event_write(const struct event *event)
 {
     bool ends_foreign_span =

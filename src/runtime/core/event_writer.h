@@ -9,6 +9,8 @@
 uint64_t event_write(const struct event *event);
 /* Writes an event that has no data words. False if it was lost. */
 bool event_write_word(uint64_t word);
+/* Whether so many events, with that much text in all, can be written with no system call. */
+bool event_has_room(size_t events, size_t text_length);
 void event_count_lost(void);
 uint32_t event_add_site(const char *name, size_t length);
 dwell_span event_begin_scope(uint64_t place);

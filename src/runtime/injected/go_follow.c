@@ -20,6 +20,10 @@ struct goroutine {
 /* The position of a call inherited from the goroutine's creator: above every real frame. */
 #define INHERITED_POSITION (NOT_A_CALL - 1)
 
+enum {
+    STACK_IN_PLACE = 1024 /* twice what try_in_place takes */
+};
+
 struct probe {
     const struct go_frame *frame;
     const struct go_site *site;
@@ -183,6 +187,29 @@ static inline bool try_plainly(const struct probe *probe, enum event_kind kind, 
            event_try_word_in(&lane->ring, lane->ring.head, event_word(kind, probe->site->call.id));
 }
 
+/*
+ * Between the two paths, for fetches and for a change of goroutine or thread, which most requests
+ * have. It stays on the goroutine's stack, so the ring must have room: making room takes more
+ * stack.
+ */
+__attribute__((noinline)) static bool try_in_place(const struct probe *probe, enum event_kind kind)
+{
+    const struct lane *lane = probe->lane;
+    const struct call_site *site = &probe->site->call;
+    if (!lane->calls.is_plain || site->flags & (SITE_HAS_ARGUMENTS | SITE_HAS_RESULT) ||
+        (depth_in(lane) ? lane->calls.top->flags & CALL_WAS_LOST : call_settings.takes_callers) ||
+        (uintptr_t)probe->frame - probe->goroutine->stack_low < STACK_IN_PLACE)
+        return false;
+    char *results = shadow_idle_stack();
+    char *end = site->flags & SITE_HAS_FETCHES ? go_values_fetch(probe->frame, probe->site, results)
+                                               : results;
+    if (!event_has_room(3, (size_t)(end - results)) || !announce(probe))
+        return false;
+    if (end > results)
+        values_write(results, end, NULL);
+    return event_write_word(event_word(kind, site->id));
+}
+
 static inline void enter(struct probe *probe)
 {
     const struct call_site *site = &probe->site->call;
@@ -198,7 +225,8 @@ static inline void enter(struct probe *probe)
             : calls->top->sp == probe->position && calls->top->site == site->id)
         return; /* out of range, or a loop back to the start */
     if (is_deeper && calls->top + 1 < calls->end &&
-        try_plainly(probe, EVENT_CALL, SITE_HAS_ARGUMENTS)) {
+        (try_plainly(probe, EVENT_CALL, SITE_HAS_ARGUMENTS | SITE_HAS_FETCHES) ||
+         try_in_place(probe, EVENT_CALL))) {
         *++calls->top =
             (struct shadow_entry){.sp = probe->position, .site = site->id, .flags = site->flags};
         return;
@@ -213,7 +241,8 @@ static inline void leave(struct probe *probe)
     if (calls->top->sp > probe->position)
         return;
     if (calls->top->sp == probe->position && calls->top->site == probe->site->call.id &&
-        try_plainly(probe, EVENT_RETURN, SITE_HAS_RESULT))
+        (try_plainly(probe, EVENT_RETURN, SITE_HAS_RESULT | SITE_HAS_FETCHES) ||
+         try_in_place(probe, EVENT_RETURN)))
         calls->top--;
     else
         shadow_run_apart(end_call, probe);

@@ -1,5 +1,6 @@
 #include "runtime/injected/go_values.h"
 
+#include "runtime/calls/fetch.h"
 #include "runtime/calls/shadow.h"
 #include "runtime/calls/values.h"
 
@@ -23,6 +24,15 @@ static char *put_interface(char *at, const uint64_t *words)
     return put_peek(at, message);
 }
 
+char *go_values_fetch(const struct go_frame *frame, const struct go_site *site, char *results)
+{
+    uint64_t words[GO_ARGUMENT_REGISTERS];
+    words[0] = frame->first_register;
+    for (size_t i = 1; i < GO_ARGUMENT_REGISTERS; i++)
+        words[i] = frame->other_registers[i - 1];
+    return fetches_run(fetches_before(site), words, results);
+}
+
 void go_values_write(const struct go_frame *frame, const struct go_site *site, bool with_callers)
 {
     struct {
@@ -30,7 +40,10 @@ void go_values_write(const struct go_frame *frame, const struct go_site *site, b
         char peeks[2 * GO_WORDS * PEEK_ROOM];
     } captured;
     char *end = (char *)&captured;
-    if (site->call.flags & (SITE_HAS_ARGUMENTS | SITE_HAS_RESULT)) {
+    _Static_assert(sizeof captured >= MAX_FETCH_RESULTS, "it has the results of fetches too");
+    if (site->call.flags & SITE_HAS_FETCHES) {
+        end = go_values_fetch(frame, site, end);
+    } else if (site->call.flags & (SITE_HAS_ARGUMENTS | SITE_HAS_RESULT)) {
         uint64_t *words = captured.values.words;
         machine_read_floats(shadow_saved_state(), captured.values.floats, GO_FLOAT_REGISTERS);
         words[0] = frame->first_register;

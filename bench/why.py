@@ -1,0 +1,123 @@
+"""What --requests costs a Go server and Redis, and how fast `dwell why` is."""
+
+import concurrent.futures
+import contextlib
+import pathlib
+import statistics
+import time
+from collections.abc import Sequence
+
+from bench.go_runtime import build_stripped, run_together
+from bench.measure import DWELL, Command, Race, output_of, print_table, size
+from bench.requests import cpu_seconds as with_recorder
+from bench.requests import on_core
+from bench.service_phases import killed_at_exit
+from bench.waits import Bench
+
+ROUNDS = 9
+REDIS_REQUESTS = 100_000
+MANY = 1_000_000
+HOOKS_ONLY = "--requests", "--cpu=off", "--waits=off"
+
+
+def spread(values: Sequence[float], form: str) -> list[str]:
+    low, middle, high = statistics.quantiles(values)
+    return [form.format(middle), f"{form.format(low)} to {form.format(high)}"]
+
+
+def recorded(bench: Bench, name: str, options: Sequence[str], server: Command) -> Command:
+    return [*on_core(1), *bench.record, "-o", bench.folder / f"{name}.dwell", *options, *server]
+
+
+def measure_go(bench: Bench) -> None:
+    server: Command = [*on_core(0), build_stripped(bench, "gohttp")]
+    commands = [server, server, recorded(bench, "hooks", HOOKS_ONLY, server)]
+    plain, *others = zip(*(run_together(bench, commands) for _ in range(ROUNDS)))
+    print_table(
+        "CPU time that --requests adds to each request of a net/http server (target: 1.5 µs)",
+        ["", "added", "middle half of the rounds"],
+        [
+            [name, *spread([1e6 / a[0] - 1e6 / b[0] for a, b in zip(trials, plain)], "{:.2f} µs")]
+            for name, trials in zip(["nothing, to show the noise", "`--requests`"], others)
+        ],
+    )
+
+
+def redis(socket: pathlib.Path) -> Command:
+    return [*on_core(0), "redis-server", "--port", "0", "--unixsocket", socket, "--save", ""]
+
+
+def load_redis(socket: pathlib.Path, count: int) -> None:
+    while not socket.exists():
+        time.sleep(0.01)
+    output_of(
+        [*on_core(1), "redis-benchmark", "-s", socket, "-t", "set,get", "-n", str(count // 2)]
+    )
+
+
+def redis_round(bench: Bench, variants: Sequence[Sequence[str] | None]) -> list[float]:
+    """Each server's CPU time for the same requests. They run at once, as in run_together."""
+    sockets = [bench.folder / f"socket{number}" for number in range(len(variants))]
+    with contextlib.ExitStack() as stack:
+        servers = []
+        for socket, options in zip(sockets, variants):
+            socket.unlink(missing_ok=True)
+            command = redis(socket)
+            command = command if options is None else recorded(bench, socket.name, options, command)
+            servers.append(stack.enter_context(killed_at_exit(bench.start(command))))
+            load_redis(socket, 1000)
+        before = [with_recorder(server.pid)[0] for server in servers]
+        with concurrent.futures.ThreadPoolExecutor(len(sockets)) as pool:
+            list(pool.map(load_redis, sockets, [REDIS_REQUESTS] * len(sockets)))
+        return [with_recorder(server.pid)[0] - start for server, start in zip(servers, before)]
+
+
+def measure_redis(bench: Bench) -> None:
+    variants = {
+        "plain": None,
+        "the same again, to show the noise": None,
+        "`--requests`, with no samples": HOOKS_ONLY,
+        "`--requests`, with CPU samples and waits": ["--requests"],
+    }
+    plain, *others = zip(*(redis_round(bench, list(variants.values())) for _ in range(ROUNDS)))
+    print_table(
+        "Redis's requests for each second of its core (target: 0.95x)",
+        ["", "to the plain run", "middle half of the rounds"],
+        [
+            [name, *spread([b / a for a, b in zip(trials, plain)], "{:.3f}x")]
+            for name, trials in zip(list(variants)[1:], others)
+        ],
+    )
+
+
+def measure_why(bench: Bench) -> None:
+    socket = bench.folder / "socket"
+    with killed_at_exit(
+        bench.start(recorded(bench, "many", ["--requests"], redis(socket)))
+    ) as server:
+        load_redis(socket, MANY)
+        output_of(["redis-cli", "-s", socket, "SHUTDOWN"])
+        server.communicate()
+    recording = bench.folder / "many.dwell"
+    rows = output_of([DWELL, "requests", recording]).splitlines()[1:]
+    race = Race({"why": [DWELL, "why", recording]}, rounds=3)
+    count = sum(int(row.split()[0]) for row in rows)
+    print_table(
+        "`dwell why` on a recording of Redis (target: 3 s and 300 MiB for a million requests)",
+        ["requests", "time", "peak memory", "the recording"],
+        [
+            [
+                f"{count:,}",
+                f"{race.seconds('why'):.2f} s",
+                size(race.peak_bytes("why")),
+                size(recording.stat().st_size),
+            ]
+        ],
+    )
+
+
+def run(scratch: pathlib.Path) -> None:
+    bench = Bench(scratch)
+    measure_go(bench)
+    measure_redis(bench)
+    measure_why(bench)
