@@ -7,12 +7,13 @@ import statistics
 import time
 from collections.abc import Sequence
 
-from bench.go_runtime import build_stripped, run_together
+from bench.go_runtime import build_stripped, read_url, run_together
 from bench.measure import DWELL, Command, Race, output_of, print_table, size
 from bench.requests import cpu_seconds as with_recorder
 from bench.requests import on_core
 from bench.service_phases import killed_at_exit
-from bench.waits import Bench
+from bench.services import children_of
+from bench.waits import Bench, figure
 
 ROUNDS = 9
 REDIS_REQUESTS = 100_000
@@ -31,15 +32,42 @@ def recorded(bench: Bench, name: str, options: Sequence[str], server: Command) -
 
 def measure_go(bench: Bench) -> None:
     server: Command = [*on_core(0), build_stripped(bench, "gohttp")]
-    commands = [server, server, recorded(bench, "hooks", HOOKS_ONLY, server)]
-    plain, *others = zip(*(run_together(bench, commands) for _ in range(ROUNDS)))
+    commands: dict[str, Command] = {
+        "plain": server,
+        "the same again, to show the noise": server,
+        "recorded with no samples": recorded(bench, "idle", HOOKS_ONLY[1:], server),
+        "the same with `--requests`": recorded(bench, "hooks", HOOKS_ONLY, server),
+    }
+    plain, *others = zip(*(run_together(bench, list(commands.values())) for _ in range(ROUNDS)))
+    usual = statistics.median(1e6 / trial[0] for trial in plain)
     print_table(
-        "CPU time that --requests adds to each request of a net/http server (target: 1.5 µs)",
+        f"CPU time added to each {usual:.0f} µs request of a net/http server (target: 1.5 µs)",
         ["", "added", "middle half of the rounds"],
         [
             [name, *spread([1e6 / a[0] - 1e6 / b[0] for a, b in zip(trials, plain)], "{:.2f} µs")]
-            for name, trials in zip(["nothing, to show the noise", "`--requests`"], others)
+            for name, trials in zip(list(commands)[1:], others)
         ],
+    )
+
+
+def measure_probes(bench: Bench) -> None:
+    """A server with a core of its own. dwell's code is all that runs from anonymous memory."""
+    server: Command = [*on_core(0), build_stripped(bench, "gohttp")]
+    samples = bench.folder / "perf.data"
+    costs = []
+    with killed_at_exit(bench.start(recorded(bench, "alone", HOOKS_ONLY, server))) as recorder:
+        load: Command = [*on_core(1), "wrk", "-t1", "-c8", "-d2s", f"{read_url(recorder)}/a/b"]
+        (pid,) = children_of(recorder.pid)
+        for _ in range(ROUNDS):
+            before = with_recorder(recorder.pid)[0]
+            report = output_of(["perf", "record", "-o", samples, "-p", str(pid), "--", *load])
+            each = (with_recorder(recorder.pid)[0] - before) / figure(r"(\d+) requests in", report)
+            places = output_of(["perf", "script", "-i", samples, "-F", "ip,dso"]).splitlines()
+            costs.append(1e6 * each * sum("/perf-" in place for place in places) / len(places))
+    print_table(
+        "The time in dwell's probes for each request, by perf, with the server alone on its core",
+        ["", "time", "middle half of the rounds"],
+        [["`--requests`", *spread(costs, "{:.2f} µs")]],
     )
 
 
@@ -69,7 +97,8 @@ def redis_round(bench: Bench, variants: Sequence[Sequence[str] | None]) -> list[
         before = [with_recorder(server.pid)[0] for server in servers]
         with concurrent.futures.ThreadPoolExecutor(len(sockets)) as pool:
             list(pool.map(load_redis, sockets, [REDIS_REQUESTS] * len(sockets)))
-        return [with_recorder(server.pid)[0] - start for server, start in zip(servers, before)]
+        after = [with_recorder(server.pid)[0] for server in servers]
+    return [end - start for start, end in zip(before, after)]
 
 
 def measure_redis(bench: Bench) -> None:
@@ -119,5 +148,6 @@ def measure_why(bench: Bench) -> None:
 def run(scratch: pathlib.Path) -> None:
     bench = Bench(scratch)
     measure_go(bench)
+    measure_probes(bench)
     measure_redis(bench)
     measure_why(bench)

@@ -223,7 +223,7 @@ const struct option request_options[] = {
      .value_name = "FILE",
      .set = add_rule_file,
      .offset = FIELD(calls.rules),
-     .help = "more such rules, as in docs/requests.md"},
+     .help = "more such rules, as in docs/finding-requests.md"},
     {0},
 };
 

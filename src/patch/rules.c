@@ -96,7 +96,7 @@ static struct error *add_item(struct rule_set *set, struct rule *rule, struct te
     static const char *const uses[] = {
         [ITEM_NAME] = "name",       [ITEM_SQL] = "sql",     [ITEM_METHOD] = "method",
         [ITEM_PATH] = "path",       [ITEM_ROUTE] = "route", [ITEM_LINE] = "line",
-        [ITEM_COMMAND] = "command", [ITEM_KEY] = "key"};
+        [ITEM_COMMAND] = "command", [ITEM_KEY] = "key",     [ITEM_TRACEPARENT] = "traceparent"};
     if (rule->item_count == MAX_FETCHES)
         return error_new("a rule can have at most %d values", MAX_FETCHES);
     struct rule_item *item = &rule->items[rule->item_count++];

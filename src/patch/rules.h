@@ -1,7 +1,7 @@
 /*
  * Rules make requests and spans out of the calls of a program that marks none. They come from
- * --request and --span, from a user's file, and from libraries.rules. docs/requests.md has the
- * syntax.
+ * --request and --span, from a user's file, and from libraries.rules. docs/finding-requests.md has
+ * the syntax.
  *
  *   rule ─→ planner: hooks its function, with fetches (rule_fetches.h) ─→ calls and values in a
  * ring ─→ recorder: turns those into the events of requests and spans
@@ -34,6 +34,7 @@ enum item_use {
     ITEM_LINE,
     ITEM_COMMAND,
     ITEM_KEY,
+    ITEM_TRACEPARENT,
 };
 
 /* "arg4(http.Request).URL.Path", taken apart. */

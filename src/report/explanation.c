@@ -116,8 +116,8 @@ double explanation_add_remainder(struct buffer *out, const struct finding *findi
     else if (comparison->is_sampled && left_ns > difference_ns / 2)
         buffer_printf(out,
                       "too few samples (%" PRIu64
-                      ") to name a cause; record for longer, or with a higher --cpu and --waits",
-                      comparison->slow_samples);
+                      ") to name %s cause; record for longer, or with a higher --cpu and --waits",
+                      comparison->slow_samples, finding->causes.count ? "a further" : "a");
     else if (fabs(left_ns) >= difference_ns / 200)
         buffer_add_string(out, left_ns > 0 ? "the remainder" : "saved elsewhere");
     return left_ns;

@@ -13,6 +13,7 @@ enum {
     MAP_KEY = 48,
     MAP_ELEMENT = 56,
     MAP_GROUP = 64,
+    STRUCT_PACKAGE = 48,
     STRUCT_FIELDS = 56,
     STRUCT_FIELD_COUNT = 64,
     FIELD_NAME = 0,
@@ -108,22 +109,31 @@ struct go_field go_type_field(const struct go_types *types, uint64_t type, const
     return inner;
 }
 
+/* The paths of other packages start with a domain. A structure with no private field has no path.
+ */
+static bool is_of_standard_library(const struct go_types *types, uint64_t type)
+{
+    struct cursor path = name_at(types, elf_file_pointer_at(types->file, type + STRUCT_PACKAGE));
+    return cursor_left(&path) && !memchr(path.at, '.', cursor_left(&path));
+}
+
 /* No list has all the descriptors. They are aligned, and lie among the data that follows `base`. */
 uint64_t go_type_find_struct(const struct go_types *types, const char *name, const char *field)
 {
     struct text data = cursor_text(elf_file_at(types->file, types->base));
     uint64_t found = 0;
+    size_t counts[2] = {0}; /* elsewhere, and in the standard library */
     for (size_t at = -types->base % sizeof found; at + STRUCT_FIELD_COUNT < data.length;
          at += sizeof found) {
         uint64_t type = types->base + at;
         if ((data.start[at + TYPE_KIND] & KIND_MASK) != GO_KIND_STRUCT ||
             !text_is(go_type_name(types, type), name) || !go_type_field(types, type, field).type)
             continue;
-        if (found)
-            return 0;
-        found = type;
+        bool is_standard = is_of_standard_library(types, type);
+        found = is_standard || !counts[true] ? type : found;
+        counts[is_standard]++;
     }
-    return found;
+    return counts[counts[true] > 0] == 1 ? found : 0;
 }
 
 uint64_t go_type_group_of_string_lists(const struct go_types *types, uint64_t map)

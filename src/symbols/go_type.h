@@ -29,7 +29,8 @@ bool go_types_init(struct go_types *types, const struct go_table *table, int rel
 struct text go_type_name(const struct go_types *types, uint64_t type);
 /* The path is like "sched.sp". */
 struct go_field go_type_field(const struct go_types *types, uint64_t type, const char *path);
-/* A structure with a name such as "http.Request", and that field. 0 unless there is exactly one. */
+/* A structure with a name such as "http.Request", and that field. The standard library's comes
+ * before any other. 0 unless that leaves exactly one. */
 uint64_t go_type_find_struct(const struct go_types *types, const char *name, const char *field);
 /* The type of a bucket or group of a map[string][]string; 0 for any other type. */
 uint64_t go_type_group_of_string_lists(const struct go_types *types, uint64_t map);

@@ -184,17 +184,16 @@ static void add_time(const struct addition *addition, string_id span, const stru
 }
 
 /* A sample counts where it was taken, and not where the time before it went. */
-static void add_cpu_samples(const struct addition *addition, const struct stretch *stretch,
+static void add_cpu_samples(const struct addition *addition, const struct spell *spell,
                             double share)
 {
     struct comparison *comparison = addition->comparison;
     struct moment_list samples =
-        tenure_moments(comparison->activity, stretch->tenure, false, stretch->interval);
+        tenure_moments(comparison->activity, spell->tenure, false, spell->interval);
     vector_each (sample, &samples) {
-        if (sample->end_ns > stretch->interval.end_ns)
+        if (sample->end_ns > spell->interval.end_ns)
             continue;
-        string_id span =
-            cover_at(&addition->covers, stretch->tenure->part, sample->end_ns - 1).span;
+        string_id span = cover_at(&addition->covers, spell->tenure->part, sample->end_ns - 1).span;
         double ns = (double)sample->weight_ns * share;
         add_time(addition, span, sample, ns, ns * ns);
         span_total_of(comparison, span)->sampled_cpu.ns[addition->cohort] += ns;
@@ -202,32 +201,30 @@ static void add_cpu_samples(const struct addition *addition, const struct stretc
     }
 }
 
-static void add_stretch(const struct addition *addition, const struct stretch *stretch,
-                        bool is_sampled)
+static void add_spell(const struct addition *addition, const struct spell *spell, bool is_sampled)
 {
     struct comparison *comparison = addition->comparison;
     enum cohort cohort = addition->cohort;
-    struct interval left = stretch->interval;
-    double length_ns = (double)(left.end_ns - left.begin_ns), share = stretch->share_ns / length_ns;
+    struct interval left = spell->interval;
+    double length_ns = (double)(left.end_ns - left.begin_ns), share = spell->share_ns / length_ns;
     while (left.begin_ns < left.end_ns) {
-        struct cover cover = cover_at(&addition->covers, stretch->tenure->part, left.begin_ns);
+        struct cover cover = cover_at(&addition->covers, spell->tenure->part, left.begin_ns);
         int64_t end_ns = LESSER(cover.interval.end_ns, left.end_ns);
         double ns = (double)(end_ns - left.begin_ns) * share;
-        add_time(addition, cover.span, stretch->wait, ns,
-                 stretch->wait && is_sampled ? LESSER(ns, LOOK_NS * ns / length_ns) * LOOK_NS : 0);
+        add_time(addition, cover.span, spell->wait, ns,
+                 spell->wait && is_sampled ? LESSER(ns, LOOK_NS * ns / length_ns) * LOOK_NS : 0);
         span_total_of(comparison, cover.span)->times.ns[cohort] += ns;
-        span_total_of(comparison, cover.span)->between_waits.ns[cohort] += stretch->wait ? 0 : ns;
+        span_total_of(comparison, cover.span)->between_waits.ns[cohort] += spell->wait ? 0 : ns;
         if (cover.note)
             vector_at(&comparison->notes, cover.note - 1).times.ns[cohort] += ns;
         left.begin_ns = end_ns;
     }
-    if (!stretch->wait)
-        add_cpu_samples(addition, stretch, share);
-    else if (cohort == COHORT_SLOW &&
-             activity_doing(comparison->activity, stretch->wait)->holder_tid)
-        wait_rows_add(&comparison->held_locks, comparison->activity, stretch->wait,
-                      stretch->interval, (int64_t)stretch->share_ns);
-    comparison->slow_samples += stretch->wait && cohort == COHORT_SLOW;
+    if (!spell->wait)
+        add_cpu_samples(addition, spell, share);
+    else if (cohort == COHORT_SLOW && activity_doing(comparison->activity, spell->wait)->holder_tid)
+        wait_rows_add(&comparison->held_locks, comparison->activity, spell->wait, spell->interval,
+                      (int64_t)spell->share_ns);
+    comparison->slow_samples += spell->wait && cohort == COHORT_SLOW;
 }
 
 void comparison_add(struct comparison *comparison, enum cohort cohort,
@@ -238,14 +235,14 @@ void comparison_add(struct comparison *comparison, enum cohort cohort,
         vector_push(&comparison->tree, {.name = "all"});
     if (request->spans.count)
         find_covers(&addition);
-    AUTO_VECTOR stretch_vector stretches = {0};
-    bool is_sampled = stretches_cut(
+    AUTO_VECTOR spell_vector spells = {0};
+    bool is_sampled = spells_cut(
         comparison->activity, &request->tenures,
-        (struct interval){request->begin_ns, request->begin_ns + request->duration_ns}, &stretches);
+        (struct interval){request->begin_ns, request->begin_ns + request->duration_ns}, &spells);
     double unserved_ns = (double)request->duration_ns;
-    vector_each (stretch, &stretches) {
-        add_stretch(&addition, stretch, is_sampled);
-        unserved_ns -= stretch->share_ns;
+    vector_each (spell, &spells) {
+        add_spell(&addition, spell, is_sampled);
+        unserved_ns -= spell->share_ns;
     }
     comparison->is_sampled |= is_sampled;
     comparison->counts[cohort]++;

@@ -1,13 +1,13 @@
 /*
  * Sums where the time of slow requests went, beside that of typical ones.
  *
- * A request's stretches (stretches.h) are cut again at the edges of its spans. Each part is added
+ * A request's spells (spells.h) are cut again at the edges of its spans. Each part is added
  * to a tally, by its innermost span and by what the thread did. So every nanosecond is in one
  * tally, and the tallies' differences add up to the difference in duration.
  */
 #pragma once
 
-#include "timeline/stretches.h"
+#include "timeline/spells.h"
 #include "timeline/wait_rows.h"
 
 enum cohort {
@@ -70,7 +70,7 @@ struct comparison {
     uint64_t counts[COHORTS];
     struct cohort_times durations;
     struct cohort_times unserved; /* by any thread, and so in no tally */
-    bool is_sampled;              /* see stretches_cut */
+    bool is_sampled;              /* see spells_cut */
     uint64_t slow_samples;
     struct string_table texts;
     VECTOR(struct tally) tallies;

@@ -1,6 +1,6 @@
 #include "timeline/request_split.h"
 
-#include "timeline/stretches.h"
+#include "timeline/spells.h"
 
 static int64_t sampled_cpu(const struct activity *activity, const struct tenure *tenure,
                            struct interval whole)
@@ -23,8 +23,8 @@ void request_split_init(struct request_split *split, const struct activity *acti
         (struct request_split){.is_known = activity->has_waits && !activity->moments.has_own_clock};
     if (!split->is_known)
         return;
-    AUTO_VECTOR stretch_vector stretches = {0};
-    split->is_sampled = stretches_cut(activity, tenures, whole, &stretches);
+    AUTO_VECTOR spell_vector spells = {0};
+    split->is_sampled = spells_cut(activity, tenures, whole, &spells);
     double sampled_ns = 0;
     vector_each (tenure, tenures)
         sampled_ns += split->is_sampled ? (double)sampled_cpu(activity, tenure, whole) : 0;
@@ -33,14 +33,14 @@ void request_split_init(struct request_split *split, const struct activity *acti
     int64_t duration_ns = whole.end_ns - whole.begin_ns;
     int64_t given_ns = 0;
     double sum_ns = 0;
-    vector_each (stretch, &stretches) {
-        sum_ns += stretch->share_ns;
+    vector_each (spell, &spells) {
+        sum_ns += spell->share_ns;
         int64_t ns = (sum_ns < (double)duration_ns ? llround(sum_ns) : duration_ns) - given_ns;
         given_ns += ns;
-        if (!stretch->wait)
+        if (!spell->wait)
             split->cpu_ns += ns;
         else if (ns)
-            wait_rows_add(&split->waits, activity, stretch->wait, stretch->interval, ns);
+            wait_rows_add(&split->waits, activity, spell->wait, spell->interval, ns);
     }
     if (given_ns < duration_ns)
         wait_rows_add_other(&split->waits, activity->on_no_thread, duration_ns - given_ns);

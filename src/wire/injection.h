@@ -32,6 +32,7 @@ enum {
 struct go_layout {
     int64_t goroutine_offset; /* the TLS offset of the g pointer; 0 if the program is not Go */
     uint64_t id_offset;       /* of goid in runtime.g */
+    uint64_t tid_offset;      /* of procid in runtime.m */
 };
 
 /* A global variable of the library, which the recorder reads and writes from outside. */

@@ -21,6 +21,7 @@ EXPECTED = {
         "4 threads: lock",
     ],
     "Find the leak": [r"alloc_space(?s:.*)handle_message(?s:.*)inuse_space(?s:.*)handle_retry"],
+    "Find why some requests are slow": [r"delCommand: the slowest 1% of 200(.+\n)+?.*running in"],
     "Explain a slow request": ["FROM sales", r"\d  GET /bestsellers\n", "<title>dwell"],
     "Follow calls": [r"sqlite3_step\(\) \{", r"\d\w*  sqlite3Parser\n"],
     "Run in production": [r"\n\w+_total\{", "sqlite3VdbeExec", "cpu_user_time", "GET /bestsellers"],

@@ -125,7 +125,11 @@ def test_a_running_go_server(go, build, spawn, workspace, moved_dwell):
         http.client.HTTPConnection(plain.removeprefix("http://"))
     ) as connection:
         for number in range(600):
-            connection.request("GET", "/" + "".join(chr(97 + int(digit)) for digit in str(number)))
+            connection.request(
+                "GET",
+                "/" + "".join(chr(97 + int(digit)) for digit in str(number)),
+                headers={"traceparent": "hunter2"},
+            )
             connection.getresponse().read()
     recorder.terminate()
     assert "more than 500 names" in recorder.communicate(timeout=60)[1]

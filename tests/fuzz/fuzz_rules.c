@@ -22,5 +22,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     scrub_path(text, &scrubbed);
     REQUIRE(!memchr(buffer_string(&scrubbed), '?', scrubbed.count));
     scrub_request_line(text, &scrubbed);
+    scrub_traceparent(text, &scrubbed);
     return 0;
 }

@@ -73,6 +73,8 @@ static void add_value(struct buffer *out, const struct rule_item *item, struct t
         scrub_sql(value, out);
     else if (item->use == ITEM_PATH)
         scrub_path(value, out);
+    else if (item->use == ITEM_TRACEPARENT)
+        scrub_traceparent(value, out);
     else if (item->use == ITEM_LINE)
         scrub_request_line(value, out);
     else
@@ -81,7 +83,7 @@ static void add_value(struct buffer *out, const struct rule_item *item, struct t
 
 static bool is_part_of_name(const struct rule_item *item)
 {
-    return item->use != ITEM_NOTE && item->use != ITEM_KEY;
+    return item->use != ITEM_NOTE && item->use != ITEM_KEY && item->use != ITEM_TRACEPARENT;
 }
 
 static void write_event(const struct rule_call *call, enum event_kind kind, struct text name,

@@ -24,10 +24,7 @@ struct event_context {
     bool labels_samples; /* false if none are taken */
     struct label_context labels;
     struct call_source *calls;
-    bool follows_rules;
-    bool keeps_calls; /* false if they are followed only for the rules */
     struct call_requests requests;
-    bool is_stuck; /* no stream can go on, so a goroutine's creation is waited for in vain */
     struct map site_names;
     struct string_table site_strings;
     /* A later event waits for the next round, as the samples before it have not been seen. */
@@ -40,6 +37,9 @@ struct event_context {
     uint64_t events;
     uint64_t lost;
     bool saw_damage;
+    bool follows_rules;
+    bool keeps_calls; /* false if they are followed only for the rules */
+    bool is_stuck;    /* no stream can go on, so a goroutine's creation is waited for in vain */
 };
 
 /* The words of a ring from `start` up to the start of the next generation. */
@@ -66,6 +66,7 @@ struct event_stream {
     uint64_t time_high;
     bool knows_time; /* false from damage until the next time word */
     bool is_in_damage;
+    bool awaits_creation;
     uint64_t lost;
     uint64_t lost_ends;
     int64_t last_ns;
@@ -73,7 +74,6 @@ struct event_stream {
     int64_t open_calls; /* but for the calls and ends of the current batch */
     uint64_t goroutine;
     uint64_t creation; /* the event that may have started the goroutine, until that is looked at */
-    bool awaits_creation;
     struct stream_requests requests;
 
     bool has_values; /* for the next event, a call or a return */

@@ -128,3 +128,14 @@ bool scrub_request_line(struct text line, struct buffer *out)
     scrub_path(target, out);
     return true;
 }
+
+void scrub_traceparent(struct text header, struct buffer *out)
+{
+    struct text form = TEXT("xx-xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx-xxxxxxxxxxxxxxxx-xx");
+    for (size_t i = 0; i < form.length; i++)
+        if (i == header.length ||
+            (form.start[i] == '-' ? header.start[i] != '-'
+                                  : !isxdigit((unsigned char)header.start[i])))
+            return;
+    buffer_add(out, header.start, form.length);
+}

@@ -41,7 +41,13 @@ static const char *read_goroutine_layout(struct go_program *program,
     }
     struct go_field id = go_type_field(&program->types, type, "goid");
     program->layout.id_offset = id.offset;
-    return id.size == sizeof(uint64_t) ? NULL : "the id in runtime.g";
+    uint64_t thread =
+        go_type_pointee(&program->types, go_type_field(&program->types, type, "m").type);
+    struct go_field tid = go_type_field(&program->types, thread, "procid");
+    program->layout.tid_offset = tid.offset;
+    return id.size == sizeof(uint64_t) && tid.size == sizeof(uint64_t)
+               ? NULL
+               : "the ids in runtime.g and runtime.m";
 }
 
 static const char *read_runtime_code(struct go_program *program, struct instruction_reader *reader)

@@ -21,7 +21,7 @@ struct goroutine {
 #define INHERITED_POSITION (NOT_A_CALL - 1)
 
 enum {
-    STACK_IN_PLACE = 1024 /* twice what try_in_place takes */
+    STACK_IN_PLACE = 1536 /* twice what try_in_place takes */
 };
 
 struct probe {
@@ -40,6 +40,14 @@ struct probe {
 static inline uint64_t id_of(const struct goroutine *goroutine)
 {
     return *(const uint64_t *)((const char *)goroutine + go_layout.id_offset);
+}
+
+/* A system call would cost as much as the rest of a request's probes. */
+static inline uint64_t running_thread_id(void)
+{
+    const struct goroutine *running =
+        (const struct goroutine *)machine_thread_word(go_layout.goroutine_offset);
+    return *(const uint64_t *)(running->thread + go_layout.tid_offset);
 }
 
 static inline struct lane *held_lane(const struct goroutine *goroutine)
@@ -72,7 +80,7 @@ static bool announce(const struct probe *probe)
         return true;
     struct event event = {.kind = EVENT_GOROUTINE,
                           .operands = {[OPERAND_REFERENCE] = probe->follows,
-                                       [OPERAND_THREAD] = (uint64_t)machine_thread_id(),
+                                       [OPERAND_THREAD] = running_thread_id(),
                                        [OPERAND_NUMBER] = id}};
     uint64_t written = shadow_is_in_step() ? event_write(&event) : 0;
     if (written) {
@@ -281,8 +289,9 @@ void go_probe(const struct go_frame *frame)
     const struct goroutine *goroutine =
         (const struct goroutine *)machine_thread_word(go_layout.goroutine_offset);
     const struct go_site *site = machine_go_site(frame);
-    struct lane *lane = held_lane(goroutine);
     enum site_role role = site->call.role;
+    struct lane *lane =
+        role == ROLE_GO_CREATING || role == ROLE_GO_CREATED ? NULL : held_lane(goroutine);
     if (role == ROLE_EXEC) {
         connection_announce_exec();
         return;

@@ -1,15 +1,15 @@
-#include "timeline/stretches.h"
+#include "timeline/spells.h"
 
 struct boundary {
     int64_t time_ns;
-    struct stretch *stretch;
+    struct spell *spell;
     bool is_end;
 };
 
-static void add_stretch(stretch_vector *stretches, struct stretch stretch)
+static void add_spell(spell_vector *spells, struct spell spell)
 {
-    if (stretch.interval.begin_ns < stretch.interval.end_ns)
-        vector_push(stretches, stretch);
+    if (spell.interval.begin_ns < spell.interval.end_ns)
+        vector_push(spells, spell);
 }
 
 struct moment_list tenure_moments(const struct activity *activity, const struct tenure *tenure,
@@ -23,7 +23,7 @@ struct moment_list tenure_moments(const struct activity *activity, const struct 
 }
 
 static void add_gap(const struct activity *activity, const struct tenure *tenure,
-                    struct interval gap, stretch_vector *stretches)
+                    struct interval gap, spell_vector *spells)
 {
     struct moment_list samples =
         tenure->goroutine ? tenure_moments(activity, tenure, false, gap) : (struct moment_list){0};
@@ -31,12 +31,11 @@ static void add_gap(const struct activity *activity, const struct tenure *tenure
     vector_each (sample, &samples)
         sampled_ns += sample->end_ns - sample->begin_ns;
     bool is_unseen = tenure->goroutine && sampled_ns < (gap.end_ns - gap.begin_ns) / 4;
-    add_stretch(stretches,
-                (struct stretch){gap, tenure, NULL, is_unseen ? RANK_UNSEEN : RANK_RUNNING});
+    add_spell(spells, (struct spell){gap, tenure, NULL, is_unseen ? RANK_UNSEEN : RANK_RUNNING});
 }
 
 static void cut_tenure(const struct activity *activity, const struct tenure *tenure,
-                       struct interval whole, stretch_vector *stretches)
+                       struct interval whole, spell_vector *spells)
 {
     struct interval served = interval_overlap(whole, tenure->begin_ns, tenure->end_ns);
     struct moment_list waits = tenure_moments(activity, tenure, true, served);
@@ -50,13 +49,12 @@ static void cut_tenure(const struct activity *activity, const struct tenure *ten
             continue;
         enum wait_kind kind = activity_doing(activity, wait)->kind;
         bool is_for_thread = kind == WAIT_CHILD || kind == WAIT_CONDITION || kind == WAIT_CHANNEL;
-        add_gap(activity, tenure, (struct interval){ran_from_ns, waited.begin_ns}, stretches);
-        add_stretch(stretches,
-                    (struct stretch){waited, tenure, wait,
-                                     is_for_thread ? RANK_AWAITING_THREAD : RANK_WAITING});
+        add_gap(activity, tenure, (struct interval){ran_from_ns, waited.begin_ns}, spells);
+        add_spell(spells, (struct spell){waited, tenure, wait,
+                                         is_for_thread ? RANK_AWAITING_THREAD : RANK_WAITING});
         ran_from_ns = waited.end_ns;
     }
-    add_gap(activity, tenure, (struct interval){ran_from_ns, served.end_ns}, stretches);
+    add_gap(activity, tenure, (struct interval){ran_from_ns, served.end_ns}, spells);
 }
 
 static int compare_boundaries(const void *left, const void *right)
@@ -65,39 +63,39 @@ static int compare_boundaries(const void *left, const void *right)
                    ((const struct boundary *)right)->time_ns);
 }
 
-/* Each rank has a clock, which runs while the rank counts, at the rate of one stretch's share. */
-static void share_out(stretch_vector *stretches)
+/* Each rank has a clock, which runs while the rank counts, at the rate of one spell's share. */
+static void share_out(spell_vector *spells)
 {
     AUTO_VECTOR VECTOR(struct boundary) boundaries = {0};
-    vector_each (stretch, stretches) {
-        vector_push(&boundaries, {.time_ns = stretch->interval.begin_ns, .stretch = stretch});
+    vector_each (spell, spells) {
+        vector_push(&boundaries, {.time_ns = spell->interval.begin_ns, .spell = spell});
         vector_push(&boundaries,
-                    {.time_ns = stretch->interval.end_ns, .stretch = stretch, .is_end = true});
+                    {.time_ns = spell->interval.end_ns, .spell = spell, .is_end = true});
     }
     vector_sort(&boundaries, compare_boundaries);
     double clocks[RANKS] = {0};
     int64_t open[RANKS] = {0};
     vector_each (boundary, &boundaries) {
-        enum stretch_rank top = RANK_RUNNING;
+        enum spell_rank top = RANK_RUNNING;
         while (top < RANKS && !open[top])
             top++;
         if (top < RANKS)
             clocks[top] += (double)(boundary->time_ns - boundary[-1].time_ns) / (double)open[top];
-        struct stretch *stretch = boundary->stretch;
-        stretch->share_ns += boundary->is_end ? clocks[stretch->rank] : -clocks[stretch->rank];
-        open[stretch->rank] += boundary->is_end ? -1 : 1;
+        struct spell *spell = boundary->spell;
+        spell->share_ns += boundary->is_end ? clocks[spell->rank] : -clocks[spell->rank];
+        open[spell->rank] += boundary->is_end ? -1 : 1;
     }
 }
 
-bool stretches_cut(const struct activity *activity, const tenure_vector *tenures,
-                   struct interval whole, stretch_vector *stretches)
+bool spells_cut(const struct activity *activity, const tenure_vector *tenures,
+                struct interval whole, spell_vector *spells)
 {
     bool is_sampled = !activity->has_waits || activity->moments.has_own_clock ||
                       activity_was_polled(activity, whole);
     vector_each (tenure, tenures) {
-        cut_tenure(activity, tenure, whole, stretches);
+        cut_tenure(activity, tenure, whole, spells);
         is_sampled |= tenure->goroutine != 0;
     }
-    share_out(stretches);
+    share_out(spells);
     return is_sampled;
 }

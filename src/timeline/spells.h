@@ -1,5 +1,5 @@
 /*
- * Cuts a request's time into stretches, in each of which one of its threads ran or waited.
+ * Cuts a request's time into spells, in each of which one of its threads ran or waited.
  *
  * Each moment goes to what the request's threads were doing. If there are several, one that runs
  * counts before any that waits, and a wait for another thread counts last, as that thread says
@@ -14,7 +14,7 @@
 /* How far off each polled wait may be: the time between two looks, at the usual rate. */
 #define LOOK_NS (2500 * MICROSECOND)
 
-enum stretch_rank {
+enum spell_rank {
     RANK_RUNNING,
     RANK_WAITING,
     RANK_AWAITING_THREAD,
@@ -22,15 +22,15 @@ enum stretch_rank {
     RANKS
 };
 
-struct stretch {
+struct spell {
     struct interval interval;
     const struct tenure *tenure;
     const struct moment *wait; /* NULL: it ran, or was not seen to wait */
-    enum stretch_rank rank;
+    enum spell_rank rank;
     double share_ns; /* of the request's duration */
 };
 
-typedef VECTOR(struct stretch) stretch_vector;
+typedef VECTOR(struct spell) spell_vector;
 
 static inline struct interval interval_overlap(struct interval left, int64_t begin_ns,
                                                int64_t end_ns)
@@ -38,9 +38,9 @@ static inline struct interval interval_overlap(struct interval left, int64_t beg
     return (struct interval){GREATER(left.begin_ns, begin_ns), LESSER(left.end_ns, end_ns)};
 }
 
-/* Returns whether short waits may be missing, so that a stretch with none may hold some. */
-bool stretches_cut(const struct activity *activity, const tenure_vector *tenures,
-                   struct interval whole, stretch_vector *stretches);
+/* Returns whether short waits may be missing, so that a spell with none may hold some. */
+bool spells_cut(const struct activity *activity, const tenure_vector *tenures,
+                struct interval whole, spell_vector *spells);
 /* The waits or CPU samples of the tenure's goroutine, or else of its thread. */
 struct moment_list tenure_moments(const struct activity *activity, const struct tenure *tenure,
                                   bool of_waits, struct interval interval);
