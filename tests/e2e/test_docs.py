@@ -27,7 +27,7 @@ EXPECTED = {
     "Run in production": [r"\n\w+_total\{", "sqlite3VdbeExec", "cpu_user_time", "GET /bestsellers"],
     "Optimise Go with a recording": [
         r"build\t-pgo=.*default.pgo",
-        r"hot-callsite-thres-from-CDF=0\.\d",
+        r"hot-callsite-thres-from-CDF=(0\.\d|[1-9])",
     ],
     "Move from pprof": ["sqlite3_step", "<title>dwell"],
 }

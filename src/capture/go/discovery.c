@@ -62,6 +62,8 @@ static void try_to_take(struct go_discovery *discovery, pid_t pid, struct candid
         if (binary->layout.start_time && errno == EPERM)
             go_binaries_explain_denial(&discovery->binaries, binary,
                                        site_reader_explain_denial(discovery->is_launched));
+        else if (binary->layout.start_time)
+            candidate->program = 0; /* it is in an exec, perhaps of the same file */
         address_space_deinit(&candidate->code);
         return;
     }
@@ -91,8 +93,12 @@ static void consider(struct go_discovery *discovery, pid_t pid, go_process_taker
     if (program != candidate->program) {
         candidate->program = program;
         address_space_deinit(&candidate->code);
-        if (runs_go(pid))
+        bool is_go = runs_go(pid);
+        if (is_go)
             collector_read_mappings(discovery->binaries.collector, pid, &candidate->code);
+        /* In the middle of an exec, /proc says nothing. */
+        if (is_go ? !candidate->code.executable : proc_program_inode(pid) != program)
+            candidate->program = 0;
     }
     if (candidate->code.executable && candidate->code.executable->is_go)
         try_to_take(discovery, pid, candidate, take, context);

@@ -12,6 +12,7 @@ enum {
     CYCLES = 4,            /* the published counts, and three of collections to come */
     LARGEST_CYCLE = 32,
     BUCKETS_IN_READ = 256,
+    PAST_ATTEMPTS = 8, /* a collection spoils one */
     /* Readings take at most one part in this many of the time. */
     READING_RARITY = 300,
 };
@@ -277,7 +278,10 @@ void go_heap_init(struct go_heap *heap, struct go_process *process)
     go_read_variable(process, process->layout->heap_rate, &rate, sizeof rate);
     if (rate && !process->was_running)
         return; /* it was switched on at its exec */
+    /* Before sampling begins, or the first samples could be taken for earlier ones. */
     heap->past = PAST_IS_TO_IGNORE;
+    for (int i = 0; i < PAST_ATTEMPTS && heap->memory >= 0 && heap->past == PAST_IS_TO_IGNORE; i++)
+        go_heap_read(heap);
     bool is_on = go_heap_set_rate(process, heap->memory, wanted);
     process->collector->heap_was_explained |= !is_on;
     if (!is_on)

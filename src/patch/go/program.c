@@ -45,9 +45,9 @@ static const char *read_goroutine_layout(struct go_program *program,
         go_type_pointee(&program->types, go_type_field(&program->types, type, "m").type);
     struct go_field tid = go_type_field(&program->types, thread, "procid");
     program->layout.tid_offset = tid.offset;
-    return id.size == sizeof(uint64_t) && tid.size == sizeof(uint64_t)
-               ? NULL
-               : "the ids in runtime.g and runtime.m";
+    if (id.size != sizeof(uint64_t))
+        return "the id in runtime.g";
+    return tid.size == sizeof(uint64_t) ? NULL : "the id in runtime.m";
 }
 
 static const char *read_runtime_code(struct go_program *program, struct instruction_reader *reader)
