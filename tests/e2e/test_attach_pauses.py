@@ -85,7 +85,9 @@ def test_calls_that_began_while_attached_and_in_a_child(half_done, attach):
 
 @pytest.mark.parametrize("version", ["1.19", "1.26"])
 def test_half_done_calls_in_go(build, spawn, path, version):
-    process = spawn(build("gohalfdone", compiler=version))
+    # Go's own signal for preemption also cuts a write short, if it comes as the write begins.
+    environment = {**os.environ, "GODEBUG": "asyncpreemptoff=1"}
+    process = spawn(build("gohalfdone", compiler=version), env=environment)
     assert process.stdout.readline() == "ready\n"
     for _ in range(2):
         await_sleep(process)

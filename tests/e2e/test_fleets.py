@@ -76,7 +76,8 @@ def test_profiles_live_are_those_exported_afterwards(
     assert all(pyroscope_series(post) == ("shop_front", labels) for post in profiles)
     raw = run(reference_pprof, "-raw", saved(profiles[0].body)).stdout
     assert re.search(r"\nsamples/count cpu/nanoseconds(\[dflt\])?\n", raw)
-    raw = run(reference_pprof, "-raw", saved(profiles[2].body)).stdout
+    # The first period may be over before the service waits.
+    raw = "".join(run(reference_pprof, "-raw", saved(post.body)).stdout for post in profiles[2::3])
     assert re.search(r"\nwait/nanoseconds(\[dflt\])?\n", raw) and "wait:[pipe]" in raw
     assert "pipe:[" not in raw, "objects would make a back end's index grow without end"
     counts = [kept_blocks(post.body) for post in profiles[1::3]]

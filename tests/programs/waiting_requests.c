@@ -83,6 +83,8 @@ static void queued(void)
 
 int main(void)
 {
+    /* As in a service, the first request does not come in the moment of the exec. */
+    usleep(200000);
     checkout();
     fan_out();
     queued();
