@@ -3,10 +3,9 @@
 #include "base/escape.h"
 #include "base/json.h"
 #include "base/quantity.h"
-#include "base/regex.h"
 #include "cli/commands.h"
 #include "cli/messages.h"
-#include "cli/trace_command.h"
+#include "cli/request_choice.h"
 #include "profile/units.h"
 #include "report/request_table.h"
 #include "report/wait_table.h"
@@ -20,13 +19,9 @@ struct chosen_request {
 };
 
 struct query {
-    const char *name;
+    struct request_choice choice;
     int64_t slowest;
-    int64_t id;
 
-    struct regex *name_pattern;
-    bool has_any; /* of whatever name */
-    bool takes_roots;
     uint64_t count;
     uint64_t unfinished;
     struct request_table table;
@@ -51,20 +46,19 @@ static const struct option options[] = {
     {.name = "id",
      .value_name = "ID",
      .set = set_integer,
-     .offset = offsetof(struct query, id),
+     .offset = offsetof(struct query, choice.id),
      .help = "show that one; ID may also follow FILE"},
     {.name = "name",
      .value_name = "REGEX",
      .set = set_text,
-     .offset = offsetof(struct query, name),
+     .offset = offsetof(struct query, choice.name),
      .help = "only requests with such a name"},
     {0},
 };
 
-static bool is_wanted(const struct query *query, const struct recorded_request *request)
+static bool has_wanted_id(const struct query *query, const struct recorded_request *request)
 {
-    return (!query->id || request->id == (uint64_t)query->id) &&
-           (!query->name_pattern || regex_matches(query->name_pattern, text_of(request->name)));
+    return !query->choice.id || request->id == (uint64_t)query->choice.id;
 }
 
 static int slower_first(const void *left, const void *right)
@@ -95,12 +89,11 @@ static void choose(struct query *query, const struct recorded_request *request)
 static bool gather(void *context, const struct recorded_request *request)
 {
     struct query *query = context;
-    query->has_any = true;
-    if (!is_wanted(query, request))
+    if (!has_wanted_id(query, request))
         return true;
     query->count++;
     query->unfinished += !request->is_finished;
-    if (query->id ||
+    if (query->choice.id ||
         (query->slowest && request->is_finished && request->duration_ns > query->too_fast_ns))
         choose(query, request);
     else if (!query->slowest && request->is_finished)
@@ -113,7 +106,7 @@ static bool gather(void *context, const struct recorded_request *request)
 static bool print_json(void *context, const struct recorded_request *request)
 {
     struct query *query = context;
-    if (!is_wanted(query, request))
+    if (!request_choice_has_name(&query->choice, request))
         return true;
     AUTO_FREE dwell_timings *timings = recorded_request_timings(request);
     struct json_writer json = json_begin_line(&query->output.pending);
@@ -160,8 +153,8 @@ static void show(struct query *query, const struct chosen_request *request,
 
 static struct error *show_chosen(struct query *query, const struct trace_command *command)
 {
-    if (query->id && !query->chosen.count)
-        return error_new("%s has no request %" PRId64, command->path, query->id);
+    if (query->choice.id && !query->chosen.count)
+        return error_new("%s has no request %" PRId64, command->path, query->choice.id);
     keep_slowest(query, query->slowest ? (size_t)query->slowest : SIZE_MAX);
     CLEANUP(request_samples_deinit) struct request_samples samples;
     TRY(error_wrap(request_samples_init(&samples, command->input.bytes), "%s", command->path));
@@ -174,27 +167,21 @@ static struct error *show_chosen(struct query *query, const struct trace_command
 
 static struct error *answer(struct query *query, const struct trace_command *command)
 {
-    TRY(regex_check(query->name_pattern));
+    TRY(regex_check(query->choice.name_pattern));
     CLEANUP(warnings_deinit) struct warnings said_before = {0};
-    if (query->count && (query->id || query->slowest || command->json))
+    if (query->count && (query->choice.id || query->slowest || command->json))
         TRY(error_wrap(activity_init(&query->activity, command->input.bytes, &said_before), "%s",
                        command->path));
-    if (query->id || query->slowest) {
+    if (query->choice.id || query->slowest) {
         TRY(show_chosen(query, command));
     } else if (command->json) {
-        struct request_reader reader = {print_json, query, .takes_roots = query->takes_roots};
+        struct request_reader reader = {print_json, query,
+                                        .takes_roots = query->choice.takes_roots};
         TRY(request_reader_replay(&reader, &command->input));
     } else if (query->count) {
         request_table_write(&query->table, &query->output.pending);
     }
     return output_finish(&query->output);
-}
-
-static struct error *prepare(struct query *query, const char *operand)
-{
-    if (operand)
-        TRY(error_wrap(parse_integer(operand, 1, INT64_MAX, &query->id), "the request's id"));
-    return error_wrap(regex_create(query->name, &query->name_pattern), "--name");
 }
 
 static void query_deinit(struct query *query)
@@ -203,13 +190,13 @@ static void query_deinit(struct query *query)
     vector_free(&query->chosen);
     request_table_deinit(&query->table);
     activity_deinit(&query->activity);
-    regex_destroy(query->name_pattern);
+    request_choice_deinit(&query->choice);
     output_deinit(&query->output);
 }
 
 int command_requests(char **arguments)
 {
-    CLEANUP(query_deinit) struct query query = {.too_fast_ns = -1};
+    CLEANUP(query_deinit) struct query query = {.choice = {gather, &query}, .too_fast_ns = -1};
     AUTO_TRACE_COMMAND struct trace_command command = {
         .name = "requests",
         .notice_scope = AFFECTS_EVENTS,
@@ -227,28 +214,19 @@ int command_requests(char **arguments)
         .takes_operand = true,
     };
     int status;
-    if (!trace_command_parse(&command, arguments, &status) ||
-        (status = fail_usage(EXIT_USAGE, command.name, prepare(&query, command.operand))))
+    if (!request_choice_parse(&query.choice, &command, arguments, &status))
         return status;
-    if (query.id || query.slowest)
+    if (query.choice.id || query.slowest)
         command.notice_scope |= AFFECTS_CPU | AFFECTS_HEAP | AFFECTS_NAMES | AFFECTS_WAITS;
-    struct request_reader reader = {gather, &query};
-    struct trace_visitor visitor = request_reader_visitor(&reader);
-    bool is_sound = trace_command_vet(&command, &visitor, &status);
-    request_reader_finish(&reader);
-    if (!is_sound)
+    if (!request_choice_read(&query.choice, &command, &status))
         return status;
-    reader.takes_roots = query.takes_roots = !query.has_any && command.findings.calls;
-    if (reader.takes_roots &&
-        (status = fail_with(EXIT_FAILED, request_reader_replay(&reader, &command.input))))
-        return status;
-    if (!query.count && !query.id)
-        say("%s has no %srequests: " HOW_TO_GET_REQUESTS, command.path, query.name ? "such " : "");
-    if (query.unfinished && !query.id)
+    if (!query.count && !query.choice.id)
+        request_choice_say_none(&query.choice, &command);
+    if (query.unfinished && !query.choice.id)
         say("warning: %" PRIu64 " request(s) never ended, and only --json and their ids show them",
             query.unfinished);
-    if (reader.late_spans && !reader.takes_roots)
+    if (query.choice.late_spans)
         say("warning: %" PRIu64 " span(s) began outside their request's time, and are left out",
-            reader.late_spans);
+            query.choice.late_spans);
     return fail_with(EXIT_FAILED, answer(&query, &command));
 }

@@ -1,10 +1,8 @@
 #include <inttypes.h>
 
-#include "base/quantity.h"
-#include "base/regex.h"
 #include "cli/commands.h"
 #include "cli/messages.h"
-#include "cli/trace_command.h"
+#include "cli/request_choice.h"
 #include "report/explanation.h"
 
 enum {
@@ -12,9 +10,7 @@ enum {
 };
 
 struct question {
-    const char *name;
-    struct regex *name_pattern;
-    bool has_any; /* request, of whatever name */
+    struct request_choice choice;
     struct inquiry inquiry;
     struct activity activity;
     struct output output;
@@ -24,18 +20,14 @@ static const struct option options[] = {
     {.name = "name",
      .value_name = "REGEX",
      .set = set_text,
-     .offset = offsetof(struct question, name),
+     .offset = offsetof(struct question, choice.name),
      .help = "only requests with such a name"},
     {0},
 };
 
 static bool gather(void *context, const struct recorded_request *request)
 {
-    struct question *question = context;
-    question->has_any = true;
-    if (!question->name_pattern || regex_matches(question->name_pattern, text_of(request->name)))
-        inquiry_add(&question->inquiry, request->name, request->id, request->duration_ns,
-                    request->is_finished);
+    inquiry_add(context, request->name, request->id, request->duration_ns, request->is_finished);
     return true;
 }
 
@@ -81,46 +73,33 @@ static void write_words(const struct inquiry *inquiry, struct buffer *out)
 static struct error *answer(struct question *question, const struct trace_command *command)
 {
     struct inquiry *inquiry = &question->inquiry;
-    bool takes_roots = !question->has_any && command->findings.calls;
-    if (takes_roots)
-        TRY(request_reader_replay(&(struct request_reader){gather, question, .takes_roots = true},
-                                  &command->input));
-    TRY(regex_check(question->name_pattern));
+    TRY(regex_check(question->choice.name_pattern));
     if (inquiry->id && !map_find(&inquiry->roles, inquiry->id))
         return error_new("%s has no request %" PRIu64, command->path, inquiry->id);
     if (!inquiry->count) {
-        say("%s has no %srequests: " HOW_TO_GET_REQUESTS, command->path,
-            question->name ? "such " : "");
+        request_choice_say_none(&question->choice, command);
         return NULL;
     }
     CLEANUP(warnings_deinit) struct warnings said_before = {0};
     TRY(error_wrap(activity_init(&question->activity, command->input.bytes, &said_before), "%s",
                    command->path));
-    TRY(inquiry_answer(inquiry, &command->input, &question->activity, takes_roots));
+    TRY(inquiry_answer(inquiry, &command->input, &question->activity,
+                       question->choice.takes_roots));
     (command->json ? write_json : write_words)(inquiry, &question->output.pending);
     return output_finish(&question->output);
-}
-
-static struct error *prepare(struct question *question, const char *operand)
-{
-    int64_t id = 0;
-    if (operand)
-        TRY(error_wrap(parse_integer(operand, 1, INT64_MAX, &id), "the request's id"));
-    question->inquiry.id = (uint64_t)id;
-    return error_wrap(regex_create(question->name, &question->name_pattern), "--name");
 }
 
 static void question_deinit(struct question *question)
 {
     inquiry_deinit(&question->inquiry);
     activity_deinit(&question->activity);
-    regex_destroy(question->name_pattern);
+    request_choice_deinit(&question->choice);
     output_deinit(&question->output);
 }
 
 int command_why(char **arguments)
 {
-    CLEANUP(question_deinit) struct question question = {0};
+    CLEANUP(question_deinit) struct question question = {.choice = {gather, &question.inquiry}};
     AUTO_TRACE_COMMAND struct trace_command command = {
         .name = "why",
         .notice_scope =
@@ -139,12 +118,10 @@ int command_why(char **arguments)
         .takes_operand = true,
     };
     int status;
-    if (!trace_command_parse(&command, arguments, &status) ||
-        (status = fail_usage(EXIT_USAGE, command.name, prepare(&question, command.operand))))
+    if (!request_choice_parse(&question.choice, &command, arguments, &status))
         return status;
-    struct request_reader reader = {gather, &question};
-    struct trace_visitor visitor = request_reader_visitor(&reader);
-    bool is_sound = trace_command_vet(&command, &visitor, &status);
-    request_reader_finish(&reader);
-    return is_sound ? fail_with(EXIT_FAILED, answer(&question, &command)) : status;
+    question.inquiry.id = (uint64_t)question.choice.id;
+    if (!request_choice_read(&question.choice, &command, &status))
+        return status;
+    return fail_with(EXIT_FAILED, answer(&question, &command));
 }

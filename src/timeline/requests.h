@@ -5,9 +5,6 @@
 #include "recording/trace.h"
 #include "runtime/figures/timings.h"
 
-#define HOW_TO_GET_REQUESTS \
-    "record with --requests or --request REGEX, or mark them with dwell_request_begin"
-
 enum {
     MAX_REQUEST_ENTRIES = 1 << 22 /* spans, and notes. Further ones are counted as dropped */
 };

@@ -13,6 +13,7 @@ import pytest
 from attaching import require_permission_to_attach
 from bench.services import Etcd, Nginx, PostgreSQL
 from support import DWELL, SANITIZED, as_nobody, check, folded, read_json, run, tool, wait_until
+from test_waits_of_programs import psql
 
 TRACEPARENT = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 
@@ -211,7 +212,8 @@ def test_spans_of_sqlite_and_libcurl(path):
 def test_spans_of_libpq(spawn, workspace, moved_dwell, path):
     service = PostgreSQL(workspace)
     with recorded(service, spawn, moved_dwell):
-        psql = tool("psql"), "-qAt", "-h", workspace, "-U", "dwell", "postgres"
-        result = run(DWELL, "record", "-o", path, "--requests", *psql, "-c", "SELECT 6 * 7")
+        result = run(
+            DWELL, "record", "-o", path, "--requests", *psql(service), "-c", "SELECT 6 * 7"
+        )
     assert result.stdout == "42\n"
     assert ("sql-send", "SELECT ? * ?") in span_notes(path)
