@@ -11,7 +11,7 @@ import pytest
 
 from attaching import require_permission_to_attach
 from bench.services import PostgreSQL, Redis
-from support import DWELL, SANITIZED, about, as_nobody, read_json, run, tool, wait_until
+from support import DWELL, SANITIZED, about, as_nobody, folded, read_json, run, tool, wait_until
 from test_waits_of_programs import psql
 
 DELAY_NS = 150e6
@@ -164,6 +164,9 @@ def test_planted_causes_in_go(go, build, spawn, workspace, moved_dwell, perf_eve
     assert "hunter2" not in run(SANITIZED, "events", path).stdout
     own = f"-tagfocus=request={causes['GET /cpu']['example']}id"
     assert "main.render" in run(SANITIZED, "top", own, path).stdout
+    assert folded(own, path).through("main.render").ms == about(
+        causes["GET /cpu"]["extra_ns"] / 1e6
+    )
 
 
 def test_planted_causes_in_postgresql(spawn, workspace, moved_dwell, perf_events):

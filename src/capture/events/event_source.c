@@ -266,7 +266,6 @@ bool event_source_drain(struct event_source *source)
         unread.count = kept;
         context->is_stuck = kept && !has_moved;
     }
-    goroutine_labels_apply(&context->requests.goroutines, source->collector->batch);
     size_t running = 0;
     vector_each (ring, &source->rings) {
         struct event_stream *stream = &(*ring)->stream;
@@ -277,6 +276,8 @@ bool event_source_drain(struct event_source *source)
             source->rings.items[running++] = *ring;
     }
     source->rings.count = running;
+    /* After the threads' labels, which are empty for a Go thread that has opened a ring. */
+    goroutine_labels_apply(&context->requests.goroutines, source->collector->batch);
     map_deinit(&context->labels.ended_elsewhere);
     count_ringless(source);
     if (source->is_live &&
