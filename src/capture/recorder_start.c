@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/escape.h"
+#include "capture/call_start.h"
 #include "capture/inject/checks.h"
 #include "capture/probes.h"
 #include "capture/processes/proc_files.h"
@@ -175,118 +176,6 @@ static struct error *open_session(struct recorder *recorder)
     return recorder->preload.reader.session ? NULL : open_session_in(recorder, OWN_MEMORY);
 }
 
-static struct error *prepare_calls(struct recorder *recorder, enum preload_obstacle obstacle)
-{
-    const struct record_options *options = recorder->options;
-    if (!call_options_hook(&options->calls))
-        return NULL;
-    const char *program = options->command ? options->command[0] : NULL;
-    if (obstacle == OBSTACLE_FOREIGN || obstacle == OBSTACLE_PRIVILEGED)
-        return error_new("cannot follow calls in %s: it %s", program,
-                         preloading_obstacle_text(obstacle));
-    recorder->calls.collector = &recorder->collector;
-    recorder->hooks_command_at_exec =
-        program && obstacle != OBSTACLE_32_BIT && (obstacle || preloading_is_go(program));
-    return planner_init(&recorder->calls.planner, &options->calls);
-}
-
-static void drain_perf_events(void *context)
-{
-    struct recorder *recorder = context;
-    perf_source_drain(&recorder->perf, &recorder->collector);
-}
-
-static struct error *hook_running_process(struct recorder *recorder)
-{
-    pid_t pid = recorder->options->pid;
-    raise_descriptor_limit();
-    /* The process is being sampled already. */
-    recorder->calls.meanwhile = drain_perf_events;
-    recorder->calls.meanwhile_context = recorder;
-    TRY(error_wrap(
-        injector_attach(&recorder->injector, &recorder->calls, pid, open_session_in, recorder),
-        "cannot follow calls in process %d", pid));
-    if (!recorder->calls.has_roots)
-        return NULL;
-    /* The sampler has not known the library for what it is, if that was there already. */
-    collector_read_mappings(&recorder->collector, pid,
-                            &collector_process(&recorder->collector, pid)->kernel_view);
-    AUTO_FREE char *line =
-        format_string("attached to process %d, pausing it for %.2fms", pid,
-                      (double)recorder->injector.tracee.longest_pause_ns / MILLISECOND);
-    recorder->listener->say(line);
-    return NULL;
-}
-
-/* Takes the error, which may be NULL. */
-static void warn_of(struct recorder *recorder, struct error *error)
-{
-    if (error)
-        collector_notice(&recorder->collector, error->message);
-    error_free(error);
-}
-
-/* A program whose loader refuses the library runs, even if nothing else can follow its calls. */
-static void run_without_calls(struct recorder *recorder, struct error *cause)
-{
-    warn_of(recorder, cause);
-    recorder->calls.session = NULL;
-}
-
-/* The injector hooks what is mapped once there is a thread pointer, which musl sets early. */
-static void explain_reach_of_injector(struct recorder *recorder, enum preload_obstacle obstacle)
-{
-    AUTO_FREE char *notice = format_string(
-        "%s %s, so calls are not followed in %s", path_base(recorder->options->command[0]),
-        preloading_obstacle_text(obstacle),
-        obstacle == OBSTACLE_MUSL ? "its libraries other than libc" : "what it loads with dlopen");
-    collector_notice(&recorder->collector, notice);
-}
-
-static bool is_go_launcher(char *const *command)
-{
-    for (char *const *word = command + 1; *word && strcmp(path_base(*command), "go") == 0; word++)
-        if (!strcmp(*word, "run") || !strcmp(*word, "test") || !strcmp(*word, "generate") ||
-            !strcmp(*word, "tool"))
-            return true;
-    return false;
-}
-
-/* The name may be misspelt, and the recording may last for hours. */
-static void explain_waiting_for_root(struct recorder *recorder)
-{
-    struct error *absence = error_append(planner_explain_no_root(&recorder->calls.planner),
-                                         " (going on, as it may be in a program that %s starts)",
-                                         path_base(recorder->options->command[0]));
-    recorder->listener->say(absence->message);
-    error_free(absence);
-}
-
-/* On failure it has run none of its own code, and is ended unless its loader is the obstacle. */
-static struct error *hook_at_exec(struct recorder *recorder, enum preload_obstacle obstacle)
-{
-    const char *program = recorder->options->command[0];
-    pid_t pid = recorder->collector.root;
-    bool is_launcher = is_go_launcher(recorder->options->command);
-    struct error *error = tracee_init_at_exec(&recorder->injector.tracee, pid)
-                              ?: injector_start_at_exec(&recorder->injector, &recorder->calls,
-                                                        preloading_is_go(program), is_launcher);
-    error = error_wrap(error, "cannot follow calls in %s", program);
-    if (obstacle_is_loader(obstacle))
-        explain_reach_of_injector(recorder, obstacle);
-    if (!error) {
-        if (!recorder->calls.has_roots && !is_launcher &&
-            call_options_need_match(&recorder->options->calls))
-            explain_waiting_for_root(recorder);
-    } else if (obstacle_is_loader(obstacle) && recorder->injector.tracee.threads.count) {
-        tracee_resume(&recorder->injector.tracee);
-        run_without_calls(recorder, TAKE(error));
-    } else if (kill(pid, SIGKILL) == 0) {
-        waitpid(pid, NULL, __WALL);
-    }
-    return error;
-}
-
 static struct error *hold_program(struct recorder *recorder, bool with_timer)
 {
     const struct record_options *options = recorder->options;
@@ -302,11 +191,13 @@ static struct error *hold_program(struct recorder *recorder, bool with_timer)
         recorder->preload.reader.session->calls.settings.mirrors_stack &= !with_timer;
         recorder->preload.reader.session->heap_period = options->heap_period;
         TRY(preloading_variable(with_heap, call_options_hook(&options->calls), &preload));
-        warn_of(recorder, refusals_listen(&recorder->preload.refusals,
-                                          strchr(recorder->preload.reader.setting, '=') + 1));
+        collector_notice_error(&recorder->collector,
+                               refusals_listen(&recorder->preload.refusals,
+                                               strchr(recorder->preload.reader.setting, '=') + 1));
     } else if (options->event_ring_size || options->metrics_period_ns) {
         /* Most programs have no events, and are still worth sampling. */
-        warn_of(recorder, error_wrap(open_session(recorder), "no spans will be recorded"));
+        collector_notice_error(&recorder->collector,
+                               error_wrap(open_session(recorder), "no spans will be recorded"));
     }
     if (recorder->preload.reader.session)
         session = copy_string(recorder->preload.reader.setting);
@@ -483,7 +374,7 @@ static struct error *release_program(struct recorder *recorder, enum preload_obs
         return denial;
     if (denial) {
         injects = false;
-        run_without_calls(recorder, denial);
+        calls_do_without(recorder, denial);
     }
     bool switches_heap_on = catch_go_for_heap(recorder, obstacle, injects);
     recorder->exec_failure =
@@ -495,7 +386,7 @@ static struct error *release_program(struct recorder *recorder, enum preload_obs
     if (switches_heap_on)
         switch_go_heap_on(recorder);
     if (injects) {
-        TRY(hook_at_exec(recorder, obstacle));
+        TRY(calls_hook_at_exec(recorder, obstacle));
     } else if (switches_heap_on) {
         CLEANUP(tracee_leave) struct tracee caught = {0};
         error_free(tracee_init_at_exec(&caught, recorder->collector.root));
@@ -564,7 +455,7 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
     TRY(prepare_pieces(recorder));
     enum preload_obstacle obstacle =
         options->command ? preloading_obstacle(options->command[0]) : OBSTACLE_NONE;
-    TRY(prepare_calls(recorder, obstacle));
+    TRY(calls_prepare(recorder, obstacle));
     if (options->command) {
         /* A daemon becomes our child when its parent exits, so we know when all have ended. */
         prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -584,9 +475,9 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
     TRY(spooler_start(&recorder->spooler, &recorder->writer));
     if (options->command)
         TRY(release_program(recorder, obstacle));
-    else if (call_options_hook(&options->calls))
-        TRY(hook_running_process(recorder));
     raise_descriptor_limit();
+    if (!options->command && call_options_hook(&options->calls))
+        TRY(calls_hook_running_process(recorder, open_session_in));
     if (wants_switch_records(options) && !options->command)
         wait_source_open_events(&recorder->waits, options->pid, true);
     TRY(sources_start(&recorder->sources, recorder_sources, recorder));

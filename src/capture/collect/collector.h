@@ -209,6 +209,8 @@ void collector_add_stackless(struct collector *collector, const struct sample_st
 void collector_notice_about(struct collector *collector, uint32_t scope, const char *notice);
 /* For one that may affect any figure. */
 void collector_notice(struct collector *collector, const char *notice);
+/* Takes the error, which may be NULL. */
+void collector_notice_error(struct collector *collector, struct error *error);
 /* For a new piece, which may be read alone. */
 void collector_restate_notices(struct collector *collector);
 void collector_deinit(struct collector *collector);

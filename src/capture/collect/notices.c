@@ -26,3 +26,10 @@ void collector_restate_notices(struct collector *collector)
         write_notice(collector->batch, string_table_get(&notices->texts, notice->text),
                      notice->scope);
 }
+
+void collector_notice_error(struct collector *collector, struct error *error)
+{
+    if (error)
+        collector_notice(collector, error->message);
+    error_free(error);
+}
