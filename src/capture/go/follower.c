@@ -44,10 +44,11 @@ struct goroutine_slot *goroutine_follower_slot(const struct goroutine_follower *
 }
 
 void goroutine_slot_note(struct goroutine_slot *slot, const struct go_process *process,
-                         const struct goroutine *goroutine, int64_t time_ns)
+                         const struct goroutine *goroutine, int64_t began_ns, int64_t ended_ns)
 {
     slot->earlier = slot->latest;
-    slot->latest = (struct slot_reading){.time_ns = time_ns,
+    slot->latest = (struct slot_reading){.began_ns = began_ns,
+.ended_ns = ended_ns,
                                          .id = goroutine->id,
                                          .labels = goroutine->labels,
                                          .collections = process->collections};
@@ -264,13 +265,14 @@ static bool sweep_some(struct goroutine_follower *follower)
     int64_t now_ns = monotonic_ns();
     if (!go_read_places(process, places, place_count, follower->copies.items))
         return false;
+    int64_t read_ns = monotonic_ns();
     bool saw_new = false;
     for (size_t i = 0; i < count; i++) {
         struct goroutine_slot *slot = &slots[i];
         struct goroutine goroutine =
             goroutine_decode(process->layout, follower->copies.items + offsets[i]);
-        saw_new |= !slot->latest.time_ns;
-        goroutine_slot_note(slot, process, &goroutine, now_ns);
+        saw_new |= !slot->latest.began_ns;
+        goroutine_slot_note(slot, process, &goroutine, now_ns, read_ns);
         if (follower->waits && hash_bytes(&goroutine, sizeof goroutine) != slot->stop)
             follow_change(follower, slot, &goroutine,
                           slot->swept_ns ? (slot->swept_ns + now_ns) / 2 : slot->booked_ns);

@@ -28,9 +28,10 @@
 #include "capture/go/sites.h"
 #include "capture/waits/watch.h"
 
-/* What a slot held at one moment. */
+/* What a slot held at some moment between two times. They are far apart if dwell was preempted. */
 struct slot_reading {
-    int64_t time_ns;
+    int64_t began_ns;
+    int64_t ended_ns;
     uint64_t id;
     uint64_t labels;
     uint32_t collections;
@@ -89,7 +90,7 @@ void goroutine_follower_sweep(struct goroutine_follower *follower);
 struct goroutine_slot *goroutine_follower_slot(const struct goroutine_follower *follower,
                                                uint64_t address);
 void goroutine_slot_note(struct goroutine_slot *slot, const struct go_process *process,
-                         const struct goroutine *goroutine, int64_t time_ns);
+                         const struct goroutine *goroutine, int64_t began_ns, int64_t ended_ns);
 /* Where the goroutine at the address has stopped. It updates `goroutine` if that has moved on. */
 NEVER_NULL struct goroutine_site *goroutine_follower_read_site(struct goroutine_follower *follower,
                                                                uint64_t address,

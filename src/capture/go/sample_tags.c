@@ -130,10 +130,11 @@ static uint64_t hash_labelling(const struct unwind_trail *trail, const struct fr
 }
 
 /* False if they cannot be told. */
-static bool find_labels(const struct go_process *process, struct goroutine_slot *slot,
+static bool find_labels(struct goroutine_follower *follower, struct goroutine_slot *slot,
                         const struct snapshot *snapshot, const struct unwind_trail *trail,
                         const struct frame_extent *call, uint64_t *labels)
 {
+    struct go_process *process = follower->process;
     const struct slot_reading *before = &slot->earlier, *after = &slot->latest;
     bool have_stayed = before->id == after->id && before->labels == after->labels;
     *labels = after->labels;
@@ -152,8 +153,13 @@ static bool find_labels(const struct go_process *process, struct goroutine_slot 
         slot->proved_labels = hash_labelling(trail, call, *labels);
         return true;
     }
+    /* The sample may be of the end of a call that had outlived its context. */
+    if (own != before->labels && hash_labelling(trail, call, before->labels) == slot->proved_labels)
+        return false;
+    /* They are read into the cache first: a collection may free them at any moment. */
     *labels = own;
-    return own && before->collections == process->collections;
+    go_labels_read(&follower->sites.labels, process, own);
+    return own && go_process_refresh(process) && before->collections == process->collections;
 }
 
 void go_tag_running(struct goroutine_follower *follower, const struct taken_sample *sample,
@@ -166,19 +172,19 @@ void go_tag_running(struct goroutine_follower *follower, const struct taken_samp
     struct goroutine_slot *slot = find_slot(follower, sample->snapshot, frames);
     const struct frame_extent *call = find_labelling_call(process, trail);
     struct goroutine goroutine;
-    if (slot && slot->latest.time_ns <= sample->time_ns) {
+    if (slot && slot->latest.began_ns <= sample->time_ns) {
         int64_t now_ns = monotonic_ns();
         if (goroutine_read(process, slot->address, &goroutine) && go_process_refresh(process))
-            goroutine_slot_note(slot, process, &goroutine, now_ns);
+            goroutine_slot_note(slot, process, &goroutine, now_ns, monotonic_ns());
     }
-    bool is_between = slot && slot->earlier.time_ns && slot->earlier.time_ns <= sample->time_ns &&
-                      sample->time_ns < slot->latest.time_ns;
+    bool is_between = slot && slot->earlier.ended_ns && slot->earlier.ended_ns <= sample->time_ns &&
+                      sample->time_ns < slot->latest.began_ns;
     bool is_same = is_between && slot->earlier.id == slot->latest.id;
     tags->id = is_same ? slot->latest.id : 0;
     goroutine_sites_describe(&follower->sites, is_same ? slot->creator : 0, frames, &tags->pairs);
     uint64_t labels;
     if (is_between && !lacks_labelling_call(process, frames, trail) &&
-        find_labels(process, slot, sample->snapshot, trail, call, &labels))
+        find_labels(follower, slot, sample->snapshot, trail, call, &labels))
         buffer_add_text(&tags->pairs, go_labels_read(&follower->sites.labels, process, labels));
     else if (call || follower->sites.labels.sets.entries)
         buffer_add_text(&tags->pairs, UNKNOWN_LABELS);
