@@ -34,7 +34,9 @@ function(add_preloaded_library name)
   install(TARGETS ${name} DESTINATION ${private_libdir})
 endfunction()
 # malloc is replaced only for --heap, and the return stubs take their 3 MiB only for calls.
-set(heap_sources src/runtime/heap/heap_hooks.c src/runtime/heap/heap_operators.c src/runtime/heap/heap_redirect.c)
+set(heap_sources heap_hooks.c heap_operators.c heap_redirect.c heap_wrappers.c mapping_hooks.c
+                 mapping_log.c)
+list(TRANSFORM heap_sources PREPEND src/runtime/heap/)
 add_preloaded_library(dwell-preload src/runtime/preload/no_calls.c)
 add_preloaded_library(dwell-preload-heap src/runtime/preload/no_calls.c ${heap_sources})
 add_preloaded_library(dwell-preload-calls ${call_sources})
@@ -73,6 +75,9 @@ install(DIRECTORY ${gate_folder} DESTINATION ${private_libdir})
 
 # The same runtime, with no libc, for the recorder to copy into a process: see src/wire/injection.h.
 file(GLOB injected_sources CONFIGURE_DEPENDS src/runtime/injected/*.c)
+foreach(name block_table heap_sampler heap_tally heap_wrappers mapping_log)
+  list(APPEND injected_sources src/runtime/heap/${name}.c)
+endforeach()
 list(FILTER call_sources EXCLUDE REGEX /install.c$)
 add_library(dwell-injected MODULE ${ring_sources} ${call_sources} ${injected_sources})
 target_compile_definitions(dwell-injected PRIVATE INJECTED)
@@ -85,7 +90,8 @@ set_target_properties(dwell-injected PROPERTIES LIBRARY_OUTPUT_DIRECTORY
 install(TARGETS dwell-injected DESTINATION ${private_libdir})
 
 include(cmake/page.cmake)
-set(core_sources ${common_sources} ${page_source} src/http/token.c)
+set(core_sources ${common_sources} ${page_source} src/http/token.c
+                 src/runtime/core/seccomp_filter.c)
 foreach(folder base recording symbols processor unwind patch capture profile timeline fetch report export web cli)
   file(GLOB_RECURSE found CONFIGURE_DEPENDS src/${folder}/*.c)
   list(APPEND core_sources ${found})

@@ -9,7 +9,7 @@ set(event_sources connection.c doorway.c event_edges.c event_ring.c event_writer
 list(TRANSFORM event_sources PREPEND src/runtime/core/)
 
 # What the preloaded libraries add to that.
-set(sampler_sources core/ring_writer.c core/stack_copy.c heap/block_table.c heap/heap_sampler.c
+set(sampler_sources core/plan_installer.c core/ring_writer.c core/stack_copy.c heap/block_table.c heap/heap_sampler.c
                     heap/heap_tally.c preload/cpu_timer.c preload/loader_watch.c preload/preload.c
                     preload/signal_stack.c preload/threads.c)
 list(TRANSFORM sampler_sources PREPEND src/runtime/)

@@ -7,49 +7,68 @@
 struct error *calls_prepare(struct recorder *recorder, enum preload_obstacle obstacle)
 {
     const struct record_options *options = recorder->options;
-    if (!call_options_hook(&options->calls))
+    bool follows_calls = call_options_hook(&options->calls);
+    if (!follows_calls && !options->heap_period)
         return NULL;
     const char *program = options->command ? options->command[0] : NULL;
-    if (obstacle == OBSTACLE_FOREIGN || obstacle == OBSTACLE_PRIVILEGED)
+    if (follows_calls && (obstacle == OBSTACLE_FOREIGN || obstacle == OBSTACLE_PRIVILEGED))
         return error_new("cannot follow calls in %s: it %s", program,
                          preloading_obstacle_text(obstacle));
     recorder->calls.collector = &recorder->collector;
-    recorder->hooks_command_at_exec =
-        program && obstacle != OBSTACLE_32_BIT && (obstacle || preloading_is_go(program));
+    recorder->hooks_command_at_exec = follows_calls ? program && obstacle != OBSTACLE_32_BIT &&
+                                                          (obstacle || preloading_is_go(program))
+                                                    : obstacle == OBSTACLE_STATIC;
     return planner_init(&recorder->calls.planner, &options->calls);
 }
 
-static void drain_perf_events(void *context)
+/* The processes are being sampled already, and those that have their hooks allocate. */
+static void drain_samples(void *context)
 {
     struct recorder *recorder = context;
+    preload_source_drain(&recorder->preload);
     perf_source_drain(&recorder->perf, &recorder->collector);
 }
 
-struct error *calls_hook_running_process(struct recorder *recorder, session_opener *open_session)
+struct error *calls_hook_targets(struct recorder *recorder)
 {
-    pid_t pid = recorder->options->pid;
-    /* The process is being sampled already. */
-    recorder->calls.meanwhile = drain_perf_events;
-    recorder->calls.meanwhile_context = recorder;
-    TRY(error_wrap(
-        injector_attach(&recorder->injector, &recorder->calls, pid, open_session, recorder),
-        "cannot follow calls in process %d", pid));
-    if (!recorder->calls.has_roots)
-        return NULL;
-    /* The sampler has not known the library for what it is, if that was there already. */
-    collector_read_mappings(&recorder->collector, pid,
-                            &collector_process(&recorder->collector, pid)->kernel_view);
+    struct attached_hooks *hooks = &recorder->hooks;
+    *hooks = (struct attached_hooks){.collector = &recorder->collector,
+                                     .session = &recorder->preload.reader,
+                                     .calls = recorder->calls.session ? &recorder->calls : NULL,
+                                     .meanwhile = drain_samples,
+                                     .context = recorder};
+    TRY(attached_hooks_start(hooks, &recorder->options->targets));
+    double pause_ms = (double)hooks->longest_pause_ns / MILLISECOND;
     AUTO_FREE char *line =
-        format_string("attached to process %d, pausing it for %.2fms", pid,
-                      (double)recorder->injector.tracee.longest_pause_ns / MILLISECOND);
-    recorder->listener->say(line);
+        recorder->collector.founders.additions == 1
+            ? format_string("attached to process %d, pausing it for %.2fms",
+                            recorder->collector.root, pause_ms)
+            : format_string("attached to %zu process%s, pausing none for more than %.2fms",
+                            hooks->attached, hooks->attached == 1 ? "" : "es", pause_ms);
+    if (hooks->attached)
+        recorder->listener->say(line);
     return NULL;
+}
+
+struct error *calls_explain_failure(const struct recorder *recorder, struct error *cause)
+{
+    return error_wrap(cause,
+                      call_options_hook(&recorder->options->calls) ? "cannot follow calls in %s"
+                                                                   : "no heap samples from %s",
+                      recorder->options->command[0]);
+}
+
+bool calls_can_do_without(const struct recorder *recorder, enum preload_obstacle obstacle)
+{
+    return obstacle_is_loader(obstacle) || !call_options_hook(&recorder->options->calls);
 }
 
 void calls_do_without(struct recorder *recorder, struct error *cause)
 {
     collector_notice_error(&recorder->collector, cause);
-    recorder->calls.session = NULL;
+    recorder->collector.heap_was_explained = true;
+    if (call_options_hook(&recorder->options->calls))
+        recorder->calls.session = NULL;
 }
 
 /* The injector hooks what is mapped once there is a thread pointer, which musl sets early. */
@@ -89,14 +108,15 @@ struct error *calls_hook_at_exec(struct recorder *recorder, enum preload_obstacl
     struct error *error = tracee_init_at_exec(&recorder->injector.tracee, pid)
                               ?: injector_start_at_exec(&recorder->injector, &recorder->calls,
                                                         preloading_is_go(program), is_launcher);
-    error = error_wrap(error, "cannot follow calls in %s", program);
+    error = calls_explain_failure(recorder, error);
     if (obstacle_is_loader(obstacle))
         explain_reach_of_injector(recorder, obstacle);
     if (!error) {
         if (!recorder->calls.has_roots && !is_launcher &&
             call_options_need_match(&recorder->options->calls))
             explain_waiting_for_root(recorder);
-    } else if (obstacle_is_loader(obstacle) && recorder->injector.tracee.threads.count) {
+    } else if (calls_can_do_without(recorder, obstacle) &&
+               recorder->injector.tracee.threads.count) {
         tracee_resume(&recorder->injector.tracee);
         calls_do_without(recorder, TAKE(error));
     } else if (kill(pid, SIGKILL) == 0) {

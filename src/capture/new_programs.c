@@ -2,9 +2,19 @@
 
 static void explain(struct new_programs *programs, const struct module *program, const char *cause)
 {
-    AUTO_FREE char *notice = format_string("no calls from %s: %s", path_base(program->path), cause);
-    collector_notice_about(programs->collector, AFFECTS_CALLS, notice);
-    programs->collector->has_named_refusal = true;
+    struct collector *collector = programs->collector;
+    bool with_calls = call_options_hook(programs->calls->planner.options);
+    AUTO_FREE char *notice =
+        format_string("no %s from %s: %s", with_calls ? "calls" : "heap samples",
+                      path_base(program->path), cause);
+    collector_notice_about(collector, AFFECTS_CALLS | (program->is_go ? 0 : AFFECTS_HEAP), notice);
+    collector->has_named_refusal = collector->heap_was_explained = true;
+}
+
+/* Go's heap is read from outside. */
+static bool needs_hooks(const struct new_programs *programs, const struct module *program)
+{
+    return call_options_hook(programs->calls->planner.options) || !program->is_go;
 }
 
 static void release(struct injector *injector)
@@ -27,7 +37,7 @@ static void hold(struct new_programs *programs, pid_t pid)
     }
     map_insert(&programs->caught_ns, (uint32_t)pid)->number = (uint64_t)monotonic_ns();
     map_insert(&programs->caught_files, program->file.status.st_ino);
-    if (programs->calls)
+    if (needs_hooks(programs, program))
         injector_begin_planning(injector, programs->calls);
     vector_push(&programs->held, injector);
 }
@@ -35,11 +45,11 @@ static void hold(struct new_programs *programs, pid_t pid)
 /* False if a worker has yet to finish. */
 static bool prepare(struct new_programs *programs, struct injector *injector)
 {
-    if ((programs->calls && !call_source_has_planned(programs->calls, &injector->space, true)) ||
+    if ((injector->calls && !call_source_has_planned(programs->calls, &injector->space, true)) ||
         !go_source_prepare(programs->go, injector->tracee.pid, &injector->space))
         return false;
     process_forget_hooks(collector_process(programs->collector, injector->tracee.pid));
-    struct error *error = programs->calls ? injector_hook_caught(injector) : NULL;
+    struct error *error = injector->calls ? injector_hook_caught(injector) : NULL;
     if (error)
         explain(programs, injector->space.executable, error->message);
     error_free(error);
@@ -88,11 +98,11 @@ void new_programs_keep_up(struct new_programs *programs)
     vector_each (entry, &collector->processes.in_order) {
         const struct process *process = *entry;
         const struct module *program = process->kernel_view.executable;
-        if (programs->calls &&
-            (!programs->finished_ns || process->exec_ns < programs->finished_ns) && program &&
-            program->readable && (program->is_go || elf_file_is_static(&program->file)) &&
+        if ((!programs->finished_ns || process->exec_ns < programs->finished_ns) && program &&
+            program->readable && needs_hooks(programs, program) &&
+            (program->is_go || elf_file_is_static(&program->file)) &&
             !was_caught(programs, process) &&
-            !collector_find_injection(collector, process->pid, program))
+            !collector_find_injection(collector, process->pid, &process->kernel_view))
             explain(programs, program,
                     "it is Go or static, and dwell could not stop it as it started; that takes "
                     "ptrace, and a parent that dwell follows");

@@ -12,7 +12,7 @@
 /* Set the first three, start the catcher, and zero the rest. */
 struct new_programs {
     struct collector *collector;
-    struct call_source *calls; /* NULL if none are followed */
+    struct call_source *calls;
     struct go_source *go;
     struct exec_catcher catcher;
     VECTOR(struct injector *) held;

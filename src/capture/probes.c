@@ -49,7 +49,7 @@ struct error *probe_cpu_timers(void)
 /* The events wait for an exec that never comes. */
 static struct error *open_idle_events(bool *has_kernel)
 {
-    CLEANUP(perf_events_deinit) struct perf_events events;
+    CLEANUP(perf_events_deinit) struct perf_events events = {0};
     TRY(perf_events_open_for_exec(&events, getpid(), perf_cpu_attributes(MILLISECOND)));
     *has_kernel = !events.attributes.exclude_kernel;
     return NULL;

@@ -1,6 +1,7 @@
 /* One run of `dwell record`, from starting the program to collecting its status. */
 #pragma once
 
+#include "capture/attached_hooks.h"
 #include "capture/collect/accounting.h"
 #include "capture/events/event_source.h"
 #include "capture/go/go_source.h"
@@ -11,7 +12,9 @@
 #include "capture/output/piece_keeper.h"
 #include "capture/output/spooler.h"
 #include "capture/perf/perf_source.h"
+#include "capture/perf/task_watch.h"
 #include "capture/processes/launch.h"
+#include "capture/processes/targets.h"
 #include "capture/ptrace/ptrace_source.h"
 #include "capture/session/preload_source.h"
 #include "capture/sources.h"
@@ -42,18 +45,19 @@ enum full_choice {
 struct record_options {
     const char *output;   /* the one file that has it all, or NULL */
     char *const *command; /* or NULL, to attach */
-    pid_t pid;
-    int64_t cpu_period_ns;     /* 0: off */
-    int64_t ptrace_period_ns;  /* between the ptrace sampler's looks */
-    int64_t wait_period_ns;    /* between looks at blocked threads; 0: off */
-    uint64_t heap_period;      /* 0: off */
-    int64_t metrics_period_ns; /* 0: off */
-    int sampler;               /* an enum sampler_choice */
-    int64_t duration_ns;       /* 0: until the program ends */
-    uint64_t event_ring_size;  /* 0: no events */
-    int clock;                 /* an enum clock_choice */
-    int order;                 /* an enum order_choice */
-    int on_full;               /* an enum full_choice */
+    struct targets targets;
+    int64_t cpu_period_ns;        /* 0: off */
+    int64_t ptrace_period_ns;     /* between the ptrace sampler's looks */
+    int64_t wait_period_ns;       /* between looks at blocked threads; 0: off */
+    uint64_t heap_period;         /* 0: off */
+    int64_t metrics_period_ns;    /* 0: off */
+    counted_event_vector counted; /* they need the perf sampler */
+    int sampler;                  /* an enum sampler_choice */
+    int64_t duration_ns;          /* 0: until the program ends */
+    uint64_t event_ring_size;     /* 0: no events */
+    int clock;                    /* an enum clock_choice */
+    int order;                    /* an enum order_choice */
+    int on_full;                  /* an enum full_choice */
     struct call_options calls;
     struct continuous_options continuous;
 };
@@ -82,11 +86,13 @@ struct recorder {
     struct collector collector;
     struct accounting accounting;
     struct perf_source perf;
+    struct task_watch tasks;
     struct ptrace_source ptrace;
     struct preload_source preload;
     struct event_source events;
     struct call_source calls;
-    struct injector injector;
+    struct injector injector; /* for the command */
+    struct attached_hooks hooks;
     struct new_programs new_programs;
     struct metric_source metrics;
     struct wait_source waits;
@@ -94,10 +100,12 @@ struct recorder {
     struct sources sources;
 
     bool hooks_command_at_exec;
-    int exec_failure; /* an error number */
+    int64_t released_ns; /* when the command was let go */
+    int exec_failure;    /* an error number */
     bool program_is_running;
     int program_status; /* as wait() gives it */
     bool everything_ended;
+    bool awaits_joiners;    /* of a cgroup, even while it is empty */
     bool session_has_ended; /* the program writes no more */
     bool is_finished;       /* nothing more is read from the program */
     int64_t events_read_at_ns;

@@ -198,8 +198,10 @@ static void keep_up(struct recorder *recorder, bool is_last)
             process_forget_threads(*process);
     }
     accounting_settle(&recorder->accounting, collector);
+    if (is_last)
+        accounting_settle_crowd(collector);
     if (!recorder->options->command)
-        recorder->everything_ended = !any_running;
+        recorder->everything_ended = !any_running && !recorder->awaits_joiners;
 }
 
 static void explain_gaps(struct recorder *recorder)
@@ -233,6 +235,7 @@ enum ending {
 static void flush(struct recorder *recorder, int64_t now, enum ending ending)
 {
     bool is_last = ending == ENDS_RECORDING;
+    recorder->collector.ends_piece = ending == ENDS_PIECE;
     SOURCES_CALL(&recorder->sources, flush, is_last);
     explain_gaps(recorder);
     struct batch *batch = collector_take_batch(&recorder->collector, now);
@@ -303,7 +306,9 @@ static int64_t time_to_next_drain(const struct recorder *recorder, bool is_busy)
 {
     /* A process that loads a module waits for its plan. */
     int64_t usual_ns =
-        is_busy || recorder->calls.session ? BUSY_DRAIN_INTERVAL_NS : DRAIN_INTERVAL_NS;
+        is_busy || (recorder->calls.session && call_options_hook(&recorder->options->calls))
+            ? BUSY_DRAIN_INTERVAL_NS
+            : DRAIN_INTERVAL_NS;
     int64_t asked_ns = sources_next_drain_ns(&recorder->sources) - monotonic_ns();
     /* A time that has passed is that of a source which stalled output keeps from being drained. */
     return LESSER(usual_ns, asked_ns > 0 ? asked_ns : BUSY_DRAIN_INTERVAL_NS / 10);
@@ -368,12 +373,13 @@ struct error *recorder_run(struct recorder *recorder)
     now = monotonic_ns();
     recorder->duration_ns = now - collector->start_ns;
     /* No ring is read after this: while only some hooks are in, calls have wrong depths. */
-    injector_detach(&recorder->injector);
+    attached_hooks_detach(&recorder->hooks);
     worker_finish(&collector->checks);
     struct error *nothing_traced = call_source_conclude(&recorder->calls);
     flush(recorder, now, ENDS_RECORDING);
     recorder->is_finished = true;
     perf_events_deinit(&recorder->perf.events);
+    task_watch_deinit(&recorder->tasks);
     await_outbox(recorder);
     struct error *events_error = outbox_finish(outbox);
     struct error *error = spooler_finish(&recorder->spooler, &collector->warnings);
@@ -390,9 +396,10 @@ static void let_go(struct recorder *recorder)
 {
     perf_events_deinit(&recorder->perf.events);
     perf_events_deinit(&recorder->waits.follower.events);
+    task_watch_deinit(&recorder->tasks);
     new_programs_finish(&recorder->new_programs);
     end_session(recorder);
-    injector_detach(&recorder->injector);
+    attached_hooks_detach(&recorder->hooks);
     recorder->is_finished = true;
 }
 

@@ -6,12 +6,13 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/escape.h"
+#include "capture/attaching.h"
 #include "capture/call_start.h"
-#include "capture/inject/checks.h"
+#include "capture/names/kernel_frames.h"
 #include "capture/probes.h"
 #include "capture/processes/proc_files.h"
 #include "capture/recorder.h"
+#include "capture/samplers.h"
 #include "capture/session/heap_notices.h"
 #include "capture/session/old_libdwell.h"
 #include "capture/source_table.h"
@@ -22,19 +23,15 @@ enum {
 
 static char *describe_command(const struct record_options *options)
 {
-    struct buffer line = {0};
     AUTO_BUFFER struct buffer words = {0};
     for (char *const *word = options->command; word && *word; word++)
         buffer_add(&words, *word, strlen(*word) + 1);
-    if (!options->command)
-        proc_read_command(options->pid, &words);
-    const char *start = buffer_string(&words);
-    for (const char *word = start; word < start + words.count; word += strlen(word) + 1) {
-        if (line.count)
-            buffer_add_char(&line, ' ');
-        escape_shell_word(&line, word);
-    }
-    return buffer_release(&line);
+    if (options->targets.pids.count)
+        proc_read_command((pid_t)*options->targets.pids.items, &words);
+    else if (options->targets.cgroup)
+        buffer_printf(&words, "--cgroup=%s", options->targets.cgroup);
+    buffer_string(&words); /* ends the last word, if nothing has */
+    return command_line_of(buffer_text(&words));
 }
 
 /* Each binary and each perf event takes a descriptor. The program keeps the limit that it had. */
@@ -47,99 +44,10 @@ static void raise_descriptor_limit(void)
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-static void use_perf(struct recorder *recorder)
+static struct error *open_session(struct recorder *recorder)
 {
-    accounting_open_stream(&recorder->collector, "perf", recorder->options->cpu_period_ns);
-    recorder->collector.hears_of_execs = true;
-    recorder->accounting.kernel_is_sampled = !recorder->perf.events.attributes.exclude_kernel;
-}
-
-/* `refusal` is why another sampler is not used, or NULL. */
-static struct error *use_ptrace(struct recorder *recorder, const char *refusal)
-{
-    const struct record_options *options = recorder->options;
-    TRY(ptrace_source_init(&recorder->ptrace, &recorder->collector, options->ptrace_period_ns,
-                           false));
-    accounting_open_stream(&recorder->collector, "ptrace", options->cpu_period_ns);
-    recorder->accounting.kernel_is_sampled = true;
-    AUTO_FREE char *line = refusal ? format_string("using the ptrace sampler: %s", refusal) : NULL;
-    if (line)
-        recorder->listener->say(line);
-    return NULL;
-}
-
-static bool has_failed(struct error *error)
-{
-    error_free(error);
-    return error;
-}
-
-/* Where no sampler works, waits still do, and the kernel still says how long each thread ran. */
-static bool do_without_samples(struct recorder *recorder, const char *cause)
-{
-    const struct record_options *options = recorder->options;
-    if (options->sampler != SAMPLER_AUTO || !options->wait_period_ns)
-        return false;
-    AUTO_FREE char *notice = format_string("CPU time has no stacks: %s", cause);
-    collector_notice_about(&recorder->collector, AFFECTS_CPU, notice);
-    accounting_open_stream(&recorder->collector, NO_SAMPLER, options->cpu_period_ns);
-    recorder->accounting.kernel_is_sampled = true;
-    return true;
-}
-
-static struct error *attach_ptrace(struct recorder *recorder, const char *perf_refusal)
-{
-    CLEANUP(tracee_deinit) struct tracee tracee;
-    TRY(tracee_init(&tracee, recorder->options->pid));
-    TRY(check_seccomp(tracee.pid));
-    return use_ptrace(recorder, perf_refusal);
-}
-
-static struct error *attach_perf(struct recorder *recorder, struct process *process)
-{
-    const struct record_options *options = recorder->options;
-    struct error *refusal = perf_events_open_for_running(
-        &recorder->perf.events, options->pid, perf_cpu_attributes(options->cpu_period_ns));
-    if (!refusal) {
-        recorder->perf.converter.may_repeat = true;
-        use_perf(recorder);
-        collector_read_mappings(&recorder->collector, process->pid, &process->kernel_view);
+    if (recorder->preload.reader.session)
         return NULL;
-    }
-    perf_events_deinit(&recorder->perf.events);
-    if (options->sampler != SAMPLER_AUTO || kill(options->pid, 0) != 0 ||
-        (has_failed(attach_ptrace(recorder, refusal->message)) &&
-         !do_without_samples(recorder, refusal->message)))
-        return refusal;
-    error_free(refusal);
-    return NULL;
-}
-
-static struct error *attach_sampler(struct recorder *recorder)
-{
-    const struct record_options *options = recorder->options;
-    struct proc_status status;
-    if (!proc_read_status(options->pid, &status) || status.has_exited)
-        return error_new("there is no process %d", options->pid);
-    recorder->collector.root = options->pid;
-    struct process *process = collector_process(&recorder->collector, options->pid);
-    if (!options->cpu_period_ns)
-        return NULL;
-    if (options->sampler == SAMPLER_TIMER)
-        return error_new("the timer sampler cannot attach to a running process; use "
-                         "--sampler=perf or --sampler=ptrace, or start the program with "
-                         "`dwell record -- COMMAND`");
-    raise_descriptor_limit();
-    struct error *refusal = options->sampler == SAMPLER_PTRACE ? attach_ptrace(recorder, NULL)
-                                                               : attach_perf(recorder, process);
-    accounting_start_from_now(process);
-    return error_append(error_wrap(refusal, "cannot attach to process %d", options->pid),
-                        "; or start the program with `dwell record -- COMMAND`");
-}
-
-static struct error *open_session_in(void *context, int descriptor)
-{
-    struct recorder *recorder = context;
     const struct record_options *options = recorder->options;
     struct event_settings events = {
         .ring_size = options->event_ring_size,
@@ -153,8 +61,9 @@ static struct error *open_session_in(void *context, int descriptor)
         .is_sampled = options->cpu_period_ns || options->heap_period,
         .mirrors_stack = options->cpu_period_ns > 0,
     };
-    TRY(ring_reader_init(&recorder->preload.reader, descriptor, events, calls));
+    TRY(ring_reader_init(&recorder->preload.reader, events, calls));
     recorder->preload.reader.session->takes_metrics = options->metrics_period_ns;
+    recorder->preload.reader.session->heap_period = options->heap_period;
     if (events.ring_size)
         event_source_init(&recorder->events, &recorder->preload.reader, &recorder->collector);
     recorder->events.is_live = recorder->listener->feed != NULL;
@@ -164,16 +73,11 @@ static struct error *open_session_in(void *context, int descriptor)
     recorder->events.context.keeps_calls = options->calls.roots;
     recorder->events.context.is_cut = options->continuous.period_ns;
     recorder->events.context.slow_ns = options->continuous.slow_ns;
-    if (call_options_hook(&options->calls)) {
+    if (call_options_hook(&options->calls) || options->heap_period) {
         recorder->calls.session = &recorder->preload.reader;
         recorder->preload.calls = &recorder->calls;
     }
     return NULL;
-}
-
-static struct error *open_session(struct recorder *recorder)
-{
-    return recorder->preload.reader.session ? NULL : open_session_in(recorder, OWN_MEMORY);
 }
 
 static struct error *hold_program(struct recorder *recorder, bool with_timer)
@@ -189,7 +93,6 @@ static struct error *hold_program(struct recorder *recorder, bool with_timer)
         TRY(open_session(recorder));
         recorder->preload.reader.session->timer_period_ns = with_timer ? options->cpu_period_ns : 0;
         recorder->preload.reader.session->calls.settings.mirrors_stack &= !with_timer;
-        recorder->preload.reader.session->heap_period = options->heap_period;
         TRY(preloading_variable(with_heap, call_options_hook(&options->calls), &preload));
         collector_notice_error(&recorder->collector,
                                refusals_listen(&recorder->preload.refusals,
@@ -217,8 +120,8 @@ static struct error *hold_with_timer(struct recorder *recorder, enum preload_obs
         AUTO_FREE char *reason = format_string(
             "cannot sample %s: it %s, so the timer sampler cannot be loaded into it, and %s",
             program, cause, perf_refusal);
-        return do_without_samples(recorder, reason) ? hold_program(recorder, false)
-                                                    : error_new("%s", reason);
+        return samplers_do_without(recorder, reason) ? hold_program(recorder, false)
+                                                     : error_new("%s", reason);
     }
     if (cause)
         return error_new("%s %s, so the timer sampler cannot be loaded into it; use --sampler=perf "
@@ -258,7 +161,7 @@ static bool is_for_ptrace(enum preload_obstacle obstacle)
 static struct error *hold_with_ptrace(struct recorder *recorder, enum preload_obstacle obstacle)
 {
     struct error *refusal = is_for_ptrace(obstacle)
-                                ? use_ptrace(recorder, NULL)
+                                ? samplers_use_ptrace(recorder, NULL)
                                 : error_new("it %s", preloading_obstacle_text(obstacle));
     TRY(error_wrap(refusal, "cannot sample %s with ptrace", recorder->options->command[0]));
     return hold_program(recorder, false);
@@ -268,7 +171,8 @@ static struct error *hold_without_perf(struct recorder *recorder, enum preload_o
                                        const char *perf_refusal)
 {
     bool needs_ptrace = obstacle || has_failed(probe_cpu_timers());
-    if (needs_ptrace && is_for_ptrace(obstacle) && !has_failed(use_ptrace(recorder, perf_refusal)))
+    if (needs_ptrace && is_for_ptrace(obstacle) &&
+        !has_failed(samplers_use_ptrace(recorder, perf_refusal)))
         return hold_program(recorder, false);
     return hold_with_timer(recorder, obstacle, perf_refusal);
 }
@@ -276,7 +180,7 @@ static struct error *hold_without_perf(struct recorder *recorder, enum preload_o
 static struct error *hold_with_sampler(struct recorder *recorder, enum preload_obstacle obstacle)
 {
     const struct record_options *options = recorder->options;
-    if (!options->cpu_period_ns)
+    if (!options->cpu_period_ns && !options->counted.count)
         return hold_program(recorder, false);
     if (options->sampler == SAMPLER_PTRACE)
         return hold_with_ptrace(recorder, obstacle);
@@ -287,7 +191,7 @@ static struct error *hold_with_sampler(struct recorder *recorder, enum preload_o
     struct error *refusal = perf_events_open_for_exec(&recorder->perf.events, recorder->launch.pid,
                                                       perf_cpu_attributes(options->cpu_period_ns));
     if (!refusal) {
-        use_perf(recorder);
+        samplers_use_perf(recorder);
         if (options->sampler == SAMPLER_TIMER)
             explain_change_to_perf(recorder, obstacle);
         return NULL;
@@ -295,7 +199,9 @@ static struct error *hold_with_sampler(struct recorder *recorder, enum preload_o
     perf_events_deinit(&recorder->perf.events);
     launch_abandon(&recorder->launch);
     if (options->sampler == SAMPLER_PERF)
-        return error_append(refusal, "; or use --sampler=timer or --sampler=ptrace");
+        return options->counted.count
+                   ? refusal
+                   : error_append(refusal, "; or use --sampler=timer or --sampler=ptrace");
     struct error *error = hold_without_perf(recorder, obstacle, refusal->message);
     error_free(refusal);
     return error;
@@ -349,34 +255,32 @@ static void watch_for_new_programs(struct recorder *recorder)
     const struct record_options *options = recorder->options;
     if (!call_options_hook(&options->calls) && !options->heap_period)
         return;
-    recorder->new_programs =
-        (struct new_programs){.collector = &recorder->collector,
-                              .calls = call_options_hook(&options->calls) ? &recorder->calls : NULL,
-                              .go = &recorder->go};
-    exec_catcher_start(&recorder->new_programs.catcher, recorder->preload.reader.session,
-                       call_options_hook(&options->calls));
+    recorder->new_programs = (struct new_programs){
+        .collector = &recorder->collector, .calls = &recorder->calls, .go = &recorder->go};
+    exec_catcher_start(&recorder->new_programs.catcher, recorder->preload.reader.session);
 }
 
 static struct error *release_program(struct recorder *recorder, enum preload_obstacle obstacle)
 {
     recorder->collector.root = recorder->launch.pid;
     collector_process(&recorder->collector, recorder->launch.pid);
+    founders_add(&recorder->collector.founders, recorder->launch.pid, 0);
     raise_descriptor_limit();
     ring_reader_open_doorway(&recorder->preload.reader);
     recorder->preload.unfollowed.pool = &recorder->preload.reader.pool;
     watch_for_new_programs(recorder);
     bool injects = recorder->hooks_command_at_exec;
     struct error *denial =
-        injects ? error_wrap(tracee_catch_exec(recorder->launch.pid), "cannot follow calls in %s",
-                             recorder->options->command[0])
-                : NULL;
-    if (denial && !obstacle_is_loader(obstacle))
+        injects ? calls_explain_failure(recorder, tracee_catch_exec(recorder->launch.pid)) : NULL;
+    if (denial && !calls_can_do_without(recorder, obstacle))
         return denial;
     if (denial) {
         injects = false;
         calls_do_without(recorder, denial);
     }
     bool switches_heap_on = catch_go_for_heap(recorder, obstacle, injects);
+    task_watch_start(&recorder->tasks);
+    recorder->released_ns = monotonic_ns();
     recorder->exec_failure =
         launch_release(&recorder->launch, injects || switches_heap_on ? tracee_await_exec : NULL);
     if (recorder->exec_failure) {
@@ -394,6 +298,17 @@ static struct error *release_program(struct recorder *recorder, enum preload_obs
     recorder->program_is_running = true;
     let_go_of_standard_streams();
     return NULL;
+}
+
+static struct error *hook_targets(struct recorder *recorder)
+{
+    const struct record_options *options = recorder->options;
+    if (call_options_hook(&options->calls) || options->heap_period)
+        TRY(open_session(recorder));
+    else if (options->event_ring_size || options->metrics_period_ns)
+        collector_notice_error(&recorder->collector,
+                               error_wrap(open_session(recorder), "no spans will be recorded"));
+    return recorder->preload.reader.session ? calls_hook_targets(recorder) : NULL;
 }
 
 static void submit_to_outbox(void *outbox, struct batch *batch)
@@ -425,15 +340,6 @@ static struct error *prepare_pieces(struct recorder *recorder)
     return options->folder.path ? piece_folder_prepare(&options->folder) : NULL;
 }
 
-/* Nearly all of a Go program's switches are its scheduler's, which are no waits, and each has a
- * cost. */
-static bool wants_switch_records(const struct record_options *options)
-{
-    AUTO_FREE char *attached = format_string("/proc/%d/exe", options->pid);
-    return options->wait_period_ns &&
-           !preloading_is_go(options->command ? options->command[0] : attached);
-}
-
 struct error *recorder_start(struct recorder *recorder, const struct record_options *options,
                              const struct recorder_listener *listener)
 {
@@ -450,6 +356,9 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
     collector->submit_context = &recorder->outbox;
     collector->command = recorder->command_line;
     collector->heap_period = options->heap_period;
+    collector->kernel = kernel_module_create();
+    recorder->perf.events.counted = options->counted.items;
+    recorder->perf.events.counted_count = options->counted.count;
     TRY(signals_init(&recorder->signals, options->command != NULL));
     TRY(recording_writer_init(&recorder->writer, options->output ? options->output : "/dev/null"));
     TRY(prepare_pieces(recorder));
@@ -462,10 +371,16 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
         TRY(hold_with_sampler(recorder, obstacle));
         explain_obstacle(recorder, obstacle);
     } else {
-        TRY(attach_sampler(recorder));
+        raise_descriptor_limit();
+        TRY(attach_to_targets(recorder));
     }
-    if (wants_switch_records(options) && options->command)
-        wait_source_open_events(&recorder->waits, recorder->launch.pid, false);
+    if (options->wait_period_ns && options->command)
+        wait_source_await_exec(&recorder->waits, recorder->launch.pid,
+                               !preloading_is_go(options->command[0]));
+    if (collector->hears_of_execs && options->command &&
+        has_failed(perf_events_open_for_exec(&recorder->tasks.events, recorder->launch.pid,
+                                             perf_task_attributes())))
+        perf_events_deinit(&recorder->tasks.events);
 
     /* An empty first chunk finds a full disk before the program runs. */
     struct batch *first = collector_take_batch(collector, collector->start_ns);
@@ -475,11 +390,12 @@ struct error *recorder_start(struct recorder *recorder, const struct record_opti
     TRY(spooler_start(&recorder->spooler, &recorder->writer));
     if (options->command)
         TRY(release_program(recorder, obstacle));
-    raise_descriptor_limit();
-    if (!options->command && call_options_hook(&options->calls))
-        TRY(calls_hook_running_process(recorder, open_session_in));
-    if (wants_switch_records(options) && !options->command)
-        wait_source_open_events(&recorder->waits, options->pid, true);
+    else
+        TRY(hook_targets(recorder));
+    if (options->wait_period_ns && !options->command)
+        attach_switch_events(recorder);
+    if (collector->hears_of_execs && !options->command)
+        attach_task_watch(recorder);
     TRY(sources_start(&recorder->sources, recorder_sources, recorder));
     recorder->stop_at_ns = options->duration_ns ? monotonic_ns() + options->duration_ns : INT64_MAX;
     return recording_writer_publish(&recorder->writer);
@@ -491,11 +407,13 @@ void recorder_deinit(struct recorder *recorder)
     ring_reader_end(&recorder->preload.reader);
     new_programs_deinit(&recorder->new_programs);
     injector_deinit(&recorder->injector);
+    attached_hooks_deinit(&recorder->hooks);
     error_free(spooler_finish(&recorder->spooler, &recorder->collector.warnings));
     sources_stop(&recorder->sources);
     /* These are set up with the program, and so even if no source came to start. */
     ptrace_source_deinit(&recorder->ptrace);
     go_source_deinit(&recorder->go);
+    task_watch_deinit(&recorder->tasks);
     perf_source_deinit(&recorder->perf);
     wait_source_deinit(&recorder->waits);
     call_source_deinit(&recorder->calls);

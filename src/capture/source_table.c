@@ -1,8 +1,10 @@
 #include "capture/source_table.h"
 
-#include "capture/recorder.h"
+#include "capture/attaching.h"
+#include "capture/process_log.h"
 #include "capture/session/heap_events.h"
 #include "capture/session/heap_notices.h"
+#include "capture/session/resident.h"
 
 /* While the file is stalled, a period of metrics lasts until it can be written. */
 enum {
@@ -21,12 +23,20 @@ static bool drain_perf(void *state)
 {
     struct recorder *recorder = state;
     /* A process says where its return stubs lead. It may have ended by now, and cannot be asked. */
-    if (recorder->calls.session && recorder->perf.events.rings.count)
+    if (recorder->calls.has_started && recorder->perf.events.rings.count)
         preload_source_drain(&recorder->preload);
     return perf_source_drain(&recorder->perf, &recorder->collector);
 }
 
-static const struct source_type perf = {.start = start_with_recorder, .drain = drain_perf};
+static void settle_perf(void *state, bool is_last)
+{
+    struct recorder *recorder = state;
+    if (is_last)
+        perf_source_settle_counts(&recorder->perf, &recorder->collector);
+}
+
+static const struct source_type perf = {
+    .start = start_with_recorder, .drain = drain_perf, .upkeep = settle_perf};
 
 static struct error *start_preloaded(struct recorder *recorder, void **state)
 {
@@ -51,7 +61,7 @@ static void explain_heap(void *source, bool is_last)
 
 static void restate_heap(void *source)
 {
-    heap_restate(((struct preload_source *)source)->collector);
+    preload_source_begin_piece(source);
 }
 
 static const struct source_type preloaded = {
@@ -61,6 +71,39 @@ static const struct source_type preloaded = {
     .flush = explain_heap,
     .begin_piece = restate_heap,
 };
+
+static struct error *start_resident(struct recorder *recorder, void **state)
+{
+    if (!recorder->options->heap_period)
+        return NULL;
+    struct resident_source *source = *state = must_calloc(1, sizeof *source);
+    source->collector = &recorder->collector;
+    source->next_reading_ns = monotonic_ns() + 10 * MILLISECOND;
+    heap_note_start(source->collector);
+    return NULL;
+}
+
+static bool poll_resident(void *source)
+{
+    resident_source_poll(source);
+    return false;
+}
+
+static void finish_resident(void *source)
+{
+    resident_source_finish(source);
+}
+
+static void stop_resident(void *source)
+{
+    resident_source_deinit(source);
+    free(source);
+}
+
+static const struct source_type resident = {.start = start_resident,
+                                            .drain = poll_resident,
+                                            .finish = finish_resident,
+                                            .stop = stop_resident};
 
 static struct error *start_waits(struct recorder *recorder, void **state)
 {
@@ -235,7 +278,7 @@ static struct error *start_ptrace(struct recorder *recorder, void **state)
 {
     *state = recorder->ptrace.sampling.collector ? &recorder->ptrace : NULL;
     if (*state)
-        ptrace_source_start(&recorder->ptrace, recorder->options->command);
+        ptrace_source_start(&recorder->ptrace);
     return NULL;
 }
 
@@ -334,6 +377,28 @@ static const struct source_type new_programs = {
     .finish = finish_new_programs,
 };
 
+static struct error *start_late_hooks(struct recorder *recorder, void **state)
+{
+    *state = recorder->hooks.collector ? &recorder->hooks : NULL;
+    return NULL;
+}
+
+static void attach_to_new_programs(void *hooks, int64_t now_ns)
+{
+    (void)now_ns;
+    attached_hooks_advance(hooks);
+}
+
+static bool has_urgent_hooks(void *state)
+{
+    const struct attached_hooks *hooks = state;
+    return hooks->has_unsettled || hooks->has_foreign_pids;
+}
+
+static const struct source_type late_hooks = {
+    .start = start_late_hooks, .drain = has_urgent_hooks, .tick = attach_to_new_programs};
+
 /* Sources of samples go before the events, whose drain labels the round's samples with spans. */
 const struct source_type *const recorder_sources[] = {
-    &perf, &preloaded, &waits, &go, &ptrace_sampler, &events, &metrics, &new_programs, NULL};
+    &cgroup_joiners, &perf,    &preloaded,    &resident,   &waits,       &go, &ptrace_sampler,
+    &events,         &metrics, &new_programs, &late_hooks, &process_log, NULL};

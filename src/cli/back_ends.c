@@ -7,8 +7,11 @@
 struct error *back_ends_init(struct back_ends *back_ends, const struct record_request *request)
 {
     const struct record_options *options = &request->options;
-    AUTO_FREE char *name = options->command ? NULL : proc_thread_name(options->pid, options->pid);
-    const char *service = options->command ? path_base(options->command[0]) : name ?: "";
+    const struct targets *targets = &options->targets;
+    pid_t first = targets->pids.count ? (pid_t)*targets->pids.items : 0;
+    AUTO_FREE char *name = first ? proc_thread_name(first, first) : NULL;
+    const char *service =
+        name ?: path_base(options->command ? options->command[0] : targets->cgroup ?: "");
     struct recorded_kinds recorded = {.cpu = options->cpu_period_ns,
                                       .waits = options->wait_period_ns,
                                       .heap = options->heap_period,

@@ -11,6 +11,7 @@ int command_events(char **arguments);
 int command_requests(char **arguments);
 int command_why(char **arguments);
 int command_waits(char **arguments);
+int command_processes(char **arguments);
 int command_stacks(char **arguments);
 int command_metrics(char **arguments);
 int command_fetch(char **arguments);

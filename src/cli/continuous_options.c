@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/quantity.h"
+#include "cli/default_recording.h"
 
 #define SHORTEST_PERIOD_NS (100 * MILLISECOND)
 #define DEFAULT_PERIOD_NS (60 * SECOND)
@@ -90,7 +91,7 @@ struct error *continuous_options_complete(struct record_options *options, bool i
             .most_bytes = folder->most_bytes
                               ?: (continuous->last_ns ? DEFAULT_HELD_SIZE : DEFAULT_KEPT_SIZE)};
     else if (!is_sent)
-        options->output = options->output ?: "recording.dwell";
+        options->output = options->output ?: DEFAULT_RECORDING;
     if (!continuous->period_ns && continuous->last_ns)
         continuous->period_ns = LESSER(
             GREATER(continuous->last_ns / PIECES_IN_FLIGHT, SHORTEST_PERIOD_NS), DEFAULT_PERIOD_NS);

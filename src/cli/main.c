@@ -49,6 +49,10 @@ static const struct command {
      .run = command_waits,
      .failure_status = EXIT_FAILED,
      .summary = "list what a recording's threads waited for, and who held it"},
+    {.name = "processes",
+     .run = command_processes,
+     .failure_status = EXIT_FAILED,
+     .summary = "list a recording's processes as a tree, with their times"},
     {.name = "stacks",
      .run = command_stacks,
      .failure_status = EXIT_FAILED,
@@ -111,7 +115,7 @@ static int print_overview(int descriptor, int status)
     buffer_add_string(&text, "dwell shows where a Linux program's time and memory go.\n\n"
                              "Usage: dwell COMMAND [OPTIONS] ...\n\nCommands:\n");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        buffer_printf(&text, "  %-10s%s\n", commands[i].name, commands[i].summary);
+        buffer_printf(&text, "  %-11s%s\n", commands[i].name, commands[i].summary);
     buffer_add_string(
         &text, "\nExit status:\n"
                "  0         success\n"
@@ -138,7 +142,11 @@ static int run_command(const char *name, char **arguments)
             return commands[i].run(arguments);
         }
     }
-    return fail_usage(EXIT_USAGE, "", error_new("unknown command \"%s\"", name));
+    struct error *error = error_new("unknown command \"%s\"", name);
+    if (strcmp(name, "report") == 0)
+        error = error_append(error, "; `dwell top` lists a recording's functions, and `dwell web` "
+                                    "opens it in the browser");
+    return fail_usage(EXIT_USAGE, "", error);
 }
 
 int main(int count, char **arguments)

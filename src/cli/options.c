@@ -105,6 +105,19 @@ const struct option *options_find(const struct option_table *tables, struct text
     return NULL;
 }
 
+static struct error *refuse_unknown(const struct option_habit *habit, struct text spelled)
+{
+    for (; habit && habit->word; habit++) {
+        size_t length = strlen(habit->word);
+        /* As in -F99, and in -ag. */
+        if (text_starts_with(spelled, habit->word) &&
+            (spelled.length <= length + 1 || isdigit((unsigned char)spelled.start[length]) ||
+             spelled.start[length] == 'F'))
+            return error_new("unknown option %.*s; %s", TEXT_ARGS(spelled), habit->advice);
+    }
+    return error_new("unknown option %.*s", TEXT_ARGS(spelled));
+}
+
 /* Moves `*next` past the value, if that is a word of its own. */
 static struct error *parse_option(const struct option_table *tables, const char *word, char ***next,
                                   struct command_line *line)
@@ -122,7 +135,7 @@ static struct error *parse_option(const struct option_table *tables, const char 
         (option = options_find(tables, (struct text){start, 1}, &field)))
         return error_wrap(option->set(option, field, start + 1), "%.2s", word);
     if (!option)
-        return error_new("unknown option %.*s", TEXT_ARGS(spelled));
+        return refuse_unknown(line->habits, spelled);
 
     const char *value = "true";
     bool is_optional = option->value_name && option->value_name[0] == '[';

@@ -37,10 +37,17 @@ option_setter set_choice;
 /* For a flag that sets an int field to the int at `data`. Two for one field exclude each other. */
 option_setter set_to_choice;
 
+/* An option of another tool's, and what to do here instead. A list ends with a zeroed one. */
+struct option_habit {
+    const char *word;
+    const char *advice;
+};
+
 struct command_line {
-    VECTOR(char *) operands;        /* followed by NULL */
-    bool takes_joined_values;       /* set before parsing: -XPUT is -X PUT, as curl has it */
-    size_t operands_before_program; /* likewise */
+    VECTOR(char *) operands;           /* followed by NULL */
+    bool takes_joined_values;          /* set before parsing: -XPUT is -X PUT, as curl has it */
+    size_t operands_before_program;    /* likewise */
+    const struct option_habit *habits; /* likewise; may be NULL */
     bool wants_help;
     VECTOR(const struct option *) choices;
 };

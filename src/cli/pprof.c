@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/files_read.h"
 #include "cli/commands.h"
+#include "cli/default_recording.h"
 #include "cli/help.h"
 #include "cli/messages.h"
 #include "cli/report_options.h"
@@ -195,6 +196,7 @@ static const struct option source_options[] = {
     SAMPLE_TYPE("inuse_objects", "inuse_objects", NULL),
     SAMPLE_TYPE("alloc_space", "alloc_space", NULL),
     SAMPLE_TYPE("alloc_objects", "alloc_objects", NULL),
+    SAMPLE_TYPE("mapped_space", "mapped_space", "show the memory that the program mapped itself"),
     SAMPLE_TYPE("wait", "wait", "show the time in which threads did not run"),
     SAMPLE_TYPE("wall", "wall", "show CPU time and waits together"),
     SAMPLE_TYPE("goroutine", "goroutine",
@@ -275,8 +277,10 @@ static struct error *complete_request(struct pprof_options *request,
     if (web_is_wanted(&request->web) && (request->kind || request->report.output))
         return error_new("the page takes the place of a report, and writes no file; -svg, -flame "
                          "and -list do");
-    if (!load->sources.count)
-        return error_new("give a recording or a profile to read");
+    if (!load->sources.count) {
+        TRY(check_default_recording("give a recording or a profile to read"));
+        vector_push(&load->sources, DEFAULT_RECORDING);
+    }
     if (load->bases.count && request->diff_bases.count)
         return error_new("-base and -diff_base cannot both be given");
     load->is_diff_base = request->diff_bases.count > 0;

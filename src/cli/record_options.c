@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/files_read.h"
 #include "base/quantity.h"
-#include "capture/processes/preloading.h"
+#include "cli/target_options.h"
 
 enum {
     UNCHOSEN = -1,
@@ -72,15 +72,6 @@ static struct error *set_ring_size(const struct option *option, void *field, con
     return NULL;
 }
 
-static struct error *set_pid(const struct option *option, void *field, const char *value)
-{
-    (void)option;
-    int64_t pid;
-    TRY(parse_integer(value, 1, INT32_MAX, &pid));
-    *(pid_t *)field = (pid_t)pid;
-    return NULL;
-}
-
 static struct error *set_time_limit(const struct option *option, void *field, const char *value)
 {
     TRY(set_duration(option, field, value));
@@ -109,6 +100,12 @@ static struct error *set_yes_or_no(const struct option *option, void *field, con
     return NULL;
 }
 
+static struct error *add_event(const struct option *option, void *field, const char *value)
+{
+    (void)option;
+    return counted_events_add(field, value);
+}
+
 static struct error *add_rule(const struct option *option, void *field, const char *value)
 {
     return rule_set_add_option(field, *(const enum rule_role *)option->data, value);
@@ -130,12 +127,6 @@ const struct option record_options[] = {
      .offset = FIELD(output),
      .help = "write the recording to FILE"},
     {.name = "output", .value_name = "FILE", .set = set_text, .offset = FIELD(output)},
-    {.name = "p",
-     .value_name = "PID",
-     .set = set_pid,
-     .offset = FIELD(pid),
-     .help = "attach to a running process"},
-    {.name = "pid", .value_name = "PID", .set = set_pid, .offset = FIELD(pid)},
     {.name = "cpu",
      .value_name = "HZ|off",
      .set = set_cpu_rate,
@@ -151,6 +142,11 @@ const struct option record_options[] = {
      .set = set_heap_period,
      .offset = FIELD(heap_period),
      .help = "also sample allocations, every 512k on average; 1 is exact"},
+    {.name = "event",
+     .value_name = "NAME[:PERIOD]",
+     .set = add_event,
+     .offset = FIELD(counted),
+     .help = "also sample page-faults, cycles, cache-misses and so on"},
     {.name = "metrics",
      .value_name = "PERIOD|off",
      .set = set_metrics_period,
@@ -271,7 +267,8 @@ const struct option call_options[] = {
 struct record_request record_request_defaults(bool takes_samples)
 {
     return (struct record_request){
-        .options = {.cpu_period_ns = takes_samples ? SECOND / DEFAULT_HZ : 0,
+        .options = {.targets = DEFAULT_TARGETS,
+                    .cpu_period_ns = takes_samples ? SECOND / DEFAULT_HZ : 0,
                     .ptrace_period_ns = SECOND / DEFAULT_PTRACE_HZ,
                     .wait_period_ns = takes_samples ? SECOND / DEFAULT_WAITS_HZ : 0,
                     .metrics_period_ns = takes_samples ? SECOND : 0,
@@ -287,6 +284,7 @@ static struct error *complete_calls(struct record_request *request)
     struct call_options *calls = &options->calls;
     if (calls->knows_libraries)
         rule_set_add_libraries(&calls->rules);
+    calls->hooks_allocators = options->heap_period;
     bool has_rules = calls->rules.rules.count;
     if (!calls->roots &&
         (calls->max_depth || calls->inside || calls->callers || request->takes_values != UNCHOSEN ||
@@ -310,18 +308,24 @@ struct error *record_request_complete(struct record_request *request, char *cons
 {
     struct record_options *options = &request->options;
     options->command = *command ? command : NULL;
-    if (!options->command == !options->pid)
-        return error_new(options->pid ? "give either a command or -p, not both"
-                                      : "give a command to run, or -p PID");
-    AUTO_FREE char *program = format_string("/proc/%d/exe", options->pid);
-    if (options->pid && options->heap_period && !preloading_is_go(program))
-        return error_new("--heap cannot attach to a running process, unless it is Go that dwell "
-                         "may read; start it with `dwell record "
-                         "--heap -- COMMAND`");
+    if (!options->command == !targets_are_given(&options->targets))
+        return error_new(options->command ? "give either a command or -p or --cgroup, not both"
+                                          : "give a command to run, -p PID or --cgroup PATH");
+    if (options->counted.count && options->sampler > SAMPLER_PERF)
+        return error_new("--event needs perf events, and so --sampler=perf");
+    options->sampler = options->counted.count ? SAMPLER_PERF : options->sampler;
+    TRY(targets_check(&options->targets));
     if (options->output && (!*options->output || strcmp(options->output, "-") == 0))
         return error_new("-o needs the name of a file: standard output is the program's");
     /* A process that was running already may be serving users, who must not wait for dwell. */
     if (options->on_full == UNCHOSEN)
         options->on_full = options->calls.roots && options->command ? ON_FULL_WAIT : ON_FULL_DROP;
     return complete_calls(request);
+}
+
+void record_request_deinit(struct record_request *request)
+{
+    targets_deinit(&request->options.targets);
+    vector_free(&request->options.counted);
+    rule_set_deinit(&request->options.calls.rules);
 }

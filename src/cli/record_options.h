@@ -22,3 +22,4 @@ extern const struct option call_options[];
 struct record_request record_request_defaults(bool takes_samples);
 /* Checks what was given, and fills in what follows from it. `command` ends with NULL. */
 struct error *record_request_complete(struct record_request *request, char *const *command);
+void record_request_deinit(struct record_request *request);

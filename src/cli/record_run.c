@@ -16,6 +16,7 @@
 enum {
     SIGNAL_STATUS_BASE = 128,
     NAMED_WAIT_KINDS = 4,
+    MANY_PROCESSES = 9,
 };
 
 static void draw_progress(const struct recorder *recorder)
@@ -145,6 +146,12 @@ static void summarize(const struct recorder *recorder)
     if (heap_samples)
         say("%" PRIu64 " heap samples: dwell top -alloc_space %s, or -inuse_space [-at=peak]",
             heap_samples, buffer_string(&file));
+    vector_each (stream, &recorder->perf.converter.streams)
+        say("%" PRId64 " samples of %s: dwell top -sample_index=%s %s",
+            sample_stream_total(*stream), (*stream)->type.name, (*stream)->type.name,
+            buffer_string(&file));
+    if (processes > MANY_PROCESSES)
+        say("to see which process took the time: dwell processes %s", buffer_string(&file));
     const struct event_context *events = &recorder->events.context;
     if (events->requests.request_count)
         say("%" PRIu64 " requests, with %" PRIu64 " spans: dwell requests %s, or dwell why %s",

@@ -1,13 +1,15 @@
+#include <errno.h>
 #include <inttypes.h>
+#include <signal.h>
 
 #include "base/escape.h"
 #include "base/file.h"
 #include "base/json.h"
-#include "base/quantity.h"
 #include "capture/dump/thread_dump.h"
 #include "cli/commands.h"
 #include "cli/help.h"
 #include "cli/messages.h"
+#include "cli/target_options.h"
 #include "recording/waits.h"
 
 enum {
@@ -15,26 +17,11 @@ enum {
 };
 
 struct stacks_request {
-    int64_t pid;
+    struct targets targets;
     bool json;
 };
 
-static struct error *set_pid(const struct option *option, void *field, const char *value)
-{
-    (void)option;
-    return parse_integer(value, 1, INT32_MAX, field);
-}
-
 static const struct option options[] = {
-    {.name = "p",
-     .value_name = "PID",
-     .set = set_pid,
-     .offset = offsetof(struct stacks_request, pid),
-     .help = "the process"},
-    {.name = "pid",
-     .value_name = "PID",
-     .set = set_pid,
-     .offset = offsetof(struct stacks_request, pid)},
     {.name = "json",
      .set = set_flag,
      .offset = offsetof(struct stacks_request, json),
@@ -148,46 +135,88 @@ static void write_text(struct buffer *out, struct thread_dump *dump)
     }
 }
 
-static struct error *show(const struct stacks_request *request)
+static void write_heading(struct buffer *out, pid_t pid)
 {
-    CLEANUP(thread_dump_deinit) struct thread_dump dump;
-    TRY(thread_dump_take(&dump, (pid_t)request->pid));
-    AUTO_BUFFER struct buffer out = {0};
-    vector_each (line, &dump.warnings.lines) {
+    AUTO_FREE char *name = proc_thread_name(pid, pid);
+    AUTO_BUFFER struct buffer line = {0};
+    buffer_add_string(out, out->count ? "\n" : "");
+    buffer_printf(&line, "== %s (process %d", name ?: "?", pid);
+    pid_t inner = proc_inner_id(pid, pid);
+    if (inner && inner != pid)
+        buffer_printf(&line, ", %d in its namespace", inner);
+    buffer_add_char(&line, ')');
+    add_escaped(out, &line);
+}
+
+static void write_process(struct buffer *out, bool as_json, pid_t pid, struct thread_dump *dump)
+{
+    vector_each (line, &dump->warnings.lines) {
         /* It is the answer, and no remark on it. */
-        if (request->json || !starts_with(*line, DEADLOCK_NOTICE)) {
+        if (as_json || !starts_with(*line, DEADLOCK_NOTICE)) {
             say("warning: %s", *line);
             continue;
         }
-        escape_printable(&out, text_of(*line));
-        buffer_add_string(&out, "\n\n");
+        escape_printable(out, text_of(*line));
+        buffer_add_string(out, "\n\n");
     }
-    if (request->json)
-        vector_each (thread, &dump.threads)
-            write_json(&out, (pid_t)request->pid, thread);
+    if (as_json)
+        vector_each (thread, &dump->threads)
+            write_json(out, pid, thread);
     else
-        write_text(&out, &dump);
-    return write_output(NULL, buffer_text(&out));
+        write_text(out, dump);
+}
+
+static struct error *show(struct stacks_request *request)
+{
+    AUTO_VECTOR u32_vector pids = {0};
+    TRY(targets_check(&request->targets));
+    targets_list(&request->targets, &pids);
+    CLEANUP(module_cache_deinit) struct module_cache modules;
+    module_cache_init(&modules);
+    AUTO_BUFFER struct buffer out = {0};
+    vector_each (entry, &pids) {
+        pid_t pid = (pid_t)*entry;
+        CLEANUP(thread_dump_deinit) struct thread_dump dump;
+        struct error *error = thread_dump_take(&dump, pid, &modules);
+        if (error && targets_name(&request->targets, pid))
+            return error;
+        if (error && kill(pid, 0) != 0 && errno == ESRCH) {
+            error_free(error);
+        } else if (error) {
+            say("warning: %s", error->message);
+            error_free(error);
+        } else {
+            if (pids.count > 1 && !request->json)
+                write_heading(&out, pid);
+            write_process(&out, request->json, pid, &dump);
+        }
+    }
+    return out.count ? write_output(NULL, buffer_text(&out))
+                     : error_new("there is no process that can be read");
 }
 
 int command_stacks(char **arguments)
 {
     static const struct help help = {
         .description =
-            "Usage: dwell stacks [--json] -p PID\n\n"
+            "Usage: dwell stacks [OPTIONS] (-p PID[,PID...] | --cgroup PATH)\n\n"
             "Shows what each thread or goroutine of a running process is doing now: its stack,\n"
             "what it waits for, and who holds that. Equal stacks are grouped. Nothing is "
             "stopped.\n",
         .examples = "  dwell stacks -p 1234\n"
                     "  dwell stacks --json -p 1234 | jq -r .state | sort | uniq -c\n"};
-    struct stacks_request request = {0};
+    struct stacks_request request = {.targets = DEFAULT_TARGETS};
     const struct option_table tables[] = {
-        {.heading = "Options", .options = options, .target = &request}, {0}};
+        {.heading = "Options", .options = options, .target = &request},
+        {.heading = NULL, .options = target_options, .target = &request.targets},
+        {0}};
     AUTO_COMMAND_LINE struct command_line line = {0};
     struct error *error = options_parse(tables, arguments, false, &line);
-    if (!error && line.wants_help)
-        return print_help(&help, tables);
-    if (!error && (line.operands.count || !request.pid))
-        error = error_new("give a running process, as -p PID");
-    return error ? fail_usage(EXIT_USAGE, "stacks", error) : fail_with(EXIT_FAILED, show(&request));
+    if (!error && !line.wants_help && (line.operands.count || !targets_are_given(&request.targets)))
+        error = error_new("give a running process, as -p PID, or --cgroup PATH");
+    int status = error             ? fail_usage(EXIT_USAGE, "stacks", error)
+                 : line.wants_help ? print_help(&help, tables)
+                                   : fail_with(EXIT_FAILED, show(&request));
+    targets_deinit(&request.targets);
+    return status;
 }

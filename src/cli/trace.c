@@ -3,6 +3,7 @@
 #include "cli/messages.h"
 #include "cli/record_output.h"
 #include "cli/record_run.h"
+#include "cli/target_options.h"
 
 static const struct option live_options[] = {
     {.name = "min-time",
@@ -40,7 +41,8 @@ static struct error *complete(struct record_request *request, const struct call_
     if (options->output && (lines->min_time_ns || lines->shows_timestamps))
         return error_new(
             "with -o all calls are recorded; give --min-time and --timestamp to `dwell calls`");
-    if (!options->output && (options->cpu_period_ns || options->heap_period))
+    if (!options->output &&
+        (options->cpu_period_ns || options->heap_period || options->counted.count))
         return error_new("samples need a file to go to; give -o");
     request->is_live = !options->output;
     return record_request_complete(request, operands + 1) ?: record_output_check(options);
@@ -55,14 +57,16 @@ int command_trace(char **arguments)
         {.heading = "Calls", .options = call_options, .target = &request},
         {.heading = NULL, .options = live_options, .target = &lines},
         {.heading = "Recording", .options = record_options, .target = &request},
+        {.heading = "Attaching", .options = target_options, .target = &request.options.targets},
         {0}};
     AUTO_COMMAND_LINE struct command_line line = {.operands_before_program = 1};
     struct error *error = options_parse(tables, arguments, true, &line);
-    if (!error && line.wants_help)
-        return print_help(&help, tables);
-    if (!error)
+    if (!error && !line.wants_help)
         error = complete(&request, &lines, line.operands.items);
-    if (error)
-        return fail_usage(EXIT_RECORDER_FAILED, "trace", error);
-    return run_recording(&request, request.options.output ? NULL : &lines);
+    int status = error ? fail_usage(EXIT_RECORDER_FAILED, "trace", error)
+                 : line.wants_help
+                     ? print_help(&help, tables)
+                     : run_recording(&request, request.options.output ? NULL : &lines);
+    record_request_deinit(&request);
+    return status;
 }

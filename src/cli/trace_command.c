@@ -4,10 +4,20 @@
 #include <unistd.h>
 
 #include "base/files_read.h"
+#include "cli/default_recording.h"
 #include "cli/help.h"
 #include "cli/messages.h"
 #include "profile/units.h"
 #include "recording/pieces.h"
+
+/* Whether the last word is a request's id, say, and not a file. Alone, it may be a misspelt file.
+ */
+static bool is_operand(const char *word, bool follows_file)
+{
+    bool is_number = !word[strspn(word, "0123456789")];
+    bool exists = access(word, F_OK) == 0;
+    return follows_file ? is_number || !exists : is_number && !exists;
+}
 
 bool trace_command_parse(struct trace_command *command, char **arguments, int *status)
 {
@@ -34,17 +44,18 @@ bool trace_command_parse(struct trace_command *command, char **arguments, int *s
         *status = print_help(&(struct help){command->description, command->examples}, tables);
         return false;
     }
-    if (!error && !line.operands.count)
-        error = error_new("give a recording, its pieces or their folder");
+    vector_append(&command->paths, line.operands.items, line.operands.count);
+    if (command->takes_operand && command->paths.count &&
+        is_operand(vector_last(&command->paths), command->paths.count > 1))
+        command->operand = command->paths.items[--command->paths.count];
+    if (!error && !command->paths.count) {
+        error = check_default_recording("give a recording, its pieces or their folder");
+        vector_push(&command->paths, DEFAULT_RECORDING);
+    }
     if (error) {
         *status = fail_usage(EXIT_USAGE, command->name, error);
         return false;
     }
-    vector_append(&command->paths, line.operands.items, line.operands.count);
-    if (command->takes_operand && command->paths.count > 1 &&
-        (access(vector_last(&command->paths), F_OK) != 0 ||
-         !vector_last(&command->paths)[strspn(vector_last(&command->paths), "0123456789")]))
-        command->operand = command->paths.items[--command->paths.count];
     vector_each (path, &command->paths)
         files_read_add_source(*path);
     command->path =

@@ -6,11 +6,13 @@
 #include "report/call_lines.h"
 #include "timeline/activity.h"
 #include "timeline/collections.h"
+#include "timeline/process_tree.h"
 
 enum {
     MAX_PADDING_PS = 499, /* so that it rounds to the same nanosecond */
     WAIT_TRACKS =
         2000000000, /* a thread's waits overlap its spans, so they go on this plus its id */
+    PROCESSES_PID = 1 << 23, /* above any real one */
     COLLECTOR_TRACK_ID = 999999999,
     GOROUTINE_TRACKS = 1000000000 /* a goroutine's is this plus its id, which no thread has */
 };
@@ -26,6 +28,7 @@ struct chrome_writer {
     }) last_ends; /* by the thread's index too */
     struct map named_processes;
     struct map named_collectors;
+    struct process_tree processes;
     struct map open_requests; /* by id: a struct open_request */
     struct map sends;         /* the id of an event that others follow, to its index in `origins` */
     VECTOR(struct origin {
@@ -288,9 +291,10 @@ static bool add_event(void *context, const struct trace_event *event)
     return !writer->job->output->error;
 }
 
-static void add_collections(void *context, const struct chunk *chunk)
+static void add_chunk(void *context, const struct chunk *chunk)
 {
     struct chrome_writer *writer = context;
+    process_tree_add_chunk(&writer->processes, chunk);
     vector_each (collection, &chunk->collections) {
         struct trace_thread track = {.pid = collection->pid, .tid = COLLECTOR_TRACK_ID};
         if (!map_insert(&writer->named_collectors, track.pid)->number++)
@@ -305,6 +309,37 @@ static void add_collections(void *context, const struct chunk *chunk)
             json_close(writer->out);
             json_close(writer->out);
         }
+    }
+}
+
+/* By their names alone, as a command's arguments stay in the recording. */
+static void add_processes(struct chrome_writer *writer)
+{
+    struct process_tree *tree = &writer->processes;
+    if (tree->processes.count < 2)
+        return;
+    process_tree_arrange_in_time(tree);
+    add_name(writer, &(struct trace_thread){.pid = PROCESSES_PID, .tid = PROCESSES_PID},
+             "process_name", PROCESSES_TRACK);
+    uint32_t named_lanes = 0;
+    vector_each (listed, &tree->processes) {
+        const struct chunk_process *process = &listed->record;
+        struct trace_thread track = {.pid = PROCESSES_PID, .tid = PROCESSES_PID + listed->lane};
+        if (listed->lane == named_lanes) {
+            AUTO_FREE char *name = format_string("lane %u", ++named_lanes);
+            add_name(writer, &track, "thread_name", name);
+        }
+        AUTO_FREE char *end = process_describe_end(process);
+        begin_entry(writer, "X", "process", string_table_text(&tree->strings, process->name),
+                    origin_of(&track, process->begin_ns));
+        add_microseconds(writer->out, "dur", process->end_ns - process->begin_ns);
+        json_open(writer->out, "args", '{');
+        json_add_unsigned(writer->out, "pid", process->pid);
+        json_add_unsigned(writer->out, "parent", process->parent);
+        json_add_number(writer->out, "cpu_ns", process->cpu_ns);
+        json_add_string(writer->out, "status", end);
+        json_close(writer->out);
+        json_close(writer->out);
     }
 }
 
@@ -363,13 +398,14 @@ struct error *export_chrome(const struct export_job *job)
     struct chrome_writer writer = {.job = job, .out = &json};
     json_add_string(&json, "displayTimeUnit", "ns");
     json_open(&json, "traceEvents", '[');
-    struct error *error =
-        trace_replay(job->input, &(struct trace_visitor){.on_event = add_event,
-                                                         .on_span = add_span,
-                                                         .context = &writer,
-                                                         .on_call = add_call,
-                                                         .on_chunk = add_collections});
+    struct error *error = trace_replay(job->input, &(struct trace_visitor){.on_event = add_event,
+                                                                           .on_span = add_span,
+                                                                           .context = &writer,
+                                                                           .on_call = add_call,
+                                                                           .on_chunk = add_chunk});
     add_unfinished_requests(&writer);
+    add_processes(&writer);
+    process_tree_deinit(&writer.processes);
     error = error ?: add_waits(&writer);
     json_break_line(&json);
     json_end_line(&json);

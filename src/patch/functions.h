@@ -17,6 +17,7 @@ struct call_options {
     bool takes_values;
     bool follows_goroutines;
     struct rule_set rules;
+    bool hooks_allocators;
     bool knows_libraries; /* their rules are among the others */
 };
 

@@ -66,7 +66,7 @@ static inline void plan_builder_deinit(struct plan_builder *plan)
 bool machine_is_call_entry(const struct function_list *list, uint64_t address);
 /*
  * Adds a thunk and its patch, or returns why it cannot. A `short_jump` takes padding nearby, so try
- * it once the other patches have theirs.
+ * it once the other patches have theirs. A site with no id is for an allocator that is not traced.
  */
 const char *machine_hook(struct plan_builder *plan, const struct code_function *function,
                          struct call_site site, bool short_jump);

@@ -35,6 +35,8 @@ struct module_plan {
     struct dwarf_index *dwarf;
     bool is_system;
     bool is_injected;        /* it is for the injector, and not for the preloaded library */
+    bool has_allocator;      /* that is hooked */
+    const char *heap_gap;    /* why heap samples are missing, as "it ..."; or NULL */
     bool has_root;           /* that is hooked */
     struct buffer bytes;     /* a struct hook_plan and what follows it */
     struct thunk_map thunks; /* for the caller to give to the module */

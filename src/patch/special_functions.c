@@ -4,16 +4,6 @@
 
 #define SWITCHES_STACKS "it moves to another frame or stack"
 
-/* `words` has a space before and after each. */
-static bool is_among(const char *words, const char *symbol)
-{
-    size_t length = strlen(symbol);
-    for (const char *at = words; length && (at = strstr(at + 1, symbol));)
-        if (at[-1] == ' ' && at[length] == ' ')
-            return true;
-    return false;
-}
-
 static const struct {
     const char *names;
     enum site_role role;
@@ -64,17 +54,17 @@ void special_function_apply(struct code_function *function, const char *symbol, 
         }
     }
     for (size_t i = 0; is_in_libc && i < COUNT_OF(in_libc); i++) {
-        if (is_among(in_libc[i].names, symbol)) {
+        if (is_among_words(in_libc[i].names, symbol)) {
             function->role = in_libc[i].role;
             function->refusal = in_libc[i].refusal;
         }
     }
     function->has_stand_in |=
         is_in_libc &&
-        is_among(" pthread_create pthread_join pthread_tryjoin_np pthread_timedjoin_np "
-                 "pthread_clockjoin_np thrd_create thrd_join malloc calloc realloc "
-                 "free memalign posix_memalign aligned_alloc ",
-                 symbol);
+        is_among_words(" pthread_create pthread_join pthread_tryjoin_np pthread_timedjoin_np "
+                       "pthread_clockjoin_np thrd_create thrd_join malloc calloc realloc "
+                       "free memalign posix_memalign aligned_alloc ",
+                       symbol);
 }
 
 void special_function_apply_static(struct code_function *function, const char *symbol)
@@ -88,7 +78,7 @@ void special_function_apply_static(struct code_function *function, const char *s
 
 bool special_function_runs_more(const char *symbol)
 {
-    return is_among(
+    return is_among_words(
         " dlopen dlmopen system popen posix_spawn posix_spawnp execl execle execlp execv "
         "execve execveat execvp execvpe fexecve ",
         symbol);

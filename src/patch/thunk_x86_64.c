@@ -3,10 +3,17 @@
  *   cmp %fs:floor, %rsp; jae hook
  *   code:  the displaced instructions; jmp back
  *   hook:  push $code; jmp entry_stub
+ *
+ * In an allocator's function, the heap sampler's wrapper comes before the displaced instructions,
+ * and calls them. Unless the function is traced too, the thunk has nothing else.
+ *
+ *   code:  lea original, %r11; jmp heap stub
+ *   original: the displaced instructions; jmp back
  */
 #include "patch/emit_x86_64.h"
 
 #define LONG_NO_OPERATION "\x66\x0f\x1f\x84\x00"
+#define SCRATCH_FROM_PC "\x4c\x8d\x1d"
 #define BRANCH_TARGET_MARKER "\xf3\x0f\x1e\xfa"
 
 struct displacement {
@@ -71,8 +78,21 @@ static void note_step(struct plan_builder *plan, uint64_t origin, uint32_t pushe
                 {.offset = emit_position(plan), .pushed_bytes = pushed_bytes, .origin = origin});
 }
 
-static void add_displaced_code(struct plan_builder *plan, const struct displacement *moved)
+static void add_wrapper_jump(struct plan_builder *plan, enum allocator_form form, uint64_t entry)
 {
+    note_step(plan, entry, 0);
+    uint32_t original_field = emit_with_field(plan, TEXT(SCRATCH_FROM_PC));
+    note_step(plan, entry, 0);
+    emit_with_field(plan, TEXT(JUMP_THROUGH_PC)); /* to the address in the next word */
+    emit_word(plan, FIXUP_HEAP_STUBS, (uint64_t)form * HEAP_STUB_SIZE);
+    emit_aim(plan, original_field, emit_position(plan));
+}
+
+static void add_displaced_code(struct plan_builder *plan, const struct displacement *moved,
+                               enum allocator_form form)
+{
+    if (form)
+        add_wrapper_jump(plan, form, moved->entry);
     const struct instruction_facts *last = &moved->instructions[moved->count - 1];
     for (const struct instruction_facts *facts = moved->instructions; facts <= last; facts++) {
         note_step(plan, facts->end - facts->shape.length, 0);
@@ -86,10 +106,14 @@ static void add_displaced_code(struct plan_builder *plan, const struct displacem
 
 /* Returns where the patch should jump to. */
 static uint32_t add_thunk(struct plan_builder *plan, struct call_site site,
-                          const struct displacement *moved)
+                          const struct displacement *moved, enum allocator_form form)
 {
     emit_site(plan, &plan->fetches.at_entry, &site, sizeof site);
     uint32_t floor_test = emit_position(plan);
+    if (!site.id) {
+        add_displaced_code(plan, moved, form);
+        return floor_test;
+    }
     note_step(plan, moved->entry, 0);
     if (plan->has_floors) {
         uint32_t floor = emit_with_field(plan, TEXT("\x64\x48\x3b\x24\x25"));
@@ -103,7 +127,7 @@ static uint32_t add_thunk(struct plan_builder *plan, struct call_site site,
     buffer_add_text(&plan->thunks, site.role == ROLE_CALL && plan->has_floors ? TEXT("\x73\x00")
                                                                               : TEXT("\xeb\x00"));
     uint32_t code = emit_position(plan);
-    add_displaced_code(plan, moved);
+    add_displaced_code(plan, moved, form);
     plan->thunks.items[code - 1] = (char)(emit_position(plan) - code);
     note_step(plan, moved->entry, 0);
     uint32_t code_field = emit_with_field(plan, TEXT(PUSH_FROM_PC));
@@ -131,7 +155,7 @@ const char *machine_hook(struct plan_builder *plan, const struct code_function *
         take_bytes(plan->survey, patch.short_jump, SHORT_JUMP_SIZE, patch.expected + JUMP_SIZE);
     }
     take_bytes(plan->survey, patch.jump, JUMP_SIZE, patch.expected);
-    patch.thunk = add_thunk(plan, site, &moved);
+    patch.thunk = add_thunk(plan, site, &moved, function->form);
     patch.group = (uint32_t)plan->patches.count;
     vector_push(&plan->interiors, {.start = moved.entry + 1,
                                    .end = moved.instructions[moved.count - 1].end,

@@ -48,9 +48,11 @@ void frame_classes_init(struct frame_classes *classes, const struct profile *pro
     AUTO_REGEX struct regex *library_binary = regex_create_fixed(library_binaries);
     for (size_t i = 0; i < profile->mappings.count; i++) {
         struct text path = profile_text(profile, profile->mappings.items[i].file);
-        classes->of_mappings[i] = regex_matches(allocator_binary, path) ? FRAME_OF_ALLOCATOR
-                                  : regex_matches(library_binary, path) ? FRAME_OF_LIBRARY
-                                                                        : FRAME_OF_USER;
+        classes->of_mappings[i] =
+            regex_matches(allocator_binary, path) || text_is(path, KERNEL_MODULE_PATH)
+                ? FRAME_OF_ALLOCATOR
+            : regex_matches(library_binary, path) ? FRAME_OF_LIBRARY
+                                                  : FRAME_OF_USER;
     }
     AUTO_REGEX struct regex *allocator_name = regex_create_fixed(allocator_names);
     AUTO_REGEX struct regex *library_file = regex_create_fixed(library_files);

@@ -47,6 +47,7 @@ void chunk_deinit(struct chunk *chunk)
     vector_free(&chunk->metrics);
     vector_free(&chunk->points);
     vector_free(&chunk->collections);
+    vector_free(&chunk->processes);
     vector_free(&chunk->outline.programs);
     vector_free(&chunk->notices);
     map_deinit(&chunk->notice_scopes);

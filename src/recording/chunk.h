@@ -29,6 +29,9 @@ enum {
 #define FRAME_RUNQUEUE "[runqueue]"
 #define FRAME_UNREADABLE "[unreadable]"
 
+/* The module of the kernel's frames, as perf and pprof name it. */
+#define KERNEL_MODULE_PATH "[kernel.kallsyms]"
+
 struct chunk_info {
     int64_t wall_start_ns; /* the recording's start, since the Unix epoch */
     int64_t begin_ns;      /* this chunk's period; all other times count from the start too */
@@ -129,6 +132,16 @@ struct chunk_samples {
     VECTOR(struct chunk_sample) samples;
 };
 
+/* What resident memory consists of. */
+enum resident_part {
+    RESIDENT_HEAP, /* and any other anonymous memory, such as static variables */
+    RESIDENT_MAPPED,
+    RESIDENT_SHARED,
+    RESIDENT_FILES,
+    RESIDENT_STACKS,
+    RESIDENT_PARTS,
+};
+
 enum heap_event_kind {
     HEAP_ALLOCATED,
     HEAP_POOL_ALLOCATED,
@@ -142,8 +155,28 @@ enum heap_event_kind {
     HEAP_GROUP_FREED,
     HEAP_GROUP_LEFT_AT_EXIT,
     HEAP_GROUP_STILL_LIVE,
-    HEAP_EVENT_KINDS,
+    /* These are of bytes that the program mapped itself, and refer to no other event either. */
+    HEAP_MAPPED,
+    HEAP_UNMAPPED,
+    HEAP_MAPPED_AT_EXIT,
+    HEAP_STILL_MAPPED,
+    HEAP_MAPPINGS_ARE_RECORDED,
+    HEAP_PAST_IS_UNKNOWN, /* some process had blocks before the recording began */
+    /* The rest have a thread, for its process, and no stack. */
+    HEAP_PROCESS_ENDED,
+    HEAP_RESIDENT, /* the first of RESIDENT_PARTS kinds, which make up one reading */
+    HEAP_EVENT_KINDS = HEAP_RESIDENT + RESIDENT_PARTS,
 };
+
+static inline bool heap_kind_is_of_mapping(uint32_t kind)
+{
+    return kind >= HEAP_MAPPED && kind <= HEAP_STILL_MAPPED;
+}
+
+static inline bool heap_kind_is_of_process(uint32_t kind)
+{
+    return kind >= HEAP_PROCESS_ENDED && kind < HEAP_EVENT_KINDS;
+}
 
 static inline bool heap_kind_allocates(uint32_t kind)
 {
@@ -159,7 +192,7 @@ static inline bool heap_kind_is_of_group(uint32_t kind)
 static inline bool heap_kind_has_block(uint32_t kind)
 {
     return heap_kind_allocates(kind) || kind == HEAP_STILL_LIVE || kind == HEAP_POOL_STILL_LIVE ||
-           heap_kind_is_of_group(kind);
+           heap_kind_is_of_group(kind) || heap_kind_is_of_mapping(kind);
 }
 
 /* How many blocks of its size a sampled one stands for. */
@@ -259,6 +292,27 @@ struct chunk_collection {
     int64_t last_pause_ns;
 };
 
+enum process_flag {
+    PROCESS_HAS_ENDED = 1 << 0,
+    PROCESS_HAS_STATUS = 1 << 1,
+    PROCESS_WAS_RUNNING = 1 << 2, /* it begins when dwell attached */
+    PROCESS_TIMES_ARE_ROUGH = 1 << 3,
+};
+
+/* It replaces any earlier one with the same pid and beginning. */
+struct chunk_process {
+    uint32_t pid;
+    uint32_t inner_pid; /* in its own PID namespace; 0 if that is the recorder's */
+    uint32_t parent;
+    string_id name;
+    string_id command; /* it is private, as the recording's is */
+    int64_t begin_ns;
+    int64_t end_ns; /* or how far it has been followed */
+    int64_t cpu_ns;
+    uint32_t flags;
+    uint16_t status; /* as wait() gives it */
+};
+
 /* What the recorder could not write. */
 struct chunk_gap {
     uint64_t chunks; /* 0: there is no gap */
@@ -312,6 +366,7 @@ struct chunk {
     VECTOR(struct chunk_metrics) metrics;
     VECTOR(struct chunk_point) points;
     VECTOR(struct chunk_collection) collections;
+    VECTOR(struct chunk_process) processes;
     struct chunk_outline outline; /* only if this is an outline, and not the chunk itself */
     struct chunk_gap gap;         /* just before this chunk */
     bool begins_piece;            /* the chunks before it may be in another file, or gone */

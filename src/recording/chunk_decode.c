@@ -252,7 +252,8 @@ static void decode_heap_events(struct decoder *decoder)
         event->kind = read_u32(&reader.events);
         event->amount = number_within(&reader.events, 0, INT64_MAX);
         uint64_t least_id = heap_kind_has_block(event->kind);
-        event->thread = (uint32_t)number_within(&reader.events, least_id, chunk->threads.count);
+        event->thread = (uint32_t)number_within(
+            &reader.events, least_id || heap_kind_is_of_process(event->kind), chunk->threads.count);
         event->stack = (uint32_t)number_within(&reader.events, least_id, chunk->stacks.count);
         event->labels = optional_id(&reader.events, chunk->labels.count);
         event->objects = has_groups ? cursor_zigzag(&reader.events) : 0;
@@ -336,6 +337,24 @@ static void decode_collection(struct decoder *decoder)
     cycle->last_pause_ns = read_time(body);
 }
 
+static void decode_process(struct decoder *decoder)
+{
+    struct cursor *body = &decoder->body;
+    struct chunk_process *process = vector_extend(&decoder->chunk->processes, 1);
+    process->pid = read_u32(body);
+    process->inner_pid = read_u32(body);
+    process->parent = read_u32(body);
+    process->name = read_string(decoder);
+    process->command = read_string(decoder);
+    process->begin_ns = read_time(body);
+    process->end_ns = read_time(body);
+    process->cpu_ns = read_time(body);
+    process->flags = read_u32(body);
+    process->status = (uint16_t)number_within(body, 0, UINT16_MAX);
+    if (process->end_ns < process->begin_ns)
+        cursor_fail(body);
+}
+
 static void decode_piece(struct decoder *decoder)
 {
     decoder->chunk->begins_piece = true;
@@ -414,6 +433,7 @@ static void (*const decoders[])(struct decoder *) = {
     [RECORD_KIND] = decode_kind,
     [RECORD_OUTLINE] = decode_outline,
     [RECORD_COLLECTION] = decode_collection,
+    [RECORD_PROCESS] = decode_process,
     [RECORD_HEAP_EVENTS] = decode_heap_events,
 };
 

@@ -233,6 +233,12 @@ void chunk_encode(const struct chunk *chunk, struct buffer *payload)
             (uint64_t)cycle->last_pause_ns);
         end_record(&encoder, RECORD_COLLECTION);
     }
+    vector_each (process, &chunk->processes) {
+        ADD(&encoder, process->pid, process->inner_pid, process->parent, process->name,
+            process->command, (uint64_t)process->begin_ns, (uint64_t)process->end_ns,
+            (uint64_t)process->cpu_ns, process->flags, process->status);
+        end_record(&encoder, RECORD_PROCESS);
+    }
     vector_each (notice, &chunk->notices) {
         const struct map_entry *scope = map_find(&chunk->notice_scopes, *notice);
         ADD(&encoder, *notice, scope ? scope->number : 0);

@@ -50,6 +50,7 @@ enum record_kind {
     RECORD_KIND = 22,
     RECORD_OUTLINE = 23,
     RECORD_COLLECTION = 24,
+    RECORD_PROCESS = 25,
 };
 
 /* How many numbers each event has today. Later releases may add more. */

@@ -35,6 +35,10 @@ static string_id leaf_name(const struct profile *profile, const struct sample *s
     for (uint32_t depth = 0; depth < sample->depth; depth++) {
         const struct location *location =
             &profile->locations.items[sample_frames(profile, sample)[depth]];
+        if (location->mapping != NO_MAPPING &&
+            text_is(profile_text(profile, profile->mappings.items[location->mapping].file),
+                    KERNEL_MODULE_PATH))
+            continue;
         if (location->line_count)
             name = line_function(profile, location_lines(profile, location))->name;
         if (strcmp(profile_string(profile, name), FRAME_KERNEL) != 0)

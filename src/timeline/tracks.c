@@ -2,12 +2,15 @@
 
 #include <inttypes.h>
 
+#include "profile/units.h"
 #include "timeline/collections.h"
+#include "timeline/process_tree.h"
 
 #define STILL_OPEN INT64_MAX
 
 enum {
     SHOWN_NOTE = 160,
+    SHOWN_COMMAND = 400,
     MAX_REQUESTS = (1 << 28) - 1,
 };
 
@@ -34,6 +37,7 @@ struct builder {
     struct map sends; /* an event's id to its index in `origins` */
     VECTOR(struct flow_end) origins;
     timed_request_vector roots;
+    struct process_tree processes;
     int64_t wall_start_ns;
     bool has_several_runs;
 };
@@ -358,6 +362,7 @@ static void add_chunk(void *context, const struct chunk *chunk)
             &(struct metric_period){.recording_id = 0, .chunk = chunk, .metrics = metrics});
     vector_each (collection, &chunk->collections)
         add_collection(builder, collection);
+    process_tree_add_chunk(&builder->processes, chunk);
     const struct chunk_samples *cpu = chunk_find_samples(chunk, CPU_STREAM_NAME);
     if (!cpu)
         return;
@@ -379,6 +384,28 @@ static void add_chunk(void *context, const struct chunk *chunk)
                 .name = string_table_add(&timeline->names, leaf_symbol(chunk, sample->stack)),
                 .kind = SLICE_SAMPLE});
     }
+}
+
+/* All go on the first track, so that a build's long steps stand out. One alone says nothing. */
+static void add_processes(struct builder *builder)
+{
+    struct timeline *timeline = builder->timeline;
+    struct process_tree *tree = &builder->processes;
+    process_tree_arrange_in_time(tree);
+    vector_each (listed, &tree->processes) {
+        const struct chunk_process *process = &listed->record;
+        timeline->too_deep += listed->lane >= MAX_ROWS;
+        if (tree->processes.count == 1 || listed->lane >= MAX_ROWS)
+            continue;
+        struct text command = string_table_text(&tree->strings, process->command ?: process->name);
+        AUTO_FREE char *end = process_describe_end(process);
+        AUTO_FREE char *name = format_string(
+            "%.*s (pid %u, CPU %s, status %s)", TEXT_ARGS(text_head(command, SHOWN_COMMAND)),
+            process->pid, format_value(process->cpu_ns, "ns", "auto").text, end);
+        add_to_row(timeline, timeline->tracks.items, FIXED_ROWS + listed->lane, name,
+                   process->begin_ns, process->end_ns);
+    }
+    process_tree_deinit(tree);
 }
 
 static void add_states(struct builder *builder, struct moment_list waits)
@@ -461,6 +488,7 @@ struct error *timeline_init(struct timeline *timeline, const struct input *recor
 {
     *timeline = (struct timeline){.first_ns = TIMELINE_REACH_NS, .last_ns = -TIMELINE_REACH_NS};
     struct builder builder = {.timeline = timeline};
+    find_track(&builder, 0, 0, 0, PROCESSES_TRACK);
     struct error *error = trace_read(recording,
                                      &(struct trace_visitor){.on_event = add_event,
                                                              .on_span = close_span,
@@ -476,6 +504,7 @@ struct error *timeline_init(struct timeline *timeline, const struct input *recor
     activity_list_waiters(&timeline->activity, &tids);
     vector_each (tid, &tids)
         add_states(&builder, activity_during(&timeline->activity, *tid, true, ALL_TIME));
+    add_processes(&builder);
     finish(&builder);
     TRY(error);
     return builder.has_several_runs

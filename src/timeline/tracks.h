@@ -45,7 +45,7 @@ enum fixed_row {
     FIXED_ROWS
 };
 
-/* A thread, or a goroutine. */
+/* A thread, or a goroutine. The first track has no pid, and holds the processes. */
 struct track {
     uint32_t pid;
     uint32_t tid;

@@ -30,6 +30,8 @@ struct module {
     bool was_forgotten;      /* by the processes that had it mapped when it was overwritten */
     bool allocator_was_checked;
     bool libdwell_was_checked;
+    bool door_was_sought;
+    uint64_t door;         /* see wire/door.h; 0 if it has none */
     bool lacks_libdwell;   /* of this release; false until a check has found that */
     bool is_preloaded;     /* it is dwell's own */
     uint64_t return_stubs; /* 0 in a library of dwell's that follows no calls */

@@ -112,6 +112,8 @@ static bool is_shown(const struct timeline_writer *writer, const struct track *t
 
 static char *title_of(const struct timeline *timeline, const struct track *track)
 {
+    if (!track->pid)
+        return copy_string(string_table_get(&timeline->names, track->name));
     return track->goroutine
                ? format_string("goroutine %" PRIu64, track->goroutine)
                : format_string("%s %u", string_table_get(&timeline->names, track->name),

@@ -125,6 +125,7 @@ enum fixup_kind {
     FIXUP_DISTANCE, /* 32 bits: from the thunks to the module */
     FIXUP_THUNKS,   /* 64 bits: an address */
     FIXUP_MODULE,
+    FIXUP_HEAP_STUBS,
     FIXUP_ENTRY_STUB,
     FIXUP_FLOOR, /* 32 bits: the TLS offset of shadow.floor */
     FIXUP_ROOT_FLOOR,

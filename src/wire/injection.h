@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "wire/calls.h"
+#include "wire/session.h"
 
 #define INJECTED_LIBRARY "libdwell-injected.so"
 #define INJECTION_SYMBOL "dwell_injection"
@@ -24,7 +24,6 @@
 
 enum {
     MAX_SYSTEM_RANGES = 1024,
-    INJECTED_PATH_SIZE = 64,
     AREAS_AT_ONCE = 256,
 };
 
@@ -44,8 +43,9 @@ struct injection {
     struct injection_request {
         struct call_settings calls;
         struct go_layout go;
+        struct attachment attachment;
+        uint64_t samples_heap;
         char process_name[EVENT_TASK_NAME_SIZE];
-        char session_path[INJECTED_PATH_SIZE];
         uint64_t system_range_count;
         struct system_range {
             uint64_t start;

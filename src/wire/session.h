@@ -23,7 +23,8 @@
  * another version then never maps the memory, and the recorder tells the user to relink it.
  */
 #define SESSION_VARIABLE "DWELL_SESSION"
-#define SESSION_SETTING SESSION_VARIABLE "=2 "
+#define SESSION_VERSION "3"
+#define SESSION_SETTING SESSION_VARIABLE "=" SESSION_VERSION " "
 
 enum {
     MAX_STACK_COPY = 2 << 20,
@@ -64,6 +65,19 @@ enum {
     TID_IS_LOCAL = 1 << 30,
     ARRIVALS = 256,
     ANNOUNCED_EXECS = 8,
+    PID_QUESTIONS = 32,
+};
+
+/* In the number of an image that the injected library writes for. */
+#define IMAGE_IS_INJECTED (UINT32_C(1) << 31)
+#define PID_IS_ANSWER (UINT64_C(1) << 31)
+
+/* What a recorder tells a process that it attaches to, which may be unable to find that out. */
+struct attachment {
+    uint32_t pid;            /* as the recorder sees it */
+    uint32_t pid_namespace;  /* its inode, or 0 if it is the recorder's */
+    int64_t clock_offset_ns; /* by which its time namespace is ahead of the recorder's */
+    uint64_t drops_samples;  /* it must not wait for room in a ring */
 };
 
 /* Says that a program has joined the session after its exec, even if it never writes to a ring. */
@@ -130,7 +144,6 @@ struct session {
     _Atomic uint32_t ended_threads;
     struct call_area calls;
     _Alignas(64) _Atomic uint64_t next_order;
-    /* A libdwell of 1.1.0 takes these for padding. */
     uint64_t proc_device;    /* of the recorder's /proc */
     uint64_t time_namespace; /* an inode, or 0 if the kernel has none */
     _Atomic uint32_t last_arrival;
@@ -141,6 +154,12 @@ struct session {
      */
     _Atomic bool catches_execs;
     _Atomic uint32_t announced_execs[ANNOUNCED_EXECS];
+    /*
+     * A forked child of an attached process in another PID namespace learns its id here. It puts
+     * the namespace's inode above its own id in a free slot. The recorder replaces the id with its
+     * own for that process and PID_IS_ANSWER, and the child frees the slot.
+     */
+    _Atomic uint64_t pid_questions[PID_QUESTIONS];
 
     _Alignas(64) _Atomic uint64_t pool_used; /* an offset */
     _Atomic uint32_t extent_count;
@@ -179,6 +198,13 @@ enum wire_kind {
     WIRE_CALLERS,
     WIRE_RETURN_STUB, /* these two are a wire_hook_place */
     WIRE_THUNKS,
+    WIRE_MAP,     /* these two are a wire_mapping */
+    WIRE_MOVE_IN, /* mremap has put here what the thread last moved out */
+    WIRE_UNMAP,   /* the rest are a wire_range */
+    WIRE_MOVE_OUT,
+    WIRE_MOVE_FAILED,
+    WIRE_RESERVE, /* it has become inaccessible */
+    WIRE_COMMIT,
 };
 
 /*
@@ -226,6 +252,21 @@ struct wire_allocation {
     uint64_t size;
     uint64_t is_from_pool;
     struct wire_stack stack;
+};
+
+/* Anonymous memory that the program has mapped. Its stack is as an allocation's. */
+struct wire_mapping {
+    struct wire_header header;
+    uint64_t start;
+    uint64_t size;
+    uint64_t is_reservation; /* PROT_NONE */
+    struct wire_stack stack;
+};
+
+struct wire_range {
+    struct wire_header header;
+    uint64_t start;
+    uint64_t size;
 };
 
 /* The stack at a call of a root, for --stack. An EVENT_VALUES refers to it by its `order`. */

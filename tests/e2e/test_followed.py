@@ -115,17 +115,10 @@ def test_a_filter_that_kills_for_sockets(record_as_user, build, launcher):
     assert record_as_user(["--heap", "--cpu=off"], *command).stdout == "done\n"
 
 
-def test_a_libdwell_that_joins_unannounced_is_not_named(perf_events, build, workspace):
-    program = build("namespaced.c", INCLUDE, PREFIX / "lib/libdwell.a").read_bytes()
-    # Without its variable this one does not join, and so leaves no arrival, as 1.1.0 leaves none.
-    for mark, is_named in (b"-seccomp-filters-", True), (b"-" * 17, False):
-        copy = workspace / "copy"
-        copy.write_bytes(program.replace(b"-seccomp-filters-", mark))
-        copy.chmod(0o755)
-        said = record(
-            workspace / "copy.dwell", "env", "-i", copy, options=["--sampler=perf"]
-        ).stderr
-        assert ("no spans from copy" in said) == is_named
+def test_a_libdwell_without_the_environment_is_named(perf_events, build, workspace):
+    program = build("namespaced.c", INCLUDE, PREFIX / "lib/libdwell.a")
+    said = record(workspace / "bare.dwell", "env", "-i", program, options=["--sampler=perf"]).stderr
+    assert "no spans from namespaced" in said
 
 
 ASKER = """

@@ -58,7 +58,7 @@ static struct call_source *own_calls(void)
         calls.collector = &collector;
         collector_init(&collector);
         call_source_plan_injection(&calls, &space);
-        call_source_await_plans(&calls);
+        call_source_await_plans(&calls, NULL, NULL);
         REQUIRE(calls.sites.count);
     }
     return &calls;
@@ -261,7 +261,7 @@ static void set_up(struct rig *rig, const char *path)
     preload_source_init(&rig->preload, &rig->collector);
     collector_process(&rig->collector, getpid());
     REQUIRE(!recording_writer_init(&rig->writer, path));
-    REQUIRE(!ring_reader_init(reader, OWN_MEMORY,
+    REQUIRE(!ring_reader_init(reader,
                               (struct event_settings){EVENT_RING, .has_total_order = flags & 2},
                               (struct call_settings){0}));
     event_source_init(&rig->events, reader, &rig->collector);

@@ -7,13 +7,13 @@
 /* If one of these has to change, so does the version in SESSION_SETTING. */
 TEST(what_a_static_libdwell_shares_is_where_it_was)
 {
-    assert_string_equal(SESSION_SETTING, "DWELL_SESSION=2 ");
+    assert_string_equal(SESSION_SETTING, "DWELL_SESSION=3 ");
     assert_int_equal(offsetof(struct session, layout), 16);
     assert_int_equal(offsetof(struct session, troubles), 60);
     assert_int_equal(offsetof(struct session, events), 64);
     assert_int_equal(offsetof(struct session, forbidden_calls), 256);
-    assert_int_equal(offsetof(struct session, pool_used), 512);
-    assert_int_equal(offsetof(struct session, extents), 528);
+    assert_int_equal(offsetof(struct session, pool_used), 768);
+    assert_int_equal(offsetof(struct session, extents), 784);
     assert_int_equal(offsetof(struct event_area, settings), 128);
     assert_int_equal(offsetof(struct event_ring_header, prepared), 24);
     assert_int_equal(offsetof(struct event_ring_header, later), 96);

@@ -9,16 +9,34 @@
 #define NOISE_FLOOR_NS (20 * MILLISECOND)
 enum {
     NOISE_PERIODS = 2,
-    NOISE_PERCENT = 2
+    NOISE_PERCENT = 2,
+    CROWD_OF_PROCESSES = 8,
 };
 
-void accounting_start_from_now(struct process *process)
+void accounting_start_from_now(const struct collector *collector, struct process *process)
 {
     struct proc_status status;
     if (!proc_read_status(process->pid, &status))
         return;
     process->before_recording = status.own;
+    process->clock_before_ns = proc_cpu_clock_ns(process->pid);
     process->children_before_recording = status.children;
+    process->has_outside_parent = !process_table_find(&collector->processes, status.parent);
+}
+
+void accounting_note_strangers(struct collector *collector)
+{
+    AUTO_VECTOR u32_vector all = {0};
+    proc_list_processes(&all);
+    vector_each (pid, &all) {
+        struct proc_status status;
+        if (process_table_find(&collector->processes, (pid_t)*pid) ||
+            !proc_read_status((pid_t)*pid, &status))
+            continue;
+        struct process *parent = process_table_find(&collector->processes, status.parent);
+        if (parent)
+            parent->has_outside_children = true;
+    }
 }
 
 static int64_t timeval_ns(struct timeval time)
@@ -107,6 +125,7 @@ static void forget_ended_threads(struct process *process)
         const struct thread_ledger *ledger = entry->pointer;
         if (ledger->has_ended || !ledger->ran_ns)
             vector_push(&ended, (uint32_t)entry->key);
+        process->ended_threads_ran_ns += ledger->has_ended ? ledger->ran_ns : 0;
     }
     vector_each (tid, &ended) {
         free(map_pointer(&process->thread_ledgers, *tid));
@@ -153,11 +172,12 @@ static bool root_is_alone(const struct collector *collector, const struct proces
 
 void accounting_add_lost(struct collector *collector, int64_t periods)
 {
-    if (periods <= 0 || !collector->cpu)
+    if (periods <= 0 || !collector->cpu || !collector->root)
         return;
     struct process *root = collector_process(collector, collector->root);
     AUTO_FREE char *name =
-        format_string("%s or its children", process_thread_name(root, root->pid));
+        format_string("%s or %s", process_thread_name(root, root->pid),
+                      collector->founders.additions > 1 ? "another process" : "its children");
     struct process family = {.group_name = name};
     add_gap(collector, root_is_alone(collector, root) ? root : &family, MARKER_LOST, periods);
 }
@@ -176,7 +196,29 @@ static void read_process(struct process *process)
     if (process->is_gone)
         return;
     process->used = since(status.own, process->before_recording);
-    process->children_used = since(status.children, process->children_before_recording);
+    if (!process->has_outside_children)
+        process->children_used = since(status.children, process->children_before_recording);
+}
+
+static void add_times(struct cpu_times *sum, struct cpu_times more)
+{
+    sum->total_ns += more.total_ns;
+    sum->kernel_ns += more.kernel_ns;
+}
+
+/*
+ * Its parent has collected it, and has got the time of its whole life. What it used before the
+ * recording is taken off that. If the parent is not recorded, what we last read has to do.
+ */
+static void note_gone(struct accounting *accounting, const struct process *process)
+{
+    if (process->has_outside_parent) {
+        add_times(&accounting->correction, process->used);
+        add_times(&accounting->correction, process->children_used);
+    } else {
+        accounting->correction = since(since(accounting->correction, process->before_recording),
+                                       process->children_before_recording);
+    }
 }
 
 void accounting_read(struct accounting *accounting, struct collector *collector)
@@ -188,11 +230,12 @@ void accounting_read(struct accounting *accounting, struct collector *collector)
     vector_each (process, &collector->processes.in_order) {
         if (may_have_run)
             read_process(*process);
-        if ((*process)->is_gone)
-            continue;
-        accounting->ended.total_ns += (*process)->children_used.total_ns;
-        accounting->ended.kernel_ns += (*process)->children_used.kernel_ns;
+        if (!(*process)->is_gone)
+            add_times(&accounting->ended, (*process)->children_used);
+        else if ((*process)->pid != collector->root)
+            note_gone(accounting, *process);
     }
+    add_times(&accounting->ended, accounting->correction);
 }
 
 static void settle(struct accounting *accounting, struct collector *collector,
@@ -225,6 +268,8 @@ static void settle(struct accounting *accounting, struct collector *collector,
 
 void accounting_settle(struct accounting *accounting, struct collector *collector)
 {
+    if (!collector->root)
+        return;
     struct cpu_ledger *ended = &accounting->ended_ledger;
     struct process *root = collector_process(collector, collector->root);
     root->is_gone = false; /* it keeps its own ledger to the end */
@@ -241,9 +286,29 @@ void accounting_settle(struct accounting *accounting, struct collector *collecto
         ended->unsampled += process->ledger.unsampled;
         process->ledger = (struct cpu_ledger){0};
     }
-    AUTO_FREE char *name = format_string("children of %s", process_thread_name(root, root->pid));
+    AUTO_FREE char *name = format_string(
+        collector->founders.additions > 1 ? "ended processes beside %s" : "children of %s",
+        process_thread_name(root, root->pid));
     struct process children = {.group_name = name, .has_exited = root->has_exited};
     if (collector->cpu)
         settle(accounting, collector, &children, accounting->ended, ended);
     process_table_remove_gone(&collector->processes);
+}
+
+void accounting_settle_crowd(struct collector *collector)
+{
+    size_t count = collector->processes.in_order.count;
+    if (!collector->cpu || count < CROWD_OF_PROCESSES)
+        return;
+    int64_t period = collector->cpu->period;
+    int64_t used_ns = 0, recorded = collector->totals.lost;
+    vector_each (entry, &collector->processes.in_order) {
+        const struct process *process = *entry;
+        used_ns += GREATER(process->cpu_clock_ns - process->clock_before_ns, 0);
+        recorded += process->ledger.sampled + process->ledger.kernel + process->ledger.unsampled;
+    }
+    int64_t missing = used_ns / period - recorded;
+    AUTO_FREE char *name = format_string("%zu processes that each ran little", count);
+    if (missing > NOISE_FLOOR_NS / period + NOISE_PERIODS + used_ns / period * NOISE_PERCENT / 100)
+        add_gap(collector, &(struct process){.group_name = name}, MARKER_UNSAMPLED, missing);
 }

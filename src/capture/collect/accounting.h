@@ -17,8 +17,9 @@
 struct accounting {
     int64_t read_ns;
     bool kernel_is_sampled;
-    struct cpu_times collected; /* by those that we have waited for, less the root itself */
-    struct cpu_times ended;     /* by all ended processes but the root, at the last reading */
+    struct cpu_times collected;  /* by those that we have waited for, less the root itself */
+    struct cpu_times correction; /* to the sums that parents have: see note_gone */
+    struct cpu_times ended;      /* by all ended processes but the root, at the last reading */
     struct cpu_ledger ended_ledger;
     int64_t lost; /* periods that are recorded as lost, whichever process they were of */
 };
@@ -26,8 +27,10 @@ struct accounting {
 /* Opens the collector's stream of CPU samples. */
 void accounting_open_stream(struct collector *collector, const char *sampler, int64_t period_ns);
 void accounting_add_sample(struct collector *collector, const struct taken_sample *sample);
-/* Leaves out what a running process has used so far. */
-void accounting_start_from_now(struct process *process);
+/* Leaves out what a running process has used so far. Call it for a parent before its children. */
+void accounting_start_from_now(const struct collector *collector, struct process *process);
+/* Once the first processes are attached to: finds those that have other children too. */
+void accounting_note_strangers(struct collector *collector);
 /* Waits for a child that has ended, and notes what it used. False if it cannot be collected. */
 bool accounting_collect(struct accounting *accounting, struct collector *collector, pid_t pid,
                         int *wait_status);
@@ -37,3 +40,5 @@ void accounting_add_lost(struct collector *collector, int64_t periods);
 void accounting_read(struct accounting *accounting, struct collector *collector);
 /* Also forgets the processes that have gone. */
 void accounting_settle(struct accounting *accounting, struct collector *collector);
+/* After the last settling. Gaps too small to count in one process add up over hundreds. */
+void accounting_settle_crowd(struct collector *collector);

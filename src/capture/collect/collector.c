@@ -101,7 +101,7 @@ static void leave_thunks(const struct collector *collector, const struct taken_s
                          struct snapshot *snapshot)
 {
     const struct injected_process *injection =
-        collector_find_injection(collector, sample->process->pid, sample->space->executable);
+        collector_find_injection(collector, sample->process->pid, sample->space);
     if (!injection || !thunks_leave(&injection->space, snapshot))
         thunks_leave(&sample->process->loader_view, snapshot);
 }
@@ -207,6 +207,10 @@ void collector_add_sample(struct collector *collector, struct sample_stream *str
         note_in_ledger(collector, sample, stack, goroutine_tags);
     if (sample->in_kernel)
         stack = batch_add_frame(batch, stack, marker_frame(MARKER_KERNEL));
+    for (size_t i = sample->in_kernel && collector->kernel ? sample->kernel_depth : 0; i--;)
+        stack = batch_add_frame(batch, stack,
+                                (struct code_frame){.module = collector->kernel,
+                                                    .address = sample->kernel_chain[i] - (i > 0)});
     vector_push(&sampled->samples, {.time_ns = sample->time_ns - collector->start_ns,
                                     .weight = sample->weight,
                                     .thread = batch_add_thread(batch, sample->process, sample->tid),
@@ -239,10 +243,12 @@ void collector_deinit(struct collector *collector)
     batch_destroy(collector->batch);
     batch_destroy(collector->live_stacks);
     late_stacks_deinit(&collector->late_stacks);
+    founders_deinit(&collector->founders);
     process_table_deinit(&collector->processes);
     vector_each (injection, &collector->injections)
         address_space_deinit(&injection->space);
     vector_free(&collector->injections);
+    module_release(collector->kernel);
     module_cache_deinit(&collector->modules);
     notice_set_deinit(&collector->notices);
     warnings_deinit(&collector->warnings);

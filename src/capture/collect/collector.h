@@ -5,6 +5,7 @@
 #include "capture/collect/late_stacks.h"
 #include "capture/collect/span_labels.h"
 #include "capture/collect/worker.h"
+#include "capture/processes/family.h"
 #include "capture/processes/proc_files.h"
 #include "recording/notices.h"
 
@@ -122,12 +123,14 @@ struct collector {
     struct sample_stream *cpu; /* one of those; NULL if the CPU is not sampled */
     uint64_t heap_period;
     bool heap_was_explained; /* a notice says why some program has no heap samples */
+    bool heap_misses_past;   /* hooks were put into a process that had allocated already */
     bool offers_session;     /* to the libdwell in programs */
     bool preloads;
     bool hears_of_execs;
     int64_t mappings_heard_ns; /* perf events have told of every mapping that was made before */
     bool has_named_refusal;    /* a notice names a program that runs without dwell's library */
-    pid_t root;
+    pid_t root; /* the command, or the first process attached to; 0 while a cgroup has had none */
+    struct founders founders;
 
     /* Takes a batch that is full. */
     void (*submit)(void *context, struct batch *batch);
@@ -139,11 +142,13 @@ struct collector {
     struct goroutine_witness goroutine_witness;
 
     struct module_cache modules;
-    struct worker checks; /* of binaries, for notices: see file_check.h */
+    struct module *kernel; /* NULL if its frames are not recorded */
+    struct worker checks;  /* of binaries, for notices: see file_check.h */
     VECTOR(struct injected_process) injections;
     struct process_table processes;
     struct batch *batch;
     uint64_t batch_number;     /* ids in a batch are good only while this stays the same */
+    bool ends_piece;           /* the batch that is being flushed does */
     bool keeps_thread_ledgers; /* a source says how long each thread runs: see thread_ledger */
     struct late_stacks late_stacks;
     struct batch *live_stacks; /* of heap blocks, if the recording is cut in pieces; else NULL */
@@ -168,9 +173,15 @@ void collector_read_mappings(struct collector *collector, pid_t pid, struct addr
 void collector_note_injection(struct collector *collector, pid_t pid,
                               const struct address_space *space, struct module *library,
                               uint64_t library_bias);
-/* The process's latest. With a program, one of that, and if need be its parent's. Or NULL. */
+/* The process's latest. With a space, one of that program, and if need be its parent's. Or NULL. */
 const struct injected_process *collector_find_injection(const struct collector *collector,
-                                                        pid_t pid, const struct module *program);
+                                                        pid_t pid,
+                                                        const struct address_space *space);
+/* One whose library is in that range of a process with the same program, such as its fork. Or NULL.
+ */
+const struct injected_process *collector_find_library(const struct collector *collector, pid_t pid,
+                                                      const struct address_space *space,
+                                                      uint64_t start, uint64_t end);
 
 void collector_await_label(struct collector *collector, pid_t pid, pid_t tid,
                            struct unlabelled_sample sample);
@@ -189,6 +200,8 @@ struct taken_sample {
     const struct sample_tag *tags;
     size_t tag_count; /* with those of a goroutine, at most CHUNK_MAX_TAGS */
     bool in_kernel;
+    const uint64_t *kernel_chain; /* its program counter there, and then return addresses */
+    size_t kernel_depth;
     bool may_be_completed; /* from the process's memory, if its copy of the stack falls short */
     const struct address_space *space;
     const struct snapshot *snapshot; /* NULL if the thread's registers could not be had */

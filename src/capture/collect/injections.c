@@ -1,5 +1,6 @@
 /* Remembers which processes have been hooked from outside, and where the library is in each. */
 #include <signal.h>
+#include <sys/uio.h>
 
 #include "capture/collect/collector.h"
 
@@ -26,7 +27,7 @@ void collector_note_injection(struct collector *collector, pid_t pid,
                               const struct address_space *space, struct module *library,
                               uint64_t library_bias)
 {
-    if (collector->injections.count >= KEPT_INJECTIONS)
+    if (collector->injections.count >= collector->processes.in_order.count + KEPT_INJECTIONS)
         forget_oldest_dead(collector);
     struct injected_process injection = {.pid = pid,
                                          .time_ns = monotonic_ns(),
@@ -38,16 +39,50 @@ void collector_note_injection(struct collector *collector, pid_t pid,
     vector_push(&collector->injections, injection);
 }
 
+static bool runs_program_of(const struct injected_process *injection,
+                            const struct address_space *space)
+{
+    return space->executable &&
+           space->executable->file.status.st_ino == injection->space.executable->file.status.st_ino;
+}
+
 const struct injected_process *collector_find_injection(const struct collector *collector,
-                                                        pid_t pid, const struct module *program)
+                                                        pid_t pid,
+                                                        const struct address_space *space)
 {
     const struct injected_process *found = NULL;
+    bool knows_program = space && space->executable;
+    uint64_t bias =
+        knows_program && collector->injections.count ? address_space_program_bias(space) : 0;
     vector_each (injection, &collector->injections) {
-        bool is_same_program = program && program->file.status.st_ino ==
-                                              injection->space.executable->file.status.st_ino;
-        if (injection->pid == pid ? is_same_program || !program
-                                  : is_same_program && (!found || found->pid != pid))
+        bool is_same_program = knows_program && runs_program_of(injection, space);
+        if (injection->pid == pid ? is_same_program || !knows_program
+                                  : is_same_program && injection->program_bias == bias &&
+                                        (!found || found->pid != pid))
             found = injection;
     }
     return found;
+}
+
+static bool has_elf_header_at(pid_t pid, uint64_t address)
+{
+    char magic[SELFMAG] = "";
+    process_vm_readv(pid, &(struct iovec){.iov_base = magic, .iov_len = sizeof magic}, 1,
+                     &(struct iovec){.iov_base = (void *)address, .iov_len = sizeof magic}, 1, 0);
+    return memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
+/* Two workers of one master have it at different addresses, which may be only a page apart. */
+const struct injected_process *collector_find_library(const struct collector *collector, pid_t pid,
+                                                      const struct address_space *space,
+                                                      uint64_t start, uint64_t end)
+{
+    const struct injected_process *own = collector_find_injection(collector, pid, space);
+    if (own && own->pid == pid && own->library_bias - start < end - start)
+        return own;
+    vector_each (injection, &collector->injections)
+        if (injection->library_bias - start < end - start && runs_program_of(injection, space) &&
+            has_elf_header_at(pid, injection->library_bias))
+            return injection;
+    return NULL;
 }

@@ -52,8 +52,8 @@ void collector_map(struct collector *collector, pid_t pid, struct address_space 
         if (region->module)
             moved_code_claim(space, pid, *region);
     const struct injected_process *injection =
-        module ? NULL : collector_find_injection(collector, pid, space->executable);
-    if (injection && injection->library_bias - start < end - start)
+        module ? NULL : collector_find_library(collector, pid, space, start, end);
+    if (injection)
         address_space_load(space, injection->library, injection->library_bias);
 }
 

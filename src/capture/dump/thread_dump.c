@@ -26,6 +26,7 @@ struct dumper {
     u32_vector running;
     struct go_source go;
     struct goroutine_follower *goroutines; /* or NULL */
+    struct module_cache *lent_modules;
 };
 
 /* The collector hands no batch over while it has a listener for labels. */
@@ -71,9 +72,10 @@ static void catch_running_threads(struct dumper *dumper, struct warnings *warnin
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-    struct error *refusal =
-        perf_events_open_for_threads(&dumper->perf.events, dumper->collector.root, &dumper->running,
-                                     perf_cpu_attributes(SAMPLE_PERIOD_NS));
+    struct perf_events *events = &dumper->perf.events;
+    struct error *refusal = perf_events_open_rings(events, perf_cpu_attributes(SAMPLE_PERIOD_NS));
+    vector_each (tid, &dumper->running)
+        refusal = refusal ?: perf_events_add_thread(events, dumper->collector.root, (pid_t)*tid);
     if (refusal)
         perf_events_deinit(&dumper->perf.events);
     for (int64_t until_ns = monotonic_ns() + PATIENCE_NS;
@@ -251,6 +253,13 @@ static void name_all(struct thread_dump *dump, struct dumper *dumper)
     notice_set_summarize(&dumper->collector.notices, AFFECTS_WAITS, &dump->warnings);
 }
 
+static void swap_modules(struct dumper *dumper)
+{
+    struct module_cache own = dumper->collector.modules;
+    dumper->collector.modules = *dumper->lent_modules;
+    *dumper->lent_modules = own;
+}
+
 static void dumper_deinit(struct dumper *dumper)
 {
     go_source_deinit(&dumper->go);
@@ -258,23 +267,23 @@ static void dumper_deinit(struct dumper *dumper)
     site_reader_deinit(&dumper->watch.reader);
     vector_free(&dumper->watch.log.lock_waiters);
     vector_free(&dumper->running);
+    swap_modules(dumper);
     collector_deinit(&dumper->collector);
 }
 
-struct error *thread_dump_take(struct thread_dump *dump, pid_t pid)
+struct error *thread_dump_take(struct thread_dump *dump, pid_t pid, struct module_cache *modules)
 {
     *dump = (struct thread_dump){0};
     struct proc_status status;
-    int64_t process_id = 0;
     if (!proc_read_status(pid, &status) || status.has_exited)
         return error_new("there is no process %d", pid);
-    if (proc_read_status_number(pid, "Tgid", &process_id) && process_id != pid)
-        return error_new("%d is a thread of process %d; give that", pid, (int)process_id);
 
-    CLEANUP(dumper_deinit) struct dumper dumper = {0};
+    CLEANUP(dumper_deinit) struct dumper dumper = {.lent_modules = modules};
     struct collector *collector = &dumper.collector;
     collector_init(collector);
+    swap_modules(&dumper);
     collector->root = pid;
+    founders_add(&collector->founders, pid, collector->start_ns);
     collector->label_listener.await_label = ignore_sample;
     collector->mappings_heard_ns = INT64_MAX;
     collector->hears_of_execs = collector->keeps_thread_ledgers = true;

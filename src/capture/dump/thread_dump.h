@@ -31,6 +31,6 @@ struct thread_dump {
     struct string_table strings;
 };
 
-/* Deinitialise it after a failure too. */
-struct error *thread_dump_take(struct thread_dump *dump, pid_t pid);
+/* Deinitialise it after a failure too. `modules` spares the next dump opening binaries again. */
+struct error *thread_dump_take(struct thread_dump *dump, pid_t pid, struct module_cache *modules);
 void thread_dump_deinit(struct thread_dump *dump);

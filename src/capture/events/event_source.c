@@ -327,6 +327,7 @@ void event_source_deinit(struct event_source *source)
     vector_free(&source->rings);
     chunk_trace_deinit(&source->ringless.trace);
     map_deinit(&source->rings_by_thread);
+    thread_ids_deinit(&context->thread_ids);
     event_clock_deinit(&context->clock);
     trace_batch_deinit(&context->batch);
     call_requests_deinit(&context->requests);

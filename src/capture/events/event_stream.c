@@ -305,7 +305,10 @@ static bool read_event(struct event_stream *stream, struct event_context *contex
         .mark = has_id(event.kind) ? stream->position + 1 : 0,
         .reference = event.operands[OPERAND_REFERENCE],
         .request = event.kind == EVENT_GOROUTINE ? 0 : event.operands[OPERAND_REQUEST],
-        .thread = event.kind == EVENT_GOROUTINE ? event.operands[OPERAND_THREAD] : 0,
+        .thread = event.kind == EVENT_GOROUTINE
+                      ? (uint32_t)thread_ids_recall(&context->thread_ids, stream->pid,
+                                                    (uint32_t)event.operands[OPERAND_THREAD])
+                      : 0,
         .number = event.operands[OPERAND_NUMBER],
         .text = event.text.length ? trace_batch_text(&context->batch, event.text) : 0,
     };

@@ -24,6 +24,7 @@ struct event_context {
     bool labels_samples; /* false if none are taken */
     struct label_context labels;
     struct call_source *calls;
+    struct thread_ids thread_ids; /* of the threads that goroutines run on */
     struct call_requests requests;
     struct map site_names;
     struct string_table site_strings;

@@ -66,7 +66,7 @@ static void divide_pause(struct chunk_collection *collection, const int64_t *fir
 void go_collections_init(struct go_collections *collections, const struct go_process *process)
 {
     *collections =
-        (struct go_collections){.recorded = process->was_running ? process->collections : 0};
+        (struct go_collections){.recorded = process->attached_ns ? process->collections : 0};
 }
 
 void go_collections_look(struct go_collections *collections, const struct go_process *process)

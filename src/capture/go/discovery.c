@@ -38,12 +38,14 @@ static bool runs_go(pid_t pid)
     return is_go;
 }
 
-static bool was_running(const struct go_discovery *discovery, const struct go_process *process)
+static int64_t attached_while_running(const struct go_process *process)
 {
+    int64_t attached_ns = founders_attached_ns(&process->collector->founders, process->pid);
     /* The runtime's clock is ours, unless it has a time namespace of its own. */
-    return !discovery->is_launched && process->pid == process->collector->root &&
-           ((int64_t)process->start_time < process->collector->start_ns ||
-            proc_is_in_other_namespace(process->pid, "time"));
+    return (int64_t)process->start_time < attached_ns ||
+                   proc_is_in_other_namespace(process->pid, "time")
+               ? attached_ns
+               : 0;
 }
 
 static void try_to_take(struct go_discovery *discovery, pid_t pid, struct candidate *candidate,
@@ -73,7 +75,7 @@ static void try_to_take(struct go_discovery *discovery, pid_t pid, struct candid
         !go_process_refresh(&process))
         return;
     strncpy(process.name, name, sizeof process.name - 1);
-    process.was_running = was_running(discovery, &process);
+    process.attached_ns = attached_while_running(&process);
     candidate->code = (struct address_space){0};
     candidate->is_taken = true;
     binary->users++;

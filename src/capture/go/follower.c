@@ -28,7 +28,7 @@ void goroutine_follower_init(struct goroutine_follower *follower, struct go_proc
         .process = process,
         .waits = waits,
         .sites.process = process,
-        .listed_ns = process->was_running ? process->collector->start_ns : monotonic_ns(),
+        .listed_ns = process->attached_ns ?: monotonic_ns(),
         .period_ns = period_ns,
         .budget = {.most_ns = 2 * MILLISECOND,
                    .share = LESSER((double)SWEEP_NS / (double)period_ns, 0.5)},
@@ -48,7 +48,7 @@ void goroutine_slot_note(struct goroutine_slot *slot, const struct go_process *p
 {
     slot->earlier = slot->latest;
     slot->latest = (struct slot_reading){.began_ns = began_ns,
-.ended_ns = ended_ns,
+                                         .ended_ns = ended_ns,
                                          .id = goroutine->id,
                                          .labels = goroutine->labels,
                                          .collections = process->collections};

@@ -14,7 +14,7 @@ struct go_process {
     const struct go_runtime_layout *layout;
     uint64_t bias;
     uint64_t start_time;
-    bool was_running; /* before the recording began */
+    int64_t attached_ns; /* 0 if its whole run is recorded */
     /* As last read. An object that was live can have been freed only if this has changed since. */
     uint32_t collections;
 };

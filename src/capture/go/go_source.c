@@ -73,8 +73,7 @@ void go_source_start(struct go_source *source, struct go_settings settings)
     source->settings = settings;
     source->discovery.is_launched = settings.is_launched;
     go_binaries_explain_refusals(&source->discovery.binaries);
-    family_init(&source->discovery.family, collector->root,
-                collector->start_ns + clock_ns(CLOCK_BOOTTIME) - monotonic_ns());
+    family_init(&source->discovery.family, &collector->founders, collector->start_ns);
     collector->goroutine_witness = (struct goroutine_witness){.tag_running = tag_running,
                                                               .tag_blocked = tag_blocked,
                                                               .is_runtimes_wait = is_runtimes_wait,

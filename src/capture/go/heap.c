@@ -265,7 +265,7 @@ void go_heap_state_all(struct go_heap *heap, enum heap_event_kind kind, int64_t 
 void go_heap_init(struct go_heap *heap, struct go_process *process)
 {
     *heap = (struct go_heap){.process = process,
-                             .past = process->was_running ? PAST_IS_TO_READ : PAST_IS_KNOWN,
+                             .past = process->attached_ns ? PAST_IS_TO_READ : PAST_IS_KNOWN,
                              .memory = -1};
     if (process->layout->has_c_code &&
         (!process->collector->preloads || elf_file_is_static(&go_process_module(process)->file)))
@@ -276,7 +276,7 @@ void go_heap_init(struct go_heap *heap, struct go_process *process)
     uint64_t wanted = process->collector->heap_period, rate = 0;
     heap->memory = go_heap_open_memory(process);
     go_read_variable(process, process->layout->heap_rate, &rate, sizeof rate);
-    if (rate && !process->was_running)
+    if (rate && !process->attached_ns)
         return; /* it was switched on at its exec */
     /* Before sampling begins, or the first samples could be taken for earlier ones. */
     heap->past = PAST_IS_TO_IGNORE;
@@ -289,7 +289,7 @@ void go_heap_init(struct go_heap *heap, struct go_process *process)
                           "its memory may not be written, to switch them on");
     else
         go_process_notice(process, AFFECTS_HEAP, "earlier allocations are unknown in the Go heap",
-                          process->was_running ? "it took no samples until dwell attached"
+                          process->attached_ns ? "it took no samples until dwell attached"
                                                : "it took no samples for its first milliseconds");
 }
 

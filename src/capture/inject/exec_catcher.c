@@ -23,9 +23,9 @@ enum {
 /* Waiting this long for a thread's next stop is quicker than a round of the recorder's. */
 #define PROMPT_STOP_NS (100 * MICROSECOND)
 
-void exec_catcher_start(struct exec_catcher *catcher, struct session *session, bool wants_static)
+void exec_catcher_start(struct exec_catcher *catcher, struct session *session)
 {
-    *catcher = (struct exec_catcher){.session = session, .wants_static = wants_static};
+    *catcher = (struct exec_catcher){.session = session};
     session->catches_execs = true;
 }
 
@@ -65,21 +65,18 @@ static char *locate(pid_t tid, int folder, uint64_t name_address)
     return format_string("/proc/%d/fd/%d%s%s", tid, folder, *name ? "/" : "", name);
 }
 
-static bool is_wanted(const struct exec_catcher *catcher, const char *path,
-                      const struct stat *status)
+static bool is_wanted(const char *path, const struct stat *status)
 {
     if (!S_ISREG(status->st_mode) || status->st_mode & (S_ISUID | S_ISGID) ||
         getxattr(path, "security.capability", NULL, 0) > 0)
         return false;
     enum preload_obstacle obstacle = preloading_obstacle(path);
-    return obstacle == OBSTACLE_STATIC ? catcher->wants_static
-                                       : obstacle != OBSTACLE_32_BIT &&
-                                             obstacle != OBSTACLE_FOREIGN && preloading_is_go(path);
+    return obstacle == OBSTACLE_STATIC ||
+           (obstacle != OBSTACLE_32_BIT && obstacle != OBSTACLE_FOREIGN && preloading_is_go(path));
 }
 
 /* Whether to go on tracing a thread that is about to make a system call. */
-static bool stays_for_call(const struct exec_catcher *catcher, struct watched_thread *thread,
-                           const struct cut_call *call)
+static bool stays_for_call(struct watched_thread *thread, const struct cut_call *call)
 {
     if (call->number != SYS_execve && call->number != SYS_execveat)
         /* A goroutine may have moved to another thread, and a debugger's child has its own tracer.
@@ -92,7 +89,7 @@ static bool stays_for_call(const struct exec_catcher *catcher, struct watched_th
                                : locate(thread->tid, (int)call->arguments[0], call->arguments[1]);
     struct stat status;
     /* execvp tries each folder of PATH in turn. */
-    return stat(path, &status) != 0 ? errno == ENOENT : is_wanted(catcher, path, &status);
+    return stat(path, &status) != 0 ? errno == ENOENT : is_wanted(path, &status);
 }
 
 static bool stays_at_stop(const struct exec_catcher *catcher, struct watched_thread *thread,
@@ -108,7 +105,7 @@ static bool stays_at_stop(const struct exec_catcher *catcher, struct watched_thr
     return WSTOPSIG(status) != SYSTEM_CALL_STOP ||
            !support->get_registers(thread->tid, &registers) ||
            !support->read_ended_call(&registers, &call) || call.done != -ENOSYS ||
-           stays_for_call(catcher, thread, &call);
+           stays_for_call(thread, &call);
 }
 
 /* False once the thread is no longer the catcher's. */

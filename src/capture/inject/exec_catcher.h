@@ -6,8 +6,8 @@
  * and no debugger could attach. So a thread announces that it is about to exec, from a hook of
  * dwell's, and waits (wire/session.h). Only that thread is traced, and only up to its execve:
  *
- *   announced ─→ attach ─→ step to execve ─┬─ any other program ─→ detach, before the kernel reads
- * it └─ Go or static ─→ stopped in the new program: caught
+ *   announced ─→ attach ─→ step to execve ─┬─ any other program ─→ detach
+ *                                          └─ Go or static ─→ caught in it
  */
 #pragma once
 
@@ -19,7 +19,6 @@
 /* Zeroed, it catches nothing. */
 struct exec_catcher {
     struct session *session;
-    bool wants_static;
     VECTOR(struct watched_thread {
         pid_t pid;
         pid_t tid;
@@ -29,7 +28,7 @@ struct exec_catcher {
 };
 
 /* From now on, threads wait for the catcher before they exec. */
-void exec_catcher_start(struct exec_catcher *catcher, struct session *session, bool wants_static);
+void exec_catcher_start(struct exec_catcher *catcher, struct session *session);
 /* It never waits for long. Each process that it adds is for tracee_init_caught. */
 void exec_catcher_advance(struct exec_catcher *catcher, u32_vector *caught);
 bool exec_catcher_is_tracing(const struct exec_catcher *catcher, pid_t tid);

@@ -74,7 +74,7 @@ static void list_changes(struct module_hooks *hooks, uint64_t thunks)
 }
 
 struct error *hooks_fill_area(struct module_hooks *hooks, const struct tracee *tracee,
-                              uint64_t stub)
+                              uint64_t stub, uint64_t heap_stubs)
 {
     const struct plan_builder *plan = hooks->plan;
     struct area_header *area = &hooks->area;
@@ -83,6 +83,7 @@ struct error *hooks_fill_area(struct module_hooks *hooks, const struct tracee *t
     const uint64_t addends[FIXUP_KINDS] = {[FIXUP_DISTANCE] = hooks->bias - address,
                                            [FIXUP_THUNKS] = address,
                                            [FIXUP_MODULE] = hooks->bias,
+                                           [FIXUP_HEAP_STUBS] = heap_stubs,
                                            [FIXUP_ENTRY_STUB] = stub};
     /* The plan serves every process that runs this program. */
     AUTO_FREE char *thunks = must_malloc(plan->thunks.count);

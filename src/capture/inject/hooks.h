@@ -19,7 +19,7 @@ void hooks_prepare(const struct module_hooks *hooks, const struct tracee *tracee
 struct error *hooks_place(struct module_hooks *hooks, struct proc_mappings *mappings);
 /* Writes the thunks into the area, once that is mapped. The process may be running. */
 struct error *hooks_fill_area(struct module_hooks *hooks, const struct tracee *tracee,
-                              uint64_t stub);
+                              uint64_t stub, uint64_t heap_stubs);
 /*
  * In a pause, patches the pending functions, except where a thread would resume inside the patch.
  * False if the deadline came first.

@@ -1,4 +1,5 @@
-/* Follows calls where nothing can be preloaded: in Go, in static programs, in running processes. */
+/* Hooks functions where nothing can be preloaded: in Go, in static programs, in running processes.
+ */
 #pragma once
 
 #include "capture/inject/hooks.h"
@@ -15,11 +16,9 @@ struct injector {
     struct address_space space;
     const struct module_plan *program;
     uint64_t program_bias;
-    bool has_hooked;
+    bool has_root;
+    bool has_allocator;
 };
-
-/* Sets the session up in a memfd that the process has created. It takes the descriptor. */
-typedef struct error *session_opener(void *context, int descriptor);
 
 /*
  * For the command, once its `tracee` is paused at exec and the session exists. A launcher, such as
@@ -31,11 +30,22 @@ struct error *injector_start_at_exec(struct injector *injector, struct call_sour
 void injector_begin_planning(struct injector *injector, struct call_source *calls);
 /* Once its plans are made. It does nothing to a program with no root that starts no others. */
 struct error *injector_hook_caught(struct injector *injector);
-struct error *injector_attach(struct injector *injector, struct call_source *calls, pid_t pid,
-                              session_opener *open_session, void *context);
-/*
- * Restores the code of an attached process, and of the children that it has forked. The session's
- * rings must not be read afterwards.
- */
-void injector_detach(struct injector *injector);
+
+/* Whether a running process has this recording's hooks already, as a fork has. */
+bool injector_finds_own_hooks(const struct tracee *tracee);
+/* These four attach to a running process, in this order. First set its `tracee` and `space`. */
+struct error *injector_begin_attach(struct injector *injector, struct call_source *calls,
+                                    bool is_named);
+/* Once its plans are made. */
+struct error *injector_take_plans(struct injector *injector);
+/* It uses nothing of the collector's, so it can run on a tracer's thread. */
+struct error *injector_attach(struct injector *injector);
+/* Tells the collector where the hooks are. */
+void injector_note(const struct injector *injector);
+
+static inline bool injector_has_work(const struct injector *injector)
+{
+    return injector->has_root || injector->has_allocator;
+}
+
 void injector_deinit(struct injector *injector);

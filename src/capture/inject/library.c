@@ -41,6 +41,8 @@ struct error *injected_library_init(struct injected_library *library, struct mod
     TRY(find_private_library(INJECTED_LIBRARY, &path));
     library->module =
         module_retain(module_cache_get(modules, &(struct file_identity){.path = path}, 0, 0, 0));
+    /* libelf reads a section at its first use, which must not be on a tracer's thread. */
+    find_symbol(&library->module->file, INJECTION_SYMBOL);
     return library->module->return_stubs ? NULL : error_new("%s is damaged", path);
 }
 
@@ -108,7 +110,7 @@ void injected_library_deinit(struct injected_library *library)
 /* Gives the process a pidfd of dwell, by which a remote call notices that dwell died. Or < 0. */
 static int64_t open_lifeline(struct tracee *tracee)
 {
-    if (is_in_other_pid_namespace(tracee->pid)) /* as a forked child may be */
+    if (tracee->has_own_filter || proc_is_in_other_namespace(tracee->pid, "pid"))
         return -ESRCH;
     /* Try the call here first: a seccomp filter that we share must not kill the process. */
     AUTO_CLOSE int own = (int)syscall(SYS_pidfd_open, getpid(), 0);

@@ -9,6 +9,7 @@
 
 #include "base/debug_log.h"
 #include "base/map.h"
+#include "capture/inject/filters.h"
 #include "capture/inject/stop_guard.h"
 #include "capture/inject/transfers.h"
 #include "capture/processes/proc_files.h"
@@ -174,6 +175,7 @@ static void await_stragglers(struct tracee *tracee, int64_t deadline_ns)
 
 struct error *tracee_pause(struct tracee *tracee)
 {
+    tracee->allows_no_calls = tracee->has_own_filter = has_own_filter(tracee->pid);
     for (int64_t deadline_ns = monotonic_ns() + STOP_PATIENCE_NS;;) {
         if (!tracee->threads.count)
             TRY(survey_await_calm(&tracee->survey, tracee->pid, deadline_ns));
@@ -181,8 +183,12 @@ struct error *tracee_pause(struct tracee *tracee)
         if (!tracee_runs_same_program(tracee))
             return error_new("it has ended, or has started another program");
         TRY(try_to_pause(tracee));
-        if (!tracee->stopping.count)
-            return tracee->threads.count ? NULL : error_new("it has ended");
+        if (!tracee->stopping.count && !tracee->threads.count)
+            return error_new("it has ended");
+        if (!tracee->stopping.count) {
+            tracee->allows_no_calls = false;
+            return tracee->has_own_filter ? filters_check(tracee) : NULL;
+        }
         uint32_t straggler = tracee->stopping.items[0];
         DEBUG_LOG(DEBUG_INJECT, "process %d: thread %u is slow to stop, so the others go on",
                   tracee->pid, straggler);

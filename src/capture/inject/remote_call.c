@@ -69,6 +69,8 @@ static int64_t borrow_thread(struct tracee *tracee, const struct remote_call *ca
     const struct ptrace_support *support = host_processor->ptrace;
     const struct paused_thread *thread = choose_thread(tracee);
     uint64_t blocked = 0;
+    if (tracee->allows_no_calls)
+        return -EPERM;
     if (!thread || ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof blocked, &blocked) != 0)
         return -ESRCH;
     struct remote_call_setup setup;

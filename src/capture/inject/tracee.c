@@ -158,14 +158,6 @@ bool is_traced_by_dwell(pid_t tid)
     return proc_read_status_number(tid, "TracerPid", &tracer) && tracer == gettid();
 }
 
-bool is_in_other_pid_namespace(pid_t pid)
-{
-    AUTO_FREE char *path = format_string("/proc/%d/ns/pid", pid);
-    struct stat its, ours;
-    return stat(path, &its) == 0 && stat("/proc/self/ns/pid", &ours) == 0 &&
-           its.st_ino != ours.st_ino;
-}
-
 /* The descriptor is of the memory that it had when that was opened. */
 bool tracee_runs_same_program(const struct tracee *tracee)
 {

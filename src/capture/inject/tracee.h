@@ -39,6 +39,8 @@ struct tracee {
     u32_vector stopping; /* threads that were told to stop, and have yet to */
     struct survey survey;
     struct finisher finisher;
+    bool has_own_filter;  /* of seccomp, as of this pause */
+    bool allows_no_calls; /* that filter might kill it for one of ours */
     int64_t paused_at_ns;
     int64_t longest_pause_ns;
 };
@@ -51,7 +53,6 @@ void tracee_deinit(struct tracee *tracee);
 /* From errno, with what the user can do about it. */
 struct error *explain_ptrace_denial(pid_t pid);
 bool is_traced_by_dwell(pid_t tid);
-bool is_in_other_pid_namespace(pid_t pid);
 
 /* False once it has ended, or has started another. */
 bool tracee_runs_same_program(const struct tracee *tracee);

@@ -27,7 +27,7 @@ void go_meter_poll(struct go_meter *meter, const struct go_run *run)
     if (!has_metrics(run) || !go_read_statistics(&run->process, &now))
         return;
     meter->last = meter->last ?: must_calloc(1, sizeof *meter->last);
-    if (now.start_time != meter->last->start_time && run->process.was_running) {
+    if (now.start_time != meter->last->start_time && run->process.attached_ns) {
         meter->first_read_ns = monotonic_ns();
         *meter->last = now;
     } else if (now.start_time != meter->last->start_time) {

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "capture/metrics/go_meter.h"
@@ -153,7 +152,7 @@ static void start_watching(struct metric_watch *watch, pid_t pid, int64_t min_ag
     process->birth_ns = usage.birth_ns;
     vector_push(&watch->processes, process);
     map_insert(&watch->by_pid, (uint64_t)pid)->pointer = process;
-    if (pid == watch->family.root && usage.parent != getpid()) {
+    if (founders_attached_ns(&watch->collector->founders, pid)) {
         begin_period(process, take_snapshot(watch, process));
     } else {
         process->before.time_ns = GREATER(birth_ns, watch->collector->start_ns);
@@ -223,8 +222,10 @@ void metric_source_init(struct metric_source *source, struct collector *collecto
     watch->go = go;
     watch->period_ns = period_ns;
     watch->due_ns = monotonic_ns() + period_ns;
-    family_init(&watch->family, collector->root, collector->start_ns + time_asleep_ns());
-    start_watching(watch, collector->root, 0);
+    family_init(&watch->family, &collector->founders, collector->start_ns);
+    vector_each (process, &collector->processes.in_order)
+        if (map_find(&collector->founders.by_pid, (uint32_t)(*process)->pid))
+            start_watching(watch, (*process)->pid, 0);
 }
 
 void metric_source_poll(struct metric_source *source, int64_t now_ns)

@@ -90,6 +90,10 @@ void locations_name(struct chunk *chunk, struct module *const *modules, struct w
             pthread_mutex_unlock(&module->names_lock);
         else
             location->address >>= MARKER_BITS;
+        if (module && module->kind && module->kind->hides_addresses) {
+            const char *symbol = naming.lines.items->symbol;
+            location->address = hash_bytes(symbol, strlen(symbol)) >> 32;
+        }
         location->line_count = (uint32_t)chunk->lines.count - location->first_line;
         vector_each (line, &found.lines) {
             chunk_add_notice(chunk, *line);

@@ -2,14 +2,17 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/debug_log.h"
+#include "base/file.h"
 #include "base/map.h"
 #include "capture/processes/proc_files.h"
 #include "processor/processor.h"
@@ -24,6 +27,8 @@ enum {
     LARGE_STACK_COPY = (64 << 10) - 8, /* less the other fields, which the kernel deducts */
     SMALL_STACK_COPY = 32 << 10,
     MAX_ATTACH_ROUNDS = 16,
+    SPARE_DESCRIPTOR_SHARE = 4,
+    LONGEST_PROCESSOR_LIST = 1 << 20,
 };
 
 /* An event that follows new threads and children, and whose records say whose they are, and when.
@@ -49,12 +54,12 @@ static struct perf_event_attr following_attributes(uint64_t software_event)
 
 struct perf_event_attr perf_cpu_attributes(int64_t period_ns)
 {
-    struct perf_event_attr attributes = following_attributes(PERF_COUNT_SW_CPU_CLOCK);
+    struct perf_event_attr attributes =
+        following_attributes(period_ns ? PERF_COUNT_SW_CPU_CLOCK : PERF_COUNT_SW_DUMMY);
     attributes.sample_period = (uint64_t)period_ns;
     attributes.sample_type |=
         PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
     attributes.sample_regs_user = host_processor->perf_registers.mask;
-    attributes.exclude_callchain_kernel = 1;
     attributes.mmap = 1;
     attributes.mmap2 = 1;
     attributes.build_id = 1;
@@ -67,6 +72,18 @@ struct perf_event_attr perf_switch_attributes(void)
     attributes.exclude_kernel = 1;
     attributes.context_switch = 1;
     return attributes;
+}
+
+struct perf_event_attr perf_task_attributes(void)
+{
+    struct perf_event_attr attributes = following_attributes(PERF_COUNT_SW_DUMMY);
+    attributes.exclude_kernel = 1;
+    return attributes;
+}
+
+static bool is_for_tasks(const struct perf_events *events)
+{
+    return !events->attributes.mmap && !events->attributes.context_switch;
 }
 
 static bool copies_stacks(const struct perf_events *events)
@@ -89,7 +106,7 @@ static int open_event(struct perf_events *events, pid_t tid, int processor)
         if (errno == EINVAL && attributes->build_id)
             attributes->build_id = 0;
         else if ((errno == EACCES || errno == EPERM) && !attributes->exclude_kernel)
-            attributes->exclude_kernel = 1;
+            attributes->exclude_kernel = attributes->exclude_callchain_kernel = 1;
         else
             return -1;
     }
@@ -115,19 +132,36 @@ static struct error *explain_refusal(pid_t pid)
                      "perf_event_open; in Docker, `--cap-add PERFMON` does)");
 }
 
+/*
+ * The file has ranges, as in "0-3,8". A virtual machine may have room for a hundred more, on which
+ * the kernel would open a thread's events too.
+ */
+static void list_online_processors(u32_vector *processors)
+{
+    AUTO_BUFFER struct buffer list = {0};
+    if (!read_file("/sys/devices/system/cpu/online", LONGEST_PROCESSOR_LIST, &list))
+        buffer_printf(&list, "0-%ld", sysconf(_SC_NPROCESSORS_CONF) - 1);
+    for (char *at = buffer_string(&list); *at >= '0' && *at <= '9'; at += *at == ',') {
+        uint32_t first = (uint32_t)strtoul(at, &at, 10);
+        uint32_t last = *at == '-' ? (uint32_t)strtoul(at + 1, &at, 10) : first;
+        while (first <= last)
+            vector_push(processors, first++);
+    }
+}
+
 /* Leaves errno set on failure. `out_of_room` tells that a smaller ring might do. */
-static bool open_rings_of_size(struct perf_events *events, pid_t tid, uint64_t size,
-                               bool *out_of_room)
+static bool open_rings_of_size(struct perf_events *events, pid_t tid, const u32_vector *processors,
+                               uint64_t size, bool *out_of_room)
 {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     if (copies_stacks(events))
         events->attributes.sample_stack_user =
             size >= (1 << 20) ? LARGE_STACK_COPY : SMALL_STACK_COPY;
-    events->attributes.wakeup_watermark = (uint32_t)(size / 4);
-    for (int processor = 0; processor < sysconf(_SC_NPROCESSORS_CONF); processor++) {
-        int descriptor = open_event(events, tid, processor);
+    events->attributes.wakeup_watermark = is_for_tasks(events) ? 1 : (uint32_t)(size / 4);
+    vector_each (processor, processors) {
+        int descriptor = open_event(events, tid, (int)*processor);
         if (descriptor < 0 && errno == ENODEV)
-            continue; /* it is offline */
+            continue; /* it has gone offline */
         if (descriptor < 0)
             return false;
         uint8_t *memory =
@@ -136,7 +170,7 @@ static bool open_rings_of_size(struct perf_events *events, pid_t tid, uint64_t s
         if (*out_of_room)
             return false;
         vector_push(&events->rings, {.descriptor = descriptor,
-                                     .processor = processor,
+                                     .processor = (int)*processor,
                                      .control = (void *)memory,
                                      .bytes = memory + page,
                                      .size = size});
@@ -145,15 +179,19 @@ static bool open_rings_of_size(struct perf_events *events, pid_t tid, uint64_t s
 }
 
 /* The rings count as locked memory, of which a user gets little. */
-static struct error *open_rings(struct perf_events *events, pid_t pid, pid_t tid)
+static struct error *open_rings(struct perf_events *events, pid_t pid)
 {
-    uint64_t size = copies_stacks(events) ? LARGEST_RING : LARGEST_SWITCH_RING;
+    AUTO_VECTOR u32_vector processors = {0};
+    list_online_processors(&processors);
+    uint64_t size = copies_stacks(events)  ? LARGEST_RING
+                    : is_for_tasks(events) ? SMALLEST_SWITCH_RING
+                                           : LARGEST_SWITCH_RING;
     uint64_t smallest = copies_stacks(events) ? SMALLEST_RING : SMALLEST_SWITCH_RING;
-    while (size * (uint64_t)sysconf(_SC_NPROCESSORS_CONF) > ALL_RINGS && size > smallest)
+    while (size * processors.count > ALL_RINGS && size > smallest)
         size /= 2;
     for (; size >= smallest; size /= 2) {
         bool out_of_room = false;
-        bool is_open = open_rings_of_size(events, tid, size, &out_of_room);
+        bool is_open = open_rings_of_size(events, pid, &processors, size, &out_of_room);
         DEBUG_LOG(DEBUG_RINGS, "perf rings of %" PRIu64 " KiB, with stack copies of %u KiB: %s",
                   size >> 10, events->attributes.sample_stack_user >> 10,
                   is_open ? "opened" : strerror(errno));
@@ -167,46 +205,141 @@ static struct error *open_rings(struct perf_events *events, pid_t pid, pid_t tid
                      "kernel.perf_event_mlock_kb)");
 }
 
-struct error *perf_events_open_for_exec(struct perf_events *events, pid_t pid,
-                                        struct perf_event_attr attributes)
+static struct error *explain_lack(const struct counted_event *event)
 {
-    *events = (struct perf_events){.attributes = attributes};
-    events->attributes.disabled = 1;
-    events->attributes.enable_on_exec = 1;
-    return open_rings(events, pid, pid);
+    return errno == ENOENT || errno == EOPNOTSUPP || errno == ENODEV
+               ? error_new("this machine has no counter of %s, as is usual in a virtual one; "
+                           "page-faults works everywhere",
+                           event->name)
+               : error_from_errno("cannot count %s", event->name);
 }
 
-static struct error *add_thread(struct perf_events *events, pid_t pid, pid_t tid)
+static struct error *add_counted(struct perf_events *events, pid_t tid,
+                                 const struct perf_ring *ring)
 {
-    vector_each (ring, &events->rings) {
-        int descriptor = open_event(events, tid, ring->processor);
+    for (size_t i = 0; i < events->counted_count; i++) {
+        struct perf_event_attr attributes = events->attributes;
+        attributes.type = events->counted[i].type;
+        attributes.config = events->counted[i].config;
+        attributes.sample_period = events->counted[i].period;
+        attributes.mmap = attributes.mmap2 = attributes.build_id = 0;
+        attributes.comm = attributes.comm_exec = attributes.task = 0;
+        int descriptor = (int)syscall(SYS_perf_event_open, &attributes, tid, ring->processor, -1,
+                                      PERF_FLAG_FD_CLOEXEC);
         if (descriptor < 0)
-            return errno == ESRCH ? NULL : explain_refusal(pid);
-        if (ioctl(descriptor, PERF_EVENT_IOC_SET_OUTPUT, ring->descriptor) != 0)
+            return errno == ESRCH ? NULL : explain_lack(&events->counted[i]);
+        vector_push(&events->descriptors, descriptor);
+        uint64_t id;
+        if (ioctl(descriptor, PERF_EVENT_IOC_ID, &id) != 0 ||
+            ioctl(descriptor, PERF_EVENT_IOC_SET_OUTPUT, ring->descriptor) != 0)
             return error_from_errno("cannot share a ring between perf events");
+        map_insert(&events->counted_by_id, id)->number = i;
+        map_insert(&events->counted_by_descriptor, (uint32_t)descriptor)->number = i;
     }
     return NULL;
 }
 
-struct error *perf_events_open_for_threads(struct perf_events *events, pid_t pid,
-                                           const u32_vector *tids,
-                                           struct perf_event_attr attributes)
+static uint64_t read_count(int descriptor)
 {
-    /* The rings belong to idle events of our own, so they outlive any one of the threads. */
-    *events = (struct perf_events){.attributes = attributes};
+    uint64_t count = 0;
+    return read(descriptor, &count, sizeof count) == sizeof count ? count : 0;
+}
+
+uint64_t perf_events_count(const struct perf_events *events, size_t counted)
+{
+    uint64_t count =
+        counted < events->closed_counts.count ? events->closed_counts.items[counted] : 0;
+    map_each (entry, &events->counted_by_descriptor)
+        count += entry->number == counted ? read_count((int)entry->key) : 0;
+    return count;
+}
+
+static void close_event(struct perf_events *events, int descriptor)
+{
+    const struct map_entry *counted =
+        map_find(&events->counted_by_descriptor, (uint32_t)descriptor);
+    while (counted && events->closed_counts.count <= counted->number)
+        vector_push(&events->closed_counts, 0);
+    if (counted)
+        events->closed_counts.items[counted->number] += read_count(descriptor);
+    map_remove(&events->counted_by_descriptor, (uint32_t)descriptor);
+    close(descriptor);
+}
+
+static void begin_opening(struct perf_events *events, struct perf_event_attr attributes)
+{
+    *events = (struct perf_events){.attributes = attributes,
+                                   .counted = events->counted,
+                                   .counted_count = events->counted_count};
     events->attributes.disabled = 1;
-    TRY(open_rings(events, pid, 0));
-    events->own_descriptors = events->descriptors.count;
-    events->attributes.disabled = 0;
-    vector_each (tid, tids)
-        TRY(add_thread(events, pid, (pid_t)*tid));
+}
+
+struct error *perf_events_open_for_exec(struct perf_events *events, pid_t pid,
+                                        struct perf_event_attr attributes)
+{
+    begin_opening(events, attributes);
+    events->attributes.enable_on_exec = 1;
+    TRY(open_rings(events, pid));
+    vector_each (ring, &events->rings)
+        TRY(add_counted(events, pid, ring));
     return NULL;
 }
 
-struct error *perf_events_open_for_running(struct perf_events *events, pid_t pid,
-                                           struct perf_event_attr attributes)
+struct error *perf_events_open_rings(struct perf_events *events, struct perf_event_attr attributes)
 {
-    TRY(perf_events_open_for_threads(events, pid, &(u32_vector){0}, attributes));
+    /* The rings belong to idle events of our own, so they outlive any one of the threads. */
+    begin_opening(events, attributes);
+    TRY(open_rings(events, 0));
+    events->own_descriptors = events->descriptors.count;
+    events->attributes.disabled = 0;
+    return NULL;
+}
+
+/* The rest are for binaries, and for the files of /proc. */
+static bool leaves_enough_descriptors(int descriptor)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) != 0 ||
+           (rlim_t)descriptor < limit.rlim_cur - limit.rlim_cur / SPARE_DESCRIPTOR_SHARE;
+}
+
+struct error *perf_events_add_thread(struct perf_events *events, pid_t pid, pid_t tid)
+{
+    vector_each (ring, &events->rings) {
+        int descriptor = open_event(events, tid, ring->processor);
+        if (descriptor >= 0 && !leaves_enough_descriptors(descriptor)) {
+            close(events->descriptors.items[--events->descriptors.count]);
+            descriptor = -1;
+            errno = EMFILE;
+        }
+        events->lacks_descriptors |= descriptor < 0 && errno == EMFILE;
+        if (descriptor < 0)
+            return errno == ESRCH ? NULL : explain_refusal(pid);
+        if (ioctl(descriptor, PERF_EVENT_IOC_SET_OUTPUT, ring->descriptor) != 0)
+            return error_from_errno("cannot share a ring between perf events");
+        TRY(add_counted(events, tid, ring));
+    }
+    return NULL;
+}
+
+/* An event hangs up when its thread has ended, and all that have inherited it. */
+static void close_spent_events(struct perf_events *events)
+{
+    size_t kept = events->own_descriptors;
+    for (size_t i = kept; i < events->descriptors.count; i++) {
+        struct pollfd event = {.fd = events->descriptors.items[i]};
+        if (poll(&event, 1, 0) > 0 && event.revents & POLLHUP)
+            close_event(events, event.fd);
+        else
+            events->descriptors.items[kept++] = event.fd;
+    }
+    events->descriptors.count = events->count_when_tidied = kept;
+}
+
+struct error *perf_events_add_process(struct perf_events *events, pid_t pid)
+{
+    if (events->descriptors.count > events->count_when_tidied * 5 / 4)
+        close_spent_events(events);
     CLEANUP(map_deinit) struct map seen = {0};
     size_t seen_before = SIZE_MAX;
     for (int round = 0; round < MAX_ATTACH_ROUNDS && seen.count != seen_before; round++) {
@@ -215,13 +348,14 @@ struct error *perf_events_open_for_running(struct perf_events *events, pid_t pid
         proc_list_threads(pid, &tids);
         vector_each (tid, &tids)
             if (!map_insert(&seen, *tid)->number++)
-                TRY(add_thread(events, pid, (pid_t)*tid));
+                TRY(perf_events_add_thread(events, pid, (pid_t)*tid));
     }
     return NULL;
 }
 
-void perf_events_enable(const struct perf_events *events, bool is_on)
+void perf_events_enable(struct perf_events *events, bool is_on)
 {
+    events->attributes.disabled = !is_on; /* for those that are added later */
     for (size_t i = events->own_descriptors; i < events->descriptors.count; i++)
         ioctl(events->descriptors.items[i], is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE,
               0);
@@ -234,5 +368,8 @@ void perf_events_deinit(struct perf_events *events)
     vector_each (descriptor, &events->descriptors)
         close(*descriptor);
     vector_free(&events->rings);
+    vector_free(&events->closed_counts);
+    map_deinit(&events->counted_by_id);
+    map_deinit(&events->counted_by_descriptor);
     vector_free(&events->descriptors);
 }

@@ -19,26 +19,44 @@ struct delivery {
     struct cursor body;
 };
 
-static bool is_repeat(struct delivery *delivery, uint32_t tid, uint64_t event)
+/* The CPU's stream is 0. */
+static uint64_t key_of(uint32_t tid, size_t stream, uint32_t processor)
+{
+    return map_key_pair(tid, (uint32_t)stream << 24 | processor);
+}
+
+static bool is_repeat(struct delivery *delivery, uint32_t tid, size_t stream, uint64_t event)
 {
     if (!delivery->converter->may_repeat)
         return false;
     struct map_entry *first =
-        map_insert(&delivery->converter->first_events, map_key_pair(tid, delivery->processor));
+        map_insert(&delivery->converter->first_events, key_of(tid, stream, delivery->processor));
     if (!first->number)
         first->number = event;
     return first->number != event;
 }
 
+/* The kernel's part and the user's each start with a marker, and then the program counter. */
+static void read_chain(struct cursor *body, struct taken_sample *sample, struct snapshot *snapshot)
+{
+    struct cursor bytes = cursor_take(body, cursor_u64(body) * sizeof(uint64_t));
+    const uint64_t *chain = (const uint64_t *)bytes.at;
+    size_t length = cursor_left(&bytes) / sizeof *chain;
+    size_t user = 0;
+    while (user < length && chain[user] != PERF_CONTEXT_USER)
+        user++;
+    if (user && *chain == PERF_CONTEXT_KERNEL) {
+        sample->kernel_chain = chain + 1;
+        sample->kernel_depth = user - 1;
+    }
+    if (length > user + 2) {
+        snapshot->chain = chain + user + 2;
+        snapshot->chain_length = length - user - 2;
+    }
+}
+
 static bool read_snapshot(struct cursor *body, struct snapshot *snapshot)
 {
-    /* The chain starts with a marker and the program counter. */
-    uint64_t chain_length = cursor_u64(body);
-    struct cursor chain = cursor_take(body, chain_length * sizeof(uint64_t));
-    if (chain_length > 2) {
-        snapshot->chain = (const uint64_t *)chain.at + 2;
-        snapshot->chain_length = chain_length - 2;
-    }
     if (cursor_u64(body) == PERF_SAMPLE_REGS_ABI_NONE)
         return false;
     for (int i = 0; i < REGISTER_COUNT; i++)
@@ -71,8 +89,13 @@ static void on_sample(struct delivery *delivery)
     pid_t pid = (pid_t)cursor_u32(body);
     pid_t tid = (pid_t)cursor_u32(body);
     cursor_u64(body); /* the time */
+    uint64_t event = cursor_u64(body);
+    const struct perf_converter *converter = delivery->converter;
+    const struct map_entry *counted =
+        converter->streams.count ? map_find(converter->counted_by_id, event) : NULL;
     /* A thread on its way out has no ids any more. */
-    if (pid <= 0 || tid <= 0 || is_repeat(delivery, (uint32_t)tid, cursor_u64(body)))
+    if (pid <= 0 || tid <= 0 ||
+        is_repeat(delivery, (uint32_t)tid, counted ? counted->number + 1 : 0, event))
         return;
     struct process *process = collector_process(delivery->collector, pid);
     struct snapshot snapshot = {.hooks = knows_hooks(delivery, process) ? &process->hooks : NULL,
@@ -85,10 +108,15 @@ static void on_sample(struct delivery *delivery)
         .in_kernel =
             (delivery->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER,
         .space = &process->kernel_view,
-        .may_be_completed = true,
-        .snapshot = read_snapshot(body, &snapshot) ? &snapshot : NULL,
+        .may_be_completed = !counted,
     };
-    accounting_add_sample(delivery->collector, &sample);
+    read_chain(body, &sample, &snapshot);
+    sample.snapshot = read_snapshot(body, &snapshot) ? &snapshot : NULL;
+    if (counted)
+        collector_add_sample(delivery->collector, converter->streams.items[counted->number],
+                             &sample);
+    else
+        accounting_add_sample(delivery->collector, &sample);
 }
 
 static void on_mapping(struct delivery *delivery)
@@ -139,17 +167,24 @@ static void on_task(struct delivery *delivery)
     pid_t parent_tid = (pid_t)cursor_u32(body);
     if (delivery->header.type == PERF_RECORD_EXIT) {
         struct process *process = process_table_find(&collector->processes, pid);
+        if (process)
+            process->last_exit_ns = delivery->time_ns;
         if (process && tid != pid)
             process_forget_thread(process, tid);
         late_stacks_forget_thread(&collector->late_stacks, tid);
         for (uint32_t processor = 0; processor < delivery->converter->processors_seen; processor++)
-            map_remove(&delivery->converter->first_events, map_key_pair((uint32_t)tid, processor));
+            for (size_t stream = 0; stream <= delivery->converter->streams.count; stream++)
+                map_remove(&delivery->converter->first_events,
+                           key_of((uint32_t)tid, stream, processor));
         return;
     }
     struct process *parent = collector_process(collector, parent_pid);
     struct process *process = collector_process(collector, pid);
-    if (process != parent)
+    if (process != parent) {
         address_space_copy(&process->kernel_view, &parent->kernel_view);
+        process->parent = parent_pid;
+        process->birth_ns = delivery->time_ns;
+    }
     process_name_thread(process, tid, text_of(process_thread_name(parent, parent_tid)));
 }
 
@@ -157,7 +192,9 @@ static void on_loss(struct delivery *delivery)
 {
     struct collector *collector = delivery->collector;
     cursor_u64(&delivery->body); /* the event */
-    accounting_add_lost(collector, (int64_t)cursor_u64(&delivery->body));
+    /* With several streams, nothing says whose they were. Each has its total to go by. */
+    if (!delivery->converter->streams.count)
+        accounting_add_lost(collector, (int64_t)cursor_u64(&delivery->body));
     /* News of a mapping may have been among what was lost. */
     vector_each (process, &collector->processes.in_order)
         collector_read_mappings(collector, (*process)->pid, &(*process)->kernel_view);
@@ -191,4 +228,5 @@ void perf_convert_record(struct perf_converter *converter, struct collector *col
 void perf_converter_deinit(struct perf_converter *converter)
 {
     map_deinit(&converter->first_events);
+    vector_free(&converter->streams);
 }

@@ -9,8 +9,11 @@
 struct perf_converter {
     /* A thread that starts while dwell attaches can both inherit an event and be given its own. */
     bool may_repeat;
-    struct map first_events; /* (thread, processor) to the one event that counts */
+    struct map first_events; /* (thread, stream, processor) to the one event that counts */
     uint32_t processors_seen;
+    /* For the events of --event. An id maps to an index in `streams`. */
+    const struct map *counted_by_id;
+    VECTOR(struct sample_stream *) streams;
 };
 
 /* Where in a record its time is, by which records are to be put in order. */

@@ -12,4 +12,8 @@ struct perf_source {
 
 /* Delivers the records up to this moment. True if it should be called again soon. */
 bool perf_source_drain(struct perf_source *source, struct collector *collector);
+/* Once the events are open: gives each of their `counted` a stream. */
+void perf_source_open_streams(struct perf_source *source, struct collector *collector);
+/* At the end: records, with no stack, what was counted and not sampled. */
+void perf_source_settle_counts(struct perf_source *source, struct collector *collector);
 void perf_source_deinit(struct perf_source *source);

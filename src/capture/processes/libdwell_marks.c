@@ -1,7 +1,6 @@
 #include "capture/processes/libdwell_marks.h"
 
-#include "wire/doorway.h"
-#include "wire/session.h"
+#include "wire/door.h"
 
 static bool section_holds(const struct elf_file *file, const char *section, struct text wanted)
 {
@@ -28,13 +27,24 @@ enum libdwell_kind libdwell_held_by(const struct elf_file *file)
         !(elf_file_is_static(file) || section_holds(file, ".dynstr", TEXT("secure_getenv"))) ||
         !section_holds(file, ".rodata", TEXT("dwell_event_hooks_v")))
         return LIBDWELL_NONE;
-    if (!section_holds(file, ".rodata", TEXT(SESSION_SETTING)))
-        return LIBDWELL_OTHER_VERSION;
-    return section_holds(file, ".rodata", TEXT(FILTER_COUNT_MARK)) ? LIBDWELL_CURRENT
-                                                                   : LIBDWELL_UNANNOUNCED;
+    return section_holds(file, ".rodata", TEXT(SESSION_SETTING)) ? LIBDWELL_CURRENT
+                                                                 : LIBDWELL_OTHER_VERSION;
 }
 
 bool libdwell_is_named_by(const struct elf_file *file)
 {
     return section_holds(file, ".dynstr", TEXT("libdwell.so"));
+}
+
+uint64_t libdwell_find_door(const struct elf_file *file)
+{
+    GElf_Shdr header;
+    if (!has_thread_locals(file) || !elf_file_section(file, ".data", &header))
+        return 0;
+    struct cursor bytes = elf_file_at(file, header.sh_addr);
+    const uint8_t *magic = bytes.failed
+                               ? NULL
+                               : memmem(bytes.at, LESSER(cursor_left(&bytes), header.sh_size),
+                                        DOOR_MAGIC, sizeof DOOR_MAGIC);
+    return magic ? header.sh_addr + (uint64_t)(magic - bytes.at) : 0;
 }

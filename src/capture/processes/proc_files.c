@@ -6,12 +6,15 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/hash.h"
 #include "runtime/figures/proc_stat.h"
 
 enum {
     MAX_PROC_FILE = 256 << 20,
-    EXITING_FLAG = 0x4,        /* PF_EXITING */
-    KERNEL_WORKER_FLAG = 0x10, /* PF_IO_WORKER */
+    EXIT_CODE_FIELD = 52,
+    EXITING_FLAG = 0x4,            /* PF_EXITING */
+    KERNEL_WORKER_FLAG = 0x10,     /* PF_IO_WORKER */
+    KERNEL_THREAD_FLAG = 0x200000, /* PF_KTHREAD */
 };
 
 static bool read_proc(pid_t pid, const char *name, struct buffer *contents)
@@ -43,6 +46,7 @@ static bool read_stat(pid_t pid, const char *name, struct proc_status *status)
         .is_zombie = parsed.state == 'Z',
         .has_exited = proc_stat_has_exited(&parsed),
         .is_uninterruptible = parsed.state == 'D',
+        .is_kernel_thread = parsed.fields[STAT_FLAGS] & KERNEL_THREAD_FLAG,
         .is_kernel_worker = parsed.fields[STAT_FLAGS] & KERNEL_WORKER_FLAG,
     };
     return true;
@@ -57,6 +61,23 @@ bool proc_read_thread_status(pid_t pid, pid_t tid, struct proc_status *status)
 {
     AUTO_FREE char *name = format_string("task/%d/stat", tid);
     return read_stat(pid, name, status);
+}
+
+bool proc_read_exit_status(pid_t pid, int *status)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct proc_stat parsed;
+    /* To one who may not trace it, the kernel says 0. The same are refused its namespaces. */
+    if (!read_proc(pid, "stat", &text) || !proc_stat_parse(buffer_string(&text), &parsed) ||
+        !(parsed.fields[STAT_FLAGS] & EXITING_FLAG) || parsed.fields[STAT_THREADS] > 1 ||
+        !proc_namespace(pid, "user"))
+        return false;
+    const char *field = strrchr(text.items, ')');
+    for (int number = 2; field && number < EXIT_CODE_FIELD; number++)
+        field = strchr(field + 1, ' ');
+    if (field)
+        *status = (int)strtol(field, NULL, 10);
+    return field;
 }
 
 /* "NUMBER ARGUMENT... SP PC", "-1 SP PC" or "running" */
@@ -152,7 +173,7 @@ bool proc_list_children(pid_t pid, u32_vector *pids)
 }
 
 /* "START-END rwxp OFFSET MAJOR:MINOR INODE PATH" */
-static bool parse_mapping(char *line, struct proc_mapping *mapping)
+bool proc_parse_mapping(char *line, struct proc_mapping *mapping)
 {
     *mapping = (struct proc_mapping){.start = strtoull(line, &line, 16)};
     mapping->end = strtoull(line + (*line == '-'), &line, 16);
@@ -174,7 +195,7 @@ bool proc_read_mappings(pid_t pid, struct proc_mappings *mappings)
     for (char *line = strtok_r(buffer_string(&mappings->text), "\n", &rest); line;
          line = strtok_r(NULL, "\n", &rest)) {
         struct proc_mapping mapping;
-        if (parse_mapping(line, &mapping))
+        if (proc_parse_mapping(line, &mapping))
             vector_push(&mappings->all, mapping);
     }
     return true;
@@ -220,12 +241,50 @@ bool proc_read_setting(const char *path, int64_t *value)
     return true;
 }
 
+ino_t proc_namespace(pid_t pid, const char *kind)
+{
+    AUTO_FREE char *path = format_string("/proc/%d/ns/%s", pid, kind);
+    struct stat namespace;
+    return stat(path, &namespace) == 0 ? namespace.st_ino : 0;
+}
+
 bool proc_is_in_other_namespace(pid_t pid, const char *kind)
 {
-    AUTO_FREE char *our_path = format_string("/proc/self/ns/%s", kind);
-    AUTO_FREE char *its_path = format_string("/proc/%d/ns/%s", pid, kind);
-    struct stat ours, its;
-    return stat(our_path, &ours) == 0 && stat(its_path, &its) == 0 && ours.st_ino != its.st_ino;
+    ino_t its = proc_namespace(pid, kind);
+    return its && its != proc_namespace(getpid(), kind);
+}
+
+/* "monotonic SECONDS NANOSECONDS", and then other clocks */
+int64_t proc_clock_offset_ns(pid_t pid)
+{
+    AUTO_BUFFER struct buffer offsets = {0};
+    /* The file is of the namespace that its children get. If that is another, ask its parent. */
+    for (struct proc_status status;
+         proc_namespace(pid, "time") != proc_namespace(pid, "time_for_children");)
+        pid = proc_read_status(pid, &status) ? status.parent : 0;
+    char *at =
+        read_proc(pid, "timens_offsets", &offsets) ? strchr(buffer_string(&offsets), ' ') : NULL;
+    int64_t seconds = at ? strtoll(at, &at, 10) : 0;
+    return seconds * SECOND + (at ? strtoll(at, NULL, 10) : 0);
+}
+
+/* The auxiliary vector has addresses that each exec chooses at random. */
+uint64_t proc_image_hash(pid_t pid)
+{
+    AUTO_BUFFER struct buffer vector = {0};
+    return read_proc(pid, "auxv", &vector) && vector.count ? hash_bytes(vector.items, vector.count)
+                                                           : 0;
+}
+
+/* NSpid lists a thread's ids, from our namespace down to its own. */
+pid_t proc_inner_id(pid_t pid, pid_t tid)
+{
+    AUTO_FREE char *name = format_string("task/%d/status", tid);
+    AUTO_BUFFER struct buffer status = {0};
+    const char *line =
+        read_proc(pid, name, &status) ? strstr(buffer_string(&status), "\nNSpid:") : NULL;
+    const char *last = line ? memrchr(line, '\t', strcspn(line + 1, "\n") + 1) : NULL;
+    return last ? (pid_t)strtol(last, NULL, 10) : 0;
 }
 
 ino_t proc_program_inode(pid_t pid)

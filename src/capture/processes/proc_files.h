@@ -20,7 +20,8 @@ struct proc_status {
     bool is_zombie;            /* its first thread is */
     bool has_exited;
     bool is_uninterruptible; /* its state is D */
-    bool is_kernel_worker;   /* a thread, such as io_uring's, that never runs the program */
+    bool is_kernel_thread;
+    bool is_kernel_worker; /* a thread, such as io_uring's, that never runs the program */
 };
 
 struct proc_mapping {
@@ -54,6 +55,8 @@ struct proc_system_call {
 
 bool proc_read_status(pid_t pid, struct proc_status *status);
 bool proc_read_thread_status(pid_t pid, pid_t tid, struct proc_status *status);
+/* As wait() will give it. False unless all its threads are on their way out, and we may ask. */
+bool proc_read_exit_status(pid_t pid, int *status);
 /* False unless the thread is asleep in one. */
 bool proc_read_system_call(pid_t pid, pid_t tid, struct proc_system_call *call);
 /* To free, or NULL. */
@@ -66,6 +69,8 @@ bool proc_list_processes(u32_vector *pids);
 bool proc_list_threads(pid_t pid, u32_vector *tids);
 bool proc_read_switches(pid_t pid, pid_t tid, struct proc_switches *switches);
 bool proc_list_children(pid_t pid, u32_vector *pids);
+/* A line of /proc/PID/maps, into which the path then points. */
+bool proc_parse_mapping(char *line, struct proc_mapping *mapping);
 bool proc_read_mappings(pid_t pid, struct proc_mappings *mappings);
 void proc_mappings_deinit(struct proc_mappings *mappings);
 /* The first number of a line of /proc/PID/status, such as "TracerPid". */
@@ -73,8 +78,16 @@ bool proc_read_status_number(pid_t pid, const char *key, int64_t *value);
 bool proc_read_descriptor(pid_t pid, int descriptor, struct proc_descriptor *file);
 /* The number in a file of /proc/sys. */
 bool proc_read_setting(const char *path, int64_t *value);
-/* Than dwell is. The kind is "pid", "net" and so on. */
+/* Its inode, or 0. The kind is "pid", "net" and so on. */
+ino_t proc_namespace(pid_t pid, const char *kind);
+/* By how much its time namespace shifts CLOCK_MONOTONIC. */
+int64_t proc_clock_offset_ns(pid_t pid);
+/* A fork keeps it, and an exec changes it. */
+uint64_t proc_image_hash(pid_t pid);
+/* Than dwell is. */
 bool proc_is_in_other_namespace(pid_t pid, const char *kind);
+/* The id that a thread has in its own PID namespace, or 0. */
+pid_t proc_inner_id(pid_t pid, pid_t tid);
 /* Of the file that it runs, or 0. */
 ino_t proc_program_inode(pid_t pid);
 /* The CPU time of all its threads, as the scheduler last added it up. 0 if it has gone. */

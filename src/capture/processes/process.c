@@ -21,7 +21,9 @@ static void process_destroy(struct process *process)
 {
     process_forget_threads(process);
     process_forget_heap(process);
+    process_forget_mappings(process);
     process_forget_hooks(process);
+    address_space_deinit(&process->listed_view);
     map_each (entry, &process->thread_ledgers)
         free(entry->pointer);
     map_deinit(&process->thread_ledgers);
@@ -116,4 +118,30 @@ void process_forget_heap(struct process *process)
     map_deinit(&process->heap_origins);
     map_deinit(&process->heap_blocks);
     map_deinit(&process->heap_weights);
+    process->heap_in_use = 0;
+}
+
+void mapped_ranges_free(mapped_range_vector *ranges)
+{
+    vector_each (range, ranges) {
+        struct mapping_origin *origin = range->origin;
+        if (--origin->references)
+            continue;
+        vector_each (frame, &origin->frames)
+            module_release(frame->module);
+        vector_free(&origin->frames);
+        module_release(origin->executable);
+        free(origin);
+    }
+    vector_free(ranges);
+}
+
+void process_forget_mappings(struct process *process)
+{
+    mapped_ranges_free(&process->mapped);
+    map_each (entry, &process->moving) {
+        mapped_ranges_free(entry->pointer);
+        free(entry->pointer);
+    }
+    map_deinit(&process->moving);
 }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "capture/processes/proc_files.h"
+#include "recording/chunk.h"
+#include "recording/truncation.h"
 #include "unwind/address_space.h"
 #include "unwind/snapshot.h"
 
@@ -39,6 +41,26 @@ struct thread_identity {
     struct module *executable; /* or NULL */
 };
 
+/* The call that mapped some memory. The pieces that are left of the mapping share it. */
+struct mapping_origin {
+    size_t references;
+    pid_t tid;
+    char thread_name[TASK_NAME_SIZE];
+    char process_name[TASK_NAME_SIZE];
+    struct module *executable;
+    code_frame_vector frames; /* their modules are retained, as is the executable */
+    enum truncation truncation;
+};
+
+typedef VECTOR(struct mapped_range {
+    uint64_t start;
+    uint64_t end;
+    struct mapping_origin *origin;
+    bool is_reservation; /* it is inaccessible, and does not count */
+}) mapped_range_vector;
+
+void mapped_ranges_free(mapped_range_vector *ranges);
+
 struct process {
     pid_t pid;
     char name[TASK_NAME_SIZE];
@@ -47,21 +69,38 @@ struct process {
     /* Each sampler has its own view of the mappings, as their records cannot be merged by time. */
     struct address_space kernel_view;
     struct address_space loader_view;
-    uint32_t image;          /* that the loader's view is of */
-    int64_t image_ns;        /* when that image began */
-    int64_t exec_ns;         /* the last exec, as perf events tell */
+    uint32_t image;   /* that the loader's view is of */
+    int64_t image_ns; /* when that image began */
+    int64_t exec_ns;  /* the last exec, as perf events tell */
+    pid_t parent;     /* and so are these three */
+    int64_t birth_ns;
+    int64_t last_exit_ns;    /* of a thread */
     struct map heap_blocks;  /* a live block's id to the sequence number of its allocation */
     struct map heap_origins; /* and to its struct heap_origin, if the recording is cut in pieces */
     struct map heap_weights; /* and to the bytes of malloc that it stands for */
     uint64_t heap_growth;    /* signed; since the metrics last took it */
+    uint64_t heap_in_use;    /* an estimate */
+    uint32_t heap_image;     /* that the blocks and the mapped ranges are of */
+    int64_t heap_image_ns;
+    /* What /proc lists, for the heap samples of the injected library, which tells of no modules. */
+    struct address_space listed_view;
+    int64_t listed_ns;
+    mapped_range_vector mapped; /* by address */
+    struct map moving;          /* a tid to the mapped_range_vector that its mremap is moving */
+    uint64_t resident[RESIDENT_PARTS]; /* at the last reading that was recorded */
+    uint64_t heap_at_reading;
     struct hook_places hooks;
     struct cpu_ledger ledger;
-    struct map thread_ledgers; /* by tid */
+    struct map thread_ledgers;    /* by tid */
+    int64_t ended_threads_ran_ns; /* of the ledgers that are gone */
     struct cpu_times before_recording;
     struct cpu_times children_before_recording;
     struct cpu_times used; /* at the last reading, since the recording began */
     struct cpu_times children_used;
-    int64_t cpu_clock_ns;
+    int64_t cpu_clock_ns; /* finer than those, but not split */
+    int64_t clock_before_ns;
+    bool has_outside_parent;   /* so no recorded process gets its CPU time when it ends */
+    bool has_outside_children; /* whose CPU time it gets, although they are not recorded */
     bool is_exiting;
     bool has_exited; /* though its parent may not have collected it yet */
     bool is_gone;
@@ -87,5 +126,6 @@ NEVER_NULL struct thread_ledger *process_thread_ledger(struct process *process, 
 void process_name_thread(struct process *process, pid_t tid, struct text name);
 void process_forget_thread(struct process *process, pid_t tid);
 void process_forget_hooks(struct process *process);
+void process_forget_mappings(struct process *process);
 void process_forget_heap(struct process *process);
 void process_forget_threads(struct process *process);

@@ -1,10 +1,6 @@
 #include "capture/ptrace/ptrace_source.h"
 
-#include <linux/sched.h>
-#include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
+#include "base/scheduling.h"
 #include "capture/inject/pause.h"
 #include "capture/inject/stop_guard.h"
 
@@ -16,7 +12,6 @@ enum {
 
 /* A thread that has a processor stops well within this. */
 #define PROMPT_STOP_NS (30 * MICROSECOND)
-#define SHORTEST_SLICE_NS (100 * MICROSECOND)
 #define LAST_STOPS_NS (100 * MILLISECOND)
 
 struct error *ptrace_source_init(struct ptrace_source *source, struct collector *collector,
@@ -36,45 +31,23 @@ struct error *ptrace_source_init(struct ptrace_source *source, struct collector 
     return NULL;
 }
 
-static struct sampled_process *add_process(struct ptrace_source *source, pid_t pid)
+static void add_process(struct ptrace_source *source, pid_t pid)
 {
     struct sampled_process *process = must_calloc(1, sizeof *process);
     process->runners.pid = pid;
+    if (founders_attached_ns(&source->sampling.collector->founders, pid))
+        runners_start_from_now(&process->runners);
     vector_push(&source->processes, process);
-    return process;
 }
 
-/*
- * A thread that wakes may have to wait until the running one sleeps, and the sampler would then
- * find a server only at the ends of its requests. From Linux 6.12, one with a shorter time slice
- * goes first. That needs no privilege, and gives it no more time.
- */
-static void ask_for_prompt_wakeups(void)
-{
-    struct {
-        uint32_t size, policy;
-        uint64_t flags;
-        int32_t nice;
-        uint32_t priority;
-        uint64_t slice_ns, deadline_ns, period_ns;
-    } attributes = {0}; /* the kernel's struct sched_attr, which older C libraries lack */
-    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
-        attributes.policy != SCHED_OTHER)
-        return;
-    attributes.flags |= SCHED_FLAG_RESET_ON_FORK;
-    attributes.slice_ns = SHORTEST_SLICE_NS;
-    syscall(SYS_sched_setattr, 0, &attributes, 0);
-}
-
-void ptrace_source_start(struct ptrace_source *source, bool is_launched)
+void ptrace_source_start(struct ptrace_source *source)
 {
     const struct collector *collector = source->sampling.collector;
+    /* Or the sampler would find a server only at the ends of its requests. */
     ask_for_prompt_wakeups();
-    family_init(&source->family, collector->root,
-                collector->start_ns + clock_ns(CLOCK_BOOTTIME) - monotonic_ns());
-    struct sampled_process *root = add_process(source, collector->root);
-    if (!is_launched)
-        runners_start_from_now(&root->runners);
+    family_init(&source->family, &collector->founders, collector->start_ns);
+    map_each (founder, &collector->founders.by_pid)
+        add_process(source, (pid_t)founder->key);
 }
 
 static void list_processes(struct ptrace_source *source)

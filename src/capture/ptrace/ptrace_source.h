@@ -36,7 +36,7 @@ struct ptrace_source {
 struct error *ptrace_source_init(struct ptrace_source *source, struct collector *collector,
                                  int64_t interval_ns, bool leaves_to_timer);
 /* Once the collector has its root. */
-void ptrace_source_start(struct ptrace_source *source, bool is_launched);
+void ptrace_source_start(struct ptrace_source *source);
 void ptrace_source_drain(struct ptrace_source *source);
 /* Lets the threads go that have stopped. True if others have yet to stop. */
 bool ptrace_source_collect(struct ptrace_source *source);

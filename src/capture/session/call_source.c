@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "base/clock.h"
+#include "capture/session/heap_notices.h"
 
 /* What a process has asked. It waits for the reply, and the drain thread does not. */
 struct planning_job {
@@ -34,6 +35,8 @@ static void record_unhooked(struct call_source *source)
 
 static void say_not_hooked(struct call_source *source, const struct module *module)
 {
+    if (!call_options_hook(source->planner.options))
+        return;
     AUTO_FREE char *notice =
         format_string("%s could not be hooked, so its calls are missing", module->path);
     collector_notice_about(source->collector, AFFECTS_CALLS, notice);
@@ -48,6 +51,8 @@ static void take_results(struct call_source *source)
         map_insert(&source->plans, (uintptr_t)plan->list.module)->pointer = plan;
         plan->list.module->thunks = plan->thunks;
         plan->thunks = (struct thunk_map){0};
+        if (plan->heap_gap)
+            heap_explain_gap(source->collector, plan->list.module->path, plan->heap_gap);
         if (!plan->list.file.elf)
             say_not_hooked(source, plan->list.module);
     }
@@ -118,10 +123,11 @@ void call_source_plan_injection(struct call_source *source, const struct address
         start_planning(source, space, NULL, 0);
 }
 
-void call_source_await_plans(struct call_source *source)
+void call_source_await_plans(struct call_source *source, void (*meanwhile)(void *context),
+                             void *context)
 {
-    while (source->meanwhile && !worker_is_idle(&source->worker)) {
-        source->meanwhile(source->meanwhile_context);
+    while (meanwhile && !worker_is_idle(&source->worker)) {
+        meanwhile(context);
         nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
         worker_poll(&source->worker);
     }
@@ -147,7 +153,8 @@ const struct module_plan *call_source_find_plan(const struct call_source *source
 void call_source_plan(struct call_source *source, const struct ring_record *request,
                       struct process *process, struct module *module)
 {
-    if (call_source_has_planned(source, &process->loader_view, false))
+    if (call_source_has_planned(source, &process->loader_view, false) ||
+        (!call_options_hook(source->planner.options) && call_source_find_plan(source, module)))
         reply_with_plan(source, request->header.order, module);
     else
         start_planning(source, &process->loader_view, module, request->header.order);
@@ -197,9 +204,9 @@ void call_source_add_callers(struct call_source *source, const struct ring_recor
                              struct process *process, const struct snapshot *snapshot)
 {
     const struct injected_process *injection =
-        record->image == process->image ? NULL
-                                        : collector_find_injection(source->collector, process->pid,
-                                                                   process->kernel_view.executable);
+        record->image & IMAGE_IS_INJECTED
+            ? collector_find_injection(source->collector, process->pid, &process->kernel_view)
+            : NULL;
     root_callers_add(&source->callers, record->header.order,
                      injection ? &injection->space : &process->loader_view, snapshot,
                      (size_t)source->planner.options->callers);
@@ -215,13 +222,15 @@ struct error *call_source_conclude(struct call_source *source)
     if (!source->session)
         return NULL;
     worker_finish(&source->worker);
+    bool follows_calls = call_options_hook(source->planner.options);
     uint64_t missed = source->session->session->calls.missed_patches;
     AUTO_FREE char *notice = format_string(
-        "%" PRIu64 " hooks could not be put in place, so their calls are missing: the "
+        "%" PRIu64 " hooks could not be put in place, so %s: the "
         "code may not be changed, or a debugger has changed it",
-        missed);
+        missed,
+        follows_calls ? "their calls are missing" : "heap figures may be too low or too high");
     if (missed)
-        collector_notice_about(source->collector, AFFECTS_CALLS, notice);
+        collector_notice_about(source->collector, AFFECTS_CALLS | AFFECTS_HEAP, notice);
     AUTO_FREE char *skipped = format_string(
         "%" PRIu64 " times a goroutine's stack had no room for a hook, so calls may be missing",
         (uint64_t)source->session->session->calls.skipped_probes);
@@ -230,7 +239,7 @@ struct error *call_source_conclude(struct call_source *source)
     if (source->refusal)
         return TAKE(source->refusal);
     /* The function may be in a program that could not load the library, which a warning names. */
-    if (source->collector->has_named_refusal)
+    if (source->collector->has_named_refusal || !follows_calls)
         return NULL;
     if (!source->has_started && !source->plans.count)
         return error_new("the program did not load dwell's library, so no calls were followed");

@@ -20,9 +20,6 @@ struct call_source {
     struct map stored_plans; /* a plan to its offset in the session's file */
     struct collector *collector;
     struct ring_reader *session;
-    /* Called often while call_source_await_plans waits. May be NULL. */
-    void (*meanwhile)(void *context);
-    void *meanwhile_context;
     size_t unhooked_recorded;
     bool has_started;
     struct error *refusal; /* for which the program was ended before its main function */
@@ -33,8 +30,9 @@ struct call_source {
 void call_source_plan_injection(struct call_source *source, const struct address_space *space);
 bool call_source_has_planned(const struct call_source *source, const struct address_space *space,
                              bool injects);
-/* Only before the recorder's loop begins. */
-void call_source_await_plans(struct call_source *source);
+/* Only before the recorder's loop begins. It calls `meanwhile` often, unless that is NULL. */
+void call_source_await_plans(struct call_source *source, void (*meanwhile)(void *context),
+                             void *context);
 /* NULL if it has none yet. A plan's hooks never change. */
 const struct module_plan *call_source_find_plan(const struct call_source *source,
                                                 const struct module *module);

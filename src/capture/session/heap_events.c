@@ -2,6 +2,10 @@
 
 #include "unwind/go_frames.h"
 
+/* For how long a list of modules is trusted. A library may be unloaded, and another take its place.
+ */
+#define LISTING_INTERVAL_NS (250 * MILLISECOND)
+
 struct heap_origin {
     uint64_t size;
     pid_t tid;
@@ -21,19 +25,80 @@ static void add_growth(struct process *process, const struct heap_allocation *al
     uint64_t bytes = (uint64_t)((double)size * heap_sample_weight(size, period));
     map_insert(&process->heap_weights, allocation->id)->number = bytes;
     process->heap_growth += bytes;
+    process->heap_in_use += bytes;
+}
+
+static enum truncation unwind_in(struct collector *collector, const struct address_space *space,
+                                 const struct snapshot *snapshot)
+{
+    collector->frames.count = 0;
+    enum truncation truncation = unwind(space, snapshot, &collector->frames);
+    return !truncation && collector->frames.count <= 1 ? TRUNCATED_NO_CALL : truncation;
+}
+
+static bool may_lack_module(enum truncation truncation)
+{
+    return truncation == TRUNCATED_NO_FILE || truncation == TRUNCATED_NO_CALL;
+}
+
+static void list_modules(struct collector *collector, struct process *process)
+{
+    struct address_space listed = {0};
+    collector_read_mappings(collector, process->pid, &listed);
+    process->listed_ns = monotonic_ns();
+    /* It may have ended, or have gone on to another program. */
+    const struct injected_process *own = collector_find_injection(collector, process->pid, NULL);
+    if (!collector_find_injection(collector, process->pid, &listed)) {
+        address_space_deinit(&listed);
+        if (process->listed_view.executable || !own)
+            return;
+        address_space_copy(&listed, &own->space);
+    }
+    address_space_deinit(&process->listed_view);
+    process->listed_view = listed;
+}
+
+/*
+ * The injected library cannot watch the loader. Perf events tell of mappings, but in other rings,
+ * and so perhaps too late. /proc is the last resort.
+ */
+static enum truncation unwind_injected(struct collector *collector,
+                                       const struct heap_allocation *allocation)
+{
+    struct process *process = allocation->process;
+    bool is_heard_of = collector->hears_of_execs && process->exec_ns <= allocation->time_ns;
+    enum truncation truncation =
+        is_heard_of ? unwind_in(collector, &process->kernel_view, allocation->snapshot)
+                    : TRUNCATED_NO_FILE;
+    if (!may_lack_module(truncation))
+        return truncation;
+    if (allocation->time_ns > process->listed_ns + LISTING_INTERVAL_NS)
+        list_modules(collector, process);
+    truncation = unwind_in(collector, &process->listed_view, allocation->snapshot);
+    if (!may_lack_module(truncation) ||
+        allocation->time_ns < process->listed_ns + LISTING_INTERVAL_NS / 50)
+        return truncation;
+    list_modules(collector, process);
+    return unwind_in(collector, &process->listed_view, allocation->snapshot);
+}
+
+enum truncation heap_unwind(struct collector *collector, const struct heap_allocation *allocation)
+{
+    const struct process *process = allocation->process;
+    collector->frames.count = 0;
+    enum truncation truncation =
+        !allocation->snapshot ? TRUNCATED_MODULES_UNKNOWN
+        : process->heap_image & IMAGE_IS_INJECTED
+            ? unwind_injected(collector, allocation)
+            : unwind_in(collector, &process->loader_view, allocation->snapshot);
+    go_frames_elide(&collector->frames, truncation);
+    return truncation;
 }
 
 void heap_add_allocation(struct collector *collector, const struct heap_allocation *allocation)
 {
     struct process *process = allocation->process;
-    collector->frames.count = 0;
-    enum truncation truncation =
-        allocation->snapshot
-            ? unwind(&process->loader_view, allocation->snapshot, &collector->frames)
-            : TRUNCATED_MODULES_UNKNOWN;
-    if (!truncation && collector->frames.count <= 1)
-        truncation = TRUNCATED_NO_CALL;
-    go_frames_elide(&collector->frames, truncation);
+    enum truncation truncation = heap_unwind(collector, allocation);
     uint32_t stack = batch_add_stack(collector->batch, &collector->frames, 1, truncation);
     if (collector->live_stacks) {
         struct map_entry *entry = map_insert(&process->heap_origins, allocation->id);
@@ -87,6 +152,7 @@ void heap_add_free(struct collector *collector, struct process *process, int64_t
     map_remove(&process->heap_blocks, id);
     const struct map_entry *weight = map_find(&process->heap_weights, id);
     process->heap_growth -= weight ? weight->number : 0;
+    process->heap_in_use -= weight ? weight->number : 0;
     map_remove(&process->heap_weights, id);
     free(map_pointer(&process->heap_origins, id));
     map_remove(&process->heap_origins, id);
@@ -98,6 +164,55 @@ void heap_release_all(struct collector *collector, struct process *process, int6
     map_each (block, &process->heap_blocks)
         end_block(collector, block->number, time_ns, kind);
     process_forget_heap(process);
+}
+
+static void add_mark(struct collector *collector, int64_t time_ns, enum heap_event_kind kind)
+{
+    vector_push(&collector->batch->chunk.heap.events,
+                {.time_ns = time_ns, .amount = 0, .kind = kind});
+}
+
+void heap_note_start(struct collector *collector)
+{
+    int64_t time_ns = collector->batch->chunk.info.begin_ns;
+    add_mark(collector, time_ns, HEAP_MAPPINGS_ARE_RECORDED);
+    if (collector->heap_misses_past)
+        add_mark(collector, time_ns, HEAP_PAST_IS_UNKNOWN);
+}
+
+void heap_note_attach(struct collector *collector)
+{
+    if (!collector->heap_misses_past)
+        add_mark(collector, collector->batch->chunk.info.begin_ns, HEAP_PAST_IS_UNKNOWN);
+    collector->heap_misses_past = true;
+}
+
+static void add_of_process(struct collector *collector, struct process *process, int64_t time_ns,
+                           uint32_t kind, uint64_t amount)
+{
+    uint32_t thread = batch_add_thread(collector->batch, process, 0);
+    vector_push(&collector->batch->chunk.heap.events, {.time_ns = time_ns - collector->start_ns,
+                                                       .amount = amount,
+                                                       .kind = kind,
+                                                       .thread = thread});
+}
+
+static bool was_read(const struct process *process)
+{
+    return process->resident[RESIDENT_FILES] || process->resident[RESIDENT_HEAP];
+}
+
+void heap_state_resident(struct collector *collector, struct process *process, int64_t time_ns)
+{
+    for (uint32_t part = 0; was_read(process) && part < RESIDENT_PARTS; part++)
+        add_of_process(collector, process, time_ns, HEAP_RESIDENT + part, process->resident[part]);
+}
+
+void heap_state_end(struct collector *collector, struct process *process, int64_t time_ns)
+{
+    if (was_read(process))
+        add_of_process(collector, process, time_ns, HEAP_PROCESS_ENDED, 0);
+    memset(process->resident, 0, sizeof process->resident);
 }
 
 static void restate_block(struct collector *collector, struct process *process,
@@ -126,8 +241,8 @@ void heap_restate(struct collector *collector)
     struct batch *old_stacks = collector->live_stacks;
     int64_t time_ns = collector->batch->chunk.info.begin_ns;
     collector->live_stacks = must_calloc(1, sizeof *collector->live_stacks);
-    vector_push(&collector->batch->chunk.heap.events,
-                {.time_ns = time_ns, .amount = 0, .kind = HEAP_RESTATED});
+    add_mark(collector, time_ns, HEAP_RESTATED);
+    heap_note_start(collector);
     vector_each (process, &collector->processes.in_order)
         map_each (block, &(*process)->heap_origins)
             restate_block(collector, *process, block, old_stacks, time_ns);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/collect/collector.h"
+#include "wire/session.h"
 
 struct heap_allocation {
     struct process *process;
@@ -14,6 +15,8 @@ struct heap_allocation {
     uint64_t event_position;
 };
 
+/* Into the collector's `frames`. The first is the sampler's own. */
+enum truncation heap_unwind(struct collector *collector, const struct heap_allocation *allocation);
 void heap_add_allocation(struct collector *collector, const struct heap_allocation *allocation);
 void heap_add_free(struct collector *collector, struct process *process, int64_t time_ns,
                    uint64_t id);
@@ -22,3 +25,10 @@ void heap_release_all(struct collector *collector, struct process *process, int6
                       enum heap_event_kind kind);
 /* At the start of a piece, which has to make sense alone. */
 void heap_restate(struct collector *collector);
+/* At the start of a recording that samples the heap. */
+void heap_note_start(struct collector *collector);
+/* A process that had blocks already is sampled from now on. */
+void heap_note_attach(struct collector *collector);
+/* Records the process's `resident`, if it has been read. */
+void heap_state_resident(struct collector *collector, struct process *process, int64_t time_ns);
+void heap_state_end(struct collector *collector, struct process *process, int64_t time_ns);

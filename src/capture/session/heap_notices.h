@@ -11,3 +11,5 @@ void heap_check_program(struct refusals *refusals, struct module *program);
 /* For a process that has ended, or at the end: gives notice if its last program had no hooks. */
 void heap_check_process(struct refusals *refusals, const struct process *process);
 void heap_explain_gaps(struct collector *collector, bool is_last);
+/* `reason` follows "it". */
+void heap_explain_gap(struct collector *collector, const char *path, const char *reason);

@@ -48,8 +48,12 @@ void old_libdwell_check_module(struct collector *collector, struct module *modul
     if (!module->readable || module->libdwell_was_checked)
         return;
     module->libdwell_was_checked = true;
-    if (!version_matters(collector, &module->file))
-        return;
+    if (version_matters(collector, &module->file))
+        old_libdwell_check_attached(collector, module);
+}
+
+void old_libdwell_check_attached(struct collector *collector, struct module *module)
+{
     struct version_check *search = must_malloc(sizeof *search);
     *search = (struct version_check){
         .check = {.read = find_version, .report = report_version, .module = module},

@@ -7,3 +7,5 @@
 void old_libdwell_check(struct collector *collector, const struct elf_file *file, const char *path);
 /* The same on a worker thread, once for each module. */
 void old_libdwell_check_module(struct collector *collector, struct module *module);
+/* For a module of an attached process, in which no door was found. */
+void old_libdwell_check_attached(struct collector *collector, struct module *module);

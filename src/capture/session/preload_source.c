@@ -7,19 +7,54 @@
 #include "capture/collect/accounting.h"
 #include "capture/session/heap_events.h"
 #include "capture/session/heap_notices.h"
+#include "capture/session/mapped_ranges.h"
 #include "capture/session/old_libdwell.h"
 #include "processor/processor.h"
+
+static void release_at_exec(struct collector *collector, struct process *process, int64_t time_ns)
+{
+    heap_release_all(collector, process, time_ns, HEAP_FREED);
+    mapped_ranges_state_all(collector, process, time_ns, HEAP_UNMAPPED);
+    address_space_deinit(&process->listed_view);
+    process->listed_ns = 0;
+}
 
 /* A process that starts after another has been collected must not seem to overlap with it. */
 static void release_heaps_of_ended(struct preload_source *source, int64_t time_ns)
 {
-    vector_each (entry, &source->collector->processes.in_order) {
+    struct collector *collector = source->collector;
+    vector_each (entry, &collector->processes.in_order) {
         struct process *process = *entry;
-        if (process->heap_blocks.count &&
-            (process->is_gone || (kill(process->pid, 0) != 0 && errno == ESRCH)) &&
-            !ring_reader_has_unread(&source->reader, process->pid))
-            heap_release_all(source->collector, process, time_ns, HEAP_LEFT_AT_EXIT);
+        if (!process->heap_blocks.count && !process->mapped.count &&
+            !process->resident[RESIDENT_FILES])
+            continue;
+        bool has_ended = process->is_gone || (kill(process->pid, 0) != 0 && errno == ESRCH);
+        /* After the injected library, the next program may have nothing to say that it began. */
+        bool has_left_hooks =
+            process->heap_image & IMAGE_IS_INJECTED && process->exec_ns > process->heap_image_ns;
+        if ((!has_ended && !has_left_hooks) ||
+            ring_reader_has_unread(&source->reader, process->pid))
+            continue;
+        if (has_left_hooks)
+            release_at_exec(collector, process, process->exec_ns);
+        process->heap_image *= !has_left_hooks;
+        if (!has_ended)
+            continue;
+        heap_release_all(collector, process, time_ns, HEAP_LEFT_AT_EXIT);
+        mapped_ranges_state_all(collector, process, time_ns, HEAP_MAPPED_AT_EXIT);
+        heap_state_end(collector, process, time_ns);
     }
+}
+
+static void on_heap_image(struct preload_source *source, struct process *process,
+                          const struct ring_record *record)
+{
+    if (record->image == process->heap_image)
+        return;
+    release_at_exec(source->collector, process, record->header.time_ns);
+    process->heap_image = record->image;
+    process->heap_image_ns = record->header.time_ns;
+    release_heaps_of_ended(source, record->header.time_ns);
 }
 
 static void copy_map(struct map *copy, const struct map *map)
@@ -62,8 +97,7 @@ static void on_image(struct preload_source *source, struct process *process,
         inherit_hooks(source, process, record->bytes);
     process->image = record->image;
     process->image_ns = record->header.time_ns;
-    heap_release_all(source->collector, process, record->header.time_ns, HEAP_FREED); /* by exec */
-    release_heaps_of_ended(source, record->header.time_ns);
+    on_heap_image(source, process, record);
 }
 
 /* False if the stack cannot be unwound. */
@@ -150,6 +184,35 @@ static void on_allocation(struct preload_source *source, struct process *process
     heap_add_allocation(source->collector, &allocation);
 }
 
+static void on_mapping(struct preload_source *source, struct process *process,
+                       const struct ring_record *record, struct cursor *bytes)
+{
+    struct wire_mapping wire;
+    struct snapshot snapshot;
+    cursor_copy(bytes, &wire, sizeof wire);
+    bool usable = read_snapshot(process, &wire.stack, bytes, &snapshot);
+    if (bytes->failed)
+        return;
+    mark_as_at_call(&snapshot);
+    struct heap_allocation allocation = {.process = process,
+                                         .tid = record->tid,
+                                         .time_ns = record->header.time_ns,
+                                         .size = wire.size,
+                                         .snapshot = usable ? &snapshot : NULL};
+    mapped_ranges_add(source->collector, &allocation, record->header.kind, wire.start,
+                      wire.is_reservation);
+}
+
+static void on_range(struct preload_source *source, struct process *process,
+                     const struct ring_record *record, struct cursor *bytes)
+{
+    struct wire_range wire;
+    cursor_copy(bytes, &wire, sizeof wire);
+    wire.header = record->header;
+    if (!bytes->failed)
+        mapped_ranges_change(source->collector, process, record->tid, &wire);
+}
+
 static void on_free(struct preload_source *source, struct process *process, struct cursor *bytes)
 {
     struct wire_free wire;
@@ -167,7 +230,7 @@ static void deliver(void *context, const struct ring_record *record)
         return;
     }
     struct process *process = collector_process(source->collector, record->pid);
-    /* The injected library sends these too, and has no image. */
+    /* These say nothing of an exec: a Go program may have both libraries at once. */
     if (record->header.kind == WIRE_CALLERS || record->header.kind == WIRE_RETURN_STUB) {
         if (record->header.kind == WIRE_CALLERS)
             on_callers(source, process, record, &bytes);
@@ -177,7 +240,9 @@ static void deliver(void *context, const struct ring_record *record)
         return;
     }
     /* A new image whose list of modules was lost must not get the old one's names. */
-    if (record->header.kind == WIRE_IMAGE || record->image != process->image)
+    if (record->image & IMAGE_IS_INJECTED)
+        on_heap_image(source, process, record);
+    else if (record->header.kind == WIRE_IMAGE || record->image != process->image)
         on_image(source, process, record);
     switch (record->header.kind) {
     case WIRE_IMAGE:
@@ -198,6 +263,13 @@ static void deliver(void *context, const struct ring_record *record)
         break;
     case WIRE_FREE:
         on_free(source, process, &bytes);
+        break;
+    case WIRE_MAP:
+    case WIRE_MOVE_IN:
+        on_mapping(source, process, record, &bytes);
+        break;
+    case WIRE_UNMAP ... WIRE_COMMIT:
+        on_range(source, process, record, &bytes);
         break;
     case WIRE_HOOKS_READY:
         if (source->calls)
@@ -282,11 +354,23 @@ bool preload_source_drain(struct preload_source *source)
         return false;
     if (source->calls)
         worker_poll(&source->calls->worker);
+    ring_reader_answer_pid_questions(&source->reader);
     bool busy = ring_reader_drain(&source->reader, deliver, source);
     release_heaps_of_ended(source, monotonic_ns());
     report_troubles(source);
     unfollowed_poll(&source->unfollowed);
-    return busy;
+    return busy || (source->calls && !worker_is_idle(&source->calls->worker));
+}
+
+void preload_source_begin_piece(struct preload_source *source)
+{
+    struct collector *collector = source->collector;
+    int64_t time_ns = collector->start_ns + collector->batch->chunk.info.begin_ns;
+    heap_restate(collector);
+    vector_each (process, &collector->processes.in_order) {
+        mapped_ranges_state_all(collector, *process, time_ns, HEAP_STILL_MAPPED);
+        heap_state_resident(collector, *process, time_ns);
+    }
 }
 
 static bool is_over(void *context, pid_t pid, pid_t tid, uint32_t image)

@@ -28,8 +28,8 @@ static void announce_liveness(struct session *session)
     syscall(SYS_set_robust_list, &list, sizeof list);
 }
 
-struct error *ring_reader_init(struct ring_reader *reader, int descriptor,
-                               struct event_settings events, struct call_settings calls)
+struct error *ring_reader_init(struct ring_reader *reader, struct event_settings events,
+                               struct call_settings calls)
 {
     uint64_t token = 0;
     struct stat namespace, proc;
@@ -40,7 +40,7 @@ struct error *ring_reader_init(struct ring_reader *reader, int descriptor,
     proc_read_status_number(getpid(), "Seccomp_filters", &filters);
     AUTO_FREE char *name =
         format_string("dwell-%016" PRIx64 FILTER_COUNT_MARK "%" PRId64, token, filters);
-    TRY(shared_pool_init(&reader->pool, descriptor, name));
+    TRY(shared_pool_init(&reader->pool, name));
     reader->descriptor = reader->pool.descriptor;
     reader->session = reader->pool.session;
     reader->events = events;
@@ -193,6 +193,20 @@ bool ring_reader_reply(struct ring_reader *reader, uint64_t order, uint64_t offs
         return true;
     }
     return false;
+}
+
+void ring_reader_answer_pid_questions(const struct ring_reader *reader)
+{
+    for (size_t i = 0; i < PID_QUESTIONS; i++) {
+        uint64_t question = reader->session->pid_questions[i];
+        pid_t pid = question && !(question & PID_IS_ANSWER)
+                        ? thread_ids_find_process(question >> 32, (pid_t)(question & INT32_MAX))
+                        : 0;
+        if (pid)
+            atomic_compare_exchange_strong(&reader->session->pid_questions[i], &question,
+                                           (question & ~(uint64_t)UINT32_MAX) | PID_IS_ANSWER |
+                                               (uint32_t)pid);
+    }
 }
 
 bool ring_reader_has_unread(struct ring_reader *reader, pid_t pid)

@@ -44,9 +44,8 @@ struct ring_reader {
     struct thread_ids thread_ids;
 };
 
-/* It takes `descriptor`, a memfd that allows sealing; or with OWN_MEMORY it makes one. */
-struct error *ring_reader_init(struct ring_reader *reader, int descriptor,
-                               struct event_settings events, struct call_settings calls);
+struct error *ring_reader_init(struct ring_reader *reader, struct event_settings events,
+                               struct call_settings calls);
 /*
  * Lets in processes from other namespaces. Call it after the program has been forked: with a first
  * thread glibc handles signal 33, and a program would no longer inherit its disposition.
@@ -60,6 +59,8 @@ bool ring_reader_drain(struct ring_reader *reader,
  * freed since, so that nobody waits for the answer.
  */
 bool ring_reader_reply(struct ring_reader *reader, uint64_t order, uint64_t offset, uint64_t size);
+/* See `pid_questions` in struct session. */
+void ring_reader_answer_pid_questions(const struct ring_reader *reader);
 bool ring_reader_has_unread(struct ring_reader *reader, pid_t pid);
 /* Frees the empty rings of threads that ended without saying so, as `is_over` tells. */
 void ring_reader_sweep(struct ring_reader *reader,

@@ -64,10 +64,9 @@ static size_t front_size(const struct session_layout *layout)
     return GREATER(layout->pool_start, sizeof(struct session));
 }
 
-struct error *shared_pool_init(struct shared_pool *pool, int descriptor, const char *name)
+struct error *shared_pool_init(struct shared_pool *pool, const char *name)
 {
-    if (descriptor == OWN_MEMORY)
-        descriptor = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int descriptor = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     struct session_layout layout;
     /* Sealed, so that no process can shrink it under us. */
     char *front =

@@ -5,10 +5,6 @@
 #include "base/text.h"
 #include "wire/session.h"
 
-enum {
-    OWN_MEMORY = -2
-};
-
 struct pool_extent {
     /* Its word, as a free extent's, from when it was first seen. The table's can be overwritten. */
     uint64_t place;
@@ -30,8 +26,7 @@ struct shared_pool {
         events_are_unread; /* the last round left their rings alone, so new ones are not held yet */
 };
 
-/* It takes `descriptor`, a memfd that allows sealing; or with OWN_MEMORY it makes one of `name`. */
-struct error *shared_pool_init(struct shared_pool *pool, int descriptor, const char *name);
+struct error *shared_pool_init(struct shared_pool *pool, const char *name);
 /*
  * Finds the next extent of that use, from `*index` on, whose claimer has signed its header and that
  * is not held yet. It is then held, and mapped, until shared_pool_free. False if there is none.

@@ -3,27 +3,13 @@
 #include <errno.h>
 #include <signal.h>
 
-#include "base/file.h"
 #include "capture/processes/proc_files.h"
 #include "wire/session.h"
 
 enum {
     PID_MAX_LIMIT = 1 << 22,
     MAX_KNOWN = 1 << 16,
-    LONGEST_STATUS = 1 << 20,
 };
-
-/* The last number of NSpid is the id in the thread's own namespace. 0 if it has ended. */
-static uint32_t read_local_id(pid_t pid, uint32_t tid)
-{
-    AUTO_FREE char *path = format_string("/proc/%d/task/%u/status", pid, tid);
-    AUTO_BUFFER struct buffer status = {0};
-    const char *line = read_file(path, LONGEST_STATUS, &status)
-                           ? strstr(buffer_string(&status), "\nNSpid:")
-                           : NULL;
-    const char *last = line ? memrchr(line, '\t', strcspn(line + 1, "\n") + 1) : NULL;
-    return last ? (uint32_t)strtoul(last, NULL, 10) : 0;
-}
 
 /* Newest first, as a thread that claims a ring is most often new. */
 static void search(struct thread_ids *ids, pid_t pid, uint32_t wanted)
@@ -32,7 +18,7 @@ static void search(struct thread_ids *ids, pid_t pid, uint32_t wanted)
     proc_list_threads(pid, &tids);
     for (uint32_t local = 0; tids.count && local != wanted;) {
         uint32_t tid = tids.items[--tids.count];
-        if ((local = read_local_id(pid, tid)))
+        if ((local = (uint32_t)proc_inner_id(pid, (pid_t)tid)))
             map_insert(&ids->known, map_key_pair((uint32_t)pid, local))->number = tid;
     }
 }
@@ -47,10 +33,34 @@ pid_t thread_ids_translate(struct thread_ids *ids, pid_t pid, uint32_t written)
         map_deinit(&ids->known);
     /* Ids are used again, so a known one is checked. */
     if (!map_find(&ids->known, key) ||
-        read_local_id(pid, (uint32_t)map_find(&ids->known, key)->number) != local)
+        proc_inner_id(pid, (pid_t)map_find(&ids->known, key)->number) != (pid_t)local)
         search(ids, pid, local);
     return (pid_t)(map_find(&ids->known, key) ? map_find(&ids->known, key)->number
                                               : PID_MAX_LIMIT + local);
+}
+
+pid_t thread_ids_recall(struct thread_ids *ids, pid_t pid, uint32_t written)
+{
+    uint64_t key = map_key_pair((uint32_t)pid, written % PID_MAX_LIMIT);
+    const struct map_entry *known = written & TID_IS_LOCAL ? map_find(&ids->known, key) : NULL;
+    if (known)
+        return (pid_t)known->number;
+    pid_t tid = thread_ids_translate(ids, pid, written);
+    if (written & TID_IS_LOCAL)
+        map_insert(&ids->known, key)->number = (uint32_t)tid;
+    return tid;
+}
+
+pid_t thread_ids_find_process(ino_t namespace, pid_t inner)
+{
+    AUTO_VECTOR u32_vector pids = {0};
+    proc_list_processes(&pids);
+    while (pids.count) {
+        pid_t pid = (pid_t)pids.items[--pids.count];
+        if (proc_namespace(pid, "pid") == namespace && proc_inner_id(pid, pid) == inner)
+            return pid;
+    }
+    return 0;
 }
 
 bool thread_has_ended(pid_t pid, pid_t tid)

@@ -112,8 +112,8 @@ static void list_all(struct newcomers *newcomers)
     vector_each (pid, &pids) {
         struct proc_status status;
         if (find_process(newcomers, (pid_t)*pid) ||
-            (proc_read_status((pid_t)*pid, &status) && is_new_child(newcomers, &status) &&
-             status.start_ns >= oldest_ns))
+            ((pid_t)*pid != getpid() && proc_read_status((pid_t)*pid, &status) &&
+             is_new_child(newcomers, &status) && status.start_ns >= oldest_ns))
             add_threads(newcomers, (pid_t)*pid, recording_start_ns);
     }
     newcomers->has_missed_some = false;

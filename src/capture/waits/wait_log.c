@@ -112,7 +112,7 @@ void wait_log_accept(struct wait_log *log, struct followed_thread *thread, int64
 }
 
 /* Most threads of a large pool have the same one. */
-static uint32_t add_stack(struct wait_log *log, const struct wait_site *site)
+static uint32_t add_user_stack(struct wait_log *log, const struct wait_site *site)
 {
     struct map_entry *known = site->stack_hash ? map_insert(&log->stacks, site->stack_hash) : NULL;
     if (known && known->number)
@@ -120,6 +120,32 @@ static uint32_t add_stack(struct wait_log *log, const struct wait_site *site)
     uint32_t stack = batch_add_stack(log->collector->batch, &site->frames, 0, site->truncation);
     if (known)
         known->number = stack;
+    return stack;
+}
+
+static uint32_t add_stack(struct wait_log *log, const struct wait_site *site)
+{
+    struct batch *batch = log->collector->batch;
+    uint32_t stack = add_user_stack(log, site);
+    return site->kernel_frames.count
+               ? batch_add_callees(batch,
+                                   batch_add_frame(batch, stack, marker_frame(MARKER_KERNEL)),
+                                   &site->kernel_frames)
+               : stack;
+}
+
+static uint32_t without_kernel(const struct wait_log *log, uint32_t stack)
+{
+    const struct batch *batch = log->collector->batch;
+    const struct module *kernel = log->collector->kernel;
+    bool had_any = false;
+    for (; kernel && stack; had_any = true) {
+        const struct chunk_stack *leaf = &batch->chunk.stacks.items[stack - 1];
+        if (stack_index_module_of(&batch->stacks,
+                                  &batch->chunk.locations.items[leaf->location - 1]) != kernel)
+            return had_any ? leaf->caller : stack; /* the marker goes too */
+        stack = leaf->caller;
+    }
     return stack;
 }
 
@@ -192,13 +218,14 @@ void wait_log_add_wakeup(struct wait_log *log, struct followed_thread *thread, i
                                  .length_ns = delay_ns,
                                  .weight_ns = thread->unseen_delay_ns};
     thread->unseen_delay_ns = 0;
-    add_sample(log, thread,
-               (struct new_sample){
-                   .period = period,
-                   .kind = WAIT_RUNQUEUE,
-                   .stack = batch_add_frame(batch, blocked->stack, marker_frame(MARKER_RUNQUEUE)),
-                   .goroutine_tags = wait_tags_goroutine_of(log->tags, blocked->tags),
-                   .label_ns = label_time_of(period)});
+    add_sample(
+        log, thread,
+        (struct new_sample){.period = period,
+                            .kind = WAIT_RUNQUEUE,
+                            .stack = batch_add_frame(batch, without_kernel(log, blocked->stack),
+                                                     marker_frame(MARKER_RUNQUEUE)),
+                            .goroutine_tags = wait_tags_goroutine_of(log->tags, blocked->tags),
+                            .label_ns = label_time_of(period)});
 }
 
 void wait_log_close(struct followed_thread *thread)

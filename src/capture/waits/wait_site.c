@@ -219,6 +219,19 @@ static void note_scheduler_nap(const struct collector *collector,
             hash_pair(place->sp, place->pc);
 }
 
+/* A read of a file or a page fault can block at many places. Each other call has its one. */
+static void add_kernel_frames(struct site_reader *reader, struct readable_thread *thread,
+                              const struct blocked_place *place, const struct sighting *sighting)
+{
+    struct wait_site *site = sighting->site;
+    bool has_one_place = site->cause.kind != WAIT_DISK && site->cause.kind != WAIT_OTHER;
+    uint64_t key =
+        hash_pair(hash_pair(site->stack_hash + site->cause.kind, (uint64_t)place->call),
+                  site->cause.socket ? place->arguments[0] + (uint64_t)thread->probe.pid : 0);
+    kernel_stacks_read(&reader->kernel_stacks, reader->collector->kernel, &thread->probe,
+                       sighting->counts.runs, has_one_place ? key : 0, &site->kernel_frames);
+}
+
 static void retain_modules(struct wait_site *site)
 {
     module_retain(site->variable.module);
@@ -257,6 +270,7 @@ static enum probe_result read_blocked(struct site_reader *reader, struct readabl
         site->variable =
             address_space_find_variable(code_of(process, reader->collector), site->cause.variable);
     retain_modules(site);
+    add_kernel_frames(reader, thread, place, sighting);
     if (site->cause.socket)
         socket_names_ask(&reader->sockets, site->cause.socket, thread->probe.tid,
                          site->cause.descriptor);
@@ -329,6 +343,7 @@ const char *site_reader_explain_denial(bool is_descendant)
 void site_reader_deinit(struct site_reader *reader)
 {
     socket_names_deinit(&reader->sockets);
+    kernel_stacks_deinit(&reader->kernel_stacks);
     thread_ids_deinit(&reader->local_ids);
     buffer_deinit(&reader->stack);
 }
@@ -354,6 +369,8 @@ struct wait_site *wait_site_copy(const struct wait_site *site)
     copy->cause.object = site->cause.object ? copy_string(site->cause.object) : NULL;
     copy->frames = (code_frame_vector){0};
     vector_append(&copy->frames, site->frames.items, site->frames.count);
+    copy->kernel_frames = (code_frame_vector){0};
+    vector_append(&copy->kernel_frames, site->kernel_frames.items, site->kernel_frames.count);
     copy->goroutine.pairs = (struct buffer){0};
     buffer_add_text(&copy->goroutine.pairs, buffer_text(&site->goroutine.pairs));
     retain_modules(copy);
@@ -368,6 +385,7 @@ void wait_site_destroy(struct wait_site *site)
     vector_each (frame, &site->frames)
         module_release(frame->module);
     vector_free(&site->frames);
+    vector_free(&site->kernel_frames);
     buffer_deinit(&site->goroutine.pairs);
     free(site->cause.object);
     free(site);

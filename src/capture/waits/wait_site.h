@@ -9,12 +9,14 @@
 
 #include "capture/collect/collector.h"
 #include "capture/waits/call_cause.h"
+#include "capture/waits/kernel_stacks.h"
 #include "capture/waits/socket_names.h"
 
 struct wait_site {
     struct wait_cause cause;
     struct code_frame variable; /* the cause's, as a binary has it; no module if it is in none */
     code_frame_vector frames;   /* innermost first */
+    code_frame_vector kernel_frames; /* below those; their module outlasts every site */
     enum truncation truncation;
     uint64_t stack_hash;
     struct goroutine_tags goroutine;
@@ -47,6 +49,7 @@ struct site_reader {
     struct collector *collector;
     struct socket_names sockets;
     struct thread_ids local_ids;
+    struct kernel_stacks kernel_stacks;
     struct buffer stack;
     int64_t next_mappings_ns;
     pid_t denied_pid; /* the last that could not be read */

@@ -26,17 +26,33 @@ enum {
 /* What each look may spend on short waits, on average. */
 #define SHORT_WAITS_NS (30 * MICROSECOND)
 
-void wait_source_open_events(struct wait_source *source, pid_t pid, bool is_running)
+static void poll_unless_open(struct wait_source *source, struct error *error)
 {
-    struct perf_events *events = &source->follower.events;
-    perf_events_deinit(events);
-    struct error *error = (is_running ? perf_events_open_for_running : perf_events_open_for_exec)(
-        events, pid, perf_switch_attributes());
     if (!error)
         return;
     DEBUG_LOG(DEBUG_WAITS, "polling, for want of switch records: %s", error->message);
     error_free(error);
-    perf_events_deinit(events);
+    perf_events_deinit(&source->follower.events);
+}
+
+void wait_source_await_exec(struct wait_source *source, pid_t pid, bool wants_switches)
+{
+    vector_push(&source->first_pids, (uint32_t)pid);
+    if (wants_switches)
+        poll_unless_open(source, perf_events_open_for_exec(&source->follower.events, pid,
+                                                           perf_switch_attributes()));
+}
+
+void wait_source_attach(struct wait_source *source, const u32_vector *pids, bool wants_switches)
+{
+    struct perf_events *events = &source->follower.events;
+    vector_append(&source->first_pids, pids->items, pids->count);
+    if (!wants_switches)
+        return;
+    struct error *error = perf_events_open_rings(events, perf_switch_attributes());
+    vector_each (pid, pids)
+        error = error ?: perf_events_add_process(events, (pid_t)*pid);
+    poll_unless_open(source, error);
 }
 
 static bool is_open_until_horizon(const struct followed_thread *thread)
@@ -135,7 +151,8 @@ bool wait_source_start(struct wait_source *source, struct collector *collector, 
     source->pause_ns = SHORTEST_PAUSE_NS;
     /* A command may have started children already. */
     newcomers_begin(&source->newcomers, is_launched && !source->follows_switches);
-    newcomers_add_process(&source->newcomers, collector->root);
+    vector_each (pid, &source->first_pids)
+        newcomers_add_process(&source->newcomers, (pid_t)*pid);
     watch->horizon_ns = source->looked_ns = source->changed_ns = source->window_ns = monotonic_ns();
     watch->gap_ns = period_ns;
     return true;
@@ -184,6 +201,17 @@ static void try_switches_again(struct wait_source *source)
     source->changed_ns = source->window_ns = now_ns;
     source->window_bytes = 0;
     DEBUG_LOG(DEBUG_WAITS, "following switch records again");
+}
+
+void wait_source_add_process(struct wait_source *source, pid_t pid)
+{
+    if (!source->watch.log.stream)
+        return;
+    struct error *refusal = perf_events_add_process(&source->follower.events, pid);
+    if (refusal && source->follows_switches)
+        back_off(source, source->watch.horizon_ns, "a process has no switch records");
+    poll_unless_open(source, refusal);
+    newcomers_add_process(&source->newcomers, pid);
 }
 
 static void poll_cut_off_processes(struct wait_source *source)
@@ -355,6 +383,7 @@ void wait_source_deinit(struct wait_source *source)
         watch->log.collector->batch_listener = (struct batch_listener){0};
         watch->log.collector->sleep_witness = (struct sleep_witness){0};
     }
+    vector_free(&source->first_pids);
     newcomers_deinit(&source->newcomers);
     poller_deinit(&source->poller);
     switch_follower_deinit(&source->follower);

@@ -31,6 +31,7 @@ struct wait_source {
     struct switch_follower follower;
     struct poller poller;
     struct newcomers newcomers;
+    u32_vector first_pids;
     void (*say)(const char *line);
 
     bool follows_switches;
@@ -51,11 +52,17 @@ struct wait_source {
     bool has_explained_denial;
 };
 
-/* Before a command execs, or for a process that runs. It polls if there can be no perf events. */
-void wait_source_open_events(struct wait_source *source, pid_t pid, bool is_running);
+/*
+ * Call one of these two first. Nearly all of a Go program's switches are its scheduler's, which are
+ * no waits, so there polling is better. It also polls if there can be no perf events.
+ */
+void wait_source_await_exec(struct wait_source *source, pid_t pid, bool wants_switches);
+void wait_source_attach(struct wait_source *source, const u32_vector *pids, bool wants_switches);
 /* False, with a notice, if this kernel cannot tell of waits. `period_ns` is between looks. */
 bool wait_source_start(struct wait_source *source, struct collector *collector, int64_t period_ns,
                        bool is_launched);
+/* For a running process that joins the recording later. */
+void wait_source_add_process(struct wait_source *source, pid_t pid);
 /* `has_events`: the program marks spans or requests. */
 void wait_source_drain(struct wait_source *source, bool has_events);
 void wait_source_keep_up(struct wait_source *source);

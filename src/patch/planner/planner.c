@@ -2,6 +2,7 @@
 
 #include "base/debug_log.h"
 #include "base/parallel.h"
+#include "patch/allocator_functions.h"
 #include "patch/go/plan.h"
 #include "patch/static_program.h"
 #include "symbols/demangle.h"
@@ -112,6 +113,8 @@ static const char *try_hook(struct module_work *work, const struct code_function
                                             function->name, refusal);
         return refusal;
     }
+    if (function->role == ROLE_CALL && (function->refusal || !is_wanted(work, function)))
+        return machine_hook(&work->plan->hooks, function, (struct call_site){0}, short_jump);
     if (function->role == ROLE_EXEC && is_wanted(work, function))
         site.flags |= SITE_IS_SHOWN;
     else if (function->role != ROLE_CALL)
@@ -143,16 +146,61 @@ static void hook_functions(struct module_work *work)
     AUTO_VECTOR VECTOR(struct code_function *) tight = {0};
     vector_each (function, &list->functions) {
         function->is_fragment |= !work->plan->is_system && seems_to_be_fragment(list, function);
-        if (function->is_fragment ||
-            (function->role == ROLE_CALL && (function->refusal || !is_wanted(work, function))))
+        if (function->is_fragment || (function->role == ROLE_CALL && !function->form &&
+                                      (function->refusal || !is_wanted(work, function))))
             continue;
         if (!machine_is_call_entry(list, function->start))
             function->refusal = "it is not entered by a call";
-        else if (try_hook(work, function, false))
+        else if (!(function->is_hooked = !try_hook(work, function, false)))
             vector_push(&tight, function);
     }
-    vector_each (function, &tight)
-        (*function)->refusal = try_hook(work, *function, true) ?: (*function)->refusal;
+    vector_each (function, &tight) {
+        const char *refusal = try_hook(work, *function, true);
+        (*function)->is_hooked = !refusal;
+        (*function)->refusal = refusal ?: (*function)->refusal;
+    }
+}
+
+static void set_heap_gap(struct module_work *work, char *reason)
+{
+    work->plan->heap_gap = arena_strndup(&work->planner->arena, reason, strlen(reason));
+    free(reason);
+}
+
+static void check_allocator(struct module_work *work)
+{
+    vector_each (function, &work->plan->list.functions) {
+        work->plan->has_allocator |= function->form && function->is_hooked;
+        if (function->form && function->form != FORM_OWN_WORK && !function->is_hooked)
+            set_heap_gap(work,
+                         format_string("has a %s that cannot be hooked: %s", function->name,
+                                       function->refusal ?: "it is part of another function"));
+    }
+}
+
+/* The preloaded library reaches the allocators of libraries through their dynamic symbols. */
+static bool find_allocator(struct module_work *work, bool is_program)
+{
+    const struct function_list *list = &work->plan->list;
+    if (!work->planner->options->hooks_allocators || !(is_program || work->plan->is_injected))
+        return false;
+    if (module_has_allocator(list))
+        return true;
+    const char *name = is_program ? allocator_named_in(&list->file) : NULL;
+    if (name || (is_program && elf_file_is_static(&list->file)))
+        set_heap_gap(work, format_string("has %s linked in, and no symbols to find that by; keep "
+                                         "them, or install its debug file",
+                                         name ?: "its allocator"));
+    return false;
+}
+
+/* Without calls, only these matter: an exec may start a program that needs hooks from outside. */
+static void drop_roles_of_calls(struct function_list *list)
+{
+    vector_each (function, &list->functions)
+        if (function->role != ROLE_FIND_OBJECT && function->role != ROLE_LIST_OBJECTS &&
+            (function->role != ROLE_EXEC || !elf_file_is_static(&list->file)))
+            function->role = ROLE_CALL;
 }
 
 static void write_plan(struct module_work *work)
@@ -220,18 +268,28 @@ static struct module_work begin_plan(struct planner *planner, struct module *mod
         return work;
     plan->is_injected = injects || (is_program && module->is_go);
     if (is_program && module->is_go) {
-        plan->refusal = go_plan(planner, plan);
+        plan->refusal = call_options_hook(planner->options) ? go_plan(planner, plan) : NULL;
         return work;
     }
+    bool has_allocator = find_allocator(&work, is_program);
+    bool follows_calls = call_options_hook(planner->options);
+    if (!follows_calls && !has_allocator)
+        return work;
     function_list_read(&plan->list, plan->is_system, patterns);
     if (is_program && elf_file_is_static(&plan->list.file))
-        plan->refusal = static_program_divide(plan, !matches_path(patterns->inside, module));
+        plan->refusal =
+            static_program_divide(plan, follows_calls && !matches_path(patterns->inside, module));
     if (plan->is_system && plan->list.has_named_root && !work.is_skipped && !is_runtime(module)) {
         plan->is_system = false;
         function_list_read(&plan->list, false, patterns);
     }
+    if (has_allocator)
+        allocator_functions_mark(&plan->list);
+    if (!follows_calls)
+        drop_roles_of_calls(&plan->list);
     vector_each (function, &plan->list.functions)
-        work.has_work |= function->role != ROLE_CALL || is_wanted(&work, function);
+        work.has_work |=
+            function->role != ROLE_CALL || function->form || is_wanted(&work, function);
     work.refusal = work.has_work ? module_refusal(&plan->list) : NULL;
     return work;
 }
@@ -259,6 +317,7 @@ static void finish_plan(struct module_work *work)
         if (function->refusal && is_wanted(work, function))
             add_unhooked(work->planner, plan, function, function->refusal);
     }
+    check_allocator(work);
     vector_each (name, &plan->list.unresolved)
         if (options->max_depth > 1 && !work->is_skipped)
             add_unhooked(work->planner, plan,
@@ -271,7 +330,8 @@ static void finish_plan(struct module_work *work)
               : plan->is_system ? "; it is a system library"
                                 : "");
     code_survey_deinit(&work->survey);
-    if (plan->is_injected || !plan->list.file.elf)
+    if (plan->is_injected || !plan->list.file.elf ||
+        (!call_options_hook(options) && !plan->has_allocator))
         return;
     write_plan(work);
     plan_builder_deinit(&plan->hooks);

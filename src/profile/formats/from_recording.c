@@ -126,7 +126,7 @@ static bool needs_waits(const struct conversion *conversion, const struct chunk 
     const char *shown = conversion->options->shown_type;
     if (shown && !*shown)
         return !has_more_than_waits(chunk);
-    return !shown || !HAS_PREFIX(shown, CPU_STREAM_NAME, "samples", "alloc_", "inuse_",
+    return !shown || !HAS_PREFIX(shown, CPU_STREAM_NAME, "samples", "alloc_", "inuse_", "mapped_",
                                  GOROUTINE_STREAM_NAME);
 }
 
@@ -254,6 +254,8 @@ static struct error *add_sample_types(struct conversion *conversion)
         TRY(add_types(profile, &cpu->group));
     if (heap->period)
         TRY(add_types(profile, &heap->group));
+    if (heap_replay_has_mappings(heap) || heap->mapped.tally_ids.count)
+        TRY(add_types(profile, &heap->mapped));
     for (size_t i = 1; i < conversion->stream_count; i++)
         TRY(add_types(profile, &conversion->streams[i].group));
     if (has_wall(conversion))
@@ -279,6 +281,12 @@ static struct error *add_sample_types(struct conversion *conversion)
     return NULL;
 }
 
+/* With `mapped_space`, which follows the other four. */
+static size_t count_heap_types(const struct heap_replay *heap)
+{
+    return heap->period ? heap->group.type_count + (heap->mapped.first_type != 0) : 0;
+}
+
 static uint32_t scope_of_report(const struct conversion *conversion,
                                 const struct parse_options *options)
 {
@@ -293,7 +301,7 @@ static uint32_t scope_of_report(const struct conversion *conversion,
         return either;
     }
     const struct heap_replay *heap = &conversion->heap;
-    bool is_heap = heap->period && index - heap->group.first_type < heap->group.type_count;
+    bool is_heap = index - heap->group.first_type < count_heap_types(heap);
     const struct type_group *waits = waits_of(conversion);
     const struct type_group *goroutines = group_named(conversion, GOROUTINE_STREAM_NAME);
     if ((waits && index == waits->first_type) || (goroutines && index == goroutines->first_type))
@@ -327,8 +335,10 @@ static struct error *finish(struct conversion *conversion, const struct parse_op
     heap_replay_explain(&conversion->heap, conversion->profile, conversion->warnings);
     census_replay_finish(&conversion->census, &conversion->stacks, shows_goroutines);
     TRY(add_sample_types(conversion));
-    notice_set_summarize(&conversion->notices, scope_of_report(conversion, options),
-                         conversion->warnings);
+    uint32_t scope = scope_of_report(conversion, options);
+    notice_set_summarize(&conversion->notices, scope, conversion->warnings);
+    if (scope & AFFECTS_HEAP)
+        heap_replay_explain_rest(&conversion->heap, conversion->profile);
     TRY(recording_stacks_finish(&conversion->stacks));
     if (has_wall(conversion))
         add_up_wall(conversion);
@@ -341,7 +351,7 @@ static struct error *finish(struct conversion *conversion, const struct parse_op
         profile_tag_idle_waits(conversion->profile, waits_of(conversion)->first_type);
     if (conversion->heap.period && !options->keep_runtime)
         profile_hide_allocator_frames(conversion->profile, conversion->heap.group.first_type,
-                                      conversion->heap.group.type_count);
+                                      count_heap_types(&conversion->heap));
     return NULL;
 }
 

@@ -18,23 +18,44 @@ static const struct type_group heap_types = {
               {"inuse_space", "bytes"}},
 };
 
+static const struct type_group mapped_type = {.type_count = 1,
+                                              .types = {{"mapped_space", "bytes"}}};
+
+#define NO_PROCESS UINT32_MAX
+
 static bool is_at_very_end(const struct heap_replay *replay)
 {
     return replay->moment.kind == AT_WINDOW_END && replay->window.to_ns == INT64_MAX;
 }
 
-/* In use is the change from the window's start to the moment, which from time 0 is all of it. */
-static bool changes_in_use(const struct heap_replay *replay, const struct chunk_heap_event *event)
+static bool is_up_to_moment(const struct heap_replay *replay, const struct chunk_heap_event *event,
+                            int64_t from_ns)
 {
     /* At the very end, each process counts as it was when it ended: that is what it leaked. */
-    if ((event->kind == HEAP_LEFT_AT_EXIT || event->kind == HEAP_GROUP_LEFT_AT_EXIT) &&
+    if ((event->kind == HEAP_LEFT_AT_EXIT || event->kind == HEAP_GROUP_LEFT_AT_EXIT ||
+         event->kind == HEAP_MAPPED_AT_EXIT || event->kind == HEAP_PROCESS_ENDED) &&
         is_at_very_end(replay))
         return false;
-    struct time_window span = replay->window;
+    struct time_window span = {.from_ns = from_ns, .to_ns = replay->window.to_ns};
     if (replay->moment.kind != AT_WINDOW_END)
         span.to_ns = replay->moment.kind == AT_TIME ? replay->moment.time_ns : INT64_MAX;
     return time_window_holds(span, event->time_ns) &&
            (replay->moment.kind != AT_PEAK || replay->event_count <= replay->peak.event_count);
+}
+
+/* In use is the change from the window's start to the moment, which from time 0 is all of it. */
+static bool changes_in_use(const struct heap_replay *replay, const struct chunk_heap_event *event)
+{
+    return is_up_to_moment(replay, event, replay->window.from_ns);
+}
+
+static uint32_t process_of(struct heap_replay *replay, const struct recording_stacks *stacks,
+                           const struct chunk_heap_event *event)
+{
+    return !stacks || event->kind == HEAP_POOL_ALLOCATED || event->kind == HEAP_POOL_STILL_LIVE
+               ? NO_PROCESS
+               : resident_replay_process(&replay->resident, replay->recording_id,
+                                         stacks->chunk->threads.items[event->thread - 1].pid);
 }
 
 static uint32_t tally_for(struct heap_replay *replay, struct recording_stacks *stacks,
@@ -89,6 +110,8 @@ static void apply(struct heap_replay *replay, const struct chunk_heap_event *eve
                                               .time_ns = event->time_ns};
         return;
     }
+    if (change.process != NO_PROCESS)
+        replay->resident.processes.items[change.process].heap_in_use += change.bytes;
     long double *values = stacks->tallies.items[change.tally].values;
     if (heap_kind_allocates(event->kind) && time_window_holds(replay->window, event->time_ns)) {
         values[ALLOCATED] += change.objects;
@@ -110,14 +133,17 @@ static void replay_event(struct heap_replay *replay, const struct chunk_heap_eve
     if (allocates) {
         block = (struct live_block){.size = event->amount,
                                     .weight = heap_sample_weight(event->amount, replay->period),
-                                    .tally = stacks ? tally_for(replay, stacks, event) : 0};
+                                    .tally = stacks ? tally_for(replay, stacks, event) : 0,
+                                    .process = process_of(replay, stacks, event)};
         remember(replay, sequence, block);
     } else if (!forget(replay, sequence - event->amount, &block)) {
         return;
     }
     long double objects = allocates ? block.weight : -block.weight;
     apply(replay, event,
-          (struct heap_change){block.tally, objects, objects * (long double)block.size}, stacks);
+          (struct heap_change){block.tally, objects, objects * (long double)block.size,
+                               block.process},
+          stacks);
 }
 
 /* The groups' events of one moment are one change, so the peak is never half-way through them. */
@@ -128,12 +154,13 @@ static void replay_group(struct heap_replay *replay, const struct chunk_heap_eve
         event->kind == HEAP_GROUP_ALLOCATED || event->kind == HEAP_GROUP_STILL_LIVE ? 1 : -1;
     struct heap_change change = {.tally = stacks ? tally_for(replay, stacks, event) : 0,
                                  .objects = sign * event->objects,
-                                 .bytes = sign * event->bytes};
+                                 .bytes = sign * event->bytes,
+                                 .process = process_of(replay, stacks, event)};
     replay->event_count++;
     replay->has_kind[event->kind] = true;
     struct map_entry *place = map_insert(&replay->group_places, change.tally);
     if (!place->number) {
-        vector_push(&replay->groups, {.tally = change.tally});
+        vector_push(&replay->groups, {.tally = change.tally, .process = change.process});
         place->number = replay->groups.count;
     }
     replay->groups.items[place->number - 1].objects += change.objects;
@@ -144,10 +171,43 @@ static void replay_group(struct heap_replay *replay, const struct chunk_heap_eve
         replay->bytes_in_use += change.bytes;
 }
 
+static void change_mapped(struct heap_replay *replay, const struct chunk_heap_event *event,
+                          uint32_t tally, uint64_t bytes, struct recording_stacks *stacks)
+{
+    if (changes_in_use(replay, event))
+        *stacks->tallies.items[tally].values += (long double)(int64_t)bytes;
+}
+
+static void replay_mapping(struct heap_replay *replay, const struct chunk_heap_event *event,
+                           struct recording_stacks *stacks)
+{
+    uint32_t tally = recording_stacks_tally(
+        stacks, &replay->mapped,
+        (struct sample_origin){.thread = event->thread, .stack = event->stack},
+        (struct label_list){0});
+    bool adds = event->kind == HEAP_MAPPED || event->kind == HEAP_STILL_MAPPED;
+    /* What was mapped in a chunk that is missing cannot be taken off. */
+    uint64_t *held = &map_insert(&replay->held, tally)->number;
+    uint64_t change = adds ? event->amount : -LESSER(event->amount, *held);
+    *held += change;
+    change_mapped(replay, event, tally, change, stacks);
+}
+
+static void replay_other(struct heap_replay *replay, const struct chunk_heap_event *event,
+                         struct recording_stacks *stacks)
+{
+    replay->has_kind[event->kind] = true;
+    if (stacks && heap_kind_is_of_mapping(event->kind))
+        replay_mapping(replay, event, stacks);
+    else if (stacks && heap_kind_is_of_process(event->kind) && is_up_to_moment(replay, event, 0))
+        resident_replay_reading(&replay->resident, process_of(replay, stacks, event), event);
+}
+
 static void forget_groups(struct heap_replay *replay)
 {
     replay->groups.count = 0;
     map_deinit(&replay->group_places);
+    map_deinit(&replay->held);
 }
 
 static void forget_all(struct heap_replay *replay, int64_t time_ns, struct recording_stacks *stacks)
@@ -160,8 +220,11 @@ static void forget_all(struct heap_replay *replay, int64_t time_ns, struct recor
         replay_event(replay, &freeing, *sequence, stacks);
     replay->event_count += replay->groups.count > 0;
     vector_each (group, &replay->groups)
-        apply(replay, &freeing, (struct heap_change){group->tally, -group->objects, -group->bytes},
+        apply(replay, &freeing,
+              (struct heap_change){group->tally, -group->objects, -group->bytes, group->process},
               stacks);
+    map_each (held, &replay->held)
+        change_mapped(replay, &freeing, (uint32_t)held->key, -held->number, stacks);
     forget_groups(replay);
 }
 
@@ -202,8 +265,10 @@ void heap_replay_chunk(struct heap_replay *replay, const struct recording_reader
             replay_group(replay, event,
                          event == &vector_last(&heap->events) || event[1].time_ns != event->time_ns,
                          stacks);
-        else if (event->kind < HEAP_EVENT_KINDS)
+        else if (event->kind < HEAP_MAPPED)
             replay_event(replay, event, sequence, stacks);
+        else if (event->kind < HEAP_EVENT_KINDS)
+            replay_other(replay, event, stacks);
         sequence++;
     }
 }
@@ -211,7 +276,8 @@ void heap_replay_chunk(struct heap_replay *replay, const struct recording_reader
 void heap_replay_init(struct heap_replay *replay, struct text bytes, struct time_window window,
                       struct heap_moment moment)
 {
-    *replay = (struct heap_replay){.window = window, .moment = moment, .group = heap_types};
+    *replay = (struct heap_replay){
+        .window = window, .moment = moment, .group = heap_types, .mapped = mapped_type};
     if (moment.kind != AT_PEAK)
         return;
     CLEANUP(heap_replay_deinit) struct heap_replay search = *replay;
@@ -252,8 +318,20 @@ void heap_replay_explain(const struct heap_replay *replay, struct profile *profi
     profile_add_comment(profile, text_of(comment));
 }
 
+void heap_replay_explain_rest(const struct heap_replay *replay, struct profile *profile)
+{
+    bool misses_past = replay->has_kind[HEAP_PAST_IS_UNKNOWN];
+    if (misses_past)
+        profile_add_comment(profile,
+                            TEXT("What was allocated or mapped before dwell attached is unknown"));
+    resident_replay_explain(&replay->resident, profile, misses_past);
+}
+
 void heap_replay_deinit(struct heap_replay *replay)
 {
+    map_deinit(&replay->mapped.tally_ids);
+    map_deinit(&replay->held);
+    resident_replay_deinit(&replay->resident);
     map_deinit(&replay->group.tally_ids);
     map_deinit(&replay->live);
     vector_free(&replay->blocks);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profile/formats/parse_options.h"
+#include "profile/formats/recording_resident.h"
 #include "profile/formats/recording_stacks.h"
 #include "recording/reader.h"
 
@@ -9,6 +10,7 @@ struct heap_change {
     uint32_t tally;
     long double objects;
     long double bytes;
+    uint32_t process; /* in the resident_replay; NO_PROCESS for a pool's block */
 };
 
 struct heap_replay {
@@ -16,6 +18,9 @@ struct heap_replay {
     struct heap_moment moment;
     uint64_t period;
     struct type_group group;
+    struct type_group mapped;
+    struct map held; /* a tally of `mapped` to its bytes now */
+    struct resident_replay resident;
 
     uint64_t recording_id;
     struct map live; /* an allocation's sequence number to its index in `blocks` */
@@ -23,6 +28,7 @@ struct heap_replay {
         uint64_t size;
         double weight;
         uint32_t tally;
+        uint32_t process;
     }) blocks;
     u32_vector spare_blocks;
     VECTOR(struct heap_change) groups; /* what is in use of each */
@@ -49,4 +55,12 @@ void heap_replay_chunk(struct heap_replay *replay, const struct recording_reader
 /* Says which moment the figures are of, and what they count twice. */
 void heap_replay_explain(const struct heap_replay *replay, struct profile *profile,
                          struct warnings *warnings);
+/* For a report of one of its types: what the heap's total leaves out. */
+void heap_replay_explain_rest(const struct heap_replay *replay, struct profile *profile);
+
+static inline bool heap_replay_has_mappings(const struct heap_replay *replay)
+{
+    return replay->has_kind[HEAP_MAPPINGS_ARE_RECORDED] || replay->has_kind[HEAP_MAPPED];
+}
+
 void heap_replay_deinit(struct heap_replay *replay);

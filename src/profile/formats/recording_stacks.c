@@ -105,6 +105,22 @@ static enum truncation truncation_at(const struct chunk_location *root)
                                                         : STACK_IS_WHOLE;
 }
 
+static bool is_in_kernel(const struct chunk *chunk, const struct chunk_stack *stack)
+{
+    uint32_t module = chunk->locations.items[stack->location - 1].module;
+    return module &&
+           text_is(string_table_text(&chunk->strings, chunk->modules.items[module - 1].path),
+                   KERNEL_MODULE_PATH);
+}
+
+/* The causes of a slow request are in the program, whoever recorded it. [kernel] goes too. */
+static uint32_t user_part(const struct recording_stacks *stacks, const struct chunk_stack *stack)
+{
+    const struct chunk_stack *caller = &stacks->chunk->stacks.items[stack->caller - 1];
+    bool is_marker = !is_in_kernel(stacks->chunk, caller);
+    return stacks->stacks.items[(is_marker && caller->caller ? caller->caller : stack->caller) - 1];
+}
+
 void recording_stacks_enter_chunk(struct recording_stacks *stacks, const struct chunk *chunk)
 {
     stacks->chunk = chunk;
@@ -123,7 +139,9 @@ void recording_stacks_enter_chunk(struct recording_stacks *stacks, const struct 
     vector_each (stack, &chunk->stacks) {
         uint32_t caller = stack->caller ? stacks->stacks.items[stack->caller - 1] : 0;
         vector_push(&stacks->stacks,
-                    add_node(stacks, caller, vector_at(&locations, stack->location - 1)));
+                    stacks->is_for_moments && caller && is_in_kernel(chunk, stack)
+                        ? user_part(stacks, stack)
+                        : add_node(stacks, caller, vector_at(&locations, stack->location - 1)));
         vector_push(&stacks->truncations,
                     stack->caller ? stacks->truncations.items[stack->caller - 1]
                                   : truncation_at(&chunk->locations.items[stack->location - 1]));

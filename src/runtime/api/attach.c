@@ -6,13 +6,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "runtime/api/late_join.h"
 #include "runtime/api/rebind.h"
 #include "runtime/core/event_edges.h"
 #include "runtime/core/event_writer.h"
 #include "runtime/core/sandbox_hooks.h"
 #include "runtime/core/thread_hooks.h"
 
-const struct event_hooks *recorder;
+_Atomic bool is_recorded;
+const struct event_hooks *recorder = &late_hooks;
 struct metric_page *(*find_metric_page)(void);
 int dwell_listeners;
 
@@ -79,9 +81,12 @@ __attribute__((constructor(101))) static void attach(void)
     const struct event_hooks *hooks = dlsym(RTLD_DEFAULT, EVENT_HOOKS_SYMBOL) ?: &own;
     if (hooks->start()) {
         recorder = hooks;
+        is_recorded = true;
         dwell_listeners = 1;
     }
-    find_metric_page = hooks->find_metric_page;
+    door.was_started_recorded = is_recorded || hooks != &own || connection_session();
+    if (door.was_started_recorded)
+        find_metric_page = hooks->find_metric_page;
     dlerror();
     errno = saved_errno;
 }

@@ -1,14 +1,18 @@
-/* libdwell's link to a recorder, which it makes when it is loaded. */
+/* libdwell's link to a recorder, which it makes when it is loaded, or when one attaches. */
 #pragma once
 
 #include <string.h>
 
 #include "runtime/core/event_hooks.h"
 
-/* NULL if events are not being recorded. */
-extern __attribute__((visibility("hidden"))) const struct event_hooks *recorder;
-/* NULL if there is no recorder. */
-extern __attribute__((visibility("hidden"))) struct metric_page *(*find_metric_page)(void);
+#pragma GCC visibility push(hidden)
+/* Whether events are being recorded. A recorder that attaches sets it from outside. */
+extern _Atomic bool is_recorded;
+/* Those of late_join.h, unless the process was started by a recorder. */
+extern const struct event_hooks *recorder;
+/* NULL unless it was. */
+extern struct metric_page *(*find_metric_page)(void);
+#pragma GCC visibility pop
 
 /* The text's length, cut to `limit` at a UTF-8 character boundary. NULL counts as empty. */
 static inline size_t kept_length(const char *text, size_t limit)
@@ -39,9 +43,9 @@ static inline void record_span_end(uint64_t begin)
 {
     struct event end = named_event(EVENT_SPAN_END, NULL);
     end.operands[OPERAND_REFERENCE] = begin;
-    if (recorder && begin)
+    if (is_recorded && begin)
         recorder->write(&end);
-    else if (recorder)
+    else if (is_recorded)
         recorder->count_lost();
 }
 

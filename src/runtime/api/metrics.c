@@ -5,7 +5,7 @@
 #include <pthread.h>
 
 #include "runtime/api/attach.h"
-#include "runtime/core/machine.h"
+#include "runtime/core/connection.h"
 
 #define NOT_A_NUMBER UINT64_MAX
 
@@ -16,7 +16,9 @@ static _Atomic int64_t pause_began_ns;
 
 static struct metric_page *recorder_page(void)
 {
-    return find_metric_page ? find_metric_page() : NULL;
+    return find_metric_page ? find_metric_page()
+           : is_recorded    ? recorder->find_metric_page()
+                            : NULL;
 }
 
 static void resume_in_child(void)
@@ -30,9 +32,8 @@ __attribute__((constructor(101))) static void watch_forks(void)
 }
 
 /* The recorder's cell for one of our own, or NULL. */
-static struct metric_cell *recorder_cell(const struct metric_cell *own)
+static struct metric_cell *cell_in(struct metric_page *page, const struct metric_cell *own)
 {
-    struct metric_page *page = recorder_page();
     struct metric_cell *cell = page ? &page->cells[own - own_metrics.cells] : NULL;
     if (cell && !cell->kind) {
         machine_copy(cell->name, own->name, sizeof cell->name);
@@ -41,6 +42,12 @@ static struct metric_cell *recorder_cell(const struct metric_cell *own)
         cell->kind = own->kind;
     }
     return cell;
+}
+
+void metrics_publish_all(struct metric_page *page)
+{
+    for (size_t i = 0; i < METRIC_CELLS && own_metrics.cells[i].kind; i++)
+        cell_in(page, &own_metrics.cells[i]);
 }
 
 static struct metric_cell *find_or_add(const char *name, enum cell_kind kind)
@@ -71,7 +78,7 @@ static struct metric_cell *get_cell(const char *name, enum cell_kind kind)
     }
     struct metric_page *page = recorder_page();
     if (cell)
-        recorder_cell(cell);
+        cell_in(page, cell);
     else if (page)
         page->has_refused = true;
     return cell;
@@ -93,7 +100,7 @@ void dwell_counter_add(dwell_counter *counter, uint64_t amount)
     if (!own)
         return;
     own->value += amount;
-    struct metric_cell *shared = recorder_cell(own);
+    struct metric_cell *shared = cell_in(recorder_page(), own);
     if (shared)
         shared->value += amount;
 }
@@ -106,7 +113,7 @@ void dwell_gauge_set(dwell_gauge *gauge, double value)
     uint64_t bits;
     memcpy(&bits, &value, sizeof bits);
     own->value = bits;
-    struct metric_cell *shared = recorder_cell(own);
+    struct metric_cell *shared = cell_in(recorder_page(), own);
     if (shared)
         shared->value = bits;
 }
@@ -119,6 +126,11 @@ static void count_pause(struct metric_page *page, int64_t duration_ns, int64_t u
         if (atomic_compare_exchange_weak(&page->longest_pause_ns, &longest, (uint64_t)duration_ns))
             break;
     page->pauses++;
+}
+
+static int64_t clock_offset_of(const struct metric_page *page)
+{
+    return page == &own_metrics ? 0 : connection_attachment.clock_offset_ns;
 }
 
 #define each_page(page) \
@@ -140,7 +152,7 @@ void dwell_gc_pause_begin(void)
     pause_began_ns = now;
     each_page (page) {
         page->has_collector = true;
-        page->paused_since_ns = now;
+        page->paused_since_ns = now - clock_offset_of(page);
     }
 }
 
@@ -155,6 +167,6 @@ void dwell_gc_pause_end(void)
     int64_t now = machine_now_ns();
     each_page (page) {
         int64_t since = atomic_exchange(&page->paused_since_ns, 0);
-        count_pause(page, now - began_ns, since ? now - since : 0);
+        count_pause(page, now - began_ns, since ? now - clock_offset_of(page) - since : 0);
     }
 }

@@ -39,9 +39,9 @@ static void add_note(const dwell_span *span, const char *title, const char *text
         return;
     else if (span)
         note.operands[OPERAND_REFERENCE] = span->id;
-    if (recorder && has_place)
+    if (is_recorded && has_place)
         recorder->write(&note);
-    else if (recorder)
+    else if (is_recorded)
         recorder->count_lost();
 }
 
@@ -67,7 +67,7 @@ static void add_formatted_note(const dwell_span *span, const char *title, const 
 
 static bool takes_notes(const dwell_span *span)
 {
-    return span ? kind_of(*span) != SPAN_EMPTY : recorder || current_request.handle;
+    return span ? kind_of(*span) != SPAN_EMPTY : is_recorded || current_request.handle;
 }
 
 void dwell_span_note(dwell_span span, const char *title, const char *text)

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 
 #include "runtime/api/attach.h"
+#include "runtime/api/late_join.h"
 
 THREAD_LOCAL struct current_request current_request;
 
 static THREAD_LOCAL bool is_watched;
-static _Atomic uint64_t last_id;
 static _Atomic uint64_t late_joins;
 static pthread_key_t exit_key;
 static bool has_exit_key;
@@ -26,7 +26,7 @@ static dwell_request *pointer_to(request_handle handle)
 
 static uint64_t record(enum event_kind kind, uint64_t id, uint64_t after, const char *name)
 {
-    if (!recorder)
+    if (!is_recorded)
         return 0;
     struct event event = named_event(kind, name);
     event.operands[OPERAND_REQUEST] = id;
@@ -76,16 +76,16 @@ static void make_current(request_handle handle, uint64_t id)
         watch_for_exit();
 }
 
-/* DWELL_SCOPE does nothing while dwell_listeners is 0. With a recorder, it is always 1. */
+/* DWELL_SCOPE does nothing while dwell_listeners is 0. If it starts recorded, it is always 1. */
 static void count_listener(int change)
 {
-    if (!recorder)
+    if (recorder == &late_hooks)
         __atomic_add_fetch(&dwell_listeners, change, __ATOMIC_RELAXED);
 }
 
 static uint64_t next_id(void)
 {
-    return (recorder ? recorder->next_request() : 0) ?: ++last_id;
+    return (is_recorded ? recorder->next_request() : 0) ?: ++door.last_request;
 }
 
 /* Begins a part of request `id`, or a new request if `id` is 0. */
@@ -96,7 +96,7 @@ static dwell_request *begin(const char *name, uint64_t id, uint64_t after)
     if (!request || !request_log_begin(&request->log, &named)) {
         if (request)
             request_give_back(request);
-        if (recorder)
+        if (is_recorded)
             recorder->count_lost();
         return NULL;
     }
@@ -181,7 +181,7 @@ static void end_whole(struct request *request, bool is_current)
 {
     if (is_current)
         make_current(0, 0);
-    if (recorder && request->log.part_count)
+    if (is_recorded && request->log.part_count)
         request_log_each (entry, &request->log)
             if (entry->kind == LOGGED_PART && entry->number)
                 record(EVENT_REQUEST_MERGE, request->id, entry->number, NULL);

@@ -1,13 +1,14 @@
 #include <dwell.h>
 
 #include "runtime/api/attach.h"
+#include "runtime/api/late_join.h"
 #include "runtime/api/open_spans.h"
 #include "runtime/api/requests.h"
 #include "runtime/api/span_handle.h"
 
 bool dwell_is_recorded(void)
 {
-    return recorder != NULL;
+    return is_recorded && (recorder != &late_hooks || recorder->start());
 }
 
 /* Adds the span to the current request's log. 0 if there is no such request, or no room. */
@@ -19,17 +20,17 @@ static uint32_t log_span(const struct event *begin, uint64_t event)
 
 dwell_span dwell_span_start(const char *name)
 {
-    if (!recorder && !current_request.handle)
+    if (!is_recorded && !current_request.handle)
         return (dwell_span){0};
     struct event begin = named_event(EVENT_SPAN_BEGIN, name);
     if (request_is_live(current_request.handle))
         begin.operands[OPERAND_REQUEST] = current_request.id;
-    uint64_t event = recorder ? recorder->write(&begin) : 0;
+    uint64_t event = is_recorded ? recorder->write(&begin) : 0;
     uint32_t logged = log_span(&begin, event);
     if (logged)
         return span_of(SPAN_OF_REQUEST, logged, current_request.handle);
     uint32_t slot = event ? open_spans_add(event) : 0;
-    return span_of(slot ? SPAN_RECORDED : recorder ? SPAN_LOST : SPAN_EMPTY, slot, event);
+    return span_of(slot ? SPAN_RECORDED : is_recorded ? SPAN_LOST : SPAN_EMPTY, slot, event);
 }
 
 dwell_span dwell_span_start_noted(const char *name, const char *title, const char *text)
@@ -86,7 +87,7 @@ static dwell_span begin_scope(uint32_t site)
 
 __attribute__((noinline)) static dwell_span enter_slowly(dwell_site *site, uint32_t id)
 {
-    if (!recorder || request_is_live(current_request.handle))
+    if (!is_recorded || request_is_live(current_request.handle))
         return dwell_span_start(site->name);
     if (!id && (id = recorder->add_site(site->name, kept_length(site->name, MAX_EVENT_NAME))))
         __atomic_store_n(&site->id, id, __ATOMIC_RELEASE);
@@ -112,7 +113,7 @@ void dwell_scope_leave(uint64_t id, uint64_t place)
 
 void dwell_instant(const char *name)
 {
-    if (!recorder)
+    if (!is_recorded)
         return;
     struct event instant = named_event(EVENT_INSTANT, name);
     recorder->write(&instant);
@@ -123,12 +124,12 @@ void dwell_instant(const char *name)
 
 uint64_t dwell_flow_send(void)
 {
-    return recorder ? recorder->write(&(struct event){.kind = EVENT_FLOW_SEND}) ?: LOST_FLOW : 0;
+    return is_recorded ? recorder->write(&(struct event){.kind = EVENT_FLOW_SEND}) ?: LOST_FLOW : 0;
 }
 
 void dwell_flow_receive(uint64_t flow)
 {
-    if (!recorder || !flow)
+    if (!is_recorded || !flow)
         return;
     if (flow == LOST_FLOW)
         recorder->count_lost();

@@ -16,12 +16,13 @@ enum {
     STEPS_IN_LIMIT = 256,
     SMALLEST_STEP = 256 << 10,
     NAP_NS = 100000,
+    NAPS_FOR_PID = 250,
 };
 
 static struct session *session;
 struct session_layout connection_layout;
 char connection_program_name[EVENT_TASK_NAME_SIZE];
-static uint32_t adoptions;
+struct attachment connection_attachment;
 static bool rings_are_shared;
 static uint32_t local_pid; /* as getpid gives it */
 static bool is_in_other_pid_namespace;
@@ -56,7 +57,14 @@ static long open_session(const char *variable)
 static void start_image(uint32_t pid)
 {
     local_pid = (uint32_t)SYSTEM_CALL(getpid);
-    *connection_owner_word = ring_owner(pid, ++session->last_image);
+    /* A ring of an earlier session must not seem to be of this one. */
+    static uint32_t last_image;
+    uint32_t next = ++session->last_image;
+    uint32_t image = last_image = (next > last_image ? next : last_image + 1) & ~IMAGE_IS_INJECTED;
+#ifdef INJECTED
+    image |= IMAGE_IS_INJECTED;
+#endif
+    *connection_owner_word = ring_owner(pid, image);
 }
 
 static void announce_arrival(uint32_t pid)
@@ -95,13 +103,32 @@ static bool has_recorders_clock(void)
     return *at == '\n';
 }
 
+/* See `pid_questions` in struct session. 0 if no answer comes soon. */
+static uint32_t ask_for_pid(void)
+{
+    uint32_t own = (uint32_t)SYSTEM_CALL(getpid);
+    uint64_t question = (uint64_t)connection_attachment.pid_namespace << 32 | own;
+    _Atomic uint64_t *slot = &session->pid_questions[own % PID_QUESTIONS];
+    bool is_posted = false;
+    for (int naps = 0; naps < NAPS_FOR_PID && session_is_live(session); naps++) {
+        is_posted = is_posted || atomic_compare_exchange_strong(slot, &(uint64_t){0}, question);
+        if (is_posted && *slot != question)
+            break;
+        SYSTEM_CALL(nanosleep, &(struct timespec){.tv_nsec = NAP_NS});
+    }
+    uint64_t answer = is_posted ? atomic_exchange(slot, 0) : 0;
+    return answer & PID_IS_ANSWER ? (uint32_t)(answer & (PID_IS_ANSWER - 1)) : 0;
+}
+
 /* This process's id in the recorder's PID namespace, or 0. */
 static uint32_t find_own_pid(void)
 {
     if (!is_in_other_pid_namespace)
         return (uint32_t)SYSTEM_CALL(getpid);
+    if (connection_attachment.pid)
+        return connection_attachment.pid_namespace ? ask_for_pid() : 0;
 #ifdef INJECTED
-    return 0; /* lanes rely on thread ids that match the recorder's */
+    return 0;
 #else
     uint32_t pid = doorway_pid_from_proc(session->proc_device);
     if (!pid && session->has_doorway && doorway_is_safe(SESSION_VALUE))
@@ -125,8 +152,7 @@ static bool take_up_session(void)
     return true;
 }
 
-/* It closes the descriptor. */
-static struct session *map_session(long descriptor)
+struct session *connection_map_session(long descriptor)
 {
     struct session *mapped = machine_mapped(
         SYSTEM_CALL(mmap, NULL, sizeof *mapped, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor));
@@ -198,7 +224,7 @@ bool connection_open(char *const *environment)
         pid = doorway_ask(SESSION_VALUE, &descriptor);
     if (descriptor < 0)
         return false;
-    session = map_session(descriptor);
+    session = connection_map_session(descriptor);
     is_in_other_pid_namespace = session && session->pid_namespace != own_pid_namespace();
     if (!session || !session_is_live(session) || !heed_inherited_filter() ||
         !has_recorders_clock() || !(pid = pid ?: find_own_pid()) || !take_up_session()) {
@@ -215,24 +241,29 @@ const char *connection_setting(void)
     return setting;
 }
 
-struct session *connection_adopt(long descriptor, bool rings_change_threads)
+bool connection_adopt(struct session *mapped, const struct attachment *attachment)
 {
-    session = map_session(descriptor);
-    if (!session || !take_up_session()) {
-        connection_close();
-        return NULL;
-    }
-    rings_are_shared = rings_change_threads;
-    local_pid = (uint32_t)SYSTEM_CALL(getpid);
-    /* Image numbers from here up cannot collide with those of the program's own libdwell. */
-    *connection_owner_word = ring_owner(local_pid, INT32_MAX + ++adoptions);
-    return session;
+    *connection_owner_word = 0;
+    session = mapped;
+    if (!session || !take_up_session())
+        return false;
+    connection_attachment = *attachment;
+    is_in_other_pid_namespace = attachment->pid_namespace;
+    start_image(attachment->pid);
+    return true;
+}
+
+void connection_share_rings(bool is_on)
+{
+    rings_are_shared = is_on;
 }
 
 static bool has_changed_pid_namespace(void)
 {
     /* getppid gives 0 if the parent is outside this process's PID namespace. */
     long parent = SYSTEM_CALL(getppid);
+    if (parent == 0)
+        connection_attachment.pid_namespace = 0; /* the recorder cannot be asked about this one */
     if (parent == 0 || parent == local_pid)
         return parent == 0;
     /* The parent has ended already, or came from a raw clone, which runs no fork handlers. */
@@ -250,7 +281,7 @@ bool connection_resume_in_child(void)
     }
     if (pid)
         start_image(pid);
-    else
+    else if (!connection_attachment.pid)
         connection_owner_word = &no_owner;
     return pid;
 }
@@ -303,6 +334,11 @@ uint32_t connection_ring_thread(void)
     if (tid == local_pid)
         return (uint32_t)(connection_owner() >> 32);
     return is_in_other_pid_namespace ? tid | TID_IS_LOCAL : tid;
+}
+
+uint32_t connection_local_pid(void)
+{
+    return local_pid;
 }
 
 void connection_count_lost_event(void)

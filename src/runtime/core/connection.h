@@ -8,7 +8,11 @@ bool connection_open(char *const *environment);
 /* The DWELL_SESSION=VALUE that connection_open used. */
 const char *connection_setting(void);
 /* Maps the session behind the descriptor, which it closes. NULL if it cannot. */
-struct session *connection_adopt(long descriptor, bool rings_change_threads);
+struct session *connection_map_session(long descriptor);
+/* For a recorder that has attached, and its mapped session. */
+bool connection_adopt(struct session *mapped, const struct attachment *attachment);
+/* In Go: a ring does not end with the thread that claimed it. */
+void connection_share_rings(bool is_on);
 /* Unmaps the session. No other thread may be using it. */
 void connection_close(void);
 /* In the child of a fork, which is not connected until it calls this. */
@@ -28,6 +32,9 @@ uint64_t connection_address_space_limit(void);
  * The thread whose exit frees a ring that is claimed now, or 0 if it lasts as long as the process.
  */
 uint32_t connection_ring_thread(void);
+/* The id of the connected process in its own PID namespace. In a vfork child, it is the parent's.
+ */
+uint32_t connection_local_pid(void);
 bool connection_awaits_execs(void);
 /* Waits until the recorder is ready to stop the next program. It works in any forked child. */
 void connection_announce_exec(void);
@@ -41,7 +48,15 @@ extern uint64_t *connection_owner_word;
 extern struct session_layout connection_layout;
 /* Copied at startup, as a server may later overwrite argv to set its title. */
 extern char connection_program_name[EVENT_TASK_NAME_SIZE];
+/* Zeroed unless the recorder attached. */
+extern struct attachment connection_attachment;
 #pragma GCC visibility pop
+
+/* On the recorder's clock. */
+static inline int64_t connection_now_ns(void)
+{
+    return machine_now_ns() - connection_attachment.clock_offset_ns;
+}
 
 /* This process image's ring_owner(), or 0 if it is not connected. */
 static inline uint64_t connection_owner(void)

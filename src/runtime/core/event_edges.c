@@ -23,6 +23,7 @@ static SPARSE_ARRAY(struct ended_thread, 1 << ENDED_THREAD_BITS) ended_threads;
 static atomic_bool is_on;
 static pthread_key_t exit_key;
 static bool has_exit_key;
+static bool began_late; /* so no thread is seen to be created or joined */
 static THREAD_LOCAL uint64_t starts_after;
 static THREAD_LOCAL bool has_known_origin;
 static THREAD_LOCAL uint64_t last_fork;
@@ -58,6 +59,8 @@ static void on_thread_exit(void *round)
         return;
     uint64_t end = write_edge(EVENT_THREAD_END, 0);
     event_ring_close();
+    if (began_late)
+        return;
     starts_after = end;
     struct ended_thread *entry = find_entry(pthread_self(), pthread_self());
     if (entry || (entry = find_entry(pthread_self(), 0)))
@@ -78,7 +81,7 @@ void event_stream_opened(void)
         watch_for_exit();
     if (starts_after)
         write_edge(EVENT_THREAD_START, starts_after);
-    else if (!has_known_origin && event_ring.tid != event_ring.owner >> 32)
+    else if (!has_known_origin && !began_late && event_ring.tid != event_ring.owner >> 32)
         connection_report(TROUBLE_THREAD_UNORDERED);
     has_known_origin = true;
 }
@@ -130,6 +133,23 @@ bool event_edges_start(void)
     pthread_atfork(before_fork, NULL, in_child);
     is_on = true;
     return true;
+}
+
+void event_edges_start_late(void)
+{
+    const struct session *session = connection_session();
+    event_settings = session ? session->events.settings : (struct event_settings){0};
+    has_exit_key = has_exit_key || pthread_key_create(&exit_key, on_thread_exit) == 0;
+    began_late = true;
+}
+
+/* A library that was not recorded from its start can be unloaded, and the key must not outlive it.
+ */
+__attribute__((destructor)) static void forget_exit_key(void)
+{
+    if (began_late && has_exit_key)
+        pthread_key_delete(exit_key);
+    has_exit_key &= !began_late;
 }
 
 bool event_edges_are_on(void)

@@ -22,3 +22,5 @@ bool event_edges_are_on(void);
 uint64_t event_edges_before_create(void);
 void event_edges_in_new_thread(uint64_t creation);
 void event_edges_after_join(pthread_t thread);
+/* For a recorder that attaches. It only has rings closed as their threads exit. Signal-safe. */
+void event_edges_start_late(void);

@@ -68,7 +68,7 @@ bool event_ring_claim(struct session *session)
         !extent_claim(session, EXTENT_EVENTS, SMALLEST_EXTENT, &view))
         return false;
     struct event_ring_header *header = view.header;
-    header->opened_ns = machine_now_ns();
+    header->opened_ns = connection_now_ns();
     name_thread(header);
     machine_copy(header->process_name, connection_program_name, sizeof header->process_name);
     event_ring = (struct thread_ring){

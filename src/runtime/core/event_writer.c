@@ -17,7 +17,8 @@ static uint64_t read_clock(bool follows_another)
     struct timespec now = {0};
     clock_gettime(CLOCK_MONOTONIC, &now);
     errno = saved_errno;
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec -
+           (uint64_t)connection_attachment.clock_offset_ns;
 }
 
 /* The clock is read inside the compare-and-swap loop, so that times rise with the numbers. */

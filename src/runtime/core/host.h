@@ -15,16 +15,16 @@
 bool host_modules_are_stale(void);
 /* Has this thread's memory released when it exits, even if we did not see it being created. */
 void host_watch_thread_exit(void);
-
-/* Defined by preload/ only: */
-
 /*
  * Connects to the recorder, the first time. Other libraries' constructors may run before ours, so
  * each wrapper that they can reach calls this. False if this process is not being recorded.
  */
 bool host_start(void);
-/* False until host_start has been called late enough in startup to find the environment. */
+/* False until startup has got far enough to find the environment, or until all hooks are in. */
 bool host_has_started(void);
+
+/* Defined by preload/ only: */
+
 /* The program is about to install a seccomp filter that forbids these system calls. */
 void host_before_seccomp(const struct system_call_set *forbidden);
 /*
@@ -36,6 +36,8 @@ bool host_emulates_sigaction(int signal, const struct kernel_action *wanted,
 
 /* Defined by injected/ only: */
 
+/* Before a thread writes to its heap ring: drops one that it has inherited from a dead thread. */
+void host_check_heap_ring(void);
 /* Called after each slow path of a hook, to free the memory of threads that have exited. */
 void host_reap_threads(void);
 /*

@@ -61,6 +61,14 @@ static inline bool machine_grow_private(void *memory, size_t size, size_t new_si
     return grown;
 }
 
+/* For private pages. They stop taking memory too, unless the program has locked them. */
+static inline void machine_zero_pages(void *start, size_t size)
+{
+    if (SYSTEM_CALL(madvise, start, size, MADV_DONTNEED) != 0)
+        for (volatile uint64_t *word = start; size; size -= sizeof *word)
+            *word++ = 0;
+}
+
 static inline int64_t machine_now_ns(void)
 {
     struct timespec now = {0};

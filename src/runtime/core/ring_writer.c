@@ -127,7 +127,7 @@ uint64_t ring_writer_commit(struct ring_writer *writer, enum wire_kind kind, siz
         (char *)extent_view_bytes(&writer->view) + (writer->head & (writer->view.capacity - 1));
     uint64_t order = session->next_order++;
     *(struct wire_header *)record = (struct wire_header){
-        .size = wire_aligned(size), .kind = kind, .order = order, .time_ns = machine_now_ns()};
+        .size = wire_aligned(size), .kind = kind, .order = order, .time_ns = connection_now_ns()};
     writer->head += wire_aligned(size);
     atomic_store_explicit(&header->head, writer->head, memory_order_release);
     return order;

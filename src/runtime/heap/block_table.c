@@ -133,3 +133,11 @@ void block_table_take_range(struct block_table *table, uintptr_t start, size_t s
         shrink_and_unlock(shard);
     }
 }
+
+void block_table_empty(struct block_table *table)
+{
+    for (struct block_shard *shard = table->shards; shard < table->shards + BLOCK_SHARDS; shard++)
+        if (shard->blocks)
+            SYSTEM_CALL(munmap, shard->blocks, shard->capacity * sizeof *shard->blocks);
+    machine_zero_pages(table, sizeof *table);
+}

@@ -58,3 +58,5 @@ uint64_t block_table_take(struct block_table *table, uintptr_t address);
 /* Removes each block that starts in the range, and passes its id on. */
 void block_table_take_range(struct block_table *table, uintptr_t start, size_t size,
                             void (*taken)(uint64_t id));
+/* No thread may be using it. */
+void block_table_empty(struct block_table *table);

@@ -27,7 +27,8 @@ static struct {
     EACH_FUNCTION(POINTER)
 } next, shortcut;
 
-THREAD_LOCAL uintptr_t heap_outer_hook;
+/* The program may have a realloc of its own, which comes before ours. */
+static __typeof__(realloc) *first_realloc;
 
 /* glibc's allocator never calls back into these wrappers, so a tail call to it is enough. */
 static void find_shortcuts(void)
@@ -49,7 +50,9 @@ void heap_hooks_resolve(void)
     bool state = heap_pause();
 #define RESOLVE(name) next.name = dlsym(RTLD_NEXT, #name);
     EACH_FUNCTION(RESOLVE)
+    first_realloc = dlsym(RTLD_DEFAULT, "realloc");
     find_shortcuts();
+    heap_hooks_resolve_mappings();
     heap_hooks_resolve_operators((void *)next.malloc);
     heap_resume(state);
     errno = saved_errno;
@@ -91,7 +94,7 @@ __attribute__((noinline)) static void counted_free(void *block)
 void free(void *block)
 {
     __typeof__(free) *release = shortcut.free;
-    struct heap_tally *tally = heap_tally;
+    struct heap_tally *tally = this_heap.tally;
     if (__builtin_expect(!release || !tally, false) || heap_may_be_sampled(FROM_MALLOC, block)) {
         counted_free(block);
     } else {
@@ -109,7 +112,7 @@ void *calloc(size_t count, size_t size)
 
 __attribute__((noinline)) static void *counted_realloc(void *block, size_t size)
 {
-    return COUNTED(size, heap_resize(NEXT(realloc), block, size));
+    return COUNTED(size, RESIZED(block, size, NEXT(realloc)(block, size)));
 }
 
 void *realloc(void *block, size_t size)
@@ -117,7 +120,7 @@ void *realloc(void *block, size_t size)
     if (!shortcut.realloc || heap_may_be_sampled(FROM_MALLOC, block) || (block && !size) ||
         !heap_passes(FROM_MALLOC, size))
         return counted_realloc(block, size);
-    heap_tally->frees += block != NULL;
+    this_heap.tally->frees += block != NULL;
     return shortcut.realloc(block, size);
 }
 
@@ -125,7 +128,7 @@ void *reallocarray(void *block, size_t count, size_t size)
 {
     size_t total;
     if (!__builtin_mul_overflow(count, size, &total))
-        return realloc(block, total);
+        return (first_realloc ?: realloc)(block, total);
     errno = ENOMEM;
     return NULL;
 }

@@ -9,7 +9,6 @@
  */
 #include <link.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "runtime/heap/heap_hooks.h"
 
@@ -106,18 +105,6 @@ void heap_hooks_resolve_operators(void *next_malloc)
     protect_symbols(0);
 }
 
-bool heap_is_operator(const char *name)
-{
-#define MANGLED(form, unused) "_" #form,
-    static const char *const forms[] = {EACH_NEW(MANGLED) EACH_DELETE(MANGLED)};
-    if (strncmp(name, "_Zn", 3) != 0 && strncmp(name, "_Zd", 3) != 0)
-        return false;
-    for (size_t i = 0; i < sizeof forms / sizeof *forms; i++)
-        if (strcmp(name, forms[i]) == 0)
-            return true;
-    return false;
-}
-
 /* For a weak reference, which was bound before the wrapper could withdraw. */
 static void *new_from_malloc(size_t size, size_t alignment)
 {
@@ -137,7 +124,8 @@ static void *new_from_malloc(size_t size, size_t alignment)
             heap_hooks_resolve(); \
         if (!next_##name.function) \
             return new_from_malloc(size, (is_aligned) ? second : 0); \
-        return COUNTED(size, ((new_function *)next_##name.function)(size, second, third)); \
+        return COUNTED( \
+            size, IN_OPERATOR_NEW(((new_function *)next_##name.function)(size, second, third))); \
     } \
     EXPORTED new_function hook_##name __asm__("_" #name); \
     void *hook_##name(size_t size, uintptr_t second, uintptr_t third) \

@@ -2,9 +2,10 @@
  * LD_PRELOAD puts our malloc first in the global scope only. A plugin that is opened with
  * RTLD_DEEPBIND searches its own dependencies first, one in a dlmopen namespace has a libc of its
  * own, and dlsym can ask any library directly. Their blocks would be missed, and the blocks that
- * they free for others would seem to leak.
+ * they free for others would seem to leak. We interpose none of an allocator's own entry points
+ * either, such as mallocx, as programs test for those to learn which allocator they have.
  *
- * So in each library that defines malloc and free, the allocation functions' entries in the dynamic
+ * So in each library that holds an allocator, the allocation functions' entries in the dynamic
  * symbol table are pointed at stubs. A stub counts the call, and forwards it to the function that
  * its entry named. The loader still chooses the library by its own rules, so every caller reaches
  * the allocator that it would have, whether it binds at once, lazily or in a constructor.
@@ -20,96 +21,16 @@
 #include "runtime/core/connection.h"
 #include "runtime/heap/heap_hooks.h"
 #include "runtime/heap/heap_redirect_x86_64.h"
-
-struct redirection;
-/* No allocation function takes more than three words. */
-typedef void *any_function(uintptr_t first, uintptr_t second, uintptr_t third);
-typedef void *counter(uintptr_t first, uintptr_t second, uintptr_t third,
-                      const struct redirection *to);
+#include "runtime/heap/heap_wrappers.h"
 
 static __attribute__((used)) struct redirection {
-    counter *count; /* NULL if the entry is free */
-    any_function *original;
+    const char *stub; /* of its form, among the heap stubs. NULL if the entry is free */
+    uintptr_t original;
     const struct link_map *module;
     uintptr_t bias;
 } redirections[REDIRECTIONS];
 _Static_assert(sizeof(struct redirection) == REDIRECTION_SIZE, "the stubs step by this");
-
-#define FORWARD() to->original(first, second, third)
-/* Named like a GCC clone of `shown_as`, so that reports count it as that function. */
-#define COUNTER(name, shown_as) \
-    static counter name __asm__(shown_as ".part.1"); \
-    static void *name(uintptr_t first, uintptr_t second, uintptr_t third, \
-                      const struct redirection *to)
-
-COUNTER(count_malloc, "malloc")
-{
-    return COUNTED(first, IN_ALLOCATOR(FORWARD()));
-}
-
-COUNTER(count_calloc, "calloc")
-{
-    return COUNTED(first * second, IN_ALLOCATOR(FORWARD()));
-}
-
-COUNTER(count_memalign, "memalign")
-{
-    return COUNTED(second, IN_ALLOCATOR(FORWARD()));
-}
-
-COUNTER(count_posix_memalign, "posix_memalign")
-{
-    void *failure;
-    COUNTED(third, (int)(uintptr_t)(failure = IN_ALLOCATOR(FORWARD())) ? NULL : *(void **)first);
-    return failure;
-}
-
-COUNTER(count_realloc, "realloc")
-{
-    (void)third;
-    return COUNTED(second, heap_resize((void *)to->original, (void *)first, second));
-}
-
-COUNTER(count_free, "free")
-{
-    heap_note_free(FROM_MALLOC, (void *)first);
-    FREE_COUNTED(first, IN_ALLOCATOR(FORWARD()));
-    return NULL;
-}
-
-COUNTER(count_new, "_Znwm")
-{
-    return COUNTED(first, FORWARD());
-}
-
-static bool starts_with(const char *name, const char *prefix)
-{
-    return strncmp(name, prefix, strlen(prefix)) == 0;
-}
-
-static counter *counter_for(const char *name)
-{
-    static const struct {
-        const char *name;
-        counter *count;
-    } functions[] = {
-        {"malloc", count_malloc},
-        {"valloc", count_malloc},
-        {"pvalloc", count_malloc},
-        {"calloc", count_calloc},
-        {"memalign", count_memalign},
-        {"aligned_alloc", count_memalign},
-        {"posix_memalign", count_posix_memalign},
-        {"realloc", count_realloc},
-        {"free", count_free},
-    };
-    if (heap_is_operator(name))
-        return starts_with(name, "_Zn") ? count_new : count_free;
-    for (size_t i = 0; i < sizeof functions / sizeof *functions; i++)
-        if (*name == *functions[i].name && strcmp(name, functions[i].name) == 0)
-            return functions[i].count;
-    return NULL;
-}
+static size_t redirections_used; /* no entry from this one on has ever been */
 
 struct dynamic_tables {
     const struct link_map *map;
@@ -124,8 +45,7 @@ struct dynamic_tables {
     } relocations[2];
 };
 
-/* False for a module whose headers are not at its bias, as those of a library are. */
-static bool read_module(const struct link_map *map, struct dynamic_tables *module)
+static bool read_tables(const struct link_map *map, struct dynamic_tables *module)
 {
     *module = (struct dynamic_tables){.map = map, .header = (const void *)map->l_addr};
     for (const ElfW(Dyn) *entry = map->l_ld; entry && entry->d_tag != DT_NULL; entry++) {
@@ -145,8 +65,14 @@ static bool read_module(const struct link_map *map, struct dynamic_tables *modul
         else if (entry->d_tag == DT_RELASZ || entry->d_tag == DT_PLTRELSZ)
             module->relocations[entry->d_tag == DT_PLTRELSZ].size = value;
     }
+    return module->symbols && module->names;
+}
+
+/* False for a module whose headers are not at its bias, as those of a library are. */
+static bool read_module(const struct link_map *map, struct dynamic_tables *module)
+{
     char magic[SELFMAG];
-    return module->symbols && module->names &&
+    return read_tables(map, module) &&
            machine_read_safely(magic, map->l_addr, SELFMAG) == SELFMAG &&
            memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
@@ -164,7 +90,7 @@ static uint32_t count_symbols(const struct dynamic_tables *module)
     for (uint32_t i = 0; i < bucket_count; i++)
         last = buckets[i] > last ? buckets[i] : last;
     if (!last)
-        return 0;
+        return first_hashed;
     while (!(buckets[bucket_count + last - first_hashed] & 1))
         last++;
     return last + 1;
@@ -206,16 +132,19 @@ static uintptr_t stub_of(const struct redirection *redirection)
            (uintptr_t)(redirection - redirections) * REDIRECTION_STUB_SIZE;
 }
 
-static void redirect_symbol(const struct dynamic_tables *module, ElfW(Sym) * symbol, counter *count)
+static void redirect_symbol(const struct dynamic_tables *module, ElfW(Sym) * symbol,
+                            enum allocator_form form)
 {
     uintptr_t bias = module->map->l_addr;
     for (struct redirection *entry = redirections; entry < redirections + REDIRECTIONS; entry++) {
-        if (entry->count)
+        if (entry->stub)
             continue;
-        *entry = (struct redirection){.count = count,
-                                      .original = (any_function *)(bias + symbol->st_value),
+        *entry = (struct redirection){.stub = heap_stubs + (size_t)form * HEAP_STUB_SIZE,
+                                      .original = bias + symbol->st_value,
                                       .module = module->map,
                                       .bias = bias};
+        if (entry == redirections + redirections_used)
+            redirections_used++;
         store(module, &symbol->st_value, stub_of(entry) - bias);
         return;
     }
@@ -233,19 +162,23 @@ static const char *defined_function(const struct dynamic_tables *module, uint32_
 static void redirect_if_allocator(const struct dynamic_tables *module)
 {
     uint32_t count = count_symbols(module);
-    bool has_malloc = false;
-    bool has_free = false;
-    for (uint32_t i = 0; i < count; i++) {
+    struct allocator_census census = {0};
+    for (uint32_t i = 0; i < count; i++)
+        allocator_census_add(&census, defined_function(module, i));
+    for (uint32_t i = 0; allocator_census_has_any(&census) && i < count; i++) {
         const char *name = defined_function(module, i);
-        has_malloc |= *name == 'm' && strcmp(name, "malloc") == 0;
-        has_free |= *name == 'f' && strcmp(name, "free") == 0;
-    }
-    for (uint32_t i = 0; has_malloc && has_free && i < count; i++) {
-        counter *count_call = counter_for(defined_function(module, i));
+        enum allocator_form form =
+            allocator_census_form_of(&census, name) ?: operator_form_of(name);
         /* A value of 0 is a wrapper that an outer dwell has withdrawn. */
-        if (count_call && module->symbols[i].st_value)
-            redirect_symbol(module, &module->symbols[i], count_call);
+        if (form && module->symbols[i].st_value)
+            redirect_symbol(module, &module->symbols[i], form);
     }
+}
+
+static bool may_be_allocators(const char *name)
+{
+    return strstr(name, "alloc") || strstr(name, "free") || strstr(name, "memalign") ||
+           operator_form_of(name) || strncmp(name, "mi_", 3) == 0 || strncmp(name, "tc_", 3) == 0;
 }
 
 /* Redirects GOT entries that are already bound. Before relocation, none of them matches. */
@@ -255,11 +188,11 @@ static void rebind_slots(const struct dynamic_tables *module, struct relocations
         const ElfW(Rela) *relocation = &table.entries[i];
         if (!machine_relocation_imports(ELF64_R_TYPE(relocation->r_info)))
             continue;
-        counter *count =
-            counter_for(module->names + module->symbols[ELF64_R_SYM(relocation->r_info)].st_name);
+        bool is_wanted = may_be_allocators(
+            module->names + module->symbols[ELF64_R_SYM(relocation->r_info)].st_name);
         uintptr_t *slot = (uintptr_t *)(module->map->l_addr + relocation->r_offset);
-        for (size_t j = 0; count && j < REDIRECTIONS; j++)
-            if (redirections[j].count == count && *slot == (uintptr_t)redirections[j].original)
+        for (size_t j = 0; is_wanted && j < redirections_used; j++)
+            if (redirections[j].stub && *slot == redirections[j].original)
                 store(module, slot, stub_of(&redirections[j]));
     }
 }
@@ -289,8 +222,8 @@ static bool is_loaded(const struct redirection *entry)
 static void release_unloaded(void)
 {
     for (struct redirection *entry = redirections; entry < redirections + REDIRECTIONS; entry++)
-        if (entry->count && !is_loaded(entry))
-            entry->count = NULL;
+        if (entry->stub && !is_loaded(entry))
+            entry->stub = NULL;
 }
 
 /*
@@ -299,6 +232,13 @@ static void release_unloaded(void)
 static bool read_other_library(const struct link_map *map, struct dynamic_tables *module)
 {
     return map != _r_debug.r_map && map->l_ld != _DYNAMIC && read_module(map, module);
+}
+
+static bool read_program(const struct link_map *map, struct dynamic_tables *module)
+{
+    bool has_tables = read_tables(map, module);
+    module->header = module_of(map->l_ld);
+    return has_tables && module->header;
 }
 
 static void update_namespace(const struct link_map *first, size_t *seen)
@@ -316,7 +256,8 @@ static void update_namespace(const struct link_map *first, size_t *seen)
         if (read_other_library(map, &module))
             redirect_if_allocator(&module);
     for (const struct link_map *map = first_new; map; map = map->l_next) {
-        if (read_other_library(map, &module)) {
+        /* The program's malloc is bound to ours, but its mallocx is not. */
+        if (map == _r_debug.r_map ? read_program(map, &module) : read_other_library(map, &module)) {
             rebind_slots(&module, module.relocations[0]);
             rebind_slots(&module, module.relocations[1]);
         }
@@ -331,4 +272,15 @@ void heap_redirect_update(void)
     for (size_t i = 0; list && i < NAMESPACES; i++, list = next_namespace(list))
         if (list->base.r_state == RT_CONSISTENT || !modules_seen[0])
             update_namespace(list->base.r_map, &modules_seen[i]);
+}
+
+bool heap_program_may_hold_allocator(void)
+{
+    struct dynamic_tables program;
+    uint32_t count = read_tables(_r_debug.r_map, &program) ? count_symbols(&program) : 0;
+    for (uint32_t i = 0; i < count; i++)
+        if (strcmp(program.names + program.symbols[i].st_name, "madvise") == 0 ||
+            strcmp(defined_function(&program, i), "malloc") == 0)
+            return true;
+    return false;
 }

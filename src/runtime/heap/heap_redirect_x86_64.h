@@ -3,12 +3,12 @@
 
 #define REDIRECTIONS 512
 #define REDIRECTION_SIZE 32
-#define REDIRECTION_STUB_SIZE 16
+#define REDIRECTION_STUB_SIZE 32
 
 #define AS_TEXT(number) #number
 #define VALUE_AS_TEXT(macro) AS_TEXT(macro)
 
-/* Stub N jumps to the first word of redirections[N], with that entry as a fourth argument. */
+/* Stub N jumps to the first word of redirections[N], with the second where a thunk would put it. */
 extern __attribute__((visibility("hidden"))) const char redirection_stubs[];
 // clang-format off
 __asm__(".pushsection .text\n"
@@ -17,7 +17,7 @@ __asm__(".pushsection .text\n"
         "redirection_stubs: .cfi_startproc\n"
         ".set .Lentry, 0\n"
         ".rept " VALUE_AS_TEXT(REDIRECTIONS) "\n"
-        "endbr64; leaq redirections + .Lentry(%rip), %rcx; jmp *(%rcx)\n"
+        "endbr64; movq redirections + .Lentry + 8(%rip), %r11; jmp *redirections + .Lentry(%rip)\n"
         ".balign " VALUE_AS_TEXT(REDIRECTION_STUB_SIZE) "\n"
         ".set .Lentry, .Lentry + " VALUE_AS_TEXT(REDIRECTION_SIZE) "\n"
         ".endr\n"

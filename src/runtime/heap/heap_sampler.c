@@ -12,23 +12,18 @@ enum {
     LIGHT_PERIOD = 512 << 10,
 };
 
-THREAD_LOCAL uint64_t heap_countdown;
-THREAD_LOCAL uint64_t heap_slow_calls;
+#ifndef INJECTED
+THREAD_LOCAL struct heap_thread this_heap;
+#endif
 struct block_table heap_blocks[BLOCK_SOURCES];
+enum when_full heap_when_full;
 
 static uint64_t period; /* 0 if the heap is not being recorded */
-static enum when_full when_full;
-static THREAD_LOCAL struct ring_writer writer;
-static THREAD_LOCAL uint64_t random_state; /* 0 until the countdown has been drawn */
-static THREAD_LOCAL volatile bool is_paused;
-/* A signal handler that allocates may find its thread in here, with a lock or half a record. */
-static THREAD_LOCAL volatile bool is_busy;
-static THREAD_LOCAL bool is_exiting;
 
 /* The next allocation then takes the slow path, which attaches another tally. */
 static void forget_tally(void)
 {
-    heap_countdown = random_state = 0;
+    this_heap.countdown = this_heap.random_state = 0;
     heap_tally_release();
 }
 
@@ -39,11 +34,23 @@ void heap_sampler_start(void)
     if (!session || !session->heap_period)
         return;
     heap_tally_start(session);
-    when_full = session->heap_period < LIGHT_PERIOD ? WAIT_WHEN_FULL : WAIT_BRIEFLY_WHEN_FULL;
+    heap_when_full = connection_attachment.drops_samples   ? DROP_WHEN_FULL
+                     : session->heap_period < LIGHT_PERIOD ? WAIT_WHEN_FULL
+                                                           : WAIT_BRIEFLY_WHEN_FULL;
     if (block_table_init(&heap_blocks[FROM_MALLOC]) && block_table_init(&heap_blocks[FROM_POOL]))
         period = session->heap_period;
     else
         connection_report(TROUBLE_NO_HEAP);
+}
+
+bool heap_sampler_stop(void)
+{
+    if (!period)
+        return false;
+    period = 0;
+    heap_tally_stop();
+    block_table_empty(&heap_blocks[FROM_MALLOC]);
+    return true;
 }
 
 void heap_sampler_resume_in_child(void)
@@ -53,21 +60,21 @@ void heap_sampler_resume_in_child(void)
 
 void heap_sampler_stop_thread(void)
 {
-    is_exiting = true;
+    this_heap.is_exiting = true;
     forget_tally();
-    ring_writer_close(&writer);
+    ring_writer_close(&this_heap.writer);
 }
 
 bool heap_pause(void)
 {
-    bool was_paused = is_paused;
-    is_paused = true;
+    bool was_paused = this_heap.is_paused;
+    this_heap.is_paused = true;
     return was_paused;
 }
 
 void heap_resume(bool state)
 {
-    is_paused = state;
+    this_heap.is_paused = state;
 }
 
 /* -log2(value / 2^64), in integers: floating point would raise the program's exception flags. */
@@ -89,13 +96,15 @@ static uint64_t negative_log2(uint64_t value)
 
 static void draw_countdown(void)
 {
-    if (!random_state)
-        random_state = mix_bits((uint64_t)machine_now_ns() + ((uint64_t)machine_thread_id() << 40));
-    random_state += 0x9e3779b97f4a7c15U;
+    if (!this_heap.random_state)
+        this_heap.random_state =
+            mix_bits((uint64_t)machine_now_ns() + ((uint64_t)machine_thread_id() << 40));
+    this_heap.random_state += 0x9e3779b97f4a7c15U;
     uint64_t means =
-        (uint64_t)((unsigned __int128)negative_log2(mix_bits(random_state) | 1) * LN_2_FRACTION >>
+        (uint64_t)((unsigned __int128)negative_log2(mix_bits(this_heap.random_state) | 1) *
+                       LN_2_FRACTION >>
                    64);
-    heap_countdown =
+    this_heap.countdown =
         period == 1 ? 0 : (uint64_t)((unsigned __int128)means * period >> FRACTION_BITS);
 }
 
@@ -108,31 +117,48 @@ static void count_loss(void)
 
 static bool enter(void)
 {
-    if (is_busy) {
+    if (this_heap.is_busy) {
         count_loss();
         return false;
     }
-    is_busy = true;
+    this_heap.is_busy = true;
+#ifdef INJECTED
+    host_check_heap_ring();
+#endif
     return true;
 }
 
 static void leave(void)
 {
     /* libc frees a little more after the last destructor, and nothing of ours runs after that. */
-    if (is_exiting)
-        ring_writer_close(&writer);
-    is_busy = false;
+    if (this_heap.is_exiting)
+        ring_writer_close(&this_heap.writer);
+    this_heap.is_busy = false;
+}
+
+/* It never starts the library, which allocates: an allocator may be calling, with its lock held. */
+bool heap_begin_record(void)
+{
+    return period && !this_heap.is_paused && host_has_started() && host_start() && enter();
+}
+
+void heap_end_record(bool was_written)
+{
+    if (!was_written)
+        count_loss();
+    leave();
 }
 
 static void send_free(uint64_t id)
 {
-    struct wire_free *record = ring_writer_reserve(&writer, sizeof *record, when_full);
+    struct wire_free *record =
+        ring_writer_reserve(&this_heap.writer, sizeof *record, heap_when_full);
     if (!record) {
         count_loss();
         return;
     }
     record->block = id;
-    ring_writer_commit(&writer, WIRE_FREE, sizeof *record);
+    ring_writer_commit(&this_heap.writer, WIRE_FREE, sizeof *record);
 }
 
 /* Inlined, as the recorder expects exactly one frame of the sampler's below the hook. */
@@ -143,8 +169,8 @@ __attribute__((always_inline)) static inline void send_allocation(enum block_sou
     uint64_t id = block_table_take(&heap_blocks[source], (uintptr_t)block);
     if (id)
         send_free(id);
-    struct wire_allocation *record =
-        stack_copy_reserve(&writer, when_full, machine_stack_pointer(), sizeof *record);
+    struct wire_allocation *record = stack_copy_reserve(&this_heap.writer, heap_when_full,
+                                                        machine_stack_pointer(), sizeof *record);
     if (!record) {
         count_loss();
         return;
@@ -152,7 +178,7 @@ __attribute__((always_inline)) static inline void send_allocation(enum block_sou
     record->size = size;
     record->is_from_pool = source == FROM_POOL;
     machine_read_registers(record->stack.registers);
-    id = ring_writer_commit(&writer, WIRE_ALLOCATION,
+    id = ring_writer_commit(&this_heap.writer, WIRE_ALLOCATION,
                             sizeof *record + stack_copy_fill(&record->stack));
     if (id && !block_table_put(&heap_blocks[source],
                                (struct block){.address = (uintptr_t)block, .id = id}))
@@ -168,18 +194,18 @@ static bool is_recording(void)
         return false;
     heap_tally_attach();
     if (!(is_connected && period))
-        heap_countdown = NEVER;
+        this_heap.countdown = NEVER;
     return is_connected && period;
 }
 
 /* Whether the block is to be sampled. */
 static bool count_allocation(enum block_source source, const void *block, size_t size)
 {
-    if (is_paused || !is_recording())
+    if (this_heap.is_paused || !is_recording())
         return false;
     if (block && source == FROM_MALLOC)
         heap_tally_allocation(size);
-    if (!random_state) {
+    if (!this_heap.random_state) {
         draw_countdown();
         if (heap_counts_down(size))
             return false;
@@ -191,12 +217,12 @@ static bool count_allocation(enum block_source source, const void *block, size_t
 __attribute__((noinline)) void heap_sample_allocation(enum block_source source, const void *block,
                                                       size_t size)
 {
-    heap_slow_calls++;
+    this_heap.slow_calls++;
     if (count_allocation(source, block, size) && enter()) {
         send_allocation(source, block, size);
         leave();
     }
-    if (is_exiting)
+    if (this_heap.is_exiting)
         forget_tally();
 }
 
@@ -204,9 +230,12 @@ void heap_count_free(void)
 {
     if (!host_has_started())
         return;
+#ifdef INJECTED
+    host_start(); /* this may be the first hook of a forked child */
+#endif
     heap_tally_attach();
-    heap_tally->frees++;
-    if (is_exiting)
+    this_heap.tally->frees++;
+    if (this_heap.is_exiting)
         forget_tally();
 }
 
@@ -219,12 +248,14 @@ uint64_t heap_detach(enum block_source source, const void *block)
     return id;
 }
 
-void heap_reattach(const void *block, uint64_t id)
+void heap_settle(const void *block, uint64_t id, bool lives_on)
 {
     if (!enter())
         return;
-    if (!block_table_put(&heap_blocks[FROM_MALLOC],
-                         (struct block){.address = (uintptr_t)block, .id = id}))
+    if (!lives_on)
+        send_free(id);
+    else if (!block_table_put(&heap_blocks[FROM_MALLOC],
+                              (struct block){.address = (uintptr_t)block, .id = id}))
         count_loss();
     leave();
 }

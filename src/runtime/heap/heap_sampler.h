@@ -15,19 +15,16 @@ enum block_source {
 };
 
 #pragma GCC visibility push(hidden)
-/* 0 until a thread's first call, and always when every block is recorded. */
-extern THREAD_LOCAL uint64_t heap_countdown;
-/* With the countdown, tells whether any allocation was counted between two moments. */
-extern THREAD_LOCAL uint64_t heap_slow_calls;
+extern enum when_full heap_when_full;
 /* One table for each source, as a pool's first block can share its address with a malloc block. */
 extern struct block_table heap_blocks[BLOCK_SOURCES];
 #pragma GCC visibility pop
 
 static inline bool heap_counts_down(size_t size)
 {
-    if (__builtin_expect(size >= heap_countdown, false))
+    if (__builtin_expect(size >= this_heap.countdown, false))
         return false;
-    heap_countdown -= size + 1;
+    this_heap.countdown -= size + 1;
     return true;
 }
 
@@ -47,8 +44,8 @@ void heap_sample_allocation(enum block_source source, const void *block, size_t 
 void heap_count_free(void);
 /* Takes a block out of the table, before its address can be used again. Returns its id, or 0. */
 uint64_t heap_detach(enum block_source source, const void *block);
-/* What became of a detached block: it lives on, or it was freed. */
-void heap_reattach(const void *block, uint64_t id);
+/* What became of a detached block. */
+void heap_settle(const void *block, uint64_t id, bool lives_on);
 void heap_report_free(uint64_t id);
 void heap_free_range(const void *start, size_t size);
 
@@ -56,6 +53,13 @@ void heap_free_range(const void *start, size_t size);
 bool heap_pause(void);
 void heap_resume(bool state);
 
+/* Around a record in `this_heap.writer`. The first is false if none is to be written. */
+bool heap_begin_record(void);
+void heap_end_record(bool was_written);
+
 void heap_sampler_start(void);
+/* Gives back all that it has mapped, but for rings. No thread may be using it. False if it was off.
+ */
+bool heap_sampler_stop(void);
 void heap_sampler_resume_in_child(void);
 void heap_sampler_stop_thread(void);

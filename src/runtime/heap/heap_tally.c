@@ -6,7 +6,6 @@ enum {
     UNREAD_TALLIES = 256
 };
 
-THREAD_LOCAL struct heap_tally *heap_tally;
 static struct heap_tally *tallies;
 
 /*
@@ -20,6 +19,13 @@ void heap_tally_start(const struct session *session)
     if (session->takes_metrics)
         tallies = connection_map(connection_layout.tallies,
                                  connection_layout.tally_capacity * sizeof *tallies);
+}
+
+void heap_tally_stop(void)
+{
+    if (tallies)
+        SYSTEM_CALL(munmap, tallies, connection_layout.tally_capacity * sizeof *tallies);
+    tallies = NULL;
 }
 
 static struct heap_tally *claim(struct session *session)
@@ -41,17 +47,17 @@ static struct heap_tally *claim(struct session *session)
 
 void heap_tally_attach(void)
 {
-    if (heap_tally)
+    if (this_heap.tally)
         return;
     struct session *session = connection_session();
     bool is_read = session && session->takes_metrics;
-    heap_tally = (is_read ? claim(session) : NULL) ?: &unread[unread_given++ % UNREAD_TALLIES];
+    this_heap.tally = (is_read ? claim(session) : NULL) ?: &unread[unread_given++ % UNREAD_TALLIES];
 }
 
 void heap_tally_release(void)
 {
-    struct heap_tally *tally = heap_tally;
-    heap_tally = NULL;
+    struct heap_tally *tally = this_heap.tally;
+    this_heap.tally = NULL;
     if (tally && tally->owner == connection_owner())
         tally->is_idle = true;
 }

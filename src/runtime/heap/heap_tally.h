@@ -1,13 +1,11 @@
 /* Counts each of a thread's calls to the allocator, sampled or not. */
 #pragma once
 
-#include "runtime/core/machine.h"
-
-/* NULL until attached. The fast path needs no check: heap_countdown is 0 while this is NULL. */
-extern __attribute__((visibility("hidden"))) THREAD_LOCAL struct heap_tally *heap_tally;
+#include "runtime/heap/heap_thread.h"
 
 /* Once in a process, before it has threads. */
 void heap_tally_start(const struct session *session);
+void heap_tally_stop(void);
 /* Gives this thread a tally in the session, or a dummy if there is none to be had. */
 void heap_tally_attach(void);
 /* Frees the tally for another thread of this process to continue. */
@@ -15,12 +13,12 @@ void heap_tally_release(void);
 
 static inline void heap_tally_allocation(size_t size)
 {
-    struct heap_tally *tally = heap_tally;
+    struct heap_tally *tally = this_heap.tally;
     tally->allocations++;
     tally->bytes += size;
 }
 
 static inline uint64_t heap_tallied_frees(void)
 {
-    return heap_tally ? heap_tally->frees : 0;
+    return this_heap.tally ? this_heap.tally->frees : 0;
 }

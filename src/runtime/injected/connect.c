@@ -5,6 +5,7 @@
 
 #include "runtime/calls/contexts.h"
 #include "runtime/calls/system_code.h"
+#include "runtime/injected/heap_threads.h"
 #include "runtime/injected/lanes.h"
 #include "runtime/injected/machine.h"
 
@@ -18,6 +19,7 @@ uint64_t injected_disconnect(void)
     injection.is_active = false;
     injection.session = 0;
     skipped_probes = &skipped_before_connecting;
+    heap_threads_stop();
     lanes_unmap_all();
     contexts_forget();
     connection_close();
@@ -30,8 +32,10 @@ uint64_t injected_connect(long descriptor)
     const struct injection_request *request = &injection.request;
     injected_disconnect();
     go_layout = request->go;
-    struct session *session = connection_adopt(descriptor, go_layout.goroutine_offset != 0);
-    if (!session || !machine_can_save_state() || !lanes_map()) {
+    struct session *session = connection_map_session(descriptor);
+    connection_share_rings(go_layout.goroutine_offset);
+    if (!connection_adopt(session, &request->attachment) || !machine_can_save_state() ||
+        !lanes_map()) {
         connection_close();
         return false;
     }
@@ -40,6 +44,8 @@ uint64_t injected_connect(long descriptor)
     event_settings = session->events.settings;
     call_settings = session->calls.settings;
     call_settings.max_depth = request->calls.max_depth;
+    if (request->samples_heap)
+        heap_threads_start();
     system_code_clear();
     for (uint64_t i = 0; i < request->system_range_count; i++)
         system_code_add(request->system_ranges[i].start, request->system_ranges[i].end);

@@ -78,10 +78,12 @@ static bool announce(const struct probe *probe)
     uint64_t id = id_of(probe->goroutine);
     if (lane->goroutine == id && lane->go_thread == probe->goroutine->thread)
         return true;
-    struct event event = {.kind = EVENT_GOROUTINE,
-                          .operands = {[OPERAND_REFERENCE] = probe->follows,
-                                       [OPERAND_THREAD] = running_thread_id(),
-                                       [OPERAND_NUMBER] = id}};
+    struct event event = {
+        .kind = EVENT_GOROUTINE,
+        .operands = {[OPERAND_REFERENCE] = probe->follows,
+                     [OPERAND_THREAD] = running_thread_id() |
+                                        (connection_attachment.pid_namespace ? TID_IS_LOCAL : 0),
+                     [OPERAND_NUMBER] = id}};
     uint64_t written = shadow_is_in_step() ? event_write(&event) : 0;
     if (written) {
         lane->goroutine = id;

@@ -40,7 +40,7 @@ static bool try_hold(struct lane *lane, uint64_t key)
 
 static bool has_ended(uint32_t tid)
 {
-    return SYSTEM_CALL(tgkill, connection_owner() >> 32, tid, 0) == -ESRCH;
+    return SYSTEM_CALL(tgkill, connection_local_pid(), tid, 0) == -ESRCH;
 }
 
 static void unmap_lane(struct lane *lane)
@@ -212,6 +212,11 @@ static struct lane *lane_of_thread(void)
                    *lane->tid_word == lane->tid
                ? lane
                : find_lane_slowly(key);
+}
+
+void lanes_join(void)
+{
+    lane_of_thread();
 }
 
 struct thread_ring *injected_ring(void)

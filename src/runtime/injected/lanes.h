@@ -103,6 +103,9 @@ struct lane *lane_take(struct lane_link *link);
 /* Readies a lane that is new, or whose memory has been given back. */
 void lane_reset(struct lane *lane);
 
+/* Gives the calling thread a lane. In a forked child, that also connects the process. */
+void lanes_join(void);
+
 /* These are called while all threads are stopped, and none is in this library. */
 bool lanes_map(void);
 void lanes_unmap_all(void);

@@ -3,8 +3,8 @@
  * loader would then complain on the next program's standard error, and no setting silences it. So
  * these wrappers try the path first, and leave it out of that program's LD_PRELOAD if it fails.
  *
- * They also tell the recorder of a program that is not given dwell's variables, and of a Go program
- * whose heap sampling it must switch on.
+ * They also tell the recorder of a program that is not given dwell's variables, and of a Go or
+ * static program, whose heap it can sample only from outside.
  *
  * They may run in the child of a vfork, or in a signal handler: they allocate only on the stack,
  * and change nothing that the caller owns.
@@ -101,7 +101,7 @@ static bool lacks_our_variables(char *const *environment)
 }
 
 /* Where calls are followed, a hook in libc announces every exec. */
-static bool announces_go(void)
+static bool announces_programs(void)
 {
     const struct session *session = connection_session();
     return session && !session->calls.settings.max_depth && connection_awaits_execs();
@@ -110,7 +110,7 @@ static bool announces_go(void)
 static bool needs_attention(char *const *environment)
 {
     return find_unreadable_gate(environment).variable || lacks_our_variables(environment) ||
-           announces_go();
+           announces_programs();
 }
 
 /* Not by getenv: a shell has its own, which allocates. */
@@ -155,20 +155,42 @@ static bool test_program(exec_function *exec, const char *path, program_test *te
 }
 
 /* Go's linker puts a note with the name "Go" in a program's first page. */
-__attribute__((noinline)) static bool has_go_note(const char *path)
+static bool has_go_note(long file)
 {
     uint32_t words[128];
     bool has_note = false;
-    long file = SYSTEM_CALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    for (size_t offset = 0; file >= 0 && !has_note && offset < SESSION_PAGE;
-         offset += sizeof words) {
+    for (size_t offset = 0; !has_note && offset < SESSION_PAGE; offset += sizeof words) {
         long size = SYSTEM_CALL(pread64, file, words, sizeof words, offset);
         for (long i = 0; i < size / (long)sizeof *words; i++)
             has_note |= words[i] == ('G' | 'o' << 8);
     }
-    if (file >= 0)
-        SYSTEM_CALL(close, file);
     return has_note;
+}
+
+/* The header of a loader's path comes before those of any code. */
+static bool is_static(long file)
+{
+    Elf64_Ehdr header = {0};
+    SYSTEM_CALL(pread64, file, &header, sizeof header, 0);
+    if (memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64)
+        return false;
+    for (size_t i = 0; i < header.e_phnum; i++) {
+        Elf64_Phdr segment = {0};
+        SYSTEM_CALL(pread64, file, &segment, sizeof segment, header.e_phoff + i * sizeof segment);
+        if (segment.p_type == PT_INTERP || segment.p_type == PT_LOAD)
+            return segment.p_type == PT_LOAD;
+    }
+    return false;
+}
+
+__attribute__((noinline)) static bool is_go_or_static(const char *path)
+{
+    long file = SYSTEM_CALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (file < 0)
+        return false;
+    bool is_either = is_static(file) || has_go_note(file);
+    SYSTEM_CALL(close, file);
+    return is_either;
 }
 
 /* Reports only an exec that can succeed, as a shell tries each folder of PATH in turn. */
@@ -217,7 +239,7 @@ static int exec_with_care(exec_function *exec, const char *path, char *const *ar
 {
     if (lacks_our_variables(environment) && doorway_is_safe(connection_setting()))
         report(exec, path, (char *[]){(char *)connection_setting(), NULL}, REFUSAL_ENVIRONMENT);
-    if (announces_go() && test_program(exec, path, has_go_note))
+    if (announces_programs() && test_program(exec, path, is_go_or_static))
         connection_announce_exec();
     return exec_without_gate(exec, path, arguments, environment);
 }

@@ -11,6 +11,7 @@
 #include "runtime/calls/install.h"
 #include "runtime/core/host.h"
 #include "runtime/heap/heap_redirect.h"
+#include "runtime/heap/heap_wrappers.h"
 
 enum {
     MAX_MODULES = 4096,
@@ -243,7 +244,14 @@ void loader_watch_hook_modules(void)
 {
     hooks_modules = true;
     hook_new_modules();
-    calls_report_ready(&writer);
+    plan_report_ready(&writer);
+}
+
+void loader_watch_hook_allocator(void)
+{
+    if (known_count)
+        plan_install(&writer, (const struct wire_module *)descriptions, known->size, &known->hooks,
+                     (uint64_t[FIXUP_KINDS]){[FIXUP_HEAP_STUBS] = (uintptr_t)heap_stubs});
 }
 
 void loader_watch_resume_in_child(void)

@@ -10,4 +10,6 @@
 void loader_watch_start(void);
 /* From now on, every module has its functions hooked before it runs. */
 void loader_watch_hook_modules(void);
+/* Without calls: hooks only an allocator that is linked into the program. */
+void loader_watch_hook_allocator(void);
 void loader_watch_resume_in_child(void);

@@ -12,11 +12,6 @@ void calls_hook_module(struct ring_writer *writer, const struct wire_module *mod
     (void)writer, (void)module, (void)size, (void)hooks;
 }
 
-void calls_report_ready(struct ring_writer *writer)
-{
-    (void)writer;
-}
-
 void calls_forget_module(const struct installed_hooks *hooks)
 {
     (void)hooks;

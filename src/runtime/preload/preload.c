@@ -68,6 +68,8 @@ bool host_start(void)
             threads_adopt_main();
             if (calls_start())
                 loader_watch_hook_modules();
+            else if (heap_program_may_hold_allocator && heap_program_may_hold_allocator())
+                loader_watch_hook_allocator();
         }
         errno = saved_errno;
     }
