@@ -4,8 +4,8 @@ import pathlib
 import sys
 import tempfile
 
-from bench import calls, continuous, events, go_calls, harm, heap, pprof, record, requests
-from bench import go_runtime, survey, waits, web, why
+from bench import attach, calls, continuous, events, go_calls, go_runtime, harm, heap, pprof
+from bench import record, requests, survey, waits, web, why
 
 BENCHMARKS = {
     "record": record.run,
@@ -19,6 +19,7 @@ BENCHMARKS = {
     "go_calls": go_calls.run,
     "go_runtime": go_runtime.run,
     "continuous": continuous.run,
+    "attach": attach.run,
     "harm": harm.run,
     "web": web.run,
     "survey": survey.run,

@@ -81,6 +81,9 @@ static void begin_work(struct attached_process *process, bool is_named)
     struct attached_hooks *hooks = process->all;
     struct injector *injector = process->injector = must_calloc(1, sizeof *injector);
     const struct session *session = hooks->session->session;
+    /* Pausing it would not pause its parent's threads, which run the same code. */
+    if (proc_borrows_memory(process->pid))
+        return;
     collector_read_mappings(hooks->collector, process->pid, &injector->space);
     const struct module *program = injector->space.executable;
     if (session->events.settings.ring_size || session->takes_metrics)
@@ -138,6 +141,7 @@ static void carry_out(struct attached_process *process)
     if (process->hook_failure || (process->door_failure && !process->wants_hooks))
         return;
     hooks->attached++;
+    hooks->last_attached = process->pid;
     hooks->longest_pause_ns = GREATER(hooks->longest_pause_ns, injector->tracee.longest_pause_ns);
     hooks->has_foreign_pids |= proc_is_in_other_namespace(process->pid, "pid");
     if (!process->wants_hooks)
@@ -335,7 +339,7 @@ void attached_hooks_detach(struct attached_hooks *hooks)
         targets_arrange(&pids);
         hooks->has_hooked = false;
         vector_each (pid, &pids) {
-            if (map_insert(&restored, *pid)->number++ ||
+            if (map_insert(&restored, *pid)->number++ || proc_borrows_memory((pid_t)*pid) ||
                 !detach_from((pid_t)*pid, hooks->library.module, hooks->collector))
                 continue;
             hooks->has_hooked = true;

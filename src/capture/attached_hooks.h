@@ -24,6 +24,7 @@ struct attached_hooks {
     bool has_hooked;
     bool has_foreign_pids; /* a process in another PID namespace may ask for its child's id */
     size_t attached;
+    pid_t last_attached;
     int64_t longest_pause_ns;
     /* Called often while a process is being worked on, to keep rings from filling. */
     void (*meanwhile)(void *context);

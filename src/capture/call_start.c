@@ -40,11 +40,11 @@ struct error *calls_hook_targets(struct recorder *recorder)
     TRY(attached_hooks_start(hooks, &recorder->options->targets));
     double pause_ms = (double)hooks->longest_pause_ns / MILLISECOND;
     AUTO_FREE char *line =
-        recorder->collector.founders.additions == 1
-            ? format_string("attached to process %d, pausing it for %.2fms",
-                            recorder->collector.root, pause_ms)
-            : format_string("attached to %zu process%s, pausing none for more than %.2fms",
-                            hooks->attached, hooks->attached == 1 ? "" : "es", pause_ms);
+        hooks->attached == 1
+            ? format_string("attached to process %d, pausing it for %.2fms", hooks->last_attached,
+                            pause_ms)
+            : format_string("attached to %zu processes, pausing none for more than %.2fms",
+                            hooks->attached, pause_ms);
     if (hooks->attached)
         recorder->listener->say(line);
     return NULL;

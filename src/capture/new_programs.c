@@ -1,5 +1,7 @@
 #include "capture/new_programs.h"
 
+#include "capture/processes/preloading.h"
+
 static void explain(struct new_programs *programs, const struct module *program, const char *cause)
 {
     struct collector *collector = programs->collector;
@@ -81,6 +83,13 @@ void new_programs_advance(struct new_programs *programs)
     programs->held.count = kept;
 }
 
+/* musl's loader, run by hand, looks static. It has a notice of its own. */
+static bool takes_no_preloading(const struct module *program)
+{
+    return program->is_go || (elf_file_is_static(&program->file) &&
+                              preloading_obstacle_of(&program->file) != OBSTACLE_MUSL);
+}
+
 static bool was_caught(const struct new_programs *programs, const struct process *process)
 {
     const struct map_entry *caught = map_find(&programs->caught_ns, (uint32_t)process->pid);
@@ -99,8 +108,7 @@ void new_programs_keep_up(struct new_programs *programs)
         const struct process *process = *entry;
         const struct module *program = process->kernel_view.executable;
         if ((!programs->finished_ns || process->exec_ns < programs->finished_ns) && program &&
-            program->readable && needs_hooks(programs, program) &&
-            (program->is_go || elf_file_is_static(&program->file)) &&
+            program->readable && needs_hooks(programs, program) && takes_no_preloading(program) &&
             !was_caught(programs, process) &&
             !collector_find_injection(collector, process->pid, &process->kernel_view))
             explain(programs, program,

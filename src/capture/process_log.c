@@ -181,7 +181,8 @@ static void follow_listed(struct process_log *log, pid_t pid)
     AUTO_FREE char *name = proc_thread_name(pid, pid);
     if (name && strcmp(name, process->name) != 0)
         process_facts_read_command(&process->facts, pid);
-    note_name(process, name ?: process->name);
+    if (name)
+        note_name(process, name);
     struct proc_status status;
     if (proc_read_status(pid, &status) && status.has_exited)
         finish_process(log, process, NULL, 0);
@@ -281,6 +282,7 @@ static struct error *start(struct recorder *recorder, void **state)
     if (options->command) {
         struct logged_process *root = find_or_add(log, collector->root, NULL);
         root->begin_ns = recorder->released_ns;
+        free(root->facts.command);
         root->facts.command = copy_string(recorder->command_line);
         root->facts.command_ns = monotonic_ns();
     }

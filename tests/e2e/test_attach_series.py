@@ -115,6 +115,7 @@ def test_an_attach_that_fails_leaves_only_the_library(sprawling, attach, path):
 def test_a_thread_that_is_too_slow_to_stop_runs_on_when_it_wakes(build, spawn, attach):
     process = spawn(build("slow_to_stop.c"))
     ask(process, "wake")
+    unhooked = code(process)
     # Its output is not read, so dwell stays after the detach.
     tracer = attach(process, "^in_call$", live=True)
     wait_until(lambda: int(ask(process, "wake")) > 8)
@@ -133,6 +134,8 @@ def test_a_thread_that_is_too_slow_to_stop_runs_on_when_it_wakes(build, spawn, a
     wait_until(lambda: int(ask(process, "wake")) > rounds)
     assert tracer.poll() is None and "t" not in states(process.pid)
     assert "does not stop" in tracer.communicate(timeout=TIMEOUT)[1]
+    # The child can be paused, but the code that it shares is being run.
+    assert code(process) != unhooked
 
 
 def test_a_child_that_ends_while_the_output_is_unread_keeps_its_calls(sprawling, attach):

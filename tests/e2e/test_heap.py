@@ -230,8 +230,8 @@ def test_a_pool_reports_its_own_blocks(record, build, linking):
 @pytest.mark.parametrize(
     "name, flags, reason",
     [
-        ("killed.c", ["-static"], "statically linked; link it dynamically"),
-        ("heap_own.c", [], "has an allocator linked in (malloc)"),
+        ("killed.c", ["-static", "-s"], "no symbols"),
+        ("heap_own.c", [], "has a free that cannot be hooked"),
         ("killed.c", [], "allocated too little"),
     ],
 )
@@ -250,7 +250,6 @@ def test_asking_for_heap_figures_that_were_not_recorded(record):
     path = record("true", heap="--heap=off").path
     for option in "-inuse_space", "-at=peak":
         assert "--heap" in pprof("-top", option, path, status=1).stderr
-    assert "cannot attach" in run(DWELL, "record", "--heap", "-p", 1, status=125).stderr
     assert "not a size" in run(DWELL, "record", "--heap", "0", "true", status=125).stderr
 
 

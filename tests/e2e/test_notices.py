@@ -55,4 +55,4 @@ def test_the_recorder_says_and_writes_more_than_fifty(build, tmp_path, path):
     script = "; ".join(map(str, copies))
     said = run(DWELL, "record", "-o", path, "--cpu=off", "--heap", "--", "sh", "-c", script).stderr
     for errors in (said, run(SANITIZED, "check", path).stderr):
-        assert errors.count("has an allocator linked in") == 60
+        assert errors.count("has a free that cannot be hooked") == 60

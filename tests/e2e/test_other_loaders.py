@@ -97,7 +97,7 @@ def test_the_children_of_a_static_command(foreign, build, path):
     command = build("any_libc.c", "-static"), foreign("musl"), build("any_libc.c")
     recorded = support.record(path, *command, options=["--cpu=off", "--heap=1"])
     assert "no heap samples from foreign: it is linked with musl" in warnings(recorded)
-    assert folded("-alloc_space", path).ending_in("work").total() == 12345
+    assert folded("-alloc_space", path).ending_in("work").total() == 2 * 12345
 
 
 @pytest.mark.parametrize("kind", ["musl", "2.28"])

@@ -213,7 +213,7 @@ def test_kernel_time_is_reported(record, moved_dwell, user):
         **user,
     )
     kernel_ms = float(recorded.stderr.split()[0]) * 1000
-    assert recorded.stacks.ending_in("[kernel]").ms == about(kernel_ms, 0.2)
+    assert recorded.stacks.through("[kernel]").ms == about(kernel_ms, 0.2)
 
 
 def test_without_root_and_perf_events_auto_uses_the_timer(moved_dwell, build, workspace):

@@ -16,8 +16,8 @@ ANYWHERE = """_ITM_deregisterTMCloneTable _ITM_registerTMCloneTable __cxa_finali
 # None of these allocates, locks or prints where a signal handler or malloc could call it.
 PRELOADED = """__environ environ __libc_stack_end __progname program_invocation_short_name
     __register_atfork _r_debug clock_gettime dlsym getauxval pthread_attr_getstacksize
-    pthread_attr_init pthread_getspecific pthread_key_create pthread_self pthread_setspecific
-    strcmp strstr _cgo_topofstack"""
+    pthread_attr_init pthread_getspecific pthread_key_create pthread_key_delete pthread_self
+    pthread_setspecific strcmp strstr _cgo_topofstack"""
 HEAP = "dladdr dladdr1 gnu_get_libc_version"
 # For what the API does on a program's behalf: readers, timings, formatting and metrics.
 LINKED = """clearerr close closedir dirfd dl_iterate_phdr dladdr dlerror fclose ferror fopencookie
@@ -69,7 +69,7 @@ def test_what_a_preloaded_library_stands_in_for(variant):
         expected.append("dwell_return_stubs")
     if "heap" in variant:
         expected += """aligned_alloc calloc dwell_pool_hooks_v1 free malloc memalign posix_memalign
-            pvalloc realloc reallocarray valloc""".split()
+            pvalloc realloc reallocarray valloc mmap mmap64 mprotect mremap munmap""".split()
         aligned, nothrow = "St11align_val_t", "RKSt9nothrow_t"
         forms = ["", nothrow, aligned, aligned + nothrow]
         expected += [name + form for name in ("_Znwm", "_Znam") for form in forms]
@@ -111,7 +111,7 @@ def test_the_recordings_have_every_kind():
                 records.add(kind)
                 if kind == spec.EVENT_TYPES:
                     events.update(spec.all_varints(body)[1::3])
-    assert records == {*range(1, 15), *range(16, 25)}
+    assert records == {*range(1, 15), *range(16, 26)}
     assert events == {*range(1, 29), 30}
 
 
@@ -138,6 +138,7 @@ def as_released(found, expected):
         "callers",
         "waits",
         "goroutines",
+        "processes",
     ],
 )
 def test_a_recording_reads_as_it_did(name):

@@ -1,13 +1,15 @@
 """Real servers under load, as an ordinary user under `ulimit -v`, give the same replies."""
 
+import pathlib
 import re
+import signal
 
 import pytest
 
 from attaching import program_code, require_permission_to_attach
-from bench.service_phases import FEWEST_REPLIES, Phases
-from bench.services import GO_SERVICES, SERVICES, Etcd
-from support import DWELL, Stacks, read_json, run, tool, wait_until
+from bench.service_phases import FEWEST_REPLIES, Outcome, Phases
+from bench.services import GO_SERVICES, SERVICES, Etcd, PostgreSQL, Redis
+from support import DWELL, Stacks, about, read_json, run, tool, wait_until
 
 
 def unharmed(outcome):
@@ -85,3 +87,54 @@ def test_a_stripped_go_server_is_explained_without_perf_events(kind, workspace, 
     waits = Stacks.parse(run(DWELL, "pprof", "-folded", "-wait", recording).stdout)
     assert waits.whole.total() > 0.99 * waits.total() and not waits.through("runtime.sysmon")
     assert "go_num_goroutine" in run(DWELL, "metrics", recording).stdout
+
+
+def test_a_leak_in_a_running_redis_and_a_hundred_detaches(workspace, moved_dwell, perf_events):
+    tool(Redis.program)
+    require_permission_to_attach()
+    redis = Redis(workspace)
+    phases = Phases(redis, moved_dwell, seconds=0.3)
+    recording = workspace / "leak.dwell"
+    with phases.serving() as pid, phases.load() as outcome:
+        code = program_code(pid)
+        with phases.attaching(pid, outcome, "record", "--heap=64k", "-o", str(recording)) as dwell:
+            wait_until(recording.exists)
+            push = "RPUSH", "never_read", "x" * 4000
+            run(tool("redis-cli"), "-s", redis.socket, "-r", 5000, *push)
+            dwell.send_signal(signal.SIGINT)
+        held = Stacks.parse(run(DWELL, "pprof", "-folded", "-inuse_space", recording).stdout)
+        assert held.through("pushGenericCommand").total() == about(20e6, 0.25)
+        assert held.through("pushGenericCommand").total() > 0.9 * held.total()
+        assert sampled_in("evalCommand", Outcome(recording=recording), "-alloc_space")
+
+        def mappings():
+            return len(pathlib.Path(f"/proc/{pid}/maps").read_text().splitlines())
+
+        before = mappings()
+        options = "--heap=4k", "--cpu=off", "--waits=off", "--duration=5ms", "-o", str(recording)
+        for _ in range(100):
+            with phases.attaching(pid, outcome, "record", *options):
+                pass
+            assert "attached to process" in outcome.said
+        assert program_code(pid) == code and mappings() <= before + 10
+    unharmed(outcome)
+
+
+def test_postgresql_with_a_session_that_is_open_already(workspace, moved_dwell, perf_events):
+    tool(PostgreSQL.program)
+    require_permission_to_attach()
+    server = PostgreSQL(workspace)
+    phases = Phases(server, moved_dwell, seconds=0.3)
+    recording = workspace / "session.dwell"
+    options = "--heap=1", "--request=^PortalRun$", "-o", str(recording)
+    with phases.serving() as pid, server.connect() as ask:
+        with phases.attaching(pid, Outcome(), "record", *options) as dwell:
+            wait_until(recording.exists)
+            assert [ask(3) for _ in range(100)] == [phases.right_replies[3]] * 100
+            dwell.send_signal(signal.SIGINT)
+        assert ask(3) == phases.right_replies[3]
+    assert len(read_json("requests", recording, dwell=DWELL)) == 400
+    for options in [], ["-alloc_space"]:
+        assert sampled_in("PortalRun", Outcome(recording=recording), *options)
+    commands = [row["command"] for row in read_json("processes", recording)]
+    assert any(command.startswith("postgres: checkpointer") for command in commands)

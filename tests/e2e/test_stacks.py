@@ -147,9 +147,7 @@ def test_refusals_say_why(start, stacks, spawn, moved_dwell):
     assert "there is no process" in run(SANITIZED, "stacks", "-p", 2**22 + 1, status=1).stderr
     program = start("idle_threads", 1)
     tid = stacks(program.pid)[1]["tid"]
-    assert (
-        f"thread of process {program.pid}" in run(SANITIZED, "stacks", "-p", tid, status=1).stderr
-    )
+    assert stacks(tid)[0]["tid"] == program.pid  # a thread's id stands for its process
     if not as_nobody():
         unavailable("root, to start a process of another user")
     refused = run(moved_dwell, "stacks", "-p", spawn("cat").pid, status=1, **as_nobody())

@@ -12,6 +12,7 @@ OUTLINED = (ROOT / "tests/released/format-1/outlined.dwell").read_bytes()
 CHUNKS = spec.split_chunks(OUTLINED)
 UNFINISHED = max(i for i, c in enumerate(CHUNKS) if (spec.END, b"") not in spec.unpack_chunk(c)) + 1
 REPEATED = spec.KIND, spec.PIECE, spec.GAP, spec.END
+WITH_A_BLOCK = {0, 1, *range(5, 15)}  # what happened, in a heap event
 
 
 def repacked(chunk, keeps_outline, new_id=None):
@@ -71,7 +72,7 @@ def test_the_recorder_writes_outlines_as_specified(build, path):
         assert (begin - before, end + after) == (min(times), max(times))
         assert modules == len(bodies(records, spec.MODULE))
         assert mask == sum({1 << event[1] for event in heap})
-        assert sum(programs[1::2]) == sum(event[1] == 0 for event in heap)
+        assert sum(programs[1::2]) == sum(event[1] in WITH_A_BLOCK for event in heap)
     assert kinds == {(b"\0", False), (b"\1", True)}
 
 

@@ -144,7 +144,7 @@ static void add_event(struct rig *rig, uint32_t thread)
 static void add_record(struct rig *rig, uint32_t thread)
 {
     struct record_ring_header *ring = rig->record_rings[thread];
-    uint32_t kind = cursor_u8(&rig->steps) % 12;
+    uint32_t kind = cursor_u8(&rig->steps) % (WIRE_COMMIT + 2);
     size_t zeroes = cursor_u8(&rig->steps);
     struct cursor body = cursor_sized(&rig->steps);
     struct wire_header header = {wire_aligned(sizeof header + cursor_left(&body) + zeroes), kind,

@@ -2,6 +2,8 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/kcmp.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -252,6 +254,13 @@ bool proc_is_in_other_namespace(pid_t pid, const char *kind)
 {
     ino_t its = proc_namespace(pid, kind);
     return its && its != proc_namespace(getpid(), kind);
+}
+
+bool proc_borrows_memory(pid_t pid)
+{
+    struct proc_status status;
+    return proc_read_status(pid, &status) &&
+           syscall(SYS_kcmp, pid, status.parent, KCMP_VM, 0, 0) == 0;
 }
 
 /* "monotonic SECONDS NANOSECONDS", and then other clocks */

@@ -86,6 +86,8 @@ int64_t proc_clock_offset_ns(pid_t pid);
 uint64_t proc_image_hash(pid_t pid);
 /* Than dwell is. */
 bool proc_is_in_other_namespace(pid_t pid, const char *kind);
+/* Whether it runs in its parent's memory, as the child of a vfork does until its exec. */
+bool proc_borrows_memory(pid_t pid);
 /* The id that a thread has in its own PID namespace, or 0. */
 pid_t proc_inner_id(pid_t pid, pid_t tid);
 /* Of the file that it runs, or 0. */

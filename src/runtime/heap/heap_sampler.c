@@ -37,20 +37,22 @@ void heap_sampler_start(void)
     heap_when_full = connection_attachment.drops_samples   ? DROP_WHEN_FULL
                      : session->heap_period < LIGHT_PERIOD ? WAIT_WHEN_FULL
                                                            : WAIT_BRIEFLY_WHEN_FULL;
-    if (block_table_init(&heap_blocks[FROM_MALLOC]) && block_table_init(&heap_blocks[FROM_POOL]))
+    bool has_tables = true;
+    for (int source = 0; source < BLOCK_SOURCES; source++)
+        has_tables &= block_table_init(&heap_blocks[source]);
+    if (has_tables)
         period = session->heap_period;
     else
         connection_report(TROUBLE_NO_HEAP);
 }
 
-bool heap_sampler_stop(void)
+void heap_sampler_stop(void)
 {
     if (!period)
-        return false;
+        return;
     period = 0;
     heap_tally_stop();
     block_table_empty(&heap_blocks[FROM_MALLOC]);
-    return true;
 }
 
 void heap_sampler_resume_in_child(void)
@@ -268,6 +270,7 @@ void heap_report_free(uint64_t id)
     leave();
 }
 
+#ifndef INJECTED
 void heap_free_range(const void *start, size_t size)
 {
     if (!enter())
@@ -275,3 +278,4 @@ void heap_free_range(const void *start, size_t size)
     block_table_take_range(&heap_blocks[FROM_POOL], (uintptr_t)start, size, send_free);
     leave();
 }
+#endif

@@ -11,7 +11,11 @@
 enum block_source {
     FROM_MALLOC,
     FROM_POOL,
+#ifdef INJECTED
+    BLOCK_SOURCES = FROM_POOL /* it sees no pools, and its tables stay in the process */
+#else
     BLOCK_SOURCES
+#endif
 };
 
 #pragma GCC visibility push(hidden)
@@ -58,8 +62,7 @@ bool heap_begin_record(void);
 void heap_end_record(bool was_written);
 
 void heap_sampler_start(void);
-/* Gives back all that it has mapped, but for rings. No thread may be using it. False if it was off.
- */
-bool heap_sampler_stop(void);
+/* Gives back all that it has mapped, but for rings. No thread may be using it. */
+void heap_sampler_stop(void);
 void heap_sampler_resume_in_child(void);
 void heap_sampler_stop_thread(void);

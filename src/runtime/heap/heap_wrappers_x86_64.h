@@ -9,7 +9,7 @@ _Static_assert(ALLOCATOR_FORMS == 17 && FORM_MMAP == 13 && HEAP_STUB_SIZE == 16,
 #ifdef INJECTED
 #define EXPORT_STUBS \
     ".globl " HEAP_STUBS_SYMBOL "; .type " HEAP_STUBS_SYMBOL ", @function; " HEAP_STUBS_SYMBOL ":" \
-                                                                                               "\n"
+    "\n"
 #else
 #define EXPORT_STUBS ""
 #endif

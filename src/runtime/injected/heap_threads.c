@@ -16,11 +16,12 @@ struct slot {
     uint32_t tid; /* that claimed the ring */
 };
 
-/* It is wiped in a forked child, whose rings and tallies must not be its parent's. */
-static _Alignas(SESSION_PAGE) struct slot slots[1 << SLOT_BITS];
+/* NULL unless the heap is being sampled. */
+static struct slot *slots;
 
 enum {
-    PAGES = sizeof slots / SESSION_PAGE,
+    SLOTS_SIZE = sizeof *slots << SLOT_BITS,
+    PAGES = SLOTS_SIZE / SESSION_PAGE,
     SLOTS_IN_PAGE = SESSION_PAGE / sizeof *slots,
 };
 
@@ -47,6 +48,8 @@ __attribute__((noinline)) static struct slot *find_slowly(uint64_t key)
 
 struct heap_thread *injected_heap_thread(void)
 {
+    if (__builtin_expect(!slots, false))
+        return &shared_slot.state;
     uint64_t key = machine_thread_word(0);
     struct slot *slot = slot_at(key, 0);
     return &(__builtin_expect(slot->key == key, true) ? slot : find_slowly(key))->state;
@@ -79,17 +82,25 @@ void host_check_heap_ring(void)
 
 void heap_threads_start(void)
 {
-    SYSTEM_CALL(madvise, slots, sizeof slots, MADV_WIPEONFORK);
+    slots = slots ?: machine_map_private(SLOTS_SIZE);
+    if (!slots) {
+        connection_report(TROUBLE_NO_HEAP);
+        return;
+    }
+    /* A forked child's rings and tallies must not be its parent's. */
+    SYSTEM_CALL(madvise, slots, SLOTS_SIZE, MADV_WIPEONFORK);
     heap_sampler_start();
 }
 
 void heap_threads_stop(void)
 {
-    if (!heap_sampler_stop())
+    if (!slots)
         return;
+    heap_sampler_stop();
     for (size_t page = 0; page < PAGES; page++)
         for (size_t i = 0; is_page_used[page] && i < SLOTS_IN_PAGE; i++)
             extent_unmap(&slots[page * SLOTS_IN_PAGE + i].state.writer.view);
-    machine_zero_pages(slots, sizeof slots);
+    SYSTEM_CALL(munmap, slots, SLOTS_SIZE);
+    slots = NULL;
     shared_slot.state = (struct heap_thread){.is_busy = true};
 }
