@@ -18,7 +18,7 @@ from bench.measure import DWELL, WORKLOADS, Command, compile_program, print_tabl
 from bench.service_phases import Phases, killed_at_exit
 from bench.services import Prometheus
 
-HEAP_ROUNDS = 15
+HEAP_ROUNDS = 25
 HEAPTRACK_ROUNDS = 3
 ATTACHES = 9
 PROCESSES = 100
@@ -48,7 +48,7 @@ def attached(file: pathlib.Path, pid: int, *options: str) -> Iterator[float]:
 
 @contextlib.contextmanager
 def under_heaptrack(scratch: pathlib.Path, pid: int) -> Iterator[None]:
-    command: Command = ["heaptrack", "--record-only", "-o", scratch / "trace", "-p", str(pid)]
+    command: Command = ["heaptrack", "-o", scratch / "trace", "-p", str(pid)]
     with subprocess.Popen(command, stdout=PIPE, stderr=subprocess.STDOUT, text=True) as heaptrack:
         assert heaptrack.stdout
         if not any("injection finished" in line for line in heaptrack.stdout):

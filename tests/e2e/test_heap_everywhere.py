@@ -6,7 +6,7 @@ import time
 import pytest
 
 from attaching import Cues, attached, require_permission_to_attach
-from support import DWELL, about, as_nobody, folded, library, pprof, read_json, run
+from support import DWELL, TIMEOUT, about, as_nobody, folded, library, pprof, read_json, run
 
 MIB = 1 << 20
 LIBRARIES = "/usr/lib/x86_64-linux-gnu"
@@ -87,6 +87,23 @@ def test_attached(build, spawn, moved_dwell, path, allocator):
         assert program.do("after") == "done"
     assert "before dwell attached is unknown" in pprof("-top", "-inuse_space", path).stdout
     assert "calloc" in {row["function"] for row in read_json("calls", "--summary", path)}
+
+
+@pytest.mark.parametrize("period", ["1", "1G"])
+def test_a_thread_that_is_inside_the_allocator_at_the_detach(build, spawn, path, period):
+    def leave_and_enter():
+        print(file=program.stdin, flush=True)
+        assert program.stdout.readline() == "inside\n"
+
+    program = spawn(build("parked_in_malloc.c"))
+    assert program.stdout.readline() == "inside\n"
+    for _ in range(2):
+        with attached(spawn, DWELL, path, f"--heap={period}", "-p", program.pid) as recorder:
+            assert any("attached to" in line for line in recorder.stderr)
+            for _ in range(3):
+                leave_and_enter()
+        leave_and_enter()
+    assert (program.communicate(timeout=TIMEOUT), program.returncode) == (("", ""), 0)
 
 
 def test_an_allocator_without_symbols_is_named(build, workspace, path):

@@ -48,13 +48,14 @@ void collector_map(struct collector *collector, pid_t pid, struct address_space 
     if (!module || module->origin == FILE_NOT_ELF)
         address_space_copy_range(&replaced, space, start, end);
     address_space_map(space, module, start, end, mapping->offset);
-    vector_each (region, &replaced.regions)
-        if (region->module)
-            moved_code_claim(space, pid, *region);
     const struct injected_process *injection =
         module ? NULL : collector_find_library(collector, pid, space, start, end);
     if (injection)
         address_space_load(space, injection->library, injection->library_bias);
+    else
+        vector_each (region, &replaced.regions)
+            if (region->module)
+                moved_code_claim(space, pid, *region);
 }
 
 /* Code that was moved before dwell came still lies between the other segments of its file. */

@@ -172,7 +172,9 @@ static struct error *load_library(struct injector *injector, struct proc_mapping
     transfers_use_library(&injector->tracee, &injector->library);
     transfers_finish(&injector->tracee);
     injected_library_redirect_lookups(&injector->library, &injector->tracee);
-    return NULL;
+    return call_options_hook(injector->calls->planner.options)
+               ? injected_library_add_return_stubs(&injector->library, &injector->tracee)
+               : NULL;
 }
 
 /* The process is paused and has the library. Only its lookups may be hooked already. */

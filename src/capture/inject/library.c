@@ -60,6 +60,30 @@ static struct error *explain_failure_to_map(int64_t result)
     return error_from_errno("it cannot map memory for code");
 }
 
+/* From and to addresses in the file. */
+static bool copy_part(const struct elf_file *file, const struct tracee *tracee, uint64_t bias,
+                      uint64_t start, uint64_t end)
+{
+    return start >= end ||
+           tracee_write(tracee, bias + start, elf_file_at(file, start).at, end - start);
+}
+
+static uint64_t end_of_return_stubs(const struct injected_library *library)
+{
+    return library->module->return_stubs + (uint64_t)RETURN_STUBS * RETURN_STUB_SIZE;
+}
+
+struct error *injected_library_add_return_stubs(const struct injected_library *library,
+                                                const struct tracee *tracee)
+{
+    uint64_t end = end_of_return_stubs(library), last_word = 0;
+    tracee_read(tracee, library->bias + end - sizeof last_word, &last_word, sizeof last_word);
+    return last_word || copy_part(&library->module->file, tracee, library->bias,
+                                  library->module->return_stubs, end)
+               ? NULL
+               : error_new("its memory cannot be written");
+}
+
 struct error *injected_library_load(struct injected_library *library, struct tracee *tracee,
                                     struct proc_mappings *mappings)
 {
@@ -82,9 +106,10 @@ struct error *injected_library_load(struct injected_library *library, struct tra
                 REMOTE_SYSTEM_CALL(tracee, mprotect, first_page, size, PROT_READ | PROT_WRITE) == 0;
             REMOTE_SYSTEM_CALL(tracee, madvise, first_page, size, MADV_NOHUGEPAGE);
         }
-        is_loaded &=
-            tracee_write(tracee, bias + segment->start, elf_file_at(file, segment->start).at,
-                         segment->end - segment->start);
+        is_loaded &= copy_part(file, tracee, bias, segment->start,
+                               LESSER(segment->end, library->module->return_stubs)) &&
+                     copy_part(file, tracee, bias,
+                               GREATER(segment->start, end_of_return_stubs(library)), segment->end);
     }
     elf_each (entry, file->elf, ELF_RELOCATIONS, .only_section = ".rela.dyn")
         is_loaded &=

@@ -21,6 +21,9 @@ void injected_library_find(struct injected_library *library, const area_vector *
 /* Maps, copies and relocates it, as a dynamic loader would, and adds it to `mappings`. */
 struct error *injected_library_load(struct injected_library *library, struct tracee *tracee,
                                     struct proc_mappings *mappings);
+/* They are nearly all of its size, and only calls need them, so loading leaves them out. */
+struct error *injected_library_add_return_stubs(const struct injected_library *library,
+                                                const struct tracee *tracee);
 void injected_library_deinit(struct injected_library *library);
 uint64_t injected_library_address(const struct injected_library *library, const char *symbol);
 /* Has a paused thread call one of its functions. Returns the result, or minus an error number. */

@@ -7,10 +7,13 @@ enum {
     DEEPEST_ALLOCATOR_STACK = 16 << 10
 };
 
-__attribute__((always_inline)) static inline bool heap_call_is_nested(void)
+__attribute__((always_inline)) static inline bool
+heap_call_is_nested_in(const struct heap_thread *thread)
 {
-    return this_heap.outer_hook - machine_stack_pointer() - 1 < DEEPEST_ALLOCATOR_STACK;
+    return thread->outer_hook - machine_stack_pointer() - 1 < DEEPEST_ALLOCATOR_STACK;
 }
+
+#define heap_call_is_nested() heap_call_is_nested_in(&this_heap)
 
 /* Not for operator new, which throws, and runs the program's new-handler. */
 #define IN_ALLOCATOR(call) \
@@ -34,7 +37,7 @@ __attribute__((always_inline)) static inline bool heap_call_is_nested(void)
 /* In a macro, so that the hook itself is the leaf of the sample's stack. */
 #define COUNT_BLOCK(source, block, size) \
     do { \
-        if (!heap_passes(source, size)) \
+        if (!heap_passes(&this_heap, source, size)) \
             heap_sample_allocation(source, block, size); \
         __asm__ volatile(""); /* not a tail call */ \
     } while (0)

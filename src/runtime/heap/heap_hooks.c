@@ -80,7 +80,7 @@ __attribute__((noinline)) static void *counted_malloc(size_t size)
 void *malloc(size_t size)
 {
     __typeof__(malloc) *allocate = shortcut.malloc;
-    if (__builtin_expect(allocate != NULL, true) && heap_passes(FROM_MALLOC, size))
+    if (__builtin_expect(allocate != NULL, true) && heap_passes(&this_heap, FROM_MALLOC, size))
         return allocate(size);
     return counted_malloc(size);
 }
@@ -105,7 +105,7 @@ void free(void *block)
 
 void *calloc(size_t count, size_t size)
 {
-    if (shortcut.calloc && heap_passes(FROM_MALLOC, count * size))
+    if (shortcut.calloc && heap_passes(&this_heap, FROM_MALLOC, count * size))
         return shortcut.calloc(count, size);
     return COUNTED(count * size, IN_ALLOCATOR(NEXT(calloc)(count, size)));
 }
@@ -118,7 +118,7 @@ __attribute__((noinline)) static void *counted_realloc(void *block, size_t size)
 void *realloc(void *block, size_t size)
 {
     if (!shortcut.realloc || heap_may_be_sampled(FROM_MALLOC, block) || (block && !size) ||
-        !heap_passes(FROM_MALLOC, size))
+        !heap_passes(&this_heap, FROM_MALLOC, size))
         return counted_realloc(block, size);
     this_heap.tally->frees += block != NULL;
     return shortcut.realloc(block, size);

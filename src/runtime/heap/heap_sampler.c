@@ -206,10 +206,10 @@ static bool count_allocation(enum block_source source, const void *block, size_t
     if (this_heap.is_paused || !is_recording())
         return false;
     if (block && source == FROM_MALLOC)
-        heap_tally_allocation(size);
+        heap_tally_allocation(this_heap.tally, size);
     if (!this_heap.random_state) {
         draw_countdown();
-        if (heap_counts_down(size))
+        if (heap_counts_down(&this_heap, size))
             return false;
     }
     draw_countdown();

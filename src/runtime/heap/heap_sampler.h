@@ -24,21 +24,21 @@ extern enum when_full heap_when_full;
 extern struct block_table heap_blocks[BLOCK_SOURCES];
 #pragma GCC visibility pop
 
-static inline bool heap_counts_down(size_t size)
+static inline bool heap_counts_down(struct heap_thread *thread, size_t size)
 {
-    if (__builtin_expect(size >= this_heap.countdown, false))
+    if (__builtin_expect(size >= thread->countdown, false))
         return false;
-    this_heap.countdown -= size + 1;
+    thread->countdown -= size + 1;
     return true;
 }
 
 /* True if the block is not sampled, and has been counted. Otherwise call heap_sample_allocation. */
-static inline bool heap_passes(enum block_source source, size_t size)
+static inline bool heap_passes(struct heap_thread *thread, enum block_source source, size_t size)
 {
-    if (!heap_counts_down(size))
+    if (!heap_counts_down(thread, size))
         return false;
     if (source == FROM_MALLOC)
-        heap_tally_allocation(size);
+        heap_tally_allocation(thread->tally, size);
     return true;
 }
 

@@ -11,9 +11,8 @@ void heap_tally_attach(void);
 /* Frees the tally for another thread of this process to continue. */
 void heap_tally_release(void);
 
-static inline void heap_tally_allocation(size_t size)
+static inline void heap_tally_allocation(struct heap_tally *tally, size_t size)
 {
-    struct heap_tally *tally = this_heap.tally;
     tally->allocations++;
     tally->bytes += size;
 }

@@ -4,15 +4,25 @@
 #include "runtime/heap/heap_wrappers_x86_64.h"
 #include "runtime/heap/mapping_log.h"
 
+#ifdef INJECTED
+#include "runtime/injected/heap_threads.h"
+#else
+#define heap_thread_at_hand() (&this_heap)
+#endif
+
 /* Named like a GCC clone of `shown_as`, so that reports count it as that function. */
-#define WRAPPER(shown_as) \
-    static __attribute__((used)) uintptr_t wrap_##shown_as( \
-        uintptr_t first, uintptr_t second, uintptr_t third, uintptr_t fourth, uintptr_t fifth, \
-        any_function *original) __asm__(#shown_as ".part.1"); \
-    static uintptr_t wrap_##shown_as(uintptr_t first, uintptr_t second, uintptr_t third, \
-                                     uintptr_t fourth, uintptr_t fifth, any_function *original)
+#define CLONE(name, shown_as, number) \
+    static __attribute__((used, noinline)) any_wrapper name __asm__(#shown_as ".part." #number); \
+    static uintptr_t name(uintptr_t first, uintptr_t second, uintptr_t third, uintptr_t fourth, \
+                          uintptr_t fifth, any_function *original)
+#define WRAPPER(shown_as) CLONE(wrap_##shown_as, shown_as, 1)
+#define SHORTCUT(shown_as) CLONE(shorten_##shown_as, shown_as, 2)
 
 #define FORWARD() ((void *)original(first, second, third, fourth, fifth))
+#define TO_WRAPPER(shown_as) wrap_##shown_as(first, second, third, fourth, fifth, original)
+
+typedef uintptr_t any_wrapper(uintptr_t first, uintptr_t second, uintptr_t third, uintptr_t fourth,
+                              uintptr_t fifth, any_function *original);
 
 WRAPPER(malloc)
 {
@@ -75,6 +85,51 @@ WRAPPER(free)
     heap_note_free(FROM_MALLOC, (void *)first);
     FREE_COUNTED(first, IN_ALLOCATOR(FORWARD()));
     return 0;
+}
+
+/*
+ * Nearly every call is the program's own, of a block that is not sampled. The shortcuts count such
+ * a call before they forward it, so they need to save no arguments. The rest go to the wrappers.
+ */
+#define FORWARD_MARKED(thread) \
+    ({ \
+        (thread)->outer_hook = machine_stack_pointer(); \
+        void *result_ = FORWARD(); \
+        (thread)->outer_hook = 0; \
+        (uintptr_t) result_; \
+    })
+
+static inline bool is_outermost(const struct heap_thread *thread)
+{
+    return __builtin_expect(thread && !thread->outer_hook, true);
+}
+
+SHORTCUT(malloc)
+{
+    struct heap_thread *thread = heap_thread_at_hand();
+    if (is_outermost(thread) && heap_passes(thread, FROM_MALLOC, first))
+        return FORWARD_MARKED(thread);
+    /* glibc's realloc calls malloc, and some programs allocate with nothing else. */
+    return thread && heap_call_is_nested_in(thread) ? (uintptr_t)FORWARD() : TO_WRAPPER(malloc);
+}
+
+SHORTCUT(realloc)
+{
+    struct heap_thread *thread = heap_thread_at_hand();
+    return !first && is_outermost(thread) && heap_passes(thread, FROM_MALLOC, second)
+               ? FORWARD_MARKED(thread)
+               : TO_WRAPPER(realloc);
+}
+
+SHORTCUT(free)
+{
+    if (!first)
+        return (uintptr_t)FORWARD();
+    struct heap_thread *thread = heap_thread_at_hand();
+    if (heap_may_be_sampled(FROM_MALLOC, (void *)first) || !is_outermost(thread) || !thread->tally)
+        return TO_WRAPPER(free);
+    thread->tally->frees++;
+    return FORWARD_MARKED(thread);
 }
 
 WRAPPER(allocator_work)
