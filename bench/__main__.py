@@ -5,7 +5,7 @@ import sys
 import tempfile
 
 from bench import attach, calls, continuous, events, go_calls, go_runtime, harm, heap, pprof
-from bench import record, requests, survey, waits, web, why
+from bench import diff, record, requests, survey, waits, web, why
 
 BENCHMARKS = {
     "record": record.run,
@@ -15,6 +15,7 @@ BENCHMARKS = {
     "events": events.run,
     "requests": requests.run,
     "why": why.run,
+    "diff": diff.run,
     "calls": calls.run,
     "go_calls": go_calls.run,
     "go_runtime": go_runtime.run,

@@ -1,5 +1,6 @@
 // Builds the page's elements. A string always becomes text, and never markup.
 import {exactly, formatCount} from './format.js';
+import {saved} from './saved_answers.js';
 import {change, get, urlWith} from './state.js';
 
 /** @typedef {Node | string | false | null} Child */
@@ -41,7 +42,9 @@ export function link(changes, ...children) {
         if (event.ctrlKey || event.metaKey || event.shiftKey)
             return;
         event.preventDefault();
-        change(changes);
+        // By the second click of two, another row's link has taken this one's place.
+        if (event.detail < 2)
+            change(changes);
     };
     return anchor;
 }
@@ -62,27 +65,13 @@ export function emptyState(title, advice, command = '') {
         command && make('code', '', command));
 }
 
-/**
- * @param {import('./server.js').ProfileAnswer} answer
- * @param {string} shown what is left of the total by the filters or the base, if that is known
- */
-export function describeTotal({type, total, has_base: hasBase, idle, idle_threads: threads}, shown = '') {
-    const whole = shown && shown !== total ? ` of ${total}` : '';
+/** What the filters leave of the total. @param {import('./server.js').ProfileAnswer} answer */
+export function describeTotal({type, total, shown, has_base: hasBase, idle, idle_threads: threads}) {
+    const whole = shown !== total ? ` of ${total}` : '';
     const idlers = threads ? formatCount(threads, 'idle thread') : 'idle goroutines';
     const leftOut = idle ? `, without ${idle} of ${idlers}` : '';
-    return hasBase ? [shown && `${shown} `, make('span', 'faint', `change in ${type}; 100% is ${total}`)]
-        : [`${shown || total} `, make('span', 'faint', type + whole + leftOut)];
-}
-
-/** Why a view of a profile has nothing. @param {import('./server.js').ProfileAnswer} answer */
-export function noSamples(answer) {
-    const title = `Nothing to show for ${answer.type}`;
-    if (answer.has_total || get('from') || get('to') || get('request'))
-        return emptyState(title, 'None is left by the filters or the range. Clear some of them.');
-    if (answer.type.startsWith('inuse_'))
-        return emptyState(title, 'Nothing is in use at the end. Tick "At peak", or see alloc_space.');
-    return emptyState(title, 'The program was idle, or was recorded with --cpu=off. This takes CPU ' +
-        'and heap samples:', 'dwell record --heap -- COMMAND');
+    return hasBase ? [`${shown} `, make('span', 'faint', `change in ${type}; 100% is ${total}`)]
+        : [`${shown} `, make('span', 'faint', type + whole + leftOut)];
 }
 
 /** @param {number} share from -1 to 1 */
@@ -126,10 +115,11 @@ export function wideCell(title, content = title) {
     return make('td', {className: 'wide name', title}, content);
 }
 
-/** @param {string} name of a function */
+/** @param {string} name a frame's identity, which its title may not be */
 export function functionActions(name) {
-    return make('span', 'actions',
-        link({view: 'source', list: exactly(name)}, 'Source'),
+    return Boolean(name) && !saved && make('span', 'actions',
+        !name.startsWith('[') && link({view: 'source', list: exactly(name)}, 'Source'),
+        link({view: 'callers', function: name}, 'Callers'),
         link({focus: exactly(name), zoom: null}, 'Focus'),
         link({ignore: [get('ignore'), exactly(name)].filter(Boolean).join('|'), zoom: null}, 'Ignore'));
 }

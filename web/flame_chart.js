@@ -6,10 +6,10 @@ import {INK, beginPainting, functionColour, paintText, themed, tint} from './pai
  * @typedef {[path: string, name: number, depth: number, start: number, width: number,
  *            cum: string, percent: string, change: number]} SentBox
  * @typedef {import('./server.js').ProfileAnswer & {
- *     boxes: SentBox[], names: [string, boolean][], hidden: number, zoom_depth: number,
+ *     boxes: SentBox[], names: [string, boolean, string?][], hidden: number, zoom_depth: number,
  *     has_losses: boolean, matched?: string, matched_share?: string,
  * }} Flame
- * @typedef {{path: string, name: string, matches: boolean, depth: number, start: number,
+ * @typedef {{path: string, name: string, identity: string, matches: boolean, depth: number, start: number,
  *            width: number, cum: string, percent: string, change: number}} Box
  */
 
@@ -43,9 +43,9 @@ export class FlameChart {
         this.flame = flame;
         this.rows = [];
         for (const [path, index, depth, start, width, cum, percent, change] of flame.boxes) {
-            const [name, matches] = flame.names[index];
+            const [name, matches, identity = name] = flame.names[index];
             (this.rows[depth] ??= []).push(
-                {path, name, matches, depth, start, width, cum, percent, change});
+                {path, name, identity, matches, depth, start, width, cum, percent, change});
         }
         this.cursor = this.rows[flame.zoom_depth]?.[0];
         this.paint();
@@ -126,7 +126,7 @@ export class FlameChart {
         this.paint();
         this.onMove(this.cursor);
         const y = this.canvas.getBoundingClientRect().top + this.cursor.depth * ROW;
-        scrollBy(0, y - Math.min(Math.max(y, ROW), innerHeight - 2 * ROW));
+        scrollBy(0, y - Math.min(Math.max(y, 3 * ROW), innerHeight - 2 * ROW));
         return true;
     }
 }

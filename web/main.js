@@ -1,10 +1,13 @@
 // Shows the view that the URL names, and handles the keys that all views share.
+import {callersView} from './callers_view.js';
 import {button, emptyState, fill, find, hideTooltip, link, make} from './dom.js';
+import {showFilters} from './filter_bar.js';
 import {flameView} from './flame_view.js';
 import {formatDuration} from './format.js';
 import {graphView} from './graph_view.js';
 import {isDark} from './paint.js';
 import {requestsView} from './requests_view.js';
+import {isSaved, saved} from './saved_answers.js';
 import {ClockError, abandonQuestions, ask} from './server.js';
 import {sourceView} from './source_view.js';
 import {addDefaults, change, get} from './state.js';
@@ -19,7 +22,8 @@ const VIEWS = [
     {name: 'graph', title: 'Call graph', create: graphView},
     {name: 'timeline', title: 'Timeline', create: timelineView, needsRecording: true},
     {name: 'requests', title: 'Requests', create: requestsView, needsRecording: true},
-];
+    {name: 'callers', title: 'Callers', create: callersView},
+].filter(({name}) => !saved || (name !== 'timeline' && isSaved(name)));
 const RESIZING_MS = 100;
 
 const root = find('main');
@@ -60,11 +64,12 @@ function describeSubject(summary) {
     ].filter(Boolean).join(' · '));
 }
 
-/** @returns {import('./server.js').View} */
-function needsRecording() {
-    fill(root, emptyState('This view needs one recording',
-        'A profile, or a sum of several sources, has no events and no times. This makes a recording:',
-        'dwell record -- COMMAND'));
+/** @param {import('./server.js').Summary} summary @returns {import('./server.js').View} */
+function needsRecording({choices}) {
+    fill(root, choices.length ? emptyState('This view needs one recording',
+        'A sum of several sources has no events and no times. Choose one above.')
+        : emptyState('This view needs one recording',
+            'A profile has no events and no times. This makes a recording:', 'dwell record -- COMMAND'));
     return {update: async () => []};
 }
 
@@ -90,12 +95,14 @@ class Page {
         root.ariaBusy = 'true';
         fill(find('#tabs'), ...VIEWS.map((view) => Object.assign(
             link({view: view.name}, view.title), {ariaCurrent: view === chosen ? 'page' : null})));
-        this.updateToolbar();
-        if (!this.view || chosen.name !== this.viewName) {
+        this.updateToolbar(chosen.name);
+        showFilters(find('#filters'), chosen.name);
+        const viewName = `${chosen.name} ${get('source')}`;
+        if (!this.view || viewName !== this.viewName) {
             fill(root);
-            this.viewName = chosen.name;
-            this.view = chosen.needsRecording && !this.summary.is_recording ? needsRecording()
-                : chosen.create(root, this.summary);
+            this.viewName = viewName;
+            this.view = chosen.needsRecording && !this.summary.is_recording && !get('source')
+                ? needsRecording(this.summary) : chosen.create(root, this.summary);
         }
         /** @type {Error | undefined} */
         let failure;
@@ -129,10 +136,13 @@ class Page {
             (key === 'Enter' && !target.matches('body, canvas')))
             return;
         const view = VIEWS[Number(key) - 1];
-        if (view)
+        const menu = /** @type {HTMLDetailsElement | null} */ (document.querySelector('.menu[open]'));
+        if (key === 'Escape' && menu)
+            menu.open = false;
+        else if (view)
             change({view: view.name});
         else if (key === '/')
-            find('#toolbar input[type=search]:not([hidden])').focus();
+            find('#toolbar input[type=search]:not([hidden])')?.focus();
         else if (key === '?')
             keysDialog.showModal();
         else if (key === 't')
@@ -145,7 +155,7 @@ class Page {
     /** @param {MouseEvent} event */
     click(event) {
         this.usesKeys = false;
-        for (const menu of document.querySelectorAll('details'))
+        for (const menu of /** @type {NodeListOf<HTMLDetailsElement>} */ (document.querySelectorAll('.menu')))
             menu.open &&= menu.contains(/** @type {Node} */ (event.target));
     }
 }
@@ -155,6 +165,10 @@ async function start() {
     const summary = await ask('summary');
     addDefaults(summary.defaults);
     describeSubject(summary);
+    if (saved) {
+        fill(find('footer'), ...saved.commands.map((command) => make('p', 'name', command)),
+            make('p', '', `Saved by dwell, which ${saved.left_out.replace(':', '')}.`));
+    }
     const page = new Page(summary);
     let resizing = 0;
     onresize = () => {

@@ -3,8 +3,9 @@ import {card, emptyState, fill, link, make, meter, row, styled, table, wideCell}
 import {FlameChart} from './flame_chart.js';
 import {formatDuration, formatMoment} from './format.js';
 import {spanColour} from './paint.js';
+import {saved} from './saved_answers.js';
 import {ask} from './server.js';
-import {change, pick} from './state.js';
+import {STACK_FILTERS, change, pick} from './state.js';
 import {TrackChart} from './track_chart.js';
 import {waitRows} from './wait_detail.js';
 
@@ -25,6 +26,8 @@ import {waitRows} from './wait_detail.js';
  */
 
 const DEEPEST_INDENT = 16;
+/** A request's own flame graphs are whole, whatever the other views are filtered by. */
+const UNFILTERED = Object.fromEntries([...STACK_FILTERS, 'from', 'to', 'against'].map((key) => [key, '']));
 const FLAMES = [
     {type: 'cpu', title: 'Its CPU time', option: '--cpu=1000'},
     {type: 'alloc_space', title: 'Its allocations', option: '--heap'},
@@ -112,7 +115,7 @@ function metrics(request) {
  * @returns {[HTMLElement, () => void]} its card, and what paints it once that is in the page
  */
 function ownFlame({type, title, option}, id, flame) {
-    const whole = {view: 'flame', request: id, sample_index: type, from: '', to: '', invert: null};
+    const whole = {...UNFILTERED, view: 'flame', request: id, sample_index: type, invert: null};
     const chart = new FlameChart((box) => change({...whole, zoom: box.depth ? box.path : null}));
     const heading = make('h3', '', title);
     if (!flame?.boxes.length)
@@ -130,10 +133,12 @@ export class RequestDetail {
     chart = new TrackChart({
         move: (range, isSmallStep) =>
             change({within: range ? `${this.request?.id}_${range.start}_${range.end}` : null}, isSmallStep),
-        openWait: (tid, time) => change({view: 'timeline', wait: `${tid}_${time}`, ...this.around()}),
+        openWait: (tid, time) => saved || change({view: 'timeline', wait: `${tid}_${time}`, ...this.around()}),
     });
     /** Kept, as the server reads the recording for each. @type {Request | undefined} */
     request;
+    /** The first that worked for it. @type {number | undefined} */
+    track;
 
     /** @param {string[]} types of the recording's samples */
     constructor(types) {
@@ -145,7 +150,8 @@ export class RequestDetail {
         const {start_ns: begin = 0, duration_ns: duration = 0} = this.request ?? {};
         return {
             from: begin, to: begin + duration + 1,
-            start: begin - duration, end: begin + 2 * duration + 1, skip: null,
+            start: begin - duration, end: begin + 2 * duration + 1, request: null, tracks: null,
+            track: this.track ?? null,
         };
     }
 
@@ -153,33 +159,36 @@ export class RequestDetail {
     async show(id) {
         const [zoomed, start, end] = (pick(['within']).within ?? '').split('_');
         const width = this.element.clientWidth;
-        const common = {...pick(['repair', 'runtime']), request: id, width};
+        const common = {...pick(['repair', 'runtime', 'source']), request: id, width};
         const answers = await Promise.all([
             this.request?.id === id ? this.request : ask('request', {...common, id}),
             ask('timeline', {...common, ...zoomed === String(id) && {start, end}}),
             ...FLAMES.map(({type}) => this.types.includes(type)
-                ? ask('flame', {...common, sample_index: type, diff: 0, from: '', to: ''}) : null),
+                ? ask('flame', {...common, ...UNFILTERED, sample_index: type, diff: 0}) : null),
         ]);
         const [request, timeline, ...flames] =
             /** @type {[Request, Timeline, ...(Flame | null)[]]} */ (answers);
         this.request = request;
+        this.track = timeline.tracks[0]?.id;
         const [begin, duration] = [request.start_ns, request.duration_ns];
         const samples = FLAMES.map((kind, index) => ownFlame(kind, id, flames[index]));
         fill(this.element,
             card([
                 make('h2', {className: 'clipped', id: 'request'},
                     `${request.finished ? '' : 'unfinished after '}${formatDuration(duration)} `,
-                    make('span', 'name', request.name)),
+                    make('span', 'name', request.name || '(unnamed)')),
                 make('span', 'faint', `request ${id}, from ${formatMoment(begin, 1e6)}`),
                 make('span', 'push actions', zoomed === String(id) && link({within: null}, 'Zoom out'),
-                    link({view: 'timeline', ...this.around()}, 'Show in timeline')),
+                    !saved && link({view: 'timeline', ...this.around()}, 'Show in timeline')),
             ], this.chart.element),
             split(request),
             waterfall(request),
             make('div', 'pair', ...samples.slice(0, 2).map(([element]) => element)),
             make('div', 'pair', ...samples.slice(2).map(([element]) => element)),
             make('div', 'pair', totals(request), metrics(request)));
-        this.chart.show(timeline, null, begin);
+        // A saved file has the whole request alone, which is then drawn larger.
+        const part = saved && zoomed === String(id) ? {start: Number(start), end: Number(end)} : {};
+        this.chart.show({...timeline, ...part}, null, begin);
         samples.forEach(([, paint]) => paint());
         return [request, timeline];
     }

@@ -1,6 +1,7 @@
 import {card, emptyState, fill, link, make, row, sortHeading, styled, table, wideCell} from './dom.js';
 import {exactly, formatCount, formatDuration, formatMoment} from './format.js';
 import {RequestDetail} from './request_detail.js';
+import {saved} from './saved_answers.js';
 import {ask} from './server.js';
 import {change, get, getNumber, pick} from './state.js';
 import {WhyCard} from './why_card.js';
@@ -9,7 +10,8 @@ import {WhyCard} from './why_card.js';
  * @typedef {{id: number, name: string, start_ns: number, duration_ns: number, finished: boolean}} Row
  * @typedef {{name: string, count: number, p50: number, p99: number, max: number, slowest: number}} Name
  * @typedef {import('./server.js').Answer & {
- *     all: number, count: number, rows: Row[], names: Name[], name_count: number,
+ *     all: number, count: number, rows: Row[], names: Name[], name_count: number, hung: Name[],
+ *     has_chosen: boolean,
  *     histogram: [least: number, most: number, count: number][],
  * }} Requests
  */
@@ -19,7 +21,8 @@ function histogram({histogram: buckets}) {
     const tallest = Math.log1p(Math.max(...buckets.map(([, , count]) => count)));
     const [from, to] = [getNumber('least') ?? 0, getNumber('most') ?? Infinity];
     const bars = buckets.map(([least, most, count]) => Object.assign(
-        link({least, most, id: null}, styled(make('i'), {height: `${Math.log1p(count) / tallest * 100}%`})),
+        link(saved ? {} : {least, most, id: null},
+            styled(make('i'), {height: `${Math.log1p(count) / tallest * 100}%`})),
         {
             title: `${formatCount(count, 'request')} of ${formatDuration(least)} to ${formatDuration(most)}`,
             className: most < from || least > to ? 'outside' : '',
@@ -33,11 +36,16 @@ function histogram({histogram: buckets}) {
 }
 
 /** @param {Requests} requests */
-function byName({names, name_count: count}) {
-    const rows = names.map((name) => row(
-        wideCell(name.name, link({name: exactly(name.name), id: null}, name.name)), String(name.count),
-        formatDuration(name.p50), formatDuration(name.p99),
-        link({id: name.slowest}, formatDuration(name.max))));
+function byName({names, hung, name_count: count}) {
+    /** @param {Name} name */
+    const title = ({name, slowest}) =>
+        wideCell(name, link(saved ? {id: slowest} : {name: exactly(name), id: null}, name || '(unnamed)'));
+    const rows = [
+        ...hung.map((name) => Object.assign(row(title(name), String(name.count), make('td', {colSpan: 3},
+            link({id: name.slowest}, `unfinished after ${formatDuration(name.max)}`))), {className: 'hung'})),
+        ...names.map((name) => row(title(name), String(name.count), formatDuration(name.p50),
+            formatDuration(name.p99), link({id: name.slowest}, formatDuration(name.max)))),
+    ];
     return make('section', 'card by-name',
         make('div', 'scrolled', table(['Name', 'Count', 'p50', 'p99', 'Max'], rows, 0)),
         make('div', 'footing', count > names.length && `The ${names.length} slowest of ${count} names.`));
@@ -45,7 +53,7 @@ function byName({names, name_count: count}) {
 
 /** @param {Requests} requests @param {number | null} chosen */
 function list({rows, count}, chosen) {
-    const headings = [
+    const headings = saved ? ['Name', 'Start', 'Duration'] : [
         sortHeading('Name', 'order', 'name', 'ascending'),
         sortHeading('Start', 'order', 'start', 'ascending'),
         sortHeading('Duration', 'order', 'duration', 'descending'),
@@ -53,12 +61,13 @@ function list({rows, count}, chosen) {
     const shown = rows.map((request) => Object.assign(
         row(wideCell(request.name, link({id: request.id}, request.name || '(unnamed)')),
             make('td', 'faint', formatMoment(request.start_ns, 1e6)),
-            request.finished ? formatDuration(request.duration_ns) : 'unfinished'),
+            `${request.finished ? '' : 'unfinished after '}${formatDuration(request.duration_ns)}`),
         {ariaCurrent: String(request.id === chosen), onclick: () => change({id: request.id})}));
     return card([make('h3', '', formatCount(count, 'request'))],
         make('div', 'scrolled list', table(headings, shown, 0)),
         make('div', 'footing', rows.length < count &&
-            link({rows: Math.min(rows.length * 5, 100000)}, 'Show more')));
+            (saved ? `This file has the ${rows.length} slowest.`
+                : link({rows: Math.min(rows.length * 5, 100000)}, 'Show more'))));
 }
 
 /**
@@ -73,12 +82,13 @@ export function requestsView(root, summary) {
     const whole = make('div', '', why.element, make('div', 'sidebar', side, detail.element));
     /** @type {number[]} */
     let ids = [];
-    const chosen = () => getNumber('id') ?? ids[0] ?? null;
+    let isChoiceListed = true;
+    const chosen = () => (isChoiceListed ? getNumber('id') : null) ?? ids[0] ?? null;
     return {
         async update() {
             /** @type {Requests} */
             const requests = await ask('requests', {
-                ...pick(['name', 'least', 'most', 'order', 'reverse', 'rows', 'repair']),
+                ...pick(['name', 'least', 'most', 'order', 'reverse', 'rows', 'repair', 'source', 'id']),
                 from: get('from'),
                 to: get('to'),
             });
@@ -91,12 +101,13 @@ export function requestsView(root, summary) {
             }
             if (!whole.isConnected)
                 fill(root, whole);
-            await why.show({...pick(['name', 'repair']), from: get('from'), to: get('to')});
+            await why.show({...pick(['name', 'repair', 'source']), from: get('from'), to: get('to')});
             ids = requests.rows.map((request) => request.id);
+            isChoiceListed = requests.has_chosen || Boolean(saved);
             const id = chosen();
             const scrolled = side.querySelector('.list')?.scrollTop ?? 0;
-            fill(side, requests.names.length > 0 && histogram(requests),
-                requests.names.length > 0 && byName(requests), list(requests, id));
+            fill(side, requests.histogram.length > 0 && histogram(requests),
+                requests.names.length + requests.hung.length > 0 && byName(requests), list(requests, id));
             side.querySelector('.list')?.scrollTo(0, scrolled);
             if (id !== null)
                 return [requests, ...await detail.show(id)];

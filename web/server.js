@@ -1,16 +1,18 @@
 // Asks the server, whose answers src/web/ writes.
+import {saved, savedAnswer} from './saved_answers.js';
 
 /**
  * @typedef {{notices: string[]}} Answer
  * @typedef {Answer & {
  *     type: string, total: string, has_total: boolean, has_base: boolean, idle?: string,
- *     idle_threads?: number,
+ *     idle_threads?: number, shown: string, has_samples: boolean,
  * }} ProfileAnswer
  * @typedef {[text: string, percent: string, share: number]} Cost
  *
  * @typedef {Answer & {
  *     source: string, source_count: number, base: string, program: string, duration_ns: number,
  *     time_ms: number, is_recording: boolean, types: string[], defaults: Record<string, string>,
+ *     sampled_types: string[], choices: string[],
  * }} Summary
  *
  * @typedef {object} View
@@ -46,6 +48,8 @@ export function abandonQuestions() {
  * @returns {Promise<T>}
  */
 export async function ask(route, parameters = {}) {
+    if (saved)
+        return /** @type {T} */ (savedAnswer(route, parameters));
     const query = new URLSearchParams(
         Object.entries(parameters).map(([key, value]) => [key, String(value)]));
     const reply = await fetch(`internal/${route}?${query}`, {signal: round.signal}).catch((error) => {

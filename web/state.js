@@ -7,7 +7,7 @@ const defaults = {
     view: 'flame', diff: '1', invert: '0', reverse: '0', order: 'duration', nodecount: '40',
 };
 /** What only the view that set it understands. */
-const OF_ONE_VIEW = {rows: null, reverse: null};
+const OF_ONE_VIEW = {rows: null, reverse: null, box: null};
 
 /** @param {Record<string, string>} more those of the command line */
 export function addDefaults(more) {
@@ -55,11 +55,30 @@ export function change(changes, isSmallStep = false) {
         history.replaceState(history.state, '', url);
     else
         history.pushState(isSmallStep ? Object.keys(changes).join() : null, '', url);
+    refresh();
+}
+
+export function refresh() {
     dispatchEvent(new PopStateEvent('popstate'));
 }
 
+/** The next small step is then one that Back stops at. */
+export function endSmallSteps() {
+    history.replaceState(null, '');
+}
+
+/** For what the page shows already, such as how far it has scrolled. @param {Changes} changes */
+export function remember(changes) {
+    history.replaceState(history.state, '', urlWith(changes));
+}
+
+export const PROFILE_VIEWS = ['flame', 'top', 'source', 'graph', 'callers'];
+
+export const STACK_FILTERS = [
+    'focus', 'ignore', 'hide', 'show', 'show_from', 'prune_from', 'tagfocus', 'tagignore', 'tagroot', 'tagleaf',
+];
+
 /** What chooses a profile. */
 export const PROFILE_KEYS = [
-    'sample_index', 'focus', 'ignore', 'hide', 'show', 'show_from', 'prune_from', 'tagfocus',
-    'tagignore', 'tagroot', 'tagleaf', 'runtime', 'idle', 'diff', 'peak', 'from', 'to', 'request',
+    ...STACK_FILTERS, 'sample_index', 'runtime', 'idle', 'diff', 'peak', 'from', 'to', 'request', 'source', 'against',
 ];

@@ -1,8 +1,9 @@
-import {button, card, emptyState, fill, link, make} from './dom.js';
+import {button, card, emptyState, fill, make} from './dom.js';
 import {formatCount, formatDuration} from './format.js';
 import {ask} from './server.js';
 import {addDefaults, change, get, getNumber, pick} from './state.js';
 import {TrackChart} from './track_chart.js';
+import {TrackScroller} from './track_scroller.js';
 import {waitCard} from './wait_detail.js';
 
 /** @typedef {import('./track_painter.js').Timeline} Timeline */
@@ -27,13 +28,8 @@ function metricChoices(names) {
 
 /** @param {Timeline} timeline */
 function describe(timeline) {
-    const skipped = getNumber('skip') ?? 0;
-    const after = skipped + timeline.tracks.length;
-    const isPart = timeline.tracks.length < timeline.track_count;
     return [
-        isPart && `Tracks ${skipped + 1} to ${after} of ${timeline.track_count}.`,
-        skipped > 0 && link({skip: null}, 'First tracks'),
-        after < timeline.track_count && link({skip: after}, 'Next tracks'),
+        !timeline.track_count && (get('tracks') ? 'No track in this range has such a name.' : 'No track is in this range.'),
         timeline.hidden_flows > 0 &&
             make('span', '', `Zoom in to see the ${formatCount(timeline.hidden_flows, 'flow')} here.`),
         !timeline.events && make('span', '', 'There are no spans or calls. ', make('code', '', 'DWELL_SCOPE'),
@@ -46,11 +42,12 @@ function describe(timeline) {
 export function timelineView(root) {
     const chart = new TrackChart({
         move: (range, isSmallStep) =>
-            change({start: range?.start ?? null, end: range?.end ?? null, skip: null}, isSmallStep),
-        select: (range) => change({from: range.start, to: range.end}),
-        openRequest: (id) => change({view: 'requests', id}),
+            change({start: range?.start ?? null, end: range?.end ?? null}, isSmallStep),
+        select: (range) => change({from: range.start, to: range.end, request: null}),
+        openRequest: (id) => change({view: 'requests', id, name: null, least: null, most: null, from: '', to: ''}),
         openWait: (tid, time) => change({wait: `${tid}_${time}`}),
     });
+    const scroller = new TrackScroller(chart);
     const title = make('h2');
     const choices = make('div');
     const menu = make('details', 'menu', make('summary', 'button', 'Metrics ▾'), choices);
@@ -63,18 +60,20 @@ export function timelineView(root) {
         button('−', () => chart.press('s'), {ariaLabel: 'Zoom out'}),
         toSelection, button('Fit', () => chart.press('Escape')),
     ], chart.element, footing);
+    whole.classList.add('tall');
     const chosenWait = make('div', 'chosen-wait');
     return {
         async update() {
             const [tid, at] = get('wait').split('_');
             /** @type {Promise<Timeline>} */
             const askedTimeline = ask('timeline', {
-                ...pick(['start', 'end', 'skip', 'tracks', 'repair']),
+                ...pick(['start', 'end', 'track', 'tracks', 'repair', 'source']),
+                position: scroller.position ?? '',
                 metrics: get('metrics'),
                 width: whole.isConnected ? chart.plotWidth : root.clientWidth,
             });
             /** @type {Promise<import('./wait_detail.js').Wait> | null} */
-            const askedWait = at ? ask('wait', {...pick(['repair']), tid, at}) : null;
+            const askedWait = at ? ask('wait', {...pick(['repair', 'source']), tid, at}) : null;
             const [timeline, wait] = await Promise.all([askedTimeline, askedWait]);
             fill(chosenWait, wait && waitCard(wait));
             if (!timeline.track_count && !timeline.metric_names.length && !get('tracks') && !get('end'))
@@ -85,13 +84,16 @@ export function timelineView(root) {
                 fill(root, whole, chosenWait);
             const [from, to] = [getNumber('from'), getNumber('to')];
             const hasSelection = from !== null || to !== null;
+            // The metrics are above the first track.
+            timeline.charts = timeline.first ? [] : timeline.charts;
             chart.show(timeline, hasSelection ? {start: from ?? 0, end: to ?? timeline.last_ns} : null);
             fill(title, `${formatDuration(timeline.end - timeline.start)} `,
-                make('span', 'faint', 'in view'));
+                make('span', 'faint', `in view, ${formatCount(timeline.track_count, 'track')}`));
             fill(choices, ...metricChoices(timeline.metric_names));
             fill(footing, ...describe(timeline));
             menu.hidden = !timeline.metric_names.length;
             toSelection.disabled = !hasSelection;
+            scroller.settle(timeline);
             return [timeline];
         },
         press: (key) => chart.press(key),

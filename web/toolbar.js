@@ -1,15 +1,17 @@
 // The controls above a view. They are made once, so that typing is never interrupted.
-import {button, fill, link, make} from './dom.js';
-import {exactly, formatDuration, formatMoment} from './format.js';
+import {fill, link, make} from './dom.js';
+import {exactly} from './format.js';
+import {saved} from './saved_answers.js';
 import {ask} from './server.js';
-import {PROFILE_KEYS, change, get, getNumber, pick} from './state.js';
+import {PROFILE_KEYS, PROFILE_VIEWS, change, endSmallSteps, get, pick} from './state.js';
 
 /**
  * @typedef {{element: HTMLElement, views: string[], update?: () => void}} Control
  * @typedef {{key: string, value: string, is_number: boolean, cost: import('./server.js').Cost}} Tag
  */
 
-const OF_PROFILES = ['flame', 'top', 'source', 'graph'];
+/** A saved file has answers for these alone. */
+const OF_SAVED_FILES = ['sample_index', 'search', 'invert'];
 const TYPING_MS = 200;
 
 /**
@@ -32,10 +34,13 @@ function textBox(key, placeholder, title, views) {
         timer = setTimeout(apply, TYPING_MS);
     };
     element.onkeydown = (event) => {
-        if (event.key === 'Enter') {
-            apply();
+        if (event.key === 'Enter')
             element.blur();
-        }
+    };
+    element.onblur = () => {
+        if (timer)
+            apply();
+        endSmallSteps();
     };
     return {element, views, update: () => timer || (element.value = get(key))};
 }
@@ -58,7 +63,9 @@ function checkBox(key, text, title, views) {
 function choice(key, title, options, views) {
     const element = make('select', {name: key, title},
         ...options.map(([value, text]) => make('option', {value}, text)));
-    element.onchange = () => change({[key]: element.value});
+    // Ids and times mean nothing in another source.
+    const ofOneSource = {id: null, request: null, track: null, wait: null, from: '', to: '', start: null, end: null};
+    element.onchange = () => change({...key === 'source' && ofOneSource, [key]: element.value});
     return {element, views, update: () => (element.value = get(key))};
 }
 
@@ -98,71 +105,51 @@ function tagMenu() {
             fill(choices, /** @type {Error} */ (error).message);
         }
     };
-    return {element, views: OF_PROFILES, update: () => (element.open = false)};
-}
-
-/**
- * A filter that is set elsewhere, and cleared here.
- * @param {string[]} keys
- * @param {() => string} describe
- * @param {string[]} views
- * @returns {Control}
- */
-function chip(keys, describe, views) {
-    const element = button('', () => change(Object.fromEntries(keys.map((key) => [key, '']))),
-        {className: 'chip', title: 'Clear it'});
-    const update = () => {
-        element.hidden ||= !keys.some(get);
-        fill(element, `${describe()} ✕`);
-    };
-    return {element, views, update};
-}
-
-function describeRange() {
-    const [from, to] = [getNumber('from') ?? 0, getNumber('to')];
-    const step = ((to ?? 2 * from) - from) / 100;
-    return `${formatMoment(from, step)} to ${to === null ? 'the end' : formatMoment(to, step)}`;
+    return {element, views: PROFILE_VIEWS, update: () => (element.open = false)};
 }
 
 /**
  * @param {HTMLElement} root
  * @param {import('./server.js').Summary} summary
- * @returns {() => void} what brings it up to date with the URL
+ * @returns {(view: string) => void} what brings it up to date with the URL
  */
 export function makeToolbar(root, summary) {
-    const peak = checkBox('peak', 'At peak', 'Memory in use at its highest', OF_PROFILES);
-    const idle = checkBox('idle', 'Idle', 'Keep the waits of threads that have nothing to do', OF_PROFILES);
-    const latency = () => ['least', 'most'].map((key) => formatDuration(getNumber(key) ?? 0)).join(' to ');
+    const peak = checkBox('peak', 'At peak', 'Memory in use at its highest', PROFILE_VIEWS);
+    const idle = checkBox('idle', 'Idle', 'Keep the waits of threads that have nothing to do', PROFILE_VIEWS);
+    const sources = summary.choices.map((name, index) => [String(index + 1), name]);
+    const withSources = (/** @type {string[]} */ views) => sources.length ? views : [];
     const nodeCounts = new Set(['20', '40', '80', '160', get('nodecount')]);
     /** @type {Control[]} */
     const controls = [
-        choice('sample_index', 'Sample type', summary.types.map((type) => [type, type]), OF_PROFILES),
+        choice('source', 'Which source', [['', `Sum of all ${sources.length}`], ...sources],
+            withSources([...PROFILE_VIEWS, 'timeline', 'requests'])),
+        choice('against', 'Which source to subtract',
+            [['', 'Compare with…'], ...sources.map(([value, name]) => [value, `Less ${name}`])],
+            withSources(PROFILE_VIEWS)),
+        choice('sample_index', 'Sample type', summary.types.map((type) => [type, type]), PROFILE_VIEWS),
         choice('nodecount', 'How many functions to draw',
             [...nodeCounts].map((count) => [count, `${count} functions`]), ['graph']),
         textBox('search', 'Search  /', 'A regular expression', ['flame', 'top']),
         textBox('list', 'Function  /', 'A regular expression', ['source']),
         textBox('tracks', 'Find a track  /', 'A regular expression', ['timeline']),
         textBox('name', 'Name  /', 'A regular expression', ['requests']),
-        textBox('focus', 'Focus', 'Keep the stacks that have a matching frame', OF_PROFILES),
-        textBox('ignore', 'Ignore', 'Drop the stacks that have a matching frame', OF_PROFILES),
-        textBox('tagfocus', 'With tag', '[KEY=]REGEX, or a range, as in bytes=1kb:4mb', OF_PROFILES),
-        textBox('tagignore', 'Without tag', '[KEY=]REGEX, or a range', OF_PROFILES),
+        textBox('focus', 'Focus', 'Keep the stacks that have a matching frame', PROFILE_VIEWS),
+        textBox('ignore', 'Ignore', 'Drop the stacks that have a matching frame', PROFILE_VIEWS),
+        textBox('tagfocus', 'With tag', '[KEY=]REGEX, or a range, as in bytes=1kb:4mb', PROFILE_VIEWS),
+        textBox('tagignore', 'Without tag', '[KEY=]REGEX, or a range', PROFILE_VIEWS),
         tagMenu(),
         checkBox('invert', 'Invert', 'Leaves at the top, and their callers below (i)', ['flame']),
-        checkBox('runtime', 'Runtime', 'Hide no frames of a runtime or an allocator', OF_PROFILES),
+        checkBox('runtime', 'Runtime', 'Hide no frames of a runtime or an allocator', PROFILE_VIEWS),
+        checkBox('assembly', 'Assembly', 'The machine code beside the source', ['source']),
         peak,
         idle,
-        checkBox('diff', `Less ${summary.base}`, 'Subtract the base', summary.base ? OF_PROFILES : []),
-        chip(['from', 'to'], describeRange, [...OF_PROFILES, 'timeline', 'requests']),
-        chip(['request'], () => `request ${get('request')}`, OF_PROFILES),
-        chip(['least', 'most'], latency, ['requests']),
-        ...['hide', 'show', 'show_from', 'prune_from', 'tagroot', 'tagleaf'].map(
-            (key) => chip([key], () => `${key}=${get(key)}`, OF_PROFILES)),
-    ];
+        checkBox('diff', `Less ${summary.base}`, 'Subtract the base', summary.base ? PROFILE_VIEWS : []),
+    ].filter(({element}) => !saved ||
+        OF_SAVED_FILES.includes((element.querySelector('input') ?? element).getAttribute('name') ?? ''));
     fill(root, ...controls.map((control) => control.element));
-    return () => {
+    return (view) => {
         for (const {element, views, update} of controls) {
-            element.hidden = !views.includes(get('view'));
+            element.hidden = !views.includes(view);
             update?.();
         }
         peak.element.hidden ||= !summary.is_recording || !get('sample_index').startsWith('inuse_');

@@ -129,6 +129,8 @@ export class TrackChart {
 
     /** @param {MouseEvent} event */
     spotUnder(event) {
+        if (event.clientY < this.axis.getBoundingClientRect().bottom)
+            return undefined;
         const [x, y] = [this.xOf(event), event.clientY - this.canvas.getBoundingClientRect().top];
         return this.spots.findLast(
             (spot) => spot.x <= x && x < spot.x + spot.width && spot.y <= y && y < spot.y + spot.height);

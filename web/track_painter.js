@@ -5,7 +5,7 @@ import {INK, beginPainting, functionColour, paintText, spanColour, stateColour, 
 /**
  * @typedef {[begin: number, duration: number, name: number, kind: number, count: number,
  *            request: number, isCut: number]} Slice
- * @typedef {{title: string, pid: number, tid: number, rows: Slice[][], lost: Slice[],
+ * @typedef {{id: number, title: string, pid: number, tid: number, rows: Slice[][], lost: Slice[],
  *            deeper: number}} Track
  * @typedef {[begin: number, end: number, value: number, text: string]} Point
  * @typedef {{pid: number, process: string, points: Point[]}} ChartLine
@@ -13,7 +13,7 @@ import {INK, beginPainting, functionColour, paintText, spanColour, stateColour, 
  * @typedef {import('./server.js').Answer & {
  *     first_ns: number, last_ns: number, start: number, end: number, events: number,
  *     tracks: Track[], track_count: number, names: string[], flows: number[][],
- *     hidden_flows: number, metric_names: string[], charts: Chart[],
+ *     hidden_flows: number, metric_names: string[], charts: Chart[], first: number, chosen: number,
  * }} Timeline
  * @typedef {{start: number, end: number}} Range
  * @typedef {{x: number, y: number, width: number, height: number, describe: () => string[],
@@ -24,10 +24,18 @@ export const KINDS = ['span', 'call', 'request', 'CPU sample', 'mark', 'loss', '
 export const [SPAN, CALL, REQUEST, SAMPLE, MARK, LOST, WAIT, RUNNING] = KINDS.keys();
 export const GUTTER = 170;
 const [ROW, TRACK_PADDING, CHART, AXIS] = [18, 6, 46, 24];
+/** In place of a track's position, for an arrow's end on one that is not drawn. */
+const ABOVE = -1;
 const LINE_HUES = [260, 160, 50, 330, 200, 110, 20, 295];
 
 /** @param {Track} track */
 const heightOf = (track) => Math.max(track.rows.length, 2) * ROW + 2 * TRACK_PADDING;
+
+/** Where each track begins on the canvas. @param {Timeline} timeline */
+export function topsOf({tracks, charts}) {
+    let bottom = charts.length * CHART;
+    return tracks.map((track) => (bottom += heightOf(track)) - heightOf(track));
+}
 
 /** @param {Slice} slice @param {string} name */
 function describeSlice([begin, duration, , kind, count, request, isCut], name) {
@@ -208,8 +216,14 @@ export class TrackPainter {
         context.clip();
         context.strokeStyle = context.fillStyle = this.colours.accent;
         const within = (/** @type {number} */ time) => Math.min(Math.max(this.xOf(time), -1e4), 1e4);
+        const yOf = (/** @type {number} */ track) => middles[track] ?? (track === ABOVE ? -ROW : this.height + ROW);
+        const titleOf = (/** @type {number} */ track) => this.timeline.tracks[track]?.title ?? 'a track out of view';
         for (const [fromTrack, fromTime, toTrack, toTime] of this.timeline.flows) {
-            const [x0, y0, x1, y1] = [within(fromTime), middles[fromTrack], within(toTime), middles[toTrack]];
+            const [x0, y0, x1, y1] = [within(fromTime), yOf(fromTrack), within(toTime), yOf(toTrack)];
+            const describe = () => [`from ${titleOf(fromTrack)} to ${titleOf(toTrack)}`,
+                `flow of ${formatDuration(toTime - fromTime)}, from ${formatMoment(fromTime, 1000)}`];
+            for (const [x, y] of [[x0, y0], [x1, y1]])
+                this.spots.push({x: x - 3, y: y - 4, width: 6, height: 8, describe});
             const way = y1 > y0 ? 1 : -1;
             const bend = Math.max(Math.abs(y1 - y0) / 2, 20);
             context.beginPath();
@@ -233,11 +247,13 @@ export class TrackPainter {
         for (const tick of this.ticks())
             context.fillRect(Math.round(this.xOf(this.origin + tick)), 0, 0.5, this.height);
         timeline.charts.forEach((chart, index) => this.paintChart(chart, index * CHART));
-        let top = timeline.charts.length * CHART;
-        this.paintFlows(timeline.tracks.map((track) => {
-            this.paintTrack(track, top);
-            top += heightOf(track);
-            return top - heightOf(track) / 2;
+        const tops = topsOf(timeline);
+        this.paintFlows(timeline.tracks.map((track, index) => {
+            this.paintTrack(track, tops[index]);
+            context.fillStyle = this.colours.faint;
+            if (index && track.pid !== timeline.tracks[index - 1].pid)
+                context.fillRect(0, tops[index] - 1, this.width, 2);
+            return tops[index] + heightOf(track) / 2;
         }));
         if (!selection)
             return;

@@ -1,6 +1,7 @@
 // A wait in full: its stack, who held its lock, and what the holder was doing meanwhile.
 import {card, link, make, meter, row, styled, table, wideCell} from './dom.js';
 import {formatDuration, formatMoment} from './format.js';
+import {saved} from './saved_answers.js';
 
 /**
  * @typedef {{state: string, on: string, path: string, ns: number}} Deed
@@ -28,7 +29,7 @@ const indented = (cell, depth) => styled(cell, {'padding-left': `${12 + 14 * dep
 function holderRows(holder, waiter, {start, end}, whole) {
     const margin = Math.round((end - start) / 10);
     const beside = {
-        view: 'timeline', tracks: ` (${waiter}|${holder.tid})$`, skip: null,
+        view: 'timeline', tracks: ` (${waiter}|${holder.tid})$`, track: null,
         start: start - margin, end: end + margin,
     };
     const flame = {
@@ -37,7 +38,7 @@ function holderRows(holder, waiter, {start, end}, whole) {
     };
     const title = `held by ${holder.holder} ${holder.tid}`;
     return [
-        row(indented(wideCell(title, make('span', '', 'held by ',
+        row(indented(wideCell(title, saved ? title : make('span', '', 'held by ',
             link(beside, `${holder.holder} ${holder.tid}`), ' · ', link(flame, 'its flame graph'))), 1),
         formatDuration(holder.ns), meter(holder.ns / whole)),
         ...(holder.meanwhile ?? []).map((deed) => row(

@@ -2,6 +2,7 @@
 import {card, fill, link, make, meter, row, table} from './dom.js';
 import {FlameChart} from './flame_chart.js';
 import {exactly, formatCount, formatDuration} from './format.js';
+import {saved} from './saved_answers.js';
 import {ask} from './server.js';
 
 /**
@@ -22,7 +23,8 @@ function findingTable(finding) {
         rows.push(row(make('td', 'wide faint', finding.remainder),
             formatDuration(Math.abs(finding.remainder_ns)), '', ''));
     }
-    const heading = make('th', '', link({name: exactly(finding.name), id: finding.slowest}, finding.name),
+    const heading = make('th', '',
+        link({...!saved && {name: exactly(finding.name)}, id: finding.slowest}, finding.name || '(unnamed)'),
         `: ${finding.headline}`);
     return table([heading, 'Extra', 'Share', ''], rows, 0);
 }

@@ -10,6 +10,7 @@ int command_web(char **arguments);
 int command_events(char **arguments);
 int command_requests(char **arguments);
 int command_why(char **arguments);
+int command_diff(char **arguments);
 int command_waits(char **arguments);
 int command_processes(char **arguments);
 int command_stacks(char **arguments);

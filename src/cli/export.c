@@ -1,5 +1,7 @@
 #include "export/export.h"
+#include "base/files_read.h"
 #include "cli/commands.h"
+#include "cli/export_page.h"
 #include "cli/fleet_options.h"
 #include "cli/messages.h"
 #include "cli/trace_command.h"
@@ -10,11 +12,13 @@ enum {
     NO_FORMAT = -1,
     CHROME,
     SPEEDSCOPE,
+    HTML,
     FIRST_BACK_END
 };
 
 static const char *const format_names[] = {[CHROME] = "chrome",
                                            [SPEEDSCOPE] = "speedscope",
+                                           [HTML] = "html",
                                            [FIRST_BACK_END + PYROSCOPE] = "pyroscope",
                                            [FIRST_BACK_END + DATADOG] = "datadog",
                                            [FIRST_BACK_END + OTLP] = "otlp",
@@ -25,6 +29,7 @@ struct export_settings {
     const char *output;
     const char *url;
     struct fleet_options fleet;
+    struct page_export page;
 };
 
 static void export_settings_deinit(struct export_settings *settings)
@@ -39,7 +44,7 @@ static const struct option options[] = {
      .value_name = "FORMAT",
      .set = set_choice,
      .offset = FIELD(format),
-     .help = "chrome or speedscope, for a file; pyroscope, datadog or otlp, to send",
+     .help = "html, chrome or speedscope, for a file; pyroscope, datadog or otlp, to send",
      .data = format_names},
     {.name = "o",
      .value_name = "FILE",
@@ -47,6 +52,16 @@ static const struct option options[] = {
      .offset = FIELD(output),
      .help = "write to FILE, and not to standard output"},
     {.name = "output", .value_name = "FILE", .set = set_text, .offset = FIELD(output)},
+    {.name = "with",
+     .value_name = "PART,...",
+     .set = set_saved_parts,
+     .offset = FIELD(page.parts),
+     .help = "html: also hold notes, source or commands"},
+    {.name = "diff_base",
+     .value_name = "SOURCE",
+     .set = set_text,
+     .offset = FIELD(page.base),
+     .help = "html: show the difference from this"},
     {.name = "url",
      .value_name = "URL|env",
      .set = set_text,
@@ -59,7 +74,13 @@ static const struct option options[] = {
 static struct error *check_settings(struct export_settings *settings)
 {
     if (settings->format == NO_FORMAT)
-        return error_new("give --format: chrome, speedscope, pyroscope, datadog or otlp");
+        return error_new("give --format: html, chrome, speedscope, pyroscope, datadog or otlp");
+    struct saved_parts parts = settings->page.parts;
+    if (settings->format != HTML &&
+        (settings->page.base || parts.notes || parts.source || parts.commands))
+        return error_new("--with and --diff_base are for --format html");
+    if (settings->page.base)
+        files_read_add_source(settings->page.base);
     bool is_sent = settings->format >= FIRST_BACK_END;
     if (is_sent ? !settings->url || settings->output : settings->url != NULL)
         return error_new(is_sent ? "--format %s is sent: give --url URL, and no -o"
@@ -95,10 +116,12 @@ int command_export(char **arguments)
         .notice_scope = AFFECTS_EVERYTHING & ~AFFECTS_NO_FIGURES,
         .description =
             "Usage: dwell export --format FORMAT [OPTIONS] FILE\n\n"
-            "Writes a recording for Perfetto (chrome: spans, calls, notes, flows, waits) or\n"
-            "for speedscope (spans, samples, waits), or sends it to a back end. For pprof's\n"
-            "format, and for folded stacks, see `dwell pprof -proto` and `-folded`.\n",
-        .examples = "  dwell export --format chrome -o trace.json recording.dwell\n"
+            "Writes a recording or profile as a page that needs no server (html), or a recording\n"
+            "for Perfetto (chrome: spans, calls, notes, flows, waits) or for speedscope (spans,\n"
+            "samples, waits), or sends it to a back end. For pprof's format, and for folded\n"
+            "stacks, see `dwell pprof -proto` and `-folded`.\n",
+        .examples = "  dwell export --format html -o slow.html recording.dwell\n"
+                    "  dwell export --format chrome -o trace.json recording.dwell\n"
                     "  dwell export --format speedscope recording.dwell > speedscope.json\n"
                     "  dwell export --format otlp --url http://localhost:4318 recordings\n",
         .options = options,
@@ -109,6 +132,12 @@ int command_export(char **arguments)
     if (!trace_command_parse(&command, arguments, &status) ||
         (status = fail_usage(EXIT_USAGE, command.name, check_settings(&settings))))
         return status;
+    if (settings.format == HTML)
+        return fail_with(
+            EXIT_FAILED,
+            export_page(&settings.page,
+                        (source_vector){(const char **)command.paths.items, command.paths.count},
+                        command.repair_clock, settings.output));
     /* Profiles need no order. */
     bool is_profile = settings.url && !settings.fleet.urls[OTLP];
     if (!(is_profile ? trace_command_scan : trace_command_vet)(&command, NULL, &status))

@@ -33,6 +33,10 @@ static const struct command {
      .run = command_top,
      .failure_status = EXIT_FAILED,
      .summary = "list the functions that cost the most"},
+    {.name = "diff",
+     .run = command_diff,
+     .failure_status = EXIT_FAILED,
+     .summary = "say what changed between runs, and whether it is more than noise"},
     {.name = "pprof",
      .run = command_pprof,
      .failure_status = EXIT_FAILED,
@@ -122,6 +126,7 @@ static int print_overview(int descriptor, int status)
                "  1         failure\n"
                "  2         wrong usage\n"
                "  3         a recording's timestamps contradict its order\n"
+               "  4         diff found something worse than --fail-above allows\n"
                "  other     record and trace have the program's own, or 125 to 127 as env has\n"
                "\nEnvironment:\n"
                "  DWELL_DEBUG       log all, or by domain:\n"

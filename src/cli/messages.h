@@ -8,6 +8,7 @@ enum exit_status {
     EXIT_FAILED = 1,
     EXIT_USAGE = 2,
     EXIT_CLOCK = 3, /* timestamps contradict the recorded order */
+    EXIT_WORSE = 4, /* than `dwell diff --fail-above` allows */
     /* Of the commands that run a program, as env(1) has them. */
     EXIT_RECORDER_FAILED = 125,
     EXIT_CANNOT_RUN = 126,

@@ -26,7 +26,13 @@ static bool mark_matching(struct profile *profile, struct location *location, st
     for (uint32_t i = 0; i < location->line_count; i++)
         if (line_matches(profile, &location_lines(profile, location)[i], regex))
             return true;
-    return binary_matches(profile, location, regex);
+    if (binary_matches(profile, location, regex))
+        return true;
+    /* A frame with no name is shown as its binary's, in brackets, and can be chosen by that. */
+    string_id binary = location->line_count ? 0 : location_file(profile, location);
+    AUTO_FREE char *title =
+        binary ? format_string("[%s]", path_base(profile_string(profile, binary))) : NULL;
+    return title && regex_matches(regex, text_of(title));
 }
 
 static void keep_lines(struct profile *profile, struct location *location, struct regex *regex,

@@ -89,6 +89,7 @@ struct profile {
     string_id default_sample_type;
     struct value_type period_type;
     int64_t period;
+    int64_t heap_period; /* of a recording that has heap samples, whatever `period` is of */
     int64_t time_ns;
     int64_t duration_ns;
     string_id drop_frames;

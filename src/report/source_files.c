@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/scan.h"
 #include "base/subprocess.h"
@@ -24,27 +25,37 @@ static bool is_under(const char *path, const char *search_path)
     return false;
 }
 
+/* Go's standard library is public. */
+static bool is_gos_own(const struct source_finder *finder, const char *path)
+{
+    AUTO_FREE char *library =
+        finder->go_root && *finder->go_root ? format_string("%s/src", finder->go_root) : NULL;
+    return library && is_under(path, library);
+}
+
 PRINTF_LIKE(3, 4)
-static bool try_path(const struct source_finder *finder, struct buffer *contents,
-                     const char *format, ...)
+static bool try_path(struct source_finder *finder, struct buffer *contents, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     AUTO_FREE char *named = vformat_string(format, arguments);
     va_end(arguments);
     AUTO_FREE char *path = realpath(named, NULL);
-    if (!path || (finder->is_confined && !is_under(path, finder->search_path)))
+    if (!path ||
+        (finder->is_confined && !is_under(path, finder->search_path) && !is_gos_own(finder, path)))
         return false;
     /* A profile can name anything, a pipe or a file of /proc that never ends included. */
     struct stat status;
     contents->count = 0;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0 &&
-           read_file(path, MAX_SOURCE_SIZE, contents);
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size <= 0)
+        return false;
+    finder->modified_ns = LESSER(status.st_mtime, INT64_MAX / SECOND) * SECOND;
+    return read_file(path, MAX_SOURCE_SIZE, contents);
 }
 
 /* With -trimpath, a file of the main module is named after the module, and not its folder. */
-static bool try_module(const struct source_finder *finder, struct buffer *contents,
-                       const char *folder, const char *path)
+static bool try_module(struct source_finder *finder, struct buffer *contents, const char *folder,
+                       const char *path)
 {
     AUTO_BUFFER struct buffer manifest = {0};
     if (!try_path(finder, &manifest, "%s/go.mod", folder))
@@ -59,7 +70,7 @@ static bool try_module(const struct source_finder *finder, struct buffer *conten
     return false;
 }
 
-static bool try_folder_and_parents(const struct source_finder *finder, struct buffer *contents,
+static bool try_folder_and_parents(struct source_finder *finder, struct buffer *contents,
                                    const char *start, const char *path)
 {
     AUTO_FREE char *folder = realpath(start, NULL);
@@ -120,6 +131,8 @@ struct error *source_finder_read(struct source_finder *finder,
                               : here ? here
                                      : ".";
     finder->search_path = search_path;
+    if (finder->is_confined && !finder->has_asked_go && text_ends_with(text_of(path), ".go"))
+        ask_go(finder);
     if (*path == '/' && try_path(finder, contents, "%s", path))
         return NULL;
     /* A file that was built elsewhere may be under a folder here that has the same name. */

@@ -6,8 +6,9 @@
 
 /* Zeroed, it is ready. */
 struct source_finder {
-    bool is_confined; /* it reads nothing that is not under the source path */
+    bool is_confined; /* it reads nothing that is not under the source path, or Go's own */
     const char *search_path;
+    int64_t modified_ns; /* of the file that was read last */
     bool has_asked_go;
     char *go_root;
     char *go_module_cache;

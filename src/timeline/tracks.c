@@ -453,11 +453,18 @@ static void finish(struct builder *builder)
 {
     struct timeline *timeline = builder->timeline;
     vector_each (stream, &builder->streams) {
-        change_request(timeline, stream, 0, stream->last_ns);
+        /* A thread that hangs in a request writes nothing more, and is still in it. */
+        const struct timed_request *request =
+            stream->request ? &timeline->requests.items[stream->request - 1] : NULL;
+        int64_t end_ns = request && !request->is_finished && !request->ends_at_loss
+                             ? GREATER(stream->last_ns, within_reach(timeline->findings.last_ns))
+                             : stream->last_ns;
+        struct track *track = &timeline->tracks.items[stream->track];
+        track->last_ns = GREATER(track->last_ns, end_ns);
+        change_request(timeline, stream, 0, end_ns);
         const struct trace_thread thread = {.index = (size_t)(stream - builder->streams.items)};
         while (stream->open.count)
-            close_slice(builder, &thread, vector_last(&stream->open).sequence, stream->last_ns,
-                        true);
+            close_slice(builder, &thread, vector_last(&stream->open).sequence, end_ns, true);
         vector_free(&stream->open);
     }
     vector_each (track, &timeline->tracks) {

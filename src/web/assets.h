@@ -10,3 +10,12 @@ struct asset {
 
 /* Ends with one that has no name. */
 extern const struct asset assets[];
+
+/* NULL if there is none. */
+static inline const struct asset *asset_named(struct text name)
+{
+    const struct asset *asset = assets;
+    while (asset->name && !text_is(name, asset->name))
+        asset++;
+    return asset->name ? asset : NULL;
+}

@@ -1,6 +1,8 @@
 /* The call graph, laid out by Graphviz. The page draws its shapes, and runs none of its markup. */
 #include "base/subprocess.h"
+#include "report/graph_trim.h"
 #include "report/report.h"
+#include "web/frames.h"
 #include "web/profiles.h"
 
 enum {
@@ -8,6 +10,30 @@ enum {
     GRAPH_TRAITS = REPORT_IS_LAID_OUT | REPORT_RANKS,
     MOST_NODES = 500,
 };
+
+static int64_t cum_of(const struct graph *graph, const struct graph_node *node)
+{
+    (void)graph;
+    return node->cum.sum;
+}
+
+/* Graphviz hands back only titles, which under -lines say more than a filter can match. */
+static void write_identities(struct view *view, struct json_writer *out)
+{
+    AUTO_GRAPH struct graph graph;
+    graph_init(&graph, view, 0);
+    graph_sort(&graph, cum_of);
+    json_open(out, "identities", '[');
+    for (size_t i = 0; i < LESSER(graph.shown.count, (size_t)10 * MOST_NODES); i++) {
+        json_open(out, NULL, '[');
+        json_add_string(out, NULL, graph_title(&graph, graph.shown.items[i]));
+        json_add_string(
+            out, NULL,
+            frame_identity(&graph.places, graph.nodes.items[graph.shown.items[i]].place));
+        json_close(out);
+    }
+    json_close(out);
+}
 
 struct error *answer_graph(struct profiles *profiles, struct question *question)
 {
@@ -19,6 +45,9 @@ struct error *answer_graph(struct profiles *profiles, struct question *question)
     TRY(profile_filter_tags(&chosen->profile, "^bytes$", true, &unsaid));
     struct view view = chosen->view;
     view.settings.node_count = LESSER(nodes ?: view.settings.node_count ?: MOST_NODES, MOST_NODES);
+    view.settings.node_fraction = 0; /* the count alone decides how many are drawn */
+    if (view.settings.granularity != BY_FUNCTION)
+        write_identities(&view, question->out);
     json_add_flag(question->out, "is_empty", !view.profile->samples.count);
     AUTO_BUFFER struct buffer graph = {0};
     TRY(write_dot(&view, &graph));

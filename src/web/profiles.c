@@ -2,7 +2,12 @@
 
 #include <inttypes.h>
 
+#include "profile/names.h"
 #include "report/report.h"
+
+enum {
+    MOST_FRAMES_KEPT = 8 << 20 /* a profile with more makes way for the next */
+};
 
 #define SETTING(name) offsetof(struct report_settings, name)
 
@@ -31,8 +36,7 @@ static const char **text_setting(struct report_settings *settings, size_t index)
 
 static void forget_view(struct chosen_view *chosen)
 {
-    for (size_t i = 0; i < COUNT_OF(chosen->flames); i++)
-        flame_layout_deinit(&chosen->flames[i]);
+    flame_stacks_deinit(&chosen->flame);
     view_deinit(&chosen->view);
     profile_deinit(&chosen->profile);
     warnings_deinit(&chosen->warnings);
@@ -43,7 +47,8 @@ static void forget_view(struct chosen_view *chosen)
 
 static bool is_same_choice(const struct profile_choice *a, const struct profile_choice *b)
 {
-    return a->has_bases == b->has_bases && a->parse.keep_runtime == b->parse.keep_runtime &&
+    return a->has_bases == b->has_bases && a->source == b->source && a->against == b->against &&
+           a->parse.keep_runtime == b->parse.keep_runtime &&
            a->parse.window.from_ns == b->parse.window.from_ns &&
            a->parse.window.to_ns == b->parse.window.to_ns &&
            a->parse.in_use_at.kind == b->parse.in_use_at.kind;
@@ -70,9 +75,18 @@ static struct error *find_profile(struct profiles *profiles, struct profile_choi
     }
     forget_view(&profiles->last);
     forget_profile(oldest);
+    for (struct kept_profile *kept = profiles->kept; kept < profiles->kept + KEPT_PROFILES; kept++)
+        if (kept->profile.frames.count > MOST_FRAMES_KEPT)
+            forget_profile(kept);
     struct load_options load = profiles->load;
     load.parse = choice.parse;
     load.bases.count = choice.has_bases ? load.bases.count : 0;
+    if (choice.source)
+        load.sources = (source_vector){&profiles->choices.items[choice.source - 1], 1};
+    if (choice.against) {
+        load.bases = (source_vector){&profiles->choices.items[choice.against - 1], 1};
+        load.is_diff_base = true;
+    }
     *result = oldest;
     TRY(profile_load(&oldest->profile, &load, &oldest->warnings));
     oldest->choice = choice;
@@ -93,6 +107,11 @@ struct error *profiles_init(struct profiles *profiles, const struct load_options
     struct error *error = find_profile(profiles, first_choice(profiles), &kept);
     vector_each (line, &kept->warnings.lines)
         warnings_add(warnings, "%s", *line);
+    /* The cache has only the first piece of each recording. */
+    vector_each (source, &load->sources)
+        if (map_find(&load->cache->inputs, (uintptr_t)*source))
+            vector_push(&profiles->choices, *source);
+    profiles->choices.count *= profiles->choices.count > 1;
     size_t index;
     return error ?: profile_find_sample_type(&kept->profile, settings->sample_index, &index);
 }
@@ -102,6 +121,10 @@ static struct profile_choice read_choice(const struct profiles *profiles, struct
     struct profile_choice choice = first_choice(profiles);
     struct parse_options *parse = &choice.parse;
     choice.has_bases &= question_flag(question, "diff", true);
+    choice.source =
+        (size_t)question_number(question, "source", 0, (int64_t)profiles->choices.count, 0);
+    choice.against =
+        (size_t)question_number(question, "against", 0, (int64_t)profiles->choices.count, 0);
     parse->keep_runtime = question_flag(question, "runtime", parse->keep_runtime);
     if (question_text(question, "from", NULL) || question_text(question, "to", NULL)) {
         int64_t from_ns = question_number(question, "from", -FARTHEST_NS, FARTHEST_NS, 0);
@@ -124,6 +147,8 @@ static struct error *make_view(struct chosen_view *chosen, const struct profile 
         *text = *text ? arena_strndup(&chosen->text, *text, strlen(*text)) : NULL;
     }
     profile_init_copy(&chosen->profile, whole);
+    /* The page's filters are made from names as it shows them. */
+    profile_escape_strings(&chosen->profile, true);
     CLEANUP(warnings_deinit) struct warnings unsaid = {0};
     AUTO_FREE char *condition = format_string("request=%" PRId64 "id", request);
     TRY(request ? profile_filter_by_tag(&chosen->profile, condition, true, &unsaid) : NULL);
@@ -135,6 +160,14 @@ static void describe_view(const struct view *view, struct json_writer *out)
     json_add_string(out, "type", view_type_name(view).text);
     json_add_figure(out, "total", view_figure(view, view->total).text);
     json_add_flag(out, "has_total", view->total);
+    struct weight shown = {0};
+    bool has_samples = false;
+    vector_each (sample, &view->profile->samples) {
+        weight_add(&shown, view_weight(view, sample));
+        has_samples |= view_weight(view, sample).sum != 0;
+    }
+    json_add_figure(out, "shown", view_figure(view, weight_value(shown)).text);
+    json_add_flag(out, "has_samples", has_samples);
     if (view->idle.value) {
         json_add_figure(out, "idle", view_figure(view, view->idle.value).text);
         json_add_unsigned(out, "idle_threads", view->idle.has_goroutines ? 0 : view->idle.threads);
@@ -168,7 +201,7 @@ struct error *profiles_choose(struct profiles *profiles, struct question *questi
     question_add_notices(question, &kept->warnings);
     question_add_notices(question, &chosen->warnings);
     describe_view(&chosen->view, question->out);
-    json_add_flag(question->out, "has_base", choice.has_bases);
+    json_add_flag(question->out, "has_base", choice.has_bases || choice.against);
     return NULL;
 }
 
@@ -197,6 +230,19 @@ struct error *answer_summary(struct profiles *profiles, struct question *questio
     vector_each (type, &profile->sample_types)
         json_add_text(out, NULL, profile_text(profile, type->type));
     json_close(out);
+    json_open(out, "sampled_types", '[');
+    for (size_t type = 0; type < profile->sample_types.count; type++) {
+        size_t at = type;
+        while (at < profile->values.count && !profile->values.items[at])
+            at += profile->sample_types.count;
+        if (at < profile->values.count)
+            json_add_text(out, NULL, profile_text(profile, profile->sample_types.items[type].type));
+    }
+    json_close(out);
+    json_open(out, "choices", '[');
+    vector_each (source, &profiles->choices)
+        json_add_string(out, NULL, question->exchange ? *source : path_base(*source));
+    json_close(out);
     json_open(out, "defaults", '{');
     for (size_t i = 0; i < COUNT_OF(text_settings); i++)
         json_add_string(out, text_settings[i].name, *text_setting(&settings, i) ?: "");
@@ -218,6 +264,7 @@ struct error *answer_summary(struct profiles *profiles, struct question *questio
 void profiles_deinit(struct profiles *profiles)
 {
     forget_view(&profiles->last);
+    vector_free(&profiles->choices);
     for (size_t i = 0; i < KEPT_PROFILES; i++)
         forget_profile(&profiles->kept[i]);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "profile/load/load.h"
-#include "report/flame_layout.h"
+#include "web/flame_stacks.h"
 #include "web/question.h"
 
 enum {
@@ -12,6 +12,8 @@ enum {
 struct profile_choice {
     struct parse_options parse;
     bool has_bases;
+    size_t source;  /* one more than an index among the choices; 0 for the sum of all */
+    size_t against; /* likewise, the one to subtract; 0 for the command line's bases */
 };
 
 /* A copy of a profile, as the filters leave it. */
@@ -21,13 +23,14 @@ struct chosen_view {
     struct warnings warnings;
     struct profile profile;
     struct view view;
-    struct flame_layout flames[2]; /* by direction; made when first needed */
+    struct flame_stacks flame; /* made when first needed */
 };
 
 /* One thread at a time. */
 struct profiles {
     struct load_options load;
     const struct report_settings *settings;
+    source_vector choices; /* each recording or profile among the sources, if there are several */
     struct kept_profile {
         uint64_t used_at; /* 0 if there is none */
         struct profile_choice choice;
@@ -52,4 +55,6 @@ profile_answer answer_flame;
 profile_answer answer_top;
 profile_answer answer_tags;
 profile_answer answer_source;
+profile_answer answer_assembly;
+profile_answer answer_callers;
 profile_answer answer_graph;

@@ -4,7 +4,12 @@
 
 const char *question_text(const struct question *question, const char *name, const char *otherwise)
 {
-    return http_parameter(question->exchange, name) ?: otherwise;
+    if (question->exchange)
+        return http_parameter(question->exchange, name) ?: otherwise;
+    for (const char *const *pair = question->parameters; *pair; pair += 2)
+        if (strcmp(pair[0], name) == 0)
+            return pair[1];
+    return otherwise;
 }
 
 int64_t question_number(struct question *question, const char *name, int64_t least, int64_t most,
@@ -33,6 +38,12 @@ int question_choice(struct question *question, const char *name, const char *con
     return 0;
 }
 
+void question_link_request(const struct question *question, uint64_t id)
+{
+    if (question->linked_requests && id)
+        vector_push(question->linked_requests, id);
+}
+
 void question_add_notices(struct question *question, const struct warnings *warnings)
 {
     vector_each (line, &warnings->lines)
@@ -42,4 +53,13 @@ void question_add_notices(struct question *question, const struct warnings *warn
 void json_add_figure(struct json_writer *out, const char *key, const char *figure)
 {
     json_add_string(out, key, figure + strspn(figure, " "));
+}
+
+void json_add_cost(struct json_writer *out, const char *key, const struct view *view, int64_t value)
+{
+    json_open(out, key, '[');
+    json_add_figure(out, NULL, view_figure(view, value).text);
+    json_add_figure(out, NULL, view_percent(view, value).text);
+    json_add_real(out, NULL, view->total ? (double)value / (double)view->total : 0);
+    json_close(out);
 }

@@ -26,7 +26,26 @@ enum request_order {
 struct sorting {
     const struct string_table *names;
     enum request_order order;
+    const struct map *longest; /* see is_hung */
 };
+
+/* It never ended, and has taken longer than any of its name that did. */
+static bool is_hung(const struct map *longest, const struct timed_request *request)
+{
+    if (request->is_finished || request->ends_at_loss)
+        return false;
+    const struct map_entry *finished = map_find(longest, request->name);
+    return !finished || (uint64_t)request->duration_ns > finished->number;
+}
+
+static void find_longest(const struct timeline *timeline, struct map *longest)
+{
+    vector_each (request, &timeline->requests)
+        if (request->is_finished) {
+            uint64_t *ns = &map_insert(longest, request->name)->number;
+            *ns = GREATER(*ns, (uint64_t)request->duration_ns);
+        }
+}
 
 static int compare_requests(const void *left, const void *right, void *context)
 {
@@ -37,21 +56,23 @@ static int compare_requests(const void *left, const void *right, void *context)
     if (sorting->order == BY_NAME && a->name != b->name)
         order = strcmp(string_table_get(sorting->names, a->name),
                        string_table_get(sorting->names, b->name));
-    return order ?: COMPARE(b->is_finished, a->is_finished)
+    return order ?: COMPARE(is_hung(sorting->longest, b), is_hung(sorting->longest, a))
                         ?: COMPARE(b->duration_ns, a->duration_ns) ?: COMPARE(a->id, b->id);
 }
 
+/* Percentiles are of those that finished, so the hung ones have rows of their own. */
 static void write_names(const struct timeline *timeline, const request_list *requests,
-                        struct json_writer *out)
+                        const struct map *hung_beyond, const struct question *question)
 {
+    struct json_writer *out = question->out;
     CLEANUP(request_table_deinit) struct request_table table = {0};
     vector_each (request, requests)
-        if ((*request)->is_finished)
+        if (hung_beyond ? is_hung(hung_beyond, *request) : (*request)->is_finished)
             request_table_add(&table, string_table_get(&timeline->names, (*request)->name),
                               (*request)->id, (*request)->duration_ns);
     request_table_sort(&table);
     size_t count = 0;
-    json_open(out, "names", '[');
+    json_open(out, hung_beyond ? "hung" : "names", '[');
     vector_each (row, &table.rows) {
         if (!row->durations.count || ++count > MOST_NAMES)
             continue;
@@ -62,10 +83,11 @@ static void write_names(const struct timeline *timeline, const request_list *req
         json_add_number(out, "p99", request_row_percentile(row, 99));
         json_add_number(out, "max", row->slowest_ns);
         json_add_unsigned(out, "slowest", row->slowest_id);
+        question_link_request(question, row->slowest_id);
         json_close(out);
     }
     json_close(out);
-    json_add_unsigned(out, "name_count", count);
+    json_add_unsigned(out, hung_beyond ? "hung_count" : "name_count", count);
 }
 
 /* Each bucket ends at the same multiple of its start, as latencies spread over several decades. */
@@ -73,11 +95,10 @@ static void write_histogram(const request_list *requests, struct json_writer *ou
 {
     int64_t least = INT64_MAX;
     int64_t most = -1;
-    vector_each (request, requests)
-        if ((*request)->is_finished) {
-            least = LESSER(least, (*request)->duration_ns);
-            most = GREATER(most, (*request)->duration_ns);
-        }
+    vector_each (request, requests) {
+        least = LESSER(least, (*request)->duration_ns);
+        most = GREATER(most, (*request)->duration_ns);
+    }
     AUTO_VECTOR VECTOR(struct bucket {
         int64_t from_ns;
         uint64_t count;
@@ -90,9 +111,8 @@ static void write_histogram(const request_list *requests, struct json_writer *ou
             vector_push(&buckets, {from_ns});
     }
     vector_each (request, requests)
-        if ((*request)->is_finished)
-            vector_at(&buckets, vector_upper_bound(&buckets, from_ns, (*request)->duration_ns) - 1)
-                .count++;
+        vector_at(&buckets, vector_upper_bound(&buckets, from_ns, (*request)->duration_ns) - 1)
+            .count++;
     json_open(out, "histogram", '[');
     vector_each (bucket, &buckets) {
         json_open(out, NULL, '[');
@@ -105,11 +125,12 @@ static void write_histogram(const request_list *requests, struct json_writer *ou
 }
 
 static void write_rows(const struct timeline *timeline, request_list *requests,
-                       struct question *question)
+                       const struct map *longest, struct question *question)
 {
     struct sorting sorting = {
-        &timeline->names,
-        (enum request_order)question_choice(
+        .names = &timeline->names,
+        .longest = longest,
+        .order = (enum request_order)question_choice(
             question, "order", (const char *const[]){"duration", "start", "name", NULL})};
     bool is_reversed = question_flag(question, "reverse", false);
     size_t limit = (size_t)question_number(question, "rows", 1, MOST_ROWS, USUAL_ROWS);
@@ -123,11 +144,17 @@ static void write_rows(const struct timeline *timeline, request_list *requests,
     vector_sort_with(requests, compare_requests, &sorting);
     struct json_writer *out = question->out;
     json_add_unsigned(out, "count", count);
+    uint64_t chosen = (uint64_t)question_number(question, "id", 1, INT64_MAX, 0);
+    bool has_chosen = false;
+    vector_each (request, requests)
+        has_chosen |= (*request)->id == chosen;
+    json_add_flag(out, "has_chosen", has_chosen);
     json_open(out, "rows", '[');
     for (size_t i = 0; i < LESSER(count, limit); i++) {
         const struct timed_request *request = requests->items[is_reversed ? count - 1 - i : i];
         json_open(out, NULL, '{');
         json_add_unsigned(out, "id", request->id);
+        question_link_request(question, request->id);
         json_add_text(out, "name", string_table_text(&timeline->names, request->name));
         json_add_number(out, "start_ns", request->begin_ns);
         json_add_number(out, "duration_ns", request->duration_ns);
@@ -157,9 +184,15 @@ struct error *answer_requests(const struct opened_recording *recording, struct q
     AUTO_VECTOR request_list requests = {0};
     TRY(choose_requests(timeline, question, &requests));
     json_add_unsigned(question->out, "all", timeline->requests.count);
-    write_names(timeline, &requests, question->out);
+    CLEANUP(map_deinit) struct map longest = {0};
+    find_longest(timeline, &longest);
+    AUTO_VECTOR request_list listed = {0};
+    vector_each (request, &requests)
+        vector_push(&listed, *request);
+    write_rows(timeline, &listed, &longest, question);
+    write_names(timeline, &requests, &longest, question);
+    write_names(timeline, &requests, NULL, question);
     write_histogram(&requests, question->out);
-    write_rows(timeline, &requests, question);
     return TAKE(question->error);
 }
 
@@ -167,6 +200,7 @@ struct request_search {
     uint64_t id;
     const struct activity *activity;
     struct json_writer *out;
+    bool leaves_out_notes;
     bool is_found;
 };
 
@@ -193,12 +227,24 @@ static size_t keep_longest_spans(dwell_timings *timings)
     return lengths.count - kept;
 }
 
+static void drop_notes(dwell_timings *timings)
+{
+    timings->dropped_notes += timings->note_count;
+    timings->note_count = 0;
+    for (size_t i = 0; i < timings->span_count; i++) {
+        timings->dropped_notes += timings->spans[i]->note_count;
+        ((dwell_timed_span *)timings->spans[i])->note_count = 0;
+    }
+}
+
 static bool write_request(void *context, const struct recorded_request *request)
 {
     struct request_search *search = context;
     if (search->is_found)
         return false;
     AUTO_FREE dwell_timings *timings = recorded_request_timings(request);
+    if (search->leaves_out_notes)
+        drop_notes(timings);
     json_add_unsigned(search->out, "hidden_spans", keep_longest_spans(timings));
     waterfall_add_request_json(search->out, request, timings);
     CLEANUP(request_split_deinit) struct request_split split;
@@ -215,6 +261,7 @@ struct error *answer_request(const struct opened_recording *recording, struct qu
     struct request_search search = {.id =
                                         (uint64_t)question_number(question, "id", 1, INT64_MAX, 0),
                                     .activity = &timeline->activity,
+                                    .leaves_out_notes = question->leaves_out_notes,
                                     .out = question->out};
     TRY(TAKE(question->error));
     const struct map_entry *number = map_find(&timeline->request_numbers, search.id);

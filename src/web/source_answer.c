@@ -55,6 +55,10 @@ static void write_routine(struct listing *listing, const struct routine *routine
     AUTO_VECTOR source_line_vector lines = {0};
     struct error *error = routine->file ? listing_read(listing, routine, &source, &lines) : NULL;
     json_add_string(out, "problem", error ? error->message : "");
+    const struct profile *profile = view->profile;
+    json_add_flag(out, "is_newer",
+                  routine->file && !error && profile->time_ns &&
+                      listing->finder.modified_ns - profile->time_ns > profile->duration_ns);
     for (size_t i = 0; error && i < routine->line_count; i++)
         vector_push(&lines, {.number = listing->lines.items[routine->first_line + i],
                              .text = TEXT(""),
@@ -102,10 +106,30 @@ struct error *answer_source(struct profiles *profiles, struct question *question
     vector_sort(&listing.routines, costlier_first);
     if (!*pattern)
         put_readable_first(&listing);
+    bool has_names = false;
+    vector_each (function, &view.profile->functions)
+        has_names |= function->name != 0;
+    json_add_flag(question->out, "has_names", has_names);
     json_add_unsigned(question->out, "count", listing.routines.count);
     json_open(question->out, "routines", '[');
     for (size_t i = 0; i < LESSER(listing.routines.count, SHOWN_ROUTINES); i++)
         write_routine(&listing, &listing.routines.items[i], question->out);
     json_close(question->out);
+    return NULL;
+}
+
+struct error *answer_assembly(struct profiles *profiles, struct question *question)
+{
+    struct chosen_view *chosen;
+    TRY(profiles_choose(profiles, question, report_kind_named("disasm")->traits, &chosen));
+    struct view view = chosen->view;
+    view.warnings = &question->notices;
+    view.settings.subject = question_text(question, "list", "");
+    if (!*view.settings.subject)
+        return error_new("list must name a function");
+    AUTO_BUFFER struct buffer text = {0};
+    struct error *error = write_disasm(&view, &text);
+    json_add_text(question->out, "text", error ? TEXT("") : buffer_text(&text));
+    error_free(error);
     return NULL;
 }

@@ -1,8 +1,8 @@
 /* The rows of Top, and the tags that samples can be filtered by. */
-#include "base/regex.h"
 #include "report/graph_trim.h"
 #include "report/report.h"
 #include "report/tag_rows.h"
+#include "web/frames.h"
 #include "web/profiles.h"
 
 enum {
@@ -30,28 +30,18 @@ static int64_t nothing_of(const struct graph *graph, const struct graph_node *no
     return 0;
 }
 
-static void write_cost(const struct view *view, const char *key, int64_t value,
-                       struct json_writer *out)
-{
-    json_open(out, key, '[');
-    json_add_figure(out, NULL, view_figure(view, value).text);
-    json_add_figure(out, NULL, view_percent(view, value).text);
-    json_add_real(out, NULL, view->total ? (double)value / (double)view->total : 0);
-    json_close(out);
-}
-
 struct error *answer_top(struct profiles *profiles, struct question *question)
 {
     int order =
         question_choice(question, "sort", (const char *const[]){"flat", "cum", "name", NULL});
     bool is_reversed = question_flag(question, "reverse", false);
     size_t limit = (size_t)question_number(question, "rows", 1, MOST_ROWS, USUAL_ROWS);
-    AUTO_REGEX struct regex *search = NULL;
-    TRY(error_wrap(regex_create(question_text(question, "search", NULL), &search), "search"));
     struct chosen_view *chosen;
     TRY(profiles_choose(profiles, question, REPORT_RANKS, &chosen));
     AUTO_GRAPH struct graph graph;
     graph_init(&graph, &chosen->view, 0);
+    AUTO_FREE bool *matches = NULL;
+    TRY(search_frames(question, &graph.places, &matches));
     graph_sort(&graph, order == 0 ? flat_of : order == 1 ? cum_of : nothing_of);
 
     struct json_writer *out = question->out;
@@ -60,20 +50,18 @@ struct error *answer_top(struct profiles *profiles, struct question *question)
     for (size_t i = 0; i < graph.shown.count; i++) {
         uint32_t index = graph.shown.items[is_reversed ? graph.shown.count - 1 - i : i];
         const struct graph_node *node = &graph.nodes.items[index];
-        if ((search && !regex_matches(search, text_of(graph_title(&graph, index)))) ||
-            ++count > limit)
+        if ((matches && !matches[node->place]) || ++count > limit)
             continue;
         json_open(out, NULL, '{');
         json_add_string(out, "name", graph_title(&graph, index));
-        json_add_string(out, "function",
-                        profile_string(&chosen->profile, graph.places.all.items[node->place].name));
-        write_cost(&chosen->view, "flat", weight_value(node->flat), out);
-        write_cost(&chosen->view, "cum", weight_value(node->cum), out);
+        json_add_string(out, "function", frame_identity(&graph.places, node->place));
+        json_add_cost(out, "flat", &chosen->view, weight_value(node->flat));
+        json_add_cost(out, "cum", &chosen->view, weight_value(node->cum));
         json_close(out);
     }
     json_close(out);
     json_add_unsigned(out, "count", count);
-    return regex_check(search);
+    return NULL;
 }
 
 struct error *answer_tags(struct profiles *profiles, struct question *question)
@@ -87,13 +75,14 @@ struct error *answer_tags(struct profiles *profiles, struct question *question)
     size_t rank = 0;
     vector_each (row, &rows) {
         rank = row > rows.items && row[-1].key == row->key ? rank + 1 : 0;
-        if (rank >= VALUES_OF_A_TAG || !row->weight)
+        if (rank >= VALUES_OF_A_TAG || !row->weight ||
+            text_is(profile_text(&chosen->profile, row->key), DIFF_BASE_KEY))
             continue;
         json_open(out, NULL, '{');
         json_add_text(out, "key", profile_text(&chosen->profile, row->key));
         json_add_text(out, "value", profile_text(&chosen->profile, row->value));
         json_add_flag(out, "is_number", row->is_number);
-        write_cost(&chosen->view, "cost", row->weight, out);
+        json_add_cost(out, "cost", &chosen->view, row->weight);
         json_close(out);
     }
     json_close(out);

@@ -7,7 +7,13 @@
 
 enum {
     CROWD_PIXELS = 3,
-    ROWS_OF_A_PAGE = 150,
+    ROWS_OF_A_TRACK = 150,
+    /* Enough of the tracks around the chosen one to fill a window, and to scroll a little. */
+    ROWS_BEFORE = 100,
+    ROWS_AFTER = 150,
+    /* In place of a track's position, for an arrow's end. */
+    ABOVE = -1,
+    BELOW = -2,
     MOST_FLOWS = 300,
 };
 
@@ -16,6 +22,8 @@ struct timeline_writer {
     struct json_writer *out;
     struct time_range range;
     uint32_t request; /* the only one to show, as a slice has it; or 0 */
+    bool leaves_out_notes;
+    uint32_t first_written; /* a track */
     struct map name_numbers;
     u64_vector names;     /* each with whether it is a symbol */
     struct map positions; /* of the tracks that were written, by index */
@@ -128,6 +136,7 @@ static size_t write_track(struct timeline_writer *writer, const struct track *tr
     AUTO_VECTOR slice_vector filtered = {0};
     json_open(out, NULL, '{');
     json_add_string(out, "title", title);
+    json_add_number(out, "id", track - writer->timeline->tracks.items);
     json_add_unsigned(out, "pid", track->pid);
     json_add_unsigned(out, "tid", track->tid);
     slice_vector lost = visible_part(writer, &track->rows.items[ROW_LOST], &filtered);
@@ -139,9 +148,10 @@ static size_t write_track(struct timeline_writer *writer, const struct track *tr
         const slice_vector *row = &track->rows.items[index];
         slice_vector part = visible_part(writer, row, &filtered);
         bool is_always_shown = !writer->request && row->count && index < FIXED_ROWS;
-        if (index == ROW_LOST || !(part.count || is_always_shown))
+        if (index == ROW_LOST || (index == ROW_MARKS && writer->leaves_out_notes) ||
+            !(part.count || is_always_shown))
             continue;
-        if (rows == ROWS_OF_A_PAGE) {
+        if (rows == ROWS_OF_A_TRACK) {
             deeper++;
             continue;
         }
@@ -154,41 +164,97 @@ static size_t write_track(struct timeline_writer *writer, const struct track *tr
     return rows + 1;
 }
 
-static void write_tracks(struct timeline_writer *writer, struct regex *search, size_t skipped)
+/* By process. The order is the same at every zoom, so a track keeps its neighbours. */
+static int compare_tracks(const void *left, const void *right, void *context)
+{
+    const struct track *tracks = ((const struct timeline *)context)->tracks.items;
+    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+    return COMPARE(tracks[a].pid, tracks[b].pid) ?: COMPARE(a, b);
+}
+
+static bool is_before(const struct timeline *timeline, uint32_t track, uint32_t other)
+{
+    return compare_tracks(&track, &other, (void *)timeline) < 0;
+}
+
+static void list_tracks(const struct timeline_writer *writer, struct regex *search,
+                        u32_vector *shown)
 {
     const struct timeline *timeline = writer->timeline;
-    size_t count = 0;
-    size_t rows = 0;
-    json_open(writer->out, "tracks", '[');
     vector_each (track, &timeline->tracks) {
         if (!is_shown(writer, track))
             continue;
-        bool has_room = count >= skipped && rows < ROWS_OF_A_PAGE;
-        AUTO_FREE char *title = search || has_room ? title_of(timeline, track) : NULL;
-        if (search && !regex_matches(search, text_of(title)))
-            continue;
-        count++;
-        if (!has_room)
-            continue;
-        size_t position = writer->positions.count;
-        map_insert(&writer->positions, (uint64_t)(track - timeline->tracks.items))->number =
-            position;
-        rows += write_track(writer, track, title);
+        AUTO_FREE char *title = search ? title_of(timeline, track) : NULL;
+        if (!search || regex_matches(search, text_of(title)))
+            vector_push(shown, (uint32_t)(track - timeline->tracks.items));
+    }
+    vector_sort_with(shown, compare_tracks, (void *)timeline);
+}
+
+/* The page names a position when it has scrolled far, and otherwise a track, which may be out of
+ * view. */
+static size_t find_chosen(const struct timeline *timeline, const u32_vector *shown,
+                          struct question *question)
+{
+    int64_t track = question_number(question, "track", 0, INT32_MAX, 0);
+    size_t position = 0;
+    while ((size_t)track < timeline->tracks.count && position < shown->count &&
+           is_before(timeline, shown->items[position], (uint32_t)track))
+        position++;
+    position = (size_t)question_number(question, "position", 0, INT32_MAX, (int64_t)position);
+    return LESSER(position, GREATER(shown->count, 1) - 1);
+}
+
+static size_t most_rows_of(const struct track *track)
+{
+    size_t rows = 1;
+    vector_each (row, &track->rows)
+        rows += row->count > 0;
+    return rows;
+}
+
+static void write_tracks(struct timeline_writer *writer, struct regex *search,
+                         struct question *question)
+{
+    const struct timeline *timeline = writer->timeline;
+    const struct track *tracks = timeline->tracks.items;
+    AUTO_VECTOR u32_vector shown = {0};
+    list_tracks(writer, search, &shown);
+    size_t chosen = find_chosen(timeline, &shown, question), first = chosen;
+    for (size_t rows = 0; first && rows < ROWS_BEFORE;)
+        rows += most_rows_of(&tracks[shown.items[--first]]);
+    writer->first_written = shown.count ? shown.items[first] : 0;
+    json_open(writer->out, "tracks", '[');
+    for (size_t i = first, rows = 0; i < shown.count && rows < ROWS_AFTER; i++) {
+        const struct track *track = &tracks[shown.items[i]];
+        AUTO_FREE char *title = title_of(timeline, track);
+        map_insert(&writer->positions, shown.items[i])->number = i - first;
+        size_t height = write_track(writer, track, title);
+        rows += i > chosen ? height : 0;
     }
     json_close(writer->out);
-    json_add_unsigned(writer->out, "track_count", count);
+    json_add_unsigned(writer->out, "track_count", shown.count);
+    json_add_unsigned(writer->out, "first", first);
+    json_add_unsigned(writer->out, "chosen", chosen);
+}
+
+static int64_t position_of(const struct timeline_writer *writer, uint32_t track)
+{
+    const struct map_entry *written = map_find(&writer->positions, track);
+    return written                                                     ? (int64_t)written->number
+           : is_before(writer->timeline, track, writer->first_written) ? ABOVE
+                                                                       : BELOW;
 }
 
 static void write_flow(const struct timeline_writer *writer, const struct flow_arrow *flow)
 {
-    const struct map_entry *from = map_find(&writer->positions, flow->from.track);
-    const struct map_entry *to = map_find(&writer->positions, flow->to.track);
-    if (!from || !to)
+    int64_t from = position_of(writer, flow->from.track), to = position_of(writer, flow->to.track);
+    if (from < 0 && to < 0)
         return;
     json_open(writer->out, NULL, '[');
-    json_add_unsigned(writer->out, NULL, from->number);
+    json_add_number(writer->out, NULL, from);
     json_add_number(writer->out, NULL, flow->from.time_ns);
-    json_add_unsigned(writer->out, NULL, to->number);
+    json_add_number(writer->out, NULL, to);
     json_add_number(writer->out, NULL, flow->to.time_ns);
     json_close(writer->out);
 }
@@ -233,7 +299,6 @@ struct error *answer_timeline(const struct opened_recording *recording, struct q
                                   GREATER(last_ns, range.from_ns + 1));
     range.pixel_ns = (double)(range.to_ns - range.from_ns) /
                      (double)question_number(question, "width", 100, WIDEST_CANVAS, USUAL_CANVAS);
-    size_t skipped = (size_t)question_number(question, "skip", 0, INT32_MAX, 0);
     TRY(TAKE(question->error));
     AUTO_REGEX struct regex *search = NULL;
     TRY(error_wrap(regex_create(question_text(question, "tracks", NULL), &search), "tracks"));
@@ -242,13 +307,14 @@ struct error *answer_timeline(const struct opened_recording *recording, struct q
     struct timeline_writer writer = {.timeline = timeline,
                                      .out = out,
                                      .range = range,
+                                     .leaves_out_notes = question->leaves_out_notes,
                                      .request = number ? (uint32_t)number->number : 0};
     json_add_number(out, "first_ns", first_ns);
     json_add_number(out, "last_ns", last_ns);
     json_add_number(out, "start", range.from_ns);
     json_add_number(out, "end", range.to_ns);
     json_add_unsigned(out, "events", timeline->findings.events);
-    write_tracks(&writer, search, skipped);
+    write_tracks(&writer, search, question);
     write_flows(&writer);
     write_names(&writer);
     write_metric_charts(&timeline->metrics, question, range);

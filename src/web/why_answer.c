@@ -13,8 +13,10 @@ enum {
 
 #define NARROWEST_BOX 0.001
 
-static void write_finding(const struct finding *finding, struct json_writer *out)
+static void write_finding(struct finding *finding, const struct question *question)
 {
+    struct json_writer *out = question->out;
+    question_link_request(question, finding->slowest);
     AUTO_BUFFER struct buffer words = {0};
     json_open(out, NULL, '{');
     json_add_string(out, "name", finding->name);
@@ -26,6 +28,8 @@ static void write_finding(const struct finding *finding, struct json_writer *out
     json_add_text(out, "remainder", buffer_text(&words));
     json_open(out, "causes", '[');
     vector_each (cause, &finding->causes) {
+        cause->note = question->leaves_out_notes ? "" : cause->note;
+        question_link_request(question, cause->example);
         json_open(out, NULL, '{');
         explanation_add_cause_json(out, finding, cause);
         json_close(out);
@@ -96,7 +100,7 @@ struct error *answer_why(const struct opened_recording *recording, struct questi
     json_open(question->out, "findings", '[');
     vector_each (finding, &inquiry.findings)
         if ((*finding)->is_slow && ++slow <= MOST_FINDINGS)
-            write_finding(*finding, question->out);
+            write_finding(*finding, question);
     json_close(question->out);
     json_add_unsigned(question->out, "slow_names", slow);
     if (slow) {

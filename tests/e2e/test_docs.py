@@ -30,6 +30,7 @@ EXPECTED = {
         r"hot-callsite-thres-from-CDF=(0\.\d|[1-9])",
     ],
     "Move from pprof": ["sqlite3_step", "<title>dwell"],
+    "Did it get slower?": [r"more  sqlite3_str_vappendf", "left out: source, notes"],
 }
 # It reads the page, and then stops the server as Ctrl-C would.
 BROWSER = '#!/bin/sh\ncurl -s "$1" && kill $PPID\n'

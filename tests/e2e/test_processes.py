@@ -1,7 +1,7 @@
 """Each process's command line, parent, lifetime, status and CPU time; and other tools' habits."""
 
 import json
-import resource
+import re
 import signal
 
 import pytest
@@ -12,7 +12,7 @@ UNITS = 40
 MAKEFILE = f"""
 all: $(patsubst %,unit%.o,$(shell seq {UNITS})) slow.o fails
 unit%.o: ; @cc -DSECRET=hunter2 -c -o $@ unit.c
-slow.o: ; @cc -O2 -c -o $@ slow.c
+slow.o: ; @cc -time -O2 -c -o $@ slow.c
 fails: ; -@sh -c 'sleep 0.1; exit 7'
 """
 
@@ -27,10 +27,7 @@ def test_the_slow_compile_of_a_build_is_plain(perf_events, moved_dwell, workspac
     (workspace / "unit.c").write_text("int unit;\n")
     body = "int f{0}(int n) {{ int s = 0; while (n--) s += n % {0} * s; return s; }}\n"
     (workspace / "slow.c").write_text("".join(body.format(n) for n in range(2, 400)))
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    run(tool("make"), "slow.o", cwd=workspace)
-    alone = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before.ru_utime
-    (workspace / "slow.o").unlink()
+    tool("make")
     said = run(moved_dwell, "record", "make", "-j2", cwd=workspace, **as_nobody()).stderr
     assert "dwell processes recording.dwell" in said
 
@@ -47,10 +44,11 @@ def test_the_slow_compile_of_a_build_is_plain(perf_events, moved_dwell, workspac
     assert sum("hunter2" in row["command"] and row.get("status") == 0 for row in compilers) > 30
     assert [row["name"] for row in rows if row.get("status") == 7] in (["sh"], ["sh", "sh"])
     (slowest,) = read_json("processes", "--busiest=1", path)
-    assert "slow.c" in slowest["command"] and slowest["cpu_ns"] == about(alone * 1e9, 0.5)
+    by_gcc = sum(map(float, re.search(r"# cc1 (\S+) (\S+)", said).groups()))
+    assert "slow.c" in slowest["command"] and slowest["cpu_ns"] == about(by_gcc * 1e9, 0.1)
 
     text = run(SANITIZED, "processes", cwd=workspace).stdout
-    assert "  make -j2\n" in text and "    cc -O2 -c -o slow.o slow.c\n" in text
+    assert "  make -j2\n" in text and "    cc -time -O2 -c -o slow.o slow.c\n" in text
     assert f"Of these {len(rows)}, the most CPU time went to" in text
 
     exported = run(SANITIZED, "export", "--format=chrome", "-o", "-", path).stdout

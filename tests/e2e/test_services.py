@@ -105,7 +105,7 @@ def test_a_leak_in_a_running_redis_and_a_hundred_detaches(workspace, moved_dwell
         held = Stacks.parse(run(DWELL, "pprof", "-folded", "-inuse_space", recording).stdout)
         assert held.through("pushGenericCommand").total() == about(20e6, 0.25)
         assert held.through("pushGenericCommand").total() > 0.9 * held.total()
-        assert sampled_in("evalCommand", Outcome(recording=recording), "-alloc_space")
+        assert sampled_in("evalGenericCommand", Outcome(recording=recording), "-alloc_space")
 
         def mappings():
             return len(pathlib.Path(f"/proc/{pid}/maps").read_text().splitlines())

@@ -271,7 +271,7 @@ def test_the_source_and_the_call_graph(browse, shop):
     assert page.texts(".footing")[0] == "", "a function whose file is here comes first"
 
     page.open(view="graph", nodecount=20)
-    graph = pprof("-dot", "-nodecount=20", "-tagshow=^bytes$", shop).stdout
+    graph = pprof("-dot", "-nodecount=20", "-nodefraction=0", "-tagshow=^bytes$", shop).stdout
     tooltips = re.findall(r'^N\d+ \[.* tooltip="(.*?)"', graph, re.MULTILINE)
     assert tooltips and sorted(page.texts("svg .node title")) == sorted(tooltips)
     page.act("click", "svg .node:has(title:text('sqlite3VdbeExec'))")

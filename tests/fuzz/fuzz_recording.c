@@ -60,16 +60,6 @@ static void add_chunk(struct buffer *file, struct text payload, uint32_t sequenc
     buffer_add_text(file, buffer_text(&stored));
 }
 
-/* The linker puts this in the place of http_parameter. */
-const char *made_up_parameter(const struct http_exchange *exchange,
-                              const char *name) __asm__("__wrap_http_parameter");
-const char *made_up_parameter(const struct http_exchange *exchange, const char *name)
-{
-    if (strcmp(name, "metrics") == 0)
-        return "cpu_user_time";
-    return strcmp(name, exchange->path) == 0 ? "1" : NULL;
-}
-
 static void answer_the_page(const struct input *input)
 {
     static const struct {
@@ -85,7 +75,10 @@ static void answer_the_page(const struct input *input)
     for (size_t i = 0; i < COUNT_OF(asked) && !unread; i++) {
         AUTO_BUFFER struct buffer out = {0};
         struct json_writer json = json_begin_line(&out);
-        struct question question = {&(struct http_exchange){asked[i].parameter}, &json};
+        struct question question = {
+            .parameters =
+                (const char *const[]){"metrics", "cpu_user_time", asked[i].parameter, "1", NULL},
+            .out = &json};
         struct error *error = asked[i].answer(&recording, &question);
         json_close(&json);
         require_shape(buffer_text(&out), error ? ANY_BYTES : ONE_JSON_VALUE);

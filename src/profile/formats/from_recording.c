@@ -262,6 +262,7 @@ static struct error *add_sample_types(struct conversion *conversion)
         TRY(add_types(profile, &(struct type_group){.type_count = 1, .types = {WALL_SAMPLE_TYPE}}));
 
     const struct stream_sum *first = shows_cpu ? cpu : cpu + 1;
+    profile->heap_period = (int64_t)heap->period;
     if (heap->period && !shows_cpu)
         profile_set_period(profile, "space", "bytes", (int64_t)heap->period);
     else

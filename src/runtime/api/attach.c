@@ -1,5 +1,4 @@
-#include "runtime/api/attach.h"
-
+/* Joins the recorder that started the process, when libdwell is loaded. */
 #include <dlfcn.h>
 #include <dwell.h>
 #include <errno.h>
@@ -8,15 +7,13 @@
 
 #include "runtime/api/late_join.h"
 #include "runtime/api/rebind.h"
+#include "runtime/api/recorder_link.h"
 #include "runtime/core/event_edges.h"
 #include "runtime/core/event_writer.h"
 #include "runtime/core/sandbox_hooks.h"
 #include "runtime/core/thread_hooks.h"
 
-_Atomic bool is_recorded;
 const struct event_hooks *recorder = &late_hooks;
-struct metric_page *(*find_metric_page)(void);
-int dwell_listeners;
 
 bool threads_before_create(void)
 {
@@ -40,16 +37,6 @@ void threads_in_new_thread(size_t stack_size)
 static void resume_in_child(void)
 {
     connection_resume_in_child();
-}
-
-void stay_loaded(void)
-{
-    /* Looked up, because a direct call of dlopen makes the linker warn in every static program. */
-    __typeof__(dlopen) *open_module = dlsym(RTLD_DEFAULT, "dlopen");
-    Dl_info self;
-    if (open_module && dladdr(&recorder, &self))
-        open_module(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-    dlerror();
 }
 
 static bool start_alone(void)

@@ -2,8 +2,8 @@
 
 #include <pthread.h>
 
-#include "runtime/api/attach.h"
 #include "runtime/api/metrics.h"
+#include "runtime/api/recorder_link.h"
 #include "runtime/core/event_edges.h"
 #include "runtime/core/event_writer.h"
 

@@ -4,7 +4,7 @@
 #include <dwell.h>
 #include <pthread.h>
 
-#include "runtime/api/attach.h"
+#include "runtime/api/recorder_link.h"
 #include "runtime/core/connection.h"
 
 #define NOT_A_NUMBER UINT64_MAX

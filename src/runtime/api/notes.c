@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "runtime/api/attach.h"
+#include "runtime/api/recorder_link.h"
 #include "runtime/api/requests.h"
 #include "runtime/api/span_handle.h"
 

@@ -4,8 +4,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "runtime/api/attach.h"
 #include "runtime/api/late_join.h"
+#include "runtime/api/recorder_link.h"
 
 THREAD_LOCAL struct current_request current_request;
 

@@ -1,8 +1,8 @@
 #include <dwell.h>
 
-#include "runtime/api/attach.h"
 #include "runtime/api/late_join.h"
 #include "runtime/api/open_spans.h"
+#include "runtime/api/recorder_link.h"
 #include "runtime/api/requests.h"
 #include "runtime/api/span_handle.h"
 

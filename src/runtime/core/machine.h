@@ -34,6 +34,16 @@ long machine_system_call(long number, long a, long b, long c, long d, long e, lo
 #define SYSTEM_CALL_PADDED(number, a, b, c, d, e, f, ...) \
     machine_system_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 
+#if defined(__x86_64__)
+/* The word at that offset from the thread pointer. The one at 0 is the pointer itself. */
+static inline uint64_t machine_thread_word(int64_t offset)
+{
+    uint64_t word;
+    __asm__("movq %%fs:(%1), %0" : "=r"(word) : "r"(offset));
+    return word;
+}
+#endif
+
 static inline pid_t machine_thread_id(void)
 {
     return (pid_t)SYSTEM_CALL(gettid);

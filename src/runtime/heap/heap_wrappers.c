@@ -5,7 +5,7 @@
 #include "runtime/heap/mapping_log.h"
 
 #ifdef INJECTED
-#include "runtime/injected/heap_threads.h"
+#include "runtime/heap/heap_slots.h"
 #else
 #define heap_thread_at_hand() (&this_heap)
 #endif

@@ -2,6 +2,7 @@
 
 #include "runtime/core/host.h"
 #include "runtime/heap/heap_sampler.h"
+#include "runtime/heap/heap_slots.h"
 #include "runtime/injected/lanes.h"
 
 enum {

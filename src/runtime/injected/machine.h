@@ -29,13 +29,6 @@ extern _Atomic uint64_t *skipped_probes;
 #pragma GCC visibility pop
 
 #if defined(__x86_64__)
-static inline uint64_t machine_thread_word(int64_t offset)
-{
-    uint64_t word;
-    __asm__("movq %%fs:(%1), %0" : "=r"(word) : "r"(offset));
-    return word;
-}
-
 /* A probe's call is followed by a no-op, whose 32-bit displacement is the offset to its go_site. */
 static inline const struct go_site *machine_go_site(const struct go_frame *frame)
 {
