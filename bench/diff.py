@@ -64,6 +64,7 @@ def run(scratch: pathlib.Path) -> None:
         any((row["function"], row["verdict"]) == (FUNCTION, "more") for row in rows)
         for rows in worse
     )
+    share = statistics.median(map(share_of_function, plain))
     machines = [rows[0]["machine"] for rows in alike]
     seconds = statistics.median(sum(row["before"] for row in rows) for rows in alike) / 1e9
     print_table(
@@ -73,7 +74,7 @@ def run(scratch: pathlib.Path) -> None:
         [
             ["the same binary: any function has `more`", str(alarms), "at most 5"],
             [
-                f"20% more in a function with {statistics.median(map(share_of_function, plain)):.1%} of the time: it has `more`",
+                f"20% more in a function with {share:.1%} of the time: it has `more`",
                 str(caught),
                 "at least 95",
             ],

@@ -70,9 +70,10 @@ export function sourceView(root, summary) {
         async update() {
             /** @type {Source} */
             const source = await ask('source', pick([...PROFILE_KEYS, 'list']));
-            /** @type {Assembly[]} */
-            const assemblies = await Promise.all(source.routines.slice(0, get('assembly') === '1' ? DISASSEMBLED : 0)
-                .map(({name}) => ask('assembly', {...pick(PROFILE_KEYS), list: exactly(name)})));
+            /** @type {(routine: Routine) => Promise<Assembly>} */
+            const disassemble = ({name}) => ask('assembly', {...pick(PROFILE_KEYS), list: exactly(name)});
+            const assemblies = await Promise.all(
+                source.routines.slice(0, get('assembly') === '1' ? DISASSEMBLED : 0).map(disassemble));
             fill(root, ...sourceCards(source, assemblies, summary));
             return [source, ...assemblies];
         },

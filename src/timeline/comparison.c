@@ -219,9 +219,10 @@ static void add_spell(const struct addition *addition, const struct spell *spell
             vector_at(&comparison->notes, cover.note - 1).times.ns[cohort] += ns;
         left.begin_ns = end_ns;
     }
-    if (!spell->wait)
+    /* A goroutine's wait has rough ends, and a sample within them proves that it ran. */
+    if (!spell->wait || spell->tenure->goroutine)
         add_cpu_samples(addition, spell, share);
-    else if (cohort == COHORT_SLOW && activity_doing(comparison->activity, spell->wait)->holder_tid)
+    if (spell->wait && cohort == COHORT_SLOW && activity_doing(comparison->activity, spell->wait)->holder_tid)
         wait_rows_add(&comparison->held_locks, comparison->activity, spell->wait, spell->interval,
                       (int64_t)spell->share_ns);
     comparison->slow_samples += spell->wait && cohort == COHORT_SLOW;

@@ -1,4 +1,4 @@
-"""The heap of running and static programs, and of any allocator; and what a heap total leaves out."""
+"""The heap of running and static programs, of any allocator; and what its total leaves out."""
 
 import re
 import time

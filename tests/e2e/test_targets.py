@@ -221,7 +221,8 @@ def test_processors_that_are_not_online_get_no_ring(perf_events, workspace, path
     (workspace / "possible").write_text("0-127\n")
     script = (
         f"mount --bind {workspace}/possible /sys/devices/system/cpu/possible && "
-        f"exec {DWELL} record --sampler=perf -o {path} -- sh -c 'grep -c perf_event /proc/$PPID/maps'"
+        f"exec {DWELL} record --sampler=perf -o {path} -- "
+        "sh -c 'grep -c perf_event /proc/$PPID/maps'"
     )
     rings = int(run(tool("unshare"), "--map-root-user", "--mount", "sh", "-c", script).stdout)
     assert 0 < rings <= 3 * os.cpu_count()

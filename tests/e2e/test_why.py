@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import http.client
+import os
 import re
 import socket
 import time
@@ -167,6 +168,23 @@ def test_planted_causes_in_go(go, build, spawn, workspace, moved_dwell, perf_eve
     assert folded(own, path).through("main.render").ms == about(
         causes["GET /cpu"]["extra_ns"] / 1e6
     )
+
+
+def test_a_goroutine_that_shares_its_core_keeps_its_cpu_time(build, spawn, path, perf_events):
+    on_one_core = tool("taskset"), "-c", min(os.sched_getaffinity(0))
+    program = build("goplanted", "-ldflags=-s -w", compiler="1.19")
+    recorder = spawn(DWELL, "record", "-o", path, "--requests", "--", *on_one_core, program)
+    address = recorder.stdout.readline().split()[0].removeprefix("http://")
+    with contextlib.closing(http.client.HTTPConnection(address)) as connection:
+        for _ in range(30):
+            timed_get(connection, "/cpu")
+        rival = spawn(*on_one_core, "sha256sum", "/dev/zero")
+        timed_get(connection, "/cpu?slow=1")
+        rival.kill()
+    recorder.communicate(timeout=60)
+    causes = {cause["cause"]: cause for cause in reversed(read_json("why", path))}
+    sampled = folded(f"-tagfocus=request={causes['cpu']['example']}id", path).through("main.render")
+    assert causes["cpu"]["extra_ns"] / 1e6 == about(sampled.ms) and "runqueue" in causes
 
 
 def test_planted_causes_in_postgresql(spawn, workspace, moved_dwell, perf_events):
