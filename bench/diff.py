@@ -1,14 +1,18 @@
 """How often `dwell diff` raises a false alarm, and how often it catches a planted regression."""
 
 import json
+import os
 import pathlib
 import statistics
+import subprocess
+import sys
 from typing import Any
 
 from bench.measure import (
     DWELL,
     LIBRARIES,
     WORKLOADS,
+    Command,
     compile_program,
     folded,
     output_of,
@@ -19,14 +23,23 @@ PAIRS = 100
 RATE = 10000
 FUNCTION = "checksum"
 
+Files = list[pathlib.Path]
 Rows = list[dict[str, Any]]
 
 
-def record(program: pathlib.Path, rounds: int, file: pathlib.Path) -> pathlib.Path:
-    output_of(
-        [DWELL, "record", f"--cpu={RATE}", "--waits=off", "-o", file, "--", program, str(rounds)]
-    )
-    return file
+def record(program: pathlib.Path, rounds: dict[pathlib.Path, int]) -> None:
+    """At once and on one core, as the guide advises."""
+    options = f"--cpu={RATE}", "--waits=off"
+    pinned: Command = ["taskset", "-c", str(min(os.sched_getaffinity(0))), program]
+    recorders = [
+        subprocess.Popen(
+            [DWELL, "record", *options, "-o", file, "--", *pinned, str(count)],
+            stderr=subprocess.DEVNULL,
+        )
+        for file, count in rounds.items()
+    ]
+    if any([recorder.wait() for recorder in recorders]):
+        sys.exit("bench: a recording failed")
 
 
 def share_of_function(file: pathlib.Path) -> float:
@@ -40,43 +53,54 @@ def compare(before: pathlib.Path, after: pathlib.Path) -> Rows:
     return list(map(json.loads, output_of([DWELL, "diff", "--json", before, after]).splitlines()))
 
 
-def run(scratch: pathlib.Path) -> None:
-    program = compile_program(
-        WORKLOADS / "regression.c", scratch, str(LIBRARIES / "libsqlite3.a"), "-lm"
-    )
-    share = statistics.median(
-        share_of_function(record(program, 150, scratch / "trial.dwell")) for _ in range(5)
-    )
-    rounds = 5 * round(150 * (1 - share) / share / 9 / 5)  # which make it a tenth
-
-    # Each plain run is compared with the next plain one, and with the regression between them.
-    plain = [record(program, rounds, scratch / "plain-0.dwell")]
-    alike, worse = [], []
-    for number in range(1, PAIRS + 1):
-        worse.append(
-            compare(plain[-1], record(program, rounds * 6 // 5, scratch / f"worse-{number}.dwell"))
+def print_rates(plain: Files, again: Files, worse: Files) -> None:
+    def count(befores: Files, afters: Files, function: str | None) -> str:
+        return str(
+            sum(
+                any(
+                    row["verdict"] == "more" and function in (None, row["function"])
+                    for row in compare(*pair)
+                )
+                for pair in zip(befores, afters, strict=True)
+            )
         )
-        plain.append(record(program, rounds, scratch / f"plain-{number}.dwell"))
-        alike.append(compare(*plain[-2:]))
 
-    alarms = sum(any(row["verdict"] == "more" for row in rows) for rows in alike)
-    caught = sum(
-        any((row["function"], row["verdict"]) == (FUNCTION, "more") for row in rows)
-        for rows in worse
-    )
     share = statistics.median(map(share_of_function, plain))
-    machines = [rows[0]["machine"] for rows in alike]
-    seconds = statistics.median(sum(row["before"] for row in rows) for rows in alike) / 1e9
+    seconds = statistics.median(sum(folded(file).values()) for file in plain) / 1e9
     print_table(
-        f"{PAIRS} pairs of single runs, of {seconds:.1f} s at {RATE} Hz, on a machine whose speed "
-        f"differed by {min(machines):.2f}x to {max(machines):.2f}x",
-        ["", "pairs", "target"],
+        f"{len(plain)} pairs of single runs, each of {seconds:.1f} s at {RATE} Hz",
+        ["", "run side by side", "run seconds apart", "target"],
         [
-            ["the same binary: any function has `more`", str(alarms), "at most 5"],
+            [
+                "the same binary: some function has `more`",
+                count(plain, again, None),
+                count(plain, again[1:] + again[:1], None),
+                "at most 5",
+            ],
             [
                 f"20% more in a function with {share:.1%} of the time: it has `more`",
-                str(caught),
+                count(plain, worse, FUNCTION),
+                count(plain, worse[1:] + worse[:1], FUNCTION),
                 "at least 95",
             ],
         ],
     )
+
+
+def run(scratch: pathlib.Path) -> None:
+    program = compile_program(
+        WORKLOADS / "regression.c", scratch, str(LIBRARIES / "libsqlite3.a"), "-lm"
+    )
+    trial = scratch / "trial.dwell"
+    record(program, {trial: 150})
+    share = share_of_function(trial)
+    rounds = 5 * round(150 * (1 - share) / share / 9 / 5)  # which make it a tenth
+    plain, again, worse = (
+        [scratch / f"{name}-{number}.dwell" for number in range(PAIRS)]
+        for name in ("plain", "again", "worse")
+    )
+    for number in range(PAIRS):
+        record(
+            program, {plain[number]: rounds, again[number]: rounds, worse[number]: rounds * 6 // 5}
+        )
+    print_rates(plain, again, worse)

@@ -12,10 +12,20 @@ from collections.abc import Iterator
 
 from bench import events
 from bench.browser import Browser
-from bench.measure import DWELL, PROFILES, Command, build_pprof, print_table
+from bench.measure import (
+    DWELL,
+    PROFILES,
+    Command,
+    build_pprof,
+    cost_of,
+    output_of,
+    print_table,
+    size,
+)
 
 ROUNDS = 3
 ZOOMS = 40
+STACKS = 2_600_000
 EVENTS = 10_000_000
 DRAWN = "main[aria-busy=false] canvas"
 # At each frame: Playwright's own waiting looks only every half second.
@@ -107,7 +117,47 @@ def timeline_rows(browser: Browser, scratch: pathlib.Path) -> list[list[str]]:
     ]
 
 
+def peak_of_flame(file: pathlib.Path) -> int:
+    """The server's peak memory, once it has drawn the flame graph both ways."""
+    command: Command = [DWELL, "web", "-no_browser", file]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            found = (re.search(r"http://[\d.]+:\d+", line) for line in server.stderr or [])
+            url = next(filter(None, found))[0]
+            for invert in "01":
+                output_of(
+                    ["curl", "-sf", "--noproxy", "*", f"{url}/internal/flame?invert={invert}"]
+                )
+            status = pathlib.Path(f"/proc/{server.pid}/status").read_text()
+            return int(status.split("VmHWM:")[1].split()[0]) * 1024
+        finally:
+            server.terminate()
+
+
+def measure_many_stacks(scratch: pathlib.Path) -> None:
+    choices = random.Random(1)
+    names = [f"f{number}" for number in range(2000)]
+    file = scratch / "many.folded"
+    with file.open("w") as stacks:
+        for _ in range(STACKS):
+            print(
+                "main",
+                *choices.choices(names[:4], k=6),
+                *choices.choices(names, k=18),
+                sep=";",
+                end=" 1\n",
+                file=stacks,
+            )
+    top, flame = cost_of([DWELL, "top", file]).peak_bytes, peak_of_flame(file)
+    print_table(
+        f"Peak memory for {STACKS:,} distinct stacks of 25 frames",
+        ["`top`", "the flame graph", "more", "target"],
+        [[size(top), size(flame), size(max(flame - top, 0)), "1024 MiB"]],
+    )
+
+
 def run(scratch: pathlib.Path) -> None:
     with contextlib.closing(Browser("/usr/bin/chromium")) as browser:
         rows = flame_rows(browser, scratch) + timeline_rows(browser, scratch)
     print_table("The page", ["", "until drawn", "target"], rows)
+    measure_many_stacks(scratch)

@@ -29,7 +29,7 @@ int main(int count, char **arguments)
            sqlite3_exec(
                database,
                "CREATE TABLE t (n, word); CREATE INDEX words ON t (word);"
-               "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c LIMIT 750000)"
+               "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c LIMIT 600000)"
                " INSERT INTO t SELECT n, printf('%x', n * 7919 % 100003 + 0 * checksum(n)) FROM c;"
                "SELECT count(*), sum(length(upper(word))) FROM t GROUP BY n % 1000",
                NULL, NULL, NULL);

@@ -11,6 +11,9 @@ enum {
 /* The least that is assumed: rebuilding moves code, and no two runs have the machine alike. */
 #define DRIFT_OF_TIME 0.02
 #define DRIFT_OF_WAITS 0.05
+/* Of the total time. Interrupts and unlucky addresses add about so much to some function of a run.
+ */
+#define BURST_SHARE 0.001
 /* Of a function that is to tell of the drift. */
 #define LOOSEST_ERROR 0.1
 #define MEDIAN_DEVIATION 0.6745 /* of a normal variable */
@@ -58,6 +61,11 @@ static double error_of(struct sides sides)
     return sqrt(sampling_variance(&sides.of[BEFORE], &sides.of[AFTER]));
 }
 
+static bool is_of_time(const struct diff *diff)
+{
+    return units_convertible(diff->unit, "ns") || strcmp(diff->type, "samples") == 0;
+}
+
 static int compare_reals(const void *left, const void *right)
 {
     return COMPARE(*(const double *)left, *(const double *)right);
@@ -84,10 +92,7 @@ static double find_drift(const struct diff *diff, size_t count)
         vector_push(&needed, sqrt(fmax(pow(distance / MEDIAN_DEVIATION, 2) - ratio->variance, 0)));
     }
     vector_sort(&needed, compare_reals);
-    double least = diff->is_of_waits ? DRIFT_OF_WAITS
-                   : units_convertible(diff->unit, "ns") || !strcmp(diff->type, "samples")
-                       ? DRIFT_OF_TIME
-                       : 0;
+    double least = diff->is_of_waits ? DRIFT_OF_WAITS : is_of_time(diff) ? DRIFT_OF_TIME : 0;
     return needed.count < FEWEST_FOR_DRIFT ? least
                                            : fmax(least, needed.items[(needed.count - 1) / 2]);
 }
@@ -152,6 +157,9 @@ struct judge {
 static struct diff_row *add_row(const struct judge *judge, const char *name, struct sides sides,
                                 double share)
 {
+    for (int side = 0; side < SIDES && is_of_time(judge->diff); side++)
+        sides.of[side].variance +=
+            (double)sides.of[side].count * pow(BURST_SHARE * judge->totals[side], 2) / 2;
     struct change change = change_between(&sides.of[BEFORE], &sides.of[AFTER], judge->drift,
                                           DIFF_RISK * fmin(fmax(share, 1e-9), 1));
     vector_push(&judge->diff->rows,

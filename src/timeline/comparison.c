@@ -222,7 +222,8 @@ static void add_spell(const struct addition *addition, const struct spell *spell
     /* A goroutine's wait has rough ends, and a sample within them proves that it ran. */
     if (!spell->wait || spell->tenure->goroutine)
         add_cpu_samples(addition, spell, share);
-    if (spell->wait && cohort == COHORT_SLOW && activity_doing(comparison->activity, spell->wait)->holder_tid)
+    if (spell->wait && cohort == COHORT_SLOW &&
+        activity_doing(comparison->activity, spell->wait)->holder_tid)
         wait_rows_add(&comparison->held_locks, comparison->activity, spell->wait, spell->interval,
                       (int64_t)spell->share_ns);
     comparison->slow_samples += spell->wait && cohort == COHORT_SLOW;

@@ -134,7 +134,7 @@ def test_fail_above(write):
     ] == ["f5"]
     assert "Passed" in run(SANITIZED, "diff", "--fail-above=25%", before, after).stdout
     assert "FAILED" in run(SANITIZED, "diff", "--fail-above=10%", before, after, status=4).stdout
-    negligible = write({**BASE, "main;tiny": 200})
+    negligible = write({**BASE, "main;tiny": 275})
     assert changed("--fail-above=10%", write({**BASE, "main;tiny": 10}), negligible) == {
         "tiny": "more"
     }
