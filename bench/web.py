@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 from bench import events
 from bench.browser import Browser
+from bench.long_recording import stretch
 from bench.measure import (
     DWELL,
     PROFILES,
@@ -22,9 +23,11 @@ from bench.measure import (
     print_table,
     size,
 )
+from bench.record import SQLITE
 
 ROUNDS = 3
 ZOOMS = 40
+RANGE_SECONDS = 1, 60, 600, 3000
 STACKS = 2_600_000
 EVENTS = 10_000_000
 DRAWN = "main[aria-busy=false] canvas"
@@ -117,21 +120,64 @@ def timeline_rows(browser: Browser, scratch: pathlib.Path) -> list[list[str]]:
     ]
 
 
-def peak_of_flame(file: pathlib.Path) -> int:
-    """The server's peak memory, once it has drawn the flame graph both ways."""
+@contextlib.contextmanager
+def served(file: pathlib.Path) -> Iterator[tuple[int, str]]:
+    """Gives the server's pid, and the URL of its answers."""
     command: Command = [DWELL, "web", "-no_browser", file]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             found = (re.search(r"http://[\d.]+:\d+", line) for line in server.stderr or [])
-            url = next(filter(None, found))[0]
-            for invert in "01":
-                output_of(
-                    ["curl", "-sf", "--noproxy", "*", f"{url}/internal/flame?invert={invert}"]
-                )
-            status = pathlib.Path(f"/proc/{server.pid}/status").read_text()
-            return int(status.split("VmHWM:")[1].split()[0]) * 1024
+            yield server.pid, next(filter(None, found))[0] + "/internal"
         finally:
             server.terminate()
+
+
+def seconds_to_answer(url: str) -> float:
+    return float(output_of(["curl", "-sfo", "/dev/null", "--noproxy", "*", "-w%{time_total}", url]))
+
+
+def peak_of_flame(file: pathlib.Path) -> int:
+    """The server's peak memory, once it has drawn the flame graph both ways."""
+    with served(file) as (pid, answers):
+        for invert in "01":
+            seconds_to_answer(f"{answers}/flame?invert={invert}")
+        status = pathlib.Path(f"/proc/{pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+
+
+def measure_ranges(scratch: pathlib.Path) -> None:
+    short, long = scratch / "short.dwell", scratch / "hour.dwell"
+    output_of(
+        [
+            DWELL,
+            "record",
+            "--metrics=off",
+            "-o",
+            short,
+            "--",
+            "sh",
+            "-c",
+            'for n in 1 2 3; do "$@"; done',
+            "-",
+            *SQLITE,
+        ]
+    )
+    stretch(short, long)
+    choices = random.Random(1)
+    figures = []
+    with served(long) as (_, answers):
+        for seconds in RANGE_SECONDS:
+            starts = [choices.randrange(3600 - seconds) * 10**9 for _ in range(ROUNDS)]
+            times = [
+                seconds_to_answer(f"{answers}/flame?from={ns}&to={ns + seconds * 10**9}")
+                for ns in starts
+            ]
+            figures.append(f"{statistics.median(times) * 1000:.0f} ms")
+    print_table(
+        f"The flame graph of a range of an hour's recording ({size(long.stat().st_size)})",
+        [*(f"{seconds} s" for seconds in RANGE_SECONDS), "target"],
+        [[*figures, "200 ms"]],
+    )
 
 
 def measure_many_stacks(scratch: pathlib.Path) -> None:
@@ -161,3 +207,4 @@ def run(scratch: pathlib.Path) -> None:
         rows = flame_rows(browser, scratch) + timeline_rows(browser, scratch)
     print_table("The page", ["", "until drawn", "target"], rows)
     measure_many_stacks(scratch)
+    measure_ranges(scratch)
