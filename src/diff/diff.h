@@ -59,7 +59,6 @@ struct diff {
 
     double totals[SIDES]; /* the means, as measured */
     double machine;       /* how much longer the same work took after; 1 unless it is CPU time */
-    double drift;
     VECTOR(struct diff_row) rows; /* the surest changes first */
 };
 

@@ -13,7 +13,7 @@ enum {
 #define DRIFT_OF_WAITS 0.05
 /* Of the total time. Interrupts and unlucky addresses add about so much to some function of a run.
  */
-#define BURST_SHARE 0.001
+#define BURST_SHARE 0.002
 /* Of a function that is to tell of the drift. */
 #define LOOSEST_ERROR 0.1
 #define MEDIAN_DEVIATION 0.6745 /* of a normal variable */
@@ -71,30 +71,45 @@ static int compare_reals(const void *left, const void *right)
     return COMPARE(*(const double *)left, *(const double *)right);
 }
 
+/* A large function is many places, whose drifts partly cancel. The power was fitted to real runs.
+ */
+static double steadiness(double share)
+{
+    return pow(fmax(share, 1e-9), 0.25);
+}
+
+struct ratio {
+    double logarithm; /* first, for compare_reals */
+    double variance;
+    double share;
+};
+
 /*
  * Most functions have not changed, or have all changed alike. So the drift is the median of what
- * each needs for its distance from the others to be usual.
+ * each needs for its distance from the others to be usual. It is given as for one that has all the
+ * cost.
  */
-static double find_drift(const struct diff *diff, size_t count)
+static double find_drift(const struct diff *diff, size_t count, double total)
 {
-    AUTO_VECTOR VECTOR(struct measurement) log_ratios = {0};
+    AUTO_VECTOR VECTOR(struct ratio) ratios = {0};
     AUTO_VECTOR VECTOR(double) needed = {0};
     for (string_id name = 0; name < count; name++) {
         struct sides sides = sum_names(diff, &name, 1, FLAT);
         double size = sqrt(fmax(sides.of[BEFORE].mean * sides.of[AFTER].mean, 0));
         if (size > 0 && error_of(sides) <= LOOSEST_ERROR * size)
-            vector_push(&log_ratios, {.value = log(sides.of[AFTER].mean / sides.of[BEFORE].mean),
-                                      .variance = pow(error_of(sides) / size, 2)});
+            vector_push(&ratios, {.logarithm = log(sides.of[AFTER].mean / sides.of[BEFORE].mean),
+                                  .variance = pow(error_of(sides) / size, 2),
+                                  .share = size / fmax(total, 1)});
     }
-    vector_sort(&log_ratios, compare_reals); /* by their first member */
-    vector_each (ratio, &log_ratios) {
-        double distance = ratio->value - log_ratios.items[log_ratios.count / 2].value;
-        vector_push(&needed, sqrt(fmax(pow(distance / MEDIAN_DEVIATION, 2) - ratio->variance, 0)));
+    vector_sort(&ratios, compare_reals);
+    vector_each (ratio, &ratios) {
+        double distance = ratio->logarithm - ratios.items[ratios.count / 2].logarithm;
+        vector_push(&needed,
+                    steadiness(ratio->share) *
+                        sqrt(fmax(pow(distance / MEDIAN_DEVIATION, 2) - ratio->variance, 0)));
     }
     vector_sort(&needed, compare_reals);
-    double least = diff->is_of_waits ? DRIFT_OF_WAITS : is_of_time(diff) ? DRIFT_OF_TIME : 0;
-    return needed.count < FEWEST_FOR_DRIFT ? least
-                                           : fmax(least, needed.items[(needed.count - 1) / 2]);
+    return needed.count < FEWEST_FOR_DRIFT ? 0 : needed.items[(needed.count - 1) / 2];
 }
 
 static string_id leader_of(string_id *leaders, string_id name)
@@ -150,6 +165,7 @@ static bool has_only_moved(const struct diff *diff, const string_id *names, size
 struct judge {
     struct diff *diff;
     double drift;
+    double scale_error;
     double totals[SIDES]; /* scaled */
 };
 
@@ -160,7 +176,11 @@ static struct diff_row *add_row(const struct judge *judge, const char *name, str
     for (int side = 0; side < SIDES && is_of_time(judge->diff); side++)
         sides.of[side].variance +=
             (double)sides.of[side].count * pow(BURST_SHARE * judge->totals[side], 2) / 2;
-    struct change change = change_between(&sides.of[BEFORE], &sides.of[AFTER], judge->drift,
+    double least = judge->diff->is_of_waits  ? DRIFT_OF_WAITS
+                   : is_of_time(judge->diff) ? DRIFT_OF_TIME
+                                             : 0;
+    double drift = hypot(fmax(least, judge->drift / steadiness(share)), judge->scale_error);
+    struct change change = change_between(&sides.of[BEFORE], &sides.of[AFTER], drift,
                                           DIFF_RISK * fmin(fmax(share, 1e-9), 1));
     vector_push(&judge->diff->rows,
                 {.name = name,
@@ -248,10 +268,11 @@ void diff_add_functions(struct diff *diff, double scale_error)
         names[name] = name;
     qsort_r(names, count, sizeof *names, compare_leaders, leaders);
     struct sides total = sum_names(diff, names, count, FLAT);
-    diff->drift = find_drift(diff, count);
-    struct judge judge = {.diff = diff,
-                          .drift = hypot(diff->drift, scale_error),
-                          .totals = {total.of[BEFORE].mean, total.of[AFTER].mean}};
+    struct judge judge = {
+        .diff = diff,
+        .drift = find_drift(diff, count, (total.of[BEFORE].mean + total.of[AFTER].mean) / 2),
+        .scale_error = scale_error,
+        .totals = {total.of[BEFORE].mean, total.of[AFTER].mean}};
     for (size_t first = 0, end = 1; end <= count; end++) {
         if (end < count && leaders[names[end]] == leaders[names[first]])
             continue;

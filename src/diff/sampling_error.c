@@ -66,7 +66,7 @@ double sampling_error_variance(const struct sampling_error *error, const struct 
 {
     const int64_t *values = sample_values(error->view->profile, sample);
     double value = fabs((double)values[error->view->value_index]);
-    if (!error->heap_period)
+    if (error->heap_period == 0)
         return value * fmin(value, error->grain);
     if (error->heap_period == 1)
         return 0;

@@ -454,11 +454,12 @@ static void finish(struct builder *builder)
     struct timeline *timeline = builder->timeline;
     vector_each (stream, &builder->streams) {
         /* A thread that hangs in a request writes nothing more, and is still in it. */
-        const struct timed_request *request =
-            stream->request ? &timeline->requests.items[stream->request - 1] : NULL;
-        int64_t end_ns = request && !request->is_finished && !request->ends_at_loss
-                             ? GREATER(stream->last_ns, within_reach(timeline->findings.last_ns))
-                             : stream->last_ns;
+        int64_t end_ns = stream->last_ns;
+        if (stream->request) {
+            struct timed_request request = vector_at(&timeline->requests, stream->request - 1);
+            if (!request.is_finished && !request.ends_at_loss)
+                end_ns = GREATER(end_ns, within_reach(timeline->findings.last_ns));
+        }
         struct track *track = &timeline->tracks.items[stream->track];
         track->last_ns = GREATER(track->last_ns, end_ns);
         change_request(timeline, stream, 0, end_ns);

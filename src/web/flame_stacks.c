@@ -98,18 +98,17 @@ void flame_stacks_split(struct flame_stacks *stacks, struct flame_group box,
         }
         add_stack(stacks, &groups.items[*number], &all[i]);
     }
-    AUTO_VECTOR u32_vector next_free = {0};
+    AUTO_FREE uint32_t *next_free = must_calloc(groups.count, sizeof *next_free);
     vector_each (group, &groups) {
         group->first = group == groups.items ? box.first : group[-1].first + group[-1].count;
-        vector_push(&next_free, group->first);
+        next_free[group - groups.items] = group->first;
     }
     /* Each swap puts one stack in its group's run for good. */
-    for (uint32_t number = 0; number < groups.count; number++)
-        for (uint32_t *next = &next_free.items[number],
-                      end = groups.items[number].first + groups.items[number].count;
-             *next < end;) {
+    vector_each (group, &groups)
+        for (uint32_t *next = &next_free[group - groups.items];
+             *next < group->first + group->count;) {
             struct flame_stack *here = &all[*next], moved = *here;
-            struct flame_stack *home = &all[next_free.items[*number_of(stacks, moved.place)]++];
+            struct flame_stack *home = &all[next_free[*number_of(stacks, moved.place)]++];
             *here = *home;
             *home = moved;
         }

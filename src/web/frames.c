@@ -13,13 +13,16 @@ const char *frame_identity(struct places *places, uint32_t place)
 struct error *search_frames(const struct question *question, struct places *places, bool **matches)
 {
     const char *text = question_text(question, "search", "");
-    *matches = *text ? must_calloc(places->all.count + 1, sizeof **matches) : NULL;
+    *matches = NULL;
+    if (!*text)
+        return NULL;
+    *matches = must_calloc(places->all.count + 1, sizeof **matches);
     /* As an expression, a pasted `[kernel]` would match nearly everything. */
     bool is_name = false;
     for (uint32_t place = 0; strpbrk(text, "[(*+?\\|${") && place < places->all.count; place++)
         is_name |= (*matches)[place] = strcmp(text, places_title(places, place)) == 0 ||
                                        strcmp(text, frame_identity(places, place)) == 0;
-    if (!*text || is_name)
+    if (is_name)
         return NULL;
     AUTO_REGEX struct regex *search = NULL;
     TRY(error_wrap(regex_create(text, &search), "search"));

@@ -37,7 +37,7 @@ def test_a_change_has_an_interval_and_a_verdict(write):
     assert changed(write(BASE), after) == {"f5": "more", "f9": "less"} and len(rows) == 10
     row = rows["f5"]
     assert (row["before"], row["after"]) == (5000, 6500)
-    assert 900 < row["low"] < 1500 < row["high"] < 2100
+    assert 750 < row["low"] < 1500 < row["high"] < 2250
     assert rows["f1"]["low"] < 0 < rows["f1"]["high"]
 
 
@@ -55,7 +55,8 @@ def test_lost_samples_are_no_change(write):
 
 def test_absolute_blames_nothing_on_the_machine(write):
     slower = write({stack: count * 3 // 2 for stack, count in BASE.items()})
-    assert changed("--absolute", write(BASE), slower) == {f"f{n}": "more" for n in range(1, 11)}
+    found = changed("--absolute", write(BASE), slower)
+    assert all(found[f"f{n}"] == "more" for n in range(2, 11))  # f1 grew by under 1% of the total
 
 
 def test_a_function_that_has_most_of_the_time_is_not_taken_for_the_machine(write):
@@ -134,10 +135,15 @@ def test_fail_above(write):
     ] == ["f5"]
     assert "Passed" in run(SANITIZED, "diff", "--fail-above=25%", before, after).stdout
     assert "FAILED" in run(SANITIZED, "diff", "--fail-above=10%", before, after, status=4).stdout
-    negligible = write({**BASE, "main;tiny": 275})
-    assert changed("--fail-above=10%", write({**BASE, "main;tiny": 10}), negligible) == {
-        "tiny": "more"
-    }
+
+
+def test_what_is_negligible_fails_nothing(tmp_path):
+    files = [tmp_path / name for name in ("before", "after")]
+    for file, size in zip(files, (100, 1000)):
+        run(
+            DWELL, "record", "--heap=1", "-o", file, "perl", "-e", f"$a = 1 x 5e7; $b = 1 x {size}0"
+        )
+    assert "more" in changed("--alloc_space", "--fail-above=0%", *files).values()
 
 
 def test_names_stay_text_in_markdown_and_a_terminal(write):

@@ -4,11 +4,12 @@ import json
 import os
 import shutil
 import time
+import urllib.parse
 
 import pytest
 
 from profile_maker import make_profile
-from support import DWELL, LINKED, ROOT, pprof, read_json, run, wait_until
+from support import DWELL, LINKED, ROOT, SKEWED, pprof, read_json, record_script, run, wait_until
 from test_web import COUNTED, browse, browser, get, serve, shop, shop_file, text_top
 
 __all__ = ["browse", "browser", "serve", "shop", "shop_file"]  # fixtures
@@ -201,3 +202,33 @@ def test_the_graph_keeps_its_zoom_in_the_url(browse, saved):
     assert page.call("all", "svg", "each.getAttribute('viewBox')") == [
         page.state()["box"].replace("_", " ")
     ]
+
+
+def test_goroutine_tracks_and_the_source_of_gos_library(browse, build, spawn, path, tmp_path):
+    recorder = spawn(DWELL, "record", "-o", path, "--requests", build("goplanted", compiler="1.19"))
+    address = recorder.stdout.readline().split()[0]
+    for _ in range(300):  # each connection has a goroutine of its own
+        get(address, "/cpu")
+    get(address, "/cpu?slow=1")
+    recorder.communicate(timeout=60)
+    page = browse(path, cwd=tmp_path, env={**os.environ, "GOROOT": "/usr/lib/go-1.19"})
+    page.press("6")
+    [goroutine] = (
+        label for label in page.labels(".tracks canvas") if label.startswith("goroutine")
+    )
+    page.act("click", "text=Show in timeline")
+    assert any(text == goroutine and 68 < y < 900 for text, _, y in page.drawn())
+    page.open(view="source", list=r"^net/http\.\(\*conn\)\.serve$")
+    assert "ServeHTTP(w, w.req)" in page.text(".listing")
+
+
+def test_an_arrow_whose_other_end_is_out_of_view(browse, build, path):
+    record_script(build, path, SKEWED)
+    page = browse("-repair-clock", path)
+    whole = json.loads(get(page.url, "/internal/timeline")[2])
+    _, sent_ns, _, received_ns = next(flow for flow in whole["flows"] if flow[::2] == [0, 1])
+    receiver = whole["tracks"][1]["title"]
+    query = urllib.parse.urlencode({"tracks": f"^{receiver}$"})
+    assert [-1, sent_ns, 0, received_ns] in json.loads(
+        get(page.url, f"/internal/timeline?{query}")[2]
+    )["flows"]

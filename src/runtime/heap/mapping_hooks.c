@@ -1,6 +1,5 @@
 /* Interposes mmap and its kin. libc's own calls do not come through here. */
 #include <errno.h>
-#include <stdarg.h>
 
 #include "runtime/heap/heap_hooks.h"
 #include "runtime/heap/mapping_log.h"
@@ -49,12 +48,12 @@ EXPORTED int munmap(void *addr, size_t len)
     return (int)(intptr_t)FORWARD(munmap, addr, len);
 }
 
-EXPORTED void *mremap(void *addr, size_t old_len, size_t new_len, int flags, ...)
+/* libc declares the last argument as optional. It arrives in its register either way. */
+EXPORTED void *remap(void *addr, size_t old_len, size_t new_len, int flags,
+                     void *given) __asm__("mremap");
+void *remap(void *addr, size_t old_len, size_t new_len, int flags, void *given)
 {
-    va_list rest;
-    va_start(rest, flags);
-    void *wanted = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(rest, void *) : NULL;
-    va_end(rest);
+    void *wanted = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? given : NULL;
     return LOGGED_MREMAP((uintptr_t)addr, old_len, new_len,
                          FORWARD(mremap, addr, old_len, new_len, flags, wanted));
 }
