@@ -42,14 +42,14 @@ static double student_quantile(double risk, double freedom)
 struct change change_between(const struct side_sum *before, const struct side_sum *after,
                              double drift, double risk)
 {
-    double sampling = sampling_variance(before, after);
-    double known = sampling + drift * drift * fabs(before->mean * after->mean);
+    double known =
+        sampling_variance(before, after) + drift * drift * fabs(before->mean * after->mean);
     double freedom = (double)(before->count + after->count - 2);
     double spread = freedom > 0 ? (before->squares + after->squares) / freedom *
                                       (1 / (double)before->count + 1 / (double)after->count)
                                 : 0;
-    /* Only the spread that sampling does not explain is a guess from few runs (Satterthwaite). */
-    double excess = fmax(spread - sampling, 0);
+    /* The drift has the usual spread in it. Only more than that is a guess from few runs. */
+    double excess = fmax(spread - known, 0);
     double variance = known + excess;
     double margin =
         sqrt(variance) * (excess > variance / 100
