@@ -165,7 +165,7 @@ def test_refusals(write, tmp_path, path):
     ):
         assert words in run(SANITIZED, "diff", *arguments, status=2).stderr
     assert "missing" in run(SANITIZED, "diff", one, tmp_path / "missing", status=1).stderr
-    run(DWELL, "record", "--cpu=off", "-o", path, "true")
+    run(DWELL, "record", "--cpu=off", "--waits=off", "-o", path, "true")
     assert "nothing can be compared" in run(SANITIZED, "diff", path, path, status=1).stderr
 
 
