@@ -4,6 +4,7 @@
 #include "cli/diff_sides.h"
 #include "cli/help.h"
 #include "cli/messages.h"
+#include "cli/report_options.h"
 #include "diff/writers.h"
 #include "recording/destination.h"
 
@@ -29,20 +30,10 @@ static struct error *set_percentage(const struct option *option, void *field, co
     return NULL;
 }
 
-static struct error *set_type_named_alike(const struct option *option, void *field,
-                                          const char *value)
-{
-    bool is_chosen;
-    TRY(set_flag(option, &is_chosen, value));
-    if (is_chosen)
-        *(const char **)field = option->name;
-    return NULL;
-}
-
 #define FIELD(name) offsetof(struct diff_request, name)
 #define TYPE(type) \
     { \
-        .name = (type), .set = set_type_named_alike, .offset = FIELD(settings.sample_index) \
+        .name = (type), .set = set_sample_type, .offset = FIELD(settings), .data = (type) \
     }
 #define FILTER(option, field, text) \
     { \

@@ -47,18 +47,6 @@ static struct error *add_source(const struct option *option, void *field, const 
     return NULL;
 }
 
-static struct error *set_sample_type(const struct option *option, void *field, const char *value)
-{
-    struct report_settings *settings = field;
-    bool is_chosen;
-    TRY(set_flag(option, &is_chosen, value));
-    if (is_chosen) {
-        settings->sample_index = option->data;
-        settings->mean |= starts_with(option->name, "mean_");
-    }
-    return NULL;
-}
-
 static struct error *set_symbolize(const struct option *option, void *field, const char *value)
 {
     struct load_options *load = field;

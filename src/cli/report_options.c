@@ -5,6 +5,18 @@
 #include "cli/messages.h"
 #include "recording/destination.h"
 
+struct error *set_sample_type(const struct option *option, void *field, const char *value)
+{
+    struct report_settings *settings = field;
+    bool is_chosen;
+    TRY(set_flag(option, &is_chosen, value));
+    if (is_chosen) {
+        settings->sample_index = option->data;
+        settings->mean |= starts_with(option->name, "mean_");
+    }
+    return NULL;
+}
+
 static struct error *set_pattern(const struct option *option, void *field, const char *value)
 {
     AUTO_REGEX struct regex *regex = NULL;

@@ -13,6 +13,9 @@ enum {
     REPORT_OPTION_TABLES = 3
 };
 
+/* For a flag that chooses the type named by `data`. Its field is a struct report_settings. */
+option_setter set_sample_type;
+
 /* Fills that many tables, whose options set `request`. */
 void report_option_tables(struct option_table *tables, struct report_request *request);
 /* Writes to the output file, or else to standard output unless a file is of more use. */

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "diff/sampling_error.h"
+#include "recording/chunk.h"
 #include "report/places.h"
 
 static void add_to(struct measurement *sum, struct measurement more)
@@ -51,7 +52,7 @@ static void add_samples(struct diff *diff, struct diff_run *run, const struct vi
  */
 static void share_out_lost(struct diff *diff, struct diff_run *run)
 {
-    string_id lost = string_table_intern(&diff->names, "[lost]");
+    string_id lost = string_table_intern(&diff->names, FRAME_LOST);
     double lost_cost = diff_run_cost(run, lost).flat.value, kept = -lost_cost;
     vector_each (cost, &run->costs)
         kept += cost->flat.value;

@@ -54,8 +54,7 @@ static void link_siblings(struct call_tree *tree, struct places *places)
     }
 }
 
-void call_tree_init(struct call_tree *tree, const struct view *view, struct places *places,
-                    enum tree_direction direction)
+void call_tree_init(struct call_tree *tree, const struct view *view, struct places *places)
 {
     *tree = (struct call_tree){0};
     vector_push(&tree->nodes, {0});
@@ -67,9 +66,8 @@ void call_tree_init(struct call_tree *tree, const struct view *view, struct plac
         uint32_t node = 0;
         uint32_t depth = weight.sum || weight.divisor ? sample->depth : 0;
         for (uint32_t i = 0; i < depth; i++) {
-            const uint32_t *run = starts + frames[direction == FROM_ROOTS ? depth - 1 - i : i];
-            for (uint32_t j = 0; j < run[1] - run[0]; j++) {
-                uint32_t step = direction == FROM_ROOTS ? run[0] + j : run[1] - 1 - j;
+            const uint32_t *run = starts + frames[depth - 1 - i];
+            for (uint32_t step = run[0]; step < run[1]; step++) {
                 node = find_child(tree, &index, node, places->steps.items[step]);
                 tree->nodes.items[node].is_inline &= step != run[0];
             }

@@ -19,16 +19,10 @@ struct call_tree {
     u32_vector sample_leaves; /* the node at which each sample ends */
 };
 
-enum tree_direction {
-    FROM_ROOTS,
-    FROM_LEAVES, /* a node's children are its callers */
-};
-
 #define AUTO_CALL_TREE CLEANUP(call_tree_deinit)
 
 /* Siblings are linked in order of title. */
-void call_tree_init(struct call_tree *tree, const struct view *view, struct places *places,
-                    enum tree_direction direction);
+void call_tree_init(struct call_tree *tree, const struct view *view, struct places *places);
 /* The node after this one in a depth-first walk, or 0. Keeps `depth` up to date. */
 uint32_t call_tree_next(const struct call_tree *tree, uint32_t node, bool descend, uint32_t *depth);
 void call_tree_deinit(struct call_tree *tree);

@@ -73,8 +73,7 @@ static void draw_boxes(struct flame *flame)
 {
     double whole = WIDTH - 2 * MARGIN;
     AUTO_VECTOR flame_box_vector boxes = {0};
-    flame->hidden =
-        flame_layout_boxes(&flame->layout, 0, NARROWEST_BOX / whole, UINT32_MAX, &boxes);
+    flame->hidden = flame_layout_boxes(&flame->layout, NARROWEST_BOX / whole, &boxes);
     vector_each (box, &boxes)
         draw_box(flame, box->node, box->depth, MARGIN + box->start * whole, box->width * whole);
 }
@@ -93,7 +92,7 @@ static void describe(const struct flame *flame, struct buffer *heading)
 struct error *write_flame(struct view *view, struct buffer *out)
 {
     struct flame flame = {0};
-    flame_layout_init(&flame.layout, view, FROM_ROOTS);
+    flame_layout_init(&flame.layout, view);
     draw_boxes(&flame);
 
     AUTO_BUFFER struct buffer heading = {0};

@@ -2,12 +2,11 @@
 
 #include <math.h>
 
-void flame_layout_init(struct flame_layout *layout, struct view *view,
-                       enum tree_direction direction)
+void flame_layout_init(struct flame_layout *layout, struct view *view)
 {
     *layout = (struct flame_layout){.view = view};
     places_init(&layout->places, view, false);
-    call_tree_init(&layout->tree, view, &layout->places, direction);
+    call_tree_init(&layout->tree, view, &layout->places);
     const struct tree_node *nodes = layout->tree.nodes.items;
     layout->sizes = must_calloc(layout->tree.nodes.count, sizeof *layout->sizes);
     for (size_t node = layout->tree.nodes.count; node--;) {
@@ -20,28 +19,28 @@ void flame_layout_init(struct flame_layout *layout, struct view *view,
     }
 }
 
-size_t flame_layout_boxes(const struct flame_layout *layout, uint32_t top, double narrowest,
-                          uint32_t deepest, flame_box_vector *boxes)
+size_t flame_layout_boxes(const struct flame_layout *layout, double narrowest,
+                          flame_box_vector *boxes)
 {
-    if (!layout->sizes[top])
+    if (!layout->sizes[0])
         return 0;
     AUTO_VECTOR VECTOR(double) next_start = {0}; /* at each depth */
     vector_push(&next_start, 0);
     size_t hidden = 0;
-    struct flame_box box = {.node = top};
+    struct flame_box box = {0};
     do {
         box.start = vector_at(&next_start, box.depth);
-        box.width = (double)layout->sizes[box.node] / (double)layout->sizes[top];
+        box.width = (double)layout->sizes[box.node] / (double)layout->sizes[0];
         next_start.items[box.depth] += box.width;
         next_start.count = box.depth + 1;
         vector_push(&next_start, box.start);
-        bool is_shown = box.width >= narrowest && box.depth <= deepest;
+        bool is_shown = box.width >= narrowest;
         if (is_shown)
             vector_push(boxes, box);
         else
             hidden += layout->sizes[box.node] > 0;
         box.node = call_tree_next(&layout->tree, box.node, is_shown, &box.depth);
-    } while (box.node && (int32_t)box.depth > 0);
+    } while (box.node);
     return hidden;
 }
 

@@ -13,18 +13,17 @@ struct flame_layout {
 
 struct flame_box {
     uint32_t node;
-    uint32_t depth; /* these three from the node that the walk began at */
-    double start;   /* from 0 to 1 */
+    uint32_t depth;
+    double start; /* from 0 to 1 */
     double width;
 };
 
 typedef VECTOR(struct flame_box) flame_box_vector;
 
-void flame_layout_init(struct flame_layout *layout, struct view *view,
-                       enum tree_direction direction);
-/* Appends the boxes from `top` down, parents first. Returns how many branches were left out. */
-size_t flame_layout_boxes(const struct flame_layout *layout, uint32_t top, double narrowest,
-                          uint32_t deepest, flame_box_vector *boxes);
+void flame_layout_init(struct flame_layout *layout, struct view *view);
+/* Appends the boxes, parents first. Returns how many branches were too narrow. */
+size_t flame_layout_boxes(const struct flame_layout *layout, double narrowest,
+                          flame_box_vector *boxes);
 NEVER_NULL const char *flame_title(struct flame_layout *layout, uint32_t node);
 /* How much of a box is gain, as up to 1, or loss, as down to -1. */
 double flame_net_change(const struct flame_layout *layout, uint32_t node);

@@ -18,7 +18,7 @@ struct error *write_folded(struct view *view, struct buffer *out)
     AUTO_PLACES struct places places;
     places_init(&places, view, false);
     AUTO_CALL_TREE struct call_tree tree;
-    call_tree_init(&tree, view, &places, FROM_ROOTS);
+    call_tree_init(&tree, view, &places);
 
     int64_t without_stack = view_divided(view, weight_value(tree.nodes.items[0].flat));
     if (without_stack)

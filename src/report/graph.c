@@ -13,7 +13,7 @@ void graph_init(struct graph *graph, struct view *view, unsigned options)
     *graph = (struct graph){.view = view};
     places_init(&graph->places, view, options & GRAPH_BY_BINARY);
     if ((options & GRAPH_MAY_BE_TREE) && view->settings.call_tree) {
-        call_tree_init(&graph->tree, view, &graph->places, FROM_ROOTS);
+        call_tree_init(&graph->tree, view, &graph->places);
         vector_each (node, &graph->tree.nodes)
             vector_push(&graph->nodes,
                         {.place = node->place, .flat = node->flat, .cum = node->cum});

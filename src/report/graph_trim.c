@@ -39,6 +39,18 @@ void graph_sort(struct graph *graph,
                      (&(struct ranking){.graph = graph, .scores = scores}));
 }
 
+int64_t graph_flat_of(const struct graph *graph, const struct graph_node *node)
+{
+    (void)graph;
+    return node->flat.sum;
+}
+
+int64_t graph_cum_of(const struct graph *graph, const struct graph_node *node)
+{
+    (void)graph;
+    return node->cum.sum;
+}
+
 static int64_t cost_to_sort_by(const struct graph *graph, const struct graph_node *node)
 {
     return graph->view->settings.sort == SORT_CUM ? node->cum.sum : node->flat.sum;

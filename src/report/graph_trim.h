@@ -13,6 +13,9 @@ void graph_keep_first(struct graph *graph, size_t count);
 /* Sorts the nodes that are shown by the magnitude of their scores. */
 void graph_sort(struct graph *graph,
                 int64_t (*score)(const struct graph *, const struct graph_node *));
+/* Two such scores. */
+int64_t graph_flat_of(const struct graph *graph, const struct graph_node *node);
+int64_t graph_cum_of(const struct graph *graph, const struct graph_node *node);
 
 /* Unless the user named a unit, picks one in which the smallest node still shows. */
 void graph_choose_unit(const struct graph *graph, bool whole_numbers);

@@ -167,7 +167,7 @@ static void write_names(const struct flame_writer *writer)
 
 struct error *answer_flame(struct profiles *profiles, struct question *question)
 {
-    enum tree_direction direction =
+    enum flame_direction direction =
         question_flag(question, "invert", false) ? FROM_LEAVES : FROM_ROOTS;
     int64_t pixels = question_number(question, "width", 1, WIDEST_CANVAS, USUAL_CANVAS);
     struct chosen_view *chosen;

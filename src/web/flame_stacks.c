@@ -43,7 +43,7 @@ static void add_stack(const struct flame_stacks *stacks, struct flame_group *gro
         group->size += (uint64_t)llabs(stack->weight.sum);
 }
 
-struct flame_group flame_stacks_root(struct flame_stacks *stacks, enum tree_direction direction)
+struct flame_group flame_stacks_root(struct flame_stacks *stacks, enum flame_direction direction)
 {
     struct flame_group root = {.place = NO_PLACE};
     stacks->direction = direction;

@@ -5,9 +5,14 @@
  */
 #pragma once
 
-#include "report/call_tree.h"
+#include "report/places.h"
 
 #define NO_PLACE UINT32_MAX
+
+enum flame_direction {
+    FROM_ROOTS,
+    FROM_LEAVES, /* a box's children are its callers */
+};
 
 /* The samples that have the same places, and how far one of them has been walked. */
 struct flame_stack {
@@ -34,13 +39,13 @@ struct flame_stacks {
     struct places places;
     VECTOR(struct flame_stack) all;
     bool is_difference;
-    enum tree_direction direction;
+    enum flame_direction direction;
     uint32_t *group_numbers; /* for each place, while a run is being split */
 };
 
 void flame_stacks_init(struct flame_stacks *stacks, const struct view *view);
 /* Starts a walk, and gives the box that holds everything. */
-struct flame_group flame_stacks_root(struct flame_stacks *stacks, enum tree_direction direction);
+struct flame_group flame_stacks_root(struct flame_stacks *stacks, enum flame_direction direction);
 /* Appends a box's children in order of title. Each box may be split once in a walk. */
 void flame_stacks_split(struct flame_stacks *stacks, struct flame_group box,
                         flame_group_vector *children);

@@ -11,18 +11,12 @@ enum {
     MOST_NODES = 500,
 };
 
-static int64_t cum_of(const struct graph *graph, const struct graph_node *node)
-{
-    (void)graph;
-    return node->cum.sum;
-}
-
 /* Graphviz hands back only titles, which under -lines say more than a filter can match. */
 static void write_identities(struct view *view, struct json_writer *out)
 {
     AUTO_GRAPH struct graph graph;
     graph_init(&graph, view, 0);
-    graph_sort(&graph, cum_of);
+    graph_sort(&graph, graph_cum_of);
     json_open(out, "identities", '[');
     for (size_t i = 0; i < LESSER(graph.shown.count, (size_t)10 * MOST_NODES); i++) {
         json_open(out, NULL, '[');

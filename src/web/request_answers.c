@@ -87,7 +87,8 @@ static void write_names(const struct timeline *timeline, const request_list *req
         json_close(out);
     }
     json_close(out);
-    json_add_unsigned(out, hung_beyond ? "hung_count" : "name_count", count);
+    if (!hung_beyond)
+        json_add_unsigned(out, "name_count", count);
 }
 
 /* Each bucket ends at the same multiple of its start, as latencies spread over several decades. */

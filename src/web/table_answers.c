@@ -11,18 +11,6 @@ enum {
     VALUES_OF_A_TAG = 30,
 };
 
-static int64_t flat_of(const struct graph *graph, const struct graph_node *node)
-{
-    (void)graph;
-    return node->flat.sum;
-}
-
-static int64_t cum_of(const struct graph *graph, const struct graph_node *node)
-{
-    (void)graph;
-    return node->cum.sum;
-}
-
 /* Equal scores are sorted by name. */
 static int64_t nothing_of(const struct graph *graph, const struct graph_node *node)
 {
@@ -42,7 +30,7 @@ struct error *answer_top(struct profiles *profiles, struct question *question)
     graph_init(&graph, &chosen->view, 0);
     AUTO_FREE bool *matches = NULL;
     TRY(search_frames(question, &graph.places, &matches));
-    graph_sort(&graph, order == 0 ? flat_of : order == 1 ? cum_of : nothing_of);
+    graph_sort(&graph, order == 0 ? graph_flat_of : order == 1 ? graph_cum_of : nothing_of);
 
     struct json_writer *out = question->out;
     size_t count = 0;

@@ -100,11 +100,11 @@ static void add_area(struct process_reading *process, const struct area *area,
                      const struct area *below)
 {
     const char *path = area->mapping.file.path;
-    /* The rings, and the code that the injector has put there. */
-    if (!area->resident || starts_with(path, "/memfd:dwell-") ||
-        (area->mapping.is_code && !*path && !resident_in_mapped(process, area)))
+    if (!area->resident || starts_with(path, "/memfd:dwell-")) /* the rings */
         return;
     uint64_t mapped = resident_in_mapped(process, area);
+    if (area->mapping.is_code && !*path && !mapped) /* the code that the injector has put there */
+        return;
     process->parts[RESIDENT_MAPPED] += mapped;
     uint64_t rest = area->resident - mapped;
     if (!area->mapping.file.inode && !HAS_PREFIX(path, "[vdso]", "[vvar")) {
