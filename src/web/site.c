@@ -203,6 +203,7 @@ struct error *site_create(const struct site_options *options, struct warnings *w
         .is_private = true,
         .on_refusal = options->on_refusal,
     };
+    options->load->cache->serves_ranges = options->address;
     struct error *error =
         (options->address ? http_server_create(&serving, &site->server) : NULL)
             ?: profiles_init(&site->profiles, options->load, options->settings, warnings);

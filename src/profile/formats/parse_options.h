@@ -63,4 +63,9 @@ struct parse_options {
     struct late_name_options late_names;
     /* If not NULL, a recording fills it. Its samples then all have the same request, or none. */
     struct moments *moments;
+    /*
+     * If not NULL, reading all of a recording leaves here what gives any range of it later, without
+     * the file. It must outlive those profiles.
+     */
+    struct conversion **kept;
 };

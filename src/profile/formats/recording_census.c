@@ -37,14 +37,38 @@ bool census_replay_needs(const struct census_replay *replay, const struct chunk 
             may_have_last_before(&outline->outline, replay->at_ns));
 }
 
-static void add_count(struct census *census, const struct chunk_sample *sample, uint32_t tally)
+static void add_count(struct census *census, const struct census_entry *entry)
 {
-    if (sample->time_ns < census->time_ns)
+    if (entry->time_ns < census->time_ns)
         return;
-    if (sample->time_ns > census->time_ns)
+    if (entry->time_ns > census->time_ns)
         census->counts.count = 0;
-    census->time_ns = sample->time_ns;
-    vector_push(&census->counts, {.tally = tally, .goroutines = sample->weight});
+    census->time_ns = entry->time_ns;
+    vector_push(&census->counts, {.tally = entry->tally, .goroutines = entry->goroutines});
+}
+
+static bool is_before_start(const struct census_replay *replay, const struct census_entry *entry)
+{
+    return replay->from_ns && entry->time_ns <= replay->from_ns;
+}
+
+/* At the very end, each process counts as it was when it ended, unless that was before. */
+static bool may_count(const struct census_replay *replay, const struct census_entry *entry)
+{
+    return entry->time_ns <= replay->at_ns &&
+           (entry->goroutines || !replay->is_at_very_end || is_before_start(replay, entry));
+}
+
+static void add_entry(struct census_replay *replay, const struct census_entry *entry)
+{
+    if (!may_count(replay, entry))
+        return;
+    struct map_entry *place = map_insert(&replay->processes, entry->process);
+    struct process_censuses *process = place->pointer =
+        place->pointer ?: must_calloc(1, sizeof *process);
+    add_count(&process->at_moment, entry);
+    if (is_before_start(replay, entry))
+        add_count(&process->at_start, entry);
 }
 
 void census_replay_chunk(struct census_replay *replay, uint64_t recording_id,
@@ -52,22 +76,31 @@ void census_replay_chunk(struct census_replay *replay, uint64_t recording_id,
                          struct type_group *group)
 {
     vector_each (sample, &stream->samples) {
-        /* At the very end, each process counts as it was when it ended, unless that was before. */
-        bool is_before_start = replay->from_ns && sample->time_ns <= replay->from_ns;
-        if (sample->time_ns > replay->at_ns ||
-            (!sample->weight && replay->is_at_very_end && !is_before_start))
-            continue;
         uint32_t pid = stacks->chunk->threads.items[sample->thread - 1].pid;
-        struct map_entry *entry = map_insert(&replay->processes, hash_pair(recording_id, pid));
-        struct process_censuses *process = entry->pointer =
-            entry->pointer ?: must_calloc(1, sizeof *process);
+        struct census_entry entry = {.time_ns = sample->time_ns,
+                                     .process = hash_pair(recording_id, pid),
+                                     .goroutines = sample->weight};
+        if (!replay->keeps_log && !may_count(replay, &entry))
+            continue;
         struct sample_origin origin = {
             .thread = sample->thread, .stack = sample->stack, .tags = sample->tags};
-        uint32_t tally = recording_stacks_tally(stacks, group, origin, (struct label_list){0});
-        add_count(&process->at_moment, sample, tally);
-        if (is_before_start)
-            add_count(&process->at_start, sample, tally);
+        entry.tally = recording_stacks_tally(stacks, group, origin, (struct label_list){0});
+        add_entry(replay, &entry);
+        if (replay->keeps_log)
+            vector_push(&replay->log, entry);
     }
+}
+
+void census_replay_recall(struct census_replay *replay, struct time_window window,
+                          struct heap_moment moment)
+{
+    struct census_replay old = *replay;
+    census_replay_init(replay, window, moment);
+    replay->log = old.log;
+    old.log.items = NULL;
+    census_replay_deinit(&old);
+    vector_each (entry, &replay->log)
+        add_entry(replay, entry);
 }
 
 void census_replay_finish(const struct census_replay *replay, struct recording_stacks *stacks,
@@ -100,4 +133,5 @@ void census_replay_deinit(struct census_replay *replay)
         free(process);
     }
     map_deinit(&replay->processes);
+    vector_free(&replay->log);
 }

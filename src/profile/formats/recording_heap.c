@@ -97,6 +97,18 @@ static bool forget(struct heap_replay *replay, uint64_t sequence, struct live_bl
     return true;
 }
 
+static void log_step(struct heap_replay *replay, const struct chunk_heap_event *event,
+                     struct heap_change change)
+{
+    if (replay->keeps_log)
+        vector_push(&replay->log, {.time_ns = event->time_ns,
+                                   .objects = (double)change.objects,
+                                   .bytes = (double)change.bytes,
+                                   .tally = change.tally,
+                                   .process = change.process,
+                                   .kind = (uint8_t)event->kind});
+}
+
 /* With no `stacks`, it only looks for the peak. A change that frees is negative. */
 static void apply(struct heap_replay *replay, const struct chunk_heap_event *event,
                   struct heap_change change, struct recording_stacks *stacks)
@@ -110,6 +122,7 @@ static void apply(struct heap_replay *replay, const struct chunk_heap_event *eve
                                               .time_ns = event->time_ns};
         return;
     }
+    log_step(replay, event, change);
     if (change.process != NO_PROCESS)
         replay->resident.processes.items[change.process].heap_in_use += change.bytes;
     long double *values = stacks->tallies.items[change.tally].values;
@@ -172,10 +185,19 @@ static void replay_group(struct heap_replay *replay, const struct chunk_heap_eve
 }
 
 static void change_mapped(struct heap_replay *replay, const struct chunk_heap_event *event,
-                          uint32_t tally, uint64_t bytes, struct recording_stacks *stacks)
+                          uint32_t tally, long double bytes, struct recording_stacks *stacks)
 {
+    log_step(replay, event, (struct heap_change){.tally = tally, .bytes = bytes});
     if (changes_in_use(replay, event))
-        *stacks->tallies.items[tally].values += (long double)(int64_t)bytes;
+        *stacks->tallies.items[tally].values += bytes;
+}
+
+static void take_reading(struct heap_replay *replay, const struct chunk_heap_event *event,
+                         uint32_t process)
+{
+    log_step(replay, event, (struct heap_change){.bytes = event->amount, .process = process});
+    if (is_up_to_moment(replay, event, 0))
+        resident_replay_reading(&replay->resident, process, event);
 }
 
 static void replay_mapping(struct heap_replay *replay, const struct chunk_heap_event *event,
@@ -190,7 +212,7 @@ static void replay_mapping(struct heap_replay *replay, const struct chunk_heap_e
     uint64_t *held = &map_insert(&replay->held, tally)->number;
     uint64_t change = adds ? event->amount : -LESSER(event->amount, *held);
     *held += change;
-    change_mapped(replay, event, tally, change, stacks);
+    change_mapped(replay, event, tally, (int64_t)change, stacks);
 }
 
 static void replay_other(struct heap_replay *replay, const struct chunk_heap_event *event,
@@ -199,8 +221,8 @@ static void replay_other(struct heap_replay *replay, const struct chunk_heap_eve
     replay->has_kind[event->kind] = true;
     if (stacks && heap_kind_is_of_mapping(event->kind))
         replay_mapping(replay, event, stacks);
-    else if (stacks && heap_kind_is_of_process(event->kind) && is_up_to_moment(replay, event, 0))
-        resident_replay_reading(&replay->resident, process_of(replay, stacks, event), event);
+    else if (stacks && heap_kind_is_of_process(event->kind))
+        take_reading(replay, event, process_of(replay, stacks, event));
 }
 
 static void forget_groups(struct heap_replay *replay)
@@ -224,7 +246,8 @@ static void forget_all(struct heap_replay *replay, int64_t time_ns, struct recor
               (struct heap_change){group->tally, -group->objects, -group->bytes, group->process},
               stacks);
     map_each (held, &replay->held)
-        change_mapped(replay, &freeing, (uint32_t)held->key, -held->number, stacks);
+        change_mapped(replay, &(struct chunk_heap_event){.time_ns = time_ns, .kind = HEAP_UNMAPPED},
+                      (uint32_t)held->key, -(long double)held->number, stacks);
     forget_groups(replay);
 }
 
@@ -290,6 +313,29 @@ void heap_replay_init(struct heap_replay *replay, struct text bytes, struct time
     replay->peak = search.peak;
 }
 
+void heap_replay_recall(struct heap_replay *replay, struct time_window window,
+                        struct heap_moment moment, struct recording_stacks *stacks)
+{
+    replay->window = window;
+    replay->moment = moment;
+    replay->keeps_log = false;
+    vector_each (process, &replay->resident.processes)
+        *process = (struct process_memory){0};
+    vector_each (step, &replay->log) {
+        struct chunk_heap_event event = {.time_ns = step->time_ns, .kind = step->kind};
+        if (heap_kind_is_of_mapping(step->kind)) {
+            change_mapped(replay, &event, step->tally, step->bytes, stacks);
+        } else if (heap_kind_is_of_process(step->kind)) {
+            event.amount = (uint64_t)LESSER(step->bytes, 0x1p63);
+            take_reading(replay, &event, step->process);
+        } else {
+            apply(replay, &event,
+                  (struct heap_change){step->tally, step->objects, step->bytes, step->process},
+                  stacks);
+        }
+    }
+}
+
 void heap_replay_explain(const struct heap_replay *replay, struct profile *profile,
                          struct warnings *warnings)
 {
@@ -337,5 +383,6 @@ void heap_replay_deinit(struct heap_replay *replay)
     vector_free(&replay->blocks);
     vector_free(&replay->spare_blocks);
     vector_free(&replay->groups);
+    vector_free(&replay->log);
     map_deinit(&replay->group_places);
 }

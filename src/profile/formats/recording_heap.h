@@ -42,6 +42,16 @@ struct heap_replay {
         uint64_t event_count;
         int64_t time_ns;
     } peak;
+
+    bool keeps_log;
+    VECTOR(struct heap_step {
+        int64_t time_ns;
+        double objects;
+        double bytes; /* of a reading, what is resident */
+        uint32_t tally;
+        uint32_t process;
+        uint8_t kind;
+    }) log; /* what each event did, for heap_replay_recall */
 };
 
 /* To find the peak, this reads the recording once by itself. */
@@ -52,6 +62,9 @@ bool heap_replay_needs(const struct heap_replay *replay, const struct chunk_outl
 /* Adds the current chunk's events to the tallies. */
 void heap_replay_chunk(struct heap_replay *replay, const struct recording_reader *reader,
                        struct recording_stacks *stacks);
+/* Adds to the tallies again, from the log, as if for another window. The moment is no peak. */
+void heap_replay_recall(struct heap_replay *replay, struct time_window window,
+                        struct heap_moment moment, struct recording_stacks *stacks);
 /* Says which moment the figures are of, and what they count twice. */
 void heap_replay_explain(const struct heap_replay *replay, struct profile *profile,
                          struct warnings *warnings);

@@ -36,6 +36,15 @@ struct tally {
     long double values[MAX_GROUP_TYPES];
 };
 
+/* A stream's group has one type, unless another for the count of samples comes before it. */
+static inline void tally_add_samples(struct tally *tally, long double count, int64_t period)
+{
+    long double *values = tally->values;
+    if (tally->group->type_count > 1)
+        *values++ += count;
+    *values += count * (long double)period;
+}
+
 struct recording_stacks {
     struct profile_builder builder;
     VECTOR(struct stack_node {

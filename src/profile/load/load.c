@@ -2,6 +2,7 @@
 
 #include "base/parallel.h"
 #include "profile/elide.h"
+#include "profile/formats/from_recording.h"
 #include "profile/merge.h"
 #include "profile/names.h"
 #include "profile/sample_types.h"
@@ -20,6 +21,11 @@ enum {
 
 /* Each is one source, or the pieces of one recording, whose memory in use must not be summed. */
 typedef VECTOR(source_vector) group_vector;
+
+struct cached_source {
+    struct input input;
+    struct conversion *conversion;
+};
 
 struct parsed {
     bool is_ready;
@@ -58,15 +64,15 @@ static struct error *open_source(const source_vector *group, const struct load_o
     return NULL;
 }
 
-static struct input *cached_input(struct source_cache *cache, const char *source)
+static struct cached_source *find_cached(struct source_cache *cache, const char *source)
 {
     pthread_mutex_lock(&cache->lock);
     struct map_entry *entry = map_insert(&cache->inputs, (uintptr_t)source);
     if (!entry->pointer)
-        entry->pointer = must_calloc(1, sizeof(struct input));
-    struct input *input = entry->pointer;
+        entry->pointer = must_calloc(1, sizeof(struct cached_source));
+    struct cached_source *cached = entry->pointer;
     pthread_mutex_unlock(&cache->lock);
-    return input;
+    return cached;
 }
 
 static struct error *copy_if_small(struct source_cache *cache, struct input *input)
@@ -82,7 +88,9 @@ static struct error *read_source(const source_vector *group, const struct load_o
                                  struct profile *profile, struct warnings *warnings)
 {
     CLEANUP(input_deinit) struct input own = {0};
-    struct input *input = options->cache ? cached_input(options->cache, *group->items) : &own;
+    struct cached_source *cached =
+        options->cache ? find_cached(options->cache, *group->items) : NULL;
+    struct input *input = cached ? &cached->input : &own;
     if (!input->bytes.start) {
         TRY(open_source(group, options, input));
         TRY(options->cache ? copy_if_small(options->cache, input) : NULL);
@@ -90,6 +98,10 @@ static struct error *read_source(const source_vector *group, const struct load_o
     struct parse_options parse = options->parse;
     parse.late_names =
         (struct late_name_options){.is_wanted = !options->no_symbols, .program = options->program};
+    /* The limit on what is kept is for one source. */
+    if (cached && options->cache->serves_ranges && options->sources.count &&
+        *group->items == *options->sources.items)
+        parse.kept = &cached->conversion;
     return profile_parse(profile, input->bytes, &parse, warnings);
 }
 
@@ -264,7 +276,8 @@ const struct input *source_cache_recording(const struct source_cache *cache,
 {
     const struct input *only = NULL;
     vector_each (source, &options->sources) {
-        const struct input *input = map_pointer(&cache->inputs, (uintptr_t)*source);
+        const struct cached_source *cached = map_pointer(&cache->inputs, (uintptr_t)*source);
+        const struct input *input = cached ? &cached->input : NULL;
         if (input && (only || !recording_starts(input->bytes)))
             return NULL;
         only = only ?: input;
@@ -275,8 +288,10 @@ const struct input *source_cache_recording(const struct source_cache *cache,
 void source_cache_deinit(struct source_cache *cache)
 {
     map_each (entry, &cache->inputs) {
-        input_deinit(entry->pointer);
-        free(entry->pointer);
+        struct cached_source *cached = entry->pointer;
+        input_deinit(&cached->input);
+        conversion_destroy(cached->conversion);
+        free(cached);
     }
     map_deinit(&cache->inputs);
 }

@@ -18,8 +18,9 @@ typedef VECTOR(const char *) source_vector;
  */
 struct source_cache {
     pthread_mutex_t lock;
-    struct map inputs; /* by the address of the source's name */
+    struct map inputs; /* each a cached_source, by the address of the source's name */
     size_t copied_size;
+    bool serves_ranges; /* many will be asked for, so it keeps what gives them quickly */
     bool is_filled;
 };
 
