@@ -5,7 +5,7 @@ import sys
 import tempfile
 
 from bench import attach, calls, continuous, events, go_calls, go_runtime, harm, heap, pprof
-from bench import diff, record, requests, survey, waits, web, why
+from bench import diff, languages, record, requests, survey, waits, web, why
 
 BENCHMARKS = {
     "record": record.run,
@@ -19,6 +19,7 @@ BENCHMARKS = {
     "calls": calls.run,
     "go_calls": go_calls.run,
     "go_runtime": go_runtime.run,
+    "languages": languages.run,
     "continuous": continuous.run,
     "attach": attach.run,
     "harm": harm.run,

@@ -66,6 +66,9 @@ def print_rates(plain: Files, again: Files, worse: Files) -> None:
         )
 
     share = statistics.median(map(share_of_function, plain))
+    growth = statistics.median(
+        cost_of_function(b) / cost_of_function(a) for a, b in zip(plain, worse)
+    )
     seconds = statistics.median(sum(folded(file).values()) for file in plain) / 1e9
     print_table(
         f"{len(plain)} pairs of single runs, each of {seconds:.1f} s at {RATE} Hz",
@@ -78,7 +81,7 @@ def print_rates(plain: Files, again: Files, worse: Files) -> None:
                 "at most 5",
             ],
             [
-                f"20% more in a function with {share:.1%} of the time: it has `more`",
+                f"{growth - 1:.0%} more in a function with {share:.1%} of the time: it has `more`",
                 count(plain, worse, FUNCTION),
                 count(plain, worse[1:] + worse[:1], FUNCTION),
                 "at least 95",
@@ -87,20 +90,32 @@ def print_rates(plain: Files, again: Files, worse: Files) -> None:
     )
 
 
+def cost_of_function(file: pathlib.Path) -> float:
+    """As a multiple of the rest of the program."""
+    share = share_of_function(file)
+    return share / (1 - share)
+
+
+def calibrate(program: pathlib.Path, scratch: pathlib.Path) -> tuple[int, int]:
+    """The rounds that make the function a tenth of the time, and those that make it 20% more."""
+    costs = []
+    for _ in range(3):
+        trials = {scratch / f"trial-{rounds}.dwell": rounds for rounds in (50, 100, 150)}
+        record(program, trials)
+        costs += [(rounds, cost_of_function(file)) for file, rounds in trials.items()]
+    slope, fixed = statistics.linear_regression(*zip(*costs))
+    return round((1 / 9 - fixed) / slope), round((1.2 / 9 - fixed) / slope)
+
+
 def run(scratch: pathlib.Path) -> None:
     program = compile_program(
         WORKLOADS / "regression.c", scratch, str(LIBRARIES / "libsqlite3.a"), "-lm"
     )
-    trial = scratch / "trial.dwell"
-    record(program, {trial: 150})
-    share = share_of_function(trial)
-    rounds = 5 * round(150 * (1 - share) / share / 9 / 5)  # which make it a tenth
+    tenth, more = calibrate(program, scratch)
     plain, again, worse = (
         [scratch / f"{name}-{number}.dwell" for number in range(PAIRS)]
         for name in ("plain", "again", "worse")
     )
     for number in range(PAIRS):
-        record(
-            program, {plain[number]: rounds, again[number]: rounds, worse[number]: rounds * 6 // 5}
-        )
+        record(program, {plain[number]: tenth, again[number]: tenth, worse[number]: more})
     print_rates(plain, again, worse)

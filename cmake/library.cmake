@@ -9,14 +9,15 @@ set(event_sources connection.c doorway.c event_edges.c event_ring.c event_writer
 list(TRANSFORM event_sources PREPEND src/runtime/core/)
 
 # What the preloaded libraries add to that.
-set(sampler_sources core/plan_installer.c core/ring_writer.c core/stack_copy.c heap/block_table.c heap/heap_sampler.c
+set(sampler_sources core/plan_installer.c core/ring_writer.c core/stack_copy.c core/python_copy.c
+                    python/python_walk.c heap/block_table.c heap/heap_sampler.c
                     heap/heap_tally.c preload/cpu_timer.c preload/loader_watch.c preload/preload.c
                     preload/signal_stack.c preload/threads.c)
 list(TRANSFORM sampler_sources PREPEND src/runtime/)
 
 # What the injected library takes from those two lists.
 set(ring_sources connection.c event_ring.c event_writer.c extents.c machine_${processor}.c
-                 ring_writer.c stack_copy.c)
+                 ring_writer.c stack_copy.c python_copy.c ../python/python_walk.c)
 list(TRANSFORM ring_sources PREPEND src/runtime/core/)
 
 # What both libdwell and the command hold, so that their figures agree.

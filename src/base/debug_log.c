@@ -8,7 +8,7 @@
 static const char *const domain_names[DEBUG_DOMAINS] = {
     [DEBUG_UNWIND] = "unwind", [DEBUG_SYMBOLS] = "symbols", [DEBUG_MODULES] = "modules",
     [DEBUG_PATCH] = "patch",   [DEBUG_INJECT] = "inject",   [DEBUG_RINGS] = "rings",
-    [DEBUG_WAITS] = "waits",
+    [DEBUG_WAITS] = "waits",   [DEBUG_PYTHON] = "python",
 };
 
 unsigned debug_domains_on;

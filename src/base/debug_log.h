@@ -16,6 +16,7 @@ enum debug_domain {
     DEBUG_INJECT,
     DEBUG_RINGS,
     DEBUG_WAITS,
+    DEBUG_PYTHON,
     DEBUG_DOMAINS,
 };
 

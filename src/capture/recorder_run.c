@@ -160,8 +160,12 @@ static void wait_for_work(struct recorder *recorder, int64_t timeout_ns)
 {
     AUTO_VECTOR VECTOR(struct pollfd) watched = {0};
     vector_push(&watched, {.fd = recorder->signals.descriptor, .events = POLLIN, .revents = 0});
-    vector_each (ring, &recorder->perf.events.rings)
-        vector_push(&watched, {.fd = ring->descriptor, .events = POLLIN, .revents = 0});
+    int64_t interval_ns = perf_source_drain_interval_ns(&recorder->perf);
+    if (interval_ns)
+        timeout_ns = LESSER(timeout_ns, interval_ns);
+    else
+        vector_each (ring, &recorder->perf.events.rings)
+            vector_push(&watched, {.fd = ring->descriptor, .events = POLLIN, .revents = 0});
     struct timespec timeout = ns_timespec(timeout_ns);
     ppoll(watched.items, watched.count, timeout_ns < 0 ? NULL : &timeout, NULL);
     /* An event whose processes have all exited would wake us without end. */
@@ -378,7 +382,7 @@ struct error *recorder_run(struct recorder *recorder)
     struct error *nothing_traced = call_source_conclude(&recorder->calls);
     flush(recorder, now, ENDS_RECORDING);
     recorder->is_finished = true;
-    perf_events_deinit(&recorder->perf.events);
+    perf_source_close(&recorder->perf);
     task_watch_deinit(&recorder->tasks);
     await_outbox(recorder);
     struct error *events_error = outbox_finish(outbox);
@@ -394,7 +398,7 @@ struct error *recorder_run(struct recorder *recorder)
 /* The recording may have failed before it ran. */
 static void let_go(struct recorder *recorder)
 {
-    perf_events_deinit(&recorder->perf.events);
+    perf_source_close(&recorder->perf);
     perf_events_deinit(&recorder->waits.follower.events);
     task_watch_deinit(&recorder->tasks);
     new_programs_finish(&recorder->new_programs);

@@ -398,7 +398,38 @@ static bool has_urgent_hooks(void *state)
 static const struct source_type late_hooks = {
     .start = start_late_hooks, .drain = has_urgent_hooks, .tick = attach_to_new_programs};
 
+static struct error *start_runtimes(struct recorder *recorder, void **state)
+{
+    *state = &recorder->collector;
+    return NULL;
+}
+
+static void poll_runtimes(void *collector)
+{
+    runtimes_poll(((struct collector *)collector)->runtimes);
+}
+
+static void sweep_runtimes(void *collector, bool is_last)
+{
+    (void)is_last;
+    runtimes_forget_ended(((struct collector *)collector)->runtimes);
+}
+
+static void explain_runtimes(void *state, bool is_last)
+{
+    (void)is_last;
+    struct collector *collector = state;
+    AUTO_FREE char *notice = runtimes_take_notice(collector->runtimes);
+    if (notice)
+        collector_notice_about(collector, AFFECTS_NAMES, notice);
+}
+
+static const struct source_type runtimes = {.start = start_runtimes,
+                                            .begin_round = poll_runtimes,
+                                            .upkeep = sweep_runtimes,
+                                            .flush = explain_runtimes};
+
 /* Sources of samples go before the events, whose drain labels the round's samples with spans. */
 const struct source_type *const recorder_sources[] = {
-    &cgroup_joiners, &perf,    &preloaded,    &resident,   &waits,       &go, &ptrace_sampler,
-    &events,         &metrics, &new_programs, &late_hooks, &process_log, NULL};
+    &cgroup_joiners, &runtimes, &perf,    &preloaded,    &resident,   &waits,       &go,
+    &ptrace_sampler, &events,   &metrics, &new_programs, &late_hooks, &process_log, NULL};

@@ -55,9 +55,17 @@ struct change change_between(const struct side_sum *before, const struct side_su
         sqrt(variance) * (excess > variance / 100
                               ? student_quantile(risk, freedom * pow(variance / excess, 2))
                               : normal_quantile(risk));
-    double difference = after->mean - before->mean;
-    return (struct change){.before = before->mean,
-                           .after = after->mean,
-                           .low = difference - margin,
-                           .high = difference + margin};
+    struct change change = {.before = before->mean, .after = after->mean};
+    double sure = normal_quantile(risk) * sqrt(known), size = before->mean + after->mean;
+    change.low = change.after - change.before - margin;
+    change.high = change.after - change.before + margin;
+    if (before->mean < 0 || after->mean < 0 || margin <= sure || size == 0)
+        return change;
+    /* Runs differ by a factor, which cannot turn something into nothing. */
+    double factor = exp((margin - sure) / size);
+    if (change.after > change.before)
+        change.low = change.after / factor - change.before * factor - sure;
+    else
+        change.high = change.after * factor - change.before / factor + sure;
+    return change;
 }

@@ -1,6 +1,7 @@
 #include "profile/frame_classes.h"
 
 #include "base/regex.h"
+#include "profile/interpreter_frames.h"
 #include "recording/chunk.h"
 #include "symbols/demangle.h"
 
@@ -25,6 +26,12 @@ static const char go_library_names[] =
     "errors|expvar|flag|fmt|go(?=/)|hash|html|image|index|internal|io|iter|log|maps|math|mime|net|"
     "os|path|plugin|reflect|regexp|runtime|slices|sort|strconv|strings|sync|syscall|testing|text|"
     "time|unicode|unique|vendor|weak)(/|\\.[^/]*$|\\.[^/]*\\[)";
+static const char runtime_binaries[] =
+    INTERPRETER_BINARIES "|/(node|libnode\\.so.*|libjvm\\.so)$|/lib/jvm/";
+/* The standard libraries of Python, Node.js and Java. */
+static const char runtime_files[] =
+    "/lib(64)?/python3[.0-9]*/(?!(site|dist)-packages/)|^<frozen |^<built-in>$|^node:";
+static const char java_library_names[] = "^(javax?|jdk|sun)\\.|^(Interpreter|StubRoutines.*)$";
 /* Frames in brackets, and the libc in a static program, which has no files. */
 static const char waiting_names[] =
     "^(\\[|_[^ZR]|(pthread|sem|epoll|futex|do_futex|clock)_|syscall$|(u|nano)?sleep$|pause$|"
@@ -79,10 +86,19 @@ void frame_classes_init_for_waits(struct frame_classes *classes, const struct pr
     frame_classes_init(classes, profile);
     AUTO_REGEX struct regex *waiting_name = regex_create_fixed(waiting_names);
     AUTO_REGEX struct regex *go_library_name = regex_create_fixed(go_library_names);
+    AUTO_REGEX struct regex *runtime_binary = regex_create_fixed(runtime_binaries);
+    AUTO_REGEX struct regex *runtime_file = regex_create_fixed(runtime_files);
+    AUTO_REGEX struct regex *java_library_name = regex_create_fixed(java_library_names);
+    for (size_t i = 0; i < profile->mappings.count; i++)
+        if (regex_matches(runtime_binary, profile_text(profile, profile->mappings.items[i].file)))
+            classes->of_mappings[i] = FRAME_OF_LIBRARY;
     for (size_t i = 0; i < profile->functions.count; i++) {
         const struct function *function = &profile->functions.items[i];
-        if (function->file ? is_of_go(profile, function, go_library_name)
-                           : regex_matches(waiting_name, profile_text(profile, function->name)))
+        struct text name = profile_text(profile, function->name);
+        if (function->file
+                ? is_of_go(profile, function, go_library_name) ||
+                      regex_matches_id(runtime_file, &profile->strings, function->file)
+                : regex_matches(waiting_name, name) || regex_matches(java_library_name, name))
             classes->of_functions[i] = FRAME_OF_LIBRARY;
     }
 }

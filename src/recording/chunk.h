@@ -29,6 +29,15 @@ enum {
 #define FRAME_RUNQUEUE "[runqueue]"
 #define FRAME_UNREADABLE "[unreadable]"
 
+/* Stands for Python frames that could not be read as they were at the sample. */
+#define FRAME_UNCONFIRMED "[unconfirmed]"
+
+/* The modules of frames that no file holds. */
+#define PYTHON_MODULE_PATH "[python]"
+#define JIT_MODULE_PATH "[jit]"
+/* The source file of a C function under the name that Python has for it. */
+#define PYTHON_BUILT_IN_FILE "<built-in>"
+
 /* The module of the kernel's frames, as perf and pprof name it. */
 #define KERNEL_MODULE_PATH "[kernel.kallsyms]"
 

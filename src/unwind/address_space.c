@@ -13,6 +13,10 @@ void address_space_insert(struct address_space *space, struct code_region region
         return;
     if (!space->executable && region.module)
         space->executable = module_retain(region.module);
+    if (!space->python && region.module && region.module->python.minor) {
+        space->python = module_retain(region.module);
+        space->python_bias = region.bias;
+    }
 
     size_t first = vector_upper_bound(&space->regions, end, region.start);
     size_t last = vector_upper_bound(&space->regions, start, region.end - 1);
@@ -75,6 +79,8 @@ void address_space_unload(struct address_space *space, uint64_t bias)
             space->regions.items[kept++] = *region;
     }
     space->regions.count = kept;
+    if (space->python_bias == bias)
+        module_release(TAKE(space->python));
 }
 
 void address_space_copy(struct address_space *copy, const struct address_space *space)
@@ -83,6 +89,8 @@ void address_space_copy(struct address_space *copy, const struct address_space *
     vector_each (region, &space->regions)
         vector_push(&copy->regions, retained(*region));
     copy->executable = space->executable ? module_retain(space->executable) : NULL;
+    copy->python = module_retain(space->python);
+    copy->python_bias = space->python_bias;
 }
 
 void address_space_copy_range(struct address_space *copy, const struct address_space *space,
@@ -111,6 +119,14 @@ struct code_frame address_space_find_variable(const struct address_space *space,
     return (struct code_frame){0};
 }
 
+struct python_runtime address_space_python(const struct address_space *space)
+{
+    struct python_runtime runtime =
+        space->python ? space->python->python.runtime : (struct python_runtime){0};
+    runtime.address += runtime.address ? space->python_bias : 0;
+    return runtime;
+}
+
 uint64_t address_space_program_bias(const struct address_space *space)
 {
     vector_each (region, &space->regions)
@@ -125,4 +141,5 @@ void address_space_deinit(struct address_space *space)
         module_release(region->module);
     vector_free(&space->regions);
     module_release(TAKE(space->executable));
+    module_release(TAKE(space->python));
 }

@@ -13,6 +13,8 @@ struct code_region {
 struct address_space {
     VECTOR(struct code_region) regions; /* sorted, and never overlapping */
     struct module *executable;          /* the first file that was mapped */
+    struct module *python;              /* the first that has an interpreter, or NULL */
+    uint64_t python_bias;
 };
 
 /* As mmap does, replaces whatever was there. */
@@ -28,5 +30,7 @@ void address_space_copy_range(struct address_space *copy, const struct address_s
                               uint64_t start, uint64_t end);
 /* The address as a binary's own, if it is in one's variables; otherwise with no module. */
 struct code_frame address_space_find_variable(const struct address_space *space, uint64_t address);
+/* With the process's address, which is 0 unless it has a Python whose frames can be read. */
+struct python_runtime address_space_python(const struct address_space *space);
 uint64_t address_space_program_bias(const struct address_space *space);
 void address_space_deinit(struct address_space *space);

@@ -90,8 +90,10 @@ static struct module *module_create(const struct file_identity *identity,
     if (module->readable && sighting.pid)
         debug_search_add_process(sighting.pid, identity->path);
     module->is_go = module->readable && go_built(&module->file);
-    if (module->readable)
+    if (module->readable) {
+        module->python = python_image_find(&module->file, module->path);
         rule_table_init(&module->rules, &module->file);
+    }
     if (module->readable &&
         HAS_PREFIX(path_base(module->path), "libdwell-preload", "libdwell-injected"))
         find_return_stubs(module);
@@ -176,6 +178,7 @@ void module_release(struct module *module)
     rule_table_deinit(&module->rules);
     vector_free(&module->thunks.steps);
     elf_file_deinit(&module->file);
+    map_deinit(&module->python_loops);
     free(module->seen_path);
     free(module->path);
     free(module);

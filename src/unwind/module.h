@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
+#include "symbols/python_image.h"
 #include "unwind/module_file.h"
 #include "unwind/rule.h"
 #include "unwind/thunk_map.h"
@@ -23,10 +24,12 @@ struct module {
     enum file_origin origin;
     bool readable; /* if not, there is only the path, and addresses are offsets in the file */
     bool is_go;
+    struct python_image python;
     /* For the thread that unwinds. Others may read the file's bytes and segments, but no more. */
     struct elf_file file;
     struct rule_table rules;
     struct thunk_map thunks; /* empty unless it is hooked */
+    struct map python_loops; /* a set of the starts of functions that have run Python frames */
     bool was_forgotten;      /* by the processes that had it mapped when it was overwritten */
     bool allocator_was_checked;
     bool libdwell_was_checked;

@@ -32,6 +32,7 @@ struct snapshot {
     const uint64_t *chain;
     size_t chain_length;
     const struct hook_places *hooks; /* or NULL */
+    const struct jit_guide *jit;     /* NULL: a walk ends at code that no file holds */
     pid_t pid;                       /* whose memory says what `hooks` does not */
     bool is_at_call; /* the program counter is a return address, not an interrupted instruction */
 };

@@ -47,9 +47,10 @@ enum flow_kind {
 struct flow {
     enum flow_kind kind;
     uint64_t next;
-    uint64_t target;  /* or 0 */
-    uint64_t slot;    /* the address of the pointer that holds the target, or 0 */
-    uint32_t written; /* general registers, by DWARF's numbers */
+    uint64_t target;       /* or 0 */
+    uint64_t slot;         /* the address of the pointer that holds the target, or 0 */
+    uint32_t written;      /* general registers, by DWARF's numbers */
+    bool returns_and_pops; /* its arguments, as no C function does; the kind is FLOW_STOP */
 };
 
 /* Decodes one instruction, and applies it to `state` unless that is NULL. A call changes nothing.

@@ -204,6 +204,7 @@ static struct flow flow_of(const struct decoded *decoded)
     switch (instruction->mnemonic) {
     case ZYDIS_MNEMONIC_RET:
         flow.kind = instruction->operand_count_visible ? FLOW_STOP : FLOW_RETURN;
+        flow.returns_and_pops = flow.kind == FLOW_STOP;
         return flow;
     case ZYDIS_MNEMONIC_HLT:
     case ZYDIS_MNEMONIC_INT3:

@@ -105,8 +105,9 @@ static enum certainty was_called_from_here(const struct walk *walk, struct code_
 {
     uint64_t pc = walk->registers.values[REGISTER_PC];
     const struct code_region *region = vector_find_range(&walk->space->regions, pc - 1);
+    const struct jit_guide *jit = walk->snapshot->jit;
     if (!region)
-        return CERTAINLY_NOT;
+        return jit && jit->follows_call(jit->context, pc) ? PERHAPS : CERTAINLY_NOT;
     if (!region->module || !region->module->readable)
         return PERHAPS;
     struct module *module = region->module;
@@ -356,6 +357,29 @@ static enum truncation add_frame(struct walk *walk, const struct code_region *re
     return (*rule)->kind == RULE_NONE ? TRUNCATED_NO_RULE : STACK_IS_WHOLE;
 }
 
+/* Adds the frame at the walk's registers, if that is in generated code. */
+static bool add_generated_frame(struct walk *walk, const struct code_region *region,
+                                struct jit_rule *rule)
+{
+    const struct jit_guide *guide = walk->snapshot->jit;
+    uint64_t pc = walk->registers.values[REGISTER_PC];
+    struct code_frame frame = {0};
+    if (!guide)
+        return false;
+    if (region && region->module && region->module->readable) {
+        frame = (struct code_frame){region->module, pc - !walk->interrupted - region->bias};
+        if (frame.module != guide->engine ||
+            !rule_table_get(&frame.module->rules, frame.address)->lacks_table)
+            return false;
+    } else if (region && region->module && region->module->origin != FILE_NOT_ELF) {
+        return false;
+    }
+    if (!guide->describe(guide->context, pc, !walk->interrupted, &frame, rule))
+        return false;
+    vector_push(walk->frames, frame);
+    return true;
+}
+
 static enum truncation follow_callers(struct walk *walk, struct unwind_trail *trail)
 {
     const struct code_region *region = NULL;
@@ -364,26 +388,31 @@ static enum truncation follow_callers(struct walk *walk, struct unwind_trail *tr
         uint64_t address = values[REGISTER_PC] - !walk->interrupted;
         if (!region || address < region->start || address >= region->end)
             region = vector_find_range(&walk->space->regions, address);
-        if (!region || !region->module) {
-            if (region || is_leaf)
-                vector_push(walk->frames, {.module = NULL, .address = 0});
-            return region || is_leaf ? TRUNCATED_NO_FILE : TRUNCATED_NO_CALL;
+        const struct unwind_rule *rule = NULL;
+        struct jit_rule jit_rule;
+        if (!add_generated_frame(walk, region, &jit_rule)) {
+            if (!region || !region->module) {
+                if (region || is_leaf)
+                    vector_push(walk->frames, {.module = NULL, .address = 0});
+                return region || is_leaf ? TRUNCATED_NO_FILE : TRUNCATED_NO_CALL;
+            }
+            enum truncation truncation = add_frame(walk, region, &rule);
+            if (truncation)
+                return truncation;
+            if (!rule)
+                continue;
         }
-        const struct unwind_rule *rule;
-        enum truncation truncation = add_frame(walk, region, &rule);
-        if (truncation)
-            return truncation;
-        if (!rule)
-            continue;
         trail->last = (struct frame_extent){.sp = values[REGISTER_SP], .pc = values[REGISTER_PC]};
         walk->cfa = 0;
-        bool goes_on = rule->kind != RULE_OUTERMOST && step(walk, region->module, rule);
+        bool is_outermost = rule && rule->kind == RULE_OUTERMOST;
+        bool goes_on =
+            !is_outermost && (rule ? step(walk, region->module, rule) : step_jit(walk, jit_rule));
         trail->last.cfa = walk->cfa;
         while (trail->keeps_extents && trail->extents.count < walk->frames->count)
             vector_push(&trail->extents, trail->last);
         if (!goes_on)
-            return rule->kind == RULE_OUTERMOST ? STACK_IS_WHOLE : walk->truncation;
-        walk->interrupted = rule->interrupts_caller;
+            return is_outermost ? STACK_IS_WHOLE : walk->truncation;
+        walk->interrupted = rule && rule->interrupts_caller;
     }
     return TRUNCATED_TOO_DEEP;
 }

@@ -4,6 +4,7 @@
 #include "recording/truncation.h"
 #include "unwind/address_space.h"
 #include "unwind/code_frame.h"
+#include "unwind/jit_rule.h"
 #include "unwind/snapshot.h"
 
 enum {
@@ -41,3 +42,5 @@ static inline bool walk_stop(struct walk *walk, enum truncation reason)
 
 /* Moves the registers to the caller of a Go function. It may add frames that it passes over. */
 bool step_go(struct walk *walk, const struct unwind_rule *rule);
+/* Likewise for generated code. */
+bool step_jit(struct walk *walk, struct jit_rule rule);

@@ -15,6 +15,7 @@
 #include "wire/calls.h"
 #include "wire/extents.h"
 #include "wire/metrics.h"
+#include "wire/python.h"
 #include "wire/registers.h"
 
 /*
@@ -160,6 +161,7 @@ struct session {
      * own for that process and PID_IS_ANSWER, and the child frees the slot.
      */
     _Atomic uint64_t pid_questions[PID_QUESTIONS];
+    struct python_announcement pythons[PYTHON_ANNOUNCEMENTS];
 
     _Alignas(64) _Atomic uint64_t pool_used; /* an offset */
     _Atomic uint32_t extent_count;
@@ -228,7 +230,11 @@ struct wire_module {
 };
 
 enum {
-    STACK_MODULES_STALE = 1 << 0
+    STACK_MODULES_STALE = 1 << 0,
+    /* After the copy, rounded up to a word, come so many of struct python_frame. */
+    STACK_HAS_PYTHON = 1 << 1,
+    STACK_PYTHON_IS_CUT = 1 << 2,
+    STACK_PYTHON_FRAMES_SHIFT = 16,
 };
 
 /* Where a thread was. The copy of the stack follows the record that holds this. */

@@ -58,22 +58,22 @@ def test_the_slow_compile_of_a_build_is_plain(perf_events, moved_dwell, workspac
 
 
 def test_endings(sampler, path):
-    script = "sh -c 'sleep 0.3; kill -TERM $$'; sleep 1.5 >/dev/null 2>&1 & sleep 0.3; exit 3"
+    script = "sh -c 'sleep 0.6; kill -TERM $$'; sleep 3 >/dev/null 2>&1 & sleep 0.6; exit 3"
     run(
         DWELL,
         "record",
         "-o",
         path,
         f"--sampler={sampler}",
-        "--duration=1s",
+        "--duration=2s",
         "sh",
         "-c",
         script,
         status=3,
     )
     root, *others = read_json("processes", path)
-    assert root["status"] == 3 and 0.6e9 < root["duration_ns"] < 1e9 and root["parent"] == 0
-    assert [row["command"] for row in others if not row["ended"]] == ["sleep 1.5"]
+    assert root["status"] == 3 and 1.2e9 < root["duration_ns"] < 2e9 and root["parent"] == 0
+    assert [row["command"] for row in others if not row["ended"]] == ["sleep 3"]
     (killed,) = [row for row in others if row["name"] == "sh"]
     assert killed.get("signal") == signal.SIGTERM and killed["rough"] == (sampler == "timer")
 

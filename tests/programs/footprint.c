@@ -76,6 +76,9 @@ static void run_threads(int count, long milliseconds)
 static void obey(int count)
 {
     static pthread_t threads[MOST_THREADS];
+    /* Otherwise the heap's size would depend on the order in which the threads end. */
+    mallopt(M_TOP_PAD, 1 << 20);
+    mallopt(M_TRIM_THRESHOLD, 1 << 30);
     for (char line[16]; fgets(line, sizeof line, stdin); fflush(stdout)) {
         if (strcmp(line, "start\n") == 0)
             start_threads(threads, count, 0);

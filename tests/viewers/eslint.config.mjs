@@ -1,11 +1,12 @@
 import {load} from './packages.mjs';
 
 const {configs} = (await load('@eslint/js')).default;
-const {browser} = (await load('globals')).default;
+const {browser, node} = (await load('globals')).default;
 
 export default [
     configs.recommended,
     {rules: {eqeqeq: 'error', 'no-shadow': 'error', 'no-var': 'error', 'prefer-const': 'error'}},
+    {files: ['tests/programs/**/*.js'], languageOptions: {globals: node}},
     {
         files: ['web/*.js'],
         languageOptions: {globals: browser},

@@ -17,6 +17,7 @@ void collector_init(struct collector *collector)
         .start_ns = monotonic_ns(),
         .wall_start_ns = clock_ns(CLOCK_REALTIME),
         .command = "",
+        .runtimes = runtimes_create(),
         .batch = must_calloc(1, sizeof *collector->batch),
     };
     module_cache_init(&collector->modules);
@@ -96,6 +97,19 @@ void collector_await_label(struct collector *collector, pid_t pid, pid_t tid,
         listener->await_label(listener->context, pid, tid, sample);
 }
 
+static struct runtime_sample runtime_sample_of(const struct collector *collector,
+                                               const struct taken_sample *sample,
+                                               const struct snapshot *snapshot)
+{
+    return (struct runtime_sample){.pid = sample->process->pid,
+                                   .tid = sample->tid,
+                                   .time_ns = sample->time_ns,
+                                   .batch_number = collector->batch_number,
+                                   .space = sample->space,
+                                   .snapshot = snapshot,
+                                   .python = sample->python};
+}
+
 /* A Go program's C libraries have the preloaded library's hooks. */
 static void leave_thunks(const struct collector *collector, const struct taken_sample *sample,
                          struct snapshot *snapshot)
@@ -133,18 +147,32 @@ static enum truncation unwind_sample(const struct collector *collector,
         vector_find_range(&sample->space->regions, snapshot.registers.values[REGISTER_PC]);
     if (!region || !region->module)
         leave_thunks(collector, sample, &snapshot);
-    enum truncation truncation = unwind_with_trail(sample->space, &snapshot, frames, trail);
+    struct runtime_sample unwound = runtime_sample_of(collector, sample, &snapshot);
+    enum truncation truncation = runtimes_unwind(collector->runtimes, &unwound, frames, trail);
     if (truncation == TRUNCATED_NO_CALL || truncation == TRUNCATED_NO_FILE)
         truncation = unwind_past_probe(collector, sample, frames, trail, truncation);
     return truncation;
+}
+
+static enum woven add_python(const struct collector *collector, const struct taken_sample *sample,
+                             code_frame_vector *frames, const struct unwind_trail *trail,
+                             enum truncation truncation)
+{
+    struct runtime_sample unwound = runtime_sample_of(collector, sample, sample->snapshot);
+    return runtimes_add_python(collector->runtimes, &unwound, frames, trail, truncation);
 }
 
 enum truncation collector_unwind(const struct collector *collector,
                                  const struct taken_sample *sample, code_frame_vector *frames,
                                  struct unwind_trail *trail)
 {
+    bool keeps_extents = trail->keeps_extents;
     enum truncation truncation = unwind_sample(collector, sample, frames, trail);
+    add_python(collector, sample, frames, trail, truncation);
     go_frames_elide(frames, truncation);
+    trail->keeps_extents = keeps_extents;
+    if (!keeps_extents)
+        vector_free(&trail->extents);
     return truncation;
 }
 
@@ -169,13 +197,19 @@ void collector_add_sample(struct collector *collector, struct sample_stream *str
     struct sample_place place = {.stream = stream->index,
                                  .index = (uint32_t)sampled->samples.count};
     const struct goroutine_witness *witness = &collector->goroutine_witness;
-    bool is_of_go = sample->snapshot && goroutine_witness_knows(witness, sample->space->executable);
+    bool is_of_go = sample->snapshot && !sample->space->python &&
+                    goroutine_witness_knows(witness, sample->space->executable);
     struct unwind_trail trail = {
         .keeps_extents = is_of_go || late_stacks_is_watching(&collector->late_stacks, sample->tid)};
     enum truncation truncation = sample->snapshot ? unwind_sample(collector, sample, frames, &trail)
                                                   : TRUNCATED_NO_REGISTERS;
     uint32_t late_callers = 0;
-    if (sample->may_be_completed && sample->snapshot)
+    enum woven woven =
+        sample->snapshot ? add_python(collector, sample, frames, &trail, truncation) : WOVE_NOTHING;
+    collector->runtimes->woven_samples += woven != WOVE_NOTHING;
+    collector->runtimes->marked_samples += woven == WOVE_MARKS;
+    /* The proof of a stack's outer part knows only of native frames. */
+    if (sample->may_be_completed && sample->snapshot && !woven)
         late_callers =
             late_stacks_note(&collector->late_stacks,
                              &(struct late_sample){.process = sample->process,
@@ -248,6 +282,7 @@ void collector_deinit(struct collector *collector)
     vector_each (injection, &collector->injections)
         address_space_deinit(&injection->space);
     vector_free(&collector->injections);
+    runtimes_destroy(collector->runtimes);
     module_release(collector->kernel);
     module_cache_deinit(&collector->modules);
     notice_set_deinit(&collector->notices);

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "capture/collect/late_stacks.h"
+#include "capture/collect/runtimes.h"
 #include "capture/collect/span_labels.h"
 #include "capture/collect/worker.h"
 #include "capture/processes/family.h"
@@ -142,6 +143,7 @@ struct collector {
     struct goroutine_witness goroutine_witness;
 
     struct module_cache modules;
+    struct runtimes *runtimes;
     struct module *kernel; /* NULL if its frames are not recorded */
     struct worker checks;  /* of binaries, for notices: see file_check.h */
     VECTOR(struct injected_process) injections;
@@ -204,8 +206,9 @@ struct taken_sample {
     size_t kernel_depth;
     bool may_be_completed; /* from the process's memory, if its copy of the stack falls short */
     const struct address_space *space;
-    const struct snapshot *snapshot; /* NULL if the thread's registers could not be had */
-    uint64_t event_position;         /* see struct unlabelled_sample */
+    const struct snapshot *snapshot;     /* NULL if the thread's registers could not be had */
+    const struct python_reading *python; /* NULL unless its Python frames have been read */
+    uint64_t event_position;             /* see struct unlabelled_sample */
 };
 
 /* Appends its frames, innermost first, as they are to be shown. */

@@ -77,7 +77,7 @@ static void catch_running_threads(struct dumper *dumper, struct warnings *warnin
     vector_each (tid, &dumper->running)
         refusal = refusal ?: perf_events_add_thread(events, dumper->collector.root, (pid_t)*tid);
     if (refusal)
-        perf_events_deinit(&dumper->perf.events);
+        perf_source_close(&dumper->perf);
     for (int64_t until_ns = monotonic_ns() + PATIENCE_NS;
          dumper->running.count && monotonic_ns() < until_ns;) {
         nanosleep(&(struct timespec){.tv_nsec = SAMPLE_PERIOD_NS}, NULL);
@@ -294,6 +294,8 @@ struct error *thread_dump_take(struct thread_dump *dump, pid_t pid, struct modul
         .stream = collector_open_stream(
             collector, (struct sample_stream){.type = WAIT_SAMPLE_TYPE, .period = 1})};
     collector_read_mappings(collector, pid, &collector_process(collector, pid)->kernel_view);
+    interpreters_note(&collector->runtimes->python, pid,
+                      &collector_process(collector, pid)->kernel_view);
     go_source_init(&dumper.go, collector);
     find_goroutines(&dumper);
     proc_list_threads(pid, &dumper.running);

@@ -1,11 +1,11 @@
 /*
  * Frames are named late, on a thread that may be slow, and each by the provider of its kind.
  *
- *   frame                               kind          its names come from
- *   has no module                       marker        a fixed list: "[kernel]", "[lost]"
- *   in a module that has a kind         that kind     whatever the module was created with:
- * kallsyms in a binary, and in its Go table    Go            that table anywhere else in a binary
- * native        symbols and DWARF
+ *   frame                        kind       its names come from
+ *   has no module                marker     a fixed list: "[kernel]", "[lost]"
+ *   in a module that has a kind  that kind  kallsyms, Python's code objects, a JIT's map
+ *   in a binary's Go table       Go         that table
+ *   elsewhere in a binary        native     symbols and DWARF
  *
  * To add a kind, define a struct frame_kind in a file of its own. Its source makes modules with
  * module_create_of_kind, and gives the collector frames that point at them.
@@ -27,7 +27,10 @@ struct frame_kind {
      * is held. A frame that gets none is named by its module and address.
      */
     void (*name)(struct code_frame frame, source_frame_vector *lines, struct warnings *warnings);
-    /* They would tell where the kernel is in memory. A hash of the name is recorded instead. */
+    /*
+     * They would tell where the kernel is in memory, or mean nothing outside this run. A hash of
+     * the name is recorded instead.
+     */
     bool hides_addresses;
 };
 

@@ -2,16 +2,21 @@
 #include <inttypes.h>
 
 #include "capture/names/frame_kind.h"
+#include "recording/chunk.h"
+#include "symbols/python_methods.h"
 #include "symbols/symbolizer.h"
 
 struct native_names {
     struct symbolizer *symbolizer; /* or NULL */
     bool reads_copy;               /* the file has changed, so it reads the module's copy */
+    bool knows_methods;
+    struct python_methods methods;
 };
 
 static void destroy_names(void *names)
 {
     symbolizer_destroy(((struct native_names *)names)->symbolizer);
+    python_methods_deinit(&((struct native_names *)names)->methods);
     free(names);
 }
 
@@ -42,6 +47,26 @@ static bool open_binary(struct module *module, struct warnings *warnings)
     return is_open;
 }
 
+static const char *find_python_method(struct code_frame frame)
+{
+    const struct module *module = frame.module;
+    struct native_names *names = module->names;
+    const char *base = path_base(module->path);
+    if (!names->knows_methods &&
+        (module->python.runtime.address || strstr(base, ".cpython-3") || strstr(base, ".abi3."))) {
+        CLEANUP(elf_file_deinit) struct elf_file file;
+        struct error *error = module_open_again(module, &file);
+        if (!error)
+            python_methods_read(&names->methods, &file);
+        error_free(error);
+    }
+    names->knows_methods = true;
+    return names->methods.by_address.count
+               ? python_methods_find(&names->methods,
+                                     function_bounds_find(&module->file, frame.address).start)
+               : NULL;
+}
+
 static void name_from_binary(struct code_frame frame, source_frame_vector *lines,
                              struct warnings *warnings)
 {
@@ -51,6 +76,9 @@ static void name_from_binary(struct code_frame frame, source_frame_vector *lines
         return;
     struct source_frames found = symbolizer_lookup(symbolizer, frame.address);
     vector_append(lines, found.items, found.count);
+    const char *method = find_python_method(frame);
+    if (method)
+        vector_push(lines, {.symbol = method, .file = PYTHON_BUILT_IN_FILE});
     if (warnings)
         symbolizer_take_warnings(symbolizer, warnings);
 }

@@ -1,6 +1,7 @@
 #include "capture/perf/perf_events.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <signal.h>
@@ -91,6 +92,13 @@ static bool copies_stacks(const struct perf_events *events)
     return events->attributes.sample_type & PERF_SAMPLE_STACK_USER;
 }
 
+static void add_descriptor(struct perf_events *events, int descriptor, int processor)
+{
+    vector_push(&events->descriptors, descriptor);
+    map_insert(&events->wakers, (uint32_t)descriptor)->number =
+        map_key_pair(0, (uint32_t)processor);
+}
+
 /* Asks for less, step by step, of what old kernels lack and what needs privilege. */
 static int open_event(struct perf_events *events, pid_t tid, int processor)
 {
@@ -100,7 +108,7 @@ static int open_event(struct perf_events *events, pid_t tid, int processor)
             (int)syscall(SYS_perf_event_open, attributes, tid, processor, -1, PERF_FLAG_FD_CLOEXEC);
         bool is_first = !events->descriptors.count;
         if (descriptor >= 0)
-            vector_push(&events->descriptors, descriptor);
+            add_descriptor(events, descriptor, processor);
         if (descriptor >= 0 || !is_first)
             return descriptor;
         if (errno == EINVAL && attributes->build_id)
@@ -228,7 +236,7 @@ static struct error *add_counted(struct perf_events *events, pid_t tid,
                                       PERF_FLAG_FD_CLOEXEC);
         if (descriptor < 0)
             return errno == ESRCH ? NULL : explain_lack(&events->counted[i]);
-        vector_push(&events->descriptors, descriptor);
+        add_descriptor(events, descriptor, ring->processor);
         uint64_t id;
         if (ioctl(descriptor, PERF_EVENT_IOC_ID, &id) != 0 ||
             ioctl(descriptor, PERF_EVENT_IOC_SET_OUTPUT, ring->descriptor) != 0)
@@ -361,6 +369,24 @@ void perf_events_enable(struct perf_events *events, bool is_on)
               0);
 }
 
+void perf_events_wake_at_samples(struct perf_events *events, processor_reader *reader_of,
+                                 const void *context)
+{
+    for (size_t i = events->own_descriptors; i < events->descriptors.count; i++) {
+        int descriptor = events->descriptors.items[i];
+        uint64_t *waker = &map_insert(&events->wakers, (uint32_t)descriptor)->number;
+        uint32_t processor = (uint32_t)*waker;
+        pid_t tid = reader_of ? reader_of(context, processor) : 0;
+        if (*waker == map_key_pair((uint32_t)tid, processor))
+            continue;
+        *waker = map_key_pair((uint32_t)tid, processor);
+        /* An event that has a signal to send does so at every sample, whatever its watermark. */
+        fcntl(descriptor, F_SETSIG, PERF_WAKEUP_SIGNAL);
+        fcntl(descriptor, F_SETOWN_EX, &(struct f_owner_ex){.type = F_OWNER_TID, .pid = tid});
+        fcntl(descriptor, F_SETFL, tid ? O_ASYNC : 0);
+    }
+}
+
 void perf_events_deinit(struct perf_events *events)
 {
     vector_each (ring, &events->rings)
@@ -369,6 +395,7 @@ void perf_events_deinit(struct perf_events *events)
         close(*descriptor);
     vector_free(&events->rings);
     vector_free(&events->closed_counts);
+    map_deinit(&events->wakers);
     map_deinit(&events->counted_by_id);
     map_deinit(&events->counted_by_descriptor);
     vector_free(&events->descriptors);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/perf_event.h>
+#include <signal.h>
 #include <sys/types.h>
 
 #include "base/map.h"
@@ -25,6 +26,8 @@ struct perf_events {
     u64_vector closed_counts;         /* of each, in the descriptors that have been closed */
     VECTOR(struct perf_ring) rings;
     VECTOR(int) descriptors;
+    struct map
+        wakers; /* a descriptor to a pair: the thread that it wakes, or 0, and its processor */
     size_t own_descriptors; /* the first few may be of events that only hold the rings */
     size_t count_when_tidied;
     bool lacks_descriptors;
@@ -50,4 +53,14 @@ struct error *perf_events_add_thread(struct perf_events *events, pid_t pid, pid_
 uint64_t perf_events_count(const struct perf_events *events, size_t counted);
 /* It reaches the threads and processes that have inherited the events too. */
 void perf_events_enable(struct perf_events *events, bool is_on);
+
+/* It is ignored by default, so one that goes astray does nothing. */
+#define PERF_WAKEUP_SIGNAL SIGURG
+
+/* One of our threads, or 0. */
+typedef pid_t processor_reader(const void *context, uint32_t processor);
+
+/* Has each sample send that signal to its processor's reader. With no function, none does. */
+void perf_events_wake_at_samples(struct perf_events *events, processor_reader *reader_of,
+                                 const void *context);
 void perf_events_deinit(struct perf_events *events);

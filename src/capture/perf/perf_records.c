@@ -3,12 +3,7 @@
 #include "base/clock.h"
 #include "capture/collect/accounting.h"
 #include "capture/perf/perf_events.h"
-#include "processor/processor.h"
-
-/* Every record but a sample ends with the thread, the time and the event's id. */
-enum {
-    TRAILER_SIZE = 24
-};
+#include "capture/perf/perf_sample.h"
 
 struct delivery {
     struct perf_converter *converter;
@@ -36,41 +31,6 @@ static bool is_repeat(struct delivery *delivery, uint32_t tid, size_t stream, ui
     return first->number != event;
 }
 
-/* The kernel's part and the user's each start with a marker, and then the program counter. */
-static void read_chain(struct cursor *body, struct taken_sample *sample, struct snapshot *snapshot)
-{
-    struct cursor bytes = cursor_take(body, cursor_u64(body) * sizeof(uint64_t));
-    const uint64_t *chain = (const uint64_t *)bytes.at;
-    size_t length = cursor_left(&bytes) / sizeof *chain;
-    size_t user = 0;
-    while (user < length && chain[user] != PERF_CONTEXT_USER)
-        user++;
-    if (user && *chain == PERF_CONTEXT_KERNEL) {
-        sample->kernel_chain = chain + 1;
-        sample->kernel_depth = user - 1;
-    }
-    if (length > user + 2) {
-        snapshot->chain = chain + user + 2;
-        snapshot->chain_length = length - user - 2;
-    }
-}
-
-static bool read_snapshot(struct cursor *body, struct snapshot *snapshot)
-{
-    if (cursor_u64(body) == PERF_SAMPLE_REGS_ABI_NONE)
-        return false;
-    for (int i = 0; i < REGISTER_COUNT; i++)
-        register_write(&snapshot->registers, host_processor->perf_registers.order[i],
-                       cursor_u64(body));
-    struct cursor stack = cursor_take(body, cursor_u64(body));
-    uint64_t copied = cursor_left(&stack) ? cursor_u64(body) : 0;
-    snapshot->stack_address = snapshot->registers.values[REGISTER_SP];
-    snapshot->stack = stack.at;
-    snapshot->stack_size = LESSER(copied, cursor_left(&stack));
-    snapshot->ends_early = copied < cursor_left(&stack);
-    return !body->failed;
-}
-
 /* The rings are drained apart from these, so they may tell of another image than the sample's. */
 static bool knows_hooks(const struct delivery *delivery, const struct process *process)
 {
@@ -85,12 +45,11 @@ static bool knows_hooks(const struct delivery *delivery, const struct process *p
 
 static void on_sample(struct delivery *delivery)
 {
-    struct cursor *body = &delivery->body;
-    pid_t pid = (pid_t)cursor_u32(body);
-    pid_t tid = (pid_t)cursor_u32(body);
-    cursor_u64(body); /* the time */
-    uint64_t event = cursor_u64(body);
-    const struct perf_converter *converter = delivery->converter;
+    struct perf_sample taken;
+    perf_sample_read(delivery->body, &taken);
+    pid_t pid = taken.pid, tid = taken.tid;
+    uint64_t event = taken.event;
+    struct perf_converter *converter = delivery->converter;
     const struct map_entry *counted =
         converter->streams.count ? map_find(converter->counted_by_id, event) : NULL;
     /* A thread on its way out has no ids any more. */
@@ -98,8 +57,11 @@ static void on_sample(struct delivery *delivery)
         is_repeat(delivery, (uint32_t)tid, counted ? counted->number + 1 : 0, event))
         return;
     struct process *process = collector_process(delivery->collector, pid);
-    struct snapshot snapshot = {.hooks = knows_hooks(delivery, process) ? &process->hooks : NULL,
-                                .pid = pid};
+    taken.snapshot.hooks = knows_hooks(delivery, process) ? &process->hooks : NULL;
+    CLEANUP(python_reading_deinit) struct python_reading python = {0};
+    bool has_python =
+        process->kernel_view.python &&
+        sample_watch_take(&converter->watch, delivery->processor, delivery->time_ns, &python);
     struct taken_sample sample = {
         .process = process,
         .tid = tid,
@@ -109,9 +71,11 @@ static void on_sample(struct delivery *delivery)
             (delivery->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER,
         .space = &process->kernel_view,
         .may_be_completed = !counted,
+        .kernel_chain = taken.kernel_chain,
+        .kernel_depth = taken.kernel_depth,
+        .snapshot = taken.has_snapshot ? &taken.snapshot : NULL,
+        .python = has_python ? &python : NULL,
     };
-    read_chain(body, &sample, &snapshot);
-    sample.snapshot = read_snapshot(body, &snapshot) ? &snapshot : NULL;
     if (counted)
         collector_add_sample(delivery->collector, converter->streams.items[counted->number],
                              &sample);
@@ -142,6 +106,7 @@ static void on_mapping(struct delivery *delivery)
     collector_map(delivery->collector, process->pid, &process->kernel_view,
                   &(struct proc_mapping){
                       .start = start, .end = start + length, .offset = offset, .file = file});
+    interpreters_note(&delivery->collector->runtimes->python, process->pid, &process->kernel_view);
 }
 
 static void on_name(struct delivery *delivery)
@@ -151,6 +116,7 @@ static void on_name(struct delivery *delivery)
     pid_t tid = (pid_t)cursor_u32(body);
     if (delivery->header.misc & PERF_RECORD_MISC_COMM_EXEC) {
         address_space_deinit(&process->kernel_view);
+        runtimes_forget(delivery->collector->runtimes, process->pid);
         process_forget_threads(process);
         process->exec_ns = delivery->time_ns;
     }
@@ -182,6 +148,8 @@ static void on_task(struct delivery *delivery)
     struct process *process = collector_process(collector, pid);
     if (process != parent) {
         address_space_copy(&process->kernel_view, &parent->kernel_view);
+        runtimes_forget(collector->runtimes, pid);
+        interpreters_note(&collector->runtimes->python, pid, &process->kernel_view);
         process->parent = parent_pid;
         process->birth_ns = delivery->time_ns;
     }
@@ -198,13 +166,6 @@ static void on_loss(struct delivery *delivery)
     /* News of a mapping may have been among what was lost. */
     vector_each (process, &collector->processes.in_order)
         collector_read_mappings(collector, (*process)->pid, &(*process)->kernel_view);
-}
-
-size_t perf_record_time_offset(struct perf_event_header header)
-{
-    size_t thread =
-        header.type == PERF_RECORD_SAMPLE ? sizeof header : (size_t)header.size - TRAILER_SIZE;
-    return thread + sizeof(uint64_t);
 }
 
 void perf_convert_record(struct perf_converter *converter, struct collector *collector,
@@ -227,6 +188,7 @@ void perf_convert_record(struct perf_converter *converter, struct collector *col
 
 void perf_converter_deinit(struct perf_converter *converter)
 {
+    sample_watch_deinit(&converter->watch);
     map_deinit(&converter->first_events);
     vector_free(&converter->streams);
 }

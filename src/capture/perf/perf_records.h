@@ -4,6 +4,7 @@
 #include <linux/perf_event.h>
 
 #include "capture/collect/collector.h"
+#include "capture/perf/sample_watch.h"
 
 /* Zeroed, it is ready. */
 struct perf_converter {
@@ -14,10 +15,9 @@ struct perf_converter {
     /* For the events of --event. An id maps to an index in `streams`. */
     const struct map *counted_by_id;
     VECTOR(struct sample_stream *) streams;
+    struct sample_watch watch;
 };
 
-/* Where in a record its time is, by which records are to be put in order. */
-size_t perf_record_time_offset(struct perf_event_header header);
 /* `record` begins with its header, and has the fields that perf_events.c asks for. */
 void perf_convert_record(struct perf_converter *converter, struct collector *collector,
                          struct cursor record, uint32_t processor);

@@ -4,6 +4,10 @@
 #include "capture/collect/mappings.h"
 #include "capture/perf/perf_rings.h"
 
+enum {
+    RING_SHARE = 4 /* a ring is drained when one part in this many may be full */
+};
+
 struct delivery {
     struct perf_converter *converter;
     struct collector *collector;
@@ -26,7 +30,20 @@ bool perf_source_drain(struct perf_source *source, struct collector *collector)
     struct delivery delivery = {.converter = &source->converter, .collector = collector};
     perf_rings_read(&source->events, now, convert, &delivery);
     collector->mappings_heard_ns = now;
+    if (source->events.attributes.sample_period || source->events.counted_count)
+        sample_watch_keep_up(&source->converter.watch, &source->events,
+                             &collector->runtimes->python);
     return late_stacks_read(&collector->late_stacks, &collector->processes, now);
+}
+
+int64_t perf_source_drain_interval_ns(const struct perf_source *source)
+{
+    const struct perf_events *events = &source->events;
+    /* Nothing says how often other events happen. */
+    if (!source->converter.watch.is_woken || events->counted_count || !events->rings.count)
+        return 0;
+    uint64_t samples = events->rings.items->size / events->attributes.sample_stack_user;
+    return (int64_t)(events->attributes.sample_period * samples / RING_SHARE);
 }
 
 void perf_source_open_streams(struct perf_source *source, struct collector *collector)
@@ -55,8 +72,14 @@ void perf_source_settle_counts(struct perf_source *source, struct collector *col
     }
 }
 
+void perf_source_close(struct perf_source *source)
+{
+    sample_watch_deinit(&source->converter.watch);
+    perf_events_deinit(&source->events);
+}
+
 void perf_source_deinit(struct perf_source *source)
 {
-    perf_events_deinit(&source->events);
+    perf_source_close(source);
     perf_converter_deinit(&source->converter);
 }

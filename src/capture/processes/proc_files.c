@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/kcmp.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -310,4 +311,12 @@ int64_t proc_cpu_clock_ns(pid_t pid)
     return clock_getcpuclockid(pid, &clock) == 0 && clock_gettime(clock, &used) == 0
                ? timespec_ns(used)
                : 0;
+}
+
+size_t proc_read_memory(pid_t pid, uint64_t address, void *copy, size_t size)
+{
+    struct iovec to = {.iov_base = copy, .iov_len = size};
+    struct iovec from = {.iov_base = (void *)address, .iov_len = size};
+    ssize_t copied = process_vm_readv(pid, &to, 1, &from, 1, 0);
+    return copied > 0 ? (size_t)copied : 0;
 }

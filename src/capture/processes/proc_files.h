@@ -65,6 +65,8 @@ char *proc_thread_name(pid_t pid, pid_t tid);
 bool proc_read_command(pid_t pid, struct buffer *words);
 /* Of a thread that is blocked in the kernel. 0 if it is running, or if that cannot be read. */
 uint64_t proc_blocked_stack_pointer(pid_t pid, pid_t tid);
+/* Copies as much of the process's memory as is mapped, and returns how much that was. */
+size_t proc_read_memory(pid_t pid, uint64_t address, void *copy, size_t size);
 bool proc_list_processes(u32_vector *pids);
 bool proc_list_threads(pid_t pid, u32_vector *tids);
 bool proc_read_switches(pid_t pid, pid_t tid, struct proc_switches *switches);

@@ -218,11 +218,14 @@ bool sampled_process_collect(struct sampled_process *process, struct ptrace_samp
     vector_each (thread, &tracee->threads) {
         struct runner *runner = runners_find(&process->runners, thread->tid);
         thread->is_examined = has_execed;
-        if (runner && !has_execed &&
-            was_on_processor(process, runner, thread, sampling->interval_ns))
-            vector_push(&process->copies,
-                        thread_copy_take(tracee, thread, runner->copy_size ?: FIRST_COPY,
-                                         program && program->is_go));
+        if (!runner || has_execed ||
+            !was_on_processor(process, runner, thread, sampling->interval_ns))
+            continue;
+        vector_push(&process->copies,
+                    thread_copy_take(tracee, thread, runner->copy_size ?: FIRST_COPY,
+                                     program && program->is_go));
+        runtimes_read_still(sampling->collector->runtimes, process->runners.pid, thread->tid,
+                            code_of(process, sampling), &vector_last(&process->copies).python);
     }
     tracee_release_stopped(tracee);
     return tracee->stopping.count;
@@ -278,6 +281,7 @@ static void deliver_copy(struct sampled_process *process, struct ptrace_sampling
         .in_kernel = copy->in_kernel,
         .space = code_of(process, sampling),
         .snapshot = &snapshot,
+        .python = &copy->python,
     };
     if (!prepare_to_unwind(process, sampling, runner, &sample))
         return;

@@ -56,4 +56,5 @@ void thread_copy_deinit(struct thread_copy *copy)
 {
     buffer_deinit(&copy->stack);
     vector_free(&copy->chain);
+    python_reading_deinit(&copy->python);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/inject/tracee.h"
+#include "capture/python/interpreters.h"
 #include "unwind/snapshot.h"
 
 struct thread_copy {
@@ -11,6 +12,7 @@ struct thread_copy {
     struct registers registers;
     struct buffer stack;
     u64_vector chain;
+    struct python_reading python;
 };
 
 /* Go needs the chain of frame pointers, which leads from a system stack to the goroutine's. */

@@ -29,10 +29,21 @@ static void add_growth(struct process *process, const struct heap_allocation *al
 }
 
 static enum truncation unwind_in(struct collector *collector, const struct address_space *space,
-                                 const struct snapshot *snapshot)
+                                 const struct heap_allocation *allocation)
 {
+    struct runtime_sample sample = {.pid = allocation->process->pid,
+                                    .tid = allocation->tid,
+                                    .time_ns = allocation->time_ns,
+                                    .batch_number = collector->batch_number,
+                                    .space = space,
+                                    .snapshot = allocation->snapshot,
+                                    .python = allocation->python};
+    struct unwind_trail trail = {0};
     collector->frames.count = 0;
-    enum truncation truncation = unwind(space, snapshot, &collector->frames);
+    enum truncation truncation =
+        runtimes_unwind(collector->runtimes, &sample, &collector->frames, &trail);
+    runtimes_add_python(collector->runtimes, &sample, &collector->frames, &trail, truncation);
+    vector_free(&trail.extents);
     return !truncation && collector->frames.count <= 1 ? TRUNCATED_NO_CALL : truncation;
 }
 
@@ -68,29 +79,27 @@ static enum truncation unwind_injected(struct collector *collector,
     struct process *process = allocation->process;
     bool is_heard_of = collector->hears_of_execs && process->exec_ns <= allocation->time_ns;
     enum truncation truncation =
-        is_heard_of ? unwind_in(collector, &process->kernel_view, allocation->snapshot)
-                    : TRUNCATED_NO_FILE;
+        is_heard_of ? unwind_in(collector, &process->kernel_view, allocation) : TRUNCATED_NO_FILE;
     if (!may_lack_module(truncation))
         return truncation;
     if (allocation->time_ns > process->listed_ns + LISTING_INTERVAL_NS)
         list_modules(collector, process);
-    truncation = unwind_in(collector, &process->listed_view, allocation->snapshot);
+    truncation = unwind_in(collector, &process->listed_view, allocation);
     if (!may_lack_module(truncation) ||
         allocation->time_ns < process->listed_ns + LISTING_INTERVAL_NS / 50)
         return truncation;
     list_modules(collector, process);
-    return unwind_in(collector, &process->listed_view, allocation->snapshot);
+    return unwind_in(collector, &process->listed_view, allocation);
 }
 
 enum truncation heap_unwind(struct collector *collector, const struct heap_allocation *allocation)
 {
     const struct process *process = allocation->process;
     collector->frames.count = 0;
-    enum truncation truncation =
-        !allocation->snapshot ? TRUNCATED_MODULES_UNKNOWN
-        : process->heap_image & IMAGE_IS_INJECTED
-            ? unwind_injected(collector, allocation)
-            : unwind_in(collector, &process->loader_view, allocation->snapshot);
+    enum truncation truncation = !allocation->snapshot ? TRUNCATED_MODULES_UNKNOWN
+                                 : process->heap_image & IMAGE_IS_INJECTED
+                                     ? unwind_injected(collector, allocation)
+                                     : unwind_in(collector, &process->loader_view, allocation);
     go_frames_elide(&collector->frames, truncation);
     return truncation;
 }

@@ -11,7 +11,8 @@ struct heap_allocation {
     uint64_t id;
     uint64_t size;
     bool is_from_pool;
-    const struct snapshot *snapshot; /* taken in the sampler; NULL if it cannot be unwound */
+    const struct python_reading *python; /* or NULL */
+    const struct snapshot *snapshot;     /* taken in the sampler; NULL if it cannot be unwound */
     uint64_t event_position;
 };
 

@@ -9,6 +9,7 @@
 #include "capture/session/heap_notices.h"
 #include "capture/session/mapped_ranges.h"
 #include "capture/session/old_libdwell.h"
+#include "capture/session/python_samples.h"
 #include "processor/processor.h"
 
 static void release_at_exec(struct collector *collector, struct process *process, int64_t time_ns)
@@ -127,7 +128,10 @@ static void on_cpu_sample(struct preload_source *source, struct process *process
         cursor_fail(bytes);
     if (bytes->failed)
         return;
+    CLEANUP(python_reading_deinit) struct python_reading python = {0};
     struct taken_sample sample = {
+        .python = python_read_sample(source->collector, source->reader.session, process,
+                                     &wire.stack, *bytes, &python),
         .process = process,
         .tid = record->tid,
         .time_ns = record->header.time_ns,
@@ -171,7 +175,10 @@ static void on_allocation(struct preload_source *source, struct process *process
     if (bytes->failed)
         return;
     mark_as_at_call(&snapshot);
+    CLEANUP(python_reading_deinit) struct python_reading python = {0};
     struct heap_allocation allocation = {
+        .python = python_read_sample(source->collector, source->reader.session, process,
+                                     &wire.stack, *bytes, &python),
         .process = process,
         .tid = record->tid,
         .time_ns = record->header.time_ns,
@@ -194,11 +201,15 @@ static void on_mapping(struct preload_source *source, struct process *process,
     if (bytes->failed)
         return;
     mark_as_at_call(&snapshot);
-    struct heap_allocation allocation = {.process = process,
-                                         .tid = record->tid,
-                                         .time_ns = record->header.time_ns,
-                                         .size = wire.size,
-                                         .snapshot = usable ? &snapshot : NULL};
+    CLEANUP(python_reading_deinit) struct python_reading python = {0};
+    struct heap_allocation allocation = {
+        .python = python_read_sample(source->collector, source->reader.session, process,
+                                     &wire.stack, *bytes, &python),
+        .process = process,
+        .tid = record->tid,
+        .time_ns = record->header.time_ns,
+        .size = wire.size,
+        .snapshot = usable ? &snapshot : NULL};
     mapped_ranges_add(source->collector, &allocation, record->header.kind, wire.start,
                       wire.is_reservation);
 }
@@ -251,6 +262,7 @@ static void deliver(void *context, const struct ring_record *record)
     case WIRE_MODULE_UNLOAD:
     case WIRE_HOOK_REQUEST:
         preload_source_add_module(source, process, record, &bytes);
+        python_announce(source->reader.session, process);
         break;
     case WIRE_THUNKS:
         on_hook_place(process, &bytes);

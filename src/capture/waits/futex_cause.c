@@ -21,6 +21,7 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "capture/python/gil.h"
 #include "wire/session.h"
 
 enum {
@@ -126,7 +127,15 @@ void futex_describe(struct futex_waiter waiter, struct wait_cause *cause)
 {
     const struct futex_wait *futex = &cause->futex;
     int command = (int)futex->operation & FUTEX_CMD_MASK;
-    uint32_t expected = futex->expected;
+    uint32_t expected = futex->expected, holder;
+    if (python_gil_has(&waiter.python, waiter.probe->tid, futex->address, &holder)) {
+        set_lock(waiter, cause, 0, holder);
+        cause->object = copy_string("GIL");
+        /* One that has just let go waits for another to take it, and is no holder of it. */
+        if (cause->holder == waiter.probe->tid)
+            set_lock(waiter, cause, 0, 0);
+        return;
+    }
     cause->variable = futex->address;
     cause->is_kind_in_doubt = true;
     cause->kind = expected == LOCKED_WITH_WAITERS ? WAIT_LOCK : WAIT_CONDITION;

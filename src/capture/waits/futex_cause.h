@@ -9,6 +9,7 @@
 struct futex_waiter {
     const struct thread_probe *probe;
     struct thread_ids *local_ids; /* NULL unless it has a PID namespace of its own */
+    struct python_runtime python;
 };
 
 /* Fills in the rest of the cause from its `futex`. */

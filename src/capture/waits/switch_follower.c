@@ -1,7 +1,7 @@
 #include "capture/waits/switch_follower.h"
 
-#include "capture/perf/perf_records.h"
 #include "capture/perf/perf_rings.h"
+#include "capture/perf/perf_sample.h"
 
 /* Shorter waits that were not seen are too many to store, and too narrow for a timeline. */
 #define SHORTEST_KEPT_NS (250 * MICROSECOND)

@@ -45,7 +45,9 @@ static struct futex_waiter waiter_of(struct site_reader *reader, struct readable
         process->has_own_ids = proc_is_in_other_namespace(process->pid, "pid");
     process->knows_namespace = true;
     return (struct futex_waiter){.probe = &thread->probe,
-                                 .local_ids = process->has_own_ids ? &reader->local_ids : NULL};
+                                 .local_ids = process->has_own_ids ? &reader->local_ids : NULL,
+                                 .python =
+                                     address_space_python(code_of(process, reader->collector))};
 }
 
 static struct snapshot copy_stack(struct site_reader *reader, const struct readable_thread *thread,
@@ -67,14 +69,17 @@ static struct snapshot copy_stack(struct site_reader *reader, const struct reada
 
 static void unwind_copy(const struct site_reader *reader, const struct readable_process *process,
                         struct readable_thread *thread, const struct snapshot *snapshot,
-                        struct wait_site *site)
+                        const struct python_reading *python, struct wait_site *site)
 {
     const struct collector *collector = reader->collector;
     struct process stand_in = {.pid = process->pid};
     struct taken_sample sample = {.process = process_table_find(&collector->processes, process->pid)
                                                  ?: &stand_in,
                                   .space = code_of(process, collector),
-                                  .snapshot = snapshot};
+                                  .tid = thread->probe.tid,
+                                  .time_ns = monotonic_ns(),
+                                  .snapshot = snapshot,
+                                  .python = python};
     struct unwind_trail trail = {0};
     site->frames.count = 0;
     site->truncation = collector_unwind(collector, &sample, &site->frames, &trail);
@@ -104,8 +109,11 @@ static void unwind_thread(struct site_reader *reader, const struct readable_proc
     bool is_same_stack = used && used <= thread->stack_size + FIRST_READ;
     for (size_t size = is_same_stack ? used : FIRST_READ;; size *= READ_GROWTH) {
         struct snapshot snapshot = copy_stack(reader, thread, place, LESSER(size, LARGEST_READ));
+        CLEANUP(python_reading_deinit) struct python_reading python = {0};
+        runtimes_read_still(reader->collector->runtimes, process->pid, thread->probe.tid,
+                            code_of(process, reader->collector), &python);
         end_sighting(thread, sighting);
-        unwind_copy(reader, process, thread, &snapshot, sighting->site);
+        unwind_copy(reader, process, thread, &snapshot, &python, sighting->site);
         if (sighting->site->truncation != TRUNCATED_PAST_COPY || size >= LARGEST_READ)
             return;
     }
@@ -316,7 +324,7 @@ void site_reader_read_holder(struct site_reader *reader, struct readable_process
     struct wait_cause now = {.call = site->cause.call, .futex = site->cause.futex};
     *sighting = (struct sighting){.begin_ns = monotonic_ns()};
     futex_describe(waiter_of(reader, process, thread), &now);
-    free(TAKE(now.object));
+    AUTO_FREE char *object = now.object;
     sighting->end_ns = monotonic_ns();
     if (!now.may_have_holder ||
         (now.holder == site->cause.holder &&
@@ -326,6 +334,7 @@ void site_reader_read_holder(struct site_reader *reader, struct readable_process
     sighting->site = wait_site_copy(site);
     free(sighting->site->cause.object);
     sighting->site->cause = now;
+    sighting->site->cause.object = TAKE(object);
 }
 
 const char *site_reader_explain_denial(bool is_descendant)

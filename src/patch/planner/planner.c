@@ -186,7 +186,10 @@ static bool find_allocator(struct module_work *work, bool is_program)
         return false;
     if (module_has_allocator(list))
         return true;
-    const char *name = is_program ? allocator_named_in(&list->file) : NULL;
+    /* Python holds a mimalloc, which only its free-threaded builds use by default. */
+    const struct python_image *python = &list->module->python;
+    bool may_use_own = is_program && (!python->minor || python->is_free_threaded);
+    const char *name = may_use_own ? allocator_named_in(&list->file) : NULL;
     if (name || (is_program && elf_file_is_static(&list->file)))
         set_heap_gap(work, format_string("has %s linked in, and no symbols to find that by; keep "
                                          "them, or install its debug file",

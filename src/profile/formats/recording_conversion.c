@@ -2,6 +2,7 @@
 
 #include "profile/allocator_frames.h"
 #include "profile/idle_waits.h"
+#include "profile/interpreter_frames.h"
 #include "profile/sample_types.h"
 #include "recording/goroutines.h"
 #include "recording/waits.h"
@@ -166,6 +167,9 @@ struct error *conversion_finish(struct conversion *conversion)
     profile_add_late_names(conversion->profile, options->late_names, conversion->warnings);
     if (waits_of(conversion))
         profile_tag_idle_waits(conversion->profile, waits_of(conversion)->first_type);
+    if (!options->keep_runtime || options->moments)
+        profile_hide_interpreter_frames(conversion->profile, conversion->heap.group.first_type,
+                                        count_heap_types(&conversion->heap));
     if (conversion->heap.period && !options->keep_runtime)
         profile_hide_allocator_frames(conversion->profile, conversion->heap.group.first_type,
                                       count_heap_types(&conversion->heap));

@@ -28,7 +28,8 @@ void sample_log_recall(const struct sample_log *log, struct time_window window,
                        struct tally *tallies)
 {
     vector_each (run, &log->runs) {
-        if (run->start == run->end || run->first_ns > window.to_ns || (window.from_ns && run->last_ns < window.from_ns))
+        if (run->start == run->end || run->first_ns > window.to_ns ||
+            (window.from_ns && run->last_ns < window.from_ns))
             continue;
         struct cursor cursor = cursor_over(log->bytes.items + run->start, run->end - run->start);
         for (struct chunk_sample sample = {0}; cursor_left(&cursor);) {

@@ -18,7 +18,8 @@ struct sample_log {
 };
 
 /* How much of a sample is in the window, from 0 to 1. */
-static inline long double share_in_window(struct time_window window, const struct chunk_sample *sample)
+static inline long double share_in_window(struct time_window window,
+                                          const struct chunk_sample *sample)
 {
     if (!sample->length_ns)
         return time_window_holds(window, sample->time_ns);

@@ -2,6 +2,7 @@
 
 #include "runtime/core/event_ring.h"
 #include "runtime/core/host.h"
+#include "runtime/core/python_copy.h"
 #include "wire/goroutine.h"
 
 enum {
@@ -109,13 +110,19 @@ void *stack_copy_reserve(struct ring_writer *writer, enum when_full when_full, u
     size += is_own_stack(sp) ? goroutine_copy_room() : 0;
 #endif
     size = size < MAX_STACK_COPY ? size : MAX_STACK_COPY;
-    char *record = ring_writer_reserve(writer, record_size + size, when_full);
-    if (!record && size > CROWDED_STACK_COPY) {
-        size = CROWDED_STACK_COPY;
+    size_t python_room = python_copy_room();
+    char *record =
+        ring_writer_reserve(writer, record_size + wire_aligned(size) + python_room, when_full);
+    if (!record && size + python_room > CROWDED_STACK_COPY) {
+        size = size < CROWDED_STACK_COPY ? size : CROWDED_STACK_COPY;
+        python_room = 0;
         record = ring_writer_reserve(writer, record_size + size, DROP_WHEN_FULL);
     }
-    if (record)
-        ((struct wire_stack *)(record + record_size))[-1].size = (uint32_t)size;
+    if (!record)
+        return NULL;
+    struct wire_stack *stack = (struct wire_stack *)(record + record_size) - 1;
+    stack->size = (uint32_t)size;
+    stack->flags = python_room ? STACK_HAS_PYTHON : 0;
     return record;
 }
 
@@ -145,7 +152,11 @@ size_t stack_copy_fill(struct wire_stack *stack)
     }
     stack->address = address;
     stack->size = (uint32_t)size;
+    bool has_python_room = stack->flags;
     stack->flags = host_modules_are_stale() ? STACK_MODULES_STALE : 0;
     stack->event_position = event_ring_stream() ? event_ring.head : 0;
-    return size;
+    if (!has_python_room)
+        return size;
+    size = wire_aligned(size);
+    return size + python_copy_append(stack, (char *)(stack + 1) + size);
 }

@@ -15,5 +15,5 @@ void *stack_copy_reserve(struct ring_writer *writer, enum when_full when_full, u
                          size_t record_size);
 /* Copies up to `most` bytes of the stack from `sp` up, and returns how many. */
 size_t stack_copy_from(uintptr_t sp, void *copy, size_t most);
-/* Returns how many bytes of stack follow the record. */
+/* Returns how many bytes follow the record: the stack, and any Python frames. */
 size_t stack_copy_fill(struct wire_stack *stack);
