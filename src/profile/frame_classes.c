@@ -1,7 +1,6 @@
 #include "profile/frame_classes.h"
 
 #include "base/regex.h"
-#include "profile/interpreter_frames.h"
 #include "recording/chunk.h"
 #include "symbols/demangle.h"
 

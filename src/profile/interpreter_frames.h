@@ -3,9 +3,6 @@
 
 #include "profile/profile.h"
 
-/* The binaries that are nothing but the interpreter, and its standard modules. */
-#define INTERPRETER_BINARIES "/(lib)?python[0-9.]*[a-z]?(\\.so[.0-9]*)?$|/lib-dynload/"
-
 /* A sample of one of the heap's types is charged to its innermost Python line. */
 void profile_hide_interpreter_frames(struct profile *profile, size_t first_heap_type,
                                      size_t heap_type_count);

@@ -37,6 +37,8 @@ enum {
 #define JIT_MODULE_PATH "[jit]"
 /* The source file of a C function under the name that Python has for it. */
 #define PYTHON_BUILT_IN_FILE "<built-in>"
+/* The binaries that are nothing but Python's interpreter, and its standard modules. */
+#define INTERPRETER_BINARIES "/(lib)?python[0-9.]*[a-z]?(\\.so[.0-9]*)?$|/lib-dynload/"
 
 /* The module of the kernel's frames, as perf and pprof name it. */
 #define KERNEL_MODULE_PATH "[kernel.kallsyms]"

@@ -151,6 +151,7 @@ def test_attaching_and_stacks_as_an_ordinary_user(perf_events, moved_dwell, work
     main, worker = (json.loads(line)["frames"] for line in threads.splitlines())
     assert main[main.index("serve") + 1] == "<module>" and "read" in " ".join(main)
     assert "split" in worker or MARK in worker
+    assert "_PyEval_EvalFrameDefault" not in main
 
 
 def test_an_unknown_version_keeps_its_native_stacks(path):

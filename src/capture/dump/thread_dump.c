@@ -7,6 +7,7 @@
 
 #include <sys/resource.h>
 
+#include "base/regex.h"
 #include "capture/collect/accounting.h"
 #include "capture/go/go_source.h"
 #include "capture/perf/perf_source.h"
@@ -96,15 +97,35 @@ static const char *keep_string(struct thread_dump *dump, const char *string)
     return string_table_get(&dump->strings, string_table_intern(&dump->strings, string));
 }
 
+static struct text binary_of(const struct chunk *chunk, uint32_t stack)
+{
+    uint32_t module = chunk->locations.items[chunk->stacks.items[stack - 1].location - 1].module;
+    return string_table_text(&chunk->strings, module ? chunk->modules.items[module - 1].path : 0);
+}
+
+/* As in reports, Python's frames stand for the interpreter's own. NULL if the stack has none. */
+static struct regex *find_hidden_binaries(const struct chunk *chunk, uint32_t stack)
+{
+    for (; stack; stack = chunk->stacks.items[stack - 1].caller)
+        if (text_is(binary_of(chunk, stack), PYTHON_MODULE_PATH))
+            return regex_create_fixed(INTERPRETER_BINARIES);
+    return NULL;
+}
+
 static void add_frames(struct thread_dump *dump, const struct chunk *chunk,
                        struct dumped_thread *thread)
 {
+    AUTO_REGEX struct regex *hidden = find_hidden_binaries(chunk, thread->stack);
     for (uint32_t stack = thread->stack; stack; stack = chunk->stacks.items[stack - 1].caller) {
+        bool is_hidden = hidden && regex_matches(hidden, binary_of(chunk, stack));
         const struct chunk_location *location =
             &chunk->locations.items[chunk->stacks.items[stack - 1].location - 1];
         for (uint32_t i = 0; i < location->line_count; i++) {
             struct chunk_line line = chunk->lines.items[location->first_line + i];
             const struct chunk_function *function = &chunk->functions.items[line.function - 1];
+            if (is_hidden &&
+                !text_is(string_table_text(&chunk->strings, function->file), PYTHON_BUILT_IN_FILE))
+                continue;
             const char *symbol = string_table_get(&chunk->strings, function->symbol);
             AUTO_FREE char *readable = demangle(symbol, DEMANGLE_SHORT);
             vector_push(

@@ -78,7 +78,7 @@ static bool infer_rule(struct jit_process *process, uint64_t pc, bool is_in_call
     } else {
         /* The process has ended. Only a leaf may be without its frame. */
         *rule = (struct jit_rule){.kind = is_in_call ? JIT_BY_FRAME_POINTER : JIT_NO_RULE};
-        return vector_find_range(&process->space->regions, pc);
+        return is_in_call || vector_find_range(&process->space->regions, pc);
     }
     /* V8 leaves no stale return address at the top of a frame, and its stubs have none. */
     const struct jit_code *code = process->code->names;

@@ -8,7 +8,11 @@ enum {
     FILE_HEADER_SIZE = 40,
     FLAG_OWN_CLOCK = 1,
     RECORD_HEADER_SIZE = 16,
+    LONGEST_PADDING = 8,
 };
+
+#define SAME_FILE "\xff" /* as the entry before */
+#define URL_START "file://"
 
 enum record_kind {
     CODE_LOAD,
@@ -23,27 +27,50 @@ static int lower_offset_first(const void *left, const void *right)
                    ((const struct jit_line *)right)->offset);
 }
 
-static void read_lines(struct jitdump *dump, struct code_history *history, struct cursor body)
+/* With a `name_size`, names are not read. False if an entry is not within the function. */
+static bool read_entries(const struct jitdump *dump, struct code_history *history,
+                         const struct jit_function *function, struct cursor body, size_t name_size)
 {
-    dump->lines_address = cursor_u64(&body);
-    size_t first = history->lines.count;
-    string_id file = 0;
-    for (uint64_t count = cursor_u64(&body); count && !body.failed; count--) {
-        uint64_t offset = cursor_u64(&body) - dump->line_shift - dump->lines_address;
+    string_id file = function->file;
+    uint64_t count = cursor_u64(&body);
+    for (; count && !body.failed; count--) {
+        uint64_t offset = cursor_u64(&body) - dump->line_shift - function->start;
         uint32_t line = cursor_u32(&body);
         cursor_u32(&body); /* the column */
-        const char *path = cursor_string(&body);
-        if (strcmp(path, "\xff") != 0) /* which stands for the one before */
+        const char *path = name_size ? SAME_FILE : cursor_string(&body);
+        cursor_take(&body, name_size);
+        if (offset > LESSER(function->size, UINT32_MAX))
+            return false;
+        if (strcmp(path, SAME_FILE) != 0)
             file = string_table_intern(
-                &history->strings, path + (starts_with(path, "file://") ? strlen("file://") : 0));
-        if (!body.failed && offset <= UINT32_MAX)
-            vector_push(&history->lines, {.offset = (uint32_t)offset, .line = line, .file = file});
+                &history->strings, path + (starts_with(path, URL_START) ? strlen(URL_START) : 0));
+        vector_push(&history->lines, {.offset = (uint32_t)offset, .line = line, .file = file});
     }
-    dump->next.first_line = (uint32_t)first;
-    dump->next.line_count = (uint32_t)(history->lines.count - first);
-    if (dump->next.line_count)
-        qsort(history->lines.items + first, dump->next.line_count, sizeof(struct jit_line),
-              lower_offset_first);
+    return !body.failed && cursor_left(&body) <= LONGEST_PADDING;
+}
+
+/* Node.js 20 writes rubbish in place of each file's name, of the name's own length. */
+static void read_lines(const struct jitdump *dump, struct code_history *history,
+                       struct jit_function *function)
+{
+    struct cursor body = cursor_over(dump->next_lines.items, dump->next_lines.count);
+    if (cursor_u64(&body) != function->start)
+        return;
+    size_t length = string_table_text(&history->strings, function->file).length;
+    const size_t name_sizes[] = {0, length + 1, length + 1 + strlen(URL_START)};
+    size_t first = history->lines.count;
+    for (size_t i = 0; i < COUNT_OF(name_sizes); i++) {
+        if (read_entries(dump, history, function, body, name_sizes[i]))
+            break;
+        history->lines.count = first;
+    }
+    function->first_line = (uint32_t)first;
+    function->line_count = (uint32_t)(history->lines.count - first);
+    if (!function->line_count)
+        return;
+    qsort(history->lines.items + first, function->line_count, sizeof(struct jit_line),
+          lower_offset_first);
+    function->file = function->file ?: history->lines.items[first].file;
 }
 
 /* The specification puts the table's index first. perf, V8 and Python have it last. */
@@ -57,7 +84,7 @@ static void read_unwinding(struct jitdump *dump, struct code_history *history, s
     if (cursor_u32(&id) != 0)
         cursor_take(&table, index_size);
     table = cursor_take(&table, size - index_size);
-    dump->next.unwind_table = string_table_add(&history->strings, cursor_text(table));
+    dump->next_unwind_table = string_table_add(&history->strings, cursor_text(table));
 }
 
 static void add_function(struct jitdump *dump, struct code_history *history,
@@ -72,18 +99,15 @@ static void add_function(struct jitdump *dump, struct code_history *history,
 static void read_load(struct jitdump *dump, struct code_history *history, struct cursor body,
                       struct time_bracket came)
 {
-    struct jit_function function = dump->next;
-    dump->next = (struct jit_function){0};
+    struct jit_function function = {.unwind_table = dump->next_unwind_table};
     cursor_take(&body, 2 * sizeof(uint64_t)); /* the process, the thread, and the address again */
     function.start = cursor_u64(&body);
     function.size = cursor_u64(&body);
     function.came = came;
     uint64_t index = cursor_u64(&body);
     code_history_name(history, &function, text_of(cursor_string(&body)));
-    if (function.start != dump->lines_address)
-        function.line_count = 0;
-    if (!function.file && function.line_count)
-        function.file = vector_at(&history->lines, function.first_line).file;
+    read_lines(dump, history, &function);
+    dump->next_lines.count = dump->next_unwind_table = 0;
     if (!body.failed && function.name)
         add_function(dump, history, function, index);
 }
@@ -143,12 +167,13 @@ size_t jitdump_read(struct jitdump *dump, struct code_history *history, struct t
             dump->has_own_clock ? came : (struct time_bracket){time_ns, time_ns};
         if (!code_history_has_room(history, when.earliest_ns))
             continue;
+        dump->next_lines.count *= kind != CODE_LINES;
         if (kind == CODE_LOAD)
             read_load(dump, history, body, when);
         else if (kind == CODE_MOVE)
             read_move(dump, history, body, when);
         else if (kind == CODE_LINES)
-            read_lines(dump, history, body);
+            buffer_add_text(&dump->next_lines, cursor_text(body));
         else if (kind == CODE_UNWINDING)
             read_unwinding(dump, history, body);
     }
@@ -163,4 +188,5 @@ size_t jitdump_read(struct jitdump *dump, struct code_history *history, struct t
 void jitdump_deinit(struct jitdump *dump)
 {
     map_deinit(&dump->by_index);
+    buffer_deinit(&dump->next_lines);
 }

@@ -1,6 +1,7 @@
 /* Reads jitdump files, as tools/perf/Documentation/jitdump-specification.txt in Linux has them. */
 #pragma once
 
+#include "base/buffer.h"
 #include "capture/jit/code_history.h"
 
 enum {
@@ -16,8 +17,8 @@ struct jitdump {
     bool is_damaged;
     struct map by_index; /* the writer's number for a function, to its place in the history */
     /* For the next function. */
-    uint64_t lines_address;
-    struct jit_function next;
+    struct buffer next_lines; /* the body of their record */
+    string_id next_unwind_table;
 };
 
 /* Adds the whole records, and returns how much it has used. `came` is for a file without times. */

@@ -1,5 +1,7 @@
 #include "capture/jit/jvm_follower.h"
 
+#include <signal.h>
+
 #include "base/clock.h"
 #include "capture/jit/perf_map.h"
 
@@ -9,6 +11,11 @@
  */
 #define YOUTH_NS (10 * SECOND)
 #define YOUNG_INTERVAL_NS (100 * MILLISECOND)
+/* It runs Java for some tens of milliseconds before it can answer. */
+#define STARTUP_NS SECOND
+#define STARTUP_INTERVAL_NS (10 * MILLISECOND)
+/* Below this, the time is mostly that of waiting for a processor. */
+#define NOTABLE_COST_NS (200 * MILLISECOND)
 
 /* The JVM spends at most one part in so many of its time on maps. */
 enum {
@@ -33,20 +40,29 @@ static void ask(struct jvm_follower *follower)
     }
 }
 
+static bool is_starting(const struct jvm_follower *follower)
+{
+    return !follower->answered_ns && !follower->error &&
+           monotonic_ns() < follower->began_ns + STARTUP_NS && kill(follower->jvm.pid, 0) == 0;
+}
+
 static void *run(void *context)
 {
     struct jvm_follower *follower = context;
-    int64_t grown_ns = monotonic_ns() + YOUTH_NS;
+    int64_t grown_ns = follower->began_ns + YOUTH_NS;
     pthread_mutex_lock(follower->lock);
     while (!follower->is_stopping) {
+        bool must_retry = is_starting(follower);
         int64_t due_ns =
-            follower->asked_ns + GREATER(YOUNG_INTERVAL_NS, UNPROMPTED_SHARE * follower->cost_ns);
+            follower->asked_ns +
+            (must_retry ? STARTUP_INTERVAL_NS
+                        : GREATER(YOUNG_INTERVAL_NS, UNPROMPTED_SHARE * follower->cost_ns));
         struct timespec due = ns_timespec(due_ns);
         bool is_young = due_ns < grown_ns && !follower->error;
-        if (follower->is_wanted || (is_young && monotonic_ns() >= due_ns)) {
+        if ((follower->is_wanted && !must_retry) || (is_young && monotonic_ns() >= due_ns)) {
             bool was_wanted = follower->is_wanted;
             ask(follower);
-            follower->is_wanted &= !was_wanted && !follower->error;
+            follower->is_wanted &= (!was_wanted || is_starting(follower)) && !follower->error;
             pthread_cond_broadcast(&follower->changed);
         } else if (is_young) {
             pthread_cond_clockwait(&follower->changed, follower->lock, CLOCK_MONOTONIC, &due);
@@ -60,6 +76,7 @@ static void *run(void *context)
 
 void jvm_follower_start(struct jvm_follower *follower)
 {
+    follower->began_ns = monotonic_ns();
     pthread_cond_init(&follower->changed, NULL);
     follower->has_thread = pthread_create(&follower->thread, NULL, run, follower) == 0;
 }
@@ -67,7 +84,7 @@ void jvm_follower_start(struct jvm_follower *follower)
 void jvm_follower_refresh(struct jvm_follower *follower)
 {
     if (!follower->has_thread || follower->error ||
-        (follower->cost_ns > YOUNG_INTERVAL_NS / 2 &&
+        (follower->answered_ns && follower->cost_ns > NOTABLE_COST_NS &&
          monotonic_ns() - follower->asked_ns < PROMPTED_SHARE * follower->cost_ns))
         return;
     follower->is_wanted = true;

@@ -16,6 +16,7 @@ struct jvm_follower {
     bool has_thread;
     bool is_stopping;
     bool is_wanted;
+    int64_t began_ns;
     int64_t asked_ns;
     int64_t cost_ns;
     int64_t answered_ns; /* 0 until it has given a map */

@@ -112,7 +112,7 @@ static enum python_outcome walk(const struct interpreter *interpreter, pid_t tid
 
 static bool is_same_frame(const struct python_frame *a, const struct python_frame *b)
 {
-    return a->address == b->address && a->code == b->code;
+    return a->address == b->address && a->code == b->code && a->signature == b->signature;
 }
 
 /* A frame whose code object has gone since is marked. */
@@ -199,7 +199,8 @@ static bool is_confirmed_late(struct interpreter *interpreter, pid_t tid,
                               const struct snapshot *sample)
 {
     AUTO_VECTOR python_frame_vector again = {0};
-    if (!walk(interpreter, tid, thread, &again) || again.count != frames->count)
+    if (!walk(interpreter, tid, thread, &again) || again.count != frames->count ||
+        !code_objects_sign(&interpreter->codes, tid, again.items, again.count))
         return false;
     for (size_t i = 0; i < again.count; i++)
         if (!is_same_frame(&again.items[i], &frames->items[i]) ||
@@ -226,13 +227,14 @@ bool interpreters_read_after(struct interpreters *interpreters, pid_t pid, pid_t
     struct python_thread *thread = find_thread(interpreter, pid, tid);
     int64_t delay_ns = monotonic_ns() - sample_ns;
     enum python_outcome outcome = walk(interpreter, tid, thread, &frames);
+    bool is_whole =
+        outcome && code_objects_sign(&interpreter->codes, tid, frames.items, frames.count);
     size_t size = inner_stack_size(sample, &frames);
     vector_reserve(&reading->stack, size);
     reading->stack.count = proc_read_memory(tid, sample->stack_address, reading->stack.items, size);
-    bool is_exact = delay_ns < PROMPT_NS && reading->stack.count == size &&
+    bool is_exact = monotonic_ns() - sample_ns < PROMPT_NS && reading->stack.count == size &&
                     memcmp(reading->stack.items, sample->stack, size) == 0;
-    if (outcome && code_objects_sign(&interpreter->codes, tid, frames.items, frames.count) &&
-        (is_exact || is_confirmed_late(interpreter, tid, thread, &frames, sample))) {
+    if (is_whole && (is_exact || is_confirmed_late(interpreter, tid, thread, &frames, sample))) {
         name_frames(interpreter, tid, &frames, reading);
         reading->trust = is_exact ? PYTHON_EXACT : PYTHON_LATE;
         reading->is_cut = outcome == PYTHON_CUT;
