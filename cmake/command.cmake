@@ -92,7 +92,7 @@ install(TARGETS dwell-injected DESTINATION ${private_libdir})
 include(cmake/page.cmake)
 set(core_sources ${common_sources} ${page_source} src/http/token.c
                  src/runtime/core/seccomp_filter.c src/runtime/python/python_walk.c)
-foreach(folder base recording symbols processor unwind patch capture profile timeline fetch report diff export web cli)
+foreach(folder base recording symbols processor unwind patch capture import profile timeline fetch report diff export web cli)
   file(GLOB_RECURSE found CONFIGURE_DEPENDS src/${folder}/*.c)
   list(APPEND core_sources ${found})
 endforeach()

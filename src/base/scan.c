@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 enum {
     QUOTED_LENGTH = 60
 };
@@ -28,8 +30,6 @@ struct text text_trim(struct text text)
 
 struct lines lines_of(struct text text)
 {
-    if (text_starts_with(text, "\xef\xbb\xbf"))
-        advance(&text, 3);
     return (struct lines){.rest = text, .line = TEXT("")};
 }
 
@@ -37,6 +37,8 @@ bool lines_next(struct lines *lines)
 {
     struct text *rest = &lines->rest;
     for (lines->line.length = 0; rest->length && !lines->line.length; lines->number++) {
+        if (rest->start[0] == BYTE_ORDER_MARK[0] && text_starts_with(*rest, BYTE_ORDER_MARK))
+            advance(rest, strlen(BYTE_ORDER_MARK));
         struct text line = {rest->start, 0};
         while (line.length < rest->length && line.start[line.length] != '\n' &&
                line.start[line.length] != '\r')
@@ -44,7 +46,7 @@ bool lines_next(struct lines *lines)
         advance(rest, line.length);
         advance(rest, text_starts_with(*rest, "\r\n") ? 2 : rest->length > 0);
         lines->line = text_trim(line);
-        lines->is_indented = lines->line.start != line.start;
+        lines->indent = (size_t)(lines->line.start - line.start);
     }
     return lines->line.length > 0;
 }

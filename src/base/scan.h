@@ -8,12 +8,14 @@ struct lines {
     struct text rest;
     size_t number;    /* of `line`, from 1 */
     struct text line; /* without the white space around it */
-    bool is_indented;
+    size_t indent;    /* how many bytes of that came before it */
 };
 
-/* A byte order mark is passed over. */
 struct lines lines_of(struct text text);
-/* Moves to the next line that is not blank. LF, CRLF and CR all end a line. */
+/*
+ * Moves to the next line that is not blank. LF, CRLF and CR all end a line. Any line may start with
+ * a byte order mark, as after `cat`.
+ */
 bool lines_next(struct lines *lines);
 /* "line 12: expected …, but found "…"" */
 NEVER_NULL MUST_CHECK struct error *lines_unexpected(const struct lines *lines,

@@ -1,4 +1,7 @@
 #include "export/export.h"
+
+#include <unistd.h>
+
 #include "base/files_read.h"
 #include "cli/commands.h"
 #include "cli/export_page.h"
@@ -13,12 +16,14 @@ enum {
     CHROME,
     SPEEDSCOPE,
     HTML,
+    RECORDING,
     FIRST_BACK_END
 };
 
 static const char *const format_names[] = {[CHROME] = "chrome",
                                            [SPEEDSCOPE] = "speedscope",
                                            [HTML] = "html",
+                                           [RECORDING] = "dwell",
                                            [FIRST_BACK_END + PYROSCOPE] = "pyroscope",
                                            [FIRST_BACK_END + DATADOG] = "datadog",
                                            [FIRST_BACK_END + OTLP] = "otlp",
@@ -44,7 +49,7 @@ static const struct option options[] = {
      .value_name = "FORMAT",
      .set = set_choice,
      .offset = FIELD(format),
-     .help = "html, chrome or speedscope, for a file; pyroscope, datadog or otlp, to send",
+     .help = "html, chrome, speedscope or dwell, for a file; pyroscope, datadog or otlp, to send",
      .data = format_names},
     {.name = "o",
      .value_name = "FILE",
@@ -74,7 +79,8 @@ static const struct option options[] = {
 static struct error *check_settings(struct export_settings *settings)
 {
     if (settings->format == NO_FORMAT)
-        return error_new("give --format: html, chrome, speedscope, pyroscope, datadog or otlp");
+        return error_new(
+            "give --format: html, chrome, speedscope, dwell, pyroscope, datadog or otlp");
     struct saved_parts parts = settings->page.parts;
     if (settings->format != HTML &&
         (settings->page.base || parts.notes || parts.source || parts.commands))
@@ -89,7 +95,10 @@ static struct error *check_settings(struct export_settings *settings)
     if (is_sent)
         settings->fleet.urls[settings->format - FIRST_BACK_END] = settings->url;
     TRY(fleet_options_check(&settings->fleet));
-    return check_report_path(settings->output);
+    if (settings->format == RECORDING && output_is_standard(settings->output) &&
+        isatty(STDOUT_FILENO))
+        return error_new("--format dwell is not text: give -o FILE");
+    return settings->format == RECORDING ? NULL : check_report_path(settings->output);
 }
 
 static struct error *write_export(const struct export_settings *settings,
@@ -108,6 +117,20 @@ static struct error *write_export(const struct export_settings *settings,
     return output_finish(&output);
 }
 
+/* As the recorder does, it keeps an earlier recording at that path, and replaces no other file. */
+static struct error *write_recording(const char *path, struct text bytes)
+{
+    if (output_is_standard(path))
+        return write_output(path, bytes);
+    TRY(check_replaceable(path));
+    CLEANUP(recording_destination_deinit) struct recording_destination destination;
+    TRY(recording_destination_init(&destination, path));
+    if (!write_fully(destination.file.descriptor, bytes.start, bytes.length))
+        return error_from_errno("cannot write %s", path);
+    TRY(recording_destination_publish(&destination));
+    return recording_destination_finish(&destination, NULL);
+}
+
 int command_export(char **arguments)
 {
     CLEANUP(export_settings_deinit) struct export_settings settings = {NO_FORMAT};
@@ -118,7 +141,8 @@ int command_export(char **arguments)
             "Usage: dwell export --format FORMAT [OPTIONS] FILE\n\n"
             "Writes a recording or profile as a page that needs no server (html), or a recording\n"
             "for Perfetto (chrome: spans, calls, notes, flows, waits) or for speedscope (spans,\n"
-            "samples, waits), or sends it to a back end. For pprof's format, and for folded\n"
+            "samples, waits), or sends it to a back end. `dwell` makes a recording, with its\n"
+            "symbols, of a perf.data or a Go trace. For pprof's format, and for folded\n"
             "stacks, see `dwell pprof -proto` and `-folded`.\n",
         .examples = "  dwell export --format html -o slow.html recording.dwell\n"
                     "  dwell export --format chrome -o trace.json recording.dwell\n"
@@ -140,8 +164,11 @@ int command_export(char **arguments)
                         command.repair_clock, settings.output));
     /* Profiles need no order. */
     bool is_profile = settings.url && !settings.fleet.urls[OTLP];
-    if (!(is_profile ? trace_command_scan : trace_command_vet)(&command, NULL, &status))
+    if (!(is_profile || settings.format == RECORDING ? trace_command_scan
+                                                     : trace_command_vet)(&command, NULL, &status))
         return status;
+    if (settings.format == RECORDING)
+        return fail_with(EXIT_FAILED, write_recording(settings.output, command.input.bytes));
     return fail_with(EXIT_FAILED, settings.url ? back_end_send_recording(&settings.fleet,
                                                                          &command.input, say_line)
                                                : write_export(&settings, &command));

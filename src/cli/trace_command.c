@@ -7,6 +7,8 @@
 #include "cli/default_recording.h"
 #include "cli/help.h"
 #include "cli/messages.h"
+#include "import/import.h"
+#include "profile/load/fetch.h"
 #include "profile/units.h"
 #include "recording/pieces.h"
 
@@ -65,10 +67,23 @@ bool trace_command_parse(struct trace_command *command, char **arguments, int *s
     return true;
 }
 
+static struct error *open_input(struct trace_command *command)
+{
+    struct input *input = &command->input;
+    const char *first = command->paths.items[0];
+    if (command->paths.count == 1 && source_is_url(first)) {
+        TRY(fetch_url(first, &(struct fetch_options){0}, say_line, &input->copy));
+        input->bytes = buffer_text(&input->copy);
+    } else {
+        TRY(pieces_open(input, (const char *const *)command->paths.items, command->paths.count,
+                        CHECK_EVERY_BYTE));
+    }
+    return import_convert(input, first, IMPORT_EVERYTHING);
+}
+
 bool trace_command_open(struct trace_command *command, int *status)
 {
-    struct error *error = pieces_open(&command->input, (const char *const *)command->paths.items,
-                                      command->paths.count, CHECK_EVERY_BYTE);
+    struct error *error = open_input(command);
     if (command->paths.count == 1)
         error = error_wrap(error, "%s", command->path);
     *status = fail_with(EXIT_FAILED, error ?: check_standard_output());

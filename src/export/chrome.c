@@ -389,6 +389,16 @@ static struct error *add_waits(struct chrome_writer *writer)
             if (wait->begin_ns < wait->end_ns && !writer->job->output->error)
                 add_wait(writer, &activity, wait, origin_of(&track, 0));
     }
+    AUTO_VECTOR moment_list_vector of_goroutines = {0};
+    activity_list_traced_waits(&activity, &of_goroutines);
+    /* A goroutine's spans begin and end while it runs, so its waits nest in them. */
+    vector_each (waits, &of_goroutines) {
+        const struct doing *doing = activity_doing(&activity, waits->items);
+        struct trace_thread track = {.pid = doing->pid, .goroutine = doing->goroutine};
+        vector_each (wait, waits)
+            if (!writer->job->output->error)
+                add_wait(writer, &activity, wait, origin_of(&track, 0));
+    }
     return NULL;
 }
 

@@ -2,6 +2,7 @@
 
 #include "profile/formats/from_recording.h"
 #include "profile/formats/proto.h"
+#include "profile/merge.h"
 #include "profile/names.h"
 #include "profile/sample_types.h"
 #include "profile/tags.h"
@@ -41,9 +42,10 @@ static void take_period_from(struct profile *profile, struct text chunks, const 
     CLEANUP(warnings_deinit) struct warnings unsaid = {0};
     CLEANUP(recording_reader_deinit) struct recording_reader reader;
     recording_reader_init(&reader, chunks, &unsaid);
+    const char *stream_name = strcmp(name, WALL_SAMPLE_TYPE.name) == 0 ? CPU_STREAM_NAME : name;
     const struct chunk_samples *stream = NULL;
     while (!stream && recording_reader_next(&reader))
-        stream = chunk_find_samples(&reader.chunk, name);
+        stream = chunk_find_samples(&reader.chunk, stream_name);
     if (stream)
         profile_set_period(profile, name, stream->type.unit, stream->period);
 }
@@ -73,7 +75,8 @@ static struct error *read_stream(struct profile *profile, struct text chunks, co
     AUTO_FREE char *kept = format_string("^(process|thread|span|" TAG_WAIT "|" TAG_IDLE
                                          "|" TAG_STATE "|" TAG_CREATED_BY "|%s)$",
                                          name);
-    return profile_filter_tags(profile, is_heap ? "^allocator$" : kept, true, &unsaid);
+    TRY(profile_filter_tags(profile, is_heap ? "^allocator$" : kept, true, &unsaid));
+    return profile_merge_equal_samples(profile);
 }
 
 static struct error *keep_waits(struct profile *profile, const char *kinds)
@@ -101,9 +104,14 @@ struct error *service_profile_read(struct profile *profile, struct text chunks, 
     return keep_waits(profile, "channel|condition|lock");
 }
 
-void service_profile_write(struct profile *profile, struct buffer *out)
+void service_profile_make_readable(struct profile *profile)
 {
     profile_demangle(profile, DEMANGLE_SHORT, false);
     profile_escape_strings(profile, false);
+}
+
+void service_profile_write(struct profile *profile, struct buffer *out)
+{
+    service_profile_make_readable(profile);
     proto_write_gzipped(profile, out);
 }

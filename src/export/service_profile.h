@@ -24,5 +24,7 @@ struct error *service_profile_read(struct profile *profile, struct text chunks, 
                                    struct time_window window);
 /* Makes a block profile into a mutex profile. */
 struct error *service_profile_keep_locks(struct profile *profile);
-/* As gzipped profile.proto. */
+/* Demangles its names, and makes all its text valid UTF-8. */
+void service_profile_make_readable(struct profile *profile);
+/* Does that, and writes it as gzipped profile.proto. */
 void service_profile_write(struct profile *profile, struct buffer *out);

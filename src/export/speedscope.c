@@ -19,6 +19,8 @@ struct thread_profile {
         int64_t lost_at_ns; /* INT64_MAX unless its end is known to have been lost */
     }) open;
     int64_t next_loss_ns; /* no open frame's is earlier */
+    size_t open_spans;    /* that can end in any order */
+    u32_vector free_lanes;
 };
 
 struct speedscope_writer {
@@ -26,6 +28,13 @@ struct speedscope_writer {
     struct json_writer *out;
     struct string_table frames; /* a frame's index is its id less one */
     VECTOR(struct thread_profile) tracks;
+    /*
+     * A thread with hundreds of connections has as many spans open, which end in any order. Those
+     * past MAX_SHARING_SPANS each get a lane: a track that holds one span at a time.
+     */
+    VECTOR(struct thread_profile) lanes;
+    struct map lanes_of_spans;
+    bool uses_lanes; /* only if sharing has proved too costly: deep spans may well nest */
     size_t profile_count;
     uint64_t spare_reopenings;
     /*
@@ -37,8 +46,10 @@ struct speedscope_writer {
 };
 
 enum {
-    REOPENINGS_PER_SPAN = 16,
-    FREE_REOPENINGS = 1 << 24
+    MAX_SHARING_SPANS = 16,
+    REOPENINGS_PER_SPAN = 2 * MAX_SHARING_SPANS,
+    FREE_REOPENINGS = 1 << 12,
+    LAST_FREE_REOPENINGS = 1 << 24, /* with lanes, for spans that end below deep calls */
 };
 
 static string_id frame_for(struct speedscope_writer *writer, struct text name)
@@ -92,6 +103,33 @@ static void close_lost_frames(struct speedscope_writer *writer, const struct tra
     }
 }
 
+static void open_in_lane(struct speedscope_writer *writer, struct thread_profile *track,
+                         const struct trace_event *event)
+{
+    if (!track->free_lanes.count) {
+        vector_push(&track->free_lanes, (uint32_t)writer->lanes.count);
+        vector_push(&writer->lanes, {.title = format_string("%s, lane %zu", track->title,
+                                                            writer->lanes.count + 1)});
+    }
+    uint32_t lane = track->free_lanes.items[--track->free_lanes.count];
+    map_insert(&writer->lanes_of_spans, (uintptr_t)event->span)->number = lane;
+    add_step(&writer->lanes.items[lane], frame_for(writer, event->name->text), false,
+             event->time_ns);
+}
+
+/* False if the span has no lane. */
+static bool close_in_lane(struct speedscope_writer *writer, const struct trace_span *span)
+{
+    const struct map_entry *lane = map_find(&writer->lanes_of_spans, (uintptr_t)span);
+    if (!lane)
+        return false;
+    add_step(&writer->lanes.items[lane->number], frame_for(writer, span->name->text), true,
+             span->end_ns);
+    vector_push(&writer->tracks.items[span->thread->index].free_lanes, (uint32_t)lane->number);
+    map_remove(&writer->lanes_of_spans, (uintptr_t)span);
+    return true;
+}
+
 static bool open_frame(void *context, const struct trace_event *event)
 {
     struct speedscope_writer *writer = context;
@@ -107,6 +145,12 @@ static bool open_frame(void *context, const struct trace_event *event)
         track->title = thread->goroutine
                            ? format_string("goroutines (track %zu)", thread->index + 1)
                            : format_string("%s (thread %u)", thread->name, thread->tid);
+    bool ends_in_any_order = !event->call && event->span->id;
+    if (ends_in_any_order && writer->uses_lanes && track->open_spans == MAX_SHARING_SPANS) {
+        open_in_lane(writer, track, event);
+        return true;
+    }
+    track->open_spans += ends_in_any_order;
     const struct map_entry *lost =
         event->call ? NULL
                     : map_find(&writer->lost_ends, hash_pair(thread->index, event->sequence));
@@ -123,6 +167,10 @@ static bool open_frame(void *context, const struct trace_event *event)
 static void close_span(void *context, const struct trace_span *span)
 {
     struct speedscope_writer *writer = context;
+    if (close_in_lane(writer, span))
+        return;
+    if (span->id && span->thread->index < writer->tracks.count)
+        writer->tracks.items[span->thread->index].open_spans--;
     bool is_told_late =
         span->has_loss && span->ending == SPAN_END_LOST && span->end_ns != INT64_MAX;
     if (is_told_late && writer->knows_lost_ends) {
@@ -218,27 +266,47 @@ static void write_samples(struct speedscope_writer *writer, const struct profile
     json_close(writer->out);
 }
 
+static void thread_profile_deinit(struct thread_profile *track)
+{
+    free(track->title);
+    buffer_deinit(&track->steps);
+    vector_free(&track->open);
+    vector_free(&track->free_lanes);
+}
+
 static void free_tracks(struct speedscope_writer *writer)
 {
-    vector_each (track, &writer->tracks) {
-        free(track->title);
-        buffer_deinit(&track->steps);
-        vector_free(&track->open);
-    }
+    vector_each (track, &writer->tracks)
+        thread_profile_deinit(track);
+    vector_each (lane, &writer->lanes)
+        thread_profile_deinit(lane);
     vector_free(&writer->tracks);
+    vector_free(&writer->lanes);
+    map_deinit(&writer->lanes_of_spans);
+}
+
+/* It leaves no reopenings to spare if it gave up. */
+static struct error *read_events(struct speedscope_writer *writer)
+{
+    free_tracks(writer);
+    writer->spare_reopenings = writer->uses_lanes ? LAST_FREE_REOPENINGS : FREE_REOPENINGS;
+    return trace_replay(writer->job->input, &(struct trace_visitor){.on_event = open_frame,
+                                                                    .on_span = close_span,
+                                                                    .context = writer,
+                                                                    .on_call = close_call});
 }
 
 static struct error *gather_tracks(struct speedscope_writer *writer)
 {
-    const struct trace_visitor visitor = {
-        .on_event = open_frame, .on_span = close_span, .context = writer, .on_call = close_call};
-    TRY(trace_replay(writer->job->input, &visitor));
-    if (!writer->lost_ends.count || !writer->spare_reopenings)
-        return NULL;
-    free_tracks(writer);
-    writer->knows_lost_ends = true;
-    writer->spare_reopenings = FREE_REOPENINGS;
-    return trace_replay(writer->job->input, &visitor);
+    for (;; writer->uses_lanes = true) {
+        map_deinit(&writer->lost_ends);
+        writer->knows_lost_ends = false;
+        TRY(read_events(writer));
+        writer->knows_lost_ends = writer->lost_ends.count && writer->spare_reopenings;
+        TRY(writer->knows_lost_ends ? read_events(writer) : NULL);
+        if (writer->spare_reopenings || writer->uses_lanes)
+            return NULL;
+    }
 }
 
 static struct error *write_file(struct speedscope_writer *writer)
@@ -263,6 +331,8 @@ static struct error *write_file(struct speedscope_writer *writer)
     vector_each (track, &writer->tracks)
         if (track->steps.count)
             write_track(writer, track);
+    vector_each (lane, &writer->lanes)
+        write_track(writer, lane);
     for (size_t type = 0; type < profile.sample_types.count; type++)
         write_samples(writer, &profile, type);
     if (!writer->profile_count)
@@ -283,8 +353,7 @@ static struct error *write_file(struct speedscope_writer *writer)
 struct error *export_speedscope(const struct export_job *job)
 {
     struct json_writer json = {.text = &job->output->pending};
-    struct speedscope_writer writer = {
-        .job = job, .out = &json, .spare_reopenings = FREE_REOPENINGS};
+    struct speedscope_writer writer = {.job = job, .out = &json};
     struct error *error = write_file(&writer);
     free_tracks(&writer);
     map_deinit(&writer.lost_ends);

@@ -67,6 +67,13 @@ static const char *text_of_tag(const struct profile *profile, const struct sampl
     return profile_string(profile, tag_of(profile, sample, key).text);
 }
 
+static enum wait_kind kind_of(const struct profile *profile, const struct sample *sample,
+                              const struct keys *keys)
+{
+    return wait_kind_uncut(wait_kind_named(text_of_tag(profile, sample, keys->wait)),
+                           text_of_tag(profile, sample, keys->on));
+}
+
 /* A goroutine that is parked has no thread. */
 static bool is_parked(const struct profile *profile, const struct sample *sample,
                       const struct keys *keys)
@@ -80,7 +87,7 @@ static bool may_be_for_work(const struct profile *profile, const struct sample *
     if (!tag_of(profile, sample, keys->wait).key || tag_of(profile, sample, keys->span).key ||
         tag_of(profile, sample, keys->request).key)
         return false;
-    enum wait_kind kind = wait_kind_named(text_of_tag(profile, sample, keys->wait));
+    enum wait_kind kind = kind_of(profile, sample, keys);
     /* Where a C server polls its connections, Go has a goroutine that reads each. */
     return (kind == WAIT_NETWORK && is_parked(profile, sample, keys)) ||
            wait_may_be_for_work(kind, text_of_tag(profile, sample, keys->call),
@@ -154,7 +161,7 @@ static void find_candidates(const struct profile *profile, const struct keys *ke
             candidate.group = hash_pair(~pid, tag_of(profile, sample, keys->creator).text);
         }
         candidate.needs_no_user_code =
-            !tid && wait_kind_named(text_of_tag(profile, sample, keys->wait)) == WAIT_NETWORK &&
+            !tid && kind_of(profile, sample, keys) == WAIT_NETWORK &&
             !starts_with(text_of_tag(profile, sample, keys->on), ON_LISTENER);
         vector_push(candidates, candidate);
     }

@@ -211,3 +211,13 @@ void merger_deinit(struct merger *merger)
     builder_deinit(&merger->builder);
     profile_deinit(&merger->sum);
 }
+
+struct error *profile_merge_equal_samples(struct profile *profile)
+{
+    AUTO_MERGER struct merger merger = {.sum = *profile};
+    *profile = (struct profile){0};
+    struct error *error = rebuild(&merger);
+    *profile = merger.sum;
+    merger.sum = (struct profile){0};
+    return error;
+}

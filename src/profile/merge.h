@@ -18,3 +18,6 @@ struct error *merger_add(struct merger *merger, struct profile *profile, struct 
 /* Replaces `result`. A single profile comes back as it went in. */
 struct error *merger_finish(struct merger *merger, struct profile *result);
 void merger_deinit(struct merger *merger);
+
+/* Sums the samples that have become equal, as when tags were dropped. */
+struct error *profile_merge_equal_samples(struct profile *profile);

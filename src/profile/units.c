@@ -101,16 +101,25 @@ struct scaled unit_scale(int64_t value, const char *from, const char *to)
         const struct unit *target = choose_unit(source, value, to);
         return (struct scaled){(double)value * source->factor / target->factor, target->symbol};
     }
+    bool is_from_parts = strcmp(from, MILLIONTHS) == 0;
+    if (strcmp(to, MILLIONTHS) == 0)
+        return (struct scaled){(double)value * (is_from_parts ? 1 : MILLION), to};
     bool says_nothing = is_automatic(to) || strcmp(to, "count") == 0 || strcmp(to, "sample") == 0 ||
                         strcmp(to, "unit") == 0;
-    return (struct scaled){(double)value, says_nothing ? "" : to};
+    return (struct scaled){(double)value / (is_from_parts ? MILLION : 1), says_nothing ? "" : to};
+}
+
+static bool is_count(const char *unit)
+{
+    return strcmp(unit, "count") == 0 || strcmp(unit, MILLIONTHS) == 0;
 }
 
 bool units_convertible(const char *a, const char *b)
 {
     const struct unit *first = find_unit(a);
     const struct unit *second = find_unit(b);
-    return strcmp(a, b) == 0 || (first && second && first->dimension == second->dimension);
+    return strcmp(a, b) == 0 || (is_count(a) && is_count(b)) ||
+           (first && second && first->dimension == second->dimension);
 }
 
 struct figure format_value(int64_t value, const char *from, const char *to)

@@ -3,6 +3,13 @@
 
 #include "base/memory.h"
 
+/* The unit of counts that have decimals. They are shown as whole counts are. */
+#define MILLIONTHS "millionths"
+
+enum {
+    MILLION = 1000000
+};
+
 struct scaled {
     double value;
     const char *unit; /* static, or the `to` that was passed */

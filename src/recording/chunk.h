@@ -124,6 +124,8 @@ struct chunk_sample {
 };
 
 #define CPU_STREAM_NAME "cpu"
+/* The sampler of an event of perf.data. Weights vary, so readers count its samples too. */
+#define PERF_FILE_SAMPLER "perf.data"
 
 /* What a stream of samples measures. It is a sample type in profiles. */
 struct sample_type {

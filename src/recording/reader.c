@@ -13,6 +13,18 @@ enum {
     MAX_WASTE_FACTOR = 8
 };
 
+/*
+ * A small file must not unpack to gigabytes. Real tables and samples pack less than 50 times.
+ * Events count an eighth, as they stay in their columns, and those of a regular loop pack far
+ * better.
+ */
+enum {
+    MAX_TABLE_RATIO = 256,
+    FREE_TABLE_SIZE = 8 << 20, /* of a chunk */
+    MAX_FILE_RATIO = 4096,
+    FREE_FILE_SIZE = 256 << 20,
+};
+
 struct recording_progress {
     uint64_t next_chunk;
     bool ended;
@@ -73,6 +85,30 @@ static bool settle_for_outline(struct recording_reader *reader, const struct chu
     return is_enough;
 }
 
+/* False if the chunk's tables are larger than any recorder's would be for their stored size. */
+static bool is_plausible(struct cursor payload, size_t stored_size)
+{
+    size_t room = GREATER(stored_size * MAX_TABLE_RATIO, FREE_TABLE_SIZE);
+    if (cursor_left(&payload) <= room)
+        return true;
+    for (size_t size = 0; cursor_left(&payload);) {
+        size_t before = cursor_left(&payload);
+        uint64_t kind = cursor_varint(&payload);
+        struct cursor body = cursor_sized(&payload);
+        size += before - cursor_left(&payload) -
+                (kind == RECORD_TRACE ? cursor_left(&body) / 8 * 7 : 0);
+        if (size > room)
+            return false;
+    }
+    return true;
+}
+
+static struct error *refuse_as_dense(struct recording_reader *reader)
+{
+    reader->error = error_new("it unpacks to far more than a recording of its size can hold");
+    return NULL;
+}
+
 static struct error *unpack(struct recording_reader *reader, const struct chunk_header *header)
 {
     size_t start = reader->offset + sizeof *header;
@@ -90,6 +126,9 @@ static struct error *unpack(struct recording_reader *reader, const struct chunk_
         reader->wasted_bytes += header->stored_size;
         return error_new("its checksum is wrong");
     }
+    reader->unpacked_size += header->payload_size;
+    if (reader->unpacked_size > FREE_FILE_SIZE + (start + header->stored_size) * MAX_FILE_RATIO)
+        return refuse_as_dense(reader);
     vector_reserve(&reader->payload, header->payload_size);
     size_t size =
         ZSTD_decompress(reader->payload.items, header->payload_size, stored, header->stored_size);
@@ -97,7 +136,9 @@ static struct error *unpack(struct recording_reader *reader, const struct chunk_
         reader->wasted_bytes += header->stored_size;
         return error_new("it does not unpack");
     }
-    return chunk_decode(cursor_over(reader->payload.items, size), &reader->chunk);
+    struct cursor payload = cursor_over(reader->payload.items, size);
+    return is_plausible(payload, header->stored_size) ? chunk_decode(payload, &reader->chunk)
+                                                      : refuse_as_dense(reader);
 }
 
 /* False for a chunk that was read before. */
@@ -182,7 +223,7 @@ bool recording_reader_next(struct recording_reader *reader)
             break;
         }
         struct error *damage = unpack(reader, &header);
-        if (file_has_changed(reader, reader->offset)) {
+        if (reader->error || file_has_changed(reader, reader->offset)) {
             error_free(damage);
             break;
         }

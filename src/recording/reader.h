@@ -26,6 +26,7 @@ struct recording_reader {
     uint64_t gap_count; /* that the recorder could not write */
     bool skipped_damage;
     uint64_t wasted_bytes;
+    uint64_t unpacked_size;
     struct buffer payload;
     struct error *error;
 };

@@ -47,4 +47,6 @@ const struct truncation_text truncation_texts[TRUNCATIONS] = {
     [TRUNCATED_GO_PROFILE] = {.tag = "go_profile_depth",
                               .reason = "Go's heap profile keeps no more frames",
                               .remedy = "from Go 1.23, GODEBUG=profstackdepth=N keeps more"},
+    [TRUNCATED_BY_TOOL] = {.tag = "tool_depth",
+                           .reason = "Go's tracer or the kernel keeps no more frames"},
 };

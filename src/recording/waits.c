@@ -15,6 +15,11 @@ enum wait_kind wait_kind_named(const char *name)
     return WAIT_OTHER;
 }
 
+enum wait_kind wait_kind_uncut(enum wait_kind kind, const char *object)
+{
+    return starts_with(object, ON_CUT) ? wait_kind_named(object + strlen(ON_CUT)) : kind;
+}
+
 bool wait_may_be_for_work(enum wait_kind kind, const char *call, const char *object)
 {
     /* A poll of one connection is a read with a timeout. */

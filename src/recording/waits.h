@@ -11,6 +11,7 @@
 /* The stream's sampler in a chunk: whether each wait's beginning and end were known. */
 #define WAITS_BY_SWITCHES "switches"
 #define WAITS_BY_POLLING "polling"
+#define WAITS_BY_TRACING "trace" /* each wait of each goroutine is one sample, with exact ends */
 
 /* The keys of a wait's tags. */
 #define TAG_WAIT "wait"
@@ -25,6 +26,9 @@
 #define ON_LISTENER "listening on "
 /* Its end, for a poll that is not on any one descriptor. */
 #define ON_SEVERAL " descriptors"
+
+/* Its start, for a traced wait that lacks an end. The kind is `other`, and the true one follows. */
+#define ON_CUT "[cut] "
 
 /* The start of the notice that a program's events are not on the same clock as its waits. */
 #define OWN_CLOCK_NOTICE "the program has a clock of its own"
@@ -52,5 +56,7 @@ extern const char *const wait_kind_names[WAIT_KINDS];
 
 /* WAIT_OTHER for one that a later release has added. */
 enum wait_kind wait_kind_named(const char *name);
+/* What kind a wait would be of, if a trace had not cut it. */
+enum wait_kind wait_kind_uncut(enum wait_kind kind, const char *object);
 /* Whether threads wait like this when they have nothing to do. Empty strings stand for no tag. */
 bool wait_may_be_for_work(enum wait_kind kind, const char *call, const char *object);

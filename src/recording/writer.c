@@ -189,3 +189,19 @@ void recording_pack_last_gap(const struct chunk_header *last, const struct chunk
     header.sequence++;
     pack_with_gap(header, &encoded, gap, stored);
 }
+
+void recording_packer_add(struct recording_packer *packer, const struct chunk *chunk)
+{
+    CLEANUP(encoded_chunk_deinit) struct encoded_chunk encoded = encode(chunk);
+    packer->compressor = packer->compressor ?: create_compressor();
+    pack(packer->compressor, TRACE_LEVEL,
+         (struct chunk_header){.sequence = packer->chunk_count++,
+                               .recording_id = packer->recording_id},
+         &encoded, &packer->bytes);
+}
+
+void recording_packer_deinit(struct recording_packer *packer)
+{
+    ZSTD_freeCCtx(packer->compressor);
+    buffer_deinit(&packer->bytes);
+}

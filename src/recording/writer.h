@@ -38,3 +38,14 @@ size_t recording_add_gap(struct text chunks, const struct chunk_gap *gap, struct
 /* A piece that holds only a gap, to follow the recording's last chunk if that was dropped. */
 void recording_pack_last_gap(const struct chunk_header *last, const struct chunk_info *info,
                              const struct chunk_gap *gap, struct buffer *stored);
+
+/* Makes a recording in memory, for speed rather than size. Set the id, and zero the rest. */
+struct recording_packer {
+    uint64_t recording_id;
+    uint32_t chunk_count;
+    struct ZSTD_CCtx_s *compressor;
+    struct buffer bytes;
+};
+
+void recording_packer_add(struct recording_packer *packer, const struct chunk *chunk);
+void recording_packer_deinit(struct recording_packer *packer);

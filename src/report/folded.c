@@ -13,6 +13,19 @@ static void add_frame(struct buffer *path, const char *title)
     buffer_add_string(path, title);
 }
 
+static void add_count(const struct view *view, int64_t value, struct buffer *out)
+{
+    if (strcmp(view_sample_unit(view), MILLIONTHS) != 0) {
+        buffer_printf(out, " %" PRId64 "\n", value);
+        return;
+    }
+    buffer_printf(out, " %.6Lf", (long double)value / MILLION);
+    while (vector_last(out) == '0')
+        out->count--;
+    out->count -= vector_last(out) == '.';
+    buffer_add_char(out, '\n');
+}
+
 struct error *write_folded(struct view *view, struct buffer *out)
 {
     AUTO_PLACES struct places places;
@@ -21,8 +34,10 @@ struct error *write_folded(struct view *view, struct buffer *out)
     call_tree_init(&tree, view, &places);
 
     int64_t without_stack = view_divided(view, weight_value(tree.nodes.items[0].flat));
-    if (without_stack)
-        buffer_printf(out, "<unknown> %" PRId64 "\n", without_stack);
+    if (without_stack) {
+        buffer_add_string(out, "<unknown>");
+        add_count(view, without_stack, out);
+    }
     AUTO_BUFFER struct buffer path = {0};
     AUTO_VECTOR VECTOR(size_t) path_ends = {0}; /* at each depth */
     vector_push(&path_ends, 0);
@@ -36,7 +51,7 @@ struct error *write_folded(struct view *view, struct buffer *out)
         int64_t value = view_divided(view, weight_value(tree.nodes.items[node].flat));
         if (value > 0 || (value < 0 && !view->settings.drop_negative)) {
             buffer_add_text(out, buffer_text(&path));
-            buffer_printf(out, " %" PRId64 "\n", value);
+            add_count(view, value, out);
         }
     }
     return NULL;

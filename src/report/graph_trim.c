@@ -131,7 +131,7 @@ void graph_choose_unit(const struct graph *graph, bool whole_numbers)
     if (!whole_numbers && hundredfold < largest &&
         unit != unit_scale(largest, from, "minimum").unit)
         unit = unit_scale(hundredfold, from, "minimum").unit;
-    view->output_unit = *unit ? unit : from;
+    view->output_unit = *unit || strcmp(from, MILLIONTHS) == 0 ? unit : from;
 }
 
 static void describe_dropped(const struct view *view, struct buffer *out, size_t count,

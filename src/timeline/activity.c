@@ -213,6 +213,19 @@ void activity_list_waiters(const struct activity *activity, u32_vector *tids)
     }
 }
 
+void activity_list_traced_waits(const struct activity *activity, moment_list_vector *lists)
+{
+    for (size_t i = 0; activity->moments.are_traced && i < activity->goroutine_moments.count;) {
+        struct moment *first = &activity->goroutine_moments.items[i];
+        const struct map_entry *list =
+            map_find(&activity->goroutine_lists, goroutine_list_key(activity, first));
+        size_t count = list ? (uint32_t)list->number : 1;
+        if (first->is_wait)
+            vector_push(lists, {.items = first, .count = count});
+        i += count;
+    }
+}
+
 bool activity_was_polled(const struct activity *activity, struct interval interval)
 {
     const interval_vector *polled = &activity->moments.polled;

@@ -68,6 +68,9 @@ struct moment_list activity_of_goroutine(const struct activity *activity, uint32
 #define ALL_TIME ((struct interval){INT64_MIN, INT64_MAX})
 /* The threads that have any such waits, in order. */
 void activity_list_waiters(const struct activity *activity, u32_vector *tids);
+typedef VECTOR(struct moment_list) moment_list_vector;
+/* Each goroutine's waits, if they were traced. Polled ones have too many gaps to be drawn. */
+void activity_list_traced_waits(const struct activity *activity, moment_list_vector *lists);
 /* Whether short waits of that time may be missing. */
 bool activity_was_polled(const struct activity *activity, struct interval interval);
 

@@ -55,6 +55,21 @@ static void settle_lost_ends(struct recorded_request *request)
     }
 }
 
+/* Whoever worked for a Go task worked for its parent too. */
+static void pass_tenures_up(const struct request_reader *reader,
+                            const struct recorded_request *request, int64_t end_ns)
+{
+    struct recorded_request *parent =
+        request->parent != request->id ? map_pointer(&reader->open, request->parent) : NULL;
+    for (size_t i = 0; parent && i < request->tenures.count; i++) {
+        struct tenure tenure = request->tenures.items[i];
+        tenure.end_ns = LESSER(tenure.end_ns, end_ns);
+        tenure.part = 0;
+        if (parent->tenures.count < MAX_REQUEST_ENTRIES)
+            vector_push(&parent->tenures, tenure);
+    }
+}
+
 static bool hand_over(struct request_reader *reader, struct recorded_request *request,
                       int64_t end_ns)
 {
@@ -63,7 +78,9 @@ static bool hand_over(struct request_reader *reader, struct recorded_request *re
         end_ns = request->loss_ns;
     request->duration_ns = GREATER(end_ns - request->begin_ns, 0);
     request->may_lack_spans = losses_of(reader, request->pid) != request->losses_before;
-    bool goes_on = reader->on_request(reader->context, request);
+    pass_tenures_up(reader, request, end_ns);
+    bool goes_on = (reader->wanted && !map_find(reader->wanted, request->id)) ||
+                   reader->on_request(reader->context, request);
     map_remove(&reader->open, request->id);
     vector_free(&request->tenures);
     map_deinit(&request->open_tenures);
@@ -82,6 +99,7 @@ static void begin_request(struct request_reader *reader, const struct trace_even
 {
     struct recorded_request *request = must_calloc(1, sizeof *request);
     request->id = event->fields.request;
+    request->parent = reader->takes_roots ? 0 : event->fields.number;
     request->name = keep_text(request, event->name->text);
     request->pid = event->thread->pid;
     request->tid = event->thread->tid;
@@ -212,7 +230,8 @@ static bool take_event(void *context, const struct trace_event *event)
     struct recorded_request *request = map_pointer(&reader->open, id);
     if (event->kind == EVENT_REQUEST_BEGIN) {
         bool goes_on = !request || hand_over(reader, request, request->begin_ns);
-        if (!reader->wanted || map_find(reader->wanted, id))
+        if (!reader->wanted || map_find(reader->wanted, id) ||
+            map_find(&reader->open, event->fields.number))
             begin_request(reader, event);
         change_tenure(reader, event, id);
         return goes_on;

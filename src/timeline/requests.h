@@ -23,6 +23,7 @@ typedef VECTOR(struct tenure) tenure_vector;
 
 struct recorded_request {
     uint64_t id;
+    uint64_t parent; /* or 0 */
     const char *name;
     uint32_t pid;
     uint32_t tid;

@@ -22,15 +22,22 @@ struct moment_list tenure_moments(const struct activity *activity, const struct 
                : activity_during(activity, tenure->tid, of_waits, interval);
 }
 
+/* A recorder only looks at goroutines now and then. */
+static bool is_polled(const struct activity *activity, const struct tenure *tenure)
+{
+    return tenure->goroutine && !activity->moments.are_traced;
+}
+
 static void add_gap(const struct activity *activity, const struct tenure *tenure,
                     struct interval gap, spell_vector *spells)
 {
-    struct moment_list samples =
-        tenure->goroutine ? tenure_moments(activity, tenure, false, gap) : (struct moment_list){0};
+    struct moment_list samples = is_polled(activity, tenure)
+                                     ? tenure_moments(activity, tenure, false, gap)
+                                     : (struct moment_list){0};
     int64_t sampled_ns = 0;
     vector_each (sample, &samples)
         sampled_ns += sample->end_ns - sample->begin_ns;
-    bool is_unseen = tenure->goroutine && sampled_ns < (gap.end_ns - gap.begin_ns) / 4;
+    bool is_unseen = is_polled(activity, tenure) && sampled_ns < (gap.end_ns - gap.begin_ns) / 4;
     add_spell(spells, (struct spell){gap, tenure, NULL, is_unseen ? RANK_UNSEEN : RANK_RUNNING});
 }
 
@@ -44,7 +51,8 @@ static void cut_tenure(const struct activity *activity, const struct tenure *ten
         /* A goroutine's wait has rough ends, so one from before or after may seem to reach in. */
         int64_t middle_ns = wait->begin_ns + (wait->end_ns - wait->begin_ns) / 2;
         struct interval waited = interval_overlap(served, wait->begin_ns, wait->end_ns);
-        if (tenure->goroutine && (middle_ns < served.begin_ns || middle_ns > served.end_ns) &&
+        if (is_polled(activity, tenure) &&
+            (middle_ns < served.begin_ns || middle_ns > served.end_ns) &&
             waited.end_ns - waited.begin_ns < 2 * LOOK_NS)
             continue;
         enum wait_kind kind = activity_doing(activity, wait)->kind;
@@ -94,7 +102,7 @@ bool spells_cut(const struct activity *activity, const tenure_vector *tenures,
                       activity_was_polled(activity, whole);
     vector_each (tenure, tenures) {
         cut_tenure(activity, tenure, whole, spells);
-        is_sampled |= tenure->goroutine != 0;
+        is_sampled |= is_polled(activity, tenure);
     }
     share_out(spells);
     return is_sampled;

@@ -341,6 +341,8 @@ static void add_collection(struct builder *builder, const struct chunk_collectio
 {
     struct timeline *timeline = builder->timeline;
     uint32_t index = find_track(builder, collection->pid, 0, 0, COLLECTOR_TRACK);
+    /* A Go trace knows no pid, and has no other use for the first track. */
+    timeline->tracks.items[index].name = string_table_intern(&timeline->names, COLLECTOR_TRACK);
     struct collection_slices slices = collection_slices_of(collection);
     for (size_t i = 0; i < slices.count; i++)
         add_to_row(timeline, &timeline->tracks.items[index], FIXED_ROWS + (i > 0),
@@ -413,7 +415,7 @@ static void add_states(struct builder *builder, struct moment_list waits)
     struct timeline *timeline = builder->timeline;
     const struct activity *activity = &timeline->activity;
     const struct doing *last = activity_doing(activity, &vector_last(&waits));
-    uint32_t index = find_track(builder, last->pid, last->tid, 0,
+    uint32_t index = find_track(builder, last->pid, last->tid, last->tid ? 0 : last->goroutine,
                                 profile_string(&activity->profile, last->thread));
     struct track *track = &timeline->tracks.items[index];
     string_id running = string_table_intern(&timeline->names, "running");
@@ -512,6 +514,10 @@ struct error *timeline_init(struct timeline *timeline, const struct input *recor
     activity_list_waiters(&timeline->activity, &tids);
     vector_each (tid, &tids)
         add_states(&builder, activity_during(&timeline->activity, *tid, true, ALL_TIME));
+    AUTO_VECTOR moment_list_vector of_goroutines = {0};
+    activity_list_traced_waits(&timeline->activity, &of_goroutines);
+    vector_each (waits, &of_goroutines)
+        add_states(&builder, *waits);
     add_processes(&builder);
     finish(&builder);
     TRY(error);

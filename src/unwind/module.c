@@ -87,7 +87,7 @@ static struct module *module_create(const struct file_identity *identity,
     module->readable = module->origin == FILE_ORIGINAL || module->origin == FILE_REBUILT;
     elf_file_spare_descriptor(&module->file, KEPT_DESCRIPTORS_PERCENT);
     /* Now, as the process may have ended by the time its addresses are named. */
-    if (module->readable && sighting.pid)
+    if (module->readable && sighting.pid > 0)
         debug_search_add_process(sighting.pid, identity->path);
     module->is_go = module->readable && go_built(&module->file);
     if (module->readable) {
@@ -203,6 +203,8 @@ char *module_unreadable_notice(const struct module *module)
                                         "and dwell may not read the process's memory",
         [FILE_DENIED] = "dwell may not read the file",
         [FILE_NO_DESCRIPTOR] = "dwell has too many files open (raise `ulimit -n`)",
+        [FILE_NOT_HERE] = "the file that perf saw is neither at that path nor in perf's cache; put "
+                          "it on PPROF_BINARY_PATH",
     };
     enum file_origin cause = !module->readable                         ? module->origin
                              : elf_file_was_overwritten(&module->file) ? FILE_OVERWRITTEN

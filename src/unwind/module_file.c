@@ -22,6 +22,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "symbols/debug_file.h"
 #include "unwind/memory_image.h"
 
 enum {
@@ -149,6 +150,9 @@ static bool is_mapped_file(struct file_search *search, const char *path)
         return true;
     if (*identity->build_id)
         return strcmp(identity->build_id, search->file->build_id) == 0;
+    if (search->sighting.pid == PAST_PROCESS)
+        return timespec_ns(status->st_ctim) <= identity->mapped_ns &&
+               (!identity->inode || identity->inode == status->st_ino || is_on_overlay(path));
     if (identity->modified_ns && identity->inode == status->st_ino &&
         identity->modified_ns == timespec_ns(status->st_mtim))
         return true;
@@ -228,17 +232,48 @@ static bool try_memory(struct file_search *search)
     return false;
 }
 
+char *perf_cache_path(const char *build_id, const char *name)
+{
+    const char *folder = getenv("PERF_BUILDID_DIR");
+    return format_string("%s%s/.build-id/%.2s/%s/%s", folder ?: getenv("HOME") ?: "",
+                         folder ? "" : "/.debug", build_id, build_id + strnlen(build_id, 2), name);
+}
+
+static enum file_origin open_of_past(struct file_search *search)
+{
+    const struct file_identity *identity = &search->identity;
+    bool is_vdso = strcmp(identity->path, VDSO_PATH) == 0;
+    if (is_vdso && succeeded(elf_file_init(search->file, open_vdso())) &&
+        (!*identity->build_id || strcmp(identity->build_id, search->file->build_id) == 0))
+        return FILE_ORIGINAL;
+    elf_file_deinit(search->file);
+    AUTO_PATHS path_list paths = {0};
+    if (!is_vdso)
+        vector_push(&paths, copy_string(identity->path));
+    if (*identity->build_id) {
+        vector_push(&paths, perf_cache_path(identity->build_id, is_vdso ? "vdso" : "elf"));
+        list_binary_paths(&paths, identity->path, identity->build_id);
+    }
+    vector_each (path, &paths)
+        if (try_path(search, "%s", *path))
+            return FILE_ORIGINAL;
+    return search->failure == FILE_DENIED || search->failure == FILE_NO_DESCRIPTOR ? search->failure
+                                                                                   : FILE_NOT_HERE;
+}
+
 enum file_origin module_file_open(struct elf_file *file, const struct file_identity *identity,
                                   struct file_sighting sighting)
 {
     *file = (struct elf_file){.descriptor = -1};
-    if (strcmp(identity->path, VDSO_PATH) == 0)
-        return succeeded(elf_file_init(file, open_vdso())) ? FILE_ORIGINAL : FILE_NO_DESCRIPTOR;
     struct file_search search = {.file = file,
                                  .identity = *identity,
                                  .sighting = sighting,
                                  .failure = FILE_GONE_AND_UNMAPPED};
     pid_t pid = sighting.pid;
+    if (pid == PAST_PROCESS)
+        return open_of_past(&search);
+    if (strcmp(identity->path, VDSO_PATH) == 0)
+        return succeeded(elf_file_init(file, open_vdso())) ? FILE_ORIGINAL : FILE_NO_DESCRIPTOR;
     if (try_path(&search, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, sighting.start,
                  sighting.end) ||
         try_path(&search, "/proc/%d/root%s", pid, identity->path) ||

@@ -14,6 +14,11 @@ struct file_identity {
     int64_t mapped_ns; /* wall clock; 0 if unknown */
 };
 
+/* The pid of one that another tool recorded. Its files are sought on disk, and in perf's cache. */
+enum {
+    PAST_PROCESS = -1
+};
+
 /* Where it was seen. With a pid of 0, the file is dwell's own and its path is trusted. */
 struct file_sighting {
     pid_t pid;
@@ -31,11 +36,14 @@ enum file_origin {
     FILE_GONE_AND_MEMORY_DENIED,
     FILE_DENIED,
     FILE_NO_DESCRIPTOR,
+    FILE_NOT_HERE,
 };
 
 /* `file` is to be deinitialised in any case. */
 enum file_origin module_file_open(struct elf_file *file, const struct file_identity *identity,
                                   struct file_sighting sighting);
+/* Where perf keeps a copy of a binary. `name` is "elf", "vdso" or "kallsyms". To free. */
+NEVER_NULL char *perf_cache_path(const char *build_id, const char *name);
 /* Where packages put their libraries. */
 bool is_system_library_path(const char *path);
 /* Without the " (deleted)" that the kernel adds. */

@@ -16,6 +16,32 @@ from support import OTEL_PYTHON, ROOT, run, tool
 
 Post = collections.namedtuple("Post", "path query headers body time status")
 HANG = 0
+SAMPLE = 2  # the field of profile.proto
+# Pyroscope's pkg/validation/limits.go. Sizes are unpacked.
+PYROSCOPE_SAMPLES, PYROSCOPE_SIZE, PYROSCOPE_AGE = 16000, 4 << 20, 3600
+PYROSCOPE_BURST, PYROSCOPE_RATE = 2 << 20, 4 << 20
+COLLECTOR_BODY = 20 << 20  # confighttp's max_request_body_size
+DATADOG_BODY = 25 << 20  # the trace agent's MaxRequestBytes
+
+
+def fields_of(message):
+    """The values of each field of a protobuf message that has only varints and bytes."""
+    fields, at = collections.defaultdict(list), 0
+
+    def varint():
+        nonlocal at
+        value = shift = 0
+        while True:
+            value, shift, at = value | (message[at] & 0x7F) << shift, shift + 7, at + 1
+            if message[at - 1] < 0x80:
+                return value
+
+    while at < len(message):
+        key, value = varint(), varint()
+        if key & 7 == 2:
+            value, at = message[at : at + value], at + value
+        fields[key >> 3].append(value)
+    return fields
 
 
 class Receiver(http.server.ThreadingHTTPServer):
@@ -26,12 +52,33 @@ class Receiver(http.server.ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.posts, self.replies, self.usual = [], [], 200
         self.closing = threading.Event()
+        self.allowance, self.allowed_at = PYROSCOPE_BURST, time.monotonic()
         threading.Thread(target=self.serve_forever, args=[0.02]).start()
 
     def close(self):
         self.closing.set()
         self.shutdown()
         self.server_close()
+
+    def refusal(self, path, query, body):
+        """What the real service would answer by default, if not success."""
+        if path != "/ingest":
+            limit = COLLECTOR_BODY if path.endswith("/v1/traces") else DATADOG_BODY
+            return (413, {}, b"request body too large") if len(body) > limit else None
+        profile = gzip.decompress(body)
+        if len(profile) > PYROSCOPE_SIZE:
+            return 400, {}, b"the profile exceeds the size limit"
+        if len(fields_of(profile)[SAMPLE]) > PYROSCOPE_SAMPLES:
+            return 400, {}, b"the profile exceeds the samples count limit"
+        if int(query["from"]) < time.time() - PYROSCOPE_AGE:
+            return 400, {}, b"profile is outside of ingestion window"
+        now = time.monotonic()
+        earned = (now - self.allowed_at) * PYROSCOPE_RATE
+        self.allowance, self.allowed_at = min(self.allowance + earned, PYROSCOPE_BURST), now
+        if len(profile) > self.allowance:
+            return 429, {}, b"push rate limit exceeded"
+        self.allowance -= len(profile)
+        return None
 
     def at(self, path):
         return [post for post in self.posts if post.path == path and post.status == 200]
@@ -42,10 +89,12 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        reply = self.server.replies.pop(0) if self.server.replies else self.server.usual
-        status, headers, answer = reply if isinstance(reply, tuple) else (reply, {}, b"")
         url = urllib.parse.urlsplit(self.path)
         query = dict(urllib.parse.parse_qsl(url.query))
+        reply = self.server.replies.pop(0) if self.server.replies else self.server.usual
+        if reply == 200:
+            reply = self.server.refusal(url.path, query, body) or reply
+        status, headers, answer = reply if isinstance(reply, tuple) else (reply, {}, b"")
         self.server.posts.append(
             Post(url.path, query, self.headers, body, time.monotonic(), status)
         )
@@ -58,6 +107,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(answer)
+
+    def do_CONNECT(self):
+        """As a proxy, it only notes where it was asked to go."""
+        self.server.posts.append(Post(self.path, {}, self.headers, b"", time.monotonic(), 403))
+        self.send_error(403)
 
     def log_message(self, *arguments):
         pass
@@ -86,7 +140,7 @@ def datadog_parts(post):
     for key in ("start", "end"):
         event[key] = datetime.datetime.fromisoformat(event[key])
     assert event["start"] < event["end"]
-    event["tags"] = dict(tag.split(":", 1) for tag in event["tags_profiler"].split(","))
+    event["tags"] = dict(tag.partition(":")[::2] for tag in event["tags_profiler"].split(","))
     return event, files
 
 

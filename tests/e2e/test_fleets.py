@@ -8,7 +8,21 @@ import re
 import pytest
 
 from receivers import HANG, Receiver, datadog_parts, otlp_spans, pyroscope_series
-from support import DWELL, LINKED, SANITIZED, Service, read_json, run, top_rows, trace, wait_until
+from support import (
+    DWELL,
+    GO,
+    LINKED,
+    ROOT,
+    SANITIZED,
+    Service,
+    go_environment,
+    read_json,
+    run,
+    tool,
+    top_rows,
+    trace,
+    wait_until,
+)
 
 INGEST, INPUT, TRACES = "/ingest", "/profiling/v1/input", "/v1/traces"
 NAMES = ["--service", "shop front", "--service-version=1.2", "--tag=zone.id=a,b{", "--tag=env=ci"]
@@ -78,7 +92,7 @@ def test_profiles_live_are_those_exported_afterwards(
     assert re.search(r"\nsamples/count cpu/nanoseconds(\[dflt\])?\n", raw)
     # The first period may be over before the service waits.
     raw = "".join(run(reference_pprof, "-raw", saved(post.body)).stdout for post in profiles[2::3])
-    assert re.search(r"\nwait/nanoseconds(\[dflt\])?\n", raw) and "wait:[pipe]" in raw
+    assert re.search(r"\nwall/nanoseconds(\[dflt\])?\n", raw) and "wait:[pipe]" in raw
     assert "pipe:[" not in raw, "objects would make a back end's index grow without end"
     counts = [kept_blocks(post.body) for post in profiles[1::3]]
     assert sum(allocated for allocated, _ in counts) == 7 and counts[-1][1] == 3
@@ -88,10 +102,11 @@ def test_profiles_live_are_those_exported_afterwards(
     tags = {"service": "shop front", "version": "1.2", "zone.id": "a_b{", "env": "ci"}
     assert all(tags.items() < event["tags"].items() for event, _ in uploads)
     assert all(one[0]["end"] == next[0]["start"] for one, next in zip(uploads, uploads[1:]))
-    sent = [
-        files[f"{name}.pprof"] for _, files in uploads for name in ("cpu", "delta-heap", "wait")
-    ]
-    assert sent == [post.body for post in profiles]
+    sent = [files[f"{name}.pprof"] for _, files in uploads for name in ("cpu", "delta-heap")]
+    assert sent == [post.body for i, post in enumerate(profiles) if i % 3 < 2]
+    for name in ("block", "mutex"):
+        raw = run(reference_pprof, "-raw", saved(uploads[-1][1][f"delta-{name}.pprof"])).stdout
+        assert "\ndelay/nanoseconds" in raw
     assert "cpu_user_time" in dict(json.loads(uploads[-1][1]["metrics.json"]))
     assert json.loads(uploads[0][1]["metrics.json"]) == []
 
@@ -121,6 +136,10 @@ def test_traces_live_agree_with_the_requests(sending, receiver):
         [child] = [span for span in spans if span.get("parentSpanId") == root["spanId"]]
         assert (root["kind"], root["duration"]) == ("SPAN_KIND_SERVER", request["duration_ns"])
         assert root["attributes"]["dwell.request.id"] == str(request["id"])
+        attributes = {key: int(value) for key, value in root["attributes"].items() if "_ns" in key}
+        assert attributes["dwell.cpu_ns"] == request["cpu_ns"]
+        assert attributes["dwell.wait_ns"] == sum(wait["ns"] for wait in request["waits"])
+        assert request["name"] == "quick" or attributes["dwell.wait.sleep_ns"] > 200e6
         assert (child["name"], child["traceId"]) == ("waiting", root["traceId"])
         assert child["duration"] == request["timings"][0]["total_ns"]
     [lasting] = [span for span in spans if span["name"] == "lasting"]
@@ -130,7 +149,8 @@ def test_traces_live_agree_with_the_requests(sending, receiver):
 
     receiver.posts.clear()
     export(service.folder, "otlp", receiver.url, *NAMES)
-    assert otlp_spans(receiver.posts) == spans
+    by_id = {span["spanId"]: span for span in spans}
+    assert {span["spanId"]: span for span in otlp_spans(receiver.posts)} == by_id
 
 
 def test_the_standard_variables(served, receiver):
@@ -159,8 +179,24 @@ def test_the_standard_variables(served, receiver):
     assert len(receiver.at("/whole")) == 1
     for off in ({"OTEL_SDK_DISABLED": "TRUE"}, {"OTEL_TRACES_SAMPLER": "parentbased_always_off"}):
         assert "spans sent to OTLP: 0" in export(served, "otlp", receiver.url, **off)
-    errors = export(served, "otlp", receiver.url, status=1, OTEL_EXPORTER_OTLP_PROTOCOL="grpc")
-    assert "http/protobuf" in errors and len(receiver.posts) == 4
+
+
+def test_a_variable_that_is_not_understood_is_a_warning(sending, receiver):
+    variables = {
+        "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc",
+        "OTEL_EXPORTER_OTLP_COMPRESSION": "zstd",
+        "OTEL_EXPORTER_OTLP_TIMEOUT": "10s",
+        "OTEL_EXPORTER_OTLP_HEADERS": "s3cret",
+        "OTEL_TRACES_SAMPLER": "jaeger_remote",
+        "OTEL_RESOURCE_ATTRIBUTES": "oops",
+        "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "-1",
+    }
+    service = sending(f"--otlp={receiver.url}", **variables)
+    service.do("serve 1")
+    errors = service.end()
+    assert all(re.search(f"warning: .*{name} is ignored", errors) for name in variables)
+    assert "quick" in [span["name"] for span in otlp_spans(receiver.posts)]
+    assert "s3cret" not in errors
 
 
 def test_a_share_of_whole_traces(program, path, receiver):
@@ -266,7 +302,74 @@ def test_keys_are_sent_and_never_shown(sending, served, receiver, saved):
     )
 
 
+def test_the_reason_for_a_refusal_is_shown_without_the_key(served, receiver):
+    key = "s3cret-sesame"
+    echoes = f"{key} {base64.b64encode(key.encode()).decode()} {key.encode().hex()}"
+    receiver.usual = (400, {}, f"exceeds the samples count limit (16000) for {echoes}".encode())
+    variables = {"PYROSCOPE_BASIC_AUTH_USER": "me", "PYROSCOPE_BASIC_AUTH_PASSWORD": key}
+    errors = export(served, "pyroscope", receiver.url, status=1, **variables)
+    assert "answered 400: exceeds the samples count limit (16000) for *-* *== *\n" in errors
+
+
+def test_datadogs_tags_and_its_intake(served, receiver):
+    for listed in ("team:a env:loses bare service:shop", "team:a, env:loses,bare,service: shop"):
+        export(served, "datadog", f"{receiver.url}/v1/input", DD_TAGS=listed, DD_ENV="ci")
+        tags = datadog_parts(receiver.at("/v1/input")[-1])[0]["tags"]
+        assert {"team": "a", "env": "ci", "bare": "", "service": "shop"}.items() < tags.items()
+    variables = {"DD_PROFILING_AGENTLESS": "true", "DD_SITE": "example.invalid"}
+    assert "DD_API_KEY" in export(served, "datadog", "env", status=1, **variables)
+    proxy = {"https_proxy": receiver.url, "no_proxy": "", "NO_PROXY": ""}
+    errors = export(served, "datadog", "env", status=1, DD_API_KEY="k", **variables, **proxy)
+    assert receiver.posts[-1].path == "intake.profile.example.invalid:443"
+    assert "https://intake.profile.example.invalid/v1/input" in errors
+
+
+def test_a_recording_that_is_too_old_is_said_to_be_first(receiver):
+    old = next((ROOT / "tests/released/format-1").glob("*.dwell"))
+    errors = export(old, "pyroscope", receiver.url, status=1)
+    assert re.search(r"refuses what is older than 1hrs.*outside of ingestion window", errors, re.S)
+
+
 def test_options_that_would_have_no_effect(served, path):
     assert "need one to be named" in trace(path, "true", options=["--tag=a=b"], status=125).stderr
     assert "give --url" in run(SANITIZED, "export", "--format=otlp", served, status=2).stderr
     assert "takes no --url" in export(served, "chrome", "env", status=2)
+
+
+def test_a_minutes_samples_of_a_real_program_fit(receiver, path, saved, perf_events):
+    """Go's compiler has few stacks twice. Ten times the usual rate makes the minute shorter."""
+    options = ["--cpu=10000", "--period=1m", "--pyroscope", receiver.url, "--datadog", receiver.url]
+    environment = {**go_environment(), "GOCACHE": str(path.with_name("cache"))}
+    command = [tool(GO["1.26"]), "build", "runtime"]
+    errors = run(DWELL, "record", "-o", path, *options, *command, env=environment).stderr
+    assert "failed" not in errors and "dropped" not in errors and receiver.at(INPUT)
+    posts = receiver.at(INGEST)
+    series = [(post.query["name"], post.query["from"]) for post in posts]
+    assert any("dwell_part=2" in name for name, _ in series)
+    kinds = [re.search(r"PeriodType: (\w+)", raw_head(saved(post.body)))[1] for post in posts]
+    assert len(set(zip(kinds, series))) == len(posts)
+    for kind in ("cpu", "wall"):
+        parts = [saved(post.body) for post, its in zip(posts, kinds) if its == kind]
+        assert total_of(f"-sample_index={kind}", *parts) == total_of(f"-sample_index={kind}", path)
+
+
+def raw_head(profile):
+    return run(DWELL, "pprof", "-raw", profile).stdout[:4096]
+
+
+def total_of(*arguments):
+    heading = run(DWELL, "top", "-idle", "-unit=ns", "-nodecount=1", *arguments).stdout
+    return int(re.search(r"of (\d+)ns total", heading)[1])
+
+
+def test_calls_of_clients_follow_the_conventions(build, path, receiver):
+    trace(path, build("client_spans.c", *LINKED))
+    export(path, "otlp", receiver.url)
+    query, call, root = otlp_spans(receiver.posts)
+    assert (query["name"], query["kind"]) == ("SELECT", "SPAN_KIND_CLIENT")
+    assert query["attributes"]["db.query.text"] == "SELECT title FROM books WHERE id = ?"
+    assert query["attributes"]["db.system.name"] == "other_sql"
+    assert (call["name"], call["kind"]) == ("GET", "SPAN_KIND_CLIENT")
+    assert {"server.address": "::1", "server.port": "8080"}.items() < call["attributes"].items()
+    assert root["status"] == {"code": "STATUS_CODE_ERROR"}
+    assert {"error.type": "503", "url.path": "/books"}.items() < root["attributes"].items()

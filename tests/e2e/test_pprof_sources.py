@@ -146,4 +146,3 @@ def test_perf_script_from_standard_input(perf_events, build, workspace, options)
     )
     text = run("perf", "script", "-i", "perf.data", "--header", cwd=workspace).stdout
     assert float(flat_rows("-unit=ms", "-", input=text)["three_parts"][:-2]) == about(300, 0.25)
-    assert "perf script" in pprof("-top", workspace / "perf.data", status=1).stderr

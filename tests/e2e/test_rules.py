@@ -1,9 +1,11 @@
 """Requests and spans that are made from calls: by options, by a file, and in known libraries."""
 
+import base64
 import collections
 import contextlib
 import http.client
 import json
+import os
 import re
 import signal
 import time
@@ -12,6 +14,7 @@ import pytest
 
 from attaching import require_permission_to_attach
 from bench.services import Etcd, Nginx, PostgreSQL
+from receivers import Receiver, otlp_spans
 from support import DWELL, SANITIZED, as_nobody, check, folded, read_json, run, tool, wait_until
 from test_waits_of_programs import psql
 
@@ -31,6 +34,30 @@ def span_notes(path):
     lines = run(SANITIZED, "export", "--format=chrome", path).stdout
     notes = (each["args"] for each in json.loads(lines)["traceEvents"] if each["cat"] == "note")
     return {(note["span"], note["text"]) for note in notes}
+
+
+def sent_spans(path, **variables):
+    with contextlib.closing(Receiver()) as receiver:
+        command = [SANITIZED, "export", "--format=otlp", "--url", receiver.url, path]
+        run(*command, env={**os.environ, **variables})
+        return otlp_spans(receiver.posts)
+
+
+def check_traces_for_otlp(path):
+    """Of a server's requests, only the first four came with TRACEPARENT."""
+    _, trace, parent, _ = TRACEPARENT.split("-")
+    joined = sent_spans(path, OTEL_TRACES_SAMPLER="parentbased_always_off")
+    assert len(joined) == 4
+    for span in joined:
+        ids = [base64.b64decode(span[key]).hex() for key in ("traceId", "parentSpanId")]
+        assert ids == [trace, parent] and "dwell.cpu_ns" in span["attributes"]
+    expected = {
+        "http.request.method": "POST",
+        "http.route": "/users/{id}",
+        "http.response.status_code": "404",
+    }
+    assert expected.items() < joined[2]["attributes"].items() and "status" not in joined[2]
+    assert not sent_spans(path, OTEL_TRACES_SAMPLER="always_off")
 
 
 def test_options_need_no_debug_information(build, path, perf_events):
@@ -143,6 +170,7 @@ def test_a_running_go_server(go, build, spawn, workspace, moved_dwell):
         ("GET /books/dune", "404") if go == "1.19" else ("GET /books/{isbn}", None),
     ]
     assert {notes_of(each)["traceparent"] for each in requests[:4]} == {TRACEPARENT}
+    check_traces_for_otlp(path)
     assert len(requests) == 604 and names_in(path)["{other}"] > 100
     assert "hunter2" not in run(SANITIZED, "events", path).stdout
     edges = json.loads(run(SANITIZED, "export", "--format=chrome", path).stdout)["traceEvents"]

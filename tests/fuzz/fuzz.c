@@ -9,6 +9,8 @@
 #include "base/scan.h"
 #include "cli/commands.h"
 #include "cli/messages.h"
+#include "recording/reader.h"
+#include "timeline/tracks.h"
 
 char *file_with(struct text bytes)
 {
@@ -124,4 +126,17 @@ char *binary_with(const uint8_t *data, size_t size)
     buffer_add(&file, &headers, sizeof headers);
     buffer_add(&file, data, size);
     return file_with(buffer_text(&file));
+}
+
+void require_intact_recording(struct text bytes)
+{
+    CLEANUP(warnings_deinit) struct warnings warnings = {0};
+    CLEANUP(recording_reader_deinit) struct recording_reader reader;
+    recording_reader_init(&reader, bytes, &warnings);
+    while (recording_reader_next(&reader))
+        continue;
+    REQUIRE(reader.chunk_count && !reader.skipped_damage && !reader.misplaced_chunks);
+    struct timeline timeline;
+    error_free(timeline_init(&timeline, &(struct input){.bytes = bytes}));
+    timeline_deinit(&timeline);
 }

@@ -30,6 +30,9 @@ enum output_shape {
 
 void require_shape(struct text output, enum output_shape shape);
 
+/* Every chunk decodes, and its events and samples can be read. */
+void require_intact_recording(struct text bytes);
+
 struct reading {
     int (*command)(char **arguments);
     enum output_shape shape;

@@ -102,9 +102,11 @@ static void encode_for_back_ends(const struct input *input)
 {
     struct destination nowhere = {0};
     struct otlp_writer writer = {.destination = &nowhere, {discard}};
-    REQUIRE(!otlp_settings_read(&writer.settings));
+    otlp_settings_read(&writer.settings, &nowhere.warnings);
     struct trace_visitor visitor = otlp_writer_visitor(&writer);
     error_free(trace_replay(input, &visitor));
+    error_free(otlp_writer_finish(&writer));
+    otlp_writer_release(&writer, NULL, ALL_TIME);
     error_free(otlp_writer_finish(&writer));
     CLEANUP(sent_piece_deinit) struct sent_piece piece;
     error_free(sent_piece_init(&piece, input->bytes)

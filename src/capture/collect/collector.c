@@ -79,13 +79,17 @@ void collector_make_room(struct collector *collector)
 {
     if (batch_is_full(collector->batch) && !collector->label_listener.await_label)
         collector->submit(collector->submit_context,
-                          collector_take_batch(collector, monotonic_ns()));
+                          collector_take_batch(collector, collector->is_replay
+                                                              ? collector->replayed_ns
+                                                              : monotonic_ns()));
 }
 
 struct process *collector_process(struct collector *collector, pid_t pid)
 {
     collector->totals.processes += !process_table_find(&collector->processes, pid);
-    return process_table_get(&collector->processes, pid);
+    struct process *process = process_table_get(&collector->processes, pid);
+    process->is_of_past = collector->is_replay;
+    return process;
 }
 
 void collector_await_label(struct collector *collector, pid_t pid, pid_t tid,
@@ -154,6 +158,19 @@ static enum truncation unwind_sample(const struct collector *collector,
     return truncation;
 }
 
+static enum truncation follow_chain(const struct taken_sample *sample, code_frame_vector *frames)
+{
+    for (size_t i = 0; i < sample->user_depth; i++) {
+        uint64_t address = sample->user_chain[i] - (i > 0);
+        const struct code_region *region = vector_find_range(&sample->space->regions, address);
+        if (region && region->module)
+            vector_push(frames, {.module = region->module, .address = address - region->bias});
+        else if (!i || vector_last(frames).module)
+            vector_push(frames, marker_frame(MARKER_UNKNOWN));
+    }
+    return sample->chain_truncation;
+}
+
 static enum woven add_python(const struct collector *collector, const struct taken_sample *sample,
                              code_frame_vector *frames, const struct unwind_trail *trail,
                              enum truncation truncation)
@@ -202,7 +219,8 @@ void collector_add_sample(struct collector *collector, struct sample_stream *str
     struct unwind_trail trail = {
         .keeps_extents = is_of_go || late_stacks_is_watching(&collector->late_stacks, sample->tid)};
     enum truncation truncation = sample->snapshot ? unwind_sample(collector, sample, frames, &trail)
-                                                  : TRUNCATED_NO_REGISTERS;
+                                 : sample->user_chain ? follow_chain(sample, frames)
+                                                      : TRUNCATED_NO_REGISTERS;
     uint32_t late_callers = 0;
     enum woven woven =
         sample->snapshot ? add_python(collector, sample, frames, &trail, truncation) : WOVE_NOTHING;
@@ -234,7 +252,7 @@ void collector_add_sample(struct collector *collector, struct sample_stream *str
     if (!frames->count && !sample->in_kernel)
         vector_push(frames, marker_frame(MARKER_UNKNOWN));
 
-    truncation = late_callers ? STACK_IS_WHOLE : truncation;
+    collector->truncation = truncation = late_callers ? STACK_IS_WHOLE : truncation;
     uint32_t stack = late_callers ? batch_add_callees(batch, late_callers, frames)
                                   : batch_add_stack(batch, frames, 0, truncation);
     if (stream == collector->cpu && collector->keeps_thread_ledgers)

@@ -119,6 +119,9 @@ struct collector {
     int64_t start_ns; /* CLOCK_MONOTONIC, as are all times given to the collector */
     int64_t wall_start_ns;
     const char *command;
+    /* The samples are of the past, and their pids may be other processes' now. */
+    bool is_replay;
+    int64_t replayed_ns; /* the time that the replay has reached */
     struct sample_stream streams[MAX_SAMPLE_STREAMS];
     uint32_t stream_count;
     struct sample_stream *cpu; /* one of those; NULL if the CPU is not sampled */
@@ -158,7 +161,8 @@ struct collector {
     struct capture_totals totals;
     struct notice_set notices;
     struct warnings warnings; /* from the thread that names addresses */
-    code_frame_vector frames;
+    code_frame_vector frames; /* these two are of the last sample that was added */
+    enum truncation truncation;
 };
 
 void collector_init(struct collector *collector);
@@ -204,6 +208,9 @@ struct taken_sample {
     bool in_kernel;
     const uint64_t *kernel_chain; /* its program counter there, and then return addresses */
     size_t kernel_depth;
+    const uint64_t *user_chain; /* likewise, for a sample with no snapshot; or NULL */
+    size_t user_depth;
+    enum truncation chain_truncation;
     bool may_be_completed; /* from the process's memory, if its copy of the stack falls short */
     const struct address_space *space;
     const struct snapshot *snapshot;     /* NULL if the thread's registers could not be had */

@@ -56,7 +56,8 @@ enum truncation runtimes_unwind(struct runtimes *runtimes, const struct runtime_
     size_t frame_count = frames->count, extent_count = trail->extents.count;
     trail->keeps_extents |= sample->space->python != NULL;
     enum truncation truncation = unwind_guided(known, sample, frames, trail);
-    if (!may_be_in_generated_code(truncation) || !sample->tid || (known && known->process.code))
+    if (!may_be_in_generated_code(truncation) || !sample->tid || runtimes->is_off ||
+        (known && known->process.code))
         return truncation;
     if (!known) {
         known = map_insert(&runtimes->jits, (uint32_t)sample->pid)->pointer =
@@ -89,7 +90,7 @@ enum woven runtimes_add_python(struct runtimes *runtimes, const struct runtime_s
                                enum truncation truncation)
 {
     struct module *interpreter = sample->space->python;
-    if (!interpreter || !sample->tid)
+    if (!interpreter || !sample->tid || runtimes->is_off)
         return WOVE_NOTHING;
     if (!interpreters_note(&runtimes->python, sample->pid, sample->space)) {
         explain_unknown_python(runtimes, &interpreter->python);
@@ -106,6 +107,12 @@ enum woven runtimes_add_python(struct runtimes *runtimes, const struct runtime_s
                                           .trail = trail,
                                           .truncation = truncation},
                         frames);
+}
+
+void runtimes_note_space(struct runtimes *runtimes, pid_t pid, const struct address_space *space)
+{
+    if (!runtimes->is_off)
+        interpreters_note(&runtimes->python, pid, space);
 }
 
 void runtimes_read_still(struct runtimes *runtimes, pid_t pid, pid_t tid,

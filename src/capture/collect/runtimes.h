@@ -6,6 +6,7 @@
 #include "capture/python/weave.h"
 
 struct runtimes {
+    bool is_off; /* the processes cannot be read, as they are of the past */
     struct interpreters python;
     struct map jits; /* by pid */
     /* Of the CPU samples in Python. */
@@ -33,6 +34,8 @@ enum truncation runtimes_unwind(struct runtimes *runtimes, const struct runtime_
 enum woven runtimes_add_python(struct runtimes *runtimes, const struct runtime_sample *sample,
                                code_frame_vector *frames, const struct unwind_trail *trail,
                                enum truncation truncation);
+/* After it has changed. */
+void runtimes_note_space(struct runtimes *runtimes, pid_t pid, const struct address_space *space);
 /* For a thread that is blocked or stopped. It does nothing unless the process runs Python. */
 void runtimes_read_still(struct runtimes *runtimes, pid_t pid, pid_t tid,
                          const struct address_space *space, struct python_reading *reading);

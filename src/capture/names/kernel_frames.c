@@ -38,10 +38,10 @@ static int lower_first(const void *left, const void *right)
 }
 
 /* "ADDRESS TYPE NAME", and after a tab perhaps "[MODULE]" */
-static void read_symbols(struct kernel_names *names)
+static void read_symbols(struct kernel_names *names, const char *path, bool has_modules)
 {
     names->was_read = true;
-    read_file(SYMBOL_LIST, LONGEST_SYMBOL_LIST, &names->text);
+    read_file(path, LONGEST_SYMBOL_LIST, &names->text);
     bool is_sorted = true;
     char *rest = NULL;
     for (char *line = strtok_r(buffer_string(&names->text), "\n", &rest); line;
@@ -50,6 +50,8 @@ static void read_symbols(struct kernel_names *names)
         if (strnlen(line, 4) < 4)
             continue;
         char *name = line + strlen(" T ");
+        if (!has_modules && strchr(name, '\t'))
+            continue;
         name[strcspn(name, ".\t")] = '\0'; /* as in tcp_ack.cold, or vfs_read.isra.0 */
         is_sorted &= !names->symbols.count || vector_last(&names->symbols).address <= address;
         vector_push(&names->symbols,
@@ -63,12 +65,14 @@ static const char *find_name(struct kernel_names *names, uint64_t address)
 {
     if (address <= UINT32_MAX) {
         pthread_mutex_lock(&names->given_lock);
-        const char *name = string_table_get(&names->given, (string_id)address);
+        const char *name = address && address < string_table_size(&names->given)
+                               ? string_table_get(&names->given, (string_id)address)
+                               : FRAME_UNKNOWN;
         pthread_mutex_unlock(&names->given_lock);
         return name;
     }
     if (!names->was_read)
-        read_symbols(names);
+        read_symbols(names, SYMBOL_LIST, true);
     size_t after = vector_upper_bound(&names->symbols, address, address);
     const struct kernel_symbol *symbol = after ? &names->symbols.items[after - 1] : NULL;
     return symbol && symbol->name && *symbol->name && address - symbol->address < LARGEST_FUNCTION
@@ -105,14 +109,69 @@ static bool shows_addresses(void)
     return false;
 }
 
-struct module *kernel_module_create(void)
+static struct module *create_module(void)
 {
     static const struct frame_kind kind = {.name = name_frame, .hides_addresses = true};
-    if (!shows_addresses())
-        return NULL;
     struct kernel_names *names = must_calloc(1, sizeof *names);
     pthread_mutex_init(&names->given_lock, NULL);
     return module_create_of_kind(&kind, KERNEL_MODULE_PATH, names, destroy_names);
+}
+
+struct module *kernel_module_create(void)
+{
+    return shows_addresses() ? create_module() : NULL;
+}
+
+/* 0 if the list lacks the symbol, or hides addresses. */
+static uint64_t address_in_list(const char *path, const char *symbol)
+{
+    AUTO_BUFFER struct buffer list = {0};
+    AUTO_FREE char *line_end = format_string(" %s\n", symbol);
+    const char *found =
+        read_file(path, LONGEST_SYMBOL_LIST, &list) ? strstr(buffer_string(&list), line_end) : NULL;
+    const char *before = found ? memrchr(list.items, '\n', (size_t)(found - list.items)) : NULL;
+    return found ? strtoull(before ?: list.items, NULL, 16) : 0;
+}
+
+static bool is_running(const char *build_id)
+{
+    AUTO_BUFFER struct buffer notes = {0};
+    read_file("/sys/kernel/notes", 1 << 16, &notes);
+    for (struct cursor rest = cursor_over(notes.items, notes.count); cursor_left(&rest);) {
+        Elf64_Nhdr header;
+        cursor_copy(&rest, &header, sizeof header);
+        struct cursor name = cursor_take(&rest, (header.n_namesz + 3ULL) / 4 * 4);
+        struct cursor id = cursor_take(&rest, (header.n_descsz + 3ULL) / 4 * 4);
+        if (rest.failed || header.n_type != NT_GNU_BUILD_ID ||
+            strcmp(cursor_string(&name), "GNU") != 0)
+            continue;
+        char running[2 * BUILD_ID_MAX_BYTES + 1];
+        build_id_format(running, id.at, header.n_descsz);
+        return strcmp(running, build_id) == 0;
+    }
+    return false;
+}
+
+struct module *kernel_module_create_of_past(const char *build_id, const char *symbol,
+                                            uint64_t address)
+{
+    AUTO_FREE char *cached = perf_cache_path(build_id, "kallsyms");
+    const char *lists[] = {!*build_id || is_running(build_id) ? SYMBOL_LIST : NULL,
+                           *build_id ? cached : NULL};
+    for (size_t i = 0; i < COUNT_OF(lists) && address; i++) {
+        uint64_t listed = lists[i] ? address_in_list(lists[i], symbol) : 0;
+        /* With no build id, only the same place in memory shows that it is the same kernel. */
+        if (!listed || (!*build_id && listed != address))
+            continue;
+        struct module *module = create_module();
+        struct kernel_names *names = module->names;
+        /* After another boot the kernel has moved as a whole, and its modules each on its own. */
+        read_symbols(names, lists[i], listed == address);
+        vector_each (known, &names->symbols)
+            known->address += known->address > UINT32_MAX ? address - listed : 0;
+        return module;
+    }
+    return NULL;
 }
 
 struct code_frame kernel_frame_named(struct module *kernel, struct text name)

@@ -46,7 +46,8 @@ static bool knows_hooks(const struct delivery *delivery, const struct process *p
 static void on_sample(struct delivery *delivery)
 {
     struct perf_sample taken;
-    perf_sample_read(delivery->body, &taken);
+    struct perf_layout layout = perf_recorders_layout();
+    perf_sample_read(&layout, delivery->body, &taken);
     pid_t pid = taken.pid, tid = taken.tid;
     uint64_t event = taken.event;
     struct perf_converter *converter = delivery->converter;
@@ -83,30 +84,38 @@ static void on_sample(struct delivery *delivery)
         accounting_add_sample(delivery->collector, &sample);
 }
 
+struct proc_mapping perf_mapping_read(struct perf_event_header header, struct cursor body,
+                                      pid_t *pid)
+{
+    *pid = (pid_t)cursor_u32(&body);
+    cursor_u32(&body); /* the thread */
+    struct proc_mapping mapping = {.start = cursor_u64(&body)};
+    mapping.end = mapping.start + cursor_u64(&body);
+    mapping.offset = cursor_u64(&body);
+    if (header.type == PERF_RECORD_MMAP2) {
+        struct cursor identity = cursor_take(&body, 24);
+        if (header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
+            uint8_t size = (uint8_t)cursor_u32(&identity);
+            build_id_format(mapping.file.build_id, identity.at,
+                            LESSER(size, cursor_left(&identity)));
+        } else {
+            cursor_u64(&identity); /* the device */
+            mapping.file.inode = cursor_u64(&identity);
+        }
+        cursor_u64(&body); /* the protection and flags */
+    }
+    mapping.file.path = cursor_string(&body);
+    return mapping;
+}
+
 static void on_mapping(struct delivery *delivery)
 {
-    struct cursor *body = &delivery->body;
-    struct process *process = collector_process(delivery->collector, (pid_t)cursor_u32(body));
-    cursor_u32(body); /* the thread */
-    uint64_t start = cursor_u64(body);
-    uint64_t length = cursor_u64(body);
-    uint64_t offset = cursor_u64(body);
-    struct file_identity file = {.mapped_ns = clock_ns(CLOCK_REALTIME) -
-                                              (monotonic_ns() - delivery->time_ns)};
-    struct cursor identity = cursor_take(body, 24);
-    if (delivery->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
-        uint8_t size = (uint8_t)cursor_u32(&identity);
-        build_id_format(file.build_id, identity.at, LESSER(size, cursor_left(&identity)));
-    } else {
-        cursor_u64(&identity); /* the device */
-        file.inode = cursor_u64(&identity);
-    }
-    cursor_u64(body); /* the protection and flags */
-    file.path = cursor_string(body);
-    collector_map(delivery->collector, process->pid, &process->kernel_view,
-                  &(struct proc_mapping){
-                      .start = start, .end = start + length, .offset = offset, .file = file});
-    interpreters_note(&delivery->collector->runtimes->python, process->pid, &process->kernel_view);
+    pid_t pid;
+    struct proc_mapping mapping = perf_mapping_read(delivery->header, delivery->body, &pid);
+    struct process *process = collector_process(delivery->collector, pid);
+    mapping.file.mapped_ns = clock_ns(CLOCK_REALTIME) - (monotonic_ns() - delivery->time_ns);
+    collector_map(delivery->collector, pid, &process->kernel_view, &mapping);
+    runtimes_note_space(delivery->collector->runtimes, pid, &process->kernel_view);
 }
 
 static void on_name(struct delivery *delivery)
@@ -149,7 +158,7 @@ static void on_task(struct delivery *delivery)
     if (process != parent) {
         address_space_copy(&process->kernel_view, &parent->kernel_view);
         runtimes_forget(collector->runtimes, pid);
-        interpreters_note(&collector->runtimes->python, pid, &process->kernel_view);
+        runtimes_note_space(collector->runtimes, pid, &process->kernel_view);
         process->parent = parent_pid;
         process->birth_ns = delivery->time_ns;
     }
@@ -184,6 +193,17 @@ void perf_convert_record(struct perf_converter *converter, struct collector *col
     };
     if (delivery.header.type < COUNT_OF(handlers) && handlers[delivery.header.type])
         handlers[delivery.header.type](&delivery);
+}
+
+void perf_convert_task_record(struct collector *collector, struct perf_event_header header,
+                              struct cursor body, int64_t time_ns)
+{
+    struct delivery delivery = {.converter = &(struct perf_converter){0},
+                                .collector = collector,
+                                .header = header,
+                                .time_ns = time_ns,
+                                .body = body};
+    (header.type == PERF_RECORD_COMM ? on_name : on_task)(&delivery);
 }
 
 void perf_converter_deinit(struct perf_converter *converter)

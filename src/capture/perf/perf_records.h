@@ -22,3 +22,10 @@ struct perf_converter {
 void perf_convert_record(struct perf_converter *converter, struct collector *collector,
                          struct cursor record, uint32_t processor);
 void perf_converter_deinit(struct perf_converter *converter);
+
+/* These two are for records with any fields. This is for a name, a fork or an exit. */
+void perf_convert_task_record(struct collector *collector, struct perf_event_header header,
+                              struct cursor body, int64_t time_ns);
+/* For either type of mapping. Its path points into the body. */
+struct proc_mapping perf_mapping_read(struct perf_event_header header, struct cursor body,
+                                      pid_t *pid);

@@ -37,7 +37,8 @@ static void read_sample(struct sample_reader *reader, struct cursor record)
 {
     struct perf_sample sample;
     struct timed_reading timed = {0};
-    perf_sample_read(cursor_from(record, sizeof(struct perf_event_header)), &sample);
+    struct perf_layout layout = perf_recorders_layout();
+    perf_sample_read(&layout, cursor_from(record, sizeof(struct perf_event_header)), &sample);
     timed.time_ns = sample.time_ns;
     bool is_read = sample.has_snapshot &&
                    interpreters_read_after(reader->interpreters, sample.pid, sample.tid,

@@ -69,7 +69,7 @@ const char *process_thread_name(struct process *process, pid_t tid)
     if (!tid)
         return process->group_name ?: "";
     if (!map_find(&process->thread_names, (uint32_t)tid)) {
-        AUTO_FREE char *name = proc_thread_name(process->pid, tid);
+        AUTO_FREE char *name = process->is_of_past ? NULL : proc_thread_name(process->pid, tid);
         process_name_thread(process, tid, text_of(name ? name : process->name));
     }
     return map_insert(&process->thread_names, (uint32_t)tid)->pointer;

@@ -104,6 +104,7 @@ struct process {
     bool is_exiting;
     bool has_exited; /* though its parent may not have collected it yet */
     bool is_gone;
+    bool is_of_past; /* so /proc knows nothing of it */
 };
 
 struct process_table {

@@ -2,7 +2,9 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "profile/program_name.h"
+#include "profile/units.h"
 #include "recording/reader.h"
 
 static const struct protocol {
@@ -53,6 +55,31 @@ static char *program_of(struct text recording)
     return name.text ?: copy_string("");
 }
 
+static void say_warnings(const struct destination *destination, void (*say)(const char *line))
+{
+    vector_each (warning, &destination->warnings.lines) {
+        AUTO_FREE char *line = format_string("warning: %s", *warning);
+        say(line);
+    }
+}
+
+static void check_age(struct destination *destination, struct text recording)
+{
+    CLEANUP(warnings_deinit) struct warnings unsaid = {0};
+    CLEANUP(recording_reader_deinit) struct recording_reader reader;
+    recording_reader_init(&reader, recording, &unsaid);
+    if (!destination->oldest_accepted_ns || !recording_reader_next(&reader))
+        return;
+    const struct chunk_info *info = &reader.chunk.info;
+    int64_t age_ns = clock_ns(CLOCK_REALTIME) - (info->wall_start_ns + info->begin_ns);
+    if (age_ns > destination->oldest_accepted_ns)
+        warnings_add(&destination->warnings,
+                     "the recording began %s ago, and %s refuses what is older than %s, unless "
+                     "its reject_older_than has been raised",
+                     format_value(age_ns, "ns", "auto").text, destination->name,
+                     format_value(destination->oldest_accepted_ns, "ns", "auto").text);
+}
+
 static struct error *send_piece(struct sender *sender, piece_encoder *encode, struct text chunks)
 {
     CLEANUP(sent_piece_deinit) struct sent_piece piece;
@@ -84,8 +111,13 @@ static struct error *send_pieces(struct sender *sender, piece_encoder *encode, s
 static struct error *send_traces(struct sender *sender, const struct input *input,
                                  void (*say)(const char *line))
 {
-    struct otlp_writer writer = {.destination = &sender->destination, {sender_send, sender}};
-    TRY(otlp_settings_read(&writer.settings));
+    CLEANUP(warnings_deinit) struct warnings said_before = {0};
+    CLEANUP(activity_deinit) struct activity activity;
+    TRY(activity_init(&activity, input->bytes, &said_before));
+    struct otlp_writer writer = {
+        .destination = &sender->destination, .sink = {sender_send, sender}, .activity = &activity};
+    otlp_settings_read(&writer.settings, &sender->destination.warnings);
+    say_warnings(&sender->destination, say);
     struct trace_visitor visitor = otlp_writer_visitor(&writer);
     struct error *error = trace_replay(input, &visitor);
     struct error *refusal = otlp_writer_finish(&writer);
@@ -107,6 +139,9 @@ struct error *back_end_send_recording(const struct fleet_options *options,
     AUTO_FREE char *program = program_of(input->bytes);
     TRY(back_end_set_up(&sender, back_end, options, program));
     piece_encoder *encode = back_end_encoder(back_end);
+    check_age(&sender.destination, input->bytes);
+    if (encode)
+        say_warnings(&sender.destination, say);
     struct error *error =
         encode ? send_pieces(&sender, encode, input->bytes) : send_traces(&sender, input, say);
     AUTO_FREE char *summary = sender_summary(&sender);

@@ -1,6 +1,7 @@
 #include "export/fleet/destination.h"
 
 #include <ctype.h>
+#include <strings.h>
 
 #include "base/clock.h"
 #include "base/curl.h"
@@ -12,7 +13,9 @@
 enum {
     MAX_KEY_SIZE = 16 << 10,
     KEPT_REPLY = 64 << 10,
-    QUOTED_REPLY = 200,
+    QUOTED_REPLY = 600,
+    LONGEST_PLAIN_WORD = 16,
+    LONGEST_PLAIN_NUMBER = 9,
     LONGEST_RETRY_AFTER = 1 << 20, /* seconds */
 };
 
@@ -75,7 +78,13 @@ struct error *destination_add_header(struct destination *destination, const char
         if (iscntrl((unsigned char)*byte))
             return error_new("the value for %s has a control character", name);
     vector_push(&destination->headers, format_string("%s: %s%s", name, prefix, value));
+    destination_keep_secret(destination, value);
     return NULL;
+}
+
+void destination_keep_secret(struct destination *destination, const char *text)
+{
+    buffer_printf(&destination->secrets, "%s ", text);
 }
 
 void destination_deinit(struct destination *destination)
@@ -86,6 +95,8 @@ void destination_deinit(struct destination *destination)
         free(*header);
     vector_free(&destination->headers);
     buffer_deinit(&destination->identity);
+    buffer_deinit(&destination->secrets);
+    warnings_deinit(&destination->warnings);
     free(destination->url);
     free(destination->socket_path);
     free(destination->key);
@@ -144,6 +155,53 @@ static struct curl_slist *list_headers(const struct destination *destination,
     return list;
 }
 
+/* Takes a run of letters and digits, or else one byte, off the text. */
+static struct text take_word(struct text *text)
+{
+    size_t length = 0;
+    while (length < text->length && isalnum((unsigned char)text->start[length]))
+        length++;
+    struct text word = {text->start, LESSER(GREATER(length, 1), text->length)};
+    *text = text_between(text_end(word), text_end(*text));
+    return word;
+}
+
+/* A short word or number. A key is neither, in whichever encoding a reply repeats it. */
+static bool is_plain(struct text word, struct text secrets)
+{
+    size_t letters = 0, digits = 0;
+    for (size_t i = 0; i < word.length; i++) {
+        letters += (i ? islower : isalpha)((unsigned char)word.start[i]) != 0;
+        digits += isdigit((unsigned char)word.start[i]) != 0;
+    }
+    if (!letters && !digits)
+        return word.length == 1 && isascii(*word.start);
+    while (secrets.length) {
+        struct text secret = take_word(&secrets);
+        if (secret.length == word.length && strncasecmp(secret.start, word.start, word.length) == 0)
+            return false;
+    }
+    return letters == word.length ? letters <= LONGEST_PLAIN_WORD
+                                  : digits == word.length && digits <= LONGEST_PLAIN_NUMBER;
+}
+
+static void quote_reply(const struct destination *destination, long status, struct text reply,
+                        struct buffer *out)
+{
+    reply = text_trim(text_head(reply, QUOTED_REPLY));
+    if (!destination->headers.count) {
+        buffer_add_text(out, reply);
+        return;
+    }
+    /* These say what is wrong with the data. Any other may be about the key, and hold a part. */
+    if (status != 400 && status != 413 && status != 422 && status != 429)
+        return;
+    while (reply.length) {
+        struct text word = take_word(&reply);
+        buffer_add_text(out, is_plain(word, buffer_text(&destination->secrets)) ? word : TEXT("*"));
+    }
+}
+
 static struct attempt judge_reply(const struct destination *destination, struct text reply)
 {
     long status = 0;
@@ -153,9 +211,9 @@ static struct attempt judge_reply(const struct destination *destination, struct 
         return (struct attempt){
             .refused_items = destination->count_refused ? destination->count_refused(reply) : 0};
     curl.get(destination->connection, CURLINFO_RETRY_AFTER, &wait_seconds);
-    /* A reply can repeat what it was sent, in any encoding. */
-    struct text quoted =
-        destination->headers.count ? TEXT("") : text_trim(text_head(reply, QUOTED_REPLY));
+    AUTO_BUFFER struct buffer reason = {0};
+    quote_reply(destination, status, reply, &reason);
+    struct text quoted = buffer_text(&reason);
     return (struct attempt){.error = error_new("%s answered %ld%s%.*s", destination->url, status,
                                                quoted.length ? ": " : "", TEXT_ARGS(quoted)),
                             .may_retry = destination->is_retried(status),

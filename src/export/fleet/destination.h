@@ -25,6 +25,7 @@ struct destination {
     const char *name;  /* "Pyroscope" */
     const char *items; /* what is counted: "profiles" */
     size_t queue_length;
+    int64_t oldest_accepted_ns; /* the age past which it refuses data by default, or 0 */
     bool (*is_retried)(long status);
     /* How many items a reply of success says were refused. May be NULL. */
     uint64_t (*count_refused)(struct text reply);
@@ -37,6 +38,8 @@ struct destination {
     int64_t timeout_ns;
     char *key;                  /* from the file, or NULL */
     VECTOR(char *) headers;     /* "Name: value". They may hold keys, so are never shown */
+    struct buffer secrets;      /* what those were made from */
+    struct warnings warnings;   /* about its settings */
     struct buffer identity;     /* the service and its tags, as this back end has them */
     _Atomic int64_t stop_at_ns; /* 0, or when an attempt is cut short */
     void *connection;
@@ -54,6 +57,8 @@ struct error *destination_set_url(struct destination *destination, const char *u
 /* Does nothing if the value is NULL. */
 struct error *destination_add_header(struct destination *destination, const char *name,
                                      const char *prefix, const char *value);
+/* Keeps the text out of the replies that are quoted. Headers' values are kept out anyway. */
+void destination_keep_secret(struct destination *destination, const char *text);
 void destination_deinit(struct destination *destination);
 
 struct attempt {

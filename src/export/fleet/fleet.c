@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "export/fleet/back_end.h"
+#include "export/fleet/recent_samples.h"
 #include "recording/reader.h"
 
 enum {
@@ -24,7 +25,8 @@ struct fleet {
 
     struct upload piece; /* the chunks of samples so far; it has no items if it grew too large */
     struct blocking_queue pieces;
-    struct blocking_queue events;
+    struct blocking_queue events; /* with the chunks of samples among them */
+    struct recent_samples recent_samples;
     struct otlp_writer traces;
     uint64_t known_dropped_events;
     struct upload next_events; /* taken from the queue, for the next reading */
@@ -97,7 +99,12 @@ static bool take_events(void *context, struct chunk *chunk)
     CLEANUP(warnings_deinit) struct warnings unsaid = {0};
     CLEANUP(recording_reader_deinit) struct recording_reader reader;
     recording_reader_init(&reader, buffer_text(&fleet->next_events.body), &unsaid);
-    if (recording_reader_next(&reader)) {
+    bool is_intact = recording_reader_next(&reader);
+    if (is_intact && reader.chunk.kind == CHUNK_OF_SAMPLES) {
+        recent_samples_add(&fleet->recent_samples, &reader.chunk.info, &fleet->next_events.body);
+        recent_samples_release(&fleet->recent_samples, &fleet->traces, false);
+        chunk->info.wall_start_ns = reader.chunk.info.wall_start_ns;
+    } else if (is_intact) {
         *chunk = reader.chunk;
         reader.chunk = (struct chunk){0};
     }
@@ -111,6 +118,7 @@ static void *convert_events(void *context)
     while (!fleet->events_have_ended) {
         struct trace_visitor visitor = otlp_writer_visitor(&fleet->traces);
         trace_follow((struct chunk_source){take_events, fleet}, &visitor);
+        recent_samples_release(&fleet->recent_samples, &fleet->traces, fleet->events_have_ended);
         error_free(otlp_writer_finish(&fleet->traces));
     }
     return NULL;
@@ -126,7 +134,11 @@ static struct error *set_up(struct fleet *fleet, const struct fleet_options *opt
     }
     struct sender *otlp = &fleet->senders[OTLP];
     fleet->traces = (struct otlp_writer){.destination = &otlp->destination, {sender_queue, otlp}};
-    return fleet->is_used[OTLP] ? otlp_settings_read(&fleet->traces.settings) : NULL;
+    if (fleet->is_used[OTLP])
+        otlp_settings_read(&fleet->traces.settings, &otlp->destination.warnings);
+    vector_each (line, &otlp->destination.warnings.lines)
+        add_notice(fleet, format_string("warning: %s", *line));
+    return NULL;
 }
 
 struct error *fleet_create(const struct fleet_options *options, const char *program,
@@ -186,9 +198,9 @@ void fleet_add_chunk(struct fleet *fleet, const struct chunk *chunk, struct text
 {
     if (chunk->kind == CHUNK_OF_SAMPLES && takes_pieces(fleet))
         add_samples(fleet, chunk, stored);
-    if (chunk->kind != CHUNK_OF_EVENTS || !fleet->is_used[OTLP])
+    if (!fleet->is_used[OTLP])
         return;
-    struct upload events = {0};
+    struct upload events = {.items = chunk->kind == CHUNK_OF_SAMPLES};
     vector_each (trace, &chunk->traces)
         events.items += trace->count;
     buffer_add_text(&events.body, stored);
@@ -231,6 +243,7 @@ void fleet_destroy(struct fleet *fleet)
     for (enum back_end to = 0; to < BACK_ENDS; to++)
         sender_deinit(&fleet->senders[to]);
     upload_deinit(&fleet->piece);
+    recent_samples_deinit(&fleet->recent_samples);
     blocking_queue_deinit(&fleet->pieces);
     blocking_queue_deinit(&fleet->events);
     vector_each (line, &fleet->notices)

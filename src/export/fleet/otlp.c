@@ -1,9 +1,12 @@
 #include "export/fleet/otlp.h"
 
 #include <dwell.h>
+#include <endian.h>
 
 #include "base/gzip.h"
 #include "base/protobuf.h"
+#include "export/fleet/otlp_conventions.h"
+#include "timeline/request_split.h"
 
 /* Of opentelemetry/proto/trace/v1/trace.proto. */
 enum {
@@ -23,16 +26,18 @@ enum {
     SPAN_END = 8,
     SPAN_ATTRIBUTE = 9,
     SPAN_DROPPED_ATTRIBUTES = 10,
-    KIND_INTERNAL = 1,
-    KIND_SERVER = 2,
+    SPAN_STATUS = 15,
+    STATUS_CODE = 3,
+    STATUS_ERROR = 2,
 };
 
 enum {
-    FULL_BATCH_BYTES = 1 << 20
+    FULL_BATCH_BYTES = 1 << 20,
+    MAX_HELD_BYTES = 64 << 20,
 };
 
 struct sent_span {
-    uint64_t trace; /* from which its id is made */
+    uint64_t trace[2];
     uint64_t id;
     uint64_t parent; /* or 0 */
     struct buffer attributes;
@@ -43,9 +48,23 @@ struct sent_span {
     struct sent_span *inner;
 };
 
-static bool is_sampled(const struct otlp_writer *writer, uint64_t trace)
+/* A request's own span, which waits for the samples of its time. */
+struct held_request {
+    struct buffer message; /* more attributes can be appended */
+    struct interval interval;
+    tenure_vector tenures;
+};
+
+static void make_trace(uint64_t trace[2], uint64_t seed)
 {
-    return (double)(trace >> 11) < writer->settings.sampled_share * 0x1p53;
+    trace[0] = hash_u64(seed) | 1;
+    trace[1] = seed;
+}
+
+/* By the id's last eight bytes, as Go's SDK does, so that services agree on a trace. */
+static bool is_sampled(const struct otlp_writer *writer, const uint64_t trace[2])
+{
+    return (double)(be64toh(trace[1]) >> 11) < writer->settings.sampled_share * 0x1p53;
 }
 
 /* Keys must differ, so a title that comes again is numbered. */
@@ -105,26 +124,118 @@ static void add_id(struct buffer *out, unsigned field, const uint64_t *words, si
     protobuf_add_bytes(out, field, (struct text){(const char *)words, count * sizeof *words});
 }
 
-static void add_span(struct otlp_writer *writer, const struct sent_span *span, struct text name,
-                     int kind, int64_t begin_ns, int64_t end_ns)
+static void encode_span(const struct otlp_writer *writer, struct sent_span *span,
+                        const struct convention *convention, struct interval interval,
+                        struct buffer *message)
 {
-    AUTO_BUFFER struct buffer message = {0};
-    add_id(&message, SPAN_TRACE_ID, (uint64_t[]){hash_u64(span->trace) | 1, span->trace}, 2);
-    add_id(&message, SPAN_ID, &span->id, 1);
+    add_id(message, SPAN_TRACE_ID, span->trace, 2);
+    add_id(message, SPAN_ID, &span->id, 1);
     if (span->parent)
-        add_id(&message, SPAN_PARENT_ID, &span->parent, 1);
-    otlp_add_string(&message, SPAN_NAME, name.length ? name : TEXT("(unnamed)"));
-    protobuf_add_number(&message, SPAN_KIND, (uint64_t)kind);
-    protobuf_add_fixed64(&message, SPAN_START,
-                         (uint64_t)writer->wall_start_ns + (uint64_t)begin_ns);
-    protobuf_add_fixed64(&message, SPAN_END, (uint64_t)writer->wall_start_ns + (uint64_t)end_ns);
-    buffer_add_text(&message, buffer_text(&span->attributes));
-    protobuf_add_number(&message, SPAN_DROPPED_ATTRIBUTES,
+        add_id(message, SPAN_PARENT_ID, &span->parent, 1);
+    otlp_add_string(message, SPAN_NAME,
+                    convention->name.length ? convention->name : TEXT("(unnamed)"));
+    protobuf_add_number(message, SPAN_KIND, convention->kind);
+    uint64_t start_ns = (uint64_t)writer->wall_start_ns;
+    protobuf_add_fixed64(message, SPAN_START, start_ns + (uint64_t)interval.begin_ns);
+    protobuf_add_fixed64(message, SPAN_END, start_ns + (uint64_t)interval.end_ns);
+    buffer_add_text(message, buffer_text(&span->attributes));
+    for (size_t i = 0; i < convention->attribute_count; i++) {
+        const struct conventional_attribute *attribute = &convention->attributes[i];
+        size_t known = string_table_size(&span->keys);
+        /* A note of that title is the program's own word on it. */
+        if (string_table_intern(&span->keys, attribute->key) < known)
+            continue;
+        if (attribute->text.length)
+            otlp_add_text_attribute(
+                message, SPAN_ATTRIBUTE, text_of(attribute->key),
+                text_head(attribute->text, (size_t)writer->settings.longest_value));
+        else
+            otlp_add_number_attribute(message, SPAN_ATTRIBUTE, attribute->key, attribute->number);
+    }
+    protobuf_add_number(message, SPAN_DROPPED_ATTRIBUTES,
                         LESSER(span->dropped_attributes, UINT32_MAX));
-    protobuf_add_nested(&writer->batch, SCOPE_SPANS_SPAN, &message);
+    if (convention->has_failed) {
+        AUTO_BUFFER struct buffer status = {0};
+        protobuf_add_number(&status, STATUS_CODE, STATUS_ERROR);
+        protobuf_add_nested(message, SPAN_STATUS, &status);
+    }
+}
+
+static void add_to_batch(struct otlp_writer *writer, struct buffer *message)
+{
+    protobuf_add_nested(&writer->batch, SCOPE_SPANS_SPAN, message);
     if (++writer->batch_count >= (uint64_t)writer->settings.batch_spans ||
         writer->batch.count >= FULL_BATCH_BYTES)
         otlp_writer_flush(writer);
+}
+
+static void add_span(struct otlp_writer *writer, struct sent_span *span,
+                     struct convention convention, struct interval interval)
+{
+    AUTO_BUFFER struct buffer message = {0};
+    encode_span(writer, span, &convention, interval, &message);
+    add_to_batch(writer, &message);
+}
+
+static void add_times(struct held_request *request, const struct activity *activity)
+{
+    struct interval interval = request->interval;
+    CLEANUP(request_split_deinit) struct request_split split;
+    request_split_init(
+        &split, activity,
+        &(struct recorded_request){.begin_ns = interval.begin_ns,
+                                   .duration_ns = interval.end_ns - interval.begin_ns},
+        &request->tenures);
+    if (!split.is_known)
+        return;
+    uint64_t by_kind[WAIT_KINDS] = {0}, waited_ns = 0;
+    vector_each (row, &split.waits.all) {
+        by_kind[row->kind] += (uint64_t)row->ns;
+        waited_ns += (uint64_t)row->ns;
+    }
+    struct buffer *out = &request->message;
+    otlp_add_number_attribute(out, SPAN_ATTRIBUTE, "dwell.cpu_ns", (uint64_t)split.cpu_ns);
+    otlp_add_number_attribute(out, SPAN_ATTRIBUTE, "dwell.wait_ns", waited_ns);
+    for (enum wait_kind kind = 0; kind < WAIT_KINDS; kind++) {
+        if (!by_kind[kind])
+            continue;
+        AUTO_FREE char *key = format_string("dwell.wait.%s_ns", wait_kind_names[kind]);
+        otlp_add_number_attribute(out, SPAN_ATTRIBUTE, key, by_kind[kind]);
+    }
+}
+
+static size_t held_size(const struct held_request *request)
+{
+    return sizeof *request + request->message.capacity +
+           request->tenures.capacity * sizeof(struct tenure);
+}
+
+int64_t otlp_writer_earliest_held(const struct otlp_writer *writer, int64_t ended_by_ns)
+{
+    int64_t earliest_ns = INT64_MAX;
+    vector_each (request, &writer->held)
+        if (request->interval.end_ns <= ended_by_ns)
+            earliest_ns = LESSER(earliest_ns, request->interval.begin_ns);
+    return earliest_ns;
+}
+
+void otlp_writer_release(struct otlp_writer *writer, const struct activity *activity,
+                         struct interval known)
+{
+    size_t kept = 0;
+    vector_each (request, &writer->held) {
+        if (request->interval.end_ns > known.end_ns) {
+            writer->held.items[kept++] = *request;
+            continue;
+        }
+        writer->held_size -= held_size(request);
+        if (activity && request->interval.begin_ns >= known.begin_ns)
+            add_times(request, activity);
+        add_to_batch(writer, &request->message);
+        buffer_deinit(&request->message);
+        vector_free(&request->tenures);
+    }
+    writer->held.count = kept;
 }
 
 /* The same recording always gives the same ids. */
@@ -155,30 +266,55 @@ static void add_spans_of(struct otlp_writer *writer, const struct recorded_reque
         const struct map_entry *outer =
             map_find(&latest, map_key_pair(timed->part, timed->depth - 1));
         CLEANUP(sent_span_deinit)
-        struct sent_span span = {.trace = root->trace,
+        struct sent_span span = {.trace = {root->trace[0], root->trace[1]},
                                  .id = make_id(root->id, i),
                                  .parent = outer ? outer->number : root->id};
         map_insert(&latest, map_key_pair(timed->part, timed->depth))->number = span.id;
         add_notes(writer, &span, timed->notes, timed->note_count);
-        add_span(writer, &span, text_of(timed->name), KIND_INTERNAL,
-                 request->begin_ns + timed->start_ns, request->begin_ns + timed->end_ns);
+        add_span(
+            writer, &span,
+            convention_for_span(timed->name, (struct note_list){timed->notes, timed->note_count}),
+            (struct interval){request->begin_ns + timed->start_ns,
+                              request->begin_ns + timed->end_ns});
     }
+}
+
+static void hold_request(struct otlp_writer *writer, const struct recorded_request *request,
+                         struct sent_span *root, struct note_list notes)
+{
+    struct held_request held = {
+        .interval = {request->begin_ns, request->begin_ns + request->duration_ns}};
+    struct convention convention = convention_for_request(request->name, notes);
+    encode_span(writer, root, &convention, held.interval, &held.message);
+    vector_append(&held.tenures, request->tenures.items, request->tenures.count);
+    vector_push(&writer->held, held);
+    writer->held_size += held_size(&held);
+    if (writer->activity || writer->held_size > MAX_HELD_BYTES)
+        otlp_writer_release(writer, writer->activity, ALL_TIME);
 }
 
 static bool add_request(void *context, const struct recorded_request *request)
 {
     struct otlp_writer *writer = context;
-    uint64_t trace = make_id(make_id((uint64_t)writer->wall_start_ns, request->pid), request->id);
-    if (!is_sampled(writer, trace))
+    uint64_t seed = make_id(make_id((uint64_t)writer->wall_start_ns, request->pid), request->id);
+    AUTO_FREE dwell_timings *timings = recorded_request_timings(request);
+    struct note_list notes = {timings->notes, timings->note_count};
+    CLEANUP(sent_span_deinit)
+    struct sent_span root = {.id = make_id(seed, 0), .dropped_attributes = timings->dropped_notes};
+    struct caller_context caller;
+    if (caller_context_find(notes, &caller)) {
+        memcpy(root.trace, caller.trace, sizeof root.trace);
+        root.parent = caller.span;
+    } else {
+        make_trace(root.trace, seed);
+    }
+    if (root.parent && writer->settings.follows_caller ? !caller.is_sampled
+                                                       : !is_sampled(writer, root.trace))
         return true;
     if (!request->is_finished) {
         writer->unfinished++;
         return true;
     }
-    AUTO_FREE dwell_timings *timings = recorded_request_timings(request);
-    CLEANUP(sent_span_deinit)
-    struct sent_span root = {
-        .trace = trace, .id = make_id(trace, 0), .dropped_attributes = timings->dropped_notes};
     describe_thread(&root, request->pid, request->tid);
     otlp_add_number_attribute(&root.attributes, SPAN_ATTRIBUTE, "dwell.request.id", request->id);
     if (request->may_lack_spans || timings->dropped_spans)
@@ -186,8 +322,7 @@ static bool add_request(void *context, const struct recorded_request *request)
                                 TEXT("events were lost, so spans may be missing"));
     add_notes(writer, &root, timings->notes, timings->note_count);
     add_spans_of(writer, request, timings, &root);
-    add_span(writer, &root, text_of(request->name), KIND_SERVER, request->begin_ns,
-             request->begin_ns + request->duration_ns);
+    hold_request(writer, request, &root, notes);
     return !writer->error;
 }
 
@@ -200,7 +335,10 @@ static void open_loose_span(struct otlp_writer *writer, const struct trace_span 
     span->id = make_id(make_id((uint64_t)writer->wall_start_ns + (uint64_t)opened->begin_ns,
                                map_key_pair(thread->pid, thread->tid)),
                        opened->sequence);
-    span->trace = outer ? outer->trace : hash_u64(span->id);
+    if (outer)
+        memcpy(span->trace, outer->trace, sizeof span->trace);
+    else
+        make_trace(span->trace, hash_u64(span->id));
     span->parent = outer ? outer->id : 0;
     span->outer = outer;
     if (outer)
@@ -225,7 +363,9 @@ static void close_span(void *context, const struct trace_span *closed)
     else
         map_insert(&writer->innermost, closed->thread->index)->pointer = span->outer;
     if (is_sampled(writer, span->trace) && closed->ending == SPAN_ENDED)
-        add_span(writer, span, closed->name->text, KIND_INTERNAL, closed->begin_ns, closed->end_ns);
+        add_span(writer, span,
+                 (struct convention){.name = closed->name->text, .kind = SPAN_KIND_INTERNAL},
+                 (struct interval){closed->begin_ns, closed->end_ns});
     else
         writer->unfinished += is_sampled(writer, span->trace);
     sent_span_deinit(span);
@@ -270,5 +410,7 @@ struct error *otlp_writer_finish(struct otlp_writer *writer)
     map_deinit(&writer->loose_spans);
     map_deinit(&writer->innermost);
     buffer_deinit(&writer->batch);
+    if (!writer->held.count)
+        vector_free(&writer->held);
     return TAKE(writer->error);
 }

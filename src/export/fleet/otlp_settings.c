@@ -66,47 +66,77 @@ static bool setting_is(const char *value, const char *wanted)
     return value && strcasecmp(value, wanted) == 0;
 }
 
-static struct error *read_count(const char *name, int64_t least, int64_t *count)
+/* The specification wants a value that is not understood to be ignored, with a warning. */
+static void ignore(struct warnings *warnings, const char *name, struct error *cause)
 {
-    const char *value = setting_from_environment(name);
-    return value ? error_wrap(parse_integer(value, least, INT32_MAX, count), "%s", name) : NULL;
+    if (cause)
+        warnings_add(warnings, "%s is ignored: %s", name, cause->message);
+    error_free(cause);
 }
 
-/* A request has no parent, so the samplers that ask the parent are as their roots. */
-static struct error *read_sampler(double *share)
+static void read_count(const char *name, const char *value, int64_t least, int64_t *count,
+                       struct warnings *warnings)
 {
-    struct text sampler = text_of(setting_from_environment("OTEL_TRACES_SAMPLER") ?: "always_on");
+    int64_t parsed = *count;
+    struct error *error = value ? parse_integer(value, least, INT32_MAX, &parsed) : NULL;
+    *count = error ? *count : parsed;
+    ignore(warnings, name, error);
+}
+
+static void read_sampler(struct otlp_settings *settings, struct warnings *warnings)
+{
+    static const char prefix[] = "parentbased_";
+    const char *sampler = setting_from_environment("OTEL_TRACES_SAMPLER");
+    if (!sampler)
+        return;
+    bool follows_caller = strncasecmp(sampler, prefix, strlen(prefix)) == 0;
+    sampler += follows_caller ? strlen(prefix) : 0;
     const char *ratio = setting_from_environment("OTEL_TRACES_SAMPLER_ARG");
-    scan_literal(&sampler, "parentbased_");
-    *share = !setting_is(sampler.start, "always_off");
-    if (setting_is(sampler.start, "always_on") || setting_is(sampler.start, "always_off"))
-        return NULL;
-    if (!setting_is(sampler.start, "traceidratio"))
-        return error_new("OTEL_TRACES_SAMPLER can be always_on, always_off or traceidratio");
-    TRY(ratio ? error_wrap(parse_real(ratio, share), "OTEL_TRACES_SAMPLER_ARG") : NULL);
-    return *share >= 0 && *share <= 1 ? NULL
-                                      : error_new("OTEL_TRACES_SAMPLER_ARG must be from 0 to 1");
+    double share = !setting_is(sampler, "always_off");
+    if (setting_is(sampler, "traceidratio")) {
+        struct error *error = ratio ? parse_real(ratio, &share) : NULL;
+        error = error ?: share >= 0 && share <= 1 ? NULL : error_new("it must be from 0 to 1");
+        share = error ? 1 : share;
+        ignore(warnings, "OTEL_TRACES_SAMPLER_ARG", error);
+    } else if (share && !setting_is(sampler, "always_on")) {
+        ignore(warnings, "OTEL_TRACES_SAMPLER",
+               error_new("dwell has always_on, always_off and traceidratio, and their "
+                         "parentbased_ forms"));
+        return;
+    }
+    settings->follows_caller = follows_caller;
+    settings->sampled_share = share;
 }
 
-struct error *otlp_settings_read(struct otlp_settings *settings)
+void otlp_settings_read(struct otlp_settings *settings, struct warnings *warnings)
 {
     const char *compression = exporter_setting("COMPRESSION") ?: "none";
     *settings = (struct otlp_settings){.sampled_share = 1,
+                                       .follows_caller = true,
                                        .compresses = setting_is(compression, "gzip"),
                                        .batch_spans = 512,
                                        .most_attributes = 128,
                                        .longest_value = INT32_MAX};
     if (!settings->compresses && !setting_is(compression, "none"))
-        return error_new("OTEL_EXPORTER_OTLP_COMPRESSION can be gzip or none");
-    TRY(read_sampler(&settings->sampled_share));
+        ignore(warnings, "OTEL_EXPORTER_OTLP_COMPRESSION", error_new("it can be gzip or none"));
+    read_sampler(settings, warnings);
     if (setting_is(getenv("OTEL_SDK_DISABLED"), "true") ||
-        setting_is(getenv("OTEL_TRACES_EXPORTER"), "none"))
+        setting_is(getenv("OTEL_TRACES_EXPORTER"), "none")) {
         settings->sampled_share = 0;
-    TRY(read_count("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 1, &settings->batch_spans));
-    TRY(read_count("OTEL_ATTRIBUTE_COUNT_LIMIT", 0, &settings->most_attributes));
-    TRY(read_count("OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", 0, &settings->most_attributes));
-    TRY(read_count("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", 0, &settings->longest_value));
-    return read_count("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT", 0, &settings->longest_value);
+        settings->follows_caller = false;
+    }
+    const struct {
+        const char *name;
+        int64_t least;
+        int64_t *count;
+    } counts[] = {{"OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 1, &settings->batch_spans},
+                  {"OTEL_ATTRIBUTE_COUNT_LIMIT", 0, &settings->most_attributes},
+                  {"OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT", 0, &settings->most_attributes},
+                  {"OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", 0, &settings->longest_value},
+                  {"OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT", 0, &settings->longest_value}};
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        read_count(counts[i].name, setting_from_environment(counts[i].name), counts[i].least,
+                   counts[i].count, warnings);
 }
 
 /* Keys in the order of their first mention, each with its last value. */
@@ -134,28 +164,31 @@ static void set_pair(struct settings_list *pairs, struct text key, const char *v
     vector_at(&pairs->values, id - 1) = copy_string(value);
 }
 
-/* "key=value,key=value", with percent-encoded values. An error does not quote it. */
-static struct error *read_pairs(const char *list, const char *name, struct settings_list *pairs)
+/* "key=value,key=value", with percent-encoded values. A warning does not quote it. */
+static void read_pairs(const char *list, const char *name, struct settings_list *pairs,
+                       struct warnings *warnings)
 {
     for (struct text rest = text_of(list ?: ""), pair, key, value; rest.length;) {
         if (!text_split(rest, ",", &pair, &rest))
             pair = rest, rest.length = 0;
         if (!text_trim(pair).length)
             continue;
-        if (!text_split(pair, "=", &key, &value) || !text_trim(key).length)
-            return error_new("%s must be a list of key=value, with commas between", name);
+        if (!text_split(pair, "=", &key, &value) || !text_trim(key).length) {
+            warnings_add(warnings, "a part of %s is ignored: it is not key=value", name);
+            continue;
+        }
         value = text_trim(value);
         char *decoded =
             value.length ? curl.unescape(NULL, value.start, (int)value.length, NULL) : NULL;
         set_pair(pairs, text_trim(key), decoded ?: "");
         curl.free(decoded);
     }
-    return NULL;
 }
 
-static struct error *describe_resource(struct buffer *resource, const struct fleet_options *options,
-                                       const char *program)
+static void describe_resource(struct destination *destination, const struct fleet_options *options,
+                              const char *program)
 {
+    struct buffer *resource = &destination->identity;
     CLEANUP(pairs_deinit) struct settings_list pairs = {0};
     char host[256] = "";
     gethostname(host, sizeof host - 1);
@@ -163,7 +196,8 @@ static struct error *describe_resource(struct buffer *resource, const struct fle
     set_pair(&pairs, TEXT("host.name"), host);
     set_pair(&pairs, TEXT("telemetry.sdk.name"), "dwell");
     set_pair(&pairs, TEXT("telemetry.sdk.version"), DWELL_VERSION);
-    TRY(read_pairs(getenv("OTEL_RESOURCE_ATTRIBUTES"), "OTEL_RESOURCE_ATTRIBUTES", &pairs));
+    read_pairs(getenv("OTEL_RESOURCE_ATTRIBUTES"), "OTEL_RESOURCE_ATTRIBUTES", &pairs,
+               &destination->warnings);
     vector_each (tag, &options->tags)
         set_pair(&pairs, tag_key(*tag), tag_value(*tag));
     set_pair(&pairs, TEXT("service.name"),
@@ -172,7 +206,6 @@ static struct error *describe_resource(struct buffer *resource, const struct fle
     for (string_id id = 1; id <= pairs.values.count; id++)
         otlp_add_text_attribute(resource, RESOURCE_ATTRIBUTE, string_table_text(&pairs.keys, id),
                                 text_of(pairs.values.items[id - 1]));
-    return NULL;
 }
 
 static struct error *set_url(struct destination *destination, const char *url)
@@ -205,6 +238,7 @@ static uint64_t count_refused(struct text reply)
 struct error *otlp_set_up(struct destination *destination, const struct fleet_options *options,
                           const char *program)
 {
+    struct warnings *warnings = &destination->warnings;
     destination->items = "spans";
     destination->queue_length = QUEUED_BATCHES;
     destination->is_retried = is_retried;
@@ -213,20 +247,20 @@ struct error *otlp_set_up(struct destination *destination, const struct fleet_op
     destination->certificate_file = exporter_setting("CLIENT_CERTIFICATE");
     destination->private_key_file = exporter_setting("CLIENT_KEY");
     if (!setting_is(exporter_setting("PROTOCOL") ?: "http/protobuf", "http/protobuf"))
-        return error_new("OTEL_EXPORTER_OTLP_PROTOCOL can only be http/protobuf");
+        ignore(warnings, "OTEL_EXPORTER_OTLP_PROTOCOL",
+               error_new("dwell sends http/protobuf, which a collector takes at port 4318"));
     TRY(set_url(destination, options->urls[OTLP]));
     const char *timeout = options->timeout_ns ? NULL : exporter_setting("TIMEOUT");
     int64_t milliseconds = 0;
-    TRY(timeout ? error_wrap(parse_integer(timeout, 0, INT32_MAX, &milliseconds),
-                             "OTEL_EXPORTER_OTLP_TIMEOUT")
-                : NULL);
+    read_count("OTEL_EXPORTER_OTLP_TIMEOUT", timeout, 0, &milliseconds, warnings);
     destination->timeout_ns = milliseconds * MILLISECOND ?: destination->timeout_ns;
 
     CLEANUP(pairs_deinit) struct settings_list headers = {0};
-    TRY(read_pairs(exporter_setting("HEADERS"), "OTEL_EXPORTER_OTLP_HEADERS", &headers));
+    read_pairs(exporter_setting("HEADERS"), "OTEL_EXPORTER_OTLP_HEADERS", &headers, warnings);
     for (string_id id = 1; id <= headers.values.count; id++)
-        TRY(destination_add_header(destination, string_table_get(&headers.keys, id), "",
-                                   headers.values.items[id - 1]));
-    TRY(destination_add_header(destination, "Authorization", "Bearer ", destination->key));
-    return describe_resource(&destination->identity, options, program);
+        ignore(warnings, "a part of OTEL_EXPORTER_OTLP_HEADERS",
+               destination_add_header(destination, string_table_get(&headers.keys, id), "",
+                                      headers.values.items[id - 1]));
+    describe_resource(destination, options, program);
+    return destination_add_header(destination, "Authorization", "Bearer ", destination->key);
 }

@@ -6,13 +6,14 @@
 
 struct otlp_settings {
     double sampled_share; /* of traces */
+    bool follows_caller;  /* whose traceparent says whether its trace is sampled */
     bool compresses;
     int64_t batch_spans;
     int64_t most_attributes;
     int64_t longest_value; /* in characters */
 };
 
-struct error *otlp_settings_read(struct otlp_settings *settings);
+void otlp_settings_read(struct otlp_settings *settings, struct warnings *warnings);
 
 /* Each adds a KeyValue as that field of a message. */
 void otlp_add_text_attribute(struct buffer *out, unsigned field, struct text key,

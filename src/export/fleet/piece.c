@@ -4,7 +4,7 @@
 
 struct error *sent_piece_init(struct sent_piece *piece, struct text chunks)
 {
-    *piece = (struct sent_piece){INT64_MAX};
+    *piece = (struct sent_piece){.chunks = chunks, .begin_ns = INT64_MAX};
     CLEANUP(warnings_deinit) struct warnings unsaid = {0};
     CLEANUP(recording_reader_deinit) struct recording_reader reader;
     recording_reader_init(&reader, chunks, &unsaid);
@@ -20,19 +20,16 @@ struct error *sent_piece_init(struct sent_piece *piece, struct text chunks)
                 &piece->metrics,
                 &(struct metric_period){.recording_id = 0, .chunk = chunk, .metrics = metrics});
     }
-    TRY(recording_reader_finish(&reader));
-    for (size_t i = 0; i < piece->recorded.count; i++) {
-        AUTO_PROFILE struct profile profile;
-        TRY(service_profile_read(&profile, chunks, piece->recorded.names[i],
-                                 (struct time_window){0}));
-        service_profile_write(&profile, &piece->profiles[i]);
-    }
-    return NULL;
+    return recording_reader_finish(&reader);
+}
+
+struct error *sent_piece_read(const struct sent_piece *piece, const char *name,
+                              struct profile *profile)
+{
+    return service_profile_read(profile, piece->chunks, name, (struct time_window){0});
 }
 
 void sent_piece_deinit(struct sent_piece *piece)
 {
-    for (size_t i = 0; i < piece->recorded.count; i++)
-        buffer_deinit(&piece->profiles[i]);
     metric_history_deinit(&piece->metrics);
 }

@@ -5,12 +5,15 @@
 #include "timeline/metric_series.h"
 
 struct sent_piece {
+    struct text chunks;
     int64_t begin_ns; /* these two since the Unix epoch */
     int64_t end_ns;
     struct profile_names recorded;
-    struct buffer profiles[MAX_SAMPLE_STREAMS + 1]; /* beside those, gzipped */
     struct metric_history metrics;
 };
 
 struct error *sent_piece_init(struct sent_piece *piece, struct text chunks);
+/* Initialises the profile. */
+struct error *sent_piece_read(const struct sent_piece *piece, const char *name,
+                              struct profile *profile);
 void sent_piece_deinit(struct sent_piece *piece);

@@ -7,8 +7,9 @@
 /* "#0;leaf 5" is a folded stack. */
 static inline bool is_comment(struct text line)
 {
-    return text_starts_with(line, "#") &&
-           (line.length == 1 || line.start[1] == ' ' || !text_contains(line, ";"));
+    return text_starts_with(line, "// ") ||
+           (text_starts_with(line, "#") &&
+            (line.length == 1 || line.start[1] == ' ' || !text_contains(line, ";")));
 }
 
 /* `lines` is at the first line that is neither blank nor a comment. */

@@ -1,6 +1,7 @@
 #include "profile/formats/from_recording.h"
 
 #include <ctype.h>
+#include <stdio.h>
 
 #include "profile/formats/recording_conversion.h"
 #include "recording/goroutines.h"
@@ -54,8 +55,19 @@ static void add_description(struct conversion *conversion, const struct chunk *c
     notice_set_add_chunk(&conversion->notices, chunk);
 }
 
+static struct type_group group_for(const struct sample_type *type, struct text sampler)
+{
+    struct type_group group = {.type_count = 1, .types = {*type, {"contentions", "count"}}};
+    if (text_is(sampler, PERF_FILE_SAMPLER))
+        snprintf(group.types[1].name, SAMPLE_TYPE_SIZE, "%.23s_samples", type->name);
+    group.counts_samples =
+        text_is(sampler, PERF_FILE_SAMPLER) || text_is(sampler, WAITS_BY_TRACING);
+    group.type_count += group.counts_samples;
+    return group;
+}
+
 static struct error *find_sum(struct conversion *conversion, const struct sample_type *type,
-                              struct stream_sum **found)
+                              struct text sampler, struct stream_sum **found)
 {
     for (size_t i = 0; i < conversion->stream_count; i++) {
         *found = &conversion->streams[i];
@@ -70,7 +82,7 @@ static struct error *find_sum(struct conversion *conversion, const struct sample
     if (conversion->stream_count == MAX_SAMPLE_STREAMS)
         return error_new("it has more kinds of sample than the limit of %d", MAX_SAMPLE_STREAMS);
     *found = &conversion->streams[conversion->stream_count++];
-    (*found)->group = (struct type_group){.type_count = 1, .types = {*type}};
+    (*found)->group = group_for(type, sampler);
     return NULL;
 }
 
@@ -122,7 +134,8 @@ static struct error *add_samples(struct conversion *conversion,
     const struct chunk *chunk = &reader->chunk;
     struct moments *moments = conversion->options->moments;
     struct stream_sum *sum;
-    TRY(find_sum(conversion, &stream->type, &sum));
+    struct text sampler = string_table_text(&chunk->strings, stream->sampler);
+    TRY(find_sum(conversion, &stream->type, sampler, &sum));
     sum->period = GREATER(sum->period, stream->period);
     if (strcmp(stream->type.name, GOROUTINE_STREAM_NAME) == 0) {
         sum->group.is_no_work = true;
@@ -133,8 +146,9 @@ static struct error *add_samples(struct conversion *conversion,
     }
     if (is_of_waits(&stream->type)) {
         sum->group.is_no_work = has_more_than_waits(chunk);
-        if (moments &&
-            text_is(string_table_text(&chunk->strings, stream->sampler), WAITS_BY_POLLING))
+        if (moments && text_is(sampler, WAITS_BY_TRACING))
+            moments->are_traced = true;
+        if (moments && text_is(sampler, WAITS_BY_POLLING))
             vector_push(&moments->polled, {chunk->info.begin_ns, chunk->info.end_ns});
         if (!needs_waits(conversion, chunk))
             return NULL;
@@ -151,8 +165,8 @@ static struct error *add_samples(struct conversion *conversion,
                                        .tags = sample->tags};
         uint32_t tally = recording_stacks_tally(&conversion->stacks, &sum->group, origin,
                                                 (struct label_list){0});
-        tally_add_samples(&conversion->stacks.tallies.items[tally],
-                          (long double)sample->weight * share, stream->period);
+        tally_add_sample(&conversion->stacks.tallies.items[tally], sample->weight, share,
+                         stream->period);
         if (conversion->is_kept)
             sample_log_add(&conversion->samples, sample, tally);
         if (moments)

@@ -98,8 +98,9 @@ static struct error *explain_unknown(struct text bytes, const struct lines *line
         return error_new("it is empty");
     if (gzip_starts(bytes))
         return error_new("it is gzipped twice; gunzip it once");
-    if (text_starts_with(bytes, "PERFILE2"))
-        return error_new("it is a perf.data file; use `perf script -i FILE | dwell top -`");
+    if (text_starts_with(bytes, "PERFILE2") ||
+        (text_starts_with(bytes, "go 1.") && !is_text(bytes)))
+        return error_new("it is a gzipped perf.data or Go trace; gunzip it first");
     if (text_starts_with(bytes, "\177ELF"))
         return error_new("it is a binary, and not a profile; put the profile after it");
     if (text_starts_with(bytes, "\xff\xfe") || text_starts_with(bytes, "\xfe\xff"))

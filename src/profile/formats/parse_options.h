@@ -51,6 +51,7 @@ typedef VECTOR(struct moment) moment_vector;
 struct moments {
     moment_vector all;
     interval_vector polled; /* in which short waits left no trace */
+    bool are_traced;        /* goroutines' waits are all there, and exact */
     bool has_own_clock;     /* the times of the events cannot be set beside these */
 };
 

@@ -141,7 +141,7 @@ static void write_header(struct writer *writer)
     protobuf_add_number(out, PROFILE_DOC_URL, string_index(writer, profile->doc_url));
 }
 
-static void write_message(const struct profile *profile, struct buffer *out)
+void proto_write(const struct profile *profile, struct buffer *out)
 {
     AUTO_FREE uint32_t *string_indexes =
         must_calloc(string_table_size(&profile->strings), sizeof(uint32_t));
@@ -178,6 +178,6 @@ static void write_message(const struct profile *profile, struct buffer *out)
 void proto_write_gzipped(const struct profile *profile, struct buffer *out)
 {
     AUTO_BUFFER struct buffer message = {0};
-    write_message(profile, &message);
+    proto_write(profile, &message);
     gzip_compress(buffer_text(&message), out);
 }

@@ -90,7 +90,8 @@ static struct error *add_sample_types(struct conversion *conversion)
                                                     : type_of(first)->name);
     if (shown != vector_last(&profile->sample_types).type)
         profile->default_sample_type = shown;
-    bool shows_waits_instead = !shows_cpu && !heap->period && waits_of(conversion) &&
+    bool shows_waits_instead = !shows_cpu && !heap->period &&
+                               waits_of(conversion) == &first->group &&
                                conversion->options->shown_type && !*conversion->options->shown_type;
     if (has_nothing || shows_waits_instead)
         warnings_add(conversion->warnings,

@@ -22,7 +22,7 @@ struct conversion {
     struct census_replay census;
     struct program_name program;
     struct notice_set notices;
-    /* The first is the CPU's, which alone has a second type, for the count of its samples. */
+    /* The first is the CPU's. */
     struct stream_sum streams[MAX_SAMPLE_STREAMS];
     size_t stream_count;
     int64_t end_ns;
@@ -39,7 +39,7 @@ struct conversion {
 
 static inline const struct sample_type *type_of(const struct stream_sum *sum)
 {
-    return &sum->group.types[sum->group.type_count - 1];
+    return &sum->group.types[sum->group.type_count - 1 - sum->group.counts_samples];
 }
 
 /* A comment that starts with '#' stays out of a report's heading. */

@@ -126,6 +126,7 @@ void recording_stacks_enter_chunk(struct recording_stacks *stacks, const struct 
     stacks->chunk = chunk;
     stacks->mappings.count = stacks->stacks.count = stacks->truncations.count =
         stacks->threads.count = 0;
+    map_deinit(&stacks->label_sets);
     /* Its stacks are the callers of calls, and no part of a profile. */
     if (chunk->traces.count && !chunk->sampled.count && !chunk->heap.events.count)
         return;
@@ -202,6 +203,27 @@ static uint32_t with_tags(struct recording_stacks *stacks, uint32_t set, uint32_
     return with_labels(stacks->builder.profile, set, (struct label_list){labels, count});
 }
 
+static uint32_t label_set_of(struct recording_stacks *stacks, struct sample_origin origin)
+{
+    uint32_t set = stacks->threads.items[origin.thread - 1];
+    enum truncation truncation = stacks->truncations.items[origin.stack - 1];
+    if (!origin.labels && !origin.tags && !truncation)
+        return set;
+    struct map_entry *known =
+        map_insert(&stacks->label_sets, hash_pair(map_key_pair(set, origin.labels),
+                                                  map_key_pair(origin.tags, truncation)));
+    if (known->number)
+        return (uint32_t)known->number;
+    if (origin.labels)
+        set = with_spans(stacks, set, &stacks->chunk->labels.items[origin.labels - 1]);
+    if (truncation)
+        set = with_truncation(stacks->builder.profile, set, truncation);
+    if (origin.tags)
+        set = with_tags(stacks, set, origin.tags);
+    known->number = set;
+    return set;
+}
+
 uint32_t recording_stacks_tally(struct recording_stacks *stacks, struct type_group *group,
                                 struct sample_origin origin, struct label_list more)
 {
@@ -210,13 +232,7 @@ uint32_t recording_stacks_tally(struct recording_stacks *stacks, struct type_gro
     if (program && !group->is_no_work)
         stacks->program_weights.items[stacks->mappings.items[program - 1]]++;
     uint32_t node = stacks->stacks.items[origin.stack - 1];
-    uint32_t set = stacks->threads.items[origin.thread - 1];
-    if (origin.labels)
-        set = with_spans(stacks, set, &stacks->chunk->labels.items[origin.labels - 1]);
-    if (stacks->truncations.items[origin.stack - 1])
-        set = with_truncation(profile, set, stacks->truncations.items[origin.stack - 1]);
-    if (origin.tags)
-        set = with_tags(stacks, set, origin.tags);
+    uint32_t set = label_set_of(stacks, origin);
     if (more.count)
         set = with_labels(profile, set, more);
     struct map_entry *entry = map_insert(&group->tally_ids, map_key_pair(node, set));
@@ -290,4 +306,5 @@ void recording_stacks_deinit(struct recording_stacks *stacks)
     vector_free(&stacks->stacks);
     vector_free(&stacks->truncations);
     vector_free(&stacks->threads);
+    map_deinit(&stacks->label_sets);
 }

@@ -16,6 +16,8 @@ struct type_group {
     size_t first_type; /* where they are among the profile's, once they have been added to it */
     struct map tally_ids;
     bool is_no_work; /* its samples do not make a program the main one */
+    /* A stream's group has one type. A count of periods may come before it, or this one after. */
+    bool counts_samples;
 };
 
 /* What a sample or a heap event of the current chunk is charged to, by that chunk's ids. */
@@ -36,13 +38,16 @@ struct tally {
     long double values[MAX_GROUP_TYPES];
 };
 
-/* A stream's group has one type, unless another for the count of samples comes before it. */
-static inline void tally_add_samples(struct tally *tally, long double count, int64_t period)
+/* `share` is how much of the sample counts, from 0 to 1. */
+static inline void tally_add_sample(struct tally *tally, uint64_t weight, long double share,
+                                    int64_t period)
 {
     long double *values = tally->values;
-    if (tally->group->type_count > 1)
-        *values++ += count;
-    *values += count * (long double)period;
+    if (tally->group->counts_samples)
+        values[1] += share;
+    else if (tally->group->type_count > 1)
+        *values++ += (long double)weight * share;
+    *values += (long double)weight * share * (long double)period;
 }
 
 struct recording_stacks {
@@ -63,6 +68,7 @@ struct recording_stacks {
     u32_vector stacks;
     u32_vector truncations; /* of each of those */
     u32_vector threads;
+    struct map label_sets; /* by a hash of an origin */
 };
 
 void recording_stacks_enter_chunk(struct recording_stacks *stacks, const struct chunk *chunk);

@@ -35,9 +35,9 @@ void sample_log_recall(const struct sample_log *log, struct time_window window,
         for (struct chunk_sample sample = {0}; cursor_left(&cursor);) {
             sample.time_ns = (int64_t)((uint64_t)sample.time_ns + (uint64_t)cursor_zigzag(&cursor));
             sample.length_ns = (int64_t)cursor_varint(&cursor);
-            long double count =
-                (long double)cursor_varint(&cursor) * share_in_window(window, &sample);
-            tally_add_samples(&tallies[cursor_varint(&cursor)], count, run->period);
+            uint64_t weight = cursor_varint(&cursor);
+            tally_add_sample(&tallies[cursor_varint(&cursor)], weight,
+                             share_in_window(window, &sample), run->period);
         }
     }
 }

@@ -1,6 +1,7 @@
 #include "profile/load/load.h"
 
 #include "base/parallel.h"
+#include "import/import.h"
 #include "profile/elide.h"
 #include "profile/formats/from_recording.h"
 #include "profile/merge.h"
@@ -56,12 +57,14 @@ static struct error *open_source(const source_vector *group, const struct load_o
     const char *source = group->items[0];
     /* What is cached may be asked for any other range later. */
     bool reads_part = time_window_is_set(options->parse.window) && !options->cache;
-    if (!source_is_url(source))
-        return pieces_open(input, group->items, group->count,
-                           reads_part ? CHECK_ENDS_ONLY : CHECK_EVERY_BYTE);
-    TRY(fetch_url(source, &options->fetch, options->announce, &input->copy));
-    input->bytes = buffer_text(&input->copy);
-    return NULL;
+    if (source_is_url(source)) {
+        TRY(fetch_url(source, &options->fetch, options->announce, &input->copy));
+        input->bytes = buffer_text(&input->copy);
+    } else {
+        TRY(pieces_open(input, group->items, group->count,
+                        reads_part ? CHECK_ENDS_ONLY : CHECK_EVERY_BYTE));
+    }
+    return import_convert(input, source, options->cache ? IMPORT_EVERYTHING : IMPORT_SAMPLES);
 }
 
 static struct cached_source *find_cached(struct source_cache *cache, const char *source)
