@@ -5,7 +5,7 @@ import sys
 import tempfile
 
 from bench import attach, calls, continuous, events, go_calls, go_runtime, harm, heap, pprof
-from bench import diff, languages, record, requests, survey, waits, web, why
+from bench import diff, imports, languages, record, requests, survey, waits, web, why
 
 BENCHMARKS = {
     "record": record.run,
@@ -20,6 +20,7 @@ BENCHMARKS = {
     "go_calls": go_calls.run,
     "go_runtime": go_runtime.run,
     "languages": languages.run,
+    "imports": imports.run,
     "continuous": continuous.run,
     "attach": attach.run,
     "harm": harm.run,

@@ -305,6 +305,12 @@ static struct error *run(const struct pprof_options *request)
     AUTO_PROFILE struct profile profile;
     if (request->kind && !HAS_PREFIX(request->kind->name, "proto", "raw"))
         load.parse.shown_type = request->report.settings.sample_index ?: "";
+    const struct report_settings *settings = &request->report.settings;
+    load.shows_no_tags =
+        request->kind &&
+        HAS_PREFIX(request->kind->name, "top", "text", "tree", "peek", "list", "folded", "flame") &&
+        !settings->filters.tag_focus && !settings->filters.tag_ignore && !settings->tag_root &&
+        !settings->tag_leaf;
     struct error *error = profile_load(&profile, &load, &warnings);
     say_warnings(&warnings);
     TRY(error);

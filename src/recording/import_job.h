@@ -7,6 +7,8 @@
 enum import_depth {
     IMPORT_EVERYTHING,
     IMPORT_SAMPLES, /* which is all that a profile needs */
+    /* Nor need goroutines and requests be told apart, of which there can be millions. */
+    IMPORT_STACKS,
 };
 
 struct import_job {

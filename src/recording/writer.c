@@ -10,6 +10,7 @@
 enum {
     COMPRESSION_LEVEL = 3,
     TRACE_LEVEL = 1,
+    IN_MEMORY_LEVEL = -3,
     HURRIED_LEVEL = -200,
     /* A chunk that holds so many events for each second of its period is written in a hurry. */
     HURRIED_RATE = 10000000
@@ -194,7 +195,7 @@ void recording_packer_add(struct recording_packer *packer, const struct chunk *c
 {
     CLEANUP(encoded_chunk_deinit) struct encoded_chunk encoded = encode(chunk);
     packer->compressor = packer->compressor ?: create_compressor();
-    pack(packer->compressor, TRACE_LEVEL,
+    pack(packer->compressor, IN_MEMORY_LEVEL,
          (struct chunk_header){.sequence = packer->chunk_count++,
                                .recording_id = packer->recording_id},
          &encoded, &packer->bytes);

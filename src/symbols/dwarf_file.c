@@ -5,12 +5,14 @@
  */
 #include "symbols/dwarf_file.h"
 
+#include <libdeflate.h>
 #include <zstd.h>
 
 #include "base/file.h"
 
 enum {
-    COMPRESSED_WITH_ZSTD = 2 /* ELFCOMPRESS_ZSTD, which glibc has from 2.37 */
+    MAX_DEFLATE_RATIO = 1032,
+    COMPRESSED_WITH_ZSTD = 2, /* ELFCOMPRESS_ZSTD, which glibc has from 2.37 */
 };
 
 bool has_dwarf(const struct elf_file *file)
@@ -44,14 +46,27 @@ static struct error *decompress_zstd(struct cursor packed, uint64_t size, struct
     return plain->count == size ? NULL : error_new("it has not the size that its header gives");
 }
 
+/* libelf could do this, in three times as long. */
+static struct error *decompress_zlib(struct cursor packed, uint64_t size, struct buffer *plain)
+{
+    if (size / MAX_DEFLATE_RATIO > cursor_left(&packed))
+        return error_new("it has not the size that its header gives");
+    struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
+    if (!decompressor)
+        memory_exhausted();
+    enum libdeflate_result result = libdeflate_zlib_decompress(
+        decompressor, packed.at, cursor_left(&packed), vector_extend(plain, size), size, NULL);
+    libdeflate_free_decompressor(decompressor);
+    return result == LIBDEFLATE_SUCCESS ? NULL : error_new("zlib: its data is damaged");
+}
+
 static struct error *decompress(struct dwarf_file *file, Elf_Scn *section, GElf_Shdr *header)
 {
     GElf_Chdr compression;
     if (!gelf_getchdr(section, &compression))
         return error_new("%s", elf_errmsg(-1));
-    if (compression.ch_type == ELFCOMPRESS_ZLIB)
-        return elf_compress(section, 0, 0) < 0 ? error_new("zlib: %s", elf_errmsg(-1)) : NULL;
-    if (compression.ch_type != COMPRESSED_WITH_ZSTD)
+    bool is_zlib = compression.ch_type == ELFCOMPRESS_ZLIB;
+    if (!is_zlib && compression.ch_type != COMPRESSED_WITH_ZSTD)
         return error_new("its compression, of type %u, is unknown", compression.ch_type);
 
     Elf_Data *data = elf_getdata(section, NULL);
@@ -59,7 +74,7 @@ static struct error *decompress(struct dwarf_file *file, Elf_Scn *section, GElf_
                                        gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT));
     vector_push(&file->buffers, {0});
     struct buffer *plain = &vector_last(&file->buffers);
-    TRY(decompress_zstd(packed, compression.ch_size, plain));
+    TRY((is_zlib ? decompress_zlib : decompress_zstd)(packed, compression.ch_size, plain));
     data->d_buf = plain->items;
     data->d_size = plain->count;
     data->d_type = ELF_T_BYTE;

@@ -82,13 +82,46 @@ struct indexing {
     uint64_t (*key_of)(const struct activity *activity, const struct moment *moment);
 };
 
-static int compare_moments(const void *left, const void *right, void *context)
+static int earlier_end_first(const void *left, const void *right)
 {
-    const struct indexing *by = context;
-    const struct moment *a = left;
-    const struct moment *b = right;
-    uint64_t a_key = by->key_of(by->activity, a), b_key = by->key_of(by->activity, b);
-    return COMPARE(a_key, b_key) ?: COMPARE(a->end_ns, b->end_ns);
+    return COMPARE(((const struct moment *)left)->end_ns, ((const struct moment *)right)->end_ns);
+}
+
+static int lower_key_first(const void *left, const void *right)
+{
+    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+/* By key and then by end. Each key's are mostly in order already, so they are only dealt out. */
+static void sort_moments(struct indexing by, moment_vector *moments)
+{
+    CLEANUP(map_deinit) struct map places = {0}; /* how many a key has, and then where they go */
+    vector_each (moment, moments)
+        map_insert(&places, by.key_of(by.activity, moment))->number++;
+    AUTO_VECTOR u64_vector keys = {0};
+    map_each (entry, &places)
+        vector_push(&keys, entry->key);
+    vector_sort(&keys, lower_key_first);
+    moment_vector sorted = {0};
+    vector_reserve(&sorted, moments->count);
+    vector_each (key, &keys) {
+        struct map_entry *place = map_insert(&places, *key);
+        sorted.count += place->number;
+        place->number = sorted.count - place->number;
+    }
+    vector_each (moment, moments)
+        sorted.items[map_insert(&places, by.key_of(by.activity, moment))->number++] = *moment;
+    size_t first = 0;
+    vector_each (key, &keys) {
+        size_t end = map_insert(&places, *key)->number, next = first + 1;
+        while (next < end && sorted.items[next - 1].end_ns <= sorted.items[next].end_ns)
+            next++;
+        if (next < end)
+            qsort(sorted.items + first, end - first, sizeof *sorted.items, earlier_end_first);
+        first = end;
+    }
+    vector_free(moments);
+    *moments = sorted;
 }
 
 static int compare_intervals(const void *left, const void *right)
@@ -108,7 +141,7 @@ static bool continues(const struct moment *earlier, const struct moment *later)
 
 static void index_moments(struct indexing by, moment_vector *moments, struct map *lists)
 {
-    vector_sort_with(moments, compare_moments, &by);
+    sort_moments(by, moments);
     struct moment *kept = moments->items;
     size_t count = 0;
     uint64_t last_key = 0;

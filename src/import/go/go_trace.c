@@ -310,7 +310,7 @@ static void flush(struct conversion_state *state)
 
 static bool is_full(const struct conversion_state *state)
 {
-    return batch_is_full(state->samples.batch) || go_events_is_full(&state->events);
+    return go_samples_is_full(&state->samples) || go_events_is_full(&state->events);
 }
 
 static bool visit(void *context, const struct ordered_event *event)
@@ -453,6 +453,7 @@ struct error *go_trace_convert(struct import_job *job)
                                      .annotations.events = &state.events};
     go_tables_init(&state.tables);
     go_samples_init(&state.samples, &state.annotations, survey(&state));
+    state.samples.merges_ids = job->depth == IMPORT_STACKS;
     struct error *damage = NULL;
     do
         damage = convert_generation(&state, &wire);

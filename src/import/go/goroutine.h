@@ -16,9 +16,12 @@ struct traced_goroutine {
     bool is_cut;             /* one of that wait's ends is not in the trace */
     struct go_stack *stack;  /* where it last stopped; or NULL */
     struct go_stack *assist; /* where it is helping the collector; or NULL */
-    uint64_t batch_number;   /* that the next three are ids in */
+    uint64_t batch_number;   /* that the rest are ids in */
     uint32_t thread_id;
-    uint32_t tags_id;
+    struct recent_tags {
+        uint32_t shared; /* all but the goroutine's own */
+        uint32_t whole;
+    } recent_tags[4];
     uint32_t labels_id;
     bool has_labels; /* false once its task or its regions have changed */
 

@@ -11,10 +11,10 @@ enum {
     TELLING_FRAMES = 6,
     LONGEST_REASON = 64,
     MAX_PATH_REGIONS = 64,
+    FULL_SAMPLES = 1 << 14,
 };
 
 struct go_cause {
-    uint32_t number;
     enum wait_kind kind;
     bool is_runtimes_own; /* a worker with nothing to do, which keeps nobody waiting */
     char state[LONGEST_REASON + 1];
@@ -47,8 +47,10 @@ static void begin_batch(struct go_samples *samples)
 {
     samples->batch = must_calloc(1, sizeof *samples->batch);
     samples->batch_number++;
-    map_deinit(&samples->cause_tags);
+    map_deinit(&samples->shared_tags);
+    map_deinit(&samples->threads);
     struct chunk *chunk = &samples->batch->chunk;
+    samples->goroutine_key = string_table_intern(&chunk->strings, TAG_GOROUTINE);
     string_id sampler = string_table_intern(&chunk->strings, WAITS_BY_TRACING);
     vector_push(&chunk->sampled, {.stream = {1, samples->sequences[CPU_STREAM]},
                                   .type = CPU_SAMPLE_TYPE,
@@ -78,7 +80,7 @@ static enum wait_kind kind_by_callers(const struct go_stack *stack)
     return WAIT_OTHER;
 }
 
-/* Zeroed but for its number and state, if it is new. */
+/* Zeroed but for its state, if it is new. */
 static struct go_cause *find_cause(struct go_samples *samples, struct text state,
                                    const struct go_stack *stack, bool *is_new)
 {
@@ -87,7 +89,6 @@ static struct go_cause *find_cause(struct go_samples *samples, struct text state
     *is_new = !entry->pointer;
     if (*is_new) {
         struct go_cause *cause = entry->pointer = must_calloc(1, sizeof *cause);
-        cause->number = (uint32_t)samples->causes.count;
         memcpy(cause->state, state.start, LESSER(state.length, LONGEST_REASON));
     }
     return entry->pointer;
@@ -163,10 +164,10 @@ static void enter_batch(struct go_samples *samples, struct traced_goroutine *gor
     uint64_t task = go_annotations_task_of(samples->annotations, goroutine);
     if (goroutine->batch_number != samples->batch_number) {
         goroutine->batch_number = samples->batch_number;
-        goroutine->thread_id = thread_id(batch, 0, goroutine->function);
-        const struct sample_tag creator = {.key = TAG_CREATED_BY, .text = goroutine->creator};
-        goroutine->tags_id = batch_add_goroutine_id(
-            batch, batch_add_tags(batch, 0, &creator, *goroutine->creator != 0), goroutine->id);
+        struct map_entry *thread = map_insert(&samples->threads, (uintptr_t)goroutine->function);
+        thread->number = thread->number ?: thread_id(batch, 0, goroutine->function);
+        goroutine->thread_id = (uint32_t)thread->number;
+        memset(goroutine->recent_tags, 0, sizeof goroutine->recent_tags);
         goroutine->has_labels = false;
     }
     if (goroutine->has_labels && task == goroutine->task)
@@ -181,18 +182,18 @@ static void enter_batch(struct go_samples *samples, struct traced_goroutine *gor
     }
     goroutine->labels_id = batch_add_labels(
         batch, goroutine->regions.count ? vector_last(&goroutine->regions).name : TEXT(""),
-        buffer_text(path), task);
+        buffer_text(path), samples->merges_ids ? task != 0 : task);
 }
 
-static uint32_t wait_tags(struct go_samples *samples, const struct traced_goroutine *goroutine,
-                          const struct go_cause *cause, bool is_cut)
+/* `cause` is NULL for CPU time. */
+static uint32_t add_shared_tags(struct batch *batch, const char *creator,
+                                const struct go_cause *cause, bool is_cut)
 {
-    struct map_entry *known = map_insert(
-        &samples->cause_tags, map_key_pair(goroutine->tags_id, cause->number * 2 + is_cut));
-    if (known->number)
-        return (uint32_t)known->number;
-    /* Go's own profiles leave out a wait that lacks an end, and each kind's total is to be theirs.
-     */
+    const struct sample_tag created_by = {.key = TAG_CREATED_BY, .text = creator};
+    uint32_t id = batch_add_tags(batch, 0, &created_by, *creator != 0);
+    if (!cause)
+        return id;
+    /* Go's profiles leave out a wait that lacks an end, and each kind's total is to be theirs. */
     AUTO_FREE char *cut = is_cut ? format_string(ON_CUT "%s", wait_kind_names[cause->kind]) : NULL;
     struct sample_tag tags[3] = {
         {.key = TAG_WAIT, .text = wait_kind_names[is_cut ? WAIT_OTHER : cause->kind]}};
@@ -201,8 +202,35 @@ static uint32_t wait_tags(struct go_samples *samples, const struct traced_gorout
         tags[count++] = (struct sample_tag){.key = TAG_STATE, .text = cause->state};
     if (is_cut || (cause->kind == WAIT_OTHER && *cause->state))
         tags[count++] = (struct sample_tag){.key = TAG_ON, .text = cut ?: cause->state};
-    known->number = batch_add_tags(samples->batch, goroutine->tags_id, tags, count);
-    return (uint32_t)known->number;
+    return batch_add_tags(batch, id, tags, count);
+}
+
+static bool may_be_idle(const struct traced_goroutine *goroutine, const struct go_cause *cause)
+{
+    return cause && !goroutine->labels_id &&
+           (cause->kind == WAIT_NETWORK || wait_may_be_for_work(cause->kind, "", ""));
+}
+
+static uint32_t tags_id(struct go_samples *samples, struct traced_goroutine *goroutine,
+                        const struct go_cause *cause, bool is_cut)
+{
+    struct map_entry *known = map_insert(
+        &samples->shared_tags, hash_pair((uintptr_t)goroutine->creator, (uintptr_t)cause + is_cut));
+    if (!known->number)
+        known->number = 1 + add_shared_tags(samples->batch, goroutine->creator, cause, is_cut);
+    uint32_t shared = (uint32_t)known->number - 1;
+    if (samples->merges_ids && !may_be_idle(goroutine, cause))
+        return shared;
+    /* Most goroutines are gone after a few waits, so it is not worth looking further for a twin. */
+    struct recent_tags *recent = &goroutine->recent_tags[shared % COUNT_OF(goroutine->recent_tags)];
+    struct chunk *chunk = &samples->batch->chunk;
+    if (!recent->whole || recent->shared != shared) {
+        vector_push(
+            &chunk->tags,
+            {.previous = shared, .key = samples->goroutine_key, .number = (int64_t)goroutine->id});
+        *recent = (struct recent_tags){.shared = shared, .whole = (uint32_t)chunk->tags.count};
+    }
+    return recent->whole;
 }
 
 static void add_wait(struct go_samples *samples, struct traced_goroutine *goroutine,
@@ -220,7 +248,7 @@ static void add_wait(struct go_samples *samples, struct traced_goroutine *gorout
                  .thread = goroutine->thread_id,
                  .stack = stack_id(samples, stack, cause->kind == WAIT_RUNQUEUE),
                  .labels = goroutine->labels_id,
-                 .tags = wait_tags(samples, goroutine, cause, is_cut)});
+                 .tags = tags_id(samples, goroutine, cause, is_cut)});
 }
 
 /* Where a run ended says nothing of where its time went, so only the first function is shown. */
@@ -245,7 +273,7 @@ static void add_run(struct go_samples *samples, struct traced_goroutine *gorouti
                  .thread = goroutine->thread_id,
                  .stack = root ?: batch_add_frame(batch, 0, marker_frame(MARKER_UNSAMPLED)),
                  .labels = goroutine->labels_id,
-                 .tags = goroutine->tags_id});
+                 .tags = tags_id(samples, goroutine, NULL, false)});
     samples->unweighted_ns %= RUNNING_PERIOD_NS;
 }
 
@@ -277,7 +305,16 @@ void go_samples_add_cpu(struct go_samples *samples, struct traced_goroutine *gor
                  .thread = thread_id(samples->batch, thread, ""),
                  .stack = stack_id(samples, stack, false),
                  .labels = goroutine ? goroutine->labels_id : 0,
-                 .tags = goroutine ? goroutine->tags_id : 0});
+                 .tags = goroutine ? tags_id(samples, goroutine, NULL, false) : 0});
+}
+
+bool go_samples_is_full(const struct go_samples *samples)
+{
+    const struct chunk *chunk = &samples->batch->chunk;
+    /* Each batch has its stacks afresh, which must not outweigh its samples. */
+    return chunk->sampled.items[WAIT_STREAM].samples.count >
+               FULL_SAMPLES + 8 * chunk->stacks.count ||
+           batch_is_full(samples->batch);
 }
 
 void go_samples_flush(struct go_samples *samples, struct recording_packer *packer)
@@ -297,6 +334,7 @@ void go_samples_deinit(struct go_samples *samples)
     map_each (entry, &samples->causes)
         free(entry->pointer);
     map_deinit(&samples->causes);
-    map_deinit(&samples->cause_tags);
+    map_deinit(&samples->shared_tags);
+    map_deinit(&samples->threads);
     buffer_deinit(&samples->path);
 }

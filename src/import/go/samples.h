@@ -14,7 +14,11 @@ struct go_samples {
     uint64_t sequences[2];
     struct map causes;
     const struct go_cause *runqueue;
-    struct map cause_tags; /* a goroutine's tags in the batch and a cause, to the tags of both */
+    bool merges_ids; /* of goroutines and requests, where idle waits can be told without them */
+    /* Of the batch. */
+    struct map shared_tags; /* by cause and creator */
+    struct map threads;     /* by a goroutine's function */
+    string_id goroutine_key;
     struct buffer path;
 };
 
@@ -35,6 +39,8 @@ void go_samples_change(struct go_samples *samples, struct traced_goroutine *goro
 /* `goroutine` and `stack` may be NULL. */
 void go_samples_add_cpu(struct go_samples *samples, struct traced_goroutine *goroutine,
                         uint32_t thread, int64_t time_ns, struct go_stack *stack);
+/* Batches are kept small, so that their tables stay in the processor's cache. */
+bool go_samples_is_full(const struct go_samples *samples);
 /* Packs the batch's chunk, whose `info` has been set, and begins the next. */
 void go_samples_flush(struct go_samples *samples, struct recording_packer *packer);
 void go_samples_deinit(struct go_samples *samples);

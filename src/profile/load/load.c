@@ -64,7 +64,10 @@ static struct error *open_source(const source_vector *group, const struct load_o
         TRY(pieces_open(input, group->items, group->count,
                         reads_part ? CHECK_ENDS_ONLY : CHECK_EVERY_BYTE));
     }
-    return import_convert(input, source, options->cache ? IMPORT_EVERYTHING : IMPORT_SAMPLES);
+    return import_convert(input, source,
+                          options->cache           ? IMPORT_EVERYTHING
+                          : options->shows_no_tags ? IMPORT_STACKS
+                                                   : IMPORT_SAMPLES);
 }
 
 static struct cached_source *find_cached(struct source_cache *cache, const char *source)

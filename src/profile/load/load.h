@@ -34,6 +34,7 @@ struct load_options {
     source_vector bases;
     bool is_diff_base; /* percentages are of the base */
     bool normalize;
+    bool shows_no_tags; /* the report neither has them nor filters by them */
     struct parse_options parse;
     struct fetch_options fetch;
 
