@@ -98,7 +98,7 @@ static void read_sampler(struct otlp_settings *settings, struct warnings *warnin
         error = error ?: share >= 0 && share <= 1 ? NULL : error_new("it must be from 0 to 1");
         share = error ? 1 : share;
         ignore(warnings, "OTEL_TRACES_SAMPLER_ARG", error);
-    } else if (share && !setting_is(sampler, "always_on")) {
+    } else if (share > 0 && !setting_is(sampler, "always_on")) {
         ignore(warnings, "OTEL_TRACES_SAMPLER",
                error_new("dwell has always_on, always_off and traceidratio, and their "
                          "parentbased_ forms"));

@@ -90,7 +90,8 @@ static void set_stack(const struct replay *replay, const struct perf_file_record
     }
     sample->user_chain = read->user_depth ? read->user_chain : &read->address;
     sample->user_depth = read->user_depth ?: !sample->in_kernel;
-    if (read->user_depth + read->kernel_depth >= (attributes->sample_max_stack ?: USUAL_MAX_CHAIN))
+    uint16_t deepest = attributes->sample_max_stack ?: USUAL_MAX_CHAIN;
+    if (read->user_depth + read->kernel_depth >= deepest)
         sample->chain_truncation = TRUNCATED_BY_TOOL;
     if (read->has_snapshot)
         sample->chain_truncation = TRUNCATED_NO_REGISTERS;
