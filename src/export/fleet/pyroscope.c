@@ -31,7 +31,7 @@ static void add_word(struct buffer *out, struct text word, const char *allowed_m
 
 static void add_label(struct buffer *name, struct text key, const char *value)
 {
-    if (vector_last(name) != '{')
+    if (!text_ends_with(buffer_text(name), "{"))
         buffer_add_char(name, ',');
     add_word(name, key, "");
     buffer_add_char(name, '=');
