@@ -12,7 +12,9 @@
 #define SWAPPED_MAGIC "2ELIFREP"
 
 enum {
-    USUAL_MAX_CHAIN = 127
+    USUAL_MAX_CHAIN = 127,
+    /* So few that the binaries' symbols are loaded while the rest are unwound. */
+    FIRST_BATCH_SAMPLES = 512,
 };
 
 struct replay {
@@ -20,6 +22,7 @@ struct replay {
     struct perf_file_header header;
     struct collector collector;
     struct perf_switches switches;
+    struct worker namer;
     VECTOR(struct sample_stream *) streams; /* beside the header's events; any may be NULL */
     bool is_foreign;                        /* its registers are another processor's */
     char program[TASK_NAME_SIZE];
@@ -38,13 +41,37 @@ bool perf_data_starts(struct text bytes)
     return text_starts_with(bytes, MAGIC) || text_starts_with(bytes, SWAPPED_MAGIC);
 }
 
+struct packing {
+    struct job job;
+    struct recording_packer *packer;
+    struct batch *batch;
+};
+
+static void name_and_pack(struct job *job)
+{
+    struct packing *packing = (struct packing *)job;
+    CLEANUP(warnings_deinit) struct warnings are_notices_too = {0};
+    batch_symbolize(packing->batch, &are_notices_too);
+    recording_packer_add(packing->packer, &packing->batch->chunk);
+    batch_destroy(packing->batch);
+}
+
+static void free_packing(struct job *job)
+{
+    free(job);
+}
+
+/* As when recording, another thread names the frames while this one unwinds. */
 static void pack_batch(void *context, struct batch *batch)
 {
     struct replay *replay = context;
-    CLEANUP(warnings_deinit) struct warnings are_notices_too = {0};
-    batch_symbolize(batch, &are_notices_too);
-    recording_packer_add(&replay->job->packer, &batch->chunk);
-    batch_destroy(batch);
+    struct packing *packing = must_malloc(sizeof *packing);
+    *packing = (struct packing){.job = {.work = name_and_pack, .conclude = free_packing},
+                                .packer = &replay->job->packer,
+                                .batch = batch};
+    /* So that batches do not pile up. */
+    worker_finish(&replay->namer);
+    worker_submit(&replay->namer, &packing->job);
 }
 
 static void open_streams(struct replay *replay)
@@ -131,6 +158,8 @@ static void take_sample(struct replay *replay, const struct perf_file_record *re
     collector_add_sample(collector, stream, &sample);
     if (perf_event_is_switch(&replay->header, event))
         perf_switches_note_stack(&replay->switches, collector, sample.tid);
+    if (replay->sample_count == FIRST_BATCH_SAMPLES)
+        pack_batch(replay, collector_take_batch(collector, collector->replayed_ns));
 }
 
 static void take_mapping(struct replay *replay, const struct perf_file_record *record)
@@ -229,6 +258,7 @@ static void finish(struct replay *replay, const struct error *damage)
     struct batch *batch = collector_take_batch(collector, collector->replayed_ns);
     batch->chunk.is_last = is_whole;
     pack_batch(replay, batch);
+    worker_finish(&replay->namer);
 }
 
 static void replay_deinit(struct replay *replay)
