@@ -11,7 +11,7 @@ import {waitCard} from './wait_detail.js';
 // Of these, a recording shows those that it has.
 addDefaults({
     metrics: ['cpu_user_time', 'resident_bytes', 'alloc_bytes_per_sec', 'gc_pause_time',
-        'go_alloc_bytes_per_sec', 'go_gc_pause_time'].join('\n'),
+        'go_alloc_bytes_per_sec', 'go_gc_pause_time', 'go_heap_bytes'].join('\n'),
 });
 
 /** @param {string[]} names */

@@ -5,7 +5,8 @@ import {INK, beginPainting, functionColour, paintText, spanColour, stateColour, 
 /**
  * @typedef {[begin: number, duration: number, name: number, kind: number, count: number,
  *            request: number, isCut: number]} Slice
- * @typedef {{id: number, title: string, pid: number, tid: number, rows: Slice[][], lost: Slice[],
+ * @typedef {{id: number, title: string, pid: number, tid: number, function: string,
+ *     rows: Slice[][], lost: Slice[],
  *            deeper: number}} Track
  * @typedef {[begin: number, end: number, value: number, text: string]} Point
  * @typedef {{pid: number, process: string, points: Point[]}} ChartLine
@@ -198,7 +199,8 @@ export class TrackPainter {
     /** @param {Track} track @param {number} top */
     paintTrack(track, top) {
         this.paintHeading(top, track.title,
-            track.deeper ? `${track.deeper} more levels` : `process ${track.pid}`);
+            track.deeper ? `${track.deeper} more levels`
+                : track.pid ? `process ${track.pid}` : track.function);
         for (const slice of track.lost)
             this.paintSlice(slice, top + 1, heightOf(track) - 1, track.tid);
         track.rows.forEach((row, depth) => {

@@ -418,6 +418,9 @@ static void add_states(struct builder *builder, struct moment_list waits)
     uint32_t index = find_track(builder, last->pid, last->tid, last->tid ? 0 : last->goroutine,
                                 profile_string(&activity->profile, last->thread));
     struct track *track = &timeline->tracks.items[index];
+    if (!last->tid)
+        track->function =
+            string_table_add(&timeline->names, profile_text(&activity->profile, last->thread));
     string_id running = string_table_intern(&timeline->names, "running");
     AUTO_BUFFER struct buffer title = {0};
     vector_each (wait, &waits) {

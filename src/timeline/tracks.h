@@ -51,6 +51,7 @@ struct track {
     uint32_t tid;
     uint64_t goroutine;
     string_id name;
+    string_id function; /* that a traced goroutine began with, or 0 */
     int64_t first_ns;
     int64_t last_ns;
     VECTOR(slice_vector) rows; /* the fixed ones, and then spans and calls by depth */

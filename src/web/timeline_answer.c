@@ -120,12 +120,12 @@ static bool is_shown(const struct timeline_writer *writer, const struct track *t
 
 static char *title_of(const struct timeline *timeline, const struct track *track)
 {
-    if (!track->pid)
-        return copy_string(string_table_get(&timeline->names, track->name));
-    return track->goroutine
-               ? format_string("goroutine %" PRIu64, track->goroutine)
-               : format_string("%s %u", string_table_get(&timeline->names, track->name),
-                               track->tid ?: track->pid);
+    const char *name = string_table_get(&timeline->names, track->name);
+    if (track->goroutine)
+        return format_string("goroutine %" PRIu64, track->goroutine);
+    return track->pid || track->tid
+               ? format_string("%s %u", *name ? name : "thread", track->tid ?: track->pid)
+               : copy_string(name);
 }
 
 /* Returns its height in rows. A fixed row is shown at every zoom, even where it is empty. */
@@ -139,6 +139,7 @@ static size_t write_track(struct timeline_writer *writer, const struct track *tr
     json_add_number(out, "id", track - writer->timeline->tracks.items);
     json_add_unsigned(out, "pid", track->pid);
     json_add_unsigned(out, "tid", track->tid);
+    json_add_text(out, "function", string_table_text(&writer->timeline->names, track->function));
     slice_vector lost = visible_part(writer, &track->rows.items[ROW_LOST], &filtered);
     write_row(writer, "lost", &lost);
     json_open(out, "rows", '[');

@@ -132,6 +132,8 @@ def test_states_arrows_collections_and_the_heap_are_drawn(orders, tmp_path):
     drawn = json.loads(run(SANITIZED, "export", "--format=chrome", orders).stdout)["traceEvents"]
     names = collections.Counter(event["name"] for event in drawn if event["ph"] == "X")
     assert names["lock"] >= 40 and names["price"] == 400
+    assert names["other system goroutine wait"], "or the collector's workers would seem to run"
+    assert not folded("-wait", "-tagfocus=state=system", orders)
     assert any(event["ph"] == "s" for event in drawn)
     collections_made = len([name for name in names.elements() if name == "GC"])
     assert collections_made > 10

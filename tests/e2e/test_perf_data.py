@@ -149,7 +149,7 @@ def test_a_cut_file_gives_its_intact_part(perf_record, build, saved, options):
 
 FIELDS = [
     [],
-    ["--header", "--show-task-events", "--show-mmap-events", "--show-round-events"],
+    ["--header", "--show-task-events", "--show-mmap-events"],
     ["--show-switch-events", "--ns", "-F", "+pid,+misc,+srcline"],
     ["-F", "-time"],
     ["-F", "-tid,-event"],
@@ -173,3 +173,6 @@ def test_perf_script_with_any_usual_fields(perf_record, build, saved, options):
         assert assert_same_counts(leaves("-sample_index=samples", text), samples) > 0.8, fields
         if fields in (["-F", "-time"], ["-F", "period,event,ip,sym"]):
             assert folded(text).total() == periods.total()
+    # With this, perf leaves its records out of order, and may then name nothing.
+    text = saved(run("perf", "script", "-i", path, "--show-round-events").stdout)
+    assert leaves("-sample_index=samples", text).total() == samples.total()

@@ -69,7 +69,7 @@ def test_text_as_people_save_it(saved, name):
 @pytest.mark.parametrize(
     "content, cause",
     [
-        ("a;b 1\na;c 1.5\n", "line 2: expected a folded stack"),
+        ("a;b 1\na;c 1,5\n", "line 2: expected a folded stack"),
         ("a;b 1\na;c\n", 'found "a;c"'),
         ("a 99999999999999999999\n", "below 2^63"),
         ("a 9000000000000000000\n" * 2, "overflow"),

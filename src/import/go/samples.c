@@ -16,7 +16,7 @@ enum {
 
 struct go_cause {
     enum wait_kind kind;
-    bool is_runtimes_own; /* a worker with nothing to do, which keeps nobody waiting */
+    bool is_runtimes_own; /* a worker with nothing to do: it is drawn, and has no weight */
     char state[LONGEST_REASON + 1];
 };
 
@@ -238,12 +238,12 @@ static void add_wait(struct go_samples *samples, struct traced_goroutine *gorout
                      bool is_cut)
 {
     int64_t length_ns = time_ns - goroutine->since_ns;
-    if (length_ns <= 0 || cause->is_runtimes_own)
+    if (length_ns <= 0 || (cause->is_runtimes_own && samples->merges_ids))
         return;
     enter_batch(samples, goroutine);
     vector_push(&samples->batch->chunk.sampled.items[WAIT_STREAM].samples,
                 {.time_ns = time_ns,
-                 .weight = (uint64_t)length_ns,
+                 .weight = cause->is_runtimes_own ? 0 : (uint64_t)length_ns,
                  .length_ns = length_ns,
                  .thread = goroutine->thread_id,
                  .stack = stack_id(samples, stack, cause->kind == WAIT_RUNQUEUE),

@@ -168,7 +168,8 @@ static struct error *read_sample(struct script *script)
             (script->style == BARE_STACKS && lines->number > previous + 1))
             break;
         /* With -F +srcline or +insn, other indented lines follow a frame. */
-        if (!lines->indent || perf_line_is_frame(lines) || script->style == TIMED)
+        if (!lines->indent || perf_line_is_frame(lines) ||
+            (script->style == TIMED && !header.has_aligned_leaf))
             if (!read_frame(stacks, lines->line) && !lines->indent)
                 return lines_unexpected(lines, "a sample or a frame of perf script");
     }
