@@ -12,8 +12,8 @@ TEST(what_a_static_libdwell_shares_is_where_it_was)
     assert_int_equal(offsetof(struct session, troubles), 60);
     assert_int_equal(offsetof(struct session, events), 64);
     assert_int_equal(offsetof(struct session, forbidden_calls), 256);
-    assert_int_equal(offsetof(struct session, pool_used), 768);
-    assert_int_equal(offsetof(struct session, extents), 784);
+    assert_int_equal(offsetof(struct session, pool_used), 1088);
+    assert_int_equal(offsetof(struct session, extents), 1104);
     assert_int_equal(offsetof(struct event_area, settings), 128);
     assert_int_equal(offsetof(struct event_ring_header, prepared), 24);
     assert_int_equal(offsetof(struct event_ring_header, later), 96);
