@@ -25,7 +25,7 @@ class Sample:
 
 
 def read_samples(dwell: pathlib.Path, recording: pathlib.Path) -> list[Sample]:
-    """Leaves out waits, and time with no stack: a lone [kernel], [lost] or [unsampled]."""
+    """Leaves out waits, Python's own frames, and time with no stack, such as a lone [kernel]."""
     command = [str(dwell), "pprof", "-raw", "-runtime", str(recording)]
     raw = subprocess.run(command, check=True, capture_output=True, errors="replace").stdout
     samples, locations, mappings = re.split(r"^(?:Locations|Mappings)$", raw, flags=re.M)
@@ -38,7 +38,7 @@ def read_samples(dwell: pathlib.Path, recording: pathlib.Path) -> list[Sample]:
     places = {
         number: Place(files[mapping][0], int(address, 16) + files[mapping][1])
         for number, address, mapping in re.findall(r"^ *(\d+): (0x\w+) M=(\d+)", locations, re.M)
-        if mapping in files and int(address, 16)
+        if mapping in files and int(address, 16) and files[mapping][0] != "[python]"
     }
     found = [
         Sample(

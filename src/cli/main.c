@@ -130,7 +130,7 @@ static int print_overview(int descriptor, int status)
                "  other     record and trace have the program's own, or 125 to 127 as env has\n"
                "\nEnvironment:\n"
                "  DWELL_DEBUG       log all, or by domain:\n"
-               "                    unwind, symbols, modules, patch, inject, rings, waits\n"
+               "                    unwind, symbols, modules, patch, inject, rings, waits, python\n"
                "  DWELL_DEBUG_PATH  folders of debug files, separated by colons\n"
                "\nExamples:\n"
                "  dwell record -- sqlite3 :memory: '.read query.sql'\n"

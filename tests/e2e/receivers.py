@@ -52,6 +52,7 @@ class Receiver(http.server.ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.posts, self.replies, self.usual = [], [], 200
         self.closing = threading.Event()
+        self.greatest_age = PYROSCOPE_AGE
         self.allowance, self.allowed_at = PYROSCOPE_BURST, time.monotonic()
         threading.Thread(target=self.serve_forever, args=[0.02]).start()
 
@@ -70,7 +71,7 @@ class Receiver(http.server.ThreadingHTTPServer):
             return 400, {}, b"the profile exceeds the size limit"
         if len(fields_of(profile)[SAMPLE]) > PYROSCOPE_SAMPLES:
             return 400, {}, b"the profile exceeds the samples count limit"
-        if int(query["from"]) < time.time() - PYROSCOPE_AGE:
+        if int(query["from"]) < time.time() - self.greatest_age:
             return 400, {}, b"profile is outside of ingestion window"
         now = time.monotonic()
         earned = (now - self.allowed_at) * PYROSCOPE_RATE

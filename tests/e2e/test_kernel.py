@@ -55,7 +55,7 @@ def test_page_faults_are_those_that_perf_counts(perf_events, moved_dwell, path, 
     command = "/usr/bin/python3" if os.geteuid() == 0 else sys.executable, "-c", TOUCH
     counted = run(tool("perf"), "stat", "-x,", "-e", "page-faults:u", *command).stderr
     said = run(moved_dwell, "record", "-o", path, *options, *command, **as_nobody()).stderr
-    stacks = folded(re.search(r"-sample_index=\w+_faults", said)[0], path)
+    stacks = folded("-runtime", re.search(r"-sample_index=\w+_faults", said)[0], path)
     assert stacks.total() == about(int(counted.split(",")[0]), 0.05)
     assert stacks.through("Py_BytesMain").total() > 15000
 

@@ -37,6 +37,7 @@ def test_reports(saved):
 
 def test_uploads(saved, reference_pprof):
     path, receiver = saved(recording(with_stalls())), Receiver()
+    receiver.greatest_age = float("inf")  # the recording is of 2001
     try:
         for back_end in "datadog", "pyroscope":
             run(SANITIZED, "export", "--format", back_end, "--url", receiver.url, path)

@@ -171,7 +171,7 @@ static void end_run(struct go_source *source, struct go_run *run, bool has_exite
                 .time_ns = monotonic_ns() - collector->start_ns + 1,
                 .stack = batch_add_frame(collector->batch, 0, marker_frame(MARKER_UNKNOWN))});
     if (run->heap.process && has_exited)
-        go_heap_state_all(&run->heap, HEAP_GROUP_LEFT_AT_EXIT, monotonic_ns());
+        go_heap_note_exit(&run->heap);
     if (run->heap.process)
         go_heap_deinit(&run->heap);
     run->ended_in = collector->batch_number + 1;

@@ -15,6 +15,10 @@ enum {
     PAST_ATTEMPTS = 8, /* a collection spoils one */
     /* Readings take at most one part in this many of the time. */
     READING_RARITY = 300,
+    /* What follows the last reading is lost at an exit, and would be much of a short run. */
+    EARLY_RARITY = 20,
+    NOTABLE_UNREAD_SHARE = 5,
+    FEWEST_NOTABLE_UNREAD = 5,
 };
 
 #define LONGEST_LOOK_NS MILLISECOND
@@ -22,6 +26,7 @@ enum {
  */
 #define SWEEPING_NS (100 * MILLISECOND)
 #define QUIET_INTERVAL_NS (200 * MILLISECOND)
+#define EARLY_NS (5 * SECOND)
 
 struct bucket_header {
     uint64_t next_with_hash, next;
@@ -241,9 +246,10 @@ bool go_heap_look(struct go_heap *heap)
         heap->collected_ns = now_ns;
     int64_t interval_ns =
         !heap->has_published || now_ns - heap->collected_ns < SWEEPING_NS ? 0 : QUIET_INTERVAL_NS;
+    int64_t rarity = now_ns - heap->began_ns < EARLY_NS ? EARLY_RARITY : READING_RARITY;
     if (!heap->is_reading &&
         (heap->past != PAST_IS_KNOWN ||
-         now_ns - heap->read_ns >= GREATER(interval_ns, heap->cost_ns * READING_RARITY)))
+         now_ns - heap->read_ns >= GREATER(interval_ns, heap->cost_ns * rarity)))
         begin_reading(heap, now_ns);
     read_until(heap, now_ns + LONGEST_LOOK_NS);
     return heap->is_reading;
@@ -262,9 +268,21 @@ void go_heap_state_all(struct go_heap *heap, enum heap_event_kind kind, int64_t 
         add_event(heap, bucket, kind, bucket->in_use, time_ns);
 }
 
+void go_heap_note_exit(struct go_heap *heap)
+{
+    uint32_t unread = heap->process->collections - heap->collections;
+    if (unread >= FEWEST_NOTABLE_UNREAD &&
+        unread > heap->process->collections / NOTABLE_UNREAD_SHARE)
+        go_process_notice(heap->process, AFFECTS_HEAP,
+                          "the last collections' allocations are missing from the Go heap",
+                          "it ended before dwell could read them");
+    go_heap_state_all(heap, HEAP_GROUP_LEFT_AT_EXIT, monotonic_ns());
+}
+
 void go_heap_init(struct go_heap *heap, struct go_process *process)
 {
     *heap = (struct go_heap){.process = process,
+                             .began_ns = monotonic_ns(),
                              .past = process->attached_ns ? PAST_IS_TO_READ : PAST_IS_KNOWN,
                              .memory = -1};
     if (process->layout->has_c_code &&

@@ -35,6 +35,7 @@ struct go_heap {
     bool is_reading;
     bool has_published;
     uint32_t collections; /* when the last reading began */
+    int64_t began_ns;
     int64_t collected_ns;
     int64_t read_ns;
     int64_t cost_ns; /* of the last reading */
@@ -54,5 +55,7 @@ bool go_heap_look(struct go_heap *heap);
 void go_heap_read(struct go_heap *heap);
 /* Gives each bucket's blocks in use an event of this kind. */
 void go_heap_state_all(struct go_heap *heap, enum heap_event_kind kind, int64_t time_ns);
+/* Ends the blocks that were in use, and warns if much was left unread. */
+void go_heap_note_exit(struct go_heap *heap);
 /* Switches sampling off again. */
 void go_heap_deinit(struct go_heap *heap);
