@@ -102,6 +102,14 @@ class Obeying:
         return int(self.process.stdout.readline())
 
 
+def ring_sizes(pid):
+    """In KiB, each with its private page. They map the session past its start."""
+    shared = [line.split() for line in open(f"/proc/{pid}/maps") if "/memfd:dwell" in line]
+    assert len({words[5] for words in shared}) == 1, "an earlier session is still mapped"
+    ranges = [words[0].split("-") for words in shared if int(words[2], 16)]
+    return [(int(end, 16) - int(start, 16)) // KIB + 4 for start, end in ranges]
+
+
 def test_an_attached_process_gets_its_memory_back(footprint, spawn, path):
     program = Obeying(spawn(footprint, "obey", 300))
     program.size_after("start")
@@ -117,6 +125,10 @@ def test_an_attached_process_gets_its_memory_back(footprint, spawn, path):
         program.size_after("start")
         tracer.send_signal(signal.SIGINT)
         assert tracer.wait() == 0
-        left.append(program.size_after("end") - plain)
+        size = program.size_after("end")
+        # The main thread alone keeps rings, which are larger if dwell lagged behind its last burst.
+        rings = ring_sizes(program.process.pid)
+        assert len(rings) <= 4 and sum(rings) <= KIB
+        left.append(size - plain - sum(rings))
         assert len({call["tid"] for call in read_json("calls", path, dwell=DWELL)}) == 601
     assert left[0] == left[1] <= 4 * KIB
