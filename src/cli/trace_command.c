@@ -7,10 +7,8 @@
 #include "cli/default_recording.h"
 #include "cli/help.h"
 #include "cli/messages.h"
-#include "import/import.h"
-#include "profile/load/fetch.h"
+#include "profile/load/source.h"
 #include "profile/units.h"
-#include "recording/pieces.h"
 
 /* Whether the last word is a request's id, say, and not a file. Alone, it may be a misspelt file.
  */
@@ -67,23 +65,14 @@ bool trace_command_parse(struct trace_command *command, char **arguments, int *s
     return true;
 }
 
-static struct error *open_input(struct trace_command *command)
-{
-    struct input *input = &command->input;
-    const char *first = command->paths.items[0];
-    if (command->paths.count == 1 && source_is_url(first)) {
-        TRY(fetch_url(first, &(struct fetch_options){0}, say_line, &input->copy));
-        input->bytes = buffer_text(&input->copy);
-    } else {
-        TRY(pieces_open(input, (const char *const *)command->paths.items, command->paths.count,
-                        CHECK_EVERY_BYTE));
-    }
-    return import_convert(input, first, IMPORT_EVERYTHING);
-}
-
 bool trace_command_open(struct trace_command *command, int *status)
 {
-    struct error *error = open_input(command);
+    struct error *error = source_open(&command->input, (const char *const *)command->paths.items,
+                                      command->paths.count,
+                                      (struct source_opening){.fetch = &(struct fetch_options){0},
+                                                              .announce = say_line,
+                                                              .check = CHECK_EVERY_BYTE,
+                                                              .depth = IMPORT_EVERYTHING});
     if (command->paths.count == 1)
         error = error_wrap(error, "%s", command->path);
     *status = fail_with(EXIT_FAILED, error ?: check_standard_output());

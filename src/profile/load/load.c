@@ -1,9 +1,9 @@
 #include "profile/load/load.h"
 
 #include "base/parallel.h"
-#include "import/import.h"
 #include "profile/elide.h"
 #include "profile/formats/from_recording.h"
+#include "profile/load/source.h"
 #include "profile/merge.h"
 #include "profile/names.h"
 #include "profile/sample_types.h"
@@ -54,20 +54,17 @@ struct pipeline {
 static struct error *open_source(const source_vector *group, const struct load_options *options,
                                  struct input *input)
 {
-    const char *source = group->items[0];
     /* What is cached may be asked for any other range later. */
     bool reads_part = time_window_is_set(options->parse.window) && !options->cache;
-    if (source_is_url(source)) {
-        TRY(fetch_url(source, &options->fetch, options->announce, &input->copy));
-        input->bytes = buffer_text(&input->copy);
-    } else {
-        TRY(pieces_open(input, group->items, group->count,
-                        reads_part ? CHECK_ENDS_ONLY : CHECK_EVERY_BYTE));
-    }
-    return import_convert(input, source,
-                          options->cache           ? IMPORT_EVERYTHING
-                          : options->shows_no_tags ? IMPORT_STACKS
-                                                   : IMPORT_SAMPLES);
+    enum import_depth depth = options->cache           ? IMPORT_EVERYTHING
+                              : options->shows_no_tags ? IMPORT_STACKS
+                                                       : IMPORT_SAMPLES;
+    return source_open(
+        input, group->items, group->count,
+        (struct source_opening){.fetch = &options->fetch,
+                                .announce = options->announce,
+                                .check = reads_part ? CHECK_ENDS_ONLY : CHECK_EVERY_BYTE,
+                                .depth = depth});
 }
 
 static struct cached_source *find_cached(struct source_cache *cache, const char *source)
