@@ -139,7 +139,8 @@ def test_traces_live_agree_with_the_requests(sending, receiver):
         attributes = {key: int(value) for key, value in root["attributes"].items() if "_ns" in key}
         assert attributes["dwell.cpu_ns"] == request["cpu_ns"]
         assert attributes["dwell.wait_ns"] == sum(wait["ns"] for wait in request["waits"])
-        assert request["name"] == "quick" or attributes["dwell.wait.sleep_ns"] > 200e6
+        slept_ns = attributes.get("dwell.wait.sleep_ns", 0)
+        assert request["name"] == "quick" or slept_ns > 200e6, request["waits"]
         assert (child["name"], child["traceId"]) == ("waiting", root["traceId"])
         assert child["duration"] == request["timings"][0]["total_ns"]
     [lasting] = [span for span in spans if span["name"] == "lasting"]

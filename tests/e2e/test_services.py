@@ -77,7 +77,7 @@ def test_a_stripped_go_server_is_explained_without_perf_events(kind, workspace, 
     with phases.serving([*recorder, "--"]):
         outcome = unharmed(phases.plain())
     outcome.recording = recording
-    assert not re.search("dwell: warning: there are no", phases.service.log.read_text())
+    assert re.findall("dwell: warning: there are no.*", phases.service.log.read_text()) == []
     # etcd's handler hands its work to other goroutines, and may get no CPU sample in this time.
     assert sampled_in("net/http.serverHandler.ServeHTTP", outcome)
     assert sampled_in(kind.handler, outcome, "-wait" if kind is Etcd else "-sample_index=cpu")

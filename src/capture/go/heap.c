@@ -168,6 +168,13 @@ static void update(struct go_heap *heap, struct heap_bucket *bucket, struct samp
     bucket->in_use = in_use;
 }
 
+static void explain_switching_off(const struct go_heap *heap)
+{
+    go_process_notice(heap->process, AFFECTS_HEAP, "there are no more samples of the Go heap",
+                      "it has set runtime.MemProfileRate to 0");
+    heap->process->collector->heap_was_explained = true;
+}
+
 /* Like Go's own profile, it has the counts that are not yet published until some are. */
 static bool read_some_counts(struct go_heap *heap)
 {
@@ -189,12 +196,14 @@ static bool read_some_counts(struct go_heap *heap)
         (!go_process_refresh(heap->process) || process->collections != collections))
         return false;
     uint64_t rate = go_number_at(bytes, 0, WORD);
-    if (!rate && heap->memory < 0) {
-        go_process_notice(process, AFFECTS_HEAP, "there are no more samples of the Go heap",
-                          "it has set runtime.MemProfileRate to 0");
-        process->collector->heap_was_explained = true;
+    heap->was_switched_off = !rate && heap->memory < 0;
+    /* Some releases set the rate as they initialise the runtime, after its first threads start. */
+    if (heap->was_switched_off && heap->buckets.count)
+        explain_switching_off(heap);
+    if (heap->was_switched_off)
         return false;
-    }
+    if (!rate && heap->past != PAST_IS_TO_IGNORE && !heap->has_published)
+        go_heap_set_rate(process, heap->memory, process->collector->heap_period);
     for (size_t i = 0; i < count; i++) {
         struct sampled_counts counts = {0};
         for (size_t cycle = 0; cycle < cycles; cycle++) {
@@ -313,6 +322,8 @@ void go_heap_init(struct go_heap *heap, struct go_process *process)
 
 void go_heap_deinit(struct go_heap *heap)
 {
+    if (heap->was_switched_off)
+        explain_switching_off(heap);
     if (heap->memory >= 0)
         go_heap_set_rate(heap->process, heap->memory, 0);
     close_pointee(&heap->memory);

@@ -34,6 +34,7 @@ struct go_heap {
     size_t next_bucket;
     bool is_reading;
     bool has_published;
+    bool was_switched_off; /* by the program, at the last reading */
     uint32_t collections; /* when the last reading began */
     int64_t began_ns;
     int64_t collected_ns;

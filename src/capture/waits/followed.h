@@ -68,6 +68,7 @@ struct followed_thread {
     int64_t woke_ns;
     VECTOR(struct ended_wait) ended;
     bool is_queued;
+    bool is_presumed_running; /* /proc said so, as it does of one on a run queue */
 
     /* For poller.c. */
     int64_t settled_ns;

@@ -154,39 +154,39 @@ static void confirm_wait(struct poller *poller, struct followed_thread *thread, 
     thread->wait.known_ns = thread->settled_ns = GREATER(now_ns, thread->wait.known_ns);
 }
 
-/* False if the thread has gone. */
-static bool poll_thread(struct poller *poller, struct followed_thread *thread)
+static enum probe_result poll_thread(struct poller *poller, struct followed_thread *thread)
 {
     struct watch *watch = poller->watch;
     struct schedstat counts;
     int64_t now_ns = monotonic_ns();
     if (!thread_probe_schedstat(&thread->readable.probe, &counts))
-        return false;
+        return PROBE_GONE;
     if (thread->wait.site && counts.runs == thread->wait.counts.runs) {
         confirm_wait(poller, thread, now_ns);
-    } else {
-        if (watch_read(watch, thread) == PROBE_GONE)
-            return false;
-        if (thread->sighting.site && thread->sighting.counts.runs != counts.runs) {
-            /* It was too short to read. If it were passed over, longer waits would get its time. */
-            struct wait_site *torn = thread->sighting.site;
-            thread->sighting.site = wait_site_without_stack(torn);
-            thread->sighting.counts = counts;
-            wait_site_destroy(torn);
-        }
-        if (thread->sighting.site) {
-            counts = thread->sighting.counts;
-            now_ns = thread->sighting.end_ns;
-            vector_push(&poller->sighted, (uint32_t)thread_id(thread));
-        } else if (counts.runs == thread->settled.runs && counts.ran_ns == thread->settled.ran_ns &&
-                   !poller->heir) {
-            return true; /* it may be on a run queue, where its time is not counted yet */
-        }
-        note_progress(watch, thread, counts, now_ns);
-        if (now_ns - thread->named_ns > LESSER(NAME_LIFE_NS, thread->named_ns - thread->born_ns))
-            read_name(watch, thread, now_ns);
+        return PROBE_BLOCKED;
     }
-    return true;
+    enum probe_result result = watch_read(watch, thread);
+    if (result == PROBE_GONE)
+        return result;
+    if (thread->sighting.site && thread->sighting.counts.runs != counts.runs) {
+        /* It was too short to read. If it were passed over, longer waits would get its time. */
+        struct wait_site *torn = thread->sighting.site;
+        thread->sighting.site = wait_site_without_stack(torn);
+        thread->sighting.counts = counts;
+        wait_site_destroy(torn);
+    }
+    if (thread->sighting.site) {
+        counts = thread->sighting.counts;
+        now_ns = thread->sighting.end_ns;
+        vector_push(&poller->sighted, (uint32_t)thread_id(thread));
+    } else if (counts.runs == thread->settled.runs && counts.ran_ns == thread->settled.ran_ns &&
+               !poller->heir) {
+        return result; /* it may be on a run queue, where its time is not counted yet */
+    }
+    note_progress(watch, thread, counts, now_ns);
+    if (now_ns - thread->named_ns > LESSER(NAME_LIFE_NS, thread->named_ns - thread->born_ns))
+        read_name(watch, thread, now_ns);
+    return result;
 }
 
 static void hand_over(struct poller *poller, struct followed_thread *thread, int64_t polled_ns)
@@ -202,11 +202,14 @@ static void hand_over(struct poller *poller, struct followed_thread *thread, int
 /* True if it is still polled. */
 static bool visit(struct poller *poller, struct followed_thread *thread)
 {
-    if (!poll_thread(poller, thread)) {
+    enum probe_result result = poll_thread(poller, thread);
+    if (result == PROBE_GONE) {
         retire(poller->watch, thread);
         return false;
     }
-    hand_over(poller, thread, thread->settled_ns);
+    /* With no site it would pass for running, and no record would correct that until it woke. */
+    if (result != PROBE_POSTPONED)
+        hand_over(poller, thread, thread->settled_ns);
     return thread->state == THREAD_POLLED;
 }
 
@@ -359,7 +362,7 @@ void poller_finish(struct poller *poller, struct followed_thread *thread)
 {
     struct watch *watch = poller->watch;
     poller->heir = NULL;
-    if (poll_thread(poller, thread) && thread->wait.site) {
+    if (poll_thread(poller, thread) != PROBE_GONE && thread->wait.site) {
         wait_log_open(&watch->log, thread, watch->horizon_ns);
         wait_log_add_weight(&watch->log, thread, GREATER(thread->blocked_owed_ns, 0));
         thread->blocked_owed_ns = 0;

@@ -183,12 +183,15 @@ static void on_switch(struct switch_follower *follower, const struct record *rec
         thread->state = THREAD_RUNNING;
         thread_probe_schedstat(&thread->readable.probe, &thread->settled);
     }
-    if (thread)
-        change_state(follower, thread,
-                     !(flags & PERF_RECORD_MISC_SWITCH_OUT)        ? THREAD_RUNNING
-                     : flags & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? THREAD_PREEMPTED
-                                                                   : THREAD_BLOCKED,
-                     record->time_ns);
+    if (!thread || thread->state == THREAD_POLLED || record->time_ns < thread->since_ns)
+        return;
+    enum thread_state state = !(flags & PERF_RECORD_MISC_SWITCH_OUT)        ? THREAD_RUNNING
+                              : flags & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? THREAD_PREEMPTED
+                                                                            : THREAD_BLOCKED;
+    if (thread->is_presumed_running && state == THREAD_RUNNING)
+        thread->state = THREAD_PREEMPTED;
+    thread->is_presumed_running = false;
+    change_state(follower, thread, state, record->time_ns);
 }
 
 static void on_birth(struct switch_follower *follower, struct record *record)
@@ -329,7 +332,7 @@ void switch_follower_look(struct switch_follower *follower)
 void switch_follower_adopt(struct switch_follower *follower, struct followed_thread *thread,
                            int64_t since_ns, bool is_blocked)
 {
-    /* If it is only runnable, its next record is an IN. That is passed over, and costs a wait. */
+    thread->is_presumed_running = !is_blocked;
     thread->state = is_blocked ? THREAD_BLOCKED : THREAD_RUNNING;
     thread->since_ns = thread->woke_ns = since_ns;
     thread->ran_at_settling_ns = thread->ran_ns;

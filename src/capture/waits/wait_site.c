@@ -267,7 +267,7 @@ static enum probe_result read_blocked(struct site_reader *reader, struct readabl
         call_describe(waiter_of(reader, process, thread), place, &site->cause);
     if (!unwind_checked(reader, process, thread, place, sighting)) {
         site->frames.count = 0;
-        return PROBE_RUNNING;
+        return PROBE_POSTPONED;
     }
     if (!site->cause.call)
         call_describe_state(&thread->probe, place, &site->cause);
@@ -312,7 +312,7 @@ enum probe_result site_reader_read(struct site_reader *reader, struct readable_p
         end_sighting(thread, sighting);
     if (!sighting->counts.runs)
         result = PROBE_GONE;
-    if (result == PROBE_RUNNING || result == PROBE_GONE)
+    if (result != PROBE_BLOCKED && result != PROBE_DENIED)
         wait_site_destroy(TAKE(sighting->site));
     return result;
 }

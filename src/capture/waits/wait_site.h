@@ -64,7 +64,7 @@ struct readable_thread {
     uint8_t naps_noted;
 };
 
-/* The sighting has a site unless the thread is running or gone. One that is denied has no stack. */
+/* The sighting has a site if the result is PROBE_BLOCKED, or with no stack PROBE_DENIED. */
 enum probe_result site_reader_read(struct site_reader *reader, struct readable_process *process,
                                    struct readable_thread *thread, struct sighting *sighting);
 /* Reads the lock of a site again. The sighting has a site only if another thread holds it now. */
