@@ -8,10 +8,12 @@
 #include <libdeflate.h>
 #include <zstd.h>
 
+#include "base/cache.h"
 #include "base/file.h"
 
 enum {
     MAX_DEFLATE_RATIO = 1032,
+    SMALLEST_CACHED_SECTION = 64 << 10,
     COMPRESSED_WITH_ZSTD = 2, /* ELFCOMPRESS_ZSTD, which glibc has from 2.37 */
 };
 
@@ -72,11 +74,21 @@ static struct error *decompress(struct dwarf_file *file, Elf_Scn *section, GElf_
     Elf_Data *data = elf_getdata(section, NULL);
     struct cursor packed = cursor_from(cursor_over(data->d_buf, data->d_size),
                                        gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT));
-    vector_push(&file->buffers, {0});
-    struct buffer *plain = &vector_last(&file->buffers);
-    TRY((is_zlib ? decompress_zlib : decompress_zstd)(packed, compression.ch_size, plain));
-    data->d_buf = plain->items;
-    data->d_size = plain->count;
+    bool is_large = compression.ch_size >= SMALLEST_CACHED_SECTION;
+    struct text key = cursor_text(cursor_over(data->d_buf, data->d_size));
+    struct text plain = is_large ? cache_map(key) : (struct text){0};
+    if (plain.start) {
+        vector_push(&file->cached, plain);
+    } else {
+        vector_push(&file->buffers, {0});
+        TRY((is_zlib ? decompress_zlib : decompress_zstd)(packed, compression.ch_size,
+                                                          &vector_last(&file->buffers)));
+        plain = buffer_text(&vector_last(&file->buffers));
+        if (is_large)
+            cache_store(key, plain);
+    }
+    data->d_buf = (void *)plain.start;
+    data->d_size = plain.length;
     data->d_type = ELF_T_BYTE;
     header->sh_flags &= ~(uint64_t)SHF_COMPRESSED;
     gelf_update_shdr(section, header);
@@ -196,5 +208,8 @@ void dwarf_file_deinit(struct dwarf_file *file)
     vector_each (buffer, &file->buffers)
         buffer_deinit(buffer);
     vector_free(&file->buffers);
+    vector_each (entry, &file->cached)
+        cache_unmap(*entry);
+    vector_free(&file->cached);
     *file = (struct dwarf_file){0};
 }

@@ -10,6 +10,7 @@ struct dwarf_file {
     Elf *elf;
     Dwarf *dwarf;
     VECTOR(struct buffer) buffers; /* what sections point at, if not at the file */
+    VECTOR(struct text) cached;    /* or else at these */
 };
 
 struct named_section {

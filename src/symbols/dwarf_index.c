@@ -5,11 +5,14 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "base/map.h"
 #include "base/string_table.h"
 #include "symbols/split_unit.h"
 
 enum {
-    MAX_DIE_NESTING = 128
+    MAX_DIE_NESTING = 128,
+    /* From this size of .debug_info, reading the start of every unit takes milliseconds. */
+    LARGE_DWARF = 1 << 20,
 };
 
 struct die_range {
@@ -17,7 +20,7 @@ struct die_range {
     uint64_t end;
     union {
         Dwarf_Die function;
-        size_t unit;
+        Dwarf_Off unit;
     };
 };
 
@@ -27,7 +30,6 @@ struct compile_unit {
     Dwarf_Die lines; /* differs from `tree` when the DWARF is split into a .dwo file */
     Dwarf_Die tree;
     die_range_vector functions;
-    bool indexed;
     bool lacks_split_part;
     struct dwarf_file object; /* its .dwo file, if libdw could not read that itself */
     struct dwarf_file joined; /* holds `tree`, if that came from `object` or from the package */
@@ -42,8 +44,10 @@ struct dwarf_index {
     char *package_path;
     bool tried_package;
     bool warned_of_split_part;
-    VECTOR(struct compile_unit) units;
+    struct map units; /* by the offset of the unit's DIE */
     die_range_vector unit_ranges;
+    bool has_all_units; /* until then, the ranges are those of .debug_aranges */
+    u64_vector unit_order;
     struct string_table paths;
 };
 
@@ -88,23 +92,53 @@ static struct error *open_shared_file(struct dwarf_index *index)
     return NULL;
 }
 
-static struct error *list_units(struct dwarf_index *index)
+static void list_units(struct dwarf_index *index)
 {
-    struct compile_unit unit = {0};
+    Dwarf_Die die;
     uint8_t type;
     int status;
-    for (Dwarf_CU *at = NULL; (status = dwarf_get_units(index->file.dwarf, at, &at, NULL, &type,
-                                                        &unit.lines, NULL)) == 0;) {
-        if (!unit.lines.addr || dwarf_tag(&unit.lines) == DW_TAG_invalid)
+    index->unit_ranges.count = 0;
+    index->has_all_units = true;
+    for (Dwarf_CU *at = NULL;
+         (status = dwarf_get_units(index->file.dwarf, at, &at, NULL, &type, &die, NULL)) == 0;) {
+        if (!die.addr || dwarf_tag(&die) == DW_TAG_invalid) {
             warn(index, "lacks some lines", error_new("a unit of its DWARF is damaged"));
-        if (type != DW_UT_compile && type != DW_UT_skeleton)
-            continue;
-        add_ranges(&index->unit_ranges, &unit.lines,
-                   (struct die_range){.unit = index->units.count});
-        vector_push(&index->units, unit);
+        } else if (type == DW_UT_compile || type == DW_UT_skeleton) {
+            add_ranges(&index->unit_ranges, &die,
+                       (struct die_range){.unit = dwarf_dieoffset(&die)});
+            vector_push(&index->unit_order, dwarf_dieoffset(&die));
+        }
     }
     vector_sort(&index->unit_ranges, compare_ranges);
-    return status < 0 ? error_new("cannot read its DWARF: %s", dwarf_errmsg(-1)) : NULL;
+    if (status < 0)
+        warn(index, "lacks some lines", error_new("cannot read its DWARF: %s", dwarf_errmsg(-1)));
+}
+
+/*
+ * The table may lack some units, as clang writes none. libdw's own reader of it would open every
+ * unit, which is the cost to avoid.
+ */
+static void read_address_table(struct dwarf_index *index)
+{
+    struct cursor table = dwarf_file_section(&index->file, ".debug_aranges");
+    while (cursor_left(&table)) {
+        struct cursor set = cursor_take(&table, cursor_u32(&table));
+        uint16_t version = cursor_u16(&set);
+        Dwarf_Off header = cursor_u32(&set), next;
+        uint8_t address_size = cursor_u8(&set);
+        size_t header_size;
+        cursor_take(&set, 5); /* the size of a segment selector, and padding */
+        if (set.failed || version != 2 || address_size != sizeof(uint64_t) ||
+            dwarf_nextcu(index->file.dwarf, header, &next, &header_size, NULL, NULL, NULL) != 0)
+            break;
+        while (cursor_left(&set)) {
+            uint64_t start = cursor_u64(&set), length = cursor_u64(&set);
+            if (start > 1 && length)
+                vector_push(&index->unit_ranges,
+                            {.start = start, .end = start + length, .unit = header + header_size});
+        }
+    }
+    vector_sort(&index->unit_ranges, compare_ranges);
 }
 
 struct dwarf_index *dwarf_index_open(const struct elf_file *file, const struct debug_search *search)
@@ -127,7 +161,8 @@ struct dwarf_index *dwarf_index_open(const struct elf_file *file, const struct d
         dwarf_index_destroy(index);
         return NULL;
     }
-    warn(index, "lacks some lines", list_units(index));
+    struct cursor info = dwarf_file_section(&index->file, ".debug_info");
+    (cursor_left(&info) < LARGE_DWARF ? list_units : read_address_table)(index);
     return index;
 }
 
@@ -218,7 +253,6 @@ static void index_unit(struct dwarf_index *index, struct compile_unit *unit)
         unit->tree = unit->lines;
     collect_functions(unit, &unit->tree, 0);
     vector_sort(&unit->functions, compare_ranges);
-    unit->indexed = true;
 }
 
 static uint32_t number_attribute(Dwarf_Die *die, unsigned name)
@@ -279,13 +313,27 @@ static bool enter_inlined_call(Dwarf_Die *scope, uint64_t address, unsigned nest
     return false;
 }
 
+/* NULL if it is damaged. */
+static struct compile_unit *open_unit(struct dwarf_index *index, Dwarf_Off offset)
+{
+    struct compile_unit *unit = map_pointer(&index->units, offset);
+    Dwarf_Die die;
+    if (unit || !dwarf_offdie(index->file.dwarf, offset, &die) || dwarf_tag(&die) == DW_TAG_invalid)
+        return unit;
+    unit = map_insert(&index->units, offset)->pointer = must_calloc(1, sizeof *unit);
+    unit->lines = die;
+    index_unit(index, unit);
+    return unit;
+}
+
 static struct compile_unit *unit_at(struct dwarf_index *index, uint64_t address)
 {
     const struct die_range *range = vector_find_range(&index->unit_ranges, address);
-    struct compile_unit *unit = range ? &index->units.items[range->unit] : NULL;
-    if (unit && !unit->indexed)
-        index_unit(index, unit);
-    return unit;
+    struct compile_unit *unit = range ? open_unit(index, range->unit) : NULL;
+    if (index->has_all_units || (unit && dwarf_haspc(&unit->lines, address) > 0))
+        return unit;
+    list_units(index);
+    return unit_at(index, address);
 }
 
 Dwarf_Die *dwarf_index_function(struct dwarf_index *index, uint64_t address)
@@ -320,12 +368,14 @@ const char *dwarf_index_find_inlined(struct dwarf_index *index,
                                      void *context)
 {
     const char *found = NULL;
-    for (size_t i = 0; i < index->units.count && !found; i++) {
-        struct compile_unit *unit = &index->units.items[i];
-        if (!unit->indexed)
-            index_unit(index, unit);
-        found = find_inlined_in(
-            &unit->tree, (struct inlined_search){.is_wanted = is_wanted, .context = context}, 0);
+    if (!index->has_all_units)
+        list_units(index);
+    for (size_t i = 0; i < index->unit_order.count && !found; i++) {
+        struct compile_unit *unit = open_unit(index, index->unit_order.items[i]);
+        if (unit)
+            found = find_inlined_in(
+                &unit->tree, (struct inlined_search){.is_wanted = is_wanted, .context = context},
+                0);
     }
     return found;
 }
@@ -377,12 +427,14 @@ void dwarf_index_destroy(struct dwarf_index *index)
 {
     if (!index)
         return;
-    vector_each (unit, &index->units) {
+    map_each (entry, &index->units) {
+        AUTO_FREE struct compile_unit *unit = entry->pointer;
         vector_free(&unit->functions);
         dwarf_file_deinit(&unit->joined);
         dwarf_file_deinit(&unit->object);
     }
-    vector_free(&index->units);
+    map_deinit(&index->units);
+    vector_free(&index->unit_order);
     vector_free(&index->unit_ranges);
     string_table_deinit(&index->paths);
     dwarf_file_deinit(&index->package);

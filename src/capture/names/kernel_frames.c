@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/cache.h"
 #include "base/file.h"
 #include "base/string_table.h"
 #include "capture/names/frame_kind.h"
@@ -16,14 +17,24 @@ enum {
 
 #define SYMBOL_LIST "/proc/kallsyms"
 
+struct kernel_symbol {
+    uint64_t address;
+    uint64_t name; /* an offset in the text; 0 unless it is code */
+};
+
+struct symbol_list {
+    const struct kernel_symbol *items;
+    size_t count;
+    struct text text;
+};
+
 /* A frame's address is one of the kernel's, which are all high; or the id of a name. */
 struct kernel_names {
     bool was_read;
     struct buffer text;
-    VECTOR(struct kernel_symbol {
-        uint64_t address;
-        const char *name; /* NULL unless it is code */
-    }) symbols;
+    VECTOR(struct kernel_symbol) symbols;
+    bool tried_cache;
+    struct text cached; /* a count, that many symbols, and their text */
     /* Not the module's lock, which is held while the list is read. */
     pthread_mutex_t given_lock;
     struct string_table given;
@@ -55,10 +66,64 @@ static void read_symbols(struct kernel_names *names, const char *path, bool has_
         name[strcspn(name, ".\t")] = '\0'; /* as in tcp_ack.cold, or vfs_read.isra.0 */
         is_sorted &= !names->symbols.count || vector_last(&names->symbols).address <= address;
         vector_push(&names->symbols,
-                    {.address = address, .name = strchr("TtWw", line[1]) ? name : NULL});
+                    {.address = address,
+                     .name = strchr("TtWw", line[1]) ? (uint64_t)(name - names->text.items) : 0});
     }
     if (!is_sorted)
         vector_sort(&names->symbols, lower_first);
+}
+
+/* Until the next boot, the kernel's own code stays where it is. Modules and BPF programs do not. */
+static char *cache_key(void)
+{
+    AUTO_BUFFER struct buffer boot = {0};
+    return read_file("/proc/sys/kernel/random/boot_id", 256, &boot)
+               ? format_string("the kernel's functions in boot %s", buffer_string(&boot))
+               : NULL;
+}
+
+static void cache_own_code(const struct kernel_names *names, const char *key)
+{
+    AUTO_VECTOR VECTOR(struct kernel_symbol) kept = {0};
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_add_char(&text, '\0');
+    vector_each (symbol, &names->symbols) {
+        const char *name = symbol->name ? names->text.items + symbol->name : "";
+        if (!kept.count && strcmp(name, "_stext") != 0)
+            continue;
+        vector_push(&kept, {.address = symbol->address, .name = *name ? text.count : 0});
+        buffer_add(&text, name, strlen(name) + 1);
+        if (strcmp(name, "_etext") != 0)
+            continue;
+        AUTO_BUFFER struct buffer entry = {0};
+        buffer_add(&entry, &(uint64_t){kept.count}, sizeof(uint64_t));
+        buffer_add(&entry, kept.items, kept.count * sizeof *kept.items);
+        buffer_add_text(&entry, buffer_text(&text));
+        cache_store(text_of(key), buffer_text(&entry));
+        return;
+    }
+}
+
+/* The kernel takes a tenth of a second to write out its list, so the cache is asked first. */
+static struct symbol_list list_for(struct kernel_names *names, uint64_t address)
+{
+    AUTO_FREE char *key = names->tried_cache || names->was_read ? NULL : cache_key();
+    names->tried_cache = true;
+    if (key)
+        names->cached = cache_map(text_of(key));
+    struct cursor cached = cursor_over(names->cached.start, names->cached.length);
+    struct symbol_list list = {.count = cursor_u64(&cached)};
+    list.items = (const void *)cursor_take(&cached, list.count * sizeof *list.items).at;
+    list.text = cursor_text(cached);
+    if (list.count && !cached.failed && address >= list.items->address &&
+        address < vector_last(&list).address)
+        return list;
+    if (!names->was_read)
+        read_symbols(names, SYMBOL_LIST, true);
+    if (key && !names->cached.start)
+        cache_own_code(names, key);
+    return (struct symbol_list){names->symbols.items, names->symbols.count,
+                                buffer_text(&names->text)};
 }
 
 static const char *find_name(struct kernel_names *names, uint64_t address)
@@ -71,12 +136,12 @@ static const char *find_name(struct kernel_names *names, uint64_t address)
         pthread_mutex_unlock(&names->given_lock);
         return name;
     }
-    if (!names->was_read)
-        read_symbols(names, SYMBOL_LIST, true);
-    size_t after = vector_upper_bound(&names->symbols, address, address);
-    const struct kernel_symbol *symbol = after ? &names->symbols.items[after - 1] : NULL;
-    return symbol && symbol->name && *symbol->name && address - symbol->address < LARGEST_FUNCTION
-               ? symbol->name
+    struct symbol_list list = list_for(names, address);
+    size_t after = vector_upper_bound(&list, address, address);
+    const struct kernel_symbol *symbol = after ? &list.items[after - 1] : NULL;
+    return symbol && symbol->name && list.text.start[symbol->name] &&
+                   address - symbol->address < LARGEST_FUNCTION
+               ? list.text.start + symbol->name
                : FRAME_UNKNOWN;
 }
 
@@ -92,6 +157,7 @@ static void destroy_names(void *state)
     AUTO_FREE struct kernel_names *names = state;
     buffer_deinit(&names->text);
     vector_free(&names->symbols);
+    cache_unmap(names->cached);
     string_table_deinit(&names->given);
 }
 
