@@ -9,33 +9,36 @@ uint32_t trace_fields_present(const struct trace_fields *fields)
            (fields->stack ? FIELD_STACK : 0);
 }
 
-static void encode_step(struct buffer *column, uint64_t *base, uint64_t value)
+static char *encode_step(char *at, uint64_t *base, uint64_t value)
 {
     if (!value)
-        return;
-    buffer_add_zigzag(column, (int64_t)(value - *base));
+        return at;
+    at = put_varint(at, zigzag((int64_t)(value - *base)));
     *base = value;
+    return at;
 }
 
-static void encode_plain(struct buffer *column, uint64_t value)
+static char *encode_plain(char *at, uint64_t value)
 {
-    if (value)
-        buffer_add_varint(column, value);
+    return value ? put_varint(at, value) : at;
 }
 
 void trace_encode_fields(struct chunk_trace *trace, struct trace_base *base,
                          const struct trace_fields *fields)
 {
     struct buffer *column = &trace->fields;
-    encode_step(column, &base->order, fields->order);
-    encode_step(column, &base->mark, fields->mark);
-    encode_step(column, &(uint64_t){event_id(trace->stream.id, base->mark)}, fields->reference);
-    encode_step(column, &base->request, fields->request);
-    encode_plain(column, fields->number);
-    encode_plain(column, fields->text);
-    encode_plain(column, fields->depth);
-    encode_plain(column, fields->thread);
-    encode_plain(column, fields->stack);
+    vector_reserve(column, sizeof *fields / sizeof(uint64_t) * MAX_VARINT_SIZE);
+    char *at = column->items + column->count;
+    at = encode_step(at, &base->order, fields->order);
+    at = encode_step(at, &base->mark, fields->mark);
+    at = encode_step(at, &(uint64_t){event_id(trace->stream.id, base->mark)}, fields->reference);
+    at = encode_step(at, &base->request, fields->request);
+    at = encode_plain(at, fields->number);
+    at = encode_plain(at, fields->text);
+    at = encode_plain(at, fields->depth);
+    at = encode_plain(at, fields->thread);
+    at = encode_plain(at, fields->stack);
+    column->count = (size_t)(at - column->items);
     if (fields->mark)
         trace->last_mark = fields->mark;
 }

@@ -109,6 +109,33 @@ enum {
     MAX_EVENT_WORDS = (MAX_EVENT_NAME + MAX_EVENT_TEXT) / BYTES_IN_WORD + EVENT_OPERANDS + 5
 };
 
+/*
+ * A brief event is a short form for spans, notes and requests whose texts are all among the sites.
+ * Its event word has BRIEF_KIND. If it has any text or a request, two data words come first.
+ *
+ *   data words:  the request; then the sites of a note's text (20 bits), its title, and the name
+ *   argument:    the distance back to the event that it refers to (18), BRIEF_HAS_DATA, the kind
+ * (6)
+ *
+ * A span's beginning that has a title stands for a note on that span too, at the same time.
+ */
+#define BRIEF_KIND ((enum event_kind)(WIRE_KINDS - 1))
+
+enum {
+    BRIEF_HAS_DATA = WIRE_KINDS,
+    BRIEF_DISTANCE_SHIFT = 7,
+    BRIEF_DISTANCES = 1 << 18,
+    BRIEF_SITE_BITS = 20,
+    BRIEF_SITES = 1 << BRIEF_SITE_BITS,
+    BRIEF_WORDS = 3,
+};
+
+/* Site 0 is the empty text. */
+static inline uint64_t brief_sites(uint64_t name, uint64_t title, uint64_t text)
+{
+    return (text << BRIEF_SITE_BITS | title) << BRIEF_SITE_BITS | name;
+}
+
 /* The top 7 bits of an event word. They rise with the kind, but for the step from 31 to 32. */
 static inline uint64_t kind_prefix(enum event_kind kind)
 {
@@ -124,6 +151,11 @@ static inline uint64_t event_word(enum event_kind kind, uint64_t argument)
 static inline bool word_is_event(uint64_t word)
 {
     return word >> 62 & 1;
+}
+
+static inline bool word_is_data(uint64_t word)
+{
+    return (word & EVENT_WORD) == DATA_WORD;
 }
 
 static inline enum event_kind word_kind(uint64_t word)

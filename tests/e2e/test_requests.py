@@ -1,6 +1,8 @@
 """Request profiles, as the program itself reads them and as `dwell requests` does."""
 
+import pathlib
 import re
+import statistics
 
 import pytest
 
@@ -19,6 +21,7 @@ from support import (
     trace,
 )
 
+CLOCK_SOURCE = "/sys/devices/system/clocksource/clocksource0/current_clocksource"
 # Name, duration, unaccounted time and notes; then for each timing its count, total and self time,
 # and each span's start, elapsed time, depth, part and notes.
 EXPECTED = {
@@ -86,6 +89,35 @@ def test_the_program_and_the_recording_agree(build, path, mode):
     assert record_mode(build, path, mode).stdout == EXPECTED[mode]
     assert "".join(map(describe, read_json("requests", path))) == EXPECTED[mode]
     assert check(path).items() >= {"complete": True, "unfinished_spans": 0}.items()
+
+
+@pytest.mark.parametrize("writer", [[], ["--heap"]], ids=["libdwell's", "preloaded"])
+def test_texts_that_are_sent_once_read_as_they_were_given(build, path, writer):
+    def read_output(result):
+        return zip(*(line.split("\t") for line in result.stdout.splitlines()))
+
+    def describe_texts(request):
+        notes = (
+            "".join(f" {n['title']}={n['text']}" for n in s["notes"]) for s in request["spans"]
+        )
+        spans = (f" [{span['name']}{text}]" for span, text in zip(request["spans"], notes))
+        return request["name"] + "".join(spans)
+
+    program = build("repeated_texts.c", *LINKED)
+    texts, _ = read_output(run(program))
+    own_texts, own_ns = read_output(trace(path, program, options=["--on-full=wait", *writer]))
+    requests = sorted(read_json("requests", path), key=lambda request: request["id"])
+    assert len(texts) == 3000 and own_texts == texts == tuple(map(describe_texts, requests))
+    slept = [(int(ns), r["spans"][0]["duration_ns"]) for ns, r in zip(own_ns, requests)][::100]
+    assert statistics.median(own / recorded for own, recorded in slept) == about(1, 0.01)
+
+
+def test_a_repeated_note_takes_no_room_in_the_ring(build, path):
+    if pathlib.Path(CLOCK_SOURCE).read_text() != "tsc\n":
+        pytest.skip("the kernel does not trust the processor's counter")
+    # With the recorder stopped, the ring must hold 2,000 notes of 400 bytes.
+    trace(path, build("repeated_texts.c", *LINKED), "burst", options=[SMALL_RING])
+    assert check(path)["lost"] == 0 and len(read_json("requests", path)) == 200
 
 
 def test_work_that_came_too_late_is_counted(build, path):

@@ -19,14 +19,18 @@ void span_labels_make_room(struct span_labels *labels)
 void span_labels_remove(struct span_labels *labels, uint64_t key)
 {
     size_t found = labels->open.count;
+    if (found && vector_last(&labels->open).key == key) {
+        free(labels->open.items[--labels->open.count].name);
+        return;
+    }
     while (found && labels->open.items[found - 1].key != key)
         found--;
     if (!found)
         return;
     /* Scopes inside one that ends were left by longjmp, or are a suspended coroutine's. */
-    if (!labels->open.items[found - 1].name)
+    if (is_scope(&labels->open.items[found - 1]))
         for (size_t inner = labels->open.count; inner > found; inner--)
-            if (!labels->open.items[inner - 1].name)
+            if (is_scope(&labels->open.items[inner - 1]))
                 remove_range(labels, inner - 1, 1);
     remove_range(labels, found - 1, 1);
 }
@@ -34,7 +38,7 @@ void span_labels_remove(struct span_labels *labels, uint64_t key)
 void span_labels_drop_scopes(struct span_labels *labels, uint64_t count)
 {
     for (size_t i = labels->open.count; i && count; i--) {
-        if (!labels->open.items[i - 1].name) {
+        if (is_scope(&labels->open.items[i - 1])) {
             remove_range(labels, i - 1, 1);
             count--;
         }
@@ -65,7 +69,7 @@ void span_labels_apply(struct span_labels *labels, struct sample_queue *queue,
         if (span->request && span->request != labels->request)
             continue;
         innermost = span->name ? text_of(span->name)
-                               : context->name_site(context->site_context, (uint32_t)span->key);
+                               : context->name_site(context->site_context, span->site);
         if (path.count)
             buffer_add_char(&path, '/');
         buffer_add_text(&path, innermost);

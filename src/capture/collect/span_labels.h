@@ -23,9 +23,15 @@ enum {
 
 struct labelled_span {
     uint64_t key; /* a scope's site, or another span's id */
-    char *name;   /* NULL for a scope */
+    char *name;   /* NULL if it has a site */
+    uint32_t site;
     uint64_t request;
 };
+
+static inline bool is_scope(const struct labelled_span *span)
+{
+    return span->key == span->site;
+}
 
 struct span_labels {
     VECTOR(struct labelled_span) open;
@@ -60,12 +66,13 @@ static inline const struct unlabelled_sample *sample_queue_peek(const struct sam
 }
 
 /* It takes the name. */
-static inline void span_labels_push(struct span_labels *labels, uint64_t key, char *name)
+static inline void span_labels_push(struct span_labels *labels, uint64_t key, uint32_t site,
+                                    char *name)
 {
     if (labels->open.count == labels->open.capacity)
         span_labels_make_room(labels);
     labels->open.items[labels->open.count++] =
-        (struct labelled_span){.key = key, .name = name, .request = labels->request};
+        (struct labelled_span){.key = key, .name = name, .site = site, .request = labels->request};
 }
 
 static inline void span_labels_end_scope(struct span_labels *labels, uint32_t site)

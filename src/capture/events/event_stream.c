@@ -10,22 +10,6 @@ enum {
     MAX_WATCHED_REQUESTS = 1 << 18,
 };
 
-static const uint64_t *place_of(const struct event_stream *stream, uint64_t position)
-{
-    const struct held_generation *generation = event_stream_generation_at(stream, position);
-    return &generation->words[position & generation->mask];
-}
-
-static uint64_t word_at(const struct event_stream *stream, uint64_t position)
-{
-    return __atomic_load_n(place_of(stream, position), __ATOMIC_ACQUIRE);
-}
-
-static bool is_data(uint64_t word)
-{
-    return (word & EVENT_WORD) == DATA_WORD;
-}
-
 static bool is_time(uint64_t word)
 {
     return word >> 32 == TIME_WORD >> 32;
@@ -98,7 +82,7 @@ static bool count_loss(struct event_stream *stream, struct event_context *contex
     span_labels_drop_scopes(&stream->labels, fields->depth);
     /* Any other span may have ended too, and the thread may have moved to another request. */
     for (size_t i = stream->labels.open.count; i; i--)
-        if (stream->labels.open.items[i - 1].name)
+        if (!is_scope(&stream->labels.open.items[i - 1]))
             span_labels_remove(&stream->labels, stream->labels.open.items[i - 1].key);
     stream->labels.request = 0;
     return true;
@@ -140,8 +124,8 @@ static bool gather(const struct event_stream *stream, struct event_context *cont
     memset(event->operands, 0, sizeof event->operands);
     event->order = 0;
     for (size_t i = 0; i < count; i++) {
-        uint64_t data = word_at(stream, position - count + i);
-        if (!is_data(data))
+        uint64_t data = event_stream_word_at(stream, position - count + i);
+        if (!word_is_data(data))
             return false;
         data -= DATA_WORD;
         if (i < text_words)
@@ -155,35 +139,22 @@ static bool gather(const struct event_stream *stream, struct event_context *cont
     return event->order || !context->settings.has_total_order;
 }
 
-static bool changes_request(enum event_kind kind)
+/* A span has a site or a name. */
+static void follow_spans(struct event_stream *stream, enum event_kind kind, uint32_t site,
+                         struct text name, const struct trace_fields *fields)
 {
-    return kind == EVENT_REQUEST_BEGIN || kind == EVENT_REQUEST_SWITCH ||
-           kind == EVENT_REQUEST_JOIN;
-}
-
-static bool has_id(enum event_kind kind)
-{
-    return kind == EVENT_SPAN_BEGIN || kind == EVENT_FLOW_SEND || kind == EVENT_THREAD_CREATE ||
-           kind == EVENT_THREAD_END || kind == EVENT_FORK || kind == EVENT_CALL_SUSPEND ||
-           kind == EVENT_GOROUTINE || changes_request(kind);
-}
-
-static void follow_spans(struct event_stream *stream, uint64_t word, struct text name,
-                         const struct trace_fields *fields)
-{
-    enum event_kind kind = word_kind(word);
     struct span_labels *labels = &stream->labels;
-    if (changes_request(kind) || kind == EVENT_SPAN_BEGIN)
+    if (event_changes_request(kind) || kind == EVENT_SPAN_BEGIN)
         labels->request = fields->request;
     else if (kind == EVENT_REQUEST_END && labels->request == fields->request)
         labels->request = 0;
     if (kind == EVENT_SCOPE_BEGIN)
-        span_labels_push(labels, word_argument(word), NULL);
+        span_labels_push(labels, site, site, NULL);
     else if (kind == EVENT_SCOPE_END)
-        span_labels_end_scope(labels, word_argument(word));
+        span_labels_end_scope(labels, site);
     else if (kind == EVENT_SPAN_BEGIN)
-        span_labels_push(labels, event_id(stream->id, fields->mark),
-                         copy_prefix(name.start, name.length));
+        span_labels_push(labels, event_id(stream->id, fields->mark), site,
+                         site ? NULL : copy_prefix(name.start, name.length));
     else if (kind == EVENT_SPAN_END)
         span_labels_remove(labels, fields->reference);
 }
@@ -282,11 +253,21 @@ void event_stream_add_derived(struct event_stream *stream, struct event_context 
 {
     /* A goroutine's samples are labelled by goroutine_labels.c, and its thread's are others'. */
     if (context->labels_samples && !stream->goroutine)
-        follow_spans(stream, event_word(kind, 0), name, &fields);
+        follow_spans(stream, kind, 0, name, &fields);
     follow_for_pieces(stream, context, kind, &fields);
     add_event(stream, context,
               trace_batch_type(&context->batch, kind, name, trace_fields_present(&fields)),
               &fields);
+}
+
+void event_stream_add_at_site(struct event_stream *stream, struct event_context *context,
+                              enum event_kind kind, uint32_t site, uint32_t type,
+                              const struct trace_fields *fields)
+{
+    if (context->labels_samples)
+        follow_spans(stream, kind, site, TEXT(""), fields);
+    follow_for_pieces(stream, context, kind, fields);
+    add_event(stream, context, type, fields);
 }
 
 static bool read_event(struct event_stream *stream, struct event_context *context, uint64_t word,
@@ -302,7 +283,7 @@ static bool read_event(struct event_stream *stream, struct event_context *contex
     }
     struct trace_fields fields = {
         .order = event.order,
-        .mark = has_id(event.kind) ? stream->position + 1 : 0,
+        .mark = event_has_id(event.kind) ? stream->position + 1 : 0,
         .reference = event.operands[OPERAND_REFERENCE],
         .request = event.kind == EVENT_GOROUTINE ? 0 : event.operands[OPERAND_REQUEST],
         .thread = event.kind == EVENT_GOROUTINE
@@ -338,7 +319,8 @@ static bool read_event(struct event_stream *stream, struct event_context *contex
     stream->last_ns = time_ns;
     stream->is_in_damage = false;
     if (context->labels_samples)
-        follow_spans(stream, word, event.name, &fields);
+        follow_spans(stream, event.kind, names_site(word) ? word_argument(word) : 0, event.name,
+                     &fields);
     follow_for_pieces(stream, context, event.kind, &fields);
     add_event(stream, context, type, &fields);
     return true;
@@ -348,12 +330,13 @@ static bool read_event(struct event_stream *stream, struct event_context *contex
 static bool read_word(struct event_stream *stream, struct event_context *context)
 {
     struct span_labels *labels = &stream->labels;
-    uint64_t word = word_at(stream, stream->position);
-    __builtin_prefetch(place_of(stream, stream->position + READ_AHEAD_WORDS));
-    __builtin_prefetch(place_of(stream, stream->position + READ_AHEAD_WORDS + WORDS_IN_LINE));
+    uint64_t word = event_stream_word_at(stream, stream->position);
+    __builtin_prefetch(event_stream_place_of(stream, stream->position + READ_AHEAD_WORDS));
+    __builtin_prefetch(
+        event_stream_place_of(stream, stream->position + READ_AHEAD_WORDS + WORDS_IN_LINE));
     for (uint64_t last = LESSER(stream->end - 1, stream->position + MAX_EVENT_WORDS);
-         is_data(word) && stream->position < last;)
-        word = word_at(stream, ++stream->position);
+         word_is_data(word) && stream->position < last;)
+        word = event_stream_word_at(stream, ++stream->position);
     if (word == stream->position)
         return false;
     if (is_time(word)) {
@@ -371,9 +354,11 @@ static bool read_word(struct event_stream *stream, struct event_context *context
              (sample = sample_queue_peek(&labels->by_time)) && sample->time_ns < time_ns &&
              !stream->has_own_clock;)
             span_labels_apply(labels, &labels->by_time, &context->labels);
-        if (!read_event(stream, context, word, time_ns))
+        stream->was_brief = word_has_kind(word, BRIEF_KIND);
+        if (!(stream->was_brief ? event_stream_read_brief : read_event)(stream, context, word,
+                                                                        time_ns))
             add_damage(stream, context);
-    } else if (!is_data(word)) {
+    } else if (!word_is_data(word)) {
         add_damage(stream, context);
     }
     stream->position++;
@@ -392,8 +377,8 @@ bool event_stream_read(struct event_stream *stream, struct event_context *contex
             continue;
         }
         uint64_t start = stream->position;
-        if (stream->knows_time && !stream->is_in_damage && !stream->has_values &&
-            !context->settings.has_total_order &&
+        if (stream->knows_time && !stream->is_in_damage && !stream->was_brief &&
+            !stream->has_values && !context->settings.has_total_order &&
             (stream->trace.count || stream->trace.stream.first_sequence))
             event_stream_read_plain(stream, context, placed ? LESSER(placed->position, end) : end,
                                     timed ? LESSER(timed->time_ns, context->horizon_ns)
@@ -409,7 +394,7 @@ bool event_stream_is_drained(const struct event_stream *stream, const struct eve
     uint64_t prepared = stream->header->prepared;
     return prepared <= stream->position ||
            prepared - stream->position > context->settings.ring_size / sizeof(uint64_t) ||
-           word_at(stream, stream->position) == stream->position;
+           event_stream_word_at(stream, stream->position) == stream->position;
 }
 
 void event_stream_look_ahead(struct event_stream *stream, struct event_context *context)
@@ -417,7 +402,7 @@ void event_stream_look_ahead(struct event_stream *stream, struct event_context *
     uint64_t time_high = stream->time_high;
     struct wire_event event;
     for (uint64_t position = stream->position; position < stream->end; position++) {
-        uint64_t word = word_at(stream, position);
+        uint64_t word = event_stream_word_at(stream, position);
         if (word == position)
             return;
         if (is_time(word))

@@ -68,6 +68,7 @@ struct event_stream {
     bool knows_time; /* false from damage until the next time word */
     bool is_in_damage;
     bool awaits_creation;
+    bool was_brief; /* so the next event is unlikely to be a plain one */
     uint64_t lost;
     uint64_t lost_ends;
     int64_t last_ns;
@@ -99,6 +100,31 @@ static inline uint64_t event_stream_generation_end(const struct event_stream *st
     return generation < &stream->generations[stream->growths] ? generation[1].start : UINT64_MAX;
 }
 
+static inline const uint64_t *event_stream_place_of(const struct event_stream *stream,
+                                                    uint64_t position)
+{
+    const struct held_generation *generation = event_stream_generation_at(stream, position);
+    return &generation->words[position & generation->mask];
+}
+
+static inline uint64_t event_stream_word_at(const struct event_stream *stream, uint64_t position)
+{
+    return __atomic_load_n(event_stream_place_of(stream, position), __ATOMIC_ACQUIRE);
+}
+
+static inline bool event_changes_request(enum event_kind kind)
+{
+    return kind == EVENT_REQUEST_BEGIN || kind == EVENT_REQUEST_SWITCH ||
+           kind == EVENT_REQUEST_JOIN;
+}
+
+static inline bool event_has_id(enum event_kind kind)
+{
+    return kind == EVENT_SPAN_BEGIN || kind == EVENT_FLOW_SEND || kind == EVENT_THREAD_CREATE ||
+           kind == EVENT_THREAD_END || kind == EVENT_FORK || kind == EVENT_CALL_SUSPEND ||
+           kind == EVENT_GOROUTINE || event_changes_request(kind);
+}
+
 struct text event_site_name(void *context, uint32_t site);
 /* Notes the ends, among the words not yet read, of spans that other threads began. */
 void event_stream_look_ahead(struct event_stream *stream, struct event_context *context);
@@ -107,6 +133,13 @@ bool event_stream_read(struct event_stream *stream, struct event_context *contex
 /* Reads on, up to `end` and `limit_ns`, while the words are scopes or calls of a known type. */
 void event_stream_read_plain(struct event_stream *stream, struct event_context *context,
                              uint64_t end, int64_t limit_ns);
+/* Reads the brief event whose word is at the stream's position. False if it is damaged. */
+bool event_stream_read_brief(struct event_stream *stream, struct event_context *context,
+                             uint64_t word, int64_t time_ns);
+/* Adds an event of that type, whose name is the site's, at the stream's last time. */
+void event_stream_add_at_site(struct event_stream *stream, struct event_context *context,
+                              enum event_kind kind, uint32_t site, uint32_t type,
+                              const struct trace_fields *fields);
 /* Adds an event that stands for the one being read, at the same time. */
 void event_stream_add_derived(struct event_stream *stream, struct event_context *context,
                               enum event_kind kind, struct text name, struct trace_fields fields);

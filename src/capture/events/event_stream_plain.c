@@ -111,7 +111,7 @@ static void follow_scopes(struct span_labels *labels, const uint64_t *at, const 
         else if (at + 1 < end && !((word ^ at[1] ^ begin_to_end) >> 32))
             at++;
         else
-            span_labels_push(labels, word_argument(word), NULL);
+            span_labels_push(labels, word_argument(word), word_argument(word), NULL);
     }
 }
 

@@ -14,7 +14,7 @@ struct trace_batch {
     struct stack_index callers;
     struct map type_ids;
     size_t size; /* in bytes, about */
-    /* The types of one-word events, by the high half of the word. */
+    /* The types of one-word events, by the high half of the word; and those of brief ones. */
     struct cached_type {
         uint64_t word;
         uint32_t type;

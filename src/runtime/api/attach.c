@@ -62,12 +62,15 @@ static bool start_alone(void)
 __attribute__((constructor(101))) static void attach(void)
 {
     static const struct event_hooks own = EVENT_WRITER_HOOKS(start_alone);
-    if (!secure_getenv(SESSION_VARIABLE))
+    const char *session = secure_getenv(SESSION_VARIABLE);
+    if (!session)
         return;
     int saved_errno = errno;
     const struct event_hooks *hooks = dlsym(RTLD_DEFAULT, EVENT_HOOKS_SYMBOL) ?: &own;
     if (hooks->start()) {
         recorder = hooks;
+        writes_briefly = strncmp(session, SESSION_VERSION " ", sizeof SESSION_VERSION) == 0 &&
+                         hooks->uses_ticks();
         is_recorded = true;
         dwell_listeners = 1;
     }

@@ -21,6 +21,26 @@ static bool log_note(struct request *request, uint32_t span, struct event *note)
     return !span || note->operands[OPERAND_REFERENCE];
 }
 
+/* The usual note in a recorded request. False if nothing was done. */
+static bool add_briefly(const dwell_span *span, const char *title, const char *text)
+{
+    if (!writes_briefly || (span ? kind_of(*span) != SPAN_OF_REQUEST : !current_request.handle))
+        return false;
+    known_text_id known_title = known_text_find(title), known_text = known_text_find(text);
+    LOCKED struct request *request =
+        known_title && known_text ? request_lock(span ? span->id : current_request.handle) : NULL;
+    if (!request || !request_log_has_room(&request->log))
+        return false;
+    uint32_t logged = span ? index_of(*span) : request->log.innermost;
+    uint64_t begin = logged ? request_log_at(&request->log, logged)->number : 0;
+    uint64_t sites =
+        brief_sites(0, known_text_at(known_title)->site, known_text_at(known_text)->site);
+    if ((logged && !begin) || !recorder->write_brief(EVENT_NOTE, sites, request->id, begin).id)
+        return false;
+    request_log_add_known_note(&request->log, logged, known_title, known_text);
+    return true;
+}
+
 /* With no span, it is for the innermost one. `length` is that of the text before any cut. */
 static void add_note(const dwell_span *span, const char *title, const char *text, size_t length)
 {
@@ -72,13 +92,13 @@ static bool takes_notes(const dwell_span *span)
 
 void dwell_span_note(dwell_span span, const char *title, const char *text)
 {
-    if (takes_notes(&span))
+    if (takes_notes(&span) && !add_briefly(&span, title, text))
         add_note(&span, title, text, text ? strlen(text) : 0);
 }
 
 void dwell_note(const char *title, const char *text)
 {
-    if (takes_notes(NULL))
+    if (takes_notes(NULL) && !add_briefly(NULL, title, text))
         add_note(NULL, title, text, text ? strlen(text) : 0);
 }
 

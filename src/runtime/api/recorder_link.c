@@ -4,6 +4,7 @@
 #include <dwell.h>
 
 _Atomic bool is_recorded;
+bool writes_briefly;
 struct metric_page *(*find_metric_page)(void);
 int dwell_listeners;
 

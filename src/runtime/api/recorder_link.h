@@ -10,7 +10,10 @@
 extern _Atomic bool is_recorded;
 /* Those of late_join.h, unless the process was started by a recorder. */
 extern const struct event_hooks *recorder;
-/* NULL unless it was. */
+/* Whether `recorder` has write_brief. If so, it has from the start, and requests are timed in
+ * ticks. */
+extern bool writes_briefly;
+/* NULL unless it was started by a recorder. */
 extern struct metric_page *(*find_metric_page)(void);
 #pragma GCC visibility pop
 

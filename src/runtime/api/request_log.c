@@ -8,10 +8,7 @@
 #include "runtime/figures/timings.h"
 
 enum {
-    USUAL_CAPACITY = 16 << 10,
-    MAX_CAPACITY = 1 << 20,
-    /* Long notes leave room for the spans, which the totals are made of. */
-    MAX_SIZE_FOR_NOTES = MAX_CAPACITY / 4 * 3,
+    USUAL_CAPACITY = 16 << 10
 };
 
 static bool grow(struct request_log *log, size_t size)
@@ -36,7 +33,7 @@ static bool grow(struct request_log *log, size_t size)
 static struct log_entry *add_entry(struct request_log *log, enum log_entry_kind kind, size_t size)
 {
     size_t end = log->size + size;
-    if (end > (kind == LOGGED_NOTE ? MAX_SIZE_FOR_NOTES : MAX_CAPACITY) ||
+    if (end > (kind == LOGGED_NOTE ? MAX_LOG_SIZE_FOR_NOTES : MAX_LOG_SIZE) ||
         (end > log->capacity && !grow(log, end)))
         return NULL;
     struct log_entry *entry = request_log_at(log, log->size);
@@ -56,8 +53,8 @@ static char *put_text(char *at, const char *text, size_t length)
 static struct log_entry *add_texts(struct request_log *log, enum log_entry_kind kind,
                                    const struct event *event)
 {
-    size_t size = sizeof(struct log_entry) + event->name_length + event->text_length + 2;
-    struct log_entry *entry = add_entry(log, kind, (size + 7) / 8 * 8);
+    struct log_entry *entry =
+        add_entry(log, kind, log_entry_size(event->name_length + event->text_length));
     if (entry)
         put_text(put_text(entry->text, event->name, event->name_length), event->text,
                  event->text_length);
@@ -75,29 +72,11 @@ bool request_log_begin(struct request_log *log, const struct event *named)
 }
 
 uint32_t request_log_start_span(struct request_log *log, const struct event *begin, uint64_t event,
-                                int64_t now_ns)
+                                int64_t now)
 {
     struct log_entry *span = add_texts(log, LOGGED_SPAN, begin);
-    if (!span) {
-        log->dropped_spans++;
-        return 0;
-    }
-    span->is_open = true;
-    span->link = log->innermost;
-    span->depth = log->open_count++;
-    span->index = log->span_count++;
-    span->number = event;
-    span->start_ns = now_ns;
-    return log->innermost = offset_of(log, span);
-}
-
-void request_log_end_span(struct request_log *log, uint32_t span, int64_t now_ns)
-{
-    request_log_at(log, span)->is_open = false;
-    request_log_at(log, span)->end_ns = now_ns;
-    log->open_count--;
-    while (log->innermost && !request_log_at(log, log->innermost)->is_open)
-        log->innermost = request_log_at(log, log->innermost)->link;
+    log->dropped_spans += !span;
+    return span ? request_log_open_span(log, span, event, now) : 0;
 }
 
 void request_log_add_note(struct request_log *log, uint32_t span, const struct event *note)
@@ -140,8 +119,29 @@ void request_log_merge(struct request_log *log, const struct request_log *part, 
     }
 }
 
-dwell_timings *request_log_timings(const struct request_log *log, uint64_t id, int64_t begin_ns,
-                                   int64_t now_ns)
+static const char *name_of(const struct log_entry *entry)
+{
+    return entry->known_name ? known_text_at(entry->known_name)->bytes : entry->text;
+}
+
+static const char *text_of(const struct log_entry *note)
+{
+    return note->known_text ? known_text_at(note->known_text)->bytes
+                            : note->text + strlen(note->text) + 1;
+}
+
+/* Since the beginning, by the straight line from then to now. */
+static int64_t elapsed_ns(struct request_moment begin, struct request_moment now, int64_t time)
+{
+    if (time >= now.time)
+        return now.ns - begin.ns;
+    return time <= begin.time ? 0
+                              : (int64_t)((long double)(time - begin.time) * (now.ns - begin.ns) /
+                                          (now.time - begin.time));
+}
+
+dwell_timings *request_log_timings(const struct request_log *log, uint64_t id,
+                                   struct request_moment begin, struct request_moment now)
 {
     dwell_timed_span *spans =
         malloc(log->span_count * sizeof *spans + log->note_count * sizeof(struct note_sketch) + 1);
@@ -151,7 +151,7 @@ dwell_timings *request_log_timings(const struct request_log *log, uint64_t id, i
     struct timings_sketch sketch = {
         .request = {.id = id,
                     .name = request_log_at(log, 0)->text,
-                    .duration_ns = now_ns - begin_ns,
+                    .duration_ns = now.ns - begin.ns,
                     .dropped_spans = log->dropped_spans,
                     .dropped_notes = log->dropped_notes},
         .spans = spans,
@@ -160,9 +160,9 @@ dwell_timings *request_log_timings(const struct request_log *log, uint64_t id, i
     request_log_each (entry, log) {
         if (entry->kind == LOGGED_SPAN)
             spans[sketch.span_count++] = (dwell_timed_span){
-                .name = entry->text,
-                .start_ns = entry->start_ns - begin_ns,
-                .end_ns = (entry->is_open ? now_ns : entry->end_ns) - begin_ns,
+                .name = name_of(entry),
+                .start_ns = elapsed_ns(begin, now, entry->start),
+                .end_ns = elapsed_ns(begin, now, entry->is_open ? now.time : entry->end),
                 .depth = entry->depth,
                 .part = entry->part,
                 .is_open = entry->is_open,
@@ -170,9 +170,8 @@ dwell_timings *request_log_timings(const struct request_log *log, uint64_t id, i
         else if (entry->kind == LOGGED_NOTE)
             notes[sketch.note_count++] = (struct note_sketch){
                 .span = entry->link ? request_log_at(log, entry->link)->index : NO_SPAN,
-                .note = {.title = entry->text,
-                         .text = entry->text + strlen(entry->text) + 1,
-                         .cut_bytes = entry->number}};
+                .note = {
+                    .title = name_of(entry), .text = text_of(entry), .cut_bytes = entry->number}};
     }
     dwell_timings *timings = timings_create(&sketch);
     free(spans);

@@ -1,11 +1,7 @@
 #include "runtime/api/request_pool.h"
 
-#include "runtime/core/sparse_array.h"
-
 enum {
-    SLOT_BITS = 18,
-    SLOTS = 1 << SLOT_BITS,
-    ID_BUCKETS = 2 * SLOTS,
+    ID_BUCKETS = 2 * REQUEST_SLOTS,
     /* How long to wait for a lock, whose holder may have been lost to a longjmp from a handler. */
     PATIENCE_NS = 2000000000,
 };
@@ -18,13 +14,13 @@ struct pool {
 /* Only item 0 is used. It is a sparse array so that fork zeroes it, along with the two below. */
 static SPARSE_ARRAY(struct pool, SLAB_ITEMS) pools;
 static SPARSE_ARRAY(_Atomic uint32_t, ID_BUCKETS) slots_by_id;
-static SPARSE_ARRAY(struct request, SLOTS) slots;
+request_array request_slots;
 static _Atomic uint64_t last_serial;
-static THREAD_LOCAL volatile bool holds_lock;
+THREAD_LOCAL volatile bool holds_request_lock;
 
 static uint64_t with_first(uint64_t list, uint32_t slot)
 {
-    return ((list >> SLOT_BITS) + 1) << SLOT_BITS | slot;
+    return ((list >> REQUEST_SLOT_BITS) + 1) << REQUEST_SLOT_BITS | slot;
 }
 
 struct request *request_take(void)
@@ -32,14 +28,14 @@ struct request *request_take(void)
     struct pool *pool = sparse_array_get(&pools, 0);
     if (!pool)
         return NULL;
-    for (uint64_t list = pool->free_list; list % SLOTS;) {
-        struct request *request = sparse_array_find(&slots, list % SLOTS);
+    for (uint64_t list = pool->free_list; list % REQUEST_SLOTS;) {
+        struct request *request = sparse_array_find(&request_slots, list % REQUEST_SLOTS);
         if (request && atomic_compare_exchange_weak(&pool->free_list, &list,
                                                     with_first(list, request->next_free)))
             return request;
     }
-    for (uint32_t last = pool->last_slot; last + 1 < SLOTS;) {
-        struct request *request = sparse_array_get(&slots, last + 1);
+    for (uint32_t last = pool->last_slot; last + 1 < REQUEST_SLOTS;) {
+        struct request *request = sparse_array_get(&request_slots, last + 1);
         if (!request)
             break;
         if (atomic_compare_exchange_weak(&pool->last_slot, &last, last + 1)) {
@@ -56,7 +52,7 @@ void request_give_back(struct request *request)
     request_log_reset(&request->log);
     uint64_t list = pool->free_list;
     do
-        atomic_store_explicit(&request->next_free, list % SLOTS, memory_order_relaxed);
+        atomic_store_explicit(&request->next_free, list % REQUEST_SLOTS, memory_order_relaxed);
     while (!atomic_compare_exchange_weak(&pool->free_list, &list, with_first(list, request->slot)));
 }
 
@@ -74,36 +70,20 @@ uint64_t request_claim_id(const struct request *request, uint64_t (*next_id)(voi
 
 request_handle request_publish(struct request *request)
 {
-    request_handle handle = (++last_serial << SLOT_BITS | request->slot) << 1;
+    request_handle handle = (++last_serial << REQUEST_SLOT_BITS | request->slot) << 1;
     atomic_store_explicit(&request->handle, handle, memory_order_release);
     return handle;
-}
-
-/* NULL if the handle is not, and never was, a live one. */
-static struct request *request_of(request_handle handle)
-{
-    return handle ? sparse_array_find(&slots, (handle >> 1) % SLOTS) : NULL;
-}
-
-static bool has_handle(const struct request *request, request_handle handle)
-{
-    return request && request->handle == (handle & ~BORROWED_HANDLE);
-}
-
-bool request_is_live(request_handle handle)
-{
-    return has_handle(request_of(handle), handle);
 }
 
 request_handle request_find(uint64_t id)
 {
     const _Atomic uint32_t *bucket = sparse_array_find(&slots_by_id, id % ID_BUCKETS);
     uint32_t slot = bucket ? *bucket : 0;
-    const struct request *request = sparse_array_find(&slots, slot);
+    const struct request *request = sparse_array_find(&request_slots, slot);
     return request ? request->handle : 0;
 }
 
-static bool await_lock(struct request *request)
+bool request_await_lock(struct request *request)
 {
     for (int64_t deadline = machine_now_ns() + PATIENCE_NS; machine_now_ns() < deadline;) {
         SYSTEM_CALL(sched_yield);
@@ -111,28 +91,6 @@ static bool await_lock(struct request *request)
             return true;
     }
     return false;
-}
-
-struct request *request_lock(request_handle handle)
-{
-    struct request *request = request_of(handle);
-    if (!has_handle(request, handle) || holds_lock)
-        return NULL;
-    holds_lock = true;
-    if (atomic_exchange(&request->is_locked, true) && !await_lock(request)) {
-        holds_lock = false;
-        return NULL;
-    }
-    if (has_handle(request, handle))
-        return request;
-    request_unlock(request);
-    return NULL;
-}
-
-void request_unlock(struct request *request)
-{
-    atomic_store_explicit(&request->is_locked, false, memory_order_release);
-    holds_lock = false;
 }
 
 void request_withdraw(struct request *request)

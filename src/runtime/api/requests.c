@@ -28,10 +28,21 @@ static uint64_t record(enum event_kind kind, uint64_t id, uint64_t after, const 
 {
     if (!is_recorded)
         return 0;
+    known_text_id known = writes_briefly ? known_text_find(name) : 0;
+    uint64_t written =
+        known ? recorder->write_brief(kind, known_text_at(known)->site, id, after).id : 0;
+    if (written)
+        return written;
     struct event event = named_event(kind, name);
     event.operands[OPERAND_REQUEST] = id;
     event.operands[OPERAND_REFERENCE] = after;
     return recorder->write(&event);
+}
+
+static struct request_moment read_both_clocks(void)
+{
+    int64_t ns = request_clock_ns();
+    return (struct request_moment){.time = writes_briefly ? (int64_t)ticks_now() : ns, .ns = ns};
 }
 
 static bool is_held_here(request_handle handle)
@@ -106,7 +117,7 @@ static dwell_request *begin(const char *name, uint64_t id, uint64_t after)
     request->holder = &current_request;
     request->begin_event = request->last_event =
         record(id ? EVENT_REQUEST_JOIN : EVENT_REQUEST_BEGIN, request->id, after, name);
-    request->begin_ns = request_clock_ns();
+    request->begin = read_both_clocks();
     count_listener(1);
     id = request->id;
     make_current(request_publish(request), id);
@@ -161,9 +172,9 @@ dwell_request *dwell_request_switch(dwell_request *next)
     return pointer_to(previous);
 }
 
-static void end_logged_span(struct request_log *log, uint32_t span, int64_t now_ns)
+static void end_logged_span(struct request_log *log, uint32_t span, int64_t now)
 {
-    request_log_end_span(log, span, now_ns);
+    request_log_end_span(log, span, now);
     record_span_end(request_log_at(log, span)->number);
 }
 
@@ -197,7 +208,7 @@ void dwell_request_end(dwell_request *pointer)
         return;
     request_withdraw(request);
     while (request->log.innermost)
-        end_logged_span(&request->log, request->log.innermost, request_clock_ns());
+        end_logged_span(&request->log, request->log.innermost, request_clock());
     (request->is_part ? end_part : end_whole)(request, handle == current_request.handle);
     request_give_back(request);
     count_listener(-1);
@@ -231,12 +242,12 @@ dwell_timings *dwell_request_timings(dwell_request *pointer)
     if (!request)
         return NULL;
     struct request_log *log = &request->log;
-    int64_t now_ns = request_clock_ns();
+    struct request_moment now = read_both_clocks();
     for (uint32_t span = log->innermost; span; span = request_log_at(log, span)->link)
         if (request_log_at(log, span)->is_open && request_log_at(log, span)->ends_on_read)
-            end_logged_span(log, span, now_ns);
+            end_logged_span(log, span, now.time);
     int saved_errno = errno;
-    dwell_timings *timings = request_log_timings(log, request->id, request->begin_ns, now_ns);
+    dwell_timings *timings = request_log_timings(log, request->id, request->begin, now);
     errno = saved_errno;
     return timings;
 }

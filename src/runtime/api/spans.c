@@ -15,13 +15,36 @@ bool dwell_is_recorded(void)
 static uint32_t log_span(const struct event *begin, uint64_t event)
 {
     LOCKED struct request *request = request_lock(current_request.handle);
-    return request ? request_log_start_span(&request->log, begin, event, request_clock_ns()) : 0;
+    return request ? request_log_start_span(&request->log, begin, event, request_clock()) : 0;
 }
 
-dwell_span dwell_span_start(const char *name)
+/*
+ * The usual start in a recorded request, with a note if there is a title. The result is empty if
+ * nothing was done.
+ */
+__attribute__((always_inline)) static inline dwell_span
+start_briefly(known_text_id name, known_text_id title, known_text_id text)
 {
-    if (!is_recorded && !current_request.handle)
+    LOCKED struct request *request =
+        name && title && text ? request_lock(current_request.handle) : NULL;
+    if (!request || !request_log_has_room(&request->log))
         return (dwell_span){0};
+    uint64_t sites = brief_sites(known_text_at(name)->site, known_text_at(title)->site,
+                                 known_text_at(text)->site);
+    struct event_stamp begin = recorder->write_brief(EVENT_SPAN_BEGIN, sites, request->id, 0);
+    if (!begin.id)
+        return (dwell_span){0};
+    struct request_log *log = &request->log;
+    uint32_t logged =
+        request_log_open_span(log, request_log_add_known(log, LOGGED_SPAN, name, KNOWN_EMPTY_TEXT),
+                              begin.id, (int64_t)begin.ticks);
+    if (title != KNOWN_EMPTY_TEXT)
+        request_log_add_known_note(log, logged, title, text);
+    return span_of(SPAN_OF_REQUEST, logged, current_request.handle);
+}
+
+static dwell_span start_in_full(const char *name)
+{
     struct event begin = named_event(EVENT_SPAN_BEGIN, name);
     if (request_is_live(current_request.handle))
         begin.operands[OPERAND_REQUEST] = current_request.id;
@@ -33,9 +56,24 @@ dwell_span dwell_span_start(const char *name)
     return span_of(slot ? SPAN_RECORDED : is_recorded ? SPAN_LOST : SPAN_EMPTY, slot, event);
 }
 
+dwell_span dwell_span_start(const char *name)
+{
+    if (!current_request.handle)
+        return is_recorded ? start_in_full(name) : (dwell_span){0};
+    dwell_span span = writes_briefly
+                          ? start_briefly(known_text_find(name), KNOWN_EMPTY_TEXT, KNOWN_EMPTY_TEXT)
+                          : (dwell_span){0};
+    return span.place ? span : start_in_full(name);
+}
+
 dwell_span dwell_span_start_noted(const char *name, const char *title, const char *text)
 {
-    dwell_span span = dwell_span_start(name);
+    dwell_span span = {0};
+    if (writes_briefly && current_request.handle && title && *title)
+        span = start_briefly(known_text_find(name), known_text_find(title), known_text_find(text));
+    if (span.place)
+        return span;
+    span = dwell_span_start(name);
     dwell_span_note(span, title, text);
     return span;
 }
@@ -48,10 +86,14 @@ static void end_in_request(dwell_span span)
     const struct log_entry *logged = request_log_at(&request->log, index_of(span));
     bool was_open = logged->is_open;
     uint64_t event = logged->number;
+    struct event_stamp end = was_open && event && writes_briefly
+                                 ? recorder->write_brief(EVENT_SPAN_END, 0, 0, event)
+                                 : (struct event_stamp){0};
     if (was_open)
-        request_log_end_span(&request->log, index_of(span), request_clock_ns());
+        request_log_end_span(&request->log, index_of(span),
+                             end.id ? (int64_t)end.ticks : request_clock());
     request_unlock(request);
-    if (was_open)
+    if (was_open && !end.id)
         record_span_end(event);
 }
 

@@ -1,8 +1,8 @@
 /*
  * The table through which libdwell calls the event writer. It uses the preloaded library's writer
  * if that is loaded, so that a thread has one event stream, and otherwise its own copy. The two
- * libraries can be of different releases, so this ABI must never change. All but `start` are
- * signal-safe.
+ * libraries can be of different releases, so this ABI may only grow at its end. All but `start`
+ * are signal-safe.
  */
 #pragma once
 
@@ -27,6 +27,11 @@ struct event {
     size_t text_length;
 };
 
+struct event_stamp {
+    uint64_t id;
+    uint64_t ticks;
+};
+
 struct event_hooks {
     /* False if this process's events are not being recorded. */
     bool (*start)(void);
@@ -43,4 +48,12 @@ struct event_hooks {
     uint64_t (*next_request)(void);
     /* Works even if `start` returned false. */
     struct metric_page *(*find_metric_page)(void);
+
+    /* The rest are there only if the session's version is this library's own. */
+
+    /* Whether events have the processor's ticks, and so can be brief. */
+    bool (*uses_ticks)(void);
+    /* An id of 0 says that nothing was written or lost, and that `write` has to do it. */
+    struct event_stamp (*write_brief)(enum event_kind kind, uint64_t sites, uint64_t request,
+                                      uint64_t reference);
 };

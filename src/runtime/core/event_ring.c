@@ -1,15 +1,12 @@
 #include "runtime/core/event_ring.h"
 
+#include <sys/mman.h>
 #include <sys/prctl.h>
 
 enum {
-    /*
-     * The most slots prepared at once. A short-lived thread touches one page; a busy one rarely
-     * stops.
-     */
-    LONGEST_STRETCH = 4096,
     STRETCHES_IN_RING = 8,
     NAP_NS = 100000,
+    POPULATE_FOR_WRITING = 23, /* MADV_POPULATE_WRITE, which kernels before 5.14 refuse */
 };
 
 /*
@@ -121,6 +118,10 @@ static void prepare_stretch(struct thread_ring *ring)
     typedef uint64_t pair __attribute__((vector_size(16)));
     uint64_t limit = next_limit(ring);
     pair *word = (pair *)event_ring_word(ring, ring->limit);
+    /* On the first lap its pages are new. One call maps them faster than a fault for each. */
+    if (ring->growth &&
+        limit - ring->growth->generations[ring->growth->count - 1].start <= ring->mask + 1)
+        SYSTEM_CALL(madvise, word, (limit - ring->limit) * sizeof(uint64_t), POPULATE_FOR_WRITING);
     pair positions = {ring->limit, ring->limit + 1};
     for (uint64_t left = (limit - ring->limit) / 2; left; left--, positions += 2)
         *word++ = positions;

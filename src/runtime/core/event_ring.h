@@ -3,6 +3,12 @@
 
 #include "runtime/core/extents.h"
 
+enum {
+    /* The most slots prepared at once. A short-lived thread touches one page; a busy one rarely
+     * stops. */
+    LONGEST_STRETCH = 4096
+};
+
 struct thread_ring {
     uint64_t head;       /* a hint: no word before this position is empty */
     uint64_t fast_limit; /* `limit`, or 0 to force the slow path, as after a loss */
@@ -38,6 +44,15 @@ static inline uint64_t *event_ring_word(const struct thread_ring *ring, uint64_t
 {
     struct ring_words last = event_ring_last_generation(ring);
     return &last.words[position & last.mask];
+}
+
+/*
+ * The recorder's core has read the slots that are prepared next, so their cache lines have to be
+ * fetched back. Asked for now, they come while this core is reading the clock.
+ */
+static inline void event_ring_prefetch(const struct thread_ring *ring, uint64_t position)
+{
+    machine_prefetch_for_write(&ring->words[(position + LONGEST_STRETCH) & ring->mask]);
 }
 
 #pragma GCC visibility push(hidden)

@@ -162,8 +162,7 @@ __attribute__((noinline)) static uint64_t append(uint64_t word, const struct eve
             report_loss(&session->events);
             continue;
         }
-        bool is_plain = event_settings.uses_ticks && !event_settings.has_total_order;
-        event_ring.fast_limit = is_plain ? event_ring.limit : 0;
+        event_ring.fast_limit = event_uses_ticks() ? event_ring.limit : 0;
         uint64_t id = try_append(&session->events, word, details, count);
         if (id)
             return id;
@@ -194,6 +193,35 @@ uint64_t event_write(const struct event *event)
     if (id && ends_foreign_span && !event_ring_header()->ends_foreign_spans)
         event_ring_header()->ends_foreign_spans = true;
     return id;
+}
+
+bool event_uses_ticks(void)
+{
+    return event_settings.uses_ticks && !event_settings.has_total_order;
+}
+
+struct event_stamp event_write_brief(enum event_kind kind, uint64_t sites, uint64_t request,
+                                     uint64_t reference)
+{
+    struct ring_words last = event_ring_last_generation(&event_ring);
+    struct pen pen = {.words = last.words, .mask = last.mask, .position = event_ring.head};
+    bool has_data = sites | request;
+    uint64_t id = event_id(event_ring.stream, pen.position + (has_data ? BRIEF_WORDS : 1));
+    uint64_t distance = reference ? id - reference : 0;
+    if (pen.position + BRIEF_WORDS > event_ring.fast_limit ||
+        event_ring.owner != connection_owner() || distance >= BRIEF_DISTANCES ||
+        (reference && event_id_stream(reference) != event_ring.stream))
+        return (struct event_stamp){0};
+    uint64_t word = event_word(BRIEF_KIND, distance << BRIEF_DISTANCE_SHIFT |
+                                               (has_data ? BRIEF_HAS_DATA : 0) | kind);
+    struct tick_halves time = ticks_now_in_halves();
+    if (time.high != event_ring.time_high ||
+        (has_data && !(put_data(&pen, request) && put_data(&pen, sites))) ||
+        !put(&pen, word | time.low))
+        return (struct event_stamp){0};
+    event_ring.head = pen.position;
+    event_ring_prefetch(&event_ring, pen.position);
+    return (struct event_stamp){.id = id, .ticks = time.high << 32 | time.low};
 }
 
 bool event_write_word(uint64_t word)

@@ -16,6 +16,9 @@ uint32_t event_add_site(const char *name, size_t length);
 dwell_span event_begin_scope(uint64_t place);
 void event_end_scope(dwell_span scope);
 uint64_t event_next_request(void);
+bool event_uses_ticks(void);
+struct event_stamp event_write_brief(enum event_kind kind, uint64_t sites, uint64_t request,
+                                     uint64_t reference);
 
 /*
  * The writer calls this, with signals blocked, when it has claimed a ring for this thread.
@@ -28,7 +31,8 @@ void event_stream_opened(void);
         .start = (start_function), .write = event_write, .count_lost = event_count_lost, \
         .add_site = event_add_site, .begin_scope = event_begin_scope, \
         .end_scope = event_end_scope, .next_request = event_next_request, \
-        .find_metric_page = metric_page_shared \
+        .find_metric_page = metric_page_shared, .uses_ticks = event_uses_ticks, \
+        .write_brief = event_write_brief \
     }
 
 /* The fast path for a one-word event. False if the caller must take the slow path. */
@@ -46,6 +50,7 @@ static inline bool event_try_word_in(struct thread_ring *ring, uint64_t position
             false))
         return false;
     ring->head = position + 1;
+    event_ring_prefetch(ring, position);
     return true;
 }
 

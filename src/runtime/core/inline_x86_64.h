@@ -20,6 +20,11 @@ static inline bool machine_replace(uint64_t *word, uint64_t expected, uint64_t r
     return was_expected;
 }
 
+static inline void machine_prefetch_for_write(const uint64_t *word)
+{
+    __asm__("prefetchw (%0)" : : "r"(word));
+}
+
 static inline uintptr_t machine_stack_pointer(void)
 {
     uintptr_t sp;
