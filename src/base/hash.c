@@ -5,6 +5,10 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+enum {
+    LARGE_INDEX = 1 << 22
+};
+
 uint64_t hash_bytes(const void *bytes, size_t size)
 {
     return XXH3_64bits(size ? bytes : "", size);
@@ -18,18 +22,26 @@ static void place(struct id_index *index, struct id_slot slot)
     index->slots[position & index->mask] = slot;
 }
 
+/* A large index is let grow fuller, as its probes cost less than its cache misses and its memory.
+ */
+static bool has_room(size_t size, size_t count)
+{
+    return count < (size < LARGE_INDEX ? size / 2 : size / 16 * 13);
+}
+
 void id_index_reserve(struct id_index *index, size_t count)
 {
     size_t old_size = index->slots ? (size_t)index->mask + 1 : 0;
-    if (count * 2 < old_size)
+    if (has_room(old_size, count))
         return;
     if (count > INT32_MAX)
         memory_exhausted();
     size_t size = 16;
-    while (size <= count * 2)
+    while (!has_room(size, count))
         size *= 2;
     AUTO_FREE struct id_slot *old_slots = index->slots;
-    index->slots = must_calloc(size, sizeof *index->slots);
+    index->slots =
+        memory_expect_dense(must_calloc(size, sizeof *index->slots), size * sizeof *index->slots);
     index->mask = (uint32_t)(size - 1);
     for (size_t i = 0; i < old_size; i++)
         if (old_slots[i].id_plus_one)

@@ -30,6 +30,7 @@ static void grow(struct map *map)
     struct map old = *map;
     map->size = old.size ? old.size * 2 : 16;
     map->entries = must_calloc(map->size + 1, sizeof *map->entries);
+    memory_expect_dense(map->entries, map->size * sizeof *map->entries);
     map_each (entry, &old)
         *slot_for(map, entry->key) = *entry;
     free(old.entries);

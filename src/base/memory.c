@@ -1,8 +1,10 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum {
     HUGE_PAGE = 2 << 20
@@ -73,8 +75,17 @@ char *format_string(const char *format, ...)
 
 void *memory_expect_dense(void *block, size_t size)
 {
-    size_t skipped = -(uintptr_t)block % HUGE_PAGE;
-    if (size >= skipped + HUGE_PAGE)
-        madvise((char *)block + skipped, (size - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    /* All of its pages: realloc could not move a mapping that advice had split in two. */
+    size_t before = (uintptr_t)block % (size_t)getpagesize();
+    if (size >= 2 * HUGE_PAGE)
+        madvise((char *)block - before, before + malloc_usable_size(block), MADV_HUGEPAGE);
     return block;
+}
+
+void memory_discard(void *block, size_t size)
+{
+    size_t page = (size_t)getpagesize();
+    size_t skipped = -(uintptr_t)block % page;
+    if (size > skipped)
+        madvise((char *)block + skipped, (size - skipped) / page * page, MADV_DONTNEED);
 }

@@ -42,6 +42,8 @@ NEVER_NULL char *vformat_string(const char *format, va_list arguments) PRINTF_LI
 
 /* Asks for huge pages, for a large block that is about to be filled. Returns the block. */
 void *memory_expect_dense(void *block, size_t size);
+/* Frees the whole pages among these bytes of a block, which are never read again. */
+void memory_discard(void *block, size_t size);
 
 static inline void free_pointee(void *address)
 {

@@ -10,7 +10,7 @@ static bool is_worth_showing(const struct graph *graph, const struct graph_node 
 
 void graph_init(struct graph *graph, struct view *view, unsigned options)
 {
-    *graph = (struct graph){.view = view};
+    *graph = (struct graph){.view = view, .needs_only_inlining = options & GRAPH_ONLY_INLINING};
     places_init(&graph->places, view, options & GRAPH_BY_BINARY);
     if ((options & GRAPH_MAY_BE_TREE) && view->settings.call_tree) {
         call_tree_init(&graph->tree, view, &graph->places);
@@ -58,17 +58,30 @@ static void connect_tree(struct graph *graph, const bool *is_joined)
     }
 }
 
+static bool *find_inlined_places(const struct places *places)
+{
+    bool *is_inlined = must_calloc(places->all.count, sizeof *is_inlined);
+    for (size_t location = 0; location + 1 < places->starts.count; location++) {
+        const uint32_t *bounds = places->starts.items + location;
+        for (uint32_t step = bounds[0] + 1; step < bounds[1]; step++)
+            is_inlined[places->steps.items[step]] = true;
+    }
+    return is_inlined;
+}
+
 void graph_connect(struct graph *graph)
 {
     AUTO_FREE bool *is_joined = must_malloc(graph->nodes.count);
     memset(is_joined, !graph->is_trimmed, graph->nodes.count);
     vector_each (node, &graph->shown)
         is_joined[*node] = true;
+    AUTO_FREE bool *is_wanted =
+        graph->needs_only_inlining ? find_inlined_places(&graph->places) : NULL;
     graph->edges.count = 0;
     if (graph->tree.nodes.count)
         connect_tree(graph, is_joined);
     else
-        graph_tally_edges(graph->view, &graph->places, is_joined, &graph->edges);
+        graph_tally_edges(graph->view, &graph->places, is_joined, is_wanted, &graph->edges);
     graph_index_edges(graph);
 }
 

@@ -11,6 +11,7 @@ struct graph {
     graph_node_vector nodes; /* beside the tree's nodes, or else the places */
     u32_vector shown;        /* nodes, in the report's order */
     bool is_trimmed;         /* edges join only nodes that are shown */
+    bool needs_only_inlining;
     graph_edge_vector edges;
     u32_vector edges_in;
     u32_vector edges_out;
@@ -22,7 +23,8 @@ struct graph {
 
 enum graph_option {
     GRAPH_BY_BINARY = 1 << 0,
-    GRAPH_MAY_BE_TREE = 1 << 1, /* -call_tree applies */
+    GRAPH_MAY_BE_TREE = 1 << 1,   /* -call_tree applies */
+    GRAPH_ONLY_INLINING = 1 << 2, /* edges go only into nodes that are inlined somewhere */
 };
 
 #define AUTO_GRAPH CLEANUP(graph_deinit)

@@ -31,11 +31,19 @@ struct pairs {
     } recent[1 << RECENT_PAIR_BITS];
 };
 
+/* For the edges into only some nodes. */
+struct location_summary {
+    uint32_t last_joined; /* the innermost, plus one; or 0 */
+    bool has_wanted;
+};
+
 /* Each part takes a run of the samples, and has results of its own. */
 struct tally_job {
     const struct view *view;
     const struct places *places;
     const uint32_t *steps;
+    const struct location_summary *locations;
+    const bool *is_wanted;
     size_t part_count;
     struct graph_tally *cums[MAX_PARTS];
     struct weight *flats[MAX_PARTS];
@@ -156,6 +164,44 @@ static void tally_pairs(void *context, size_t part)
     }
 }
 
+/* Most frames only pass on who the caller is. The others are picked out with no branch. */
+static void tally_wanted_pairs(void *context, size_t part)
+{
+    struct tally_job *job = context;
+    const struct profile *profile = job->view->profile;
+    struct pairs *pairs = job->pairs[part] = must_calloc(1, sizeof *pairs);
+    AUTO_VECTOR u64_vector picked = {0}; /* each a caller and a location */
+    vector_reserve(&pairs->tallies, 1);
+    for (struct tally_pass walk = walk_of(job, part); walk.next < walk.end;) {
+        const struct sample *sample = &profile->samples.items[walk.next++];
+        struct weight weight = view_weight(job->view, sample);
+        if (!weight.sum && !weight.divisor)
+            continue;
+        vector_reserve(&picked, (size_t)sample->depth + 1);
+        uint64_t *end = picked.items;
+        uint32_t caller = 0;
+        const uint32_t *leaf = sample_frames(profile, sample);
+        const struct location_summary *summaries = job->locations;
+        for (const uint32_t *frame = leaf + sample->depth; frame-- > leaf;) {
+            struct location_summary summary = summaries[*frame];
+            *end = map_key_pair(caller, *frame);
+            end += summary.has_wanted;
+            caller = summary.last_joined | (caller & -(uint32_t)!summary.last_joined);
+        }
+        for (const uint64_t *pair = picked.items; pair < end; pair++) {
+            const uint32_t *bounds = job->places->starts.items + (uint32_t)*pair;
+            caller = (uint32_t)(*pair >> 32);
+            for (const uint32_t *step = job->steps + bounds[0]; step < job->steps + bounds[1];
+                 step++) {
+                if (*step && job->is_wanted[(*step >> 1) - 1])
+                    count_once(find_pair(pairs, map_key_pair(caller, *step >> 1)), weight,
+                               walk.next, *step & CALLED);
+                caller = *step >> 1 ?: caller;
+            }
+        }
+    }
+}
+
 static void add_edges(graph_edge_vector *edges, struct map *edge_ids, const struct pairs *pairs)
 {
     map_each (pair, &pairs->ids) {
@@ -176,8 +222,24 @@ static void add_edges(graph_edge_vector *edges, struct map *edge_ids, const stru
     }
 }
 
+static struct location_summary *summarize_locations(const struct places *places,
+                                                    const uint32_t *steps, const bool *is_wanted)
+{
+    struct location_summary *summaries = must_calloc(places->starts.count, sizeof *summaries);
+    for (size_t location = 0; location + 1 < places->starts.count; location++) {
+        const uint32_t *bounds = places->starts.items + location;
+        for (const uint32_t *step = steps + bounds[0]; step < steps + bounds[1]; step++) {
+            if (!*step)
+                continue;
+            summaries[location].last_joined = *step >> 1;
+            summaries[location].has_wanted |= is_wanted[(*step >> 1) - 1];
+        }
+    }
+    return summaries;
+}
+
 void graph_tally_edges(const struct view *view, const struct places *places, const bool *is_joined,
-                       graph_edge_vector *edges)
+                       const bool *is_wanted, graph_edge_vector *edges)
 {
     AUTO_FREE uint32_t *steps = must_calloc(places->steps.count, sizeof *steps);
     for (size_t location = 0; location + 1 < places->starts.count; location++) {
@@ -188,7 +250,11 @@ void graph_tally_edges(const struct view *view, const struct places *places, con
                     (places->steps.items[step] + 1) << 1 | (step == bounds[0] ? CALLED : 0);
     }
     struct tally_job job = job_for(view, places, steps);
-    run_in_parallel(job.part_count, tally_pairs, &job);
+    AUTO_FREE struct location_summary *summaries =
+        is_wanted ? summarize_locations(places, steps, is_wanted) : NULL;
+    job.locations = summaries;
+    job.is_wanted = is_wanted;
+    run_in_parallel(job.part_count, is_wanted ? tally_wanted_pairs : tally_pairs, &job);
     CLEANUP(map_deinit) struct map edge_ids = {0};
     for (size_t part = 0; part < job.part_count; part++) {
         AUTO_FREE struct pairs *pairs = job.pairs[part];

@@ -7,6 +7,7 @@
 /* Sums each node's flat and cumulative cost. There is a node for each place. */
 void graph_tally_nodes(const struct view *view, const struct places *places,
                        graph_node_vector *nodes);
-/* Adds the edges between the nodes that are joined, passing over the others. */
+/* Adds the edges between the nodes that are joined, passing over the others. With `is_wanted`, only
+ * those into such nodes, and none is marked residual. */
 void graph_tally_edges(const struct view *view, const struct places *places, const bool *is_joined,
-                       graph_edge_vector *edges);
+                       const bool *is_wanted, graph_edge_vector *edges);

@@ -14,7 +14,7 @@ static const char *inlining_note(const struct graph *graph, const struct graph_n
 struct error *write_top(struct view *view, struct buffer *out)
 {
     AUTO_GRAPH struct graph graph;
-    graph_init(&graph, view, 0);
+    graph_init(&graph, view, GRAPH_ONLY_INLINING);
     graph_trim(&graph);
     graph_choose_unit(&graph, false);
     graph_describe(&graph, out);

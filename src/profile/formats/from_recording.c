@@ -266,7 +266,7 @@ static void forget_indexes(struct conversion *conversion)
 {
     for (size_t i = 0; i < conversion->stream_count; i++)
         map_deinit(&conversion->streams[i].group.tally_ids);
-    map_deinit(&conversion->stacks.node_ids);
+    recording_stacks_forget_indexes(&conversion->stacks);
 }
 
 struct error *profile_from_recording(struct profile *profile, struct text bytes,

@@ -70,7 +70,7 @@ static struct error *add_sample_types(struct conversion *conversion)
         TRY(add_types(profile, &cpu->group));
     if (heap->period)
         TRY(add_types(profile, &heap->group));
-    if (heap_replay_has_mappings(heap) || heap->mapped.tally_ids.count)
+    if (heap_replay_has_mappings(heap) || heap->mapped.tally_count)
         TRY(add_types(profile, &heap->mapped));
     for (size_t i = 1; i < conversion->stream_count; i++)
         TRY(add_types(profile, &conversion->streams[i].group));
@@ -158,12 +158,9 @@ struct error *conversion_finish(struct conversion *conversion)
     notice_set_summarize(&conversion->notices, scope, conversion->warnings);
     if (scope & AFFECTS_HEAP)
         heap_replay_explain_rest(&conversion->heap, conversion->profile);
-    TRY(recording_stacks_finish(&conversion->stacks));
+    TRY(recording_stacks_finish(&conversion->stacks, conversion->is_kept));
     if (has_wall(conversion))
         add_up_wall(conversion);
-    if (options->moments)
-        vector_each (moment, &options->moments->all)
-            moment->sample = conversion->stacks.tallies.items[moment->sample].sample;
     /* Allocators' frames and idle waits are told by names. */
     profile_add_late_names(conversion->profile, options->late_names, conversion->warnings);
     if (waits_of(conversion))

@@ -2,10 +2,14 @@
 
 #include <math.h>
 
+#include "base/parallel.h"
 #include "recording/truncation.h"
 
 enum {
-    MAX_RECORDING_LABELS = 12 + CHUNK_MAX_TAGS
+    MAX_RECORDING_LABELS = 12 + CHUNK_MAX_TAGS,
+    LOOK_AHEAD = 12, /* lookups, in which time a cache line comes from memory */
+    TALLIES_FREED_AT_ONCE = 1 << 16,
+    FRAMES_WORTH_A_THREAD = 1 << 20,
 };
 
 static string_id import_string(struct recording_stacks *stacks, string_id id)
@@ -85,17 +89,16 @@ static uint32_t import_thread(struct recording_stacks *stacks, const struct chun
     return profile_add_label_set(profile, labels, count);
 }
 
-static uint32_t add_node(struct recording_stacks *stacks, uint32_t caller, uint32_t location)
+static uint32_t add_node(struct recording_stacks *stacks, struct stack_node node,
+                         uint64_t path_hash)
 {
-    struct map_entry *entry = map_insert(&stacks->node_ids, map_key_pair(caller, location));
-    if (!entry->number) {
-        vector_push(&stacks->nodes,
-                    {.caller = caller,
-                     .location = location,
-                     .depth = caller ? stacks->nodes.items[caller - 1].depth + 1 : 1});
-        entry->number = stacks->nodes.count;
-    }
-    return (uint32_t)entry->number;
+    id_index_each (candidate, &stacks->node_index, path_hash)
+        if (memcmp(&stacks->nodes.items[candidate.id], &node, sizeof node) == 0)
+            return candidate.id + 1;
+    id_index_add(&stacks->node_index, path_hash, stacks->nodes.count);
+    vector_push(&stacks->nodes, node);
+    vector_push(&stacks->first_tallies, 0);
+    return (uint32_t)stacks->nodes.count;
 }
 
 /* A cause that a later release has added is not known here. */
@@ -113,12 +116,58 @@ static bool is_in_kernel(const struct chunk *chunk, const struct chunk_stack *st
                    KERNEL_MODULE_PATH);
 }
 
-/* The causes of a slow request are in the program, whoever recorded it. [kernel] goes too. */
+/*
+ * The stack that stands for this one, or 0 for itself. The causes of a slow request are in the
+ * program, whoever recorded it. [kernel] goes too.
+ */
 static uint32_t user_part(const struct recording_stacks *stacks, const struct chunk_stack *stack)
 {
+    if (!stacks->is_for_moments || !stack->caller || !is_in_kernel(stacks->chunk, stack))
+        return 0;
     const struct chunk_stack *caller = &stacks->chunk->stacks.items[stack->caller - 1];
     bool is_marker = !is_in_kernel(stacks->chunk, caller);
-    return stacks->stacks.items[(is_marker && caller->caller ? caller->caller : stack->caller) - 1];
+    return is_marker && caller->caller ? caller->caller : stack->caller;
+}
+
+/*
+ * A large tree is not in the processor's cache. A node's hash does not depend on finding its
+ * caller, so its slot, and then the node in that, can be fetched well before they are needed.
+ */
+static ALWAYS_INLINE void fetch_ahead(const struct recording_stacks *stacks, size_t next)
+{
+    const struct id_index *index = &stacks->node_index;
+    if (!index->slots || next + 2 * LOOK_AHEAD >= stacks->path_hashes.count)
+        return;
+    const uint64_t *hashes = stacks->path_hashes.items + next;
+    __builtin_prefetch(&index->slots[hashes[2 * LOOK_AHEAD] & index->mask]);
+    uint32_t likely = index->slots[hashes[LOOK_AHEAD] & index->mask].id_plus_one;
+    __builtin_prefetch(&stacks->nodes.items[likely - !!likely]);
+}
+
+static void import_stacks(struct recording_stacks *stacks, const u32_vector *locations)
+{
+    const struct chunk *chunk = stacks->chunk;
+    u64_vector *hashes = &stacks->path_hashes;
+    hashes->count = 0;
+    vector_each (stack, &chunk->stacks) {
+        uint32_t user = user_part(stacks, stack);
+        uint64_t outer = stack->caller ? hashes->items[stack->caller - 1] : 0;
+        vector_push(hashes, user ? hashes->items[user - 1]
+                                 : hash_u64(outer + vector_at(locations, stack->location - 1)));
+    }
+    for (size_t i = 0; i < chunk->stacks.count; i++) {
+        const struct chunk_stack *stack = &chunk->stacks.items[i];
+        uint32_t user = user_part(stacks, stack);
+        struct stack_node node = {.caller =
+                                      stack->caller ? stacks->stacks.items[stack->caller - 1] : 0,
+                                  .location = locations->items[stack->location - 1]};
+        fetch_ahead(stacks, i);
+        vector_push(&stacks->stacks, user ? stacks->stacks.items[user - 1]
+                                          : add_node(stacks, node, hashes->items[i]));
+        vector_push(&stacks->truncations,
+                    stack->caller ? stacks->truncations.items[stack->caller - 1]
+                                  : truncation_at(&chunk->locations.items[stack->location - 1]));
+    }
 }
 
 void recording_stacks_enter_chunk(struct recording_stacks *stacks, const struct chunk *chunk)
@@ -137,16 +186,7 @@ void recording_stacks_enter_chunk(struct recording_stacks *stacks, const struct 
             program->blocks;
     AUTO_VECTOR u32_vector locations = {0};
     import_locations(stacks, &locations);
-    vector_each (stack, &chunk->stacks) {
-        uint32_t caller = stack->caller ? stacks->stacks.items[stack->caller - 1] : 0;
-        vector_push(&stacks->stacks,
-                    stacks->is_for_moments && caller && is_in_kernel(chunk, stack)
-                        ? user_part(stacks, stack)
-                        : add_node(stacks, caller, vector_at(&locations, stack->location - 1)));
-        vector_push(&stacks->truncations,
-                    stack->caller ? stacks->truncations.items[stack->caller - 1]
-                                  : truncation_at(&chunk->locations.items[stack->location - 1]));
-    }
+    import_stacks(stacks, &locations);
     vector_each (thread, &chunk->threads)
         vector_push(&stacks->threads, import_thread(stacks, thread));
 }
@@ -224,23 +264,50 @@ static uint32_t label_set_of(struct recording_stacks *stacks, struct sample_orig
     return set;
 }
 
+static uint32_t with_more(struct recording_stacks *stacks, uint32_t set, struct label_list more)
+{
+    uint64_t key = ~(uint64_t)set;
+    vector_each (label, &more)
+        key = hash_pair(hash_pair(key, map_key_pair(label->key, label->text ^ label->unit)),
+                        (uint64_t)label->number);
+    struct map_entry *known = map_insert(&stacks->label_sets, key);
+    return (uint32_t)(known->number =
+                          known->number ?: with_labels(stacks->builder.profile, set, more));
+}
+
+static uint32_t add_tally(struct recording_stacks *stacks, struct type_group *group, uint32_t node,
+                          uint32_t label_set)
+{
+    vector_push(&stacks->tallies, {.node = node, .label_set = label_set, .group = group});
+    group->tally_count++;
+    return (uint32_t)stacks->tallies.count;
+}
+
 uint32_t recording_stacks_tally(struct recording_stacks *stacks, struct type_group *group,
                                 struct sample_origin origin, struct label_list more)
 {
-    struct profile *profile = stacks->builder.profile;
     uint32_t program = stacks->chunk->threads.items[origin.thread - 1].executable;
     if (program && !group->is_no_work)
         stacks->program_weights.items[stacks->mappings.items[program - 1]]++;
     uint32_t node = stacks->stacks.items[origin.stack - 1];
     uint32_t set = label_set_of(stacks, origin);
     if (more.count)
-        set = with_labels(profile, set, more);
+        set = with_more(stacks, set, more);
+    uint32_t *first = &stacks->first_tallies.items[node - 1];
+    *first = *first ?: add_tally(stacks, group, node, set);
+    const struct tally *tally = &stacks->tallies.items[*first - 1];
+    if (tally->group == group && tally->label_set == set)
+        return *first - 1;
     struct map_entry *entry = map_insert(&group->tally_ids, map_key_pair(node, set));
-    if (!entry->number) {
-        vector_push(&stacks->tallies, {.node = node, .label_set = set, .group = group});
-        entry->number = stacks->tallies.count;
-    }
+    entry->number = entry->number ?: add_tally(stacks, group, node, set);
     return (uint32_t)entry->number - 1;
+}
+
+void recording_stacks_forget_indexes(struct recording_stacks *stacks)
+{
+    id_index_deinit(&stacks->node_index);
+    vector_free(&stacks->first_tallies);
+    vector_free(&stacks->path_hashes);
 }
 
 /* Reports are headed by the program that did the most, not by the shell that started it. */
@@ -253,22 +320,27 @@ static void put_busiest_program_first(struct recording_stacks *stacks)
     profile_make_main_mapping(stacks->builder.profile, busiest);
 }
 
-struct error *recording_stacks_finish(struct recording_stacks *stacks)
+/* Nearly all are whole already, and llroundl is slow. */
+static int64_t round_to_integer(long double value)
+{
+    int64_t whole = fabsl(value) < 0x1p53L ? (int64_t)(double)value : 0;
+    return (long double)whole == value ? whole : llroundl(value);
+}
+
+/* Each sample gets its depth, and until its frames are made has its node for `first_frame`. */
+static struct error *add_samples(struct recording_stacks *stacks, bool keeps_tallies)
 {
     struct profile *profile = stacks->builder.profile;
-    uint64_t frame_count = 0;
-    vector_each (tally, &stacks->tallies)
-        frame_count += stacks->nodes.items[tally->node - 1].depth;
-    if (frame_count > PROFILE_MAX_FRAMES)
-        return error_new("its stacks have more frames than the limit of %d; read a part of it "
-                         "with -from and -to",
-                         PROFILE_MAX_FRAMES);
-
-    AUTO_VECTOR u32_vector frames = {0};
+    AUTO_FREE uint32_t *depths = must_calloc(stacks->nodes.count + 1, sizeof *depths);
+    for (size_t i = 0; i < stacks->nodes.count; i++)
+        depths[i + 1] = depths[stacks->nodes.items[i].caller] + 1;
     /* What rounding takes from one estimate goes to the next, so that totals have no bias. */
     AUTO_FREE long double *remainders =
         must_calloc(profile->sample_types.count, sizeof *remainders);
-    vector_each (tally, &stacks->tallies) {
+    for (size_t index = 0; index < stacks->tallies.count; index++) {
+        struct tally *tally = &stacks->tallies.items[index];
+        if (!keeps_tallies && index && index % TALLIES_FREED_AT_ONCE == 0)
+            memory_discard(stacks->tallies.items, index * sizeof *tally);
         const struct type_group *group = tally->group;
         long double *carried = remainders + group->first_type;
         int64_t values[MAX_GROUP_TYPES] = {0};
@@ -276,21 +348,66 @@ struct error *recording_stacks_finish(struct recording_stacks *stacks)
             if (fabsl(tally->values[i]) >= 0x1p63L - 1)
                 return error_new("overflow: a total does not fit in 64 bits");
             if (fabsl(tally->values[i]) >= 0.5L) {
-                values[i] = llroundl(tally->values[i] + carried[i]);
+                values[i] = round_to_integer(tally->values[i] + carried[i]);
                 carried[i] += tally->values[i] - (long double)values[i];
             }
         }
         if (!stacks->is_for_moments &&
             memcmp(values, (int64_t[MAX_GROUP_TYPES]){0}, sizeof values) == 0)
             continue;
-        tally->sample = (uint32_t)profile->samples.count;
-        frames.count = 0;
-        for (uint32_t id = tally->node; id; id = stacks->nodes.items[id - 1].caller)
-            vector_push(&frames, stacks->nodes.items[id - 1].location);
-        memcpy(profile_add_sample(profile, frames.items, frames.count, tally->label_set) +
-                   group->first_type,
-               values, group->type_count * sizeof *values);
+        memcpy(profile_add_sample(profile, NULL, 0, tally->label_set) + group->first_type, values,
+               group->type_count * sizeof *values);
+        vector_last(&profile->samples).first_frame = tally->node;
+        vector_last(&profile->samples).depth = depths[tally->node];
     }
+    return NULL;
+}
+
+struct expansion {
+    const struct recording_stacks *stacks;
+    size_t part_count;
+};
+
+/* Each sample's first frame holds its node. */
+static void expand_part(void *context, size_t part)
+{
+    const struct expansion *expansion = context;
+    const struct profile *profile = expansion->stacks->builder.profile;
+    const struct stack_node *nodes = expansion->stacks->nodes.items;
+    size_t end = profile->samples.count * (part + 1) / expansion->part_count;
+    for (size_t i = profile->samples.count * part / expansion->part_count; i < end; i++) {
+        uint32_t *frame = sample_frames(profile, &profile->samples.items[i]);
+        for (uint32_t id = *frame; id; id = nodes[id - 1].caller)
+            *frame++ = nodes[id - 1].location;
+    }
+}
+
+struct error *recording_stacks_finish(struct recording_stacks *stacks, bool keeps_tallies)
+{
+    struct profile *profile = stacks->builder.profile;
+    struct error *error = add_samples(stacks, keeps_tallies);
+    if (!keeps_tallies)
+        vector_free(&stacks->tallies);
+    uint64_t frame_count = 0;
+    vector_each (sample, &profile->samples)
+        frame_count += sample->depth;
+    if (!error && frame_count > PROFILE_MAX_FRAMES)
+        error = error_new("its stacks have more frames than the limit of %d; read a part of it "
+                          "with -from and -to",
+                          PROFILE_MAX_FRAMES);
+    if (error) {
+        profile->samples.count = profile->values.count = 0;
+        return error;
+    }
+    vector_reserve(&profile->frames, frame_count);
+    vector_each (sample, &profile->samples) {
+        profile->frames.items[profile->frames.count] = sample->first_frame;
+        sample->first_frame = (uint32_t)profile->frames.count;
+        profile->frames.count += sample->depth;
+    }
+    struct expansion expansion = {stacks, LESSER(1 + frame_count / FRAMES_WORTH_A_THREAD,
+                                                 LESSER(processor_count(), MAX_PARALLEL))};
+    run_in_parallel(expansion.part_count, expand_part, &expansion);
     put_busiest_program_first(stacks);
     return NULL;
 }
@@ -299,7 +416,7 @@ void recording_stacks_deinit(struct recording_stacks *stacks)
 {
     builder_deinit(&stacks->builder);
     vector_free(&stacks->nodes);
-    map_deinit(&stacks->node_ids);
+    recording_stacks_forget_indexes(stacks);
     vector_free(&stacks->tallies);
     vector_free(&stacks->program_weights);
     vector_free(&stacks->mappings);

@@ -14,8 +14,9 @@ struct type_group {
     size_t type_count;
     struct sample_type types[MAX_GROUP_TYPES];
     size_t first_type; /* where they are among the profile's, once they have been added to it */
-    struct map tally_ids;
-    bool is_no_work; /* its samples do not make a program the main one */
+    size_t tally_count;
+    struct map tally_ids; /* but for each node's first */
+    bool is_no_work;      /* its samples do not make a program the main one */
     /* A stream's group has one type. A count of periods may come before it, or this one after. */
     bool counts_samples;
 };
@@ -33,7 +34,6 @@ struct tally {
     uint32_t node;
     uint32_t label_set;
     const struct type_group *group;
-    uint32_t sample; /* that it has become, if all are kept */
     /* Beside the group's types. They hold any 64-bit integer exactly, and estimates too. */
     long double values[MAX_GROUP_TYPES];
 };
@@ -55,17 +55,18 @@ struct recording_stacks {
     VECTOR(struct stack_node {
         uint32_t caller; /* one more than its index, or 0 */
         uint32_t location;
-        uint32_t depth;
     }) nodes;
-    struct map node_ids;
+    struct id_index node_index; /* by a hash of the whole path from the root */
+    u32_vector first_tallies;   /* for each node: one more than an index, or 0 */
     VECTOR(struct tally) tallies;
-    bool is_for_moments;        /* every tally becomes a sample, and requests are not told apart */
+    bool is_for_moments;        /* tally N becomes sample N, and requests are not told apart */
     u64_vector program_weights; /* for each mapping, the events of processes that ran it */
 
     /* What the current chunk's ids have become. */
     const struct chunk *chunk;
     u32_vector mappings;
     u32_vector stacks;
+    u64_vector path_hashes;
     u32_vector truncations; /* of each of those */
     u32_vector threads;
     struct map label_sets; /* by a hash of an origin */
@@ -75,6 +76,11 @@ void recording_stacks_enter_chunk(struct recording_stacks *stacks, const struct 
 /* The tally for an event of the current chunk, with any further labels that it should have. */
 uint32_t recording_stacks_tally(struct recording_stacks *stacks, struct type_group *group,
                                 struct sample_origin origin, struct label_list more);
-/* Adds a sample for each tally that is not all zero. The profile has every group's types. */
-struct error *recording_stacks_finish(struct recording_stacks *stacks);
+/* After the last chunk. */
+void recording_stacks_forget_indexes(struct recording_stacks *stacks);
+/*
+ * Adds a sample for each tally that is not all zero. The profile has every group's types. Unless
+ * the tallies are to be used again, their memory goes as the samples' comes.
+ */
+struct error *recording_stacks_finish(struct recording_stacks *stacks, bool keeps_tallies);
 void recording_stacks_deinit(struct recording_stacks *stacks);
