@@ -62,6 +62,12 @@ struct record_options {
     struct continuous_options continuous;
 };
 
+/* Whoever asks for so few samples wants to leave dwell on, and other defaults follow suit. */
+static inline bool is_frugal(const struct record_options *options)
+{
+    return options->cpu_period_ns >= 10 * MILLISECOND;
+}
+
 struct recorder;
 
 struct recorder_listener {

@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "capture/deaths.h"
+#include "capture/output/rehearsal.h"
 #include "capture/recorder.h"
 
 enum {
@@ -19,6 +20,7 @@ enum {
 };
 
 #define DRAIN_INTERVAL_NS (10 * MILLISECOND)
+#define FRUGAL_DRAIN_INTERVAL_NS (40 * MILLISECOND)
 #define BUSY_DRAIN_INTERVAL_NS MILLISECOND
 #define UPKEEP_INTERVAL_NS (250 * MILLISECOND)
 /* Killing the recorder loses less than a second. */
@@ -306,13 +308,21 @@ static bool goes_on(const struct recorder *recorder, int64_t now)
            !(feed && feed->is_abandoned);
 }
 
+/* Waking up is most of the recorder's cost at a low rate. Perf's rings wake it if they fill. */
+static bool can_drain_seldom(const struct recorder *recorder)
+{
+    return is_frugal(recorder->options) && recorder->perf.events.rings.count &&
+           !programs_hold_our_code(recorder) && !recorder->go.runs.count;
+}
+
 static int64_t time_to_next_drain(const struct recorder *recorder, bool is_busy)
 {
     /* A process that loads a module waits for its plan. */
     int64_t usual_ns =
         is_busy || (recorder->calls.session && call_options_hook(&recorder->options->calls))
             ? BUSY_DRAIN_INTERVAL_NS
-            : DRAIN_INTERVAL_NS;
+        : can_drain_seldom(recorder) ? FRUGAL_DRAIN_INTERVAL_NS
+                                     : DRAIN_INTERVAL_NS;
     int64_t asked_ns = sources_next_drain_ns(&recorder->sources) - monotonic_ns();
     /* A time that has passed is that of a source which stalled output keeps from being drained. */
     return LESSER(usual_ns, asked_ns > 0 ? asked_ns : BUSY_DRAIN_INTERVAL_NS / 10);
@@ -335,6 +345,7 @@ struct error *recorder_run(struct recorder *recorder)
     int64_t upkeep_at = now + UPKEEP_INTERVAL_NS;
     int64_t flush_at = now + FIRST_FLUSH_NS;
     bool busy = false;
+    size_t rehearsed = 0;
     bool told_of_survivors = !recorder->options->command;
     while (goes_on(recorder, now)) {
         /* A stack too large for a sample is whole only from the drain that first sees it. */
@@ -344,6 +355,8 @@ struct error *recorder_run(struct recorder *recorder)
         bool is_held_up = events_are_held_up(recorder);
         busy = drain(recorder) || is_held_up;
         now = monotonic_ns();
+        if (now < collector->start_ns + FIRST_FLUSH_NS && recorder->options->command)
+            rehearse_naming(collector, &rehearsed);
         SOURCES_CALL(&recorder->sources, tick, now);
         /* Upkeep would take samples that are still in the rings for CPU time without any. */
         if (now >= upkeep_at && !recorder->everything_ended && !samples_are_held_up(recorder)) {

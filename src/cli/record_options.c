@@ -10,6 +10,7 @@ enum {
     DEFAULT_HZ = 1000,
     DEFAULT_PTRACE_HZ = 100,
     DEFAULT_WAITS_HZ = 400,
+    FRUGAL_WAITS_HZ = 40,
     MAX_HZ = 20000,
     DEFAULT_HEAP_PERIOD = 512 << 10,
     DEFAULT_EVENT_RING = 16 << 20,
@@ -136,7 +137,7 @@ const struct option record_options[] = {
      .value_name = "HZ|off",
      .set = set_rate,
      .offset = FIELD(wait_period_ns),
-     .help = "looks at blocked threads, each second (`record`: 400)"},
+     .help = "looks at blocked threads, each second (`record`: 400; 40 with --cpu=100 or less)"},
     {.name = "heap",
      .value_name = "[BYTES]",
      .set = set_heap_period,
@@ -270,7 +271,7 @@ struct record_request record_request_defaults(bool takes_samples)
         .options = {.targets = DEFAULT_TARGETS,
                     .cpu_period_ns = takes_samples ? SECOND / DEFAULT_HZ : 0,
                     .ptrace_period_ns = SECOND / DEFAULT_PTRACE_HZ,
-                    .wait_period_ns = takes_samples ? SECOND / DEFAULT_WAITS_HZ : 0,
+                    .wait_period_ns = takes_samples ? UNCHOSEN : 0,
                     .metrics_period_ns = takes_samples ? SECOND : 0,
                     .event_ring_size = DEFAULT_EVENT_RING,
                     .on_full = UNCHOSEN},
@@ -317,6 +318,9 @@ struct error *record_request_complete(struct record_request *request, char *cons
     TRY(targets_check(&options->targets));
     if (options->output && (!*options->output || strcmp(options->output, "-") == 0))
         return error_new("-o needs the name of a file: standard output is the program's");
+    if (options->wait_period_ns == UNCHOSEN)
+        options->wait_period_ns =
+            SECOND / (is_frugal(options) ? FRUGAL_WAITS_HZ : DEFAULT_WAITS_HZ);
     /* A process that was running already may be serving users, who must not wait for dwell. */
     if (options->on_full == UNCHOSEN)
         options->on_full = options->calls.roots && options->command ? ON_FULL_WAIT : ON_FULL_DROP;

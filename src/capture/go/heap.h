@@ -35,7 +35,7 @@ struct go_heap {
     bool is_reading;
     bool has_published;
     bool was_switched_off; /* by the program, at the last reading */
-    uint32_t collections; /* when the last reading began */
+    uint32_t collections;  /* when the last reading began */
     int64_t began_ns;
     int64_t collected_ns;
     int64_t read_ns;

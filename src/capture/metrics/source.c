@@ -203,10 +203,19 @@ static void end_all_periods(struct metric_watch *watch)
     forget_ended(watch);
 }
 
+static bool may_miss_a_process(const struct metric_watch *watch)
+{
+    vector_each (process, &watch->collector->processes.in_order)
+        if (!(*process)->has_exited && !map_find(&watch->by_pid, (uint64_t)(*process)->pid))
+            return true;
+    return !watch->collector->hears_of_execs;
+}
+
 /* Looks for forks between periods, so that a process is known before its first ends. */
 static void sweep(struct metric_watch *watch)
 {
-    watch_new_processes(watch);
+    if (may_miss_a_process(watch))
+        watch_new_processes(watch);
     count_source_take(&watch->counts, route_counts, watch);
 }
 

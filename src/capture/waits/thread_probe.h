@@ -25,7 +25,7 @@ struct blocked_place {
 
 enum probe_result {
     PROBE_BLOCKED,
-    PROBE_RUNNING, /* or waiting for a processor */
+    PROBE_RUNNING,   /* or waiting for a processor */
     PROBE_POSTPONED, /* blocked, in code whose mapping is not known yet */
     PROBE_DENIED,
     PROBE_GONE,
