@@ -14,17 +14,17 @@ from bench.measure import (
     LIBRARIES,
     WORKLOADS,
     Command,
+    Estimate,
     Race,
     compile_program,
     output_of,
     print_table,
 )
 
-ROUNDS = 5
+ROUNDS = 9
 HOOKING_ROUNDS = 9
-RECORDED_CALLS = 20_000_000
+RECORDED_CALLS = 3_000_000
 UNRECORDED_CALLS = 200_000_000
-UFTRACE_CALLS = 3_000_000
 DEEP = 100
 ABOVE_STEP = 3  # main, time_calls and make_calls
 
@@ -69,20 +69,20 @@ def with_dwell(program: pathlib.Path, root: str, depth: int, in_range: bool) -> 
 
 def with_uftrace(program: pathlib.Path, options: Sequence[str], in_range: bool) -> Trial:
     folder = program.with_suffix(".uftrace")
-    trial = time_loop([*uftrace_record(folder, *options), program], UFTRACE_CALLS)
+    trial = time_loop([*uftrace_record(folder, *options), program], RECORDED_CALLS)
     report = output_of(["uftrace", "report", "-d", folder, "--no-pager", "-f", "call"])
     rows = map(str.split, report.splitlines())
     steps = sum(int(row[0]) for row in rows if row[1:] == ["step"])
-    expect_steps("uftrace", steps, 1 + UFTRACE_CALLS * in_range)
-    trial.disk_bytes = sum(file.stat().st_size for file in folder.iterdir()) / UFTRACE_CALLS
+    expect_steps("uftrace", steps, 1 + RECORDED_CALLS * in_range)
+    trial.disk_bytes = sum(file.stat().st_size for file in folder.iterdir()) / RECORDED_CALLS
     shutil.rmtree(folder)
     return trial
 
 
 def added_costs(
     program: pathlib.Path, contenders: Mapping[str, Callable[[], Trial]]
-) -> dict[str, Trial]:
-    """Each one's median, less the untraced loop. Taking turns lets drift touch them all alike."""
+) -> dict[str, list[Trial]]:
+    """Each round's, less the untraced loop. Taking turns lets drift touch them all alike."""
     trials: dict[str, list[Trial]] = {name: [] for name in contenders}
     for _ in range(ROUNDS):
         untraced = time_loop([program], UNRECORDED_CALLS)
@@ -91,14 +91,7 @@ def added_costs(
             trial.wall -= untraced.wall
             trial.cpu -= untraced.cpu
             trials[name].append(trial)
-    return {
-        name: Trial(
-            statistics.median(trial.wall for trial in each),
-            statistics.median(trial.cpu for trial in each),
-            statistics.median(trial.disk_bytes for trial in each),
-        )
-        for name, each in trials.items()
-    }
+    return trials
 
 
 def measure_calls(scratch: pathlib.Path) -> None:
@@ -115,19 +108,26 @@ def measure_calls(scratch: pathlib.Path) -> None:
             "uftrace below the depth": partial(uftrace, ["-D", str(ABOVE_STEP)], False),
         },
     )
+
+    def medians(case: str, field: str) -> list[float]:
+        return [
+            statistics.median(getattr(trial, field) for trial in costs[f"{tool} {case}"])
+            for tool in ("dwell", "uftrace")
+        ]
+
     rows = []
-    ours, theirs = costs["dwell recorded"], costs["uftrace recorded"]
-    for clock, our_ns, their_ns in [
-        ("wall", ours.wall, theirs.wall),
-        ("CPU", ours.cpu, theirs.cpu),
-    ]:
-        figures = [f"{our_ns:.1f} ns, {their_ns / our_ns:.1f}x faster", f"{their_ns:.1f} ns"]
-        rows.append([f"recorded, none lost: {clock} time", *figures, "4x faster"])
+    pairs = list(zip(costs["dwell recorded"], costs["uftrace recorded"]))
+    for title, clock in [("wall time", "wall"), ("the thread's CPU time", "cpu")]:
+        speed = Estimate(getattr(theirs, clock) / getattr(ours, clock) for ours, theirs in pairs)
+        figures = [f"{ns:.1f} ns" for ns in medians("recorded", clock)]
+        rows.append([f"recorded, none lost: {title}", *figures, speed.text(1), "5x"])
     for place in ("outside any root", "below the depth"):
-        figures = [f"{costs[f'{tool} {place}'].wall:.1f} ns" for tool in ("dwell", "uftrace")]
-        rows.append([f"hooked, {place}", *figures, "2 ns"])
-    rows.append(["bytes on disk", f"{ours.disk_bytes:.2f}", f"{theirs.disk_bytes:.2f}", "4"])
-    print_table("What tracing adds to one call", ["", "dwell", "uftrace", "target"], rows)
+        figures = [f"{ns:.1f} ns" for ns in medians(place, "wall")]
+        rows.append([f"hooked, {place}", *figures, "", "2 ns"])
+    figures = [f"{count:.2f}" for count in medians("recorded", "disk_bytes")]
+    rows.append(["bytes on disk", *figures, "", "4"])
+    heading = ["", "dwell", "uftrace", "faster by", "target"]
+    print_table("What tracing adds to one call", heading, rows)
 
 
 def measure_hooking(scratch: pathlib.Path) -> None:

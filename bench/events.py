@@ -14,6 +14,7 @@ from bench.measure import (
     GO,
     WORKLOADS,
     Command,
+    Estimate,
     Race,
     compile_program,
     output_of,
@@ -21,9 +22,10 @@ from bench.measure import (
     size,
 )
 
-ROUNDS = 5
-SPANS = 10_000_000
-SLOW_SPANS = 2_000_000
+ROUNDS = 9
+SPANS = 2_000_000
+REQUESTS = 200_000
+SPANS_OF_FLOOR = 11  # a request and its ten spans read the clock twice each
 READ_EVENTS = (10_000_000, 100_000_000)
 READ_ROUNDS = 3
 WAIT = "--on-full=wait"
@@ -68,7 +70,7 @@ def unrecorded(program: pathlib.Path, threads: int) -> Trial:
 def record(
     program: pathlib.Path, file: pathlib.Path, options: Sequence[str], spans: int, threads: int
 ) -> Trial:
-    recorder: Command = [DWELL, "record", "--cpu=off", *options, "-o", file, "--"]
+    recorder: Command = [DWELL, "record", *options, "-o", file, "--"]
     output = output_of([*recorder, program, str(threads), str(spans)])
     check = json.loads(output_of([DWELL, "check", "--json", file]))
     made = 2 * spans * threads
@@ -79,15 +81,15 @@ def record(
 
 
 def record_with_lttng(daemon: lttng.Daemon, program: pathlib.Path, threads: int) -> Trial:
-    trace = daemon.record(program, [str(threads), str(SLOW_SPANS)])
+    trace = daemon.record(program, [str(threads), str(SPANS)])
     if trace.lost:
         sys.exit(f"bench: LTTng lost {trace.lost} events")
-    return Trial(*parse_loops(trace.output), 2 * SLOW_SPANS * threads, 0, trace.disk_bytes)
+    return Trial(*parse_loops(trace.output), 2 * SPANS * threads, 0, trace.disk_bytes)
 
 
 def record_with_go(program: pathlib.Path, file: pathlib.Path, threads: int) -> Trial:
-    output = output_of([program, f"-threads={threads}", f"-spans={SLOW_SPANS}", "-o", file])
-    return Trial(*parse_loops(output), 2 * SLOW_SPANS * threads, 0, file.stat().st_size)
+    output = output_of([program, f"-threads={threads}", f"-spans={SPANS}", "-o", file])
+    return Trial(*parse_loops(output), 2 * SPANS * threads, 0, file.stat().st_size)
 
 
 def summarise(contender: Contender, trials: Sequence[Trial]) -> list[str]:
@@ -101,9 +103,8 @@ def summarise(contender: Contender, trials: Sequence[Trial]) -> list[str]:
         str(contender.threads),
         f"{median(lambda trial: trial.rdtsc.wall):.1f} ns",
         f"{median(lambda trial: trial.span.wall):.1f} ns",
-        f"{median(lambda trial: trial.span.wall / trial.rdtsc.wall):.2f}x",
         f"{median(lambda trial: trial.span.cpu):.1f} ns",
-        f"{median(lambda trial: trial.span.cpu / trial.rdtsc.cpu):.2f}x",
+        Estimate(trial.span.cpu / trial.rdtsc.cpu for trial in trials).text(2),
         contender.target,
         f"{lost / (kept + lost):.2%}" if lost else "0",
         f"{sum(trial.disk_bytes for trial in trials) / kept:.2f}" if kept else "",
@@ -121,7 +122,6 @@ def compare(contenders: Sequence[Contender]) -> None:
             "threads",
             "two `rdtsc`",
             "wall time",
-            "to `rdtsc`",
             "the thread's CPU time",
             "to `rdtsc`",
             "target",
@@ -142,9 +142,8 @@ def measure_writing(program: pathlib.Path, scratch: pathlib.Path) -> None:
     dwell = partial(record, program, scratch / "spans.dwell")
     with lttng.running_daemon() as daemon:
         recorders = [
-            Contender(f"dwell, `{WAIT}`", partial(dwell, [WAIT], SPANS), "1.35x", "2"),
-            Contender("dwell, `--on-full=drop`", partial(dwell, [], SPANS)),
-            Contender("dwell, `--order=total`", partial(dwell, [WAIT, TOTAL], SLOW_SPANS)),
+            Contender("dwell", partial(dwell, [], SPANS), "1.2x", "2"),
+            Contender("dwell, `--order=total`", partial(dwell, [WAIT, TOTAL], SPANS)),
             Contender("LTTng-UST", partial(record_with_lttng, daemon, tracepoints)),
             Contender("Go's runtime/trace", partial(record_with_go, regions, scratch / "go.trace")),
         ]
@@ -152,6 +151,31 @@ def measure_writing(program: pathlib.Path, scratch: pathlib.Path) -> None:
             [Contender("dwell, unrecorded", partial(unrecorded, program), "0.1x")]
             + [replace(each, threads=threads) for each in recorders for threads in (1, 2)]
         )
+
+
+def measure_requests(scratch: pathlib.Path) -> None:
+    program = build_spans(scratch, "dwell_requests.c")
+    file = scratch / "requests.dwell"
+    rounds = [
+        (
+            Trial(*parse_loops(output_of([program, "1", str(REQUESTS)]))),
+            record(program, file, [WAIT], REQUESTS, 1),
+        )
+        for _ in range(ROUNDS)
+    ]
+    print_table(
+        "A request of ten spans, each with the same SQL note",
+        ["", "the thread's CPU time", "to 22 `rdtsc`", "target"],
+        [
+            [
+                name,
+                f"{statistics.median(trial.span.cpu for trial in trials):.0f} ns",
+                Estimate(t.span.cpu / t.rdtsc.cpu / SPANS_OF_FLOOR for t in trials).text(2),
+                target,
+            ]
+            for name, target, trials in zip(["unrecorded", "recorded"], ["", "2x"], zip(*rounds))
+        ],
+    )
 
 
 def measure_reading(program: pathlib.Path, scratch: pathlib.Path) -> None:
@@ -173,13 +197,14 @@ def measure_reading(program: pathlib.Path, scratch: pathlib.Path) -> None:
     print_table("`dwell check`", ["", "events a second", "target", "peak memory", "target"], rows)
 
 
-def build_spans(scratch: pathlib.Path) -> pathlib.Path:
+def build_spans(scratch: pathlib.Path, source: str = "dwell_spans.c") -> pathlib.Path:
     prefix = DWELL.parents[1]
     link = [f"-I{prefix}/include", f"-L{prefix}/lib", "-ldwell", f"-Wl,-rpath,{prefix}/lib"]
-    return compile_program(WORKLOADS / "dwell_spans.c", scratch, *link)
+    return compile_program(WORKLOADS / source, scratch, *link)
 
 
 def run(scratch: pathlib.Path) -> None:
     program = build_spans(scratch)
     measure_writing(program, scratch)
+    measure_requests(scratch)
     measure_reading(program, scratch)

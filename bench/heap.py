@@ -10,6 +10,7 @@ from bench.measure import (
     WORKLOADS,
     Command,
     Race,
+    SideBySide,
     compile_program,
     folded,
     output_of,
@@ -18,18 +19,18 @@ from bench.measure import (
 )
 from bench.record import SQLITE
 
-ROUNDS = 15
+ROUNDS = 9
 PERIOD = 512 * 1024
 
 
 def compare(title: str, target: str, program: Command, scratch: pathlib.Path) -> list[str]:
     jemalloc = ["env", f"LD_PRELOAD={LIBRARIES}/libjemalloc.so.2"]
-    record: Command = [DWELL, "record", "-o", scratch / "heap.dwell", "--heap"]
-    race = Race(
+    record: Command = [DWELL, "record", "--heap", "-o"]
+    runs = SideBySide(
         {
-            "heap": [*record, "--cpu=off", "--", *program],
             "plain": program,
-            "both": [*record, "--", *program],
+            "heap": [*record, scratch / "heap.dwell", "--cpu=off", "--", *program],
+            "both": [*record, scratch / "both.dwell", "--", *program],
             "jemalloc": [*jemalloc, *program],
             "profiler": [*jemalloc, "MALLOC_CONF=prof:true", *program],
         },
@@ -38,16 +39,14 @@ def compare(title: str, target: str, program: Command, scratch: pathlib.Path) ->
     slow = Race(
         {"plain": program, "heaptrack": ["heaptrack", "-o", scratch / "trace", *program]}, 1
     )
-    ratios = [
-        race.ratio("heap", "plain"),
-        race.ratio("both", "plain"),
-        race.ratio("profiler", "jemalloc"),
-        slow.ratio("heaptrack", "plain"),
-    ]
+    plain, heaptrack = (costs[0].cpu_seconds for costs in slow.costs.values())
     return [
-        f"{title} ({race.seconds('plain'):.2f} s plain)",
+        f"{title} ({runs.cpu_seconds('plain'):.2f} s plain)",
         target,
-        *(f"{ratio:.3f}x" for ratio in ratios),
+        runs.ratio("heap", "plain").text(),
+        runs.ratio("both", "plain").text(),
+        runs.ratio("profiler", "jemalloc").text(),
+        f"{heaptrack / plain:.1f}x",
     ]
 
 
@@ -78,7 +77,7 @@ def check_estimates(scratch: pathlib.Path) -> None:
 
 def run(scratch: pathlib.Path) -> None:
     print_table(
-        "Wall time with `--heap`",
+        "CPU time with `--heap`",
         [
             "",
             "target",
@@ -91,7 +90,7 @@ def run(scratch: pathlib.Path) -> None:
             compare("Lua, allocating", "1.10x", ["lua5.4", WORKLOADS / "allocate.lua"], scratch),
             compare(
                 "C++, four threads",
-                "1.10x",
+                "1.04x; 1.08x",
                 [compile_program(WORKLOADS / "containers.cpp", scratch)],
                 scratch,
             ),

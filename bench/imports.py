@@ -46,7 +46,7 @@ def measure_go(scratch: pathlib.Path) -> None:
         [
             [
                 name,
-                f"{race.ratio('peer', name):.1f}x",
+                f"{race.ratio('peer', name).median:.1f}x",
                 f"{race.peak_bytes('peer') / race.peak_bytes(name):.0f}x",
             ]
             for name in ours
@@ -75,7 +75,7 @@ def measure_perf(scratch: pathlib.Path) -> None:
         f"A perf.data of {size(data.stat().st_size)} with DWARF stacks, for which `dwell top` "
         f"takes {race.seconds('dwell'):.2f} s",
         ["than", "faster (target: 10x)"],
-        [[name, f"{race.ratio(name, 'dwell'):.1f}x"] for name in peers],
+        [[name, f"{race.ratio(name, 'dwell').median:.1f}x"] for name in peers],
     )
 
 

@@ -68,9 +68,9 @@ def measure_python(scratch: pathlib.Path) -> None:
         ["dwell", "of which preempted", "`py-spy record --native`", "target"],
         [
             [
-                f"{race.ratio('dwell', 'plain'):.2f}x",
+                f"{race.ratio('dwell', 'plain').median:.2f}x",
                 f"{preempted:.1%}",
-                f"{native.ratio('spy', 'plain'):.0f}x",
+                f"{native.ratio('spy', 'plain').median:.0f}x",
                 "1.03x",
             ]
         ],

@@ -1,12 +1,14 @@
 """Times commands against each other, and prints the results."""
 
+import concurrent.futures
+import math
 import os
 import pathlib
 import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 ROOT = pathlib.Path(__file__).resolve().parents[1]
@@ -22,7 +24,28 @@ Command = Sequence[str | pathlib.Path]
 @dataclass
 class Cost:
     seconds: float
+    cpu_seconds: float  # of the command and all that it started
     peak_bytes: float
+
+
+class Estimate:
+    """A median, and an interval that has the true one 19 times in 20, whatever the distribution."""
+
+    def __init__(self, values: Iterable[float]) -> None:
+        ordered = sorted(values)
+        count, outside = len(ordered), 0
+        while sum(math.comb(count, below) for below in range(outside + 2)) <= 0.025 * 2**count:
+            outside += 1
+        self.median = statistics.median(ordered)
+        self.low, self.high = ordered[outside], ordered[-1 - outside]
+
+    def text(self, digits: int = 3, unit: str = "x") -> str:
+        return f"{self.median:.{digits}f}{unit} ({self.low:.{digits}f} to {self.high:.{digits}f})"
+
+
+def on_core(index: int) -> list[str]:
+    cores = sorted(os.sched_getaffinity(0))
+    return ["taskset", "--cpu-list", str(cores[index % len(cores)])]
 
 
 def output_of(command: Command) -> str:
@@ -35,13 +58,16 @@ def cost_of(command: Command) -> Cost:
     # A child of this process would start with Python's own peak memory as its high-water mark.
     with tempfile.NamedTemporaryFile("r") as peak:
         start = time.perf_counter()
-        subprocess.run(
+        with subprocess.Popen(
             ["/usr/bin/time", "-f", "%M", "-o", peak.name, *command],
-            check=True,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-        )
-        return Cost(time.perf_counter() - start, int(peak.read()) * 1024)
+        ) as process:
+            _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        if status:
+            raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
+        return Cost(seconds, usage.ru_utime + usage.ru_stime, int(peak.read()) * 1024)
 
 
 class Race:
@@ -59,11 +85,33 @@ class Race:
     def peak_bytes(self, name: str) -> float:
         return statistics.median(cost.peak_bytes for cost in self.costs[name])
 
-    def ratio(self, name: str, to: str) -> float:
-        """The median, over the rounds, of one's wall time divided by the other's."""
-        return statistics.median(
-            a.seconds / b.seconds for a, b in zip(self.costs[name], self.costs[to])
+    def ratio(self, name: str, to: str) -> Estimate:
+        """Of one's wall time to the other's."""
+        return Estimate(a.seconds / b.seconds for a, b in zip(self.costs[name], self.costs[to]))
+
+    def added_ms(self, name: str, to: str, clock: str = "seconds") -> Estimate:
+        return Estimate(
+            1000 * (getattr(a, clock) - getattr(b, clock))
+            for a, b in zip(self.costs[name], self.costs[to])
         )
+
+
+class SideBySide:
+    """
+    Runs the commands at once, on one core. A shared machine's speed drifts within a second,
+    but they take turns every few milliseconds, so their CPU times can be compared.
+    """
+
+    def __init__(self, commands: Mapping[str, Command], rounds: int) -> None:
+        placed = [[*on_core(0), *command] for command in commands.values()]
+        with concurrent.futures.ThreadPoolExecutor(len(placed)) as pool:
+            self.rounds = [dict(zip(commands, pool.map(cost_of, placed))) for _ in range(rounds)]
+
+    def cpu_seconds(self, name: str) -> float:
+        return statistics.median(costs[name].cpu_seconds for costs in self.rounds)
+
+    def ratio(self, name: str, to: str) -> Estimate:
+        return Estimate(costs[name].cpu_seconds / costs[to].cpu_seconds for costs in self.rounds)
 
 
 def compile_program(source: pathlib.Path, scratch: pathlib.Path, *flags: str) -> pathlib.Path:

@@ -9,14 +9,16 @@ from bench.measure import (
     GO,
     PROFILES,
     WORKLOADS,
+    Estimate,
     Race,
     build_pprof,
+    compile_program,
     output_of,
     print_table,
     size,
 )
 
-ROUNDS = 3
+ROUNDS = 6
 
 
 def compare(
@@ -32,7 +34,7 @@ def compare(
             f"{race.seconds(name):.2f} s, {size(race.peak_bytes(name))}"
             for name in ("dwell", "pprof")
         ),
-        f"{race.ratio('pprof', 'dwell'):.1f}x",
+        race.ratio("pprof", "dwell").text(1),
         f"1/{race.peak_bytes('pprof') / race.peak_bytes('dwell'):.1f}",
         target,
     ]
@@ -54,6 +56,19 @@ def random_profile(stacks: int, scratch: pathlib.Path) -> pathlib.Path:
     return profile
 
 
+def measure_many_stacks(scratch: pathlib.Path) -> None:
+    file = scratch / "many.dwell"
+    program = compile_program(WORKLOADS / "many_stacks.c", scratch)
+    output_of([DWELL, "record", "--heap=1", "--cpu=off", "--waits=off", "-o", file, "--", program])
+    race = Race({"top": [DWELL, "top", "-alloc_space", file]}, ROUNDS)
+    seconds = Estimate(cost.seconds for cost in race.costs["top"])
+    print_table(
+        "`top` on a recording of 2,097,152 distinct stacks",
+        ["", "time", "memory"],
+        [["target", "1.5 s", "400 MiB"], ["", seconds.text(2, " s"), size(race.peak_bytes("top"))]],
+    )
+
+
 def run(scratch: pathlib.Path) -> None:
     reference = build_pprof(scratch)
     output_of([*GO, "run", WORKLOADS / "goseries/main.go", scratch, "200"])
@@ -61,13 +76,13 @@ def run(scratch: pathlib.Path) -> None:
     rows = [compare("merging a series of 200 heap profiles", "15x", reference, series)]
     if PROFILES.is_dir():
         small = [PROFILES / "real/go126-compile-http-cpu.pb.gz"] * 200
-        rows.append(compare("merging a small CPU profile 200 times", "15x", reference, small))
+        rows.append(compare("merging a small CPU profile 200 times", "20x", reference, small))
         large = PROFILES / "large/go-compiler-heap.pb.gz"
         rows.insert(
             0,
             compare(
                 "the Go compiler's heap, 219,000 stacks",
-                "40x, 1/5",
+                "80x, 1/5",
                 reference,
                 ["-sample_index=alloc_space", large],
             ),
@@ -83,7 +98,7 @@ def run(scratch: pathlib.Path) -> None:
             "last 20": [DWELL, "top", *series[-20:]],
             "all": [DWELL, "top", *series],
         },
-        2 * ROUNDS + 1,
+        ROUNDS,
     )
     print_table(
         "Growth",
@@ -91,7 +106,7 @@ def run(scratch: pathlib.Path) -> None:
         [
             [
                 "time for 500,000 stacks, against 50,000",
-                f"{growth.ratio('many', 'few'):.1f}x",
+                growth.ratio("many", "few").text(1),
                 "12x",
             ],
             [
@@ -101,3 +116,4 @@ def run(scratch: pathlib.Path) -> None:
             ],
         ],
     )
+    measure_many_stacks(scratch)

@@ -1,7 +1,9 @@
-"""CPU recording at 1000 Hz, beside perf and gperftools."""
+"""CPU recording at 1000 Hz, beside perf and gperftools; and what the recorder itself costs."""
 
 import pathlib
 import re
+import subprocess
+import time
 
 from bench.measure import (
     DWELL,
@@ -9,7 +11,9 @@ from bench.measure import (
     ROOT,
     WORKLOADS,
     Command,
+    Estimate,
     Race,
+    SideBySide,
     compile_program,
     folded,
     output_of,
@@ -17,9 +21,13 @@ from bench.measure import (
     size,
     total_through,
 )
+from bench.requests import cpu_seconds
 
 SAMPLERS = ["perf", "timer"]
-ROUNDS = 9
+ROUNDS = 6
+SHORT_ROUNDS = 25
+STEADY_SECONDS = 2
+CLOCKS = ["seconds", "cpu_seconds"]
 LUA: Command = ["lua5.4", WORKLOADS / "compute.lua"]
 SQLITE: Command = ["sqlite3", ":memory:", f".read {WORKLOADS}/query.sql"]
 
@@ -35,65 +43,103 @@ def whole_share_of_perf(file: pathlib.Path) -> float:
 
 
 def compare(title: str, program: Command, scratch: pathlib.Path) -> None:
-    files = {name: scratch / name for name in [*SAMPLERS, "perf.data", "gperftools"]}
-    race = Race(
+    files = {name: scratch / name for name in [*SAMPLERS, "floor", "perf.data", "gperftools"]}
+    perf = ["perf", "record", "-q", "-N", "--no-bpf-event", "-B", "-e", "cpu-clock", "-F", "1000"]
+    stacks_of_perf = ["--call-graph", "dwarf,65528"]
+    gperftools = [f"LD_PRELOAD={LIBRARIES}/libprofiler.so.0", "CPUPROFILE_FREQUENCY=1000"]
+    runs = SideBySide(
         {
             "plain": program,
+            "again": program,
+            "floor": [*perf, "-o", files["floor"], "--", *program],
             **{name: [*recording(name, files[name]), *program] for name in SAMPLERS},
-            "perf.data": [
-                "perf",
-                "record",
-                "-q",
-                "-N",
-                "-e",
-                "cpu-clock",
-                "-F",
-                "1000",
-                "--call-graph",
-                "dwarf",
-                "-o",
-                files["perf.data"],
-                "--",
-                *program,
-            ],
-            "gperftools": [
-                "env",
-                f"LD_PRELOAD={LIBRARIES}/libprofiler.so.0",
-                "CPUPROFILE_FREQUENCY=1000",
-                f"CPUPROFILE={files['gperftools']}",
-                *program,
-            ],
+            "perf.data": [*perf, *stacks_of_perf, "-o", files["perf.data"], "--", *program],
+            "gperftools": ["env", *gperftools, f"CPUPROFILE={files['gperftools']}", *program],
         },
         ROUNDS,
     )
 
-    def row(tool: str, name: str, whole: str) -> list[str]:
-        file_size = files[name].stat().st_size
-        return [
-            tool,
-            f"{race.ratio(name, 'plain'):.3f}x",
-            whole,
-            size(file_size),
-            f"1/{files['perf.data'].stat().st_size / file_size:.0f}",
-        ]
+    def row(tool: str, name: str, whole: str = "") -> list[str]:
+        file_size = size(files[name].stat().st_size) if name in files else ""
+        return [tool, runs.ratio(name, "plain").text(), whole, file_size]
 
-    rows = [["target", "1.08x", "99%", "", "1/50"]]
+    rows = [
+        ["target", "1.03x", "99%", ""],
+        row("the plain run again", "again"),
+        row("the floor: `perf record` with no stacks", "floor"),
+    ]
     for name in SAMPLERS:
         stacks = folded(files[name])
         whole = 1 - total_through(stacks, "[truncated]") / sum(stacks.values())
         rows.append(row(f"dwell, {name} sampler", name, f"{whole:.1%}"))
-    rows.append(
-        row(
-            "perf record --call-graph dwarf",
-            "perf.data",
-            f"{whole_share_of_perf(files['perf.data']):.1%}",
-        )
-    )
+    whole = whole_share_of_perf(files["perf.data"])
+    rows.append(row("`perf record --call-graph dwarf,65528`", "perf.data", f"{whole:.1%}"))
     rows.append(row("gperftools", "gperftools", "not marked"))
     print_table(
-        f"Recording {title} ({race.seconds('plain'):.2f} s plain)",
-        ["", "wall time", "whole stacks", "file", "of perf's file"],
+        f"Recording {title} ({runs.cpu_seconds('plain'):.2f} s plain)",
+        ["", "CPU time", "whole stacks", "file"],
         rows,
+    )
+
+
+def measure_short_command(scratch: pathlib.Path) -> None:
+    program = [compile_program(WORKLOADS / "short_sort.c", scratch)]
+    record: Command = [DWELL, "record", "-o", scratch / "short.dwell", "--", *program]
+    perf: Command = ["perf", "record", "-q", "--no-bpf-event", "--call-graph", "dwarf,65528"]
+    contenders: dict[str, Command] = {
+        "dwell": record,
+        "dwell with no cache": ["env", "XDG_CACHE_HOME=/dev/null", *record],
+        "`perf record`, which names nothing": [
+            *perf,
+            "-N",
+            "-B",
+            "-o",
+            scratch / "short",
+            *program,
+        ],
+    }
+    race = Race({"plain": program, **contenders}, SHORT_ROUNDS)
+    print_table(
+        f"Added to a command of {race.seconds('plain') * 1000:.0f} ms (target: 25 ms)",
+        ["", "wall time", "CPU time"],
+        [
+            [name, *(race.added_ms(name, "plain", clock).text(0, " ms") for clock in CLOCKS)]
+            for name in contenders
+        ],
+    )
+
+
+def recorder_beside_redis(hertz: int, scratch: pathlib.Path) -> list[str]:
+    socket = scratch / f"{hertz}.sock"
+    server: Command = ["redis-server", "--port", "0", "--unixsocket", socket, "--save", ""]
+    client: Command = ["redis-benchmark", "-s", socket, "-t", "set", "-l", "-q"]
+    record: Command = [DWELL, "record", f"--cpu={hertz}", "-o", scratch / "redis.dwell", "--"]
+
+    def start(command: Command) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+    with start([*record, *server]) as recorder:
+        while not socket.exists() and recorder.poll() is None:
+            time.sleep(0.1)
+        with start(client) as load:
+            used = []
+            for _ in range(ROUNDS + 1):  # the first round warms it up
+                time.sleep(STEADY_SECONDS)
+                service, both = cpu_seconds(recorder.pid)
+                used.append(both - service)
+            status = pathlib.Path(f"/proc/{recorder.pid}/status").read_text()
+            load.terminate()
+        recorder.terminate()
+    shares = Estimate(100 * (b - a) / STEADY_SECONDS for a, b in zip(used, used[1:]))
+    peak = int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024
+    return [f"`--cpu={hertz}`", shares.text(2, "%"), size(peak)]
+
+
+def measure_recorder(scratch: pathlib.Path) -> None:
+    print_table(
+        "The recorder beside a busy Redis (target at 100 Hz: 0.5% and 40 MiB)",
+        ["", "of a core", "peak RSS"],
+        [recorder_beside_redis(hertz, scratch) for hertz in (100, 1000)],
     )
 
 
@@ -150,4 +196,6 @@ def check_accuracy(scratch: pathlib.Path) -> None:
 def run(scratch: pathlib.Path) -> None:
     compare("sqlite3", SQLITE, scratch)
     compare("lua5.4", LUA, scratch)
+    measure_short_command(scratch)
+    measure_recorder(scratch)
     check_accuracy(scratch)

@@ -12,12 +12,13 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from bench.measure import DWELL, ROOT, Command, output_of, print_table
+from bench.measure import DWELL, ROOT, Command, Estimate, on_core, output_of, print_table
 
-ROUNDS = 15
+ROUNDS = 12
 SECONDS = 3
 CONNECTIONS = 16
 TARGET = "/books/7"
+NO_SAMPLES = ["--cpu=off", "--waits=off"]
 
 
 @dataclass
@@ -69,11 +70,6 @@ def cpu_seconds(pid: int) -> tuple[float, float]:
     child = pathlib.Path(f"/proc/{pid}/task/{pid}/children").read_text()
     service = cpu_seconds(int(child))[0] if child else own
     return service, service + own if child else own
-
-
-def on_core(index: int) -> list[str]:
-    cores = sorted(os.sched_getaffinity(0))
-    return ["taskset", "--cpu-list", str(cores[index % len(cores)])]
 
 
 def apply_load(url: str) -> int:
@@ -129,16 +125,14 @@ def summarise(contender: Contender, trials: Sequence[Trial], plain: Sequence[Tri
     def ratios(figure: Callable[[Trial], float]) -> list[float]:
         return [figure(ours) / figure(theirs) for ours, theirs in zip(trials, plain)]
 
-    low, middle, high = statistics.quantiles(ratios(lambda trial: trial.requests_a_second))
     spans = median(lambda trial: trial.spans_a_request)
     return [
         contender.name,
         f"{median(lambda trial: trial.requests_a_second):,.0f}",
-        f"{middle:.3f}x",
-        f"{low:.3f} to {high:.3f}",
+        Estimate(ratios(lambda trial: trial.requests_a_second)).text(),
         contender.target,
         f"{median(lambda trial: trial.cpu_seconds_a_request) * 1e6:.1f} µs",
-        f"{statistics.median(ratios(lambda trial: trial.cpu_seconds_a_request)):.3f}x",
+        Estimate(ratios(lambda trial: trial.cpu_seconds_a_request)).text(),
         f"{spans:.1f}" if spans else "",
     ]
 
@@ -150,8 +144,8 @@ def run(scratch: pathlib.Path) -> None:
         Contender("`-DDWELL_DISABLE`", disabled),
         Contender("the same again, to show the noise", disabled),
         Contender("compiled in but off", enabled, target="0.99x"),
-        Contender("every request recorded, `--cpu=off`", enabled, ["--cpu=off"], "0.97x"),
-        Contender("every request recorded, with CPU samples", enabled, []),
+        Contender("every request recorded, with no samples", enabled, NO_SAMPLES),
+        Contender("every request recorded, default options", enabled, [], "0.97x"),
     ]
     trials: dict[str, list[Trial]] = {contender.name: [] for contender in contenders}
     for number in range(ROUNDS):
@@ -167,7 +161,6 @@ def run(scratch: pathlib.Path) -> None:
             "",
             "requests a second of its core",
             "to the first",
-            "middle half of the rounds",
             "target",
             "CPU time a request, with the recorder's",
             "to the first",
