@@ -47,7 +47,19 @@ static bool has_every_loop(const struct weaving *weaving, const code_frame_vecto
     return true;
 }
 
-/* Whether the calls from the innermost loop, as far as another binary, were still in place. */
+static bool is_in_same_function(struct code_frame frame, uint64_t distance)
+{
+    if (!frame.module || frame.module->kind)
+        return false;
+    uint64_t function = function_of(frame);
+    frame.address += distance;
+    return function && function_of(frame) == function;
+}
+
+/*
+ * Whether the calls from the innermost loop were still in place, into the first function of another
+ * binary. That one may have gone on to call something else.
+ */
 static bool still_had_callees(const struct weaving *weaving, const code_frame_vector *frames,
                               size_t loop)
 {
@@ -56,10 +68,15 @@ static bool still_had_callees(const struct weaving *weaving, const code_frame_ve
                                   .stack_size = weaving->reading->stack.count};
     if (loop >= LESSER(weaving->trail->extents.count, frames->count))
         return false;
-    for (size_t i = loop; i-- && frames->items[i + 1].module == weaving->interpreter;) {
+    for (size_t i = loop; i--;) {
+        struct code_frame caller = frames->items[i + 1];
         uint64_t slot = weaving->trail->extents.items[i].cfa - sizeof slot, sampled, later;
         if (!snapshot_read(weaving->snapshot, slot, &sampled) ||
-            !snapshot_read(&then, slot, &later) || sampled != later)
+            !snapshot_read(&then, slot, &later))
+            return false;
+        if (caller.module != weaving->interpreter)
+            return sampled == later || is_in_same_function(caller, later - sampled);
+        if (sampled != later)
             return false;
     }
     return true;
