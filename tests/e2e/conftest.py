@@ -1,4 +1,5 @@
 import contextlib
+import fcntl
 import functools
 import hashlib
 import itertools
@@ -35,6 +36,21 @@ def no_personal_settings(monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.startswith(("OTEL_", "DD_", "PYROSCOPE_", "DEBUGINFOD_", "DWELL_DEBUG")):
             monkeypatch.delenv(name)
+
+
+def pytest_collection_modifyitems(items):
+    """So that no worker stands idle until the end."""
+    items.sort(key=lambda item: item.get_closest_marker("alone") is not None)
+
+
+@pytest.fixture(autouse=True)
+def turn(request):
+    """A test that is marked `alone` waits until no other worker is running one."""
+    with open(__file__) as shared:
+        is_alone = request.node.get_closest_marker("alone")
+        fcntl.flock(shared, fcntl.LOCK_EX if is_alone else fcntl.LOCK_SH)
+        yield
+        fcntl.flock(shared, fcntl.LOCK_UN)
 
 
 @pytest.fixture(scope="session")

@@ -70,6 +70,7 @@ def check_shapes(stacks, prefix=""):
     assert good.through("deflate")
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("option", ["--perf-basic-prof", "--perf-prof"])
 def test_node(perf_events, option, path, tmp_path):
     command = (
@@ -94,6 +95,7 @@ def test_node_without_its_flag_is_told_of_it(path):
     assert "--perf-basic-prof" in record(path, tool("node"), SCRIPT, 200).stderr
 
 
+@pytest.mark.alone
 def test_java_started_as_an_ordinary_user(perf_events, classes, moved_dwell, workspace):
     path = workspace / "recording.dwell"
     command = tool("java"), FRAME_POINTERS, *classes, 1200
@@ -105,6 +107,7 @@ def test_java_started_as_an_ordinary_user(perf_events, classes, moved_dwell, wor
     assert not [name for name in os.listdir("/tmp") if re.search(rf"(perf-|_pid){pid}\b", name)]
 
 
+@pytest.mark.alone
 def test_java_attached_agrees_with_perf(perf_events, classes, spawn, path, tmp_path):
     java = spawn(tool("java"), FRAME_POINTERS, *classes, 60000)
     assert java.stdout.readline() == "ready\n"

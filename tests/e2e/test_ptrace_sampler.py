@@ -36,6 +36,7 @@ def test_auto_falls_back_for_a_static_program(build, denied, workspace):
     assert_split(recorded.stacks, 1200)
 
 
+@pytest.mark.alone
 def test_a_static_child_is_sampled_once_beside_the_timer(build, denied, workspace):
     script, programs = '"$1" 10; exec "$2" 20', (build("split.c"), build("split.c", "-static"))
     path = workspace / "recording.dwell"

@@ -50,6 +50,7 @@ def check_split(stacks):
     return named
 
 
+@pytest.mark.alone
 @each_version
 def test_known_shares_with_recursion_generators_and_c(perf_events, version, path):
     recorded = record(path, python(version), SHAPES, "split", 1, options=["--cpu=2000"])
@@ -64,6 +65,7 @@ def test_known_shares_with_recursion_generators_and_c(perf_events, version, path
     assert re.search(rf"\d+(\.\d+)?ms +{line_of('squeeze')}:    return zlib", listing)
 
 
+@pytest.mark.alone
 @oldest_and_newest
 @pytest.mark.parametrize("sampler", ["perf", "timer", "ptrace"])
 def test_calls_of_microseconds_never_get_a_wrong_caller(perf_events, version, sampler, path):
@@ -105,6 +107,7 @@ def test_waits_and_allocations_are_charged_to_lines(version, path):
     assert top_rows(report)[f"keep {SHAPES}:{line_of('keep')}"][0] == "30MB"
 
 
+@pytest.mark.alone
 def test_numpys_arrays_are_charged_to_the_line(path):
     if run(python("3.11"), "-c", "import numpy", status=None).returncode:
         unavailable("NumPy")
@@ -118,6 +121,7 @@ def test_a_stack_deeper_than_the_copy_keeps_its_python_frames(perf_events, path)
     assert {stack.count("deep") for stack in stacks} == {401}
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("option", ["perf", "perf_jit"])
 def test_trampolines_add_no_frames(perf_events, option, path):
     command = python("3.13"), "-X", option, SHAPES, "split", 0.5
@@ -140,6 +144,7 @@ def test_embedded(perf_events, build, linking, path):
     assert not [stack for stack in stacks if "_PyEval_EvalFrameDefault" in stack]
 
 
+@pytest.mark.alone
 def test_attaching_and_stacks_as_an_ordinary_user(perf_events, moved_dwell, workspace, spawn):
     script = shutil.copy(SHAPES, workspace)
     server = spawn(python("3.11"), script, "serve", 0, **as_nobody())
@@ -161,6 +166,7 @@ def test_an_unknown_version_keeps_its_native_stacks(path):
     assert not recorded.stacks.through("split")
 
 
+@pytest.mark.alone
 def test_a_web_server_under_load_agrees_with_py_spy(perf_events, spawn, path, tmp_path):
     spy = shutil.which(PYTHONS / "py-spy/bin/py-spy") or unavailable("py-spy")
     server = spawn(python("3.12"), PROGRAMS / "python/server.py")

@@ -57,6 +57,7 @@ def assert_lifetimes(path, output, slack=0):
         assert wall[str(tid)] == expected, thread
 
 
+@pytest.mark.alone
 def test_each_wait_has_its_kind_object_and_stack(recorder, record_with, build, workspace):
     path, result = record_with(recorder, build("waiting.c"), "kinds")
     port = re.search(r"port (\d+)", result.stdout)[1]
@@ -83,6 +84,7 @@ def test_each_wait_has_its_kind_object_and_stack(recorder, record_with, build, w
     assert_lifetimes(path, result.stdout, slack=15 * MS)
 
 
+@pytest.mark.alone
 def test_a_lock_names_its_holder_and_what_that_did(recorder, record_with, build):
     path, _ = record_with(recorder, build("waiting.c"), "kinds")
     rows = wait_rows(path)
@@ -150,6 +152,7 @@ def test_the_locks_of_rust_are_named_but_have_no_holder(record_with, moved_dwell
     assert rows["contended::receive"]["kind"] == "channel"
 
 
+@pytest.mark.alone
 def test_a_lock_that_changes_hands_during_a_wait(recorder, record_with, build):
     path, _ = record_with(recorder, build("waiting.c"), "handover")
     holders = {each["holder"]: each["ns"] for each in wait_rows(path)["reserve"]["holders"]}
@@ -176,6 +179,7 @@ def test_a_cycle_that_a_timeout_will_break_is_none(waits):
     assert wait_rows(path)["try_to_sell"]["holders"][0]["holder"] == "restock"
 
 
+@pytest.mark.alone
 def test_time_on_a_run_queue_is_the_kernels(recorder, record_with, build):
     path, result = record_with(recorder, build("waiting.c"), "crowded")
     delays = by_tag(path, "tid", "-wait", "-tagfocus=wait=runqueue")
@@ -187,6 +191,7 @@ def test_time_on_a_run_queue_is_the_kernels(recorder, record_with, build):
     assert_lifetimes(path, result.stdout, slack=25 * MS)
 
 
+@pytest.mark.alone
 def test_short_waits_have_their_share(recorder, record_with, build):
     path, result = record_with([*recorder, "--waits=1000"], build("waiting.c"), "short_waits", 1500)
     ((tid, thread),) = kernel_counts(result.stdout).items()
@@ -197,6 +202,7 @@ def test_short_waits_have_their_share(recorder, record_with, build):
     assert_lifetimes(path, result.stdout, slack=20 * MS)
 
 
+@pytest.mark.alone
 def test_it_backs_off_from_a_program_that_only_switches(record_with, moved_dwell, build):
     command = ["env", "DWELL_DEBUG=waits", moved_dwell, "record"]
     path, result = record_with(command, build("waiting.c"), "storm_and_calm", 1000)
@@ -207,6 +213,7 @@ def test_it_backs_off_from_a_program_that_only_switches(record_with, moved_dwell
     assert folded("-wait", "-tagfocus=wait=pipe", path).through("pong")
 
 
+@pytest.mark.alone
 def test_totals_outlast_a_recorder_that_stalls(spawn, moved_dwell, build, workspace, perf_events):
     path = workspace / "recording.dwell"
     command = moved_dwell, "record", "-o", path, build("waiting.c"), "short_waits", 3000
@@ -270,6 +277,7 @@ def test_nothing_is_left_out_if_all_is_idle(record_with, moved_dwell):
     assert by_tag(path, "wait", "-wait")["poll"] > 250 * MS
 
 
+@pytest.mark.alone
 def test_a_program_that_runs_is_not_sent_to_its_waits(record_with, moved_dwell, build):
     path, result = record_with([moved_dwell, "record"], build("split.c"))
     assert "threads ran for" in result.stderr
@@ -292,6 +300,7 @@ def test_a_range_of_time_has_its_part_of_each_wait(waits):
     assert stacks.through("sell").total() == stacks.through("reserve").total() == 1100 * MS
 
 
+@pytest.mark.alone
 def test_where_a_process_may_not_be_read_the_totals_remain(recorder, record_with, build):
     path, result = record_with(recorder, build("waiting.c"), "undumpable")
     assert re.search(r"waits of waiting \(\d+\) have no stacks.*not dumpable; run", result.stderr)
@@ -338,6 +347,7 @@ def requests(recorder, record_with, build, public_folder, moved_dwell):
     return record_with(recorder, build("waiting_requests.c", *linked))[0]
 
 
+@pytest.mark.alone
 def test_a_requests_cpu_time_and_waits_add_up(requests):
     listed = read_json("requests", requests)
     assert len(listed) == 203
@@ -367,6 +377,7 @@ def test_a_requests_cpu_time_and_waits_add_up(requests):
     assert re.search(r"lock orders_lock, in reserve_stock\n.*held by janitor.*\n.*compact", report)
 
 
+@pytest.mark.alone
 def test_waits_carry_their_span_and_request(requests):
     blocked = "-wait", "-tagignore=wait=runqueue|other"
     for span, function in [("reserve", "reserve_stock"), ("retry", "back_off")]:
@@ -384,6 +395,7 @@ def test_a_wait_for_hooks_is_put_down_to_dwell(record_with, moved_dwell, perf_ev
     assert set(by_tag(path, "wait", *blocked)) == {"other"}
 
 
+@pytest.mark.alone
 def test_a_static_program_where_no_sampler_works(record_with, moved_dwell, build):
     denied = [build("deny_perf.c", NO_PTRACE), moved_dwell, "record"]
     path, result = record_with(denied, build("waiting.c", "-static"), "kinds")
@@ -392,6 +404,7 @@ def test_a_static_program_where_no_sampler_works(record_with, moved_dwell, build
     assert folded("-tagfocus=thread=janitor", path) == {("[unsampled]",): about(200 * MS)}
 
 
+@pytest.mark.alone
 def test_each_piece_has_its_part_of_a_long_wait(moved_dwell, build, workspace):
     command = "--period=300ms", "-o", workspace, build("waiting.c"), "deadlock", 1500
     run(moved_dwell, "record", *command, **as_nobody())
@@ -413,6 +426,7 @@ def test_the_flight_recorder_keeps_the_last_waits(spawn, moved_dwell, build, wor
     assert row["deadlock"] and row["ns"] >= 950 * MS
 
 
+@pytest.mark.alone
 def test_waits_reach_the_exports(waits, reference_pprof, tmp_path):
     path, _ = waits("kinds")
     waited = wait_rows(path)["reserve"]["ns"]

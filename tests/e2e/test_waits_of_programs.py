@@ -69,6 +69,7 @@ def test_postgresql_in_fsync_among_its_idle_processes(spawn, workspace, moved_dw
     assert "Left out" in report and "XLogFlush" in report and "AutoVacLauncherMain" not in report
 
 
+@pytest.mark.alone
 def test_redis_in_debug_sleep(spawn, workspace, moved_dwell, perf_events):
     service, path = Redis(workspace), workspace / "recording.dwell"
     command = *service.prepare(), "--enable-debug-command", "yes"
@@ -86,6 +87,7 @@ def test_redis_in_debug_sleep(spawn, workspace, moved_dwell, perf_events):
     assert first.endswith("sleep, in debugCommand")
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("denied", [False, True], ids=["perf", "denied"])
 def test_make_with_jobs(workspace, moved_dwell, build, perf_events, denied):
     (workspace / "Makefile").write_text("all: a b c d\na b c d:\n\t@sleep 0.3 | cat\n")

@@ -67,6 +67,7 @@ def assert_has(cause, expected):
     assert {key: cause[key] for key in expected} == expected, cause
 
 
+@pytest.mark.alone
 def test_planted_causes_in_c(build, workspace, moved_dwell, perf_events):
     path = workspace / "recording.dwell"
     command = build("planted.c"), *C_CAUSES, "none", "hung"
@@ -109,6 +110,7 @@ def test_no_cause_is_named_without_samples(build, path):
     assert not read_json("why", path)
 
 
+@pytest.mark.alone
 def test_roots_are_requests(build, path, perf_events):
     options = "--trace=^handle$", "--follow-calls=2"
     run(DWELL, "record", "-o", path, *options, build("planted.c"), "sleep")
@@ -137,6 +139,7 @@ def timed_get(connection, target):
     return time.monotonic_ns() - start
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("go", ["1.19", "1.27"])
 def test_planted_causes_in_go(go, build, spawn, workspace, moved_dwell, perf_events):
     path = workspace / "recording.dwell"
@@ -170,6 +173,7 @@ def test_planted_causes_in_go(go, build, spawn, workspace, moved_dwell, perf_eve
     )
 
 
+@pytest.mark.alone
 def test_a_goroutine_that_shares_its_core_keeps_its_cpu_time(build, spawn, path, perf_events):
     on_one_core = tool("taskset"), "-c", min(os.sched_getaffinity(0))
     program = build("goplanted", "-ldflags=-s -w", compiler="1.19")
@@ -225,6 +229,7 @@ def test_planted_causes_in_postgresql(spawn, workspace, moved_dwell, perf_events
     assert "hunter2" not in run(SANITIZED, "events", path).stdout
 
 
+@pytest.mark.alone
 def test_planted_causes_in_a_running_redis(spawn, workspace, moved_dwell, perf_events):
     require_permission_to_attach()
     tool(Redis.program)
