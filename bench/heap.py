@@ -19,7 +19,7 @@ from bench.measure import (
 )
 from bench.record import SQLITE
 
-ROUNDS = 9
+ROUNDS = 6
 PERIOD = 512 * 1024
 
 
@@ -28,11 +28,9 @@ def compare(title: str, target: str, program: Command, scratch: pathlib.Path) ->
     record: Command = [DWELL, "record", "--heap", "-o"]
     runs = SideBySide(
         {
-            "plain": program,
-            "heap": [*record, scratch / "heap.dwell", "--cpu=off", "--", *program],
-            "both": [*record, scratch / "both.dwell", "--", *program],
-            "jemalloc": [*jemalloc, *program],
-            "profiler": [*jemalloc, "MALLOC_CONF=prof:true", *program],
+            "heap": ([*record, scratch / "heap.dwell", "--cpu=off", "--", *program], program),
+            "both": ([*record, scratch / "both.dwell", "--", *program], program),
+            "profiler": ([*jemalloc, "MALLOC_CONF=prof:true", *program], [*jemalloc, *program]),
         },
         ROUNDS,
     )
@@ -41,11 +39,11 @@ def compare(title: str, target: str, program: Command, scratch: pathlib.Path) ->
     )
     plain, heaptrack = (costs[0].cpu_seconds for costs in slow.costs.values())
     return [
-        f"{title} ({runs.cpu_seconds('plain'):.2f} s plain)",
+        f"{title} ({runs.baseline_seconds('heap'):.2f} s plain)",
         target,
-        runs.ratio("heap", "plain").text(),
-        runs.ratio("both", "plain").text(),
-        runs.ratio("profiler", "jemalloc").text(),
+        runs.ratio("heap").text(),
+        runs.ratio("both").text(),
+        runs.ratio("profiler").text(),
         f"{heaptrack / plain:.1f}x",
     ]
 

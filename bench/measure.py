@@ -17,6 +17,7 @@ PROFILES = ROOT.parent / "shared/profiles"
 DWELL = pathlib.Path(os.environ["DWELL_PREFIX"]) / "bin/dwell"
 LIBRARIES = pathlib.Path("/usr/lib/x86_64-linux-gnu")
 GO = ["env", "CGO_ENABLED=0", "GO111MODULE=off", os.environ["DWELL_GO"]]
+BUSY_CORES = 2
 
 Command = Sequence[str | pathlib.Path]
 
@@ -98,20 +99,29 @@ class Race:
 
 class SideBySide:
     """
-    Runs the commands at once, on one core. A shared machine's speed drifts within a second,
-    but they take turns every few milliseconds, so their CPU times can be compared.
+    Runs each command beside its baseline, on one core. A shared machine's speed drifts within a
+    second, but the two take turns every few milliseconds, so their CPU times can be compared. Each
+    lasts twice as long, so what a tool spends for each second of wall time counts twice.
     """
 
-    def __init__(self, commands: Mapping[str, Command], rounds: int) -> None:
-        placed = [[*on_core(0), *command] for command in commands.values()]
-        with concurrent.futures.ThreadPoolExecutor(len(placed)) as pool:
-            self.rounds = [dict(zip(commands, pool.map(cost_of, placed))) for _ in range(rounds)]
+    def __init__(self, pairs: Mapping[str, tuple[Command, Command]], rounds: int) -> None:
+        self.costs: dict[str, list[list[Cost]]] = {name: [] for name in pairs}
+        names = list(pairs)
 
-    def cpu_seconds(self, name: str) -> float:
-        return statistics.median(costs[name].cpu_seconds for costs in self.rounds)
+        def run_on(core: int) -> None:
+            with concurrent.futures.ThreadPoolExecutor(2) as both:
+                for name in names[core::BUSY_CORES] * rounds:
+                    placed = [[*on_core(core), *command] for command in pairs[name]]
+                    self.costs[name].append(list(both.map(cost_of, placed)))
 
-    def ratio(self, name: str, to: str) -> Estimate:
-        return Estimate(costs[name].cpu_seconds / costs[to].cpu_seconds for costs in self.rounds)
+        with concurrent.futures.ThreadPoolExecutor(BUSY_CORES) as cores:
+            list(cores.map(run_on, range(BUSY_CORES)))
+
+    def baseline_seconds(self, name: str) -> float:
+        return statistics.median(baseline.cpu_seconds for _, baseline in self.costs[name])
+
+    def ratio(self, name: str) -> Estimate:
+        return Estimate(ours.cpu_seconds / plain.cpu_seconds for ours, plain in self.costs[name])
 
 
 def compile_program(source: pathlib.Path, scratch: pathlib.Path, *flags: str) -> pathlib.Path:

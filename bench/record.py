@@ -47,21 +47,18 @@ def compare(title: str, program: Command, scratch: pathlib.Path) -> None:
     perf = ["perf", "record", "-q", "-N", "--no-bpf-event", "-B", "-e", "cpu-clock", "-F", "1000"]
     stacks_of_perf = ["--call-graph", "dwarf,65528"]
     gperftools = [f"LD_PRELOAD={LIBRARIES}/libprofiler.so.0", "CPUPROFILE_FREQUENCY=1000"]
-    runs = SideBySide(
-        {
-            "plain": program,
-            "again": program,
-            "floor": [*perf, "-o", files["floor"], "--", *program],
-            **{name: [*recording(name, files[name]), *program] for name in SAMPLERS},
-            "perf.data": [*perf, *stacks_of_perf, "-o", files["perf.data"], "--", *program],
-            "gperftools": ["env", *gperftools, f"CPUPROFILE={files['gperftools']}", *program],
-        },
-        ROUNDS,
-    )
+    commands: dict[str, Command] = {
+        "again": program,
+        "floor": [*perf, "-o", files["floor"], "--", *program],
+        **{name: [*recording(name, files[name]), *program] for name in SAMPLERS},
+        "perf.data": [*perf, *stacks_of_perf, "-o", files["perf.data"], "--", *program],
+        "gperftools": ["env", *gperftools, f"CPUPROFILE={files['gperftools']}", *program],
+    }
+    runs = SideBySide({name: (command, program) for name, command in commands.items()}, ROUNDS)
 
     def row(tool: str, name: str, whole: str = "") -> list[str]:
         file_size = size(files[name].stat().st_size) if name in files else ""
-        return [tool, runs.ratio(name, "plain").text(), whole, file_size]
+        return [tool, runs.ratio(name).text(), whole, file_size]
 
     rows = [
         ["target", "1.03x", "99%", ""],
@@ -76,7 +73,7 @@ def compare(title: str, program: Command, scratch: pathlib.Path) -> None:
     rows.append(row("`perf record --call-graph dwarf,65528`", "perf.data", f"{whole:.1%}"))
     rows.append(row("gperftools", "gperftools", "not marked"))
     print_table(
-        f"Recording {title} ({runs.cpu_seconds('plain'):.2f} s plain)",
+        f"Recording {title} ({runs.baseline_seconds('again'):.2f} s plain)",
         ["", "CPU time", "whole stacks", "file"],
         rows,
     )
