@@ -9,6 +9,7 @@ import re
 import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ ROUNDS = 12
 SECONDS = 3
 CONNECTIONS = 16
 TARGET = "/books/7"
+CPU_CLOCK_OF_PROCESS = 2  # as clock_getcpuclockid encodes it; it counts threads that have ended
 NO_SAMPLES = ["--cpu=off", "--waits=off"]
 
 
@@ -65,8 +67,7 @@ def serving(command: Command) -> Iterator[tuple[int, str]]:
 
 def cpu_seconds(pid: int) -> tuple[float, float]:
     """The service's own, and with that of the recorder, if the process is one."""
-    threads = list(pathlib.Path(f"/proc/{pid}/task").iterdir())
-    own = sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
+    own = time.clock_gettime(~pid << 3 | CPU_CLOCK_OF_PROCESS)
     child = pathlib.Path(f"/proc/{pid}/task/{pid}/children").read_text()
     service = cpu_seconds(int(child))[0] if child else own
     return service, service + own if child else own

@@ -90,6 +90,12 @@ bool ptrace_source_collect(struct ptrace_source *source)
 static void look(struct ptrace_source *source)
 {
     struct ptrace_sampling *sampling = &source->sampling;
+    /* Asking whether a crowd of threads has run takes the kernel milliseconds. */
+    if (sleep_witness_saw_all_asleep(sampling->collector->sleep_witness,
+                                     sampling->woke_ns - SECOND)) {
+        source->next_look_ns = sampling->woke_ns + sampling->interval_ns;
+        return;
+    }
     if (sampling->woke_ns >= source->next_listing_ns)
         list_processes(source);
     int64_t start_ns = monotonic_ns();
