@@ -1,7 +1,8 @@
 /* Allocates once at each of 2,097,152 distinct stacks, in no order. */
 #include <stdlib.h>
 
-#define CALLED __attribute__((noinline, optimize("no-optimize-sibling-calls", "no-ipa-icf")))
+/* Being weak, it is not inlined, or folded with its twin. */
+#define CALLED __attribute__((weak, noinline))
 
 enum {
     DEPTH = 21
@@ -9,8 +10,8 @@ enum {
 
 static void *volatile block;
 
-static void left(unsigned path, int depth);
-static void right(unsigned path, int depth);
+void left(unsigned path, int depth);
+void right(unsigned path, int depth);
 
 static inline __attribute__((always_inline)) void descend(unsigned path, int depth)
 {
@@ -18,14 +19,15 @@ static inline __attribute__((always_inline)) void descend(unsigned path, int dep
         (path & 1 ? left : right)(path >> 1, depth - 1);
     else
         free(block = malloc(64));
+    __asm__ volatile(""); /* not a tail call */
 }
 
-CALLED static void left(unsigned path, int depth)
+CALLED void left(unsigned path, int depth)
 {
     descend(path, depth);
 }
 
-CALLED static void right(unsigned path, int depth)
+CALLED void right(unsigned path, int depth)
 {
     descend(path, depth);
 }

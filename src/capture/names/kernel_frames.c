@@ -137,7 +137,7 @@ static const char *find_name(struct kernel_names *names, uint64_t address)
         return name;
     }
     struct symbol_list list = list_for(names, address);
-    size_t after = vector_upper_bound(&list, address, address);
+    size_t after = list.items ? vector_upper_bound(&list, address, address) : 0;
     const struct kernel_symbol *symbol = after ? &list.items[after - 1] : NULL;
     return symbol && symbol->name && list.text.start[symbol->name] &&
                    address - symbol->address < LARGEST_FUNCTION

@@ -160,7 +160,7 @@ static void import_stacks(struct recording_stacks *stacks, const u32_vector *loc
         uint32_t user = user_part(stacks, stack);
         struct stack_node node = {.caller =
                                       stack->caller ? stacks->stacks.items[stack->caller - 1] : 0,
-                                  .location = locations->items[stack->location - 1]};
+                                  .location = vector_at(locations, stack->location - 1)};
         fetch_ahead(stacks, i);
         vector_push(&stacks->stacks, user ? stacks->stacks.items[user - 1]
                                           : add_node(stacks, node, hashes->items[i]));

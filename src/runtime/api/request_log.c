@@ -136,7 +136,7 @@ static int64_t elapsed_ns(struct request_moment begin, struct request_moment now
     if (time >= now.time)
         return now.ns - begin.ns;
     return time <= begin.time ? 0
-                              : (int64_t)((long double)(time - begin.time) * (now.ns - begin.ns) /
+                              : (int64_t)((__int128)(time - begin.time) * (now.ns - begin.ns) /
                                           (now.time - begin.time));
 }
 
