@@ -1,6 +1,7 @@
 """perf.data and the text of `perf script`, against `perf report`."""
 
 import collections
+import os
 import re
 import shutil
 
@@ -136,7 +137,9 @@ def test_binaries_are_found_by_build_id(perf_record, build, tmp_path, path, monk
 
 @pytest.mark.parametrize("options", [[], ["-z", "-m", "8"]], ids=str)
 def test_a_cut_file_gives_its_intact_part(perf_record, build, saved, options):
-    path = perf_record(*CLOCK, "--call-graph", "dwarf,1024", *options, build("split.c"))
+    # perf writes one processor's records after another's, so a mapping could follow its samples.
+    pinned = "taskset", "--cpu-list", min(os.sched_getaffinity(0)), build("split.c")
+    path = perf_record(*CLOCK, "--call-graph", "dwarf,1024", *options, *pinned)
     data = path.read_bytes()
     start, size = (int.from_bytes(data[at : at + 8], "little") for at in (40, 48))
     result = pprof("-folded", saved(data[: start + size // 2]))

@@ -128,12 +128,14 @@ void lane_reset(struct lane *lane)
 
 /*
  * Finds the thread id in libc's TCB. Only that tells a new thread from a dead one at its address.
+ * glibc and musl have it at an even place. The odd ones hold pointers' high halves, such as 0x7f3a,
+ * which can equal an id.
  */
 static const uint32_t *find_tid_word(uint64_t thread_pointer, uint32_t tid)
 {
     const uint32_t *word = (const uint32_t *)thread_pointer;
     const uint32_t *page_end = (const uint32_t *)((thread_pointer | (SESSION_PAGE - 1)) + 1);
-    for (const uint32_t *end = word + THREAD_BLOCK_WORDS; word < end; word++) {
+    for (const uint32_t *end = word + THREAD_BLOCK_WORDS; word < end; word += 2) {
         uint32_t probe;
         if (word == page_end && !machine_read_safely(&probe, (uintptr_t)word, sizeof probe))
             break;
@@ -171,8 +173,12 @@ static struct lane *adopt_thread(struct lane_link *link, uint64_t key)
     struct lane *lane = link->lane && link->lane->holder == key ? link->lane : NULL;
     uint32_t tid = (uint32_t)machine_thread_id();
     uint32_t last_tid = lane ? lane->tid : 0;
-    /* The child of a vfork runs with its parent's thread pointer, and borrows the lane. */
-    if (last_tid && lane->owner == connection_owner() && (last_tid == tid || !has_ended(last_tid)))
+    /*
+     * The child of a vfork runs with its parent's thread pointer, and borrows the lane. A new
+     * thread has its own id in the TCB, while the kernel may still list the one that was joined.
+     */
+    if (last_tid && lane->owner == connection_owner() &&
+        (last_tid == tid || (!(lane->tid_word && *lane->tid_word == tid) && !has_ended(last_tid))))
         return lane;
     bool takes_over = last_tid && atomic_compare_exchange_strong(&lane->tid, &last_tid, tid);
     if (!takes_over && !(lane = lane_take(link)))
