@@ -76,6 +76,9 @@ def test_a_stripped_go_server_is_explained_without_perf_events(kind, workspace, 
     )
     with phases.serving([*recorder, "--"]):
         outcome = unharmed(phases.plain())
+        # etcd keeps Go's heap rate, at which its handler gets a sample in about 200 requests.
+        while kind is Etcd and len(outcome.waits) < 2000:
+            outcome.waits += unharmed(phases.plain()).waits
     outcome.recording = recording
     assert re.findall("dwell: warning: there are no.*", phases.service.log.read_text()) == []
     # etcd's handler hands its work to other goroutines, and may get no CPU sample in this time.
