@@ -1,7 +1,5 @@
 #include "profile/load/load.h"
 
-#include <malloc.h>
-
 #include "base/parallel.h"
 #include "profile/elide.h"
 #include "profile/formats/from_recording.h"
@@ -19,8 +17,7 @@ enum {
 };
 
 enum {
-    MAX_COPIED_SIZE = 16 << 20, /* of all the files in a cache */
-    KEPT_HEAP_SIZE = 8 << 20,
+    MAX_COPIED_SIZE = 16 << 20 /* of all the files in a cache */
 };
 
 /* Each is one source, or the pieces of one recording, whose memory in use must not be summed. */
@@ -201,11 +198,6 @@ static struct error *load_all(const source_vector *sources, const struct load_op
     AUTO_VECTOR group_vector groups = {0};
     group_pieces(sources, options->cache, &groups);
     workers = LESSER(LESSER(workers, groups.count), MAX_PARALLEL);
-    /* Each source's memory is freed before the next, which should not fault its pages anew. */
-    if (groups.count > workers) {
-        mallopt(M_MMAP_THRESHOLD, KEPT_HEAP_SIZE / 2);
-        mallopt(M_TRIM_THRESHOLD, KEPT_HEAP_SIZE);
-    }
     AUTO_FREE struct parsed *window = must_calloc(workers * LEAD, sizeof *window);
     struct pipeline pipeline = {.options = options,
                                 .sources = &groups,
