@@ -8,11 +8,11 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from bench.measure import GO, WORKLOADS, Command, compile_program, folded, output_of, print_table
-from bench.measure import on_core, size, total_through
+from bench.measure import cpu_seconds, on_core, size, total_through
 from bench.ordinary_user import Process
-from bench.requests import cpu_seconds as with_recorder
+from bench.requests import with_recorder
 from bench.service_phases import killed_at_exit
-from bench.waits import Bench, cpu_seconds, figure
+from bench.waits import Bench, figure
 
 ROUNDS = 15
 SECONDS = 3

@@ -44,6 +44,11 @@ class Estimate:
         return f"{self.median:.{digits}f}{unit} ({self.low:.{digits}f} to {self.high:.{digits}f})"
 
 
+def cpu_seconds(pid: int) -> float:
+    """Of a running process, with its threads that have ended."""
+    return time.clock_gettime(~pid << 3 | 2)  # the clock that clock_getcpuclockid gives
+
+
 def on_core(index: int) -> list[str]:
     cores = sorted(os.sched_getaffinity(0))
     return ["taskset", "--cpu-list", str(cores[index % len(cores)])]

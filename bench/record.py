@@ -15,13 +15,13 @@ from bench.measure import (
     Race,
     SideBySide,
     compile_program,
+    cpu_seconds,
     folded,
     output_of,
     print_table,
     size,
     total_through,
 )
-from bench.requests import cpu_seconds
 
 SAMPLERS = ["perf", "timer"]
 ROUNDS = 6
@@ -122,8 +122,7 @@ def recorder_beside_redis(hertz: int, scratch: pathlib.Path) -> list[str]:
             used = []
             for _ in range(ROUNDS + 1):  # the first round warms it up
                 time.sleep(STEADY_SECONDS)
-                service, both = cpu_seconds(recorder.pid)
-                used.append(both - service)
+                used.append(cpu_seconds(recorder.pid))
             status = pathlib.Path(f"/proc/{recorder.pid}/status").read_text()
             load.terminate()
         recorder.terminate()

@@ -9,17 +9,16 @@ import re
 import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from bench.measure import DWELL, ROOT, Command, Estimate, on_core, output_of, print_table
+from bench.measure import DWELL, ROOT, Command, Estimate, cpu_seconds, on_core, output_of
+from bench.measure import print_table
 
 ROUNDS = 12
 SECONDS = 3
 CONNECTIONS = 16
 TARGET = "/books/7"
-CPU_CLOCK_OF_PROCESS = 2  # as clock_getcpuclockid encodes it; it counts threads that have ended
 NO_SAMPLES = ["--cpu=off", "--waits=off"]
 
 
@@ -65,11 +64,11 @@ def serving(command: Command) -> Iterator[tuple[int, str]]:
                 sys.exit(f"bench: the service ended with {process.returncode}: {errors}")
 
 
-def cpu_seconds(pid: int) -> tuple[float, float]:
+def with_recorder(pid: int) -> tuple[float, float]:
     """The service's own, and with that of the recorder, if the process is one."""
-    own = time.clock_gettime(~pid << 3 | CPU_CLOCK_OF_PROCESS)
+    own = cpu_seconds(pid)
     child = pathlib.Path(f"/proc/{pid}/task/{pid}/children").read_text()
-    service = cpu_seconds(int(child))[0] if child else own
+    service = cpu_seconds(int(child)) if child else own
     return service, service + own if child else own
 
 
@@ -106,12 +105,12 @@ def run_round(contenders: Sequence[Contender], scratch: pathlib.Path) -> list[Tr
     with contextlib.ExitStack() as stack:
         commands = map(command_for, contenders, recordings)
         pids, urls = zip(*(stack.enter_context(serving(command)) for command in commands))
-        before = list(map(cpu_seconds, pids))
+        before = list(map(with_recorder, pids))
         with concurrent.futures.ThreadPoolExecutor(len(urls)) as pool:
             counts = list(pool.map(apply_load, urls))
         trials = [
             Trial(count / (end[0] - start[0]), (end[1] - start[1]) / count)
-            for count, start, end in zip(counts, before, map(cpu_seconds, pids))
+            for count, start, end in zip(counts, before, map(with_recorder, pids))
         ]
     for contender, trial, recording, count in zip(contenders, trials, recordings, counts):
         if contender.record_options is not None:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 
 from bench import ordinary_user
 from bench.measure import DWELL, ROOT, Command, compile_program, folded, output_of, print_table
-from bench.measure import total_through
+from bench.measure import cpu_seconds, total_through
 from bench.requests import build_bookshop
 from bench.service_phases import killed_at_exit, wait_until
 
@@ -123,11 +123,6 @@ def cost_row(bench: Bench, name: str, load: Load, target: str) -> list[str]:
     low, middle, high = statistics.quantiles(a / b for a, b in zip(default, without))
     to_plain = statistics.median(a / b for a, b in zip(default, plain))
     return [name, f"{middle:.3f}x", f"{low:.3f} to {high:.3f}", target, f"{to_plain:.3f}x"]
-
-
-def cpu_seconds(pid: int) -> float:
-    threads = pathlib.Path(f"/proc/{pid}/task").iterdir()
-    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
 
 
 def idle_row(bench: Bench, way: str) -> list[str]:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from bench.go_runtime import build_stripped, read_url, run_together
 from bench.measure import DWELL, Command, Race, on_core, output_of, print_table, size
-from bench.requests import cpu_seconds as with_recorder
+from bench.requests import with_recorder
 from bench.service_phases import killed_at_exit
 from bench.services import children_of
 from bench.waits import Bench, figure
