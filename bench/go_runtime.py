@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 
 from bench.measure import GO, WORKLOADS, Command, compile_program, folded, output_of, print_table
-from bench.measure import cpu_seconds, on_core, size, total_through
+from bench.measure import Estimate, cpu_seconds, on_core, size, total_through
 from bench.ordinary_user import Process
 from bench.requests import with_recorder
 from bench.service_phases import killed_at_exit
@@ -39,9 +39,8 @@ def ratio_rows(
             figures[name].append(measure(commands[name]))
     rows = {}
     for name in names[1:]:
-        ratios = (a / b for a, b in zip(figures[name], figures[names[0]]))
-        low, middle, high = statistics.quantiles(ratios)
-        rows[name] = [name, f"{middle:.3f}x", f"{low:.3f} to {high:.3f}"]
+        ratio = Estimate(a / b for a, b in zip(figures[name], figures[names[0]]))
+        rows[name] = [name, ratio.text()]
     return rows
 
 
@@ -90,12 +89,12 @@ def measure_server(bench: Bench) -> None:
     plain, *others = zip(*(run_together(bench, list(commands.values())) for _ in range(ROUNDS)))
     rows = []
     for name, trials in zip(list(commands)[1:], others):
-        low, middle, high = statistics.quantiles(a[0] / b[0] for a, b in zip(trials, plain))
+        ratio = Estimate(a[0] / b[0] for a, b in zip(trials, plain))
         share = statistics.median(trial[1] for trial in trials)
-        rows.append([name, f"{middle:.3f}x", f"{low:.3f} to {high:.3f}", f"{share:.1%}"])
+        rows.append([name, ratio.text(), f"{share:.1%}"])
     print_table(
         "A net/http server's requests for each second of its core (target: 0.98x)",
-        ["", "to the plain run", "middle half of the rounds", "the recorder, of a core"],
+        ["", "to the plain run", "the recorder, of a core"],
         rows,
     )
 
@@ -140,7 +139,7 @@ def measure_ptrace(bench: Bench) -> None:
     }
     print_table(
         "Work done by a static program that only computes, at 100 Hz (target: 0.98x)",
-        ["", "to the plain run", "middle half of the rounds"],
+        ["", "to the plain run"],
         list(ratio_rows(steps, commands).values()),
     )
 

@@ -17,6 +17,7 @@ PROFILES = ROOT.parent / "shared/profiles"
 DWELL = pathlib.Path(os.environ["DWELL_PREFIX"]) / "bin/dwell"
 LIBRARIES = pathlib.Path("/usr/lib/x86_64-linux-gnu")
 GO = ["env", "CGO_ENABLED=0", "GO111MODULE=off", os.environ["DWELL_GO"]]
+PERF_RECORD = ["perf", "record", "-qNB", "--no-bpf-event", "-e", "cpu-clock", "-F", "1000"]
 BUSY_CORES = 2
 
 Command = Sequence[str | pathlib.Path]

@@ -8,6 +8,7 @@ import time
 from bench.measure import (
     DWELL,
     LIBRARIES,
+    PERF_RECORD,
     ROOT,
     WORKLOADS,
     Command,
@@ -44,14 +45,13 @@ def whole_share_of_perf(file: pathlib.Path) -> float:
 
 def compare(title: str, program: Command, scratch: pathlib.Path) -> None:
     files = {name: scratch / name for name in [*SAMPLERS, "floor", "perf.data", "gperftools"]}
-    perf = ["perf", "record", "-q", "-N", "--no-bpf-event", "-B", "-e", "cpu-clock", "-F", "1000"]
     stacks_of_perf = ["--call-graph", "dwarf,65528"]
     gperftools = [f"LD_PRELOAD={LIBRARIES}/libprofiler.so.0", "CPUPROFILE_FREQUENCY=1000"]
     commands: dict[str, Command] = {
         "again": program,
-        "floor": [*perf, "-o", files["floor"], "--", *program],
+        "floor": [*PERF_RECORD, "-o", files["floor"], "--", *program],
         **{name: [*recording(name, files[name]), *program] for name in SAMPLERS},
-        "perf.data": [*perf, *stacks_of_perf, "-o", files["perf.data"], "--", *program],
+        "perf.data": [*PERF_RECORD, *stacks_of_perf, "-o", files["perf.data"], "--", *program],
         "gperftools": ["env", *gperftools, f"CPUPROFILE={files['gperftools']}", *program],
     }
     runs = SideBySide({name: (command, program) for name, command in commands.items()}, ROUNDS)

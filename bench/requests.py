@@ -6,6 +6,7 @@ import json
 import os
 import pathlib
 import re
+import signal
 import statistics
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from bench.measure import DWELL, ROOT, Command, Estimate, cpu_seconds, on_core, output_of
-from bench.measure import print_table
+from bench.measure import PERF_RECORD, print_table
 
 ROUNDS = 12
 SECONDS = 3
@@ -28,6 +29,7 @@ class Contender:
     program: pathlib.Path
     record_options: Sequence[str] | None = None
     target: str = ""
+    is_floor: bool = False
 
 
 @dataclass
@@ -60,7 +62,7 @@ def serving(command: Command) -> Iterator[tuple[int, str]]:
         finally:
             process.terminate()
             errors = process.communicate()[1]
-            if process.returncode != 0:
+            if process.returncode not in (0, -signal.SIGTERM):  # perf ends by the signal
                 sys.exit(f"bench: the service ended with {process.returncode}: {errors}")
 
 
@@ -93,6 +95,8 @@ def spans_a_request(recording: pathlib.Path, answered: int) -> float:
 
 def command_for(contender: Contender, recording: pathlib.Path) -> Command:
     service: Command = [*on_core(0), contender.program]
+    if contender.is_floor:
+        return [*on_core(1), *PERF_RECORD, "-o", recording.with_suffix(".data"), "--", *service]
     if contender.record_options is None:
         return service
     recorder: Command = [DWELL, "record", *contender.record_options, "-o", recording, "--"]
@@ -145,6 +149,7 @@ def run(scratch: pathlib.Path) -> None:
         Contender("the same again, to show the noise", disabled),
         Contender("compiled in but off", enabled, target="0.99x"),
         Contender("every request recorded, with no samples", enabled, NO_SAMPLES),
+        Contender("the floor: `perf record` with no stacks", disabled, is_floor=True),
         Contender("every request recorded, default options", enabled, [], "0.97x"),
     ]
     trials: dict[str, list[Trial]] = {contender.name: [] for contender in contenders}

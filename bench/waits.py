@@ -12,12 +12,12 @@ from collections.abc import Callable, Sequence
 
 from bench import ordinary_user
 from bench.measure import DWELL, ROOT, Command, compile_program, folded, output_of, print_table
-from bench.measure import cpu_seconds, total_through
+from bench.measure import Estimate, cpu_seconds, total_through
 from bench.requests import build_bookshop
 from bench.service_phases import killed_at_exit, wait_until
 
 PROGRAMS = ROOT / "tests/programs"
-ROUNDS = 21
+ROUNDS = 12
 SECONDS = 2
 IDLE_THREADS = 10_000
 IDLE_SECONDS = 10
@@ -98,7 +98,7 @@ def redis_load(bench: Bench) -> Load:
 
     def benchmark(_: str) -> float:
         wait_until(socket.exists, lambda: "Redis did not start")
-        report = output_of(["redis-benchmark", "-s", socket, "-t", "set", "-n", "400000", "--csv"])
+        report = output_of(["redis-benchmark", "-s", socket, "-t", "set", "-n", "200000", "--csv"])
         return figure(r'"SET","([\d.]+)"', report)
 
     return lambda record: serve_and_load(bench, [*record, *server], benchmark)
@@ -120,9 +120,9 @@ def cost_row(bench: Bench, name: str, load: Load, target: str) -> list[str]:
             index = (number + turn) % len(contenders)
             rates[index].append(load(contenders[index]))
     plain, without, default = rates
-    low, middle, high = statistics.quantiles(a / b for a, b in zip(default, without))
-    to_plain = statistics.median(a / b for a, b in zip(default, plain))
-    return [name, f"{middle:.3f}x", f"{low:.3f} to {high:.3f}", target, f"{to_plain:.3f}x"]
+    to_without = Estimate(a / b for a, b in zip(default, without))
+    to_plain = Estimate(a / b for a, b in zip(default, plain))
+    return [name, to_without.text(), target, to_plain.text()]
 
 
 def idle_row(bench: Bench, way: str) -> list[str]:
@@ -155,7 +155,7 @@ def run(scratch: pathlib.Path) -> None:
     )
     print_table(
         "Throughput with default options",
-        ["", "to `--waits=off`", "middle half of the rounds", "target", "to no recording"],
+        ["", "to `--waits=off`", "target", "to no recording"],
         [
             cost_row(bench, "the bookshop under wrk", bookshop_load(bench), "0.98x"),
             cost_row(bench, "Redis under redis-benchmark", redis_load(bench), "0.98x"),

@@ -8,7 +8,7 @@ import time
 from collections.abc import Sequence
 
 from bench.go_runtime import build_stripped, read_url, run_together
-from bench.measure import DWELL, Command, Race, on_core, output_of, print_table, size
+from bench.measure import DWELL, Command, Estimate, Race, on_core, output_of, print_table, size
 from bench.requests import with_recorder
 from bench.service_phases import killed_at_exit
 from bench.services import children_of
@@ -18,11 +18,6 @@ ROUNDS = 9
 REDIS_REQUESTS = 100_000
 MANY = 1_000_000
 HOOKS_ONLY = "--requests", "--cpu=off", "--waits=off"
-
-
-def spread(values: Sequence[float], form: str) -> list[str]:
-    low, middle, high = statistics.quantiles(values)
-    return [form.format(middle), f"{form.format(low)} to {form.format(high)}"]
 
 
 def recorded(bench: Bench, name: str, options: Sequence[str], server: Command) -> Command:
@@ -41,9 +36,9 @@ def measure_go(bench: Bench) -> None:
     usual = statistics.median(1e6 / trial[0] for trial in plain)
     print_table(
         f"CPU time added to each {usual:.0f} µs request of a net/http server (target: 1.5 µs)",
-        ["", "added", "middle half of the rounds"],
+        ["", "added"],
         [
-            [name, *spread([1e6 / a[0] - 1e6 / b[0] for a, b in zip(trials, plain)], "{:.2f} µs")]
+            [name, Estimate(1e6 / a[0] - 1e6 / b[0] for a, b in zip(trials, plain)).text(2, " µs")]
             for name, trials in zip(list(commands)[1:], others)
         ],
     )
@@ -65,8 +60,8 @@ def measure_probes(bench: Bench) -> None:
             costs.append(1e6 * each * sum("/perf-" in place for place in places) / len(places))
     print_table(
         "The time in dwell's probes for each request, by perf, with the server alone on its core",
-        ["", "time", "middle half of the rounds"],
-        [["`--requests`", *spread(costs, "{:.2f} µs")]],
+        ["", "time"],
+        [["`--requests`", Estimate(costs).text(2, " µs")]],
     )
 
 
@@ -110,9 +105,9 @@ def measure_redis(bench: Bench) -> None:
     plain, *others = zip(*(redis_round(bench, list(variants.values())) for _ in range(ROUNDS)))
     print_table(
         "Redis's requests for each second of its core (target: 0.95x)",
-        ["", "to the plain run", "middle half of the rounds"],
+        ["", "to the plain run"],
         [
-            [name, *spread([b / a for a, b in zip(trials, plain)], "{:.3f}x")]
+            [name, Estimate(b / a for a, b in zip(trials, plain)).text()]
             for name, trials in zip(list(variants)[1:], others)
         ],
     )

@@ -256,3 +256,9 @@ struct error *mapped_files_verify(struct text bytes)
     }
     return NULL;
 }
+
+void mapped_files_set_aside(struct text bytes)
+{
+    if (mapped_files_at(bytes.start))
+        memory_discard((void *)bytes.start, bytes.length);
+}

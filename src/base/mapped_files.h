@@ -47,6 +47,8 @@ void mapping_guard_remove(const char *start);
 
 /* NULL if the address is in none. */
 struct mapped_files *mapped_files_at(const char *address);
+/* Takes bytes that have been read out of the process's memory. They can still be read again. */
+void mapped_files_set_aside(struct text bytes);
 /* The quick check, of the file that holds the address. `files` may be NULL. */
 struct error *mapped_files_check_ends(struct mapped_files *files, const char *address);
 /* The full check, of every file that holds some of the bytes. */

@@ -20,7 +20,7 @@ enum {
 };
 
 #define DRAIN_INTERVAL_NS (10 * MILLISECOND)
-#define FRUGAL_DRAIN_INTERVAL_NS (40 * MILLISECOND)
+#define FRUGAL_DRAIN_INTERVAL_NS (60 * MILLISECOND)
 #define BUSY_DRAIN_INTERVAL_NS MILLISECOND
 #define UPKEEP_INTERVAL_NS (250 * MILLISECOND)
 /* Killing the recorder loses less than a second. */

@@ -28,6 +28,15 @@ def program_code(pid):
     return digest.hexdigest()
 
 
+def is_attaching(recorder_pid):
+    """Hooks may go in over several pauses, and record nothing until the tracer's thread is done."""
+    for name in pathlib.Path(f"/proc/{recorder_pid}/task").glob("*/comm"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if name.read_text() == "dwell-tracer\n":
+                return True
+    return False
+
+
 class Cues:
     """A program that answers each line of input with one of its own, and starts with an answer."""
 

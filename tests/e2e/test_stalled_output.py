@@ -12,7 +12,7 @@ import time
 
 import pytest
 
-from attaching import program_code, require_permission_to_attach
+from attaching import is_attaching, program_code, require_permission_to_attach
 from support import SMALL_RING, TIMEOUT, as_nobody, check, wait_until
 
 MANY = 300000
@@ -85,14 +85,10 @@ class Target:
     def is_hooked(self):
         return program_code(self.process.pid) != self.code
 
-    def is_paused(self):
-        with open(f"/proc/{self.process.pid}/status") as status:
-            return "TracerPid:\t0\n" not in status.read()
-
     def attach(self, *options, **streams):
         command = (self.dwell, "trace", SMALL_RING, *options, "-p", self.process.pid, "^step$")
         tracer = self.spawn(*command, **streams, **as_nobody())
-        wait_until(lambda: self.is_hooked() and not self.is_paused())
+        wait_until(lambda: self.is_hooked() and not is_attaching(tracer.pid))
         return tracer
 
     def await_detach(self):

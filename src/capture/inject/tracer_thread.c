@@ -12,6 +12,7 @@ struct errand_of_tracer {
 static void *run(void *context)
 {
     const struct errand_of_tracer *errand = context;
+    pthread_setname_np(pthread_self(), "dwell-tracer"); /* for whoever looks up a TracerPid */
     errand->work(errand->argument);
     return NULL;
 }

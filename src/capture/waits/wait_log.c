@@ -365,24 +365,46 @@ void wait_log_retire(struct wait_log *log, struct followed *followed,
     followed_remove(followed, thread);
 }
 
+static bool has_go_code(const struct collector *collector)
+{
+    vector_each (module, &collector->batch->stacks.modules)
+        if (goroutine_witness_knows(&collector->goroutine_witness, *module))
+            return true;
+    return false;
+}
+
+/* A wait that began around an exec has the old program for its thread's, and the new one's stack.
+ */
+static struct module *go_program_of(const struct collector *collector,
+                                    const struct chunk_thread *thread)
+{
+    const struct goroutine_witness *witness = &collector->goroutine_witness;
+    struct module *program =
+        thread->executable ? collector->batch->stacks.modules.items[thread->executable - 1] : NULL;
+    if (goroutine_witness_knows(witness, program))
+        return program;
+    struct module *root = collector->frames.count ? vector_last(&collector->frames).module : NULL;
+    return goroutine_witness_knows(witness, root) ? root : NULL;
+}
+
 /* `verdicts` remembers the answers, by thread and stack. */
 static bool is_go_runtimes(const struct wait_log *log, const struct chunk_sample *sample,
                            struct map *verdicts)
 {
-    const struct goroutine_witness *witness = &log->collector->goroutine_witness;
-    const struct batch *batch = log->collector->batch;
-    const struct chunk_thread *thread = &batch->chunk.threads.items[sample->thread - 1];
-    struct module *program =
-        thread->executable ? batch->stacks.modules.items[thread->executable - 1] : NULL;
-    if (!thread->tid || !goroutine_witness_knows(witness, program))
+    struct collector *collector = log->collector;
+    const struct goroutine_witness *witness = &collector->goroutine_witness;
+    const struct chunk_thread *thread = &collector->batch->chunk.threads.items[sample->thread - 1];
+    if (!thread->tid)
         return false;
     struct map_entry *verdict = map_insert(verdicts, map_key_pair(sample->thread, sample->stack));
     if (!verdict->number) {
-        batch_read_stack(batch, sample->stack, &log->collector->frames);
-        struct thread_identity identity = {
-            .pid = (pid_t)thread->pid, .tid = (pid_t)thread->tid, .executable = program};
+        batch_read_stack(collector->batch, sample->stack, &collector->frames);
+        struct thread_identity identity = {.pid = (pid_t)thread->pid,
+                                           .tid = (pid_t)thread->tid,
+                                           .executable = go_program_of(collector, thread)};
         verdict->number =
-            1U + witness->is_runtimes_wait(witness->context, identity, &log->collector->frames);
+            1U + (identity.executable &&
+                  witness->is_runtimes_wait(witness->context, identity, &collector->frames));
     }
     return verdict->number - 1;
 }
@@ -393,10 +415,12 @@ void wait_log_close_batch(struct wait_log *log, const struct socket_names *socke
     struct chunk *chunk = &log->collector->batch->chunk;
     struct chunk_samples *sampled = &chunk->sampled.items[log->stream->index];
     CLEANUP(map_deinit) struct map verdicts = {0};
+    bool has_go = has_go_code(log->collector);
     size_t kept = 0;
     vector_each (sample, &sampled->samples) {
         sample->length_ns = LESSER(sample->length_ns, GREATER(sample->time_ns, 0));
-        if ((sample->weight || sample->length_ns) && !is_go_runtimes(log, sample, &verdicts))
+        if ((sample->weight || sample->length_ns) &&
+            !(has_go && is_go_runtimes(log, sample, &verdicts)))
             sampled->samples.items[kept++] = *sample;
     }
     sampled->samples.count = kept;

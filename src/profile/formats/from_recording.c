@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "base/mapped_files.h"
 #include "profile/formats/recording_conversion.h"
 #include "recording/goroutines.h"
 #include "recording/reader.h"
@@ -293,6 +294,7 @@ struct error *profile_from_recording(struct profile *profile, struct text bytes,
     struct error *error = read_chunks(conversion, bytes);
     repeat_reader_warnings(conversion);
     forget_indexes(conversion);
+    mapped_files_set_aside(bytes);
     if (!error && kept && conversion->is_kept) {
         conversion->tables = *profile;
         profile_init_copy(profile, &conversion->tables);

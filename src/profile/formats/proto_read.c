@@ -1,14 +1,18 @@
 #include <inttypes.h>
 
 #include "base/map.h"
+#include "base/parallel.h"
 #include "profile/formats/proto.h"
 #include "profile/formats/proto_fields.h"
 
 #define NOT_FOUND UINT32_MAX
+#define DAMAGED "its protobuf data is cut short or damaged"
 
 enum {
     MAX_COMMENTS = 65536,
-    USUAL_STRINGS = 65536
+    USUAL_STRINGS = 65536,
+    BYTES_WORTH_A_THREAD = 1 << 20,
+    MAX_RUNS = 8,
 };
 
 /* From the ids in the file to indexes. Ids are nearly always 1, 2, 3 and so on. */
@@ -17,12 +21,23 @@ struct id_table {
     struct map sparse;
 };
 
+/* Samples whose frames one thread decodes. */
+struct sample_run {
+    struct cursor fields; /* the profile's, from the first of these samples on */
+    size_t first_frame;
+    size_t frame_count;
+    size_t sample_count;
+    struct error *error;
+};
+
 struct reader {
     struct profile *profile;
     struct text bytes;
     struct error *error; /* the first; once it is set, the rest of the work winds down */
     size_t counts[PROFILE_FIELDS];
-    size_t sample_bytes;
+    size_t frame_count;
+    struct sample_run runs[MAX_RUNS];
+    size_t run_count;
     VECTOR(const uint8_t *) tables; /* where each field starts that is not a sample */
     u32_vector strings;
     struct id_table mappings;
@@ -66,7 +81,7 @@ static string_id find_string(struct reader *reader, uint64_t index)
 static ALWAYS_INLINE void check_sound(struct reader *reader, const struct cursor *message)
 {
     if (__builtin_expect(message->failed, false))
-        FAIL(reader, "its protobuf data is cut short or damaged");
+        FAIL(reader, DAMAGED);
 }
 
 /* For a message whose fields are all numbers: puts each at its number, and 0 for a missing one. */
@@ -174,38 +189,16 @@ static void read_location(struct reader *reader, struct cursor message)
     vector_push(&profile->locations, location);
 }
 
-/* Most of a profile's bytes pass through here. */
-static void read_frames(struct reader *reader, struct field field)
+/* A number ends at each byte whose top bit is clear. */
+static size_t count_numbers(struct field field)
 {
-    u32_vector *frames = &reader->profile->frames;
-    if (cursor_left(&field.bytes) > (size_t)PROFILE_MAX_DEPTH * MAX_VARINT_SIZE) {
-        FAIL(reader, "a stack is deeper than the limit of %d frames", PROFILE_MAX_DEPTH);
-        return;
-    }
-    vector_reserve(frames, cursor_left(&field.bytes) + 1);
-    uint32_t *next = frames->items + frames->count;
-    const u32_vector dense = reader->locations.dense;
-    for (uint64_t id;;) {
-        /* Ids of one and two bytes alternate unpredictably, so they are decoded with no branch. */
-        const uint8_t *at = field.bytes.at;
-        while (field.bytes.end - at >= 2 && !(at[0] & at[1] & 0x80)) {
-            unsigned is_long = at[0] >> 7;
-            id = (at[0] & 0x7fU) | ((unsigned)at[1] << 7 & -is_long);
-            if (id >= dense.count || dense.items[id] == NOT_FOUND)
-                break;
-            *next++ = dense.items[id];
-            at += 1 + is_long;
-        }
-        field.bytes.at = at;
-        if (!next_number(&field, &id))
-            break;
-        if ((*next++ = find_id(&reader->locations, id)) == NOT_FOUND) {
-            FAIL(reader, "a sample refers to location %" PRIu64 ", which is missing", id);
-            break;
-        }
-    }
-    frames->count = (size_t)(next - frames->items);
-    check_sound(reader, &field.bytes);
+    const uint64_t top_bits = 0x8080808080808080U, low_bits = 0x0101010101010101U;
+    size_t count = !field.is_sized;
+    while (cursor_left(&field.bytes) >= sizeof(uint64_t))
+        count += ((~cursor_u64(&field.bytes) & top_bits) >> 7) * low_bits >> 56;
+    while (cursor_left(&field.bytes))
+        count += cursor_u8(&field.bytes) < 0x80;
+    return count;
 }
 
 static void read_label(struct reader *reader, struct cursor message)
@@ -224,15 +217,16 @@ static void read_label(struct reader *reader, struct cursor message)
         FAIL(reader, "a sample has more labels than the limit of %d", PROFILE_MAX_LABELS);
 }
 
+/* It only counts the frames. */
 static void read_sample(struct reader *reader, struct cursor message)
 {
     struct profile *profile = reader->profile;
-    size_t first_frame = profile->frames.count;
+    size_t depth = 0;
     size_t value_count = 0;
     reader->labels.count = 0;
     for (struct field field; !reader->error && next_field(&message, &field);) {
         if (field.number == SAMPLE_LOCATION) {
-            read_frames(reader, field);
+            depth += count_numbers(field);
         } else if (field.number == SAMPLE_LABEL) {
             read_label(reader, field.bytes);
         } else if (field.number == SAMPLE_VALUE) {
@@ -246,12 +240,15 @@ static void read_sample(struct reader *reader, struct cursor message)
     if (value_count != profile->sample_types.count || !value_count)
         FAIL(reader, "a sample has %zu values, and the profile has %zu sample types", value_count,
              profile->sample_types.count);
-    if (profile->frames.count > PROFILE_MAX_FRAMES)
+    if (depth > PROFILE_MAX_DEPTH)
+        FAIL(reader, "a stack is deeper than the limit of %d frames", PROFILE_MAX_DEPTH);
+    if (reader->frame_count + depth > PROFILE_MAX_FRAMES)
         FAIL(reader, "more frames than the limit of %d", PROFILE_MAX_FRAMES);
-    vector_push(&profile->samples, {.first_frame = (uint32_t)first_frame,
-                                    .depth = (uint32_t)(profile->frames.count - first_frame),
+    vector_push(&profile->samples, {.first_frame = (uint32_t)reader->frame_count,
+                                    .depth = (uint32_t)depth,
                                     .label_set = profile_add_label_set(
                                         profile, reader->labels.items, reader->labels.count)});
+    reader->frame_count += depth;
 }
 
 static void count_field(struct reader *reader, struct field field)
@@ -262,8 +259,6 @@ static void count_field(struct reader *reader, struct field field)
         FAIL(reader, "more entries of one kind than the limit of %d", PROFILE_MAX_ENTRIES);
     if (reader->counts[PROFILE_SAMPLE_TYPE] > PROFILE_MAX_SAMPLE_TYPES)
         FAIL(reader, "more sample types than the limit of %d", PROFILE_MAX_SAMPLE_TYPES);
-    if (field.number == PROFILE_SAMPLE)
-        reader->sample_bytes += cursor_left(&field.bytes);
 }
 
 static void read_comments(struct reader *reader, struct field field)
@@ -361,16 +356,86 @@ static void survey(struct reader *reader)
 
 static void read_samples(struct reader *reader)
 {
-    u32_vector *frames = &reader->profile->frames;
-    if (!reader->error && reader->profile->locations.count) {
-        /* A frame takes about two bytes. */
-        vector_reserve(frames, LESSER(reader->sample_bytes / 2, PROFILE_MAX_DEPTH * 16));
-        memory_expect_dense(frames->items, frames->capacity * sizeof(uint32_t));
-    }
+    size_t runs = 1 + reader->bytes.length / BYTES_WORTH_A_THREAD;
+    runs = runs > 1 ? LESSER(runs, LESSER(processor_count(), MAX_RUNS)) : 1;
+    size_t longest_run = reader->counts[PROFILE_SAMPLE] / runs + 1;
+    struct sample_run *run = NULL;
     struct cursor message = cursor_over(reader->bytes.start, reader->bytes.length);
-    for (struct field field; !reader->error && next_field(&message, &field);)
-        if (field.number == PROFILE_SAMPLE)
-            read_sample(reader, field.bytes);
+    struct field field;
+    for (struct cursor from = message; !reader->error && next_field(&message, &field);
+         from = message) {
+        if (field.number != PROFILE_SAMPLE)
+            continue;
+        if (!run || run->sample_count == longest_run) {
+            run = &reader->runs[reader->run_count++];
+            *run = (struct sample_run){.fields = from, .first_frame = reader->frame_count};
+        }
+        run->sample_count++;
+        read_sample(reader, field.bytes);
+        run->frame_count = reader->frame_count - run->first_frame;
+    }
+}
+
+/* Most of a profile's bytes pass through here. Returns the place for the next frame. */
+static uint32_t *read_frames(const struct id_table *locations, struct field field, uint32_t *next,
+                             const uint32_t *end, struct error **error)
+{
+    const u32_vector dense = locations->dense;
+    for (uint64_t id;;) {
+        /* Ids of one and two bytes alternate unpredictably, so they are decoded with no branch. */
+        const uint8_t *at = field.bytes.at;
+        while (field.bytes.end - at >= 2 && next < end && !(at[0] & at[1] & 0x80)) {
+            unsigned is_long = at[0] >> 7;
+            id = (at[0] & 0x7fU) | ((unsigned)at[1] << 7 & -is_long);
+            if (id >= dense.count || dense.items[id] == NOT_FOUND)
+                break;
+            *next++ = dense.items[id];
+            at += 1 + is_long;
+        }
+        field.bytes.at = at;
+        if (!next_number(&field, &id) || next == end)
+            break;
+        if ((*next++ = find_id(locations, id)) == NOT_FOUND) {
+            *error = error_new("a sample refers to location %" PRIu64 ", which is missing", id);
+            break;
+        }
+    }
+    if (field.bytes.failed)
+        *error = error_new(DAMAGED);
+    return next;
+}
+
+static void read_frames_of_run(void *context, size_t index)
+{
+    struct reader *reader = context;
+    struct sample_run run = reader->runs[index];
+    uint32_t *next = reader->profile->frames.items + run.first_frame;
+    const uint32_t *end = next + run.frame_count;
+    for (struct field sample; run.sample_count && next_field(&run.fields, &sample);) {
+        if (sample.number != PROFILE_SAMPLE)
+            continue;
+        run.sample_count--;
+        for (struct field field; !run.error && next_field(&sample.bytes, &field);)
+            if (field.number == SAMPLE_LOCATION)
+                next = read_frames(&reader->locations, field, next, end, &run.error);
+    }
+    /* A mapped file may have changed since its frames were counted. */
+    reader->runs[index].error = run.error || next == end ? run.error : error_new(DAMAGED);
+}
+
+static void read_all_frames(struct reader *reader)
+{
+    if (reader->error)
+        return;
+    u32_vector *frames = &reader->profile->frames;
+    vector_reserve(frames, reader->frame_count + 1);
+    memory_expect_dense(frames->items, reader->frame_count * sizeof *frames->items);
+    frames->count = reader->frame_count;
+    run_in_parallel(reader->run_count, read_frames_of_run, reader);
+    for (size_t i = 0; i < reader->run_count; i++) {
+        reader->error = reader->error ?: TAKE(reader->runs[i].error);
+        error_free(reader->runs[i].error);
+    }
 }
 
 static void id_table_deinit(struct id_table *table)
@@ -391,6 +456,7 @@ struct error *proto_read(struct profile *profile, struct text bytes)
     read_tables(&reader, read_plain_field);
     read_tables(&reader, read_if_location);
     read_samples(&reader);
+    read_all_frames(&reader);
     vector_free(&reader.tables);
     vector_free(&reader.strings);
     vector_free(&reader.labels);

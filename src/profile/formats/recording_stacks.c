@@ -1,5 +1,6 @@
 #include "profile/formats/recording_stacks.h"
 
+#include <malloc.h>
 #include <math.h>
 
 #include "base/parallel.h"
@@ -7,7 +8,7 @@
 
 enum {
     MAX_RECORDING_LABELS = 12 + CHUNK_MAX_TAGS,
-    LOOK_AHEAD = 12, /* lookups, in which time a cache line comes from memory */
+    MAX_LISTED_CALLEES = 4,
     TALLIES_FREED_AT_ONCE = 1 << 16,
     FRAMES_WORTH_A_THREAD = 1 << 20,
 };
@@ -89,16 +90,32 @@ static uint32_t import_thread(struct recording_stacks *stacks, const struct chun
     return profile_add_label_set(profile, labels, count);
 }
 
-static uint32_t add_node(struct recording_stacks *stacks, struct stack_node node,
-                         uint64_t path_hash)
+static uint32_t add_node(struct recording_stacks *stacks, struct stack_node node)
 {
-    id_index_each (candidate, &stacks->node_index, path_hash)
-        if (memcmp(&stacks->nodes.items[candidate.id], &node, sizeof node) == 0)
-            return candidate.id + 1;
-    id_index_add(&stacks->node_index, path_hash, stacks->nodes.count);
     vector_push(&stacks->nodes, node);
-    vector_push(&stacks->first_tallies, 0);
+    vector_push(&stacks->node_links, {0});
     return (uint32_t)stacks->nodes.count;
+}
+
+/*
+ * A large tree is not in the processor's cache, and nor would a hash table of it be. Most nodes
+ * have few callees, which were added at about the same time, so those are a list.
+ */
+static uint32_t find_or_add_node(struct recording_stacks *stacks, struct stack_node node)
+{
+    uint32_t first = node.caller ? stacks->node_links.items[node.caller - 1].first_callee : 0;
+    size_t listed = 0;
+    for (uint32_t id = first; id; id = stacks->node_links.items[id - 1].next_sibling, listed++)
+        if (stacks->nodes.items[id - 1].location == node.location)
+            return id;
+    if (!node.caller || listed == MAX_LISTED_CALLEES) {
+        struct map_entry *entry =
+            map_insert(&stacks->unlisted_nodes, map_key_pair(node.caller, node.location));
+        return (uint32_t)(entry->number = entry->number ?: add_node(stacks, node));
+    }
+    uint32_t id = add_node(stacks, node);
+    stacks->node_links.items[id - 1].next_sibling = first;
+    return stacks->node_links.items[node.caller - 1].first_callee = id;
 }
 
 /* A cause that a later release has added is not known here. */
@@ -129,41 +146,16 @@ static uint32_t user_part(const struct recording_stacks *stacks, const struct ch
     return is_marker && caller->caller ? caller->caller : stack->caller;
 }
 
-/*
- * A large tree is not in the processor's cache. A node's hash does not depend on finding its
- * caller, so its slot, and then the node in that, can be fetched well before they are needed.
- */
-static ALWAYS_INLINE void fetch_ahead(const struct recording_stacks *stacks, size_t next)
-{
-    const struct id_index *index = &stacks->node_index;
-    if (!index->slots || next + 2 * LOOK_AHEAD >= stacks->path_hashes.count)
-        return;
-    const uint64_t *hashes = stacks->path_hashes.items + next;
-    __builtin_prefetch(&index->slots[hashes[2 * LOOK_AHEAD] & index->mask]);
-    uint32_t likely = index->slots[hashes[LOOK_AHEAD] & index->mask].id_plus_one;
-    __builtin_prefetch(&stacks->nodes.items[likely - !!likely]);
-}
-
 static void import_stacks(struct recording_stacks *stacks, const u32_vector *locations)
 {
     const struct chunk *chunk = stacks->chunk;
-    u64_vector *hashes = &stacks->path_hashes;
-    hashes->count = 0;
     vector_each (stack, &chunk->stacks) {
-        uint32_t user = user_part(stacks, stack);
-        uint64_t outer = stack->caller ? hashes->items[stack->caller - 1] : 0;
-        vector_push(hashes, user ? hashes->items[user - 1]
-                                 : hash_u64(outer + vector_at(locations, stack->location - 1)));
-    }
-    for (size_t i = 0; i < chunk->stacks.count; i++) {
-        const struct chunk_stack *stack = &chunk->stacks.items[i];
         uint32_t user = user_part(stacks, stack);
         struct stack_node node = {.caller =
                                       stack->caller ? stacks->stacks.items[stack->caller - 1] : 0,
                                   .location = vector_at(locations, stack->location - 1)};
-        fetch_ahead(stacks, i);
-        vector_push(&stacks->stacks, user ? stacks->stacks.items[user - 1]
-                                          : add_node(stacks, node, hashes->items[i]));
+        vector_push(&stacks->stacks,
+                    user ? stacks->stacks.items[user - 1] : find_or_add_node(stacks, node));
         vector_push(&stacks->truncations,
                     stack->caller ? stacks->truncations.items[stack->caller - 1]
                                   : truncation_at(&chunk->locations.items[stack->location - 1]));
@@ -293,7 +285,7 @@ uint32_t recording_stacks_tally(struct recording_stacks *stacks, struct type_gro
     uint32_t set = label_set_of(stacks, origin);
     if (more.count)
         set = with_more(stacks, set, more);
-    uint32_t *first = &stacks->first_tallies.items[node - 1];
+    uint32_t *first = &stacks->node_links.items[node - 1].first_tally;
     *first = *first ?: add_tally(stacks, group, node, set);
     const struct tally *tally = &stacks->tallies.items[*first - 1];
     if (tally->group == group && tally->label_set == set)
@@ -305,9 +297,8 @@ uint32_t recording_stacks_tally(struct recording_stacks *stacks, struct type_gro
 
 void recording_stacks_forget_indexes(struct recording_stacks *stacks)
 {
-    id_index_deinit(&stacks->node_index);
-    vector_free(&stacks->first_tallies);
-    vector_free(&stacks->path_hashes);
+    map_deinit(&stacks->unlisted_nodes);
+    vector_free(&stacks->node_links);
 }
 
 /* Reports are headed by the program that did the most, not by the shell that started it. */
@@ -399,6 +390,9 @@ struct error *recording_stacks_finish(struct recording_stacks *stacks, bool keep
         profile->samples.count = profile->values.count = 0;
         return error;
     }
+    /* The chunks' memory is in pieces too small for the frames to use again. */
+    if (frame_count > FRAMES_WORTH_A_THREAD)
+        malloc_trim(0);
     vector_reserve(&profile->frames, frame_count);
     vector_each (sample, &profile->samples) {
         profile->frames.items[profile->frames.count] = sample->first_frame;

@@ -56,8 +56,13 @@ struct recording_stacks {
         uint32_t caller; /* one more than its index, or 0 */
         uint32_t location;
     }) nodes;
-    struct id_index node_index; /* by a hash of the whole path from the root */
-    u32_vector first_tallies;   /* for each node: one more than an index, or 0 */
+    /* For each node. Each is one more than an index, or 0. */
+    VECTOR(struct node_links {
+        uint32_t first_callee;
+        uint32_t next_sibling;
+        uint32_t first_tally;
+    }) node_links;
+    struct map unlisted_nodes; /* roots, and callees past their caller's first few */
     VECTOR(struct tally) tallies;
     bool is_for_moments;        /* tally N becomes sample N, and requests are not told apart */
     u64_vector program_weights; /* for each mapping, the events of processes that ran it */
@@ -66,7 +71,6 @@ struct recording_stacks {
     const struct chunk *chunk;
     u32_vector mappings;
     u32_vector stacks;
-    u64_vector path_hashes;
     u32_vector truncations; /* of each of those */
     u32_vector threads;
     struct map label_sets; /* by a hash of an origin */

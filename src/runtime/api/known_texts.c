@@ -1,5 +1,8 @@
 #include "runtime/api/known_texts.h"
 
+#include <link.h>
+#include <sys/auxv.h>
+
 #include "runtime/api/recorder_link.h"
 #include "runtime/core/machine.h"
 
@@ -15,8 +18,8 @@ _Atomic known_text_id known_texts_by_address[SLOTS];
 
 static _Atomic known_text_id by_hash[SLOTS + PROBES];
 static _Atomic uint32_t seen_hashes[SLOTS];
-/* The empty text is the zeroes of the two units from KNOWN_EMPTY_TEXT. */
-static _Atomic uint32_t units_used = KNOWN_EMPTY_TEXT + 2;
+/* The empty text is the zeroes of the three units from KNOWN_EMPTY_TEXT. */
+static _Atomic uint32_t units_used = KNOWN_EMPTY_TEXT + 3;
 static THREAD_LOCAL uint32_t dice;
 
 static uint64_t hash_text(const char *text, size_t length)
@@ -35,6 +38,28 @@ static bool is_time_for_hint(void)
 {
     dice = dice * 1664525 + 1013904223;
     return !(dice >> (32 - HINT_RARITY_BITS));
+}
+
+static bool is_programs_constant(const char *text)
+{
+    const ElfW(Phdr) *segments = (const void *)getauxval(AT_PHDR);
+    size_t count = getauxval(AT_PHNUM);
+    if (!count || segments->p_type != PT_PHDR)
+        return false;
+    uintptr_t address = (uintptr_t)text - ((uintptr_t)segments - segments->p_vaddr);
+    for (const ElfW(Phdr) *segment = segments; segment < segments + count; segment++)
+        if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_filesz)
+            return !(segment->p_flags & PF_W);
+    return false;
+}
+
+static void hint_at_address(known_text_id id, const char *text)
+{
+    struct known_text *known = (struct known_text *)&known_text_space[id];
+    if (is_programs_constant(text))
+        atomic_store_explicit(&known->constant, text, memory_order_relaxed);
+    atomic_store_explicit(&known_texts_by_address[known_text_slot((uintptr_t)text)], id,
+                          memory_order_release);
 }
 
 static known_text_id learn(const char *text, size_t length, _Atomic known_text_id *slot)
@@ -73,8 +98,7 @@ known_text_id known_text_find_by_hash(const char *text)
         if (!is_time_for_hint())
             return id;
         if (id)
-            atomic_store_explicit(&known_texts_by_address[known_text_slot((uintptr_t)text)], id,
-                                  memory_order_release);
+            hint_at_address(id, text);
         else
             atomic_store_explicit(&seen_hashes[home], (uint32_t)hash, memory_order_relaxed);
         return id;

@@ -4,16 +4,19 @@
  *
  * A text is learnt when it is seen again, so ids and other texts that come once take no room. It is
  * found by its address if that is the usual one, and otherwise by a hash; either way its bytes are
- * compared. Nothing is ever removed, so there is no lock. When the space is full, new texts are
+ * compared, unless they are constants of the main program, which can neither change nor be
+ * unloaded. Nothing is ever removed, so there is no lock. When the space is full, new texts are
  * sent whole. Signal-safe.
  */
 #pragma once
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
 struct known_text {
+    const char *_Atomic constant; /* where the main program has it, or NULL */
     uint32_t site;
     uint32_t length;
     char bytes[];
@@ -53,6 +56,8 @@ static inline known_text_id known_text_find(const char *text)
         return KNOWN_EMPTY_TEXT;
     known_text_id usual = atomic_load_explicit(
         &known_texts_by_address[known_text_slot((uintptr_t)text)], memory_order_acquire);
-    return usual && strcmp(known_text_at(usual)->bytes, text) == 0 ? usual
-                                                                   : known_text_find_by_hash(text);
+    const struct known_text *known = known_text_at(usual);
+    bool is_usual = atomic_load_explicit(&known->constant, memory_order_relaxed) == text ||
+                    (usual && strcmp(known->bytes, text) == 0);
+    return is_usual ? usual : known_text_find_by_hash(text);
 }

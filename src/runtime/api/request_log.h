@@ -97,7 +97,7 @@ static inline bool request_log_has_room(const struct request_log *log)
     return end <= log->capacity && end <= MAX_LOG_SIZE_FOR_NOTES;
 }
 
-/* Only if it has room. */
+/* Only if it has room. The caller sets `link`, and for a span what follows that. */
 static inline struct log_entry *request_log_add_known(struct request_log *log,
                                                       enum log_entry_kind kind, known_text_id name,
                                                       known_text_id text)
@@ -105,8 +105,14 @@ static inline struct log_entry *request_log_add_known(struct request_log *log,
     struct log_entry *entry = request_log_at(log, log->size);
     uint32_t size =
         (uint32_t)log_entry_size(known_text_at(name)->length + known_text_at(text)->length);
-    *entry = (struct log_entry){
-        .size = size, .kind = (uint8_t)kind, .known_name = name, .known_text = text};
+    /* Field by field: GCC would clear the whole with `rep stos`, which is slower than the clock. */
+    entry->size = size;
+    entry->kind = (uint8_t)kind;
+    entry->is_open = entry->ends_on_read = false;
+    entry->known_name = name;
+    entry->known_text = text;
+    entry->part = 0;
+    entry->number = 0;
     log->size += size;
     return entry;
 }
