@@ -6,6 +6,7 @@ project(dwell VERSION ${version} LANGUAGES C DESCRIPTION "Profiler and tracer fo
 
 option(DWELL_BUILD_COMMAND "Build the dwell command, and not just the library" ${PROJECT_IS_TOP_LEVEL})
 option(DWELL_BUILD_TESTS "Build the unit tests" OFF)
+option(DWELL_WERROR "Make warnings errors, as ./dev test does" OFF)
 option(DWELL_SANITIZE "Build the command and unit tests with ASan and UBSan" OFF)
 option(DWELL_FUZZ "Build tests/fuzz for libFuzzer, with clang" OFF)
 
@@ -14,8 +15,10 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
 endif()
 
 set(processor ${CMAKE_SYSTEM_PROCESSOR})
-if(NOT processor STREQUAL "x86_64")
-  message(FATAL_ERROR "dwell supports only x86-64 so far, and this is ${processor}")
+if(NOT processor MATCHES "^(x86_64|aarch64)$")
+  message(FATAL_ERROR "dwell is for x86-64 and aarch64, and this is ${processor}")
+elseif(DWELL_BUILD_COMMAND AND NOT processor STREQUAL "x86_64")
+  message(FATAL_ERROR "Only dwell's libraries build for ${processor}: add -DDWELL_BUILD_COMMAND=OFF")
 endif()
 
 include(GNUInstallDirs)
@@ -26,8 +29,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes
                     -Wmissing-prototypes -Wvla -Wno-missing-field-initializers)
-# A newer compiler's warning must not stop the build of a project that has fetched this one.
-if(PROJECT_IS_TOP_LEVEL)
+# A newer compiler's warning must not stop a user's build.
+if(DWELL_WERROR)
   add_compile_options(-Werror)
 endif()
 include_directories(include src)

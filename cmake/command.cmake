@@ -1,13 +1,6 @@
 # The dwell command, and the libraries that it preloads into programs.
 
-find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(dependencies REQUIRED IMPORTED_TARGET libdw libelf libzstd libdeflate libpcre2-8
-                  libedit jansson libsodium liblzma)
-pkg_check_modules(loaded_later REQUIRED libcurl libmicrohttpd libdebuginfod) # for their headers alone
-find_library(zydis Zydis REQUIRED)
-find_library(libiberty iberty REQUIRED)
-find_path(xxhash_include xxhash.h REQUIRED)
+include(cmake/dependencies.cmake)
 
 file(GLOB call_sources CONFIGURE_DEPENDS src/runtime/calls/*.c)
 # These run between a caller and its callee, whose vector registers are live.
@@ -98,13 +91,13 @@ foreach(folder base recording symbols processor unwind patch capture import prof
 endforeach()
 list(FILTER core_sources EXCLUDE REGEX /cli/main.c$)
 add_library(dwell_core STATIC ${core_sources})
-target_include_directories(dwell_core SYSTEM PRIVATE ${xxhash_include} ${loaded_later_INCLUDE_DIRS})
+target_include_directories(dwell_core SYSTEM PRIVATE ${headers_only_INCLUDE_DIRS})
 target_compile_definitions(dwell_core PRIVATE PRELOAD_FOLDER_FROM_BIN="${private_libdir_from_bin}")
 set(library_rules ${PROJECT_SOURCE_DIR}/src/patch/libraries.rules)
 set_source_files_properties(src/patch/rules.c PROPERTIES OBJECT_DEPENDS ${library_rules}
                             COMPILE_DEFINITIONS LIBRARY_RULES_PATH="${library_rules}"
                             COMPILE_OPTIONS -fno-lto)
-target_link_libraries(dwell_core PUBLIC PkgConfig::dependencies ${libiberty} ${zydis} Threads::Threads m)
+target_link_libraries(dwell_core PUBLIC PkgConfig::dependencies ${libiberty} Zydis Threads::Threads m)
 if(DWELL_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
   target_compile_options(dwell_core PUBLIC ${sanitizers} -O1)

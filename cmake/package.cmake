@@ -24,7 +24,7 @@ programs, with one command and in one file.")
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/packaging/triggers)
   # These are loaded on first use, which dpkg-shlibdeps cannot see.
-  set(CPACK_DEBIAN_PACKAGE_DEPENDS "libcurl4 (>= 7.84), libmicrohttpd12")
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS "libcurl4 (>= 7.81), libmicrohttpd12")
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "graphviz, libdebuginfod1")
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libc6-dbg, xdg-utils")
   include(CPack)

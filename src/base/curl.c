@@ -3,11 +3,16 @@
 #include <dlfcn.h>
 #include <dwell.h>
 #include <pthread.h>
+#include <strings.h>
 
 #include "base/loopback.h"
-#include "base/text.h"
+#include "base/scan.h"
 
 #define LIBRARY "libcurl.so.4"
+
+enum {
+    OLDEST_VERSION = 0x075100, /* 7.81.0 */
+};
 
 struct curl_functions curl;
 
@@ -17,7 +22,9 @@ static void load(void)
     if (!library)
         return;
     __typeof__(curl_global_init) *start = dlsym(library, "curl_global_init");
-    if (start(CURL_GLOBAL_DEFAULT) == CURLE_OK)
+    __typeof__(curl_version_info) *about = dlsym(library, "curl_version_info");
+    if (start(CURL_GLOBAL_DEFAULT) == CURLE_OK &&
+        about(CURLVERSION_FIRST)->version_num >= OLDEST_VERSION)
         curl = (struct curl_functions){
             .create = dlsym(library, "curl_easy_init"),
             .set = dlsym(library, "curl_easy_setopt"),
@@ -25,7 +32,6 @@ static void load(void)
             .get = dlsym(library, "curl_easy_getinfo"),
             .describe = dlsym(library, "curl_easy_strerror"),
             .destroy = dlsym(library, "curl_easy_cleanup"),
-            .header = dlsym(library, "curl_easy_header"),
             .append = dlsym(library, "curl_slist_append"),
             .free_list = dlsym(library, "curl_slist_free_all"),
             .create_url = dlsym(library, "curl_url"),
@@ -42,9 +48,9 @@ struct error *curl_load(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
-    return curl.header
+    return curl.create
                ? NULL
-               : error_new("URLs need " LIBRARY " of 7.84 or later, which cannot be loaded");
+               : error_new("URLs need " LIBRARY " of 7.81 or later, which cannot be loaded");
 }
 
 CURLU *url_create(void)
@@ -73,7 +79,7 @@ CURL *http_client_create(struct tls_settings tls)
     CURL *handle = curl.create();
     if (!handle)
         memory_exhausted();
-    curl.set(handle, CURLOPT_PROTOCOLS_STR, "http,https");
+    curl.set(handle, CURLOPT_PROTOCOLS, (long)(CURLPROTO_HTTP | CURLPROTO_HTTPS));
     curl.set(handle, CURLOPT_USERAGENT, "dwell/" DWELL_VERSION);
     curl.set(handle, CURLOPT_NOSIGNAL, 1L);
     curl.set(handle, CURLOPT_SSL_VERIFYPEER, tls.skips_verification ? 0L : 1L);
@@ -105,11 +111,39 @@ void http_client_set_url(CURL *handle, const char *url)
     curl.set(handle, CURLOPT_PROXY, may_use_proxy(url) ? NULL : "");
 }
 
-char *http_client_copy_header(CURL *handle, const char *name)
+/* The headers of a proxy's reply, or of an interim one, come first, each after a status line. */
+static size_t receive_header(const char *bytes, size_t size, size_t count, void *context)
 {
-    struct curl_header *header;
-    return curl.header(handle, name, 0, CURLH_HEADER, -1, &header) ? NULL
-                                                                   : copy_string(header->value);
+    struct buffer *headers = context;
+    struct text line = {bytes, size * count};
+    if (text_starts_with(line, "HTTP/"))
+        headers->count = 0;
+    if (headers->count + line.length > MAX_HEADERS_SIZE)
+        return 0;
+    bool is_folded = headers->count && line.length && (*bytes == ' ' || *bytes == '\t');
+    buffer_add_char(headers, is_folded ? ' ' : '\n');
+    buffer_add_text(headers, text_trim(line));
+    return line.length;
+}
+
+void http_client_keep_headers(CURL *handle, struct buffer *headers)
+{
+    curl.set(handle, CURLOPT_HEADERFUNCTION, receive_header);
+    curl.set(handle, CURLOPT_HEADERDATA, headers);
+}
+
+char *http_headers_copy_value(const struct buffer *headers, const char *name)
+{
+    size_t length = strlen(name);
+    for (struct lines lines = lines_of(buffer_text(headers)); lines_next(&lines);) {
+        struct text line = lines.line;
+        if (line.length <= length || line.start[length] != ':' ||
+            strncasecmp(line.start, name, length) != 0)
+            continue;
+        struct text value = text_trim(text_between(line.start + length + 1, text_end(line)));
+        return copy_prefix(value.start, value.length);
+    }
+    return NULL;
 }
 
 void http_client_destroy(CURL **handle)

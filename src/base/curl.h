@@ -4,9 +4,15 @@
  */
 #pragma once
 
+#define CURL_DISABLE_DEPRECATION /* what replaces CURLOPT_PROTOCOLS is newer than Ubuntu 22.04 */
 #include <curl/curl.h>
 
+#include "base/buffer.h"
 #include "base/error.h"
+
+enum {
+    MAX_HEADERS_SIZE = 1 << 20 /* of a reply. Older releases of libcurl have no limit */
+};
 
 extern struct curl_functions {
     __typeof__(curl_easy_init) *create;
@@ -15,7 +21,6 @@ extern struct curl_functions {
     __typeof__(curl_easy_getinfo) *get;
     __typeof__(curl_easy_strerror) *describe;
     __typeof__(curl_easy_cleanup) *destroy;
-    __typeof__(curl_easy_header) *header;
     __typeof__(curl_slist_append) *append;
     __typeof__(curl_slist_free_all) *free_list;
     __typeof__(curl_url) *create_url;
@@ -45,8 +50,10 @@ struct tls_settings {
 NEVER_NULL CURL *http_client_create(struct tls_settings tls);
 /* Loopback is reached directly; for other hosts, http_proxy, no_proxy and the like decide. */
 void http_client_set_url(CURL *handle, const char *url);
-/* A header of the last reply, to free; or NULL. */
-char *http_client_copy_header(CURL *handle, const char *name);
+/* From now on, `headers` has those of the last reply. */
+void http_client_keep_headers(CURL *handle, struct buffer *headers);
+/* The value of the first of that name, to free; or NULL. */
+char *http_headers_copy_value(const struct buffer *headers, const char *name);
 /* For CLEANUP. */
 void http_client_destroy(CURL **handle);
 

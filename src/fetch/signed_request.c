@@ -10,6 +10,7 @@ struct transfer {
     CURL *handle;
     CURLU *url;
     struct curl_slist *headers;
+    struct buffer reply_headers;
     struct output *body;
     struct signed_reply *reply;
 };
@@ -19,6 +20,7 @@ static void transfer_deinit(struct transfer *transfer)
     curl.destroy(transfer->handle);
     curl.destroy_url(transfer->url);
     curl.free_list(transfer->headers);
+    buffer_deinit(&transfer->reply_headers);
 }
 
 /* libcurl would encode these as it sends, after they were signed. */
@@ -81,12 +83,12 @@ static size_t receive(const char *bytes, size_t size, size_t count, void *contex
     return !transfer->body || output_flow(transfer->body) ? size * count : 0;
 }
 
-static void read_reply(CURL *handle, struct signed_reply *reply)
+static void read_reply(CURL *handle, const struct buffer *headers, struct signed_reply *reply)
 {
     curl.get(handle, CURLINFO_RESPONSE_CODE, &reply->status);
-    reply->profile = http_client_copy_header(handle, DWELL_HTTP_HEADER);
-    reply->location = http_client_copy_header(handle, "Location");
-    AUTO_FREE char *date = http_client_copy_header(handle, "Date");
+    reply->profile = http_headers_copy_value(headers, DWELL_HTTP_HEADER);
+    reply->location = http_headers_copy_value(headers, "Location");
+    AUTO_FREE char *date = http_headers_copy_value(headers, "Date");
     time_t theirs = date ? curl.parse_date(date, NULL) : -1;
     reply->clock_ahead_s = theirs < 0 ? 0 : time(NULL) - theirs;
 }
@@ -116,6 +118,7 @@ struct error *signed_request_send(const struct signed_request *request, struct o
     curl.set(handle, CURLOPT_ERRORBUFFER, failure);
     curl.set(handle, CURLOPT_WRITEFUNCTION, receive);
     curl.set(handle, CURLOPT_WRITEDATA, &transfer);
+    http_client_keep_headers(handle, &transfer.reply_headers);
     if (request->has_body) {
         curl.set(handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.count);
         curl.set(handle, CURLOPT_POSTFIELDS, buffer_text(&request->body).start);
@@ -128,7 +131,7 @@ struct error *signed_request_send(const struct signed_request *request, struct o
         return TAKE(body->error);
     if (result != CURLE_OK)
         return error_new("%s", *failure ? failure : curl.describe(result));
-    read_reply(handle, reply);
+    read_reply(handle, &transfer.reply_headers, reply);
     return NULL;
 }
 

@@ -11,7 +11,8 @@
  * of the stages that are still to do.
  *
  *  1. Reports on recordings and profiles.
- *     - Accept the processor in CMakeLists.txt, and build its files in place of the *x86_64* ones.
+ *     - Accept the processor for the command in CMakeLists.txt, and build its files in place of the
+ * *x86_64* ones.
  *     - Add wire/registers_NAME.h and wire/ticks_NAME.h, and a table in processor/NAME.c with the
  *       members of stage 1. Choose it at the end of this file.
  *     - Add symbols/disassemble_NAME.c for -disasm, and symbols/import_stubs_NAME.c to name PLT
@@ -20,7 +21,8 @@
  *     - Fill in the members of stage 2. Test with test_unwinder and test_record_shapes.py.
  *  3. The timer sampler, heap profiles and spans.
  *     - Add the processor's files in runtime/core, runtime/gate, runtime/preload and runtime/heap,
- *       and fill in the member of stage 3. Test with test_heap.py and test_events.py.
+ *       and fill in the member of stage 3. SESSION_PAGE has to be a multiple of the kernel's page.
+ *       Test with test_heap.py and test_events.py.
  *  4. Code without unwind tables, and Go's stacks.
  *     - Add unwind/symbolic_NAME.c, and fill in the members of stage 4.
  *     - unwind/infer.c and unwind/go_step.c assume that a call pushes its return address. A

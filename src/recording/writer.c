@@ -69,7 +69,6 @@ static void pack(ZSTD_CCtx *compressor, int level, struct chunk_header header,
     stored->count = start + size;
     outline_add_frame(&header, buffer_text(&encoded->outline), stored);
     header = (struct chunk_header){
-        .magic = RECORDING_MAGIC,
         .version = RECORDING_VERSION,
         .sequence = header.sequence,
         .recording_id = header.recording_id,
@@ -77,6 +76,7 @@ static void pack(ZSTD_CCtx *compressor, int level, struct chunk_header header,
         .payload_size = (uint32_t)payload.length,
         .stored_checksum = libdeflate_crc32(0, stored->items + start, stored->count - start),
     };
+    memcpy(header.magic, RECORDING_MAGIC, sizeof header.magic);
     header.header_checksum =
         libdeflate_crc32(0, &header, offsetof(struct chunk_header, header_checksum));
     memcpy(stored->items + start - sizeof header, &header, sizeof header);

@@ -12,6 +12,8 @@
 
 #if defined(__x86_64__)
 #include "wire/calls_x86_64.h"
+#elif defined(__aarch64__)
+#include "wire/calls_aarch64.h"
 #endif
 
 enum {

@@ -2,6 +2,6 @@
 
 #if defined(__x86_64__)
 #include "wire/registers_x86_64.h"
-#else
-#error "dwell supports only x86-64 so far"
+#elif defined(__aarch64__)
+#include "wire/registers_aarch64.h"
 #endif

@@ -21,3 +21,6 @@ enum {
     /* How far below the stack pointer a function may keep data. */
     RED_ZONE_SIZE = 128,
 };
+
+/* Part of a session's version, so that an emulated program does not join a recorder of its host. */
+#define SESSION_PROCESSOR ""

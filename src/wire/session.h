@@ -24,7 +24,7 @@
  * another version then never maps the memory, and the recorder tells the user to relink it.
  */
 #define SESSION_VARIABLE "DWELL_SESSION"
-#define SESSION_VERSION "3"
+#define SESSION_VERSION "3" SESSION_PROCESSOR
 #define SESSION_SETTING SESSION_VARIABLE "=" SESSION_VERSION " "
 
 enum {

@@ -2,6 +2,6 @@
 
 #if defined(__x86_64__)
 #include "wire/ticks_x86_64.h"
-#else
-#error "dwell supports only x86-64 so far"
+#elif defined(__aarch64__)
+#include "wire/ticks_aarch64.h"
 #endif

@@ -31,6 +31,7 @@ DELVE = os.environ.get("DWELL_DLV", os.path.expanduser("~/.cache/dwell/delve/bin
 # A Python that has OpenTelemetry's own protobuf package.
 OTEL_PYTHON = os.environ.get("DWELL_OTEL", os.path.expanduser("~/.cache/dwell/otel/bin/python"))
 PYTHONS = pathlib.Path(os.environ.get("DWELL_PYTHONS", os.path.expanduser("~/.cache/dwell")))
+SYSROOTS = pathlib.Path(os.environ.get("DWELL_SYSROOTS", os.path.expanduser("~/.cache/dwell")))
 VIEWERS = pathlib.Path(os.environ.setdefault("DWELL_VIEWERS", str(ROOT / "build/dev/viewers")))
 SANITIZER_STATUS = 99
 NOBODY = 65534

@@ -11,7 +11,7 @@ import time
 import pytest
 
 from http_protocol import HEADER, HOSTILE_TEXT, SECRET, make_token, start_service, with_secret
-from support import SANITIZED, run, tool
+from support import DWELL, SANITIZED, SYSROOTS, run, tool, unavailable
 
 Received = collections.namedtuple("Received", "method target headers body")
 CONTROL_CHARACTER = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -238,6 +238,28 @@ def test_it_sends_once_whatever_comes_back(mock, reply, status):
     result = fetch("-d", "pay=1", mock.url, status=status)
     assert result.stdout if status == 0 else result.stderr
     assert [(request.method, request.body) for request in mock.received] == [("POST", b"pay=1")]
+
+
+def test_only_the_last_replys_headers_count_and_may_be_folded(mock):
+    interim = f"HTTP/1.1 103 Early Hints\r\n{HEADER}: refused\r\n\r\n".encode()
+    folded = json.dumps(PROFILE).replace(' "id"', '\r\n\t"id"')
+    mock.reply = interim + reply_with(
+        None, extra=f"{HEADER}-Not: x\r\n{HEADER.lower()}:{folded}\r\n"
+    )
+    assert json.loads(fetch("--json", mock.url).stdout)["id"] == 7
+
+
+def test_the_oldest_libcurl(mock):
+    folder = SYSROOTS / "curl7.81/lib"
+    if not (folder / "libcurl.so.4").exists():
+        unavailable("conda-forge's libcurl=7.81")
+    environment = {**with_secret(SECRET), "LD_LIBRARY_PATH": str(folder), "LD_DEBUG": "files"}
+    result = run(DWELL, "fetch", "--json", mock.url, env=environment)
+    assert json.loads(result.stdout)["id"] == 7 and f"init: {folder}/libcurl.so.4" in result.stderr
+    mock.reply = reply_with(None, "302 Moved", "Location: file:///etc/passwd\r\n")
+    assert "not supported" in run(DWELL, "top", mock.url, env=environment, status=1).stderr
+    mock.reply = reply_with(None, extra=f"Filler: {'x' * 1000}\r\n" * 1100)
+    assert "limit of 1 MiB" in run(DWELL, "top", mock.url, env=environment, status=1).stderr
 
 
 def test_max_time(mock):

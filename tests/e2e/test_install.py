@@ -161,6 +161,15 @@ def test_fetch_content_needs_none_of_the_analysers_libraries(tmp_path):
     assert owners <= {"libc6-dev", "linux-libc-dev"}
 
 
+def test_missing_libraries_are_named_at_once(tmp_path):
+    old = "Name: libcurl\nDescription: old\nVersion: 7.68.0\n"
+    (tmp_path / "libcurl.pc").write_text(old)
+    environment = {**os.environ, "PKG_CONFIG_LIBDIR": str(tmp_path)}
+    said = run("cmake", "-S", ROOT, "-B", tmp_path / "build", env=environment, status=1).stderr
+    assert {"libcurl >= 7.81", "libelf", "libzstd"} <= set(map(str.strip, said.splitlines()))
+    assert "Zydis" not in said
+
+
 def test_the_libraries_inside_programs_need_only_libc(moved_dwell):
     libraries = list(moved_dwell.parents[1].glob("lib/dwell/*.so"))
     assert libraries

@@ -8,9 +8,8 @@ import shutil
 import pytest
 
 import support
-from support import DWELL, PREFIX, SANITIZED, as_nobody, folded, run, tool, unavailable
+from support import DWELL, PREFIX, SANITIZED, SYSROOTS, as_nobody, folded, run, tool, unavailable
 
-SYSROOTS = pathlib.Path(os.environ.get("DWELL_SYSROOTS", os.path.expanduser("~/.cache/dwell")))
 CAUSES = {
     "musl": "is linked with musl",
     "32-bit": "is a 32-bit program",

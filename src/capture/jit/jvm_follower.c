@@ -31,7 +31,9 @@ static void ask(struct jvm_follower *follower)
     struct error *error = jvm_ask_for_map(&follower->jvm, &map);
     pthread_mutex_lock(follower->lock);
     int64_t now_ns = monotonic_ns();
-    follower->cost_ns = now_ns - follower->asked_ns;
+    /* One slow answer is more likely a collection or a busy machine than the map's own cost. */
+    follower->cost_ns = LESSER(now_ns - follower->asked_ns, follower->last_answer_took_ns);
+    follower->last_answer_took_ns = now_ns - follower->asked_ns;
     follower->error = error;
     if (map.count && !error) {
         perf_map_read_snapshot(follower->history, buffer_text(&map),

@@ -19,6 +19,7 @@ struct jvm_follower {
     int64_t began_ns;
     int64_t asked_ns;
     int64_t cost_ns;
+    int64_t last_answer_took_ns;
     int64_t answered_ns; /* 0 until it has given a map */
     struct error *error;
 };

@@ -106,12 +106,14 @@ static char *resolve_location(const char *from, const char *location)
 }
 
 /* Follows redirections one by one, as each may lead to loopback or away from it. */
-static CURLcode download(CURL *handle, const char *first_url, int64_t timeout, struct buffer *body)
+static CURLcode download(CURL *handle, const char *first_url, int64_t timeout,
+                         struct buffer *headers, struct buffer *body)
 {
     int64_t deadline_ms = monotonic_ns() / MILLISECOND + LESSER(timeout, MAX_TIMEOUT) * 1000;
     AUTO_FREE char *url = copy_string(first_url);
     curl.set(handle, CURLOPT_WRITEFUNCTION, receive);
     curl.set(handle, CURLOPT_WRITEDATA, body);
+    http_client_keep_headers(handle, headers);
     for (int redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
         body->count = 0;
         http_client_set_url(handle, url);
@@ -120,7 +122,7 @@ static CURLcode download(CURL *handle, const char *first_url, int64_t timeout, s
         CURLcode result = curl.perform(handle);
         long status = 0;
         curl.get(handle, CURLINFO_RESPONSE_CODE, &status);
-        AUTO_FREE char *location = http_client_copy_header(handle, "Location");
+        AUTO_FREE char *location = http_headers_copy_value(headers, "Location");
         if (result != CURLE_OK || status / 100 != 3 || !location)
             return result;
         char *next = resolve_location(url, location);
@@ -144,6 +146,7 @@ struct error *fetch_url(const char *source, const struct fetch_options *options,
     AUTO_FREE char *announcement = format_string("fetching %s", url);
     announce(announcement);
 
+    AUTO_BUFFER struct buffer headers = {0};
     CLEANUP(http_client_destroy)
     CURL *handle = http_client_create((struct tls_settings){
         .authority_file = options->tls_ca,
@@ -153,7 +156,10 @@ struct error *fetch_url(const char *source, const struct fetch_options *options,
     });
     char failure[CURL_ERROR_SIZE] = "";
     curl.set(handle, CURLOPT_ERRORBUFFER, failure);
-    CURLcode result = download(handle, url, timeout, body);
+    CURLcode result = download(handle, url, timeout, &headers, body);
+    if (result == CURLE_WRITE_ERROR && !body->count)
+        return error_new("the reply's headers are larger than the limit of %d MiB",
+                         MAX_HEADERS_SIZE >> 20);
     if (result == CURLE_WRITE_ERROR)
         return error_new("the reply is larger than the limit of %d MiB", MAX_STREAM_SIZE >> 20);
     if (result == CURLE_OPERATION_TIMEDOUT)

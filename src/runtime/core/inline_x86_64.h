@@ -32,6 +32,14 @@ static inline uintptr_t machine_stack_pointer(void)
     return sp;
 }
 
+/* The word at that offset from the thread pointer. The one at 0 is the pointer itself. */
+static inline uint64_t machine_thread_word(int64_t offset)
+{
+    uint64_t word;
+    __asm__("movq %%fs:(%1), %0" : "=r"(word) : "r"(offset));
+    return word;
+}
+
 /* Whether CET's hardware shadow stack is on. On processors without it, rdssp is a no-op. */
 static inline bool machine_checks_returns(void)
 {

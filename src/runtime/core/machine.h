@@ -18,6 +18,8 @@
 
 #if defined(__x86_64__)
 #include "runtime/core/inline_x86_64.h"
+#elif defined(__aarch64__)
+#include "runtime/core/inline_aarch64.h"
 #endif
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -33,16 +35,6 @@ long machine_system_call(long number, long a, long b, long c, long d, long e, lo
 #define SYSTEM_CALL(name, ...) SYSTEM_CALL_PADDED(SYS_##name, ##__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define SYSTEM_CALL_PADDED(number, a, b, c, d, e, f, ...) \
     machine_system_call(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
-
-#if defined(__x86_64__)
-/* The word at that offset from the thread pointer. The one at 0 is the pointer itself. */
-static inline uint64_t machine_thread_word(int64_t offset)
-{
-    uint64_t word;
-    __asm__("movq %%fs:(%1), %0" : "=r"(word) : "r"(offset));
-    return word;
-}
-#endif
 
 static inline pid_t machine_thread_id(void)
 {
