@@ -96,6 +96,8 @@ def plain_name(symbol: str) -> str:
     """Of what perf prints for generated code, or for C++."""
     if script := re.match(r"\w+:[*~^+]?(\S+) \S+:\d+:\d+$", symbol):
         return script[1]
+    while (bare := re.sub(r"<[^<>]*>", "", symbol)) != symbol:
+        symbol = bare
     return symbol.split("(")[0].split(" ")[-1]
 
 

@@ -1,7 +1,6 @@
 """Programs that cannot load the preloaded library run as they would, with a true warning."""
 
 import os
-import pathlib
 import re
 import shutil
 

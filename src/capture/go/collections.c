@@ -58,9 +58,11 @@ static void divide_pause(struct chunk_collection *collection, const int64_t *fir
     if (first_ns <= 0 || marking_ns < 0 || last_ns <= 0 ||
         llabs(first_ns + last_ns - collection->last_pause_ns) > collection->last_pause_ns / 2)
         return;
-    collection->first_pause_ns = first_ns;
-    collection->marking_ns = marking_ns;
-    collection->last_pause_ns = last_ns;
+    /* The runtime reads its clock again for that sum, which is the figure that the program sees. */
+    int64_t sum_ns = collection->last_pause_ns;
+    collection->first_pause_ns = (int64_t)((__int128)sum_ns * first_ns / (first_ns + last_ns));
+    collection->marking_ns = GREATER(marking_ns + first_ns + last_ns - sum_ns, 0);
+    collection->last_pause_ns = sum_ns - collection->first_pause_ns;
 }
 
 void go_collections_init(struct go_collections *collections, const struct go_process *process)

@@ -43,7 +43,8 @@ extern void cgo_top_of_stack(void) __asm__("_cgo_topofstack")
 struct goroutine_head {
     uint64_t stack_low;
     uint64_t stack_top;
-    uint64_t rest[8]; /* the saved stack pointer is among these */
+    uint64_t guards_panic_defer_thread[5];
+    uint64_t saved_sp;
 };
 
 static size_t goroutine_copy_room(void)
@@ -58,10 +59,7 @@ static uint64_t saved_stack_pointer(uint64_t goroutine, uint64_t depth)
     if (machine_read_safely(&head, goroutine, sizeof head) != sizeof head ||
         head.stack_top <= head.stack_low || depth > head.stack_top - head.stack_low)
         return 0;
-    for (size_t i = 0; i < sizeof head.rest / sizeof *head.rest; i++)
-        if (head.rest[i] == head.stack_top - depth)
-            return head.rest[i];
-    return 0;
+    return head.saved_sp == head.stack_top - depth ? head.saved_sp : 0;
 }
 
 static bool may_be_link(uint64_t depth, uint64_t goroutine)
@@ -70,7 +68,7 @@ static bool may_be_link(uint64_t depth, uint64_t goroutine)
            goroutine < UINT64_C(1) << 47 && (depth | goroutine) % sizeof(uint64_t) == 0;
 }
 
-/* `copy` holds the thread's stack from `address` to its top. Returns how much was put after it. */
+/* `copy` has the thread's stack from its red zone to its top. Returns how much was put after it. */
 static size_t goroutine_copy_append(void *copy, uintptr_t address, size_t size)
 {
     if (!cgo_top_of_stack || (address | size) % sizeof(uint64_t))
@@ -78,7 +76,9 @@ static size_t goroutine_copy_append(void *copy, uintptr_t address, size_t size)
     const uint64_t *words = copy;
     char *end = (char *)copy + size;
     int candidates = 0;
-    for (size_t i = 0; i + 1 < size / sizeof *words && candidates < MOST_CANDIDATES; i++) {
+    /* The red zone has only what earlier calls have left. */
+    for (size_t i = RED_ZONE_SIZE / sizeof *words;
+         i + 1 < size / sizeof *words && candidates < MOST_CANDIDATES; i++) {
         uint64_t depth = words[i];
         if (!may_be_link(depth, words[i + 1]) || words[i + 1] - address < size)
             continue;
