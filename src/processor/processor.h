@@ -11,8 +11,8 @@
  * of the stages that are still to do.
  *
  *  1. Reports on recordings and profiles.
- *     - Accept the processor for the command in CMakeLists.txt, and build its files in place of the
- * *x86_64* ones.
+ *     - Accept the processor for the command in CMakeLists.txt, and build its files in place of
+ *       the *x86_64* ones.
  *     - Add wire/registers_NAME.h and wire/ticks_NAME.h, and a table in processor/NAME.c with the
  *       members of stage 1. Choose it at the end of this file.
  *     - Add symbols/disassemble_NAME.c for -disasm, and symbols/import_stubs_NAME.c to name PLT

@@ -373,8 +373,7 @@ static bool has_go_code(const struct collector *collector)
     return false;
 }
 
-/* A wait that began around an exec has the old program for its thread's, and the new one's stack.
- */
+/* Around an exec, a wait's thread may still name the old program and its stack the new one. */
 static struct module *go_program_of(const struct collector *collector,
                                     const struct chunk_thread *thread)
 {
