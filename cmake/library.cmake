@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 
 # What both libdwell and the preloaded libraries hold.
 set(event_sources connection.c doorway.c event_edges.c event_ring.c event_writer.c extents.c
-                  machine_${processor}.c metric_page.c sandbox_hooks.c seccomp_filter.c
+                  machine.c machine_${processor}.c metric_page.c sandbox_hooks.c seccomp_filter.c
                   sparse_array.c thread_hooks.c)
 list(TRANSFORM event_sources PREPEND src/runtime/core/)
 
@@ -16,8 +16,9 @@ set(sampler_sources core/plan_installer.c core/ring_writer.c core/stack_copy.c c
 list(TRANSFORM sampler_sources PREPEND src/runtime/)
 
 # What the injected library takes from those two lists.
-set(ring_sources connection.c event_ring.c event_writer.c extents.c machine_${processor}.c
-                 ring_writer.c stack_copy.c python_copy.c ../python/python_walk.c)
+set(ring_sources connection.c event_ring.c event_writer.c extents.c machine.c
+                 machine_${processor}.c ring_writer.c stack_copy.c python_copy.c
+                 ../python/python_walk.c)
 list(TRANSFORM ring_sources PREPEND src/runtime/core/)
 
 # What both libdwell and the command hold, so that their figures agree.

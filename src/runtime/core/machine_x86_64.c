@@ -1,6 +1,5 @@
 #include "runtime/core/machine.h"
 
-#include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -8,33 +7,6 @@ enum {
     KERNEL_SA_RESTORER = 0x04000000,
     FUNCTION_ALIGNMENT = 16
 };
-
-struct system_call_set machine_forbidden_calls;
-
-static inline long enter_kernel(long number, long a, long b, long c, long d, long e, long f)
-{
-    register long r10 __asm__("r10") = d;
-    register long r8 __asm__("r8") = e;
-    register long r9 __asm__("r9") = f;
-    __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
-                     : "rcx", "r11", "memory");
-    return number;
-}
-
-long machine_system_call(long number, long a, long b, long c, long d, long e, long f)
-{
-    return system_call_set_has(&machine_forbidden_calls, number)
-               ? -EPERM
-               : enter_kernel(number, a, b, c, d, e, f);
-}
-
-void machine_restore_signals(uint64_t mask)
-{
-    if (mask != MASK_UNCHANGED)
-        enter_kernel(SYS_rt_sigprocmask, SIG_SETMASK, (long)&mask, 0, sizeof mask, 0, 0);
-}
 
 /* Unwinders know a signal frame by exactly these bytes, with no unwind entry just before them. */
 void machine_return_from_signal(void);
