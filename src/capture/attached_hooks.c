@@ -8,15 +8,15 @@
 #include "capture/session/old_libdwell.h"
 
 enum {
-    /* However many processes there are, looking at them takes only this part of the time. */
-    LOOK_RARITY = 400,
     /* The ptrace sampler may have one of its threads just then. */
     LATE_ATTEMPTS = 3,
     MAX_DETACH_ROUNDS = 8,
 };
 
 /* A new program is left alone for one look, by when it has loaded its libraries, or has ended. */
-#define SHORTEST_INTERVAL_NS (100 * MILLISECOND)
+
+static const struct chore_pace look_pace = {
+    .rarity = 400, .shortest_rest_ns = 100 * MILLISECOND, .longest_rest_ns = 2 * SECOND};
 
 struct attached_process {
     pid_t pid;
@@ -255,7 +255,7 @@ static void forget_unlisted(struct attached_hooks *hooks)
 
 static void look(struct attached_hooks *hooks)
 {
-    int64_t used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    chore_begin(&hooks->look);
     AUTO_VECTOR u32_vector pids = {0};
     family_list(&hooks->family, &pids);
     hooks->round++;
@@ -267,9 +267,7 @@ static void look(struct attached_hooks *hooks)
             begin_work(process, false);
     }
     forget_unlisted(hooks);
-    used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - used_ns;
-    hooks->next_look_ns =
-        monotonic_ns() + GREATER(SHORTEST_INTERVAL_NS, LESSER(used_ns * LOOK_RARITY, 2 * SECOND));
+    chore_end(&hooks->look, look_pace);
 }
 
 static void attach_late(struct attached_process *process)
@@ -290,7 +288,7 @@ static void attach_late(struct attached_process *process)
 
 void attached_hooks_advance(struct attached_hooks *hooks)
 {
-    if (monotonic_ns() >= hooks->next_look_ns &&
+    if (monotonic_ns() >= hooks->look.due_ns &&
         sleep_witness_asks_for_reading(hooks->collector->sleep_witness, &hooks->looked_ns))
         look(hooks);
     else if (!hooks->has_unsettled)

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/chore.h"
 #include "capture/inject/injector.h"
 #include "capture/processes/family.h"
 #include "capture/processes/targets.h"
@@ -18,7 +19,7 @@ struct attached_hooks {
     struct family family;
     struct map processes; /* by pid */
     uint64_t round;
-    int64_t next_look_ns;
+    struct chore look; /* for new processes and programs */
     int64_t looked_ns;
     bool has_unsettled; /* some process may be waiting for its turn */
     bool has_hooked;

@@ -1,5 +1,6 @@
 #include "capture/attaching.h"
 
+#include "base/chore.h"
 #include "capture/inject/checks.h"
 #include "capture/processes/preloading.h"
 #include "capture/samplers.h"
@@ -9,11 +10,11 @@
 enum {
     ATTACH_ROUNDS = 3,
     MOST_TASK_EVENTS = 256,
-    /* However large the cgroup, reading it takes only this part of the time. */
-    LISTING_RARITY = 200,
 };
 
-#define SHORTEST_LISTING_INTERVAL_NS (20 * MILLISECOND)
+static const struct chore_pace cgroup_listing_pace = {
+    .rarity = 200, .shortest_rest_ns = 20 * MILLISECOND, .longest_rest_ns = SECOND};
+
 /* To restart a unit, systemd removes its cgroup and makes it again. */
 #define CGROUP_PATIENCE_NS (3 * SECOND)
 
@@ -168,7 +169,7 @@ struct joiners {
     struct recorder *recorder;
     struct family family;
     struct map listed; /* the cgroup's processes, last time */
-    int64_t next_listing_ns;
+    struct chore listing;
     int64_t existed_ns;
 };
 
@@ -213,9 +214,9 @@ static bool drain_joiners(void *state)
     struct joiners *joiners = state;
     struct recorder *recorder = joiners->recorder;
     int64_t now_ns = monotonic_ns();
-    if (now_ns < joiners->next_listing_ns || recorder->session_has_ended)
+    if (now_ns < joiners->listing.due_ns || recorder->session_has_ended)
         return false;
-    int64_t used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    chore_begin(&joiners->listing);
     AUTO_VECTOR u32_vector pids = {0};
     if (targets_list_cgroup(&recorder->options->targets, &pids))
         joiners->existed_ns = now_ns;
@@ -228,9 +229,7 @@ static bool drain_joiners(void *state)
         if (!map_find(&earlier, *pid))
             vector_push(&newcomers, *pid);
     }
-    used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - used_ns;
-    joiners->next_listing_ns =
-        now_ns + GREATER(SHORTEST_LISTING_INTERVAL_NS, LESSER(used_ns * LISTING_RARITY, SECOND));
+    chore_end(&joiners->listing, cgroup_listing_pace);
     if (newcomers.count) {
         /* The news of every fork that the list shows is in perf's rings by now. */
         perf_source_drain(&recorder->perf, &recorder->collector);

@@ -2,14 +2,15 @@
 
 #include <unistd.h>
 
+#include "base/chore.h"
 #include "capture/recorder.h"
 
-enum {
-    /* Without perf events, looking for processes takes only this part of the time. */
-    LOOK_RARITY = 400
-};
+/* Of looking for processes, without perf events. */
+static const struct chore_pace look_pace = {
+    .rarity = 400, .shortest_rest_ns = 20 * MILLISECOND, .longest_rest_ns = SECOND};
 
-#define SHORTEST_INTERVAL_NS (20 * MILLISECOND)
+/* A fork that is younger than this is likely to be about to exec. */
+#define YOUTH_NS SECOND
 
 struct logged_process {
     pid_t pid;
@@ -21,8 +22,10 @@ struct logged_process {
     int64_t cpu_before_ns;
     int64_t cpu_ns;
     uint32_t flags;
-    bool is_written; /* as it is now, but for its times */
-    uint64_t round;  /* in which it was last there */
+    bool is_written;    /* as it is now, but for its times */
+    bool lacks_command; /* that goes with its name. Within an exec the name changes first */
+    bool is_fork;       /* that has not called exec */
+    uint64_t round;     /* in which it was last there */
     struct process_facts facts;
 };
 
@@ -32,7 +35,7 @@ struct process_log {
     struct family family;
     struct map processes; /* by pid */
     uint64_t round;
-    int64_t next_look_ns;
+    struct chore look;
     int64_t looked_ns;
 };
 
@@ -168,24 +171,45 @@ static void follow_known(struct process_log *log, struct process *known)
         finish_process(log, process, known, known->last_exit_ns);
 }
 
-/* Nothing tells of an exec here but a new name. */
+/* Nothing tells of an exec here but a new name, or that it is no longer a mere fork. */
+static void read_listed(struct process_log *log, struct logged_process *process)
+{
+    pid_t pid = process->pid;
+    int64_t clock_ns = proc_cpu_clock_ns(pid) - process->cpu_before_ns;
+    if (process->flags & PROCESS_HAS_ENDED || (clock_ns == process->cpu_ns && *process->name))
+        return;
+    process->cpu_ns = GREATER(process->cpu_ns, clock_ns);
+    struct proc_status status = {0};
+    proc_read_status(pid, &status);
+    AUTO_FREE char *name = proc_thread_name(pid, pid);
+    if (name) {
+        process->lacks_command |=
+            strcmp(name, process->name) != 0 || (process->is_fork && !status.is_fork);
+        process->is_fork = status.is_fork;
+        note_name(process, name);
+    }
+    if (process->lacks_command && process_facts_read_command(&process->facts, pid))
+        process->lacks_command = process->is_written = false;
+    if (status.has_exited)
+        finish_process(log, process, NULL, 0);
+}
+
 static void follow_listed(struct process_log *log, pid_t pid)
 {
     struct logged_process *process =
         find_or_add(log, pid, process_table_find(&log->collector->processes, pid));
     process->round = log->round;
-    int64_t clock_ns = proc_cpu_clock_ns(pid) - process->cpu_before_ns;
-    if (process->flags & PROCESS_HAS_ENDED || (clock_ns == process->cpu_ns && *process->name))
-        return;
-    process->cpu_ns = GREATER(process->cpu_ns, clock_ns);
-    AUTO_FREE char *name = proc_thread_name(pid, pid);
-    if (name && strcmp(name, process->name) != 0)
-        process_facts_read_command(&process->facts, pid);
-    if (name)
-        note_name(process, name);
-    struct proc_status status;
-    if (proc_read_status(pid, &status) && status.has_exited)
-        finish_process(log, process, NULL, 0);
+    read_listed(log, process);
+}
+
+/* One that was caught before its exec would else keep its parent's name until the next look. */
+static void follow_the_unsettled(struct process_log *log, int64_t now_ns)
+{
+    map_each (entry, &log->processes) {
+        struct logged_process *process = entry->pointer;
+        if ((process->is_fork || process->lacks_command) && now_ns - process->begin_ns < YOUTH_NS)
+            read_listed(log, process);
+    }
 }
 
 static void forget_the_gone(struct process_log *log)
@@ -211,7 +235,7 @@ static int lower_first(const void *left, const void *right)
 
 static void look_in_proc(struct process_log *log)
 {
-    int64_t used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    chore_begin(&log->look);
     AUTO_VECTOR u32_vector pids = {0};
     family_list(&log->family, &pids);
     log->round++;
@@ -219,17 +243,19 @@ static void look_in_proc(struct process_log *log)
     vector_each (pid, &pids)
         follow_listed(log, (pid_t)*pid);
     forget_the_gone(log);
-    used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - used_ns;
-    log->next_look_ns =
-        monotonic_ns() + GREATER(SHORTEST_INTERVAL_NS, LESSER(used_ns * LOOK_RARITY, SECOND));
+    chore_end(&log->look, look_pace);
 }
 
 static void tick(void *state, int64_t now_ns)
 {
     struct process_log *log = state;
-    if (!log->collector->hears_of_execs && now_ns >= log->next_look_ns &&
+    if (log->collector->hears_of_execs)
+        return;
+    if (now_ns >= log->look.due_ns &&
         sleep_witness_asks_for_reading(log->collector->sleep_witness, &log->looked_ns))
         look_in_proc(log);
+    else
+        follow_the_unsettled(log, now_ns);
 }
 
 static void keep_up(void *state, bool is_last)

@@ -78,6 +78,13 @@ def test_endings(sampler, path):
     assert killed.get("signal") == signal.SIGTERM and killed["rough"] == (sampler == "timer")
 
 
+def test_a_fork_is_shown_with_the_command_that_it_goes_on_to_run(sampler, path):
+    """Its name stays the same."""
+    script = "(sleep 0.3; exec sh -c 'sleep 0.5; : second'); :"
+    run(DWELL, "record", "-o", path, f"--sampler={sampler}", "sh", "-c", script)
+    assert "sh -c 'sleep 0.5; : second'" in [row["command"] for row in read_json("processes", path)]
+
+
 def test_a_command_line_stays_text(perf_events, path):
     run(DWELL, "record", "-o", path, "sh", "-c", "sh -c 'sleep 0.2; :' '\x1b[2J\n'; :")
     assert "\x1b" not in run(SANITIZED, "processes", path).stdout

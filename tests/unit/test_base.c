@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "base/clock.h"
+#include "base/chore.h"
 #include "base/cursor.h"
 #include "base/escape.h"
 #include "base/json.h"
@@ -116,7 +116,18 @@ TEST(json_needs_nothing_of_what_it_has_written)
     assert_true(text_is(buffer_text(&text), ",\n{}],\"raw\":1\n,\"last\":[\"[\"]}\n"));
 }
 
-RUN_TESTS(cmocka_unit_test(json_needs_nothing_of_what_it_has_written),
+TEST(one_slow_round_does_not_put_a_chore_off)
+{
+    const struct chore_pace pace = {.rarity = 100, .shortest_rest_ns = 50, .longest_rest_ns = 9000};
+    static const int64_t costs[] = {80, 1, 2, 70, 3, 60, 70, 500, 600};
+    static const int64_t rests[] = {50, 100, 100, 200, 300, 300, 6000, 7000, 9000};
+    struct chore chore = {0};
+    for (size_t i = 0; i < COUNT_OF(costs); i++)
+        assert_int_equal(chore_rest_after(&chore, costs[i], pace), rests[i]);
+}
+
+RUN_TESTS(cmocka_unit_test(one_slow_round_does_not_put_a_chore_off),
+          cmocka_unit_test(json_needs_nothing_of_what_it_has_written),
           cmocka_unit_test(map_agrees_with_an_array), cmocka_unit_test(equal_strings_get_one_id),
           cmocka_unit_test(varints_round_trip_and_a_cut_one_fails),
           cmocka_unit_test(a_cursor_stays_failed),

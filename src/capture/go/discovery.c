@@ -4,11 +4,8 @@
 
 #include "capture/waits/wait_site.h"
 
-#define SHORTEST_INTERVAL_NS (10 * MILLISECOND)
-enum {
-    /* However many processes there are, looking for new ones takes only this part of the time. */
-    SEARCH_RARITY = 400
-};
+static const struct chore_pace search_pace = {
+    .rarity = 400, .shortest_rest_ns = 10 * MILLISECOND, .longest_rest_ns = SECOND};
 
 struct candidate {
     ino_t program; /* that was judged */
@@ -136,20 +133,14 @@ static void list_by_perf(struct go_discovery *discovery)
     }
 }
 
-static int64_t next_time_after(int64_t used_before_ns)
-{
-    int64_t used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - used_before_ns;
-    return monotonic_ns() + LESSER(GREATER(SHORTEST_INTERVAL_NS, used_ns * SEARCH_RARITY), SECOND);
-}
-
 static void list_by_proc(struct go_discovery *discovery, int64_t now_ns)
 {
-    if (now_ns < discovery->next_listing_ns)
+    if (now_ns < discovery->listing.due_ns)
         return;
-    int64_t used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    chore_begin(&discovery->listing);
     discovery->members.count = 0;
     family_list(&discovery->family, &discovery->members);
-    discovery->next_listing_ns = next_time_after(used_ns);
+    chore_end(&discovery->listing, search_pace);
 }
 
 static bool is_waiting_for_any(const struct go_discovery *discovery)
@@ -171,20 +162,21 @@ void go_discovery_look(struct go_discovery *discovery, go_process_taker *take, v
         /* The command is likely to be the program, and it has no threads at first. */
         bool is_urgent =
             now_ns < collector->start_ns + 100 * MILLISECOND || is_waiting_for_any(discovery);
-        if (!is_urgent && (now_ns < discovery->next_check_ns ||
+        if (!is_urgent && (now_ns < discovery->check.due_ns ||
                            sleep_witness_saw_all_asleep(collector->sleep_witness, now_ns - SECOND)))
             return;
         list_by_proc(discovery, now_ns);
     }
     if (!discovery->members.count && !discovery->candidates.count)
         return;
-    int64_t used_ns = collector->hears_of_execs ? 0 : clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    if (!collector->hears_of_execs)
+        chore_begin(&discovery->check);
     discovery->round++;
     vector_each (pid, &discovery->members)
         consider(discovery, (pid_t)*pid, take, context);
     forget_the_gone(discovery);
-    if (used_ns)
-        discovery->next_check_ns = next_time_after(used_ns);
+    if (!collector->hears_of_execs)
+        chore_end(&discovery->check, search_pace);
 }
 
 void go_discovery_note_end(struct go_discovery *discovery, pid_t pid)

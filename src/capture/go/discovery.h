@@ -1,6 +1,7 @@
 /* Notices each Go program among the recorded processes, however it was started. */
 #pragma once
 
+#include "base/chore.h"
 #include "capture/go/binaries.h"
 #include "capture/processes/family.h"
 
@@ -11,8 +12,8 @@ struct go_discovery {
     /* Without perf events, nothing tells of new processes or of an exec. */
     struct family family;
     u32_vector members;
-    int64_t next_listing_ns;
-    int64_t next_check_ns;
+    struct chore listing;
+    struct chore check;
     struct map candidates; /* by pid */
     uint64_t round;
 };

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 
-#include "base/clock.h"
+#include "base/chore.h"
 #include "capture/metrics/go_meter.h"
 #include "capture/metrics/held_period.h"
 #include "capture/metrics/program_counts.h"
@@ -13,10 +13,10 @@
 /* A birth is known only to a tick, so a younger process waits for the end of the next period. */
 #define MIN_AGE_NS (100 * MILLISECOND)
 #define GO_INTERVAL_NS (20 * MILLISECOND)
+
 /* Often enough that processes which come and go do not use up the session's pages. */
-#define SWEEP_INTERVAL_NS (250 * MILLISECOND)
-/* On a machine with very many processes, sweeps still take only this part of the time. */
-#define SWEEP_RARITY 200
+static const struct chore_pace sweep_pace = {
+    .rarity = 200, .shortest_rest_ns = 250 * MILLISECOND, .longest_rest_ns = 60 * SECOND};
 
 struct watched {
     pid_t pid;
@@ -38,7 +38,7 @@ struct metric_watch {
     int64_t period_ns;
     int64_t due_ns;
     int64_t go_due_ns;
-    int64_t sweep_due_ns;
+    struct chore sweeping;
     u32_vector members; /* of the family */
     int64_t listed_ns;
     struct family family;
@@ -251,11 +251,10 @@ void metric_source_poll(struct metric_source *source, int64_t now_ns)
             if (!(*process)->has_ended)
                 go_meter_poll(&(*process)->go, go_source_find(watch->go, (*process)->pid));
     }
-    if (now_ns >= watch->sweep_due_ns) {
-        int64_t used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    if (now_ns >= watch->sweeping.due_ns) {
+        chore_begin(&watch->sweeping);
         sweep(watch);
-        used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - used_ns;
-        watch->sweep_due_ns = now_ns + GREATER(SWEEP_INTERVAL_NS, used_ns * SWEEP_RARITY);
+        chore_end(&watch->sweeping, sweep_pace);
     }
     if (now_ns < watch->due_ns)
         return;

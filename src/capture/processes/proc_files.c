@@ -17,6 +17,7 @@ enum {
     EXIT_CODE_FIELD = 52,
     EXITING_FLAG = 0x4,            /* PF_EXITING */
     KERNEL_WORKER_FLAG = 0x10,     /* PF_IO_WORKER */
+    FORK_FLAG = 0x40,              /* PF_FORKNOEXEC */
     KERNEL_THREAD_FLAG = 0x200000, /* PF_KTHREAD */
 };
 
@@ -49,6 +50,7 @@ static bool read_stat(pid_t pid, const char *name, struct proc_status *status)
         .is_zombie = parsed.state == 'Z',
         .has_exited = proc_stat_has_exited(&parsed),
         .is_uninterruptible = parsed.state == 'D',
+        .is_fork = parsed.fields[STAT_FLAGS] & FORK_FLAG,
         .is_kernel_thread = parsed.fields[STAT_FLAGS] & KERNEL_THREAD_FLAG,
         .is_kernel_worker = parsed.fields[STAT_FLAGS] & KERNEL_WORKER_FLAG,
     };

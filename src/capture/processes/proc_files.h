@@ -20,6 +20,7 @@ struct proc_status {
     bool is_zombie;            /* its first thread is */
     bool has_exited;
     bool is_uninterruptible; /* its state is D */
+    bool is_fork;            /* that has not called exec */
     bool is_kernel_thread;
     bool is_kernel_worker; /* a thread, such as io_uring's, that never runs the program */
 };

@@ -5,8 +5,7 @@
 #include "capture/inject/stop_guard.h"
 
 enum {
-    /* Each of these takes at most one part in so many of a processor. */
-    LISTING_TIME_SHARE = 300,
+    /* Looking takes at most one part in so many of a processor. */
     LOOKING_TIME_SHARE = 20,
 };
 
@@ -52,7 +51,7 @@ void ptrace_source_start(struct ptrace_source *source)
 
 static void list_processes(struct ptrace_source *source)
 {
-    int64_t used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    chore_begin(&source->listing);
     AUTO_VECTOR u32_vector pids = {0};
     CLEANUP(map_deinit) struct map newcomers = {0};
     family_list(&source->family, &pids);
@@ -73,8 +72,7 @@ static void list_processes(struct ptrace_source *source)
     source->processes.count = kept;
     map_each (entry, &newcomers)
         add_process(source, (pid_t)entry->key);
-    used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - used_ns;
-    source->next_listing_ns = monotonic_ns() + LESSER(used_ns * LISTING_TIME_SHARE, SECOND);
+    chore_end(&source->listing, (struct chore_pace){.rarity = 300, .longest_rest_ns = SECOND});
 }
 
 bool ptrace_source_collect(struct ptrace_source *source)
@@ -96,7 +94,7 @@ static void look(struct ptrace_source *source)
         source->next_look_ns = sampling->woke_ns + sampling->interval_ns;
         return;
     }
-    if (sampling->woke_ns >= source->next_listing_ns)
+    if (sampling->woke_ns >= source->listing.due_ns)
         list_processes(source);
     int64_t start_ns = monotonic_ns();
     vector_each (process, &source->processes)

@@ -20,6 +20,7 @@
  */
 #pragma once
 
+#include "base/chore.h"
 #include "capture/processes/family.h"
 #include "capture/ptrace/sampled_process.h"
 
@@ -29,7 +30,7 @@ struct ptrace_source {
     struct family family;
     VECTOR(struct sampled_process *) processes;
     int64_t next_look_ns;
-    int64_t next_listing_ns;
+    struct chore listing;
 };
 
 /* Fails if dwell may not use ptrace at all. */
