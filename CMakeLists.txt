@@ -17,8 +17,21 @@ endif()
 set(processor ${CMAKE_SYSTEM_PROCESSOR})
 if(NOT processor MATCHES "^(x86_64|aarch64)$")
   message(FATAL_ERROR "dwell is for x86-64 and aarch64, and this is ${processor}")
-elseif(DWELL_BUILD_COMMAND AND NOT processor STREQUAL "x86_64")
-  message(FATAL_ERROR "Only dwell's libraries build for ${processor}: add -DDWELL_BUILD_COMMAND=OFF")
+endif()
+
+# The C files that the patterns match, but for those that are named for another processor.
+function(find_sources variable)
+  file(GLOB_RECURSE found CONFIGURE_DEPENDS ${ARGN})
+  set(other_processors x86_64 aarch64)
+  list(REMOVE_ITEM other_processors ${processor})
+  list(FILTER found EXCLUDE REGEX "${other_processors}[^/]*$")
+  set(${variable} ${found} PARENT_SCOPE)
+endfunction()
+
+# For code that runs inside other people's programs. Its stubs are no branch targets, and libgcc's
+# helpers for atomics would need libc.
+if(processor STREQUAL "aarch64")
+  set(hook_options -mbranch-protection=none -mno-outline-atomics)
 endif()
 
 include(GNUInstallDirs)
@@ -27,7 +40,7 @@ set(CMAKE_C_EXTENSIONS ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes
+add_compile_options(-fsigned-char -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes
                     -Wmissing-prototypes -Wvla -Wno-missing-field-initializers)
 # A newer compiler's warning must not stop a user's build.
 if(DWELL_WERROR)

@@ -2,7 +2,7 @@
 
 include(cmake/dependencies.cmake)
 
-file(GLOB call_sources CONFIGURE_DEPENDS src/runtime/calls/*.c)
+find_sources(call_sources src/runtime/calls/*.c)
 # These run between a caller and its callee, whose vector registers are live.
 set_source_files_properties(${call_sources} PROPERTIES COMPILE_OPTIONS
                             "-mgeneral-regs-only;-fno-builtin")
@@ -14,7 +14,7 @@ target_compile_definitions(preloaded PUBLIC PRELOADED)
 # calls. Binding at load keeps the dynamic loader out of the signal handler and of malloc. Without
 # debug information, a hook is one frame in a stack and not several inlined ones.
 target_compile_options(preloaded PUBLIC -O2 -g0 -fno-stack-protector -fno-plt -fno-builtin-malloc
-                                        -fno-semantic-interposition)
+                                        -fno-semantic-interposition -fomit-frame-pointer ${hook_options})
 target_link_options(preloaded INTERFACE LINKER:-z,now,-z,nodelete,-z,defs)
 
 add_executable(lower_alignment cmake/lower_alignment.c)
@@ -37,13 +37,22 @@ add_preloaded_library(dwell-preload-heap-calls ${call_sources} ${heap_sources})
 
 # What LD_PRELOAD names: see src/runtime/gate/gate.c. With no libc, -m32 needs no 32-bit packages.
 set(gate_folder ${PROJECT_BINARY_DIR}/bin/${private_libdir_from_bin}/gate)
+# A loader that does not know packed relocations would skip them.
+include(CheckLinkerFlag)
+check_linker_flag(C LINKER:--fatal-warnings,-z,nopack-relative-relocs can_pack_relocations)
+if(can_pack_relocations)
+  set(no_packed_relocations LINKER:-z,nopack-relative-relocs)
+endif()
 function(add_gate suffix platform word_size)
+  if(processor STREQUAL "x86_64")
+    set(target -m${word_size})
+    set(no_calls -minline-all-stringops)
+  endif()
   set(name dwell-gate${suffix}-${platform})
   add_library(${name} MODULE src/runtime/gate/gate.c src/runtime/gate/gate_report.c)
-  target_compile_options(${name} PRIVATE -m${word_size} -O2 -g0 -ffreestanding -fno-stack-protector
-                                         -minline-all-stringops -fno-plt -fno-lto)
-  # A loader that does not know packed relocations would skip them.
-  target_link_options(${name} PRIVATE -m${word_size} -nostdlib LINKER:-z,nopack-relative-relocs)
+  target_compile_options(${name} PRIVATE ${target} -O2 -g0 -ffreestanding -fno-stack-protector
+                                         ${no_calls} -fno-plt -fno-lto)
+  target_link_options(${name} PRIVATE ${target} -nostdlib ${no_packed_relocations})
   set_target_properties(${name} PROPERTIES OUTPUT_NAME dwell-gate${suffix}
                                            LIBRARY_OUTPUT_DIRECTORY ${gate_folder}/${platform})
   if(word_size EQUAL 64)
@@ -55,19 +64,23 @@ function(add_gate suffix platform word_size)
   add_dependencies(dwell-preload${suffix} ${name})
 endfunction()
 foreach(suffix "" -heap -calls -heap-calls)
-  add_gate("${suffix}" x86_64 64)
-  add_gate("${suffix}" i686 32)
+  add_gate("${suffix}" ${processor} 64)
+  if(processor STREQUAL "x86_64")
+    add_gate("${suffix}" i686 32)
+  endif()
 endforeach()
-# The other names that glibc gives these two platforms, and the one that musl leaves unexpanded.
+# The name that musl leaves unexpanded, and the other names that glibc gives these platforms.
 file(MAKE_DIRECTORY ${gate_folder})
-foreach(platform haswell xeon_phi $PLATFORM)
-  file(CREATE_LINK x86_64 ${gate_folder}/${platform} SYMBOLIC)
-endforeach()
-file(CREATE_LINK i686 ${gate_folder}/i586 SYMBOLIC)
+file(CREATE_LINK ${processor} ${gate_folder}/$PLATFORM SYMBOLIC)
+if(processor STREQUAL "x86_64")
+  file(CREATE_LINK x86_64 ${gate_folder}/haswell SYMBOLIC)
+  file(CREATE_LINK x86_64 ${gate_folder}/xeon_phi SYMBOLIC)
+  file(CREATE_LINK i686 ${gate_folder}/i586 SYMBOLIC)
+endif()
 install(DIRECTORY ${gate_folder} DESTINATION ${private_libdir})
 
 # The same runtime, with no libc, for the recorder to copy into a process: see src/wire/injection.h.
-file(GLOB injected_sources CONFIGURE_DEPENDS src/runtime/injected/*.c)
+find_sources(injected_sources src/runtime/injected/*.c)
 foreach(name block_table heap_sampler heap_tally heap_wrappers mapping_log)
   list(APPEND injected_sources src/runtime/heap/${name}.c)
 endforeach()
@@ -75,7 +88,11 @@ list(FILTER call_sources EXCLUDE REGEX /install.c$)
 add_library(dwell-injected MODULE ${ring_sources} ${call_sources} ${injected_sources})
 target_compile_definitions(dwell-injected PRIVATE INJECTED)
 target_compile_options(dwell-injected PRIVATE -O2 -g0 -mgeneral-regs-only -fno-builtin
-                       -fno-stack-protector -U_FORTIFY_SOURCE -ffunction-sections -fdata-sections)
+                       -fno-stack-protector -U_FORTIFY_SOURCE -ffunction-sections -fdata-sections
+                       -fomit-frame-pointer ${hook_options})
+if(processor STREQUAL "aarch64")
+  target_compile_options(dwell-injected PRIVATE -ffixed-x28) # it holds the goroutine
+endif()
 target_link_options(dwell-injected PRIVATE -nostdlib
                     LINKER:--gc-sections,-Bsymbolic,--build-id,--eh-frame-hdr,-z,defs,-z,norelro)
 set_target_properties(dwell-injected PROPERTIES LIBRARY_OUTPUT_DIRECTORY
@@ -86,7 +103,7 @@ include(cmake/page.cmake)
 set(core_sources ${common_sources} ${page_source} src/http/token.c
                  src/runtime/core/seccomp_filter.c src/runtime/python/python_walk.c)
 foreach(folder base recording symbols processor unwind patch capture import profile timeline fetch report diff export web cli)
-  file(GLOB_RECURSE found CONFIGURE_DEPENDS src/${folder}/*.c)
+  find_sources(found src/${folder}/*.c)
   list(APPEND core_sources ${found})
 endforeach()
 list(FILTER core_sources EXCLUDE REGEX /cli/main.c$)
@@ -97,7 +114,7 @@ set(library_rules ${PROJECT_SOURCE_DIR}/src/patch/libraries.rules)
 set_source_files_properties(src/patch/rules.c PROPERTIES OBJECT_DEPENDS ${library_rules}
                             COMPILE_DEFINITIONS LIBRARY_RULES_PATH="${library_rules}"
                             COMPILE_OPTIONS -fno-lto)
-target_link_libraries(dwell_core PUBLIC PkgConfig::dependencies ${libiberty} Zydis Threads::Threads m)
+target_link_libraries(dwell_core PUBLIC PkgConfig::dependencies ${libiberty} ${decoder} Threads::Threads m)
 if(DWELL_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
   target_compile_options(dwell_core PUBLIC ${sanitizers} -O1)

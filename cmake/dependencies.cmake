@@ -10,6 +10,9 @@ set(linked_modules
     libpcre2-8>=10.34 # PCRE2_MATCH_INVALID_UTF
     libsodium>=1.0.14 # sodium_bin2base64
     libelf libzstd libdeflate libedit jansson liblzma)
+if(processor STREQUAL "aarch64")
+  list(APPEND linked_modules capstone>=4 libdw>=0.182) # DW_CFA_AARCH64_negate_ra_state
+endif()
 # These are loaded on first use, or compiled in.
 set(header_modules
     libcurl>=7.81 # the oldest that is tested
@@ -36,9 +39,12 @@ macro(need_symbol name symbol header)
 endmacro()
 set(CMAKE_REQUIRED_DEFINITIONS -D_GNU_SOURCE)
 need_symbol("glibc >= 2.35" _dl_find_object dlfcn.h)
-set(CMAKE_REQUIRED_LIBRARIES Zydis)
-need_symbol("Zydis >= 4.0" ZydisDecoderDecodeFull Zydis/Zydis.h)
-unset(CMAKE_REQUIRED_LIBRARIES)
+if(processor STREQUAL "x86_64")
+  set(decoder Zydis)
+  set(CMAKE_REQUIRED_LIBRARIES Zydis)
+  need_symbol("Zydis >= 4.0" ZydisDecoderDecodeFull Zydis/Zydis.h)
+  unset(CMAKE_REQUIRED_LIBRARIES)
+endif()
 find_library(libiberty iberty)
 if(NOT libiberty)
   list(APPEND missing libiberty)

@@ -3,8 +3,8 @@
 # Each page is made from the command's help.
 set(man_folder ${PROJECT_BINARY_DIR}/man1)
 add_custom_command(OUTPUT ${man_folder}/dwell.1
-  COMMAND sh ${PROJECT_SOURCE_DIR}/packaging/man_pages.sh $<TARGET_FILE:dwell_command>
-          ${PROJECT_VERSION} ${man_folder}
+  COMMAND sh ${PROJECT_SOURCE_DIR}/packaging/man_pages.sh ${PROJECT_VERSION} ${man_folder}
+          ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:dwell_command>
   DEPENDS dwell_command packaging/man_pages.sh packaging/man_page.awk)
 add_custom_target(dwell_man_pages ALL DEPENDS ${man_folder}/dwell.1)
 install(DIRECTORY ${man_folder} TYPE MAN)

@@ -1,16 +1,17 @@
 #!/bin/sh
-# Usage: man_pages.sh DWELL VERSION FOLDER
+# Usage: man_pages.sh VERSION FOLDER [EMULATOR...] DWELL
 set -eu
-dwell=$1 version=$2 folder=$3
+version=$1 folder=$2
+shift 2
 
+# Takes the help on standard input.
 write_page() {
-    # shellcheck disable=SC2086 # no command is no word
-    "$dwell" $1 --help | awk -v page="dwell${1:+-$1}" -v summary="$2" -v version="$version" \
-        -f "$(dirname "$0")/man_page.awk" >"$folder/dwell${1:+-$1}.1"
+    awk -v page="$1" -v summary="$2" -v version="$version" -f "$(dirname "$0")/man_page.awk" \
+        >"$folder/$1.1"
 }
 
 mkdir -p "$folder"
-write_page "" "show where a program's time and memory go"
-"$dwell" --help | sed -n '/^Commands:/,/^$/s/^  //p' | while read -r command summary; do
-    write_page "$command" "$summary"
+"$@" --help | write_page dwell "show where a program's time and memory go"
+"$@" --help | sed -n '/^Commands:/,/^$/s/^  //p' | while read -r command summary; do
+    "$@" "$command" --help | write_page "dwell-$command" "$summary"
 done

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CLEANUP(function) __attribute__((cleanup(function)))
@@ -48,4 +49,9 @@ void memory_discard(void *block, size_t size);
 static inline void free_pointee(void *address)
 {
     free(*(void **)address);
+}
+
+static inline uint64_t page_size(void)
+{
+    return (uint64_t)getpagesize();
 }

@@ -20,12 +20,6 @@ bool emit_can_move(const struct instruction_facts *facts)
             shape->second_register != ENCODED_SP);
 }
 
-void emit_word(struct plan_builder *plan, enum fixup_kind kind, uint64_t value)
-{
-    vector_push(&plan->fixups, {.offset = emit_position(plan), .kind = kind});
-    buffer_add(&plan->thunks, &value, sizeof value);
-}
-
 void emit_site(struct plan_builder *plan, const struct fetch_list *fetches,
                const struct call_site *site, size_t size)
 {

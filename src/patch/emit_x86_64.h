@@ -6,15 +6,9 @@
 #define PUSH_FROM_PC "\xff\x35"
 #define JUMP_THROUGH_PC "\xff\x25"
 
-static inline uint32_t emit_position(const struct plan_builder *plan)
-{
-    return (uint32_t)plan->thunks.count;
-}
-
 /* It ends where code can begin. The thunks start with the address of their stub. */
 void emit_site(struct plan_builder *plan, const struct fetch_list *fetches,
                const struct call_site *site, size_t size);
-void emit_word(struct plan_builder *plan, enum fixup_kind kind, uint64_t value);
 /* Returns where its field is. */
 uint32_t emit_with_field(struct plan_builder *plan, struct text opcode);
 /* At a position in the thunks. */

@@ -7,6 +7,8 @@
 
 #if defined(__x86_64__)
 #include "patch/instruction_x86_64.h"
+#elif defined(__aarch64__)
+#include "patch/instruction_aarch64.h"
 #endif
 
 enum code_mark {
@@ -15,7 +17,7 @@ enum code_mark {
     MARK_TAKEN = 1 << 2, /* by a patch */
 };
 
-/* A mark for each byte of a module's code. */
+/* Where a jump covers several instructions, it has a mark for each byte of a module's code. */
 struct code_survey {
     struct instruction_reader *reader;
     const struct elf_file *file;
@@ -62,8 +64,28 @@ static inline void plan_builder_deinit(struct plan_builder *plan)
     buffer_deinit(&plan->thunks);
 }
 
-/* Whether the stack at that address is as a call leaves it, or nothing says. */
-bool machine_is_call_entry(const struct function_list *list, uint64_t address);
+static inline uint32_t emit_position(const struct plan_builder *plan)
+{
+    return (uint32_t)plan->thunks.count;
+}
+
+/* Appends a word that is to have an address added to it. */
+static inline void emit_word(struct plan_builder *plan, enum fixup_kind kind, uint64_t value)
+{
+    vector_push(&plan->fixups, {.offset = emit_position(plan), .kind = kind});
+    buffer_add(&plan->thunks, &value, sizeof value);
+}
+
+/* All of a module that its thunks have to be near. */
+static inline struct elf_segment extent_to_reach(const struct elf_file *file)
+{
+    struct elf_segment extent = elf_file_extent(file);
+    vector_each (segment, &file->segments)
+        if (!THUNKS_MUST_REACH_DATA && segment->executable)
+            extent.end = segment->end;
+    return extent;
+}
+
 /*
  * Adds a thunk and its patch, or returns why it cannot. A `short_jump` takes padding nearby, so try
  * it once the other patches have theirs. A site with no id is for an allocator that is not traced.

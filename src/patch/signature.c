@@ -106,6 +106,8 @@ static void place_by_locations(struct signature *signature, struct parameter_lis
         const Dwarf_Op *place = place_on_entry(&list->items[i], entry);
         if (place && place->atom >= DW_OP_reg0 && place->atom <= DW_OP_reg31)
             machine_place_in_register(&signature->parameters[i], place->atom - DW_OP_reg0);
+        else if (place && place->atom == DW_OP_regx)
+            machine_place_in_register(&signature->parameters[i], (unsigned)place->number);
     }
 }
 

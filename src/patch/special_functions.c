@@ -38,6 +38,10 @@ static const struct {
     {"__morestack", SWITCHES_STACKS},
     {"__x86_indirect_thunk", NULL},
     {"__x86_return_thunk", NULL},
+    {"__aarch64_", NULL}, /* these four have calling conventions of their own */
+    {"__arm_", NULL},
+    {"_dl_tlsdesc_", NULL},
+    {"OUTLINED_FUNCTION_", NULL},
     {"__llvm_retpoline", NULL},
     {"__libc_start_main", NULL},
     {"dwell_", NULL},

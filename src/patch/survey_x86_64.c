@@ -1,5 +1,3 @@
-#include <dwarf.h>
-
 #include "patch/machine.h"
 #include "patch/special_functions.h"
 #include "wire/registers.h"
@@ -224,14 +222,4 @@ void code_survey_init(struct code_survey *survey, struct function_list *list,
 void code_survey_deinit(struct code_survey *survey)
 {
     free(survey->marks);
-}
-
-bool machine_is_call_entry(const struct function_list *list, uint64_t address)
-{
-    AUTO_FREE Dwarf_Frame *frame = NULL;
-    Dwarf_Op *rule;
-    size_t count;
-    return dwarf_cfi_addrframe(list->rules.eh_frame, address, &frame) != 0 ||
-           (dwarf_frame_cfa(frame, &rule, &count) == 0 && count == 1 && rule->atom == DW_OP_bregx &&
-            rule->number == REGISTER_SP && rule->number2 == WORD);
 }

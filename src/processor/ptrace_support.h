@@ -1,6 +1,6 @@
 /*
  * The part of a processor's table that the injector uses. These functions read and change a copy of
- * a stopped thread's registers. Only `get_registers` and `set_registers` touch the thread itself.
+ * a stopped thread's registers. Only those that are given its id touch the thread itself.
  */
 #pragma once
 
@@ -10,7 +10,11 @@
 #include "base/buffer.h"
 #include "wire/cut_call.h"
 
+#if defined(__x86_64__)
 typedef struct user_regs_struct thread_registers;
+#elif defined(__aarch64__)
+#include "processor/aarch64_thread.h"
+#endif
 
 /* Where a thread will continue, either at once or when a signal handler returns. */
 struct resumption {
@@ -27,12 +31,19 @@ struct remote_call {
     uint64_t arguments[6];
 };
 
-/* How to set a borrowed thread up for that. */
-struct remote_call_setup {
+/* How to send a thread on an errand. */
+struct detour {
     thread_registers registers;
     uint64_t frame_address;
     struct buffer frame; /* to write there; it lets the thread resume its own work without dwell */
+    struct buffer vectors; /* the registers that a system call would lose, if there are any */
 };
+
+static inline void detour_deinit(struct detour *detour)
+{
+    buffer_deinit(&detour->frame);
+    buffer_deinit(&detour->vectors);
+}
 
 struct ptrace_support {
     bool (*get_registers)(pid_t tid, thread_registers *registers);
@@ -57,19 +68,26 @@ struct ptrace_support {
     bool (*undo_interruption)(thread_registers *registers);
     /* The number, arguments and result of the call that is returning. False if there is none. */
     bool (*read_ended_call)(const thread_registers *registers, struct cut_call *call);
-    /* Sends the thread to the finisher, with a struct cut_call at `frame` on its stack. */
-    void (*enter_finisher)(thread_registers *registers, uint64_t finisher, uint64_t frame);
+    /* For the finisher at that address to do the rest of the call. */
+    struct detour (*plan_finishing)(pid_t tid, const thread_registers *registers, uint64_t finisher,
+                                    const struct cut_call *call);
     /* Tells a finisher that its own call may have been cut short. False if there is no need. */
     bool (*interrupt_finisher)(thread_registers *registers);
+
+    /* The last thing before a thread is let go. */
+    void (*prepare_release)(pid_t tid, const thread_registers *registers);
 
     /* Code that makes a system call, and then loads the registers from the stack and returns. */
     struct text gadget;
     /* `blocked` is the thread's signal mask, which the frame restores. */
-    void (*set_up_remote_call)(const thread_registers *registers, uint64_t blocked, uint64_t gadget,
-                               const struct remote_call *call, struct remote_call_setup *setup);
+    struct detour (*plan_remote_call)(pid_t tid, const thread_registers *registers, uint64_t blocked,
+                                      uint64_t gadget, const struct remote_call *call);
+    /* Gives a borrowed thread its own registers back. They may have to change for that. */
+    void (*end_remote_call)(pid_t tid, thread_registers *registers, const struct detour *detour);
     /* From the registers after the gadget's system call. */
     int64_t (*remote_call_result)(const thread_registers *registers,
                                   const struct remote_call *call);
 };
 
-extern const struct ptrace_support ptrace_support_x86_64;
+/* Each processor has its own. */
+extern const struct ptrace_support host_ptrace_support;

@@ -51,13 +51,24 @@ static uint64_t return_stub_slot(const struct elf_file *file, uint64_t stub)
     return after_push + cursor_u32(&displacement);
 }
 
-static bool left_system_call(const uint64_t registers[REGISTER_COUNT])
+/* Every libc has a table for its own. */
+static bool is_bare_signal_return(const struct elf_file *file, uint64_t address)
 {
-    /* The syscall instruction leaves its return address in rcx. */
-    return registers[REGISTER_RCX] == registers[REGISTER_PC];
+    (void)file, (void)address;
+    return false;
 }
 
-#define SAVED_BY_SIGNAL(number) offsetof(ucontext_t, uc_mcontext.gregs[number])
+static size_t place_in_signal_frame(unsigned number)
+{
+    static const uint8_t places[REGISTER_COUNT] = SIGNAL_CONTEXT_PLACES;
+    return offsetof(ucontext_t, uc_mcontext.gregs) + places[number] * sizeof(greg_t);
+}
+
+static int code_protection(const struct elf_file *file)
+{
+    (void)file;
+    return 0;
+}
 
 const struct processor processor_x86_64 = {
     .elf_machine = EM_X86_64,
@@ -67,19 +78,18 @@ const struct processor processor_x86_64 = {
     .follows_call = follows_call,
     .call_target = call_target,
     .is_table_jump = is_table_jump,
+    .is_bare_signal_return = is_bare_signal_return,
+    .place_in_signal_frame = place_in_signal_frame,
     .perf_registers.mask = ((UINT64_C(1) << (PERF_REG_X86_IP + 1)) - 1) | UINT64_C(0xff)
                                                                               << PERF_REG_X86_R8,
     .perf_registers.order = {REGISTER_RAX, REGISTER_RBX, REGISTER_RCX, REGISTER_RDX, REGISTER_RSI,
                              REGISTER_RDI, REGISTER_FP, REGISTER_SP, REGISTER_PC, REGISTER_R8,
                              REGISTER_R8 + 1, REGISTER_R8 + 2, REGISTER_R8 + 3, REGISTER_R8 + 4,
                              REGISTER_R8 + 5, REGISTER_R8 + 6, REGISTER_R8 + 7},
-    .left_system_call = left_system_call,
     .call_slot = call_slot,
-    .signal_frame = {.pc = SAVED_BY_SIGNAL(REG_RIP),
-                     .sp = SAVED_BY_SIGNAL(REG_RSP),
-                     .fp = SAVED_BY_SIGNAL(REG_RBP)},
     .go_vdso_register = REGISTER_R12,
     .go_goroutine_register = REGISTER_R14,
     .return_stub_slot = return_stub_slot,
-    .ptrace = &ptrace_support_x86_64,
+    .code_protection = code_protection,
+    .ptrace = &host_ptrace_support,
 };

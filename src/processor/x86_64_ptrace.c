@@ -113,11 +113,23 @@ static void resume_by_getpid(thread_registers *registers)
     registers->rax = (uint64_t)-RESTART_UNLESS_HANDLED;
 }
 
-static void enter_finisher(thread_registers *registers, uint64_t finisher, uint64_t frame)
+static struct detour plan_finishing(pid_t tid, const thread_registers *from, uint64_t finisher,
+                                    const struct cut_call *call)
 {
-    registers->rsp = frame;
-    registers->rip = finisher + SYSTEM_CALL_SIZE;
-    resume_by_getpid(registers);
+    (void)tid;
+    struct detour detour = {.registers = *from,
+                            .frame_address = from->rsp - RED_ZONE_SIZE - sizeof *call};
+    buffer_add(&detour.frame, call, sizeof *call);
+    detour.registers.rsp = detour.frame_address;
+    detour.registers.rip = finisher + SYSTEM_CALL_SIZE;
+    resume_by_getpid(&detour.registers);
+    return detour;
+}
+
+/* The kernel decides what becomes of an interrupted call only after the stop. */
+static void prepare_release(pid_t tid, const thread_registers *registers)
+{
+    (void)tid, (void)registers;
 }
 
 static bool interrupt_finisher(thread_registers *registers)
@@ -175,30 +187,37 @@ static struct recovery plan_recovery(const thread_registers *from, uint64_t gadg
     };
 }
 
-static void set_up_remote_call(const thread_registers *from, uint64_t blocked, uint64_t gadget,
-                               const struct remote_call *call, struct remote_call_setup *setup)
+static struct detour plan_remote_call(pid_t tid, const thread_registers *from, uint64_t blocked,
+                                      uint64_t gadget, const struct remote_call *call)
 {
+    (void)tid;
     struct recovery recovery = plan_recovery(from, gadget, blocked);
-    *setup = (struct remote_call_setup){.registers = *from,
-                                        .frame_address = from->rsp - sizeof recovery};
-    buffer_add(&setup->frame, &recovery, sizeof recovery - RED_ZONE_SIZE);
-    thread_registers *to = &setup->registers;
+    struct detour detour = {.registers = *from, .frame_address = from->rsp - sizeof recovery};
+    buffer_add(&detour.frame, &recovery, sizeof recovery - RED_ZONE_SIZE);
+    thread_registers *to = &detour.registers;
     to->rip = call->function ?: gadget;
-    to->rsp = setup->frame_address + (call->function ? 0 : sizeof recovery.return_address);
+    to->rsp = detour.frame_address + (call->function ? 0 : sizeof recovery.return_address);
     to->eflags &= ~(uint64_t)DIRECTION_FLAG;
     to->orig_rax = UINT64_MAX; /* so that the kernel restarts nothing */
     to->rax = (uint64_t)call->number;
     to->rdi = call->arguments[0], to->rsi = call->arguments[1], to->rdx = call->arguments[2];
     to->r10 = call->arguments[3], to->r8 = call->arguments[4], to->r9 = call->arguments[5];
+    return detour;
 }
 
-/* A function passes its result as the first argument of the gadget's system call. */
+static void end_remote_call(pid_t tid, thread_registers *registers, const struct detour *detour)
+{
+    (void)detour;
+    set_registers(tid, registers);
+}
+
+/* A function passes its result as the second argument of the gadget's system call. */
 static int64_t remote_call_result(const thread_registers *registers, const struct remote_call *call)
 {
-    return (int64_t)(call->function ? registers->rdi : registers->rax);
+    return (int64_t)(call->function ? registers->rsi : registers->rax);
 }
 
-const struct ptrace_support ptrace_support_x86_64 = {
+const struct ptrace_support host_ptrace_support = {
     .get_registers = get_registers,
     .set_registers = set_registers,
     .number_registers = number_registers,
@@ -211,9 +230,11 @@ const struct ptrace_support ptrace_support_x86_64 = {
     .will_restart = will_restart,
     .undo_interruption = undo_interruption,
     .read_ended_call = read_ended_call,
-    .enter_finisher = enter_finisher,
+    .plan_finishing = plan_finishing,
     .interrupt_finisher = interrupt_finisher,
+    .prepare_release = prepare_release,
     .gadget = {.start = GADGET, .length = sizeof GADGET - 1},
-    .set_up_remote_call = set_up_remote_call,
+    .plan_remote_call = plan_remote_call,
+    .end_remote_call = end_remote_call,
     .remote_call_result = remote_call_result,
 };

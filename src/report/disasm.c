@@ -112,7 +112,7 @@ static void write_routine(struct disassembly *job, const struct binary *binary,
     for (uint64_t address = range.start; address < range.end; address += instruction.size) {
         if (!disassemble(symbolizer_file(binary->symbolizer), address,
                          job->view->settings.intel_syntax, &instruction)) {
-            buffer_add_string(job->out, " Error: the file has no x86-64 code here\n");
+            buffer_add_string(job->out, " Error: the file has no code for this processor here\n");
             break;
         }
         /* A caller's address is inside its call instruction. */

@@ -1,7 +1,4 @@
-#include <inttypes.h>
-
-#include "base/map.h"
-#include "symbols/symbol_table.h"
+#include "symbols/import_stubs.h"
 
 enum {
     USUAL_STUB_SIZE = 16
@@ -22,41 +19,10 @@ static uint64_t slot_of_stub(const struct elf_file *file, uint64_t address)
     return code.failed ? 0 : address + (uint64_t)(code.at - start + displacement);
 }
 
-static void name_slots(const struct elf_file *file, struct map *names)
+struct import_stub import_stub_at(const struct elf_file *file, const GElf_Shdr *section,
+                                  uint64_t address)
 {
-    elf_each (entry, file->elf, ELF_RELOCATIONS) {
-        uint64_t type = GELF_R_TYPE(entry.relocation.r_info);
-        const char *name = type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT
-                               ? elf_relocation_name(&entry)
-                               : "";
-        if (*name)
-            map_insert(names, entry.relocation.r_offset)->pointer = (void *)name;
-    }
-}
-
-void symbol_table_add_import_stubs(struct symbol_table *table, const struct elf_file *file)
-{
-    if (file->header.e_machine != EM_X86_64)
-        return;
-    CLEANUP(map_deinit) struct map names = {0};
-    name_slots(file, &names);
-
-    GElf_Shdr header;
-    static const char *const stub_sections[] = {".plt", ".plt.sec", ".plt.got"};
-    for (size_t i = 0; i < COUNT_OF(stub_sections); i++) {
-        if (!elf_file_section(file, stub_sections[i], &header) ||
-            header.sh_size > cursor_left(&file->bytes))
-            continue;
-        uint64_t size = header.sh_entsize == 8 ? 8 : USUAL_STUB_SIZE;
-        for (uint64_t offset = 0; offset < header.sh_size; offset += size) {
-            uint64_t stub = header.sh_addr + offset;
-            const char *name = map_pointer(&names, slot_of_stub(file, stub));
-            if (name)
-                vector_push(&table->symbols,
-                            {.start = stub,
-                             .end = stub + size,
-                             .name = arena_printf(&table->made_names, "%s@plt", name),
-                             .obscurity = 0});
-        }
-    }
+    return (struct import_stub){
+        .slot = file->header.e_machine == EM_X86_64 ? slot_of_stub(file, address) : 0,
+        .size = section->sh_entsize == 8 ? 8 : USUAL_STUB_SIZE};
 }

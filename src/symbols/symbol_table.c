@@ -49,7 +49,8 @@ static void add_symbols(struct symbol_table *table, const struct elf_file *file,
     elf_each (entry, file->elf, ELF_SYMBOLS) {
         const GElf_Sym *symbol = &entry.symbol;
         const char *name = is_wanted(file, symbol) ? elf_symbol_name(&entry) : "";
-        if (!*name)
+        /* "$x" and "$d" only mark where Arm's code and data begin. */
+        if (!*name || (*name == '$' && GELF_ST_TYPE(symbol->st_info) == STT_NOTYPE))
             continue;
         bool superseded =
             entry.header.sh_type == SHT_DYNSYM && has_hidden_version(versions, entry.index);

@@ -8,9 +8,9 @@ enum {
     MAX_CALL_DEPTH = 3,
 };
 
-static uint32_t scratch_registers(void)
+static register_set scratch_registers(void)
 {
-    return ((1U << REGISTER_PC) - 1) & ~(host_processor->preserved_registers | 1U << REGISTER_SP);
+    return (REGISTER_BIT(REGISTER_PC) - 1) & ~(host_processor->preserved_registers | REGISTER_BIT(REGISTER_SP));
 }
 
 static struct call_effect unknown_effect(void)
@@ -104,7 +104,7 @@ static struct call_effect find_effect(struct control_flow *graph, uint64_t entry
 {
     CLEANUP(map_deinit) struct map visited = {0};
     AUTO_VECTOR u64_vector pending = {0};
-    uint32_t written = 0;
+    register_set written = 0;
     bool may_return = false, is_in_doubt = false;
     vector_push(&pending, entry);
     while (pending.count && !(may_return && is_in_doubt)) {
@@ -136,7 +136,7 @@ static struct call_effect find_effect(struct control_flow *graph, uint64_t entry
         return (struct call_effect){.returns = CERTAINLY_NOT};
     return is_in_doubt ? unknown_effect()
                        : (struct call_effect){.returns = CERTAINLY,
-                                              .clobbered = written & scratch_registers()};
+                                              .clobbered = (written | REGISTER_BIT(REGISTER_LINK)) & scratch_registers()};
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)

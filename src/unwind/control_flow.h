@@ -14,7 +14,7 @@ struct call_effect {
     enum certainty returns;
     /* By DWARF's numbers. Assembly keeps things in scratch registers that its callees leave alone.
      */
-    uint32_t clobbered;
+    register_set clobbered;
 };
 
 struct control_flow {

@@ -11,6 +11,7 @@ enum go_role go_role_of(const char *name)
         enum go_role role;
     } roles[] = {
         {"runtime.asyncPreempt", GO_PREEMPTS},
+        {"runtime.sigpanic", GO_PANICS},
         {"runtime.mcall", GO_STARTS_STACK},
         {"runtime.morestack", GO_GROWS_STACK},
         {"runtime.asmcgocall", GO_CALLS_C},
@@ -20,6 +21,7 @@ enum go_role go_role_of(const char *name)
         {"runtime.sigreturn__sigaction", GO_SIGNAL_RETURN},
         {"time.now", GO_CALLS_VDSO},
         {"runtime.nanotime1", GO_CALLS_VDSO},
+        {"runtime.walltime", GO_CALLS_VDSO},
         {"runtime.vgetrandom1", GO_CALLS_VDSO},
     };
     for (size_t i = 0; i < COUNT_OF(roles); i++)
@@ -49,7 +51,8 @@ bool rule_describe_go(const struct rule_table *table, uint64_t address, struct u
     rule->go_frame_size = go_table_frame_size(&table->go, &function, address);
     /* The runtime fakes a call to these from whatever instruction a signal stopped. */
     enum go_role role = go_role_of(name);
-    rule->interrupts_caller = role == GO_PREEMPTS || role == GO_SIGNAL_RETURN;
+    rule->interrupts_caller = 
+        role == GO_PREEMPTS || role == GO_SIGNAL_RETURN || (HAS_LINK_REGISTER && role == GO_PANICS);
     if (role == GO_SIGNAL_RETURN || role == GO_GROWS_STACK)
         rule->kind = RULE_GO_SWITCH;
     else if (role == GO_SIGNAL_HANDLER) /* Go's own tracebacks stop here */

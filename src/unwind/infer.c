@@ -20,7 +20,6 @@
 #include "processor/processor.h"
 
 enum {
-    WORD_BYTES = sizeof(uint64_t),
     CALL_ALIGNMENT = 16,
     MAX_INSTRUCTIONS = 30000,
     /* With an answer in hand, the search for a path that disagrees ends after this many. */
@@ -96,12 +95,12 @@ static bool may_be_unsaved(const struct symbolic_state *state, struct symbolic_v
     return false;
 }
 
-/* Whether a call made at `inner` leaves the stack aligned, with the return address at `outer`. */
+/* Whether a call made at `inner` leaves the stack aligned, in a function entered at `outer`. */
 static bool is_aligned_below(struct symbolic_value inner, struct symbolic_value outer)
 {
     int64_t distance = (int64_t)(outer.offset - inner.offset);
     return !symbolic_same_base(inner, outer) ||
-           (distance > 0 && distance % CALL_ALIGNMENT == WORD_BYTES);
+           (distance > 0 && distance % CALL_ALIGNMENT == CALL_PUSH_SIZE);
 }
 
 static void note_answer(struct search *search, const struct path *path,
@@ -110,7 +109,7 @@ static void note_answer(struct search *search, const struct path *path,
     struct symbolic_value cfa = frame->caller[REGISTER_SP];
     if (!is_known(cfa) || !is_known(frame->caller[REGISTER_PC]) ||
         (path->passed_doubtful_call &&
-         !is_aligned_below(path->sp_at_call, symbolic_add(cfa, -(uint64_t)WORD_BYTES))))
+         !is_aligned_below(path->sp_at_call, symbolic_add(cfa, -(uint64_t)CALL_PUSH_SIZE))))
         return;
     struct symbolic_value earlier = search->answer.caller[REGISTER_SP];
     search->is_certain = !path->passed_doubtful_call;
@@ -134,8 +133,9 @@ static void note_return(struct search *search, const struct path *path)
         struct symbolic_value value = state->registers[number];
         frame.caller[number] = may_be_unsaved(state, value, number) ? lost : value;
     }
-    frame.caller[REGISTER_SP].offset += WORD_BYTES;
-    frame.caller[REGISTER_PC] = symbolic_load(state, sp, lost);
+    frame.caller[REGISTER_SP].offset += CALL_PUSH_SIZE;
+    frame.caller[REGISTER_PC] =
+        HAS_LINK_REGISTER ? frame.caller[REGISTER_LINK] : symbolic_load(state, sp, lost);
     note_answer(search, path, &frame);
 }
 
@@ -181,8 +181,9 @@ static struct inferred_frame frame_so_far(const struct symbolic_state *state)
         from_registers(state, (struct symbolic_value){.root = REGISTER_SP});
     for (unsigned number = 0; number < REGISTER_PC; number++)
         frame.caller[number] = is_preserved(number) ? find_initial(state, number) : lost;
-    frame.caller[REGISTER_SP] = symbolic_add(slot, WORD_BYTES);
-    frame.caller[REGISTER_PC] = loaded_from(slot);
+    frame.caller[REGISTER_SP] = symbolic_add(slot, CALL_PUSH_SIZE);
+    frame.caller[REGISTER_PC] =
+        HAS_LINK_REGISTER ? find_initial(state, REGISTER_LINK) : loaded_from(slot);
     return frame;
 }
 

@@ -33,6 +33,12 @@ static struct jit_rule rule_from(struct symbolic_value return_address,
 {
     struct jit_rule rule = {.kind = (uint8_t)kind};
     int32_t offset;
+    /* At a computed jump, the link register may be left over from a call that has returned. */
+    if (HAS_LINK_REGISTER && symbolic_is_initial(return_address, REGISTER_LINK))
+        return (struct jit_rule){
+            .kind = !symbolic_is_initial(frame_pointer, REGISTER_FP) ? JIT_NO_RULE
+                    : kind == JIT_PERHAPS_FRAMELESS ? JIT_PERHAPS_FRAMELESS
+                                                                     : JIT_BY_LINK};
     /* After an epilogue, a jump is a tail call. */
     if (frame_pointer.load_count)
         rule.kind = JIT_BY_STACK_POINTER;
@@ -56,7 +62,7 @@ static struct symbolic_value word_at(const struct symbolic_state *state, unsigne
 
 static struct jit_rule rule_at_exit(const struct symbolic_state *state, enum jit_rule_kind kind)
 {
-    return rule_from(word_at(state, REGISTER_SP, 0), state->registers[REGISTER_FP], kind);
+    return rule_from(symbolic_return_address(state), state->registers[REGISTER_FP], kind);
 }
 
 /* A function that calls has its frame by then. It may have built it on the way here. */
@@ -102,6 +108,9 @@ static bool advance(const struct elf_file *code, struct path *path, struct flow 
 
 struct jit_rule jit_rule_infer(const struct elf_file *code, uint64_t pc, bool is_in_call)
 {
+    /* With a link register, no function can call before it has made a frame record. */
+    if (HAS_LINK_REGISTER && is_in_call)
+        return by_frame_pointer;
     struct path paths[MOST_BRANCHES + 1];
     paths->pc = pc;
     paths->left_after_call = is_in_call ? MOST_AFTER_CALL : -1;

@@ -11,7 +11,8 @@ enum jit_rule_kind {
     JIT_NO_RULE,
     JIT_BY_FRAME_POINTER,
     JIT_BY_STACK_POINTER,
-    /* By the stack pointer if a return address is there, and else by the frame pointer. */
+    JIT_BY_LINK,
+    /* As if it had no frame, if that leads to a return address, and else by the frame pointer. */
     JIT_PERHAPS_FRAMELESS,
 };
 
@@ -34,6 +35,7 @@ struct jit_guide {
     bool (*describe)(void *context, uint64_t pc, bool is_in_call, struct code_frame *frame,
                      struct jit_rule *rule);
     bool (*follows_call)(void *context, uint64_t address);
+    bool (*is_same_function)(void *context, uint64_t address, uint64_t return_address);
     void *context;
     /* A binary whose code without unwind tables was generated too, as V8's built-ins were. */
     const struct module *engine;

@@ -61,8 +61,8 @@ static void describe_frame(struct arena *arena, Dwarf_Frame *frame, struct unwin
 {
     Dwarf_Op *operations;
     size_t count;
-    int return_column = host_processor->return_address_column;
-    if (dwarf_frame_info(frame, NULL, NULL, &rule->returns_from_signal) != return_column ||
+    int return_column = dwarf_frame_info(frame, NULL, NULL, &rule->returns_from_signal);
+    if ((return_column != host_processor->return_address_column && return_column != REGISTER_PC) ||
         dwarf_frame_cfa(frame, &operations, &count) != 0 || !count)
         return;
     rule->interrupts_caller = rule->returns_from_signal;
@@ -77,10 +77,14 @@ static void describe_frame(struct arena *arena, Dwarf_Frame *frame, struct unwin
             rule->kind = RULE_NONE;
             return;
         }
+        /* libdw gives no operations for "same value", and an empty list for "undefined". */
+        bool is_in_link = HAS_LINK_REGISTER && target == REGISTER_PC && !operations;
         /* With no rule, the calling convention says whether the register is kept. */
-        if (!count || (target == REGISTER_SP && is_frame_address(operations, count)))
+        if ((!count && !is_in_link) || (target == REGISTER_LINK && !rule->returns_from_signal) ||
+            (target == REGISTER_SP && is_frame_address(operations, count)))
             continue;
-        struct place place = register_place(arena, operations, count);
+        struct place place = is_in_link ? relative_place(REGISTER_LINK, 0)
+                                        : register_place(arena, operations, count);
         place.target = (uint8_t)target;
         rule->places[rule->place_count++] = place;
         if (target == REGISTER_PC)
@@ -99,11 +103,25 @@ static Dwarf_CFI *debug_frame(struct rule_table *table)
     return dwarf_getcfi(table->debug_frame.dwarf);
 }
 
+static void describe_signal_return(struct unwind_rule *rule)
+{
+    rule->kind = RULE_NATIVE;
+    rule->returns_from_signal = rule->interrupts_caller = true;
+    rule->frame_address = relative_place(REGISTER_SP, 0);
+    for (unsigned target = 0; target < REGISTER_COUNT; target++)
+        rule->places[rule->place_count++] =
+            (struct place){.kind = PLACE_SAVED,
+                           .target = (uint8_t)target,
+                           .offset = (int64_t)host_processor->place_in_signal_frame(target)};
+}
+
 static void describe_native(struct rule_table *table, uint64_t address, struct unwind_rule *rule)
 {
     const struct elf_file *file = table->file;
     AUTO_FREE Dwarf_Frame *frame = NULL;
-    if (dwarf_cfi_addrframe(table->eh_frame, address, &frame) == 0 ||
+    if (host_processor->is_bare_signal_return(file, address)) {
+        describe_signal_return(rule);
+    } else if (dwarf_cfi_addrframe(table->eh_frame, address, &frame) == 0 ||
         dwarf_cfi_addrframe(debug_frame(table), address, &frame) == 0) {
         describe_frame(&table->arena, frame, rule);
     } else if (file->header.e_entry && address - file->header.e_entry < ENTRY_CODE_SIZE &&
@@ -162,6 +180,7 @@ void rule_table_deinit(struct rule_table *table)
     map_deinit(&table->rules);
     map_deinit(&table->inferred_rules);
     map_deinit(&table->frame_pointer_heights);
+    map_deinit(&table->found_links);
     control_flow_free(table->control_flow);
     arena_deinit(&table->arena);
 }

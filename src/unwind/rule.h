@@ -8,6 +8,7 @@
 #include "symbols/dwarf_file.h"
 #include "symbols/function_bounds.h"
 #include "symbols/go_table.h"
+#include "wire/registers.h"
 
 enum rule_kind {
     RULE_NONE,      /* nothing describes this code */
@@ -60,6 +61,7 @@ struct rule_table {
     struct map rules;
     struct map inferred_rules;
     struct map frame_pointer_heights; /* see infer_frame_pointer */
+    struct map found_links;           /* see link_search.h */
     struct control_flow *control_flow;
     struct arena arena;
 };

@@ -9,11 +9,7 @@
 
 struct registers {
     uint64_t values[REGISTER_COUNT];
-    uint32_t known; /* a bit for each */
-};
-
-enum {
-    ALL_REGISTERS = (1 << REGISTER_COUNT) - 1
+    register_set known;
 };
 
 /* What a process has reported about its hooks. Without it we read its memory, if it still lives. */
@@ -58,5 +54,5 @@ static inline bool register_read(const struct registers *registers, uint64_t num
 static inline void register_write(struct registers *registers, unsigned number, uint64_t value)
 {
     registers->values[number] = value;
-    registers->known |= 1U << number;
+    registers->known |= REGISTER_BIT(number);
 }

@@ -81,7 +81,7 @@ bool symbolic_store(struct symbolic_state *state, struct symbolic_store store, u
     return true;
 }
 
-void symbolic_clobber(struct symbolic_state *state, uint32_t registers, uint64_t instruction)
+void symbolic_clobber(struct symbolic_state *state, register_set registers, uint64_t instruction)
 {
     for (unsigned number = 0; number < REGISTER_PC; number++)
         if (registers >> number & 1)

@@ -49,7 +49,7 @@ struct flow {
     uint64_t next;
     uint64_t target;       /* or 0 */
     uint64_t slot;         /* the address of the pointer that holds the target, or 0 */
-    uint32_t written;      /* general registers, by DWARF's numbers */
+    register_set written;  /* it may have more than those */
     bool returns_and_pops; /* its arguments, as no C function does; the kind is FLOW_STOP */
 };
 
@@ -57,6 +57,8 @@ struct flow {
  */
 struct flow symbolic_execute(const struct elf_file *file, uint64_t address,
                              struct symbolic_state *state);
+/* Where a return instruction would go now. */
+struct symbolic_value symbolic_return_address(const struct symbolic_state *state);
 /* Whether what follows a call is padding or a prologue, which shows that it does not return. */
 bool symbolic_function_follows(const struct elf_file *file, uint64_t address);
 /* Whether the bytes before and at the address are like those at the start of a function. */
@@ -77,4 +79,4 @@ struct symbolic_value symbolic_load(const struct symbolic_state *state,
                                     struct symbolic_value address, struct symbolic_value otherwise);
 /* False if it matters and there is no room for it. */
 bool symbolic_store(struct symbolic_state *state, struct symbolic_store store, uint64_t size);
-void symbolic_clobber(struct symbolic_state *state, uint32_t registers, uint64_t instruction);
+void symbolic_clobber(struct symbolic_state *state, register_set registers, uint64_t instruction);

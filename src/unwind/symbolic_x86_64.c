@@ -246,6 +246,11 @@ struct flow symbolic_execute(const struct elf_file *file, uint64_t address,
     return flow;
 }
 
+struct symbolic_value symbolic_return_address(const struct symbolic_state *state)
+{
+    return symbolic_load(state, state->registers[REGISTER_SP], symbolic_opaque(0, 0));
+}
+
 static bool has_bytes(const struct elf_file *file, uint64_t address, const char *bytes, size_t size)
 {
     struct cursor code = elf_file_at(file, address);

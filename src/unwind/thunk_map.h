@@ -6,7 +6,9 @@
 
 #include "base/vector.h"
 
-/* A thread at `offset` in the thunks is as if at `origin`, with `pushed_bytes` more on its stack.
+/*
+ * A thread at `offset` in the thunks is as if at `origin`, with `pushed_bytes` more on its stack.
+ * Where there is a link register, the lowest of those hold it.
  */
 struct thunk_step {
     uint32_t offset;

@@ -41,6 +41,10 @@ bool thunks_leave(const struct address_space *space, struct snapshot *snapshot)
         const struct thunk_step *step = region->module ? find_step(region, snapshot) : NULL;
         if (step) {
             registers->values[REGISTER_PC] = region->bias + step->origin;
+            uint64_t link;
+            if (HAS_LINK_REGISTER && step->pushed_bytes &&
+                snapshot_read(snapshot, registers->values[REGISTER_SP], &link))
+                register_write(registers, REGISTER_LINK, link);
             registers->values[REGISTER_SP] += step->pushed_bytes;
             return true;
         }

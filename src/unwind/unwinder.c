@@ -8,7 +8,7 @@
 #include "processor/processor.h"
 #include "unwind/control_flow.h"
 #include "unwind/expression.h"
-#include "unwind/walk.h"
+#include "unwind/link_search.h"
 #include "wire/calls.h"
 
 enum {
@@ -87,15 +87,16 @@ static bool step_to(struct walk *walk, struct code_frame frame, const struct unw
         if (recover(walk, place, frame_address, &value))
             register_write(&caller, place->target, value);
         else
-            caller.known &= ~(1U << place->target);
+            caller.known &= ~REGISTER_BIT(place->target);
     }
-    const uint32_t needed = 1 << REGISTER_PC | 1 << REGISTER_SP;
+    const register_set needed = REGISTER_BIT(REGISTER_PC) | REGISTER_BIT(REGISTER_SP);
     /* Only a leaf, such as vfork, can have its return address off the stack. */
     bool moved_outwards =
         caller.values[REGISTER_SP] + walk->interrupted > walk->registers.values[REGISTER_SP];
     if ((caller.known & needed) != needed ||
         !(moved_outwards || rule->returns_from_signal || changes_stack))
         return false;
+    caller.values[REGISTER_PC] = without_signature(caller.values[REGISTER_PC]);
     walk->registers = caller;
     return true;
 }
@@ -205,7 +206,7 @@ static bool search_for_frame_pointer(struct walk *walk, struct code_frame frame,
     uint64_t word;
     for (uint64_t at = walk->registers.values[REGISTER_SP];
          snapshot_read(walk->snapshot, at + WORD, &word); at += WORD) {
-        if (!vector_find_range(&walk->space->regions, word))
+        if (!vector_find_range(&walk->space->regions, without_signature(word)))
             continue;
         struct walk trial = *walk;
         trial.frames = &frames;
@@ -250,6 +251,22 @@ static bool find_frame_pointer(struct walk *walk, struct code_frame frame,
     return true;
 }
 
+/* The frame pointer points at where the frame has saved its caller's, and the rule knows that place. */
+static bool find_by_frame_record(struct walk *walk, const struct unwind_rule *rule,
+                                 uint64_t *frame_address)
+{
+    uint64_t record;
+    walk->knows_only_record = false;
+    for (size_t i = 0; i < rule->place_count; i++) {
+        if (rule->places[i].target == REGISTER_FP && rule->places[i].kind == PLACE_SAVED &&
+            register_read(&walk->registers, REGISTER_FP, &record)) {
+            *frame_address = record - (uint64_t)rule->places[i].offset;
+            return true;
+        }
+    }
+    return false;
+}
+
 // NOLINTNEXTLINE(misc-no-recursion)
 static bool step_native(struct walk *walk, struct code_frame frame, const struct unwind_rule *rule,
                         bool changes_stack)
@@ -262,7 +279,8 @@ static bool step_native(struct walk *walk, struct code_frame frame, const struct
     if (lacks_frame_pointer && needs_frame_pointer(&rule->frame_address) &&
         !find_frame_pointer(walk, frame, rule))
         return false;
-    bool has_address = reads_missing_red_zone(walk, &rule->frame_address, &addend)
+    bool has_address = walk->knows_only_record ? find_by_frame_record(walk, rule, &frame_address)
+                       : reads_missing_red_zone(walk, &rule->frame_address, &addend)
                            ? find_frame_address(walk, frame, rule, addend, &frame_address)
                            : recover(walk, &rule->frame_address, 0, &frame_address);
     if (!has_address || !step_to(walk, frame, rule, frame_address, changes_stack))
@@ -285,7 +303,7 @@ static bool step_past_return_stub(struct walk *walk, const struct code_region *r
     uint64_t index = offset / RETURN_STUB_SIZE;
     uint64_t *pc = &walk->registers.values[REGISTER_PC];
     if (offset % RETURN_STUB_SIZE > RETURN_STUB_RETURN)
-        walk->registers.values[REGISTER_SP] += WORD;
+        walk->registers.values[REGISTER_SP] += CALL_PUSH_SIZE;
     walk->interrupted = false;
     if (++walk->stubs_passed == MAX_UNWOUND_FRAMES)
         return false;
@@ -306,6 +324,9 @@ static bool step_past_return_stub(struct walk *walk, const struct code_region *r
 static bool step(struct walk *walk, const struct module *module, const struct unwind_rule *rule)
 {
     walk->truncation = TRUNCATED_LOST_REGISTER;
+    enum link_finding link = HAS_LINK_REGISTER && lacks_link(walk, rule) ? find_link(walk, rule) : LINK_FOUND;
+    if (link != LINK_FOUND)
+        return link == LINK_PASSED;
     if (rule->kind != RULE_NATIVE)
         return step_go(walk, rule);
     /* dwell's code is built without frame pointers, but for the function that changes stacks. */
@@ -405,8 +426,13 @@ static enum truncation follow_callers(struct walk *walk, struct unwind_trail *tr
         trail->last = (struct frame_extent){.sp = values[REGISTER_SP], .pc = values[REGISTER_PC]};
         walk->cfa = 0;
         bool is_outermost = rule && rule->kind == RULE_OUTERMOST;
+        size_t index = walk->frames->count - 1;
+        uint64_t stand_in = walk->stand_in_address;
+        walk->stand_in_address = 0;
         bool goes_on =
             !is_outermost && (rule ? step(walk, region->module, rule) : step_jit(walk, jit_rule));
+        if (stand_in)
+            walk->frames->items[index].address = stand_in;
         trail->last.cfa = walk->cfa;
         while (trail->keeps_extents && trail->extents.count < walk->frames->count)
             vector_push(&trail->extents, trail->last);

@@ -17,6 +17,13 @@ struct walk {
     code_frame_vector *frames;
     struct registers registers; /* of the current frame */
     bool interrupted;           /* it was stopped at its program counter, and not in a call */
+    /*
+     * With a link register, a frame record may be anywhere in its frame. So after a step by frame
+     * pointer, the stack pointer is only a lower bound.
+     */
+    bool knows_only_record;
+    /* If it is unknown which of its calls the next frame is in: its function's start, to show. */
+    uint64_t stand_in_address;
     /* In Go, once the stack pointer has left the copy, frame pointers lead on. */
     bool on_chain;
     size_t chain_position;

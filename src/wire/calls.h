@@ -101,9 +101,8 @@ struct call_site {
 };
 
 enum {
-    ARGUMENT_REGISTERS = 6,
     FLOAT_REGISTERS = 8,
-    MAX_STACK_WORDS = 26,
+    MAX_STACK_WORDS = 32 - ARGUMENT_REGISTERS, /* as call_site.strings has a bit for each */
     MAX_CAPTURED_STRING = 64,
     /* A captured string starts with one byte: its length, or one of these. */
     STRING_GOES_ON = MAX_CAPTURED_STRING + 1,
@@ -124,7 +123,7 @@ struct captured_result {
 
 /* Relocations for the thunks: what to add to a field, once their load address is known. */
 enum fixup_kind {
-    FIXUP_DISTANCE, /* 32 bits: from the thunks to the module */
+    FIXUP_DISTANCE, /* from the thunks to the module: see add_to_distance */
     FIXUP_THUNKS,   /* 64 bits: an address */
     FIXUP_MODULE,
     FIXUP_HEAP_STUBS,
@@ -143,15 +142,18 @@ static inline void plan_fixup_apply(struct plan_fixup fixup, char *thunks, const
 {
     typedef uint64_t __attribute__((aligned(1), may_alias)) wide;
     typedef uint32_t __attribute__((aligned(1), may_alias)) narrow;
-    if (fixup.kind >= FIXUP_THUNKS && fixup.kind <= FIXUP_ENTRY_STUB)
+    if (fixup.kind == FIXUP_DISTANCE)
+        *(narrow *)(thunks + fixup.offset) =
+            add_to_distance(*(narrow *)(thunks + fixup.offset), addends[fixup.kind]);
+    else if (fixup.kind >= FIXUP_THUNKS && fixup.kind <= FIXUP_ENTRY_STUB)
         *(wide *)(thunks + fixup.offset) += addends[fixup.kind];
     else
         *(narrow *)(thunks + fixup.offset) += (uint32_t)addends[fixup.kind];
 }
 
 struct plan_patch {
-    uint64_t jump;       /* where to write the 5-byte jump to the thunk */
-    uint64_t short_jump; /* where to write a 2-byte jump to that jump, or 0 */
+    uint64_t jump;       /* where to write the jump to the thunk */
+    uint64_t short_jump; /* where to write a shorter jump to that jump, or 0 */
     uint32_t thunk;
     uint32_t group; /* the index of the first patch of its function */
     uint8_t expected[JUMP_SIZE + SHORT_JUMP_SIZE]; /* the bytes that the two replace */
@@ -159,7 +161,7 @@ struct plan_patch {
 
 /* The patches, the fixups and the thunks follow this header. Addresses lack the load bias. */
 struct hook_plan {
-    uint64_t start;
+    uint64_t start; /* the thunks must be within a jump of all from here to the end */
     uint64_t end;
     uint32_t is_system; /* calls from it to system functions are not shown */
     uint32_t patch_count;
@@ -168,7 +170,7 @@ struct hook_plan {
     struct plan_segment {
         uint64_t start;
         uint64_t end;
-        uint64_t is_writable;
+        uint64_t protection; /* as the loader has mapped it */
     } code[MAX_PLAN_SEGMENTS];
 };
 

@@ -6,6 +6,11 @@
 enum {
     JUMP_SIZE = 5,
     SHORT_JUMP_SIZE = 2,
+    JUMP_REACH = INT32_MAX,
+    THUNKS_MUST_REACH_DATA = 1, /* as a moved instruction keeps its distance to its operand */
+    ARGUMENT_REGISTERS = 6,
+    GO_ARGUMENT_REGISTERS = 9,
+    GO_FLOAT_REGISTERS = 15,
     THUNK_FLOOR_TEST_SIZE =
         11, /* the compare and branch between the call_site and the displaced code */
     RETURN_STUB_SIZE = 16,
@@ -34,3 +39,16 @@ static inline void encode_short_jump(volatile uint8_t *bytes, uint64_t from, uin
     bytes[1] = (uint8_t)(to - from - SHORT_JUMP_SIZE);
     bytes[0] = 0xeb;
 }
+
+/* For the 32 bits that a FIXUP_DISTANCE points at. */
+static inline uint32_t add_to_distance(uint32_t field, uint64_t distance)
+{
+    return field + (uint32_t)distance;
+}
+
+/* A no-op that follows each of the finisher's blocking calls, by which a later pause knows them. */
+#define FINISHER_MARKER 0x0f, 0x1f, 0x80, 'd', 'w', 'e', 'l'
+
+enum {
+    FINISHER_STACK_SIZE = 640 /* all that it uses below the thread's stack pointer */
+};

@@ -5,17 +5,14 @@
  */
 #pragma once
 
-#include <stdint.h>
+#include "wire/calls.h"
 
 /* The finisher's code refers to nothing outside this section, so it runs wherever it is copied. */
 #define FINISHER_SECTION "dwell_finisher"
 #define FINISHER_SYMBOL "dwell_finish_call"
 #define CUT_CALL_MAGIC UINT64_C(0x7475636c6c657764)
-/* A no-op that follows each of the finisher's blocking calls, by which a later pause knows them. */
-#define FINISHER_MARKER 0x0f, 0x1f, 0x80, 'd', 'w', 'e', 'l'
 
 enum {
-    FINISHER_STACK_SIZE = 640,      /* all that it uses below the thread's stack pointer */
     MAX_TRANSFER_SIZE = 0x7ffff000, /* the kernel's MAX_RW_COUNT */
 };
 

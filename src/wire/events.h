@@ -58,7 +58,7 @@
 
 enum {
     MAX_RING_GENERATIONS = 9, /* from SMALLEST_EXTENT to LARGEST_EXTENT */
-    WORDS_IN_PAGE = SESSION_PAGE / sizeof(uint64_t),
+    WORDS_IN_PAGE = SMALLEST_PAGE / sizeof(uint64_t),
     EVENT_SITE_SPACE = 4 << 20,
     MAX_EVENT_NAME = (1 << 10) - 1,
     MAX_EVENT_TEXT = (1 << 15) - 1,

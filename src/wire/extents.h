@@ -22,13 +22,14 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stdint.h>
+
+#include "wire/registers.h"
 
 enum {
-    SESSION_PAGE = 4096,
+    SESSION_PAGE = LARGEST_PAGE, /* so that the layout suits any kernel */
     MAX_EXTENTS = 1 << 15,
     /* Every ring begins this small, and only a thread that fills it gets a larger one. */
-    SMALLEST_EXTENT = 32 << 10,
+    SMALLEST_EXTENT = SESSION_PAGE > 32 << 10 ? SESSION_PAGE : 32 << 10,
     LARGEST_EXTENT = 1 << 30,
     RING_GROWTH = 4,
 };

@@ -11,7 +11,7 @@
 #define INJECTION_SYMBOL "dwell_injection"
 /*
  * Functions that the recorder runs on a borrowed thread. Each returns with the registers set up for
- * a getpid system call, whose first argument is the function's result.
+ * a getpid system call, whose second argument is the function's result.
  */
 #define CONNECT_SYMBOL "dwell_connect"
 #define HAS_STUBS_IN_USE_SYMBOL "dwell_has_stubs_in_use"
@@ -29,7 +29,7 @@ enum {
 
 /* What differs between releases of Go, and between ways of linking. */
 struct go_layout {
-    int64_t goroutine_offset; /* the TLS offset of the g pointer; 0 if the program is not Go */
+    int64_t goroutine_place; /* of a thread's g pointer: see machine_goroutine. 0 if not Go */
     uint64_t id_offset;       /* of goid in runtime.g */
     uint64_t tid_offset;      /* of procid in runtime.m */
 };
@@ -70,10 +70,8 @@ struct injection {
 };
 
 enum {
-    GO_ARGUMENT_REGISTERS = 9,
-    GO_FLOAT_REGISTERS = 15,
-    GO_STACK_WORDS = 23,
-    GO_WORDS = GO_ARGUMENT_REGISTERS + GO_STACK_WORDS,
+    GO_WORDS = 32, /* as a go_site has a bit for each */
+    GO_STACK_WORDS = GO_WORDS - GO_ARGUMENT_REGISTERS,
 };
 
 /*

@@ -234,6 +234,7 @@ enum {
     /* After the copy, rounded up to a word, come so many of struct python_frame. */
     STACK_HAS_PYTHON = 1 << 1,
     STACK_PYTHON_IS_CUT = 1 << 2,
+    STACK_LEFT_SYSTEM_CALL = 1 << 3, /* just as the signal came */
     STACK_PYTHON_FRAMES_SHIFT = 16,
 };
 

@@ -4,6 +4,7 @@ import collections
 import json
 import os
 import pathlib
+import platform
 import re
 import shutil
 import signal
@@ -59,7 +60,7 @@ def node():
 
 
 def library(name):
-    path = pathlib.Path("/usr/lib/x86_64-linux-gnu") / name
+    path = pathlib.Path(f"/usr/lib/{platform.machine()}-linux-gnu") / name
     return path if path.exists() else unavailable(name)
 
 

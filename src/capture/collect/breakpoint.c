@@ -4,7 +4,6 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <sys/user.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -19,11 +18,11 @@ enum {
 /* Rings count as locked memory, and the sampler's may have left little or none. */
 static void map_ring(struct breakpoint *breakpoint, uint64_t hits, size_t record_size)
 {
-    size_t size = PAGE_SIZE;
+    size_t size = page_size();
     while (size <= hits * record_size && size < LARGEST_RING)
         size *= 2;
-    for (; size >= PAGE_SIZE && size > record_size; size /= 2) {
-        void *memory = mmap(NULL, PAGE_SIZE + size, PROT_READ | PROT_WRITE, MAP_SHARED,
+    for (; size >= page_size() && size > record_size; size /= 2) {
+        void *memory = mmap(NULL, page_size() + size, PROT_READ | PROT_WRITE, MAP_SHARED,
                             breakpoint->descriptor, 0);
         if (memory != MAP_FAILED) {
             breakpoint->ring = memory;
@@ -77,7 +76,7 @@ static uint64_t count_hits(const struct breakpoint *breakpoint)
 /* Records are made of whole words, so a word never wraps around the ring. */
 static const void *word_at(const struct breakpoint *breakpoint, uint64_t position)
 {
-    return (const char *)breakpoint->ring + PAGE_SIZE + position % breakpoint->ring_size;
+    return (const char *)breakpoint->ring + page_size() + position % breakpoint->ring_size;
 }
 
 static struct cursor take_record(struct breakpoint *breakpoint, size_t size, struct buffer *scratch)
@@ -139,7 +138,7 @@ uint64_t breakpoint_close(struct breakpoint *breakpoint)
 {
     uint64_t count = count_hits(breakpoint);
     if (breakpoint->ring)
-        munmap(breakpoint->ring, PAGE_SIZE + breakpoint->ring_size);
+        munmap(breakpoint->ring, page_size() + breakpoint->ring_size);
     close(breakpoint->descriptor);
     return LESSER(count, breakpoint->allowed) - breakpoint->taken;
 }

@@ -54,7 +54,7 @@ static bool is_by_stack_pointer(const struct unwind_rule *rule)
 static bool starts_with_call(struct module *module, uint64_t start)
 {
     const struct unwind_rule *rule = rule_table_get(&module->rules, start);
-    return is_by_stack_pointer(rule) && rule->frame_address.offset == WORD;
+    return is_by_stack_pointer(rule) && rule->frame_address.offset == CALL_PUSH_SIZE;
 }
 
 static bool has_fixed_size(const struct climb *climb, struct code_frame frame, uint64_t function)

@@ -1,7 +1,6 @@
 #include "capture/collect/outer_stack.h"
 
 #include <sys/uio.h>
-#include <sys/user.h>
 
 #include "unwind/go_frames.h"
 
@@ -117,9 +116,9 @@ void outer_stack_touch(pid_t pid, uint64_t sp, struct buffer *scratch)
 {
     struct iovec above[TOUCHED_PAGES_ABOVE], below[TOUCHED_PAGES_BELOW];
     for (size_t i = 0; i < TOUCHED_PAGES_ABOVE; i++)
-        above[i] = (struct iovec){(void *)(sp + (i + 1) * PAGE_SIZE), 1};
+        above[i] = (struct iovec){(void *)(sp + (i + 1) * page_size()), 1};
     for (size_t i = 0; i < TOUCHED_PAGES_BELOW; i++)
-        below[i] = (struct iovec){(void *)(sp - (i + 1) * PAGE_SIZE), 1};
+        below[i] = (struct iovec){(void *)(sp - (i + 1) * page_size()), 1};
     vector_reserve(scratch, TOUCHED_PAGES_BELOW);
     struct iovec bytes = {scratch->items, TOUCHED_PAGES_BELOW};
     process_vm_readv(pid, &bytes, 1, above, TOUCHED_PAGES_ABOVE, 0);

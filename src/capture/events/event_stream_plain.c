@@ -124,13 +124,13 @@ void event_stream_read_plain(struct event_stream *stream, struct event_context *
     end = LESSER(end, event_stream_generation_end(stream, generation));
     size_t most = LESSER(end - stream->position, generation->mask + 1 - offset);
     const uint64_t *first = generation->words + offset;
-    if (!most || !word_is_event(*first) ||
-        !cached_type_matches(trace_batch_cached(&context->batch, *first), *first))
+    uint64_t word = most ? __atomic_load_n(first, __ATOMIC_RELAXED) : 0;
+    if (!word_is_event(word) || !cached_type_matches(trace_batch_cached(&context->batch, word), word))
         return;
     vector_reserve(&trace->types, most * MAX_TYPE_SIZE);
     vector_reserve(&trace->times, most * MAX_VARINT_SIZE);
     struct short_line line =
-        shorten(&context->clock.line, stream->time_high | (uint32_t)*first, limit_ns);
+        shorten(&context->clock.line, stream->time_high | (uint32_t)word, limit_ns);
     struct plain_run run = {.at = first,
                             .end = first + most,
                             .types = trace->types.items + trace->types.count,

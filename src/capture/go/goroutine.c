@@ -57,6 +57,8 @@ struct goroutine goroutine_decode(const struct go_runtime_layout *layout, const 
     bool is_in_call = state == GOROUTINE_IN_CALL;
     goroutine.sp = go_number_at(bytes, is_in_call ? layout->g.call_sp : layout->g.sp, WORD);
     goroutine.pc = go_number_at(bytes, is_in_call ? layout->g.call_pc : layout->g.pc, WORD);
+    if (HAS_LINK_REGISTER && !is_in_call)
+        goroutine.link = go_number_at(bytes, layout->g.link, WORD);
     goroutine.switch_count = (uint16_t)go_number_at(bytes, layout->g.switch_count, 1);
     if (state == GOROUTINE_PARKED)
         goroutine.wait_reason = (uint16_t)go_number_at(bytes, layout->g.wait_reason, 1);

@@ -90,6 +90,7 @@ static void find_goroutines(struct search *search)
         {&layout->g.thread, "m", WORD},
         {&layout->g.sp, "sched.sp", WORD},
         {&layout->g.pc, "sched.pc", WORD},
+        {&layout->g.link, "sched.lr", WORD},
         {&layout->g.call_sp, "syscallsp", WORD},
         {&layout->g.call_pc, "syscallpc", WORD},
         {&layout->g.status, "atomicstatus", 4},
@@ -172,15 +173,9 @@ static bool find_heap_rate_constant(struct search *search)
     struct go_function init;
     if (!sets_rate || !go_table_function_named(table, "runtime.init", &init))
         return true;
-    struct cursor code = elf_file_at(table->file, init.entry);
-    size_t count = 0, size = LESSER(cursor_left(&code), init.end - init.entry);
-    for (size_t offset = 0; offset + sizeof default_rate <= size; offset++) {
-        if (memcmp(code.at + offset, &default_rate, sizeof default_rate) != 0)
-            continue;
-        search->layout->heap_rate_constant = init.entry + offset;
-        count++;
-    }
-    return count == 1;
+    search->layout->heap_rate_constant =
+        machine_go_find_constant(&search->finder.program, &init, default_rate);
+    return search->layout->heap_rate_constant;
 }
 
 static void find_heap(struct search *search)

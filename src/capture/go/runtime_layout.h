@@ -33,7 +33,7 @@ struct go_runtime_layout {
     uint64_t threads;    /* the head of a list */
     /* Offsets in runtime.g. */
     struct {
-        uint64_t size, stack_low, stack_high, thread, sp, pc, call_sp, call_pc, status, id,
+        uint64_t size, stack_low, stack_high, thread, sp, pc, link, call_sp, call_pc, status, id,
             wait_reason, switch_count, creator, start, labels;
     } g;
     /* In runtime.m. */

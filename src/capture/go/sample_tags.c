@@ -144,7 +144,7 @@ static bool find_labels(struct goroutine_follower *follower, struct goroutine_sl
     uint64_t slot_offset = process->layout->labelling.context, own_context, outer_context;
     if (!slot_offset || call[1].sp <= call->sp + slot_offset ||
         !snapshot_read(snapshot, call->sp + slot_offset, &own_context) ||
-        !snapshot_read(snapshot, call[1].sp + WORD, &outer_context))
+        !snapshot_read(snapshot, call[1].sp + GO_ARGUMENTS_OFFSET + WORD, &outer_context))
         return have_stayed && *labels &&
                hash_labelling(trail, call, *labels) == slot->proved_labels;
     uint64_t own = labels_in(process, own_context);

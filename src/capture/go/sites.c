@@ -1,6 +1,7 @@
 #include "capture/go/sites.h"
 
 #include "recording/goroutines.h"
+#include "unwind/go_rule.h"
 
 enum {
     WORD = sizeof(uint64_t),
@@ -63,6 +64,10 @@ static uint64_t frame_size_at(struct goroutine_sites *sites, uint64_t address)
     if (go_table_function(go_process_table(process), address - process->bias, &function) &&
         !function.switches_stack)
         size = go_table_frame_size(go_process_table(process), &function, address - process->bias);
+    /* With a link register, these have their callers' addresses in other places. */
+    if (HAS_LINK_REGISTER && size >= 0 && !function.is_outermost &&
+        (!size || go_role_of(function.name) != GO_ORDINARY))
+        size = -1;
     return known->number = size < 0                ? FRAME_IS_UNUSUAL
                            : function.is_outermost ? FRAME_IS_OUTERMOST
                                                    : FIRST_FRAME_SIZE + (uint64_t)size;
@@ -72,15 +77,17 @@ static uint64_t frame_size_at(struct goroutine_sites *sites, uint64_t address)
 static uint64_t hash_stack(struct goroutine_sites *sites, uint64_t pc, struct text stack)
 {
     uint64_t hash = 0;
-    for (size_t offset = 0;; offset += WORD) {
+    for (size_t offset = 0;;) {
         uint64_t size = frame_size_at(sites, pc);
         hash = hash_pair(hash, pc);
         if (size < FIRST_FRAME_SIZE)
             return size == FRAME_IS_OUTERMOST ? hash : 0;
-        offset += size - FIRST_FRAME_SIZE;
-        if (offset + WORD > stack.length)
+        size -= FIRST_FRAME_SIZE;
+        size_t return_slot = HAS_LINK_REGISTER ? offset : offset + size;
+        if (return_slot + WORD > stack.length)
             return 0;
-        pc = go_number_at(stack.start, offset, WORD);
+        pc = go_number_at(stack.start, return_slot, WORD);
+        offset += size + CALL_PUSH_SIZE;
     }
 }
 
@@ -139,7 +146,7 @@ static void find_argument(const struct go_process *process, const struct gorouti
     for (size_t i = 1; function && i < LESSER(trail->extents.count, TELLING_FRAMES); i++) {
         const struct frame_extent *caller = &trail->extents.items[i];
         if (strcmp(go_process_function(process, caller[-1].pc).name, function) == 0)
-            site->argument_depth = goroutine->stack_high - caller->sp;
+            site->argument_depth = goroutine->stack_high - caller->sp - GO_ARGUMENTS_OFFSET;
     }
 }
 
@@ -215,6 +222,8 @@ static void unwind_copy(const struct goroutine_sites *sites, const struct gorout
                                 .is_at_call = true};
     register_write(&snapshot.registers, REGISTER_SP, goroutine->sp);
     register_write(&snapshot.registers, REGISTER_PC, goroutine->pc);
+    if (HAS_LINK_REGISTER && goroutine->link)
+        register_write(&snapshot.registers, REGISTER_LINK, goroutine->link);
     site->frames.count = trail->extents.count = 0;
     site->truncation =
         collector_unwind(process->collector,

@@ -1,7 +1,7 @@
 #include "capture/inject/areas.h"
 
 enum {
-    REACH = INT32_MAX - PAGE_SIZE + 1,
+    REACH = JUMP_REACH - LARGEST_PAGE + 1,
     LOWEST_ADDRESS = 64 << 10,
 };
 
@@ -15,7 +15,7 @@ void areas_find_in(const struct tracee *tracee, const struct proc_mappings *mapp
              mapping->is_code && !*mapping->file.path && at < mapping->end &&
              tracee_read(tracee, at, &area, sizeof area) &&
              memcmp(area.magic, AREA_MAGIC, sizeof area.magic) == 0 && area.start == at &&
-             area.size >= PAGE_SIZE && area.size < REACH;
+             area.size >= page_size() && area.size < REACH;
              at += area.size)
             vector_push(areas, area);
     }
@@ -67,7 +67,7 @@ struct error *area_place(struct area_header *area, struct elf_segment near,
     uint64_t gap_start = LOWEST_ADDRESS;
     uint64_t best = 0;
     vector_each (next, &mappings->all) {
-        uint64_t end = LESSER(next->start, (near.start + REACH) & PAGE_MASK);
+        uint64_t end = LESSER(next->start, (near.start + REACH) & -page_size());
         bool fits = end >= gap_start + area->size && end - area->size + REACH >= near.end &&
                     !(end == next->start && strcmp(next->file.path, "[stack]") == 0);
         if (fits && (!best || best > near.start || end <= near.start))

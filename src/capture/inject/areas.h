@@ -37,7 +37,7 @@ void areas_refresh(const struct tracee *tracee, area_vector *areas);
 bool areas_include(const area_vector *areas, enum area_kind kind);
 /* Fills in the header of an area of `area->size` bytes, and adds that to the mappings. */
 void area_settle(struct area_header *area, uint64_t start, struct proc_mappings *mappings);
-/* The same, at free addresses that a 32-bit jump reaches from all of `near`. It maps nothing. */
+/* The same, at free addresses that a jump reaches from all of `near`. It maps nothing. */
 struct error *area_place(struct area_header *area, struct elf_segment near,
                          struct proc_mappings *mappings);
 
@@ -49,5 +49,5 @@ static inline bool area_is_same(const struct area_header *one, const struct area
 
 static inline uint64_t whole_pages(uint64_t size)
 {
-    return (size + PAGE_SIZE - 1) & PAGE_MASK;
+    return (size + page_size() - 1) & -page_size();
 }

@@ -49,7 +49,7 @@ static void copy_code(struct change_batch *batch, const struct tracee *tracee)
     batch->runs.count = 0;
     vector_each (change, &changes) {
         struct code_run *run = batch->runs.count ? &vector_last(&batch->runs) : NULL;
-        if (!run || change->address / PAGE_SIZE > (run->start + run->size - 1) / PAGE_SIZE + 1) {
+        if (!run || change->address / page_size() > (run->start + run->size - 1) / page_size() + 1) {
             vector_push(&batch->runs, {.start = change->address, .offset = total});
             run = &vector_last(&batch->runs);
         }
@@ -77,7 +77,7 @@ bool change_queue_take(struct change_queue *queue, const struct tracee *tracee,
         return false;
     }
     for (size_t pages = 1; end < queue->changes.count; end++) {
-        pages += all[end].address / PAGE_SIZE != all[end - 1].address / PAGE_SIZE;
+        pages += all[end].address / page_size() != all[end - 1].address / page_size();
         if (pages > BATCH_PAGES && all[end].group != all[end - 1].group)
             break;
     }

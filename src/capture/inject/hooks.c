@@ -35,16 +35,16 @@ void hooks_prepare(const struct module_hooks *hooks, const struct tracee *tracee
     vector_each (patch, &hooks->plan->patches) {
         uint64_t address = hooks->bias + patch->jump;
         uint8_t byte;
-        if ((address & PAGE_MASK) != last_page && tracee_read(tracee, address, &byte, 1) &&
+        if ((address & -page_size()) != last_page && tracee_read(tracee, address, &byte, 1) &&
             byte == patch->expected[0])
             tracee_write(tracee, address, &byte, 1);
-        last_page = address & PAGE_MASK;
+        last_page = address & -page_size();
     }
 }
 
 struct error *hooks_place(struct module_hooks *hooks, struct proc_mappings *mappings)
 {
-    struct elf_segment extent = elf_file_extent(hooks->plan->file);
+    struct elf_segment extent = extent_to_reach(hooks->plan->file);
     hooks->area.mapped_at_ns = monotonic_ns();
     return area_place(
         &hooks->area,
@@ -112,7 +112,7 @@ struct error *hooks_fill_area(struct module_hooks *hooks, const struct tracee *t
 static void write_early_near_page_edge(const struct tracee *tracee,
                                        const struct code_change *change, const uint8_t *bytes)
 {
-    if ((change->address + SHORT_JUMP_REACH) % PAGE_SIZE <= 2 * (uint64_t)SHORT_JUMP_REACH)
+    if ((change->address + SHORT_JUMP_REACH) % page_size() <= 2 * (uint64_t)SHORT_JUMP_REACH)
         tracee_write(tracee, change->address, bytes, change->size);
 }
 

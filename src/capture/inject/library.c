@@ -51,7 +51,7 @@ void injected_library_find(struct injected_library *library, const area_vector *
     vector_each (area, areas)
         if (area->kind == AREA_LIBRARY &&
             strncmp(area->build_id, library->module->file.build_id, sizeof area->build_id) == 0)
-            library->bias = area->start + PAGE_SIZE;
+            library->bias = area->start + page_size();
 }
 
 static struct error *explain_failure_to_map(int64_t result)
@@ -89,16 +89,16 @@ struct error *injected_library_load(struct injected_library *library, struct tra
 {
     const struct elf_file *file = &library->module->file;
     struct area_header area = {.kind = AREA_LIBRARY,
-                               .size = PAGE_SIZE + whole_pages(elf_file_extent(file).end)};
+                               .size = page_size() + whole_pages(elf_file_extent(file).end)};
     int64_t start = REMOTE_SYSTEM_CALL(tracee, mmap, 0, area.size, PROT_READ | PROT_EXEC,
                                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, UINT64_MAX);
     if (start < 0)
         return explain_failure_to_map(start);
     area_settle(&area, (uint64_t)start, mappings);
-    uint64_t bias = area.start + PAGE_SIZE;
+    uint64_t bias = area.start + page_size();
     bool is_loaded = true;
     vector_each (segment, &file->segments) {
-        uint64_t first_page = (bias + segment->start) & PAGE_MASK;
+        uint64_t first_page = (bias + segment->start) & -page_size();
         uint64_t size = bias + segment->memory_end - first_page;
         if (segment->writable) {
             area.code_end = first_page;

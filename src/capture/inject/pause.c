@@ -146,9 +146,11 @@ void tracee_release_stopped(struct tracee *tracee)
     if (!tracee->threads.count)
         return;
     transfers_finish(tracee);
-    vector_each (thread, &tracee->threads)
+    vector_each (thread, &tracee->threads) {
+        host_processor->ptrace->prepare_release(thread->tid, &thread->registers);
         if (ptrace(PTRACE_DETACH, thread->tid, 0, 0) != 0) /* it has been killed */
             vector_push(&tracee->stopping, (uint32_t)thread->tid);
+    }
     int64_t pause_ns = monotonic_ns() - tracee->paused_at_ns;
     tracee->longest_pause_ns = GREATER(tracee->longest_pause_ns, pause_ns);
     DEBUG_LOG(DEBUG_INJECT, "process %d: paused %zu thread(s) for %" PRId64 " us", tracee->pid,

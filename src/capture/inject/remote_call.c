@@ -2,8 +2,8 @@
  * To run a system call in the target, we borrow a paused thread. Its registers are saved on its own
  * stack, so it can resume even if dwell is killed.
  *
- * The thread needs a `syscall` instruction to run, so a few bytes of code, the gadget, are written
- * over the program's entry point, which never runs again. After its system call, the gadget pops
+ * The thread needs a system call instruction to run, so a few bytes of code, the gadget, are written
+ * over the program's entry point, which never runs again. After its system call, the gadget loads
  * the registers from the stack and returns. A function that we call returns into the gadget too.
  * Normally dwell stops the thread right after the system call, and restores the registers, the
  * stack and the entry point itself.
@@ -54,9 +54,9 @@ static int run_through_gadget(pid_t tid, uint64_t gadget, thread_registers *regi
 }
 
 /* Prefers a thread in a system call. Another may be in an rseq sequence, which moving it breaks. */
-static const struct paused_thread *choose_thread(const struct tracee *tracee)
+static struct paused_thread *choose_thread(const struct tracee *tracee)
 {
-    const struct paused_thread *thread = tracee->threads.items;
+    struct paused_thread *thread = tracee->threads.items;
     vector_each (other, &tracee->threads)
         if (!host_processor->ptrace->is_in_system_call(&thread->registers))
             thread = other;
@@ -67,35 +67,34 @@ static int64_t borrow_thread(struct tracee *tracee, const struct remote_call *ca
                              uint64_t done_flag)
 {
     const struct ptrace_support *support = host_processor->ptrace;
-    const struct paused_thread *thread = choose_thread(tracee);
+    struct paused_thread *thread = choose_thread(tracee);
     uint64_t blocked = 0;
     if (tracee->allows_no_calls)
         return -EPERM;
     if (!thread || ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof blocked, &blocked) != 0)
         return -ESRCH;
-    struct remote_call_setup setup;
-    support->set_up_remote_call(&thread->registers, blocked, tracee->entry, call, &setup);
-    AUTO_BUFFER struct buffer frame = setup.frame;
+    CLEANUP(detour_deinit) struct detour detour =
+        support->plan_remote_call(thread->tid, &thread->registers, blocked, tracee->entry, call);
     AUTO_BUFFER struct buffer code = {0};
     AUTO_BUFFER struct buffer stack = {0};
     if (!save_bytes(tracee, tracee->entry, support->gadget.length, &code) ||
-        !save_bytes(tracee, setup.frame_address, frame.count, &stack))
+        !save_bytes(tracee, detour.frame_address, detour.frame.count, &stack))
         return -EFAULT;
     bool is_done = false;
     if (tracee_write(tracee, tracee->entry, support->gadget.start, code.count) &&
-        tracee_write(tracee, setup.frame_address, frame.items, frame.count) &&
-        support->set_registers(thread->tid, &setup.registers)) {
+        tracee_write(tracee, detour.frame_address, detour.frame.items, detour.frame.count) &&
+        support->set_registers(thread->tid, &detour.registers)) {
         ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof blocked, &(uint64_t){UINT64_MAX});
         int status =
             done_flag ? tracee_run_until_set(tracee, thread->tid, done_flag, &is_done)
-                      : run_through_gadget(thread->tid, tracee->entry, &setup.registers, &is_done);
+                      : run_through_gadget(thread->tid, tracee->entry, &detour.registers, &is_done);
         is_done &= status && tracee_settle(thread->tid, status);
         ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof blocked, &blocked);
-        support->set_registers(thread->tid, &thread->registers);
+        support->end_remote_call(thread->tid, &thread->registers, &detour);
     }
-    tracee_write(tracee, setup.frame_address, stack.items, stack.count);
+    tracee_write(tracee, detour.frame_address, stack.items, stack.count);
     tracee_write(tracee, tracee->entry, code.items, code.count);
-    return !is_done ? -EIO : done_flag ? 0 : support->remote_call_result(&setup.registers, call);
+    return !is_done ? -EIO : done_flag ? 0 : support->remote_call_result(&detour.registers, call);
 }
 
 int64_t remote_call_run(struct tracee *tracee, const struct remote_call *call)

@@ -39,8 +39,11 @@ static bool await_waking(pid_t pid, pid_t tid, int64_t deadline_ns)
 /* Under SO_LINGER, or on a terminal, these wait for output to drain, and cannot be restarted. */
 static bool is_closing(long number)
 {
-    return number == SYS_close || number == SYS_close_range || number == SYS_dup2 ||
-           number == SYS_dup3;
+#ifdef SYS_dup2 /* newer processors lack it */
+    if (number == SYS_dup2)
+        return true;
+#endif
+    return number == SYS_close || number == SYS_close_range || number == SYS_dup3;
 }
 
 static void note_receiver(struct survey *survey, pid_t tid, uint64_t address)

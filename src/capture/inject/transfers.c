@@ -5,7 +5,7 @@
  *  - One that has done nothing yet is restarted. The kernel arranges that for most, and
  *    the processor's `undo_interruption` for those that would fail with EINTR.
  *  - One that has done part of its work returns a short count. We push a `struct cut_call` on the
- *    thread's stack and send the thread to the finisher (runtime/injected/transfer_x86_64.c), which
+ *    thread's stack and send the thread to the finisher (runtime/injected/finisher.c), which
  *    does the rest and returns the sum to the original caller. It needs no tracer, so it works
  *    after detach too. A later pause sees that the thread is in it, and pushes nothing more.
  *  - One that cannot be resumed, such as a close that lingers, is waited out before the
@@ -327,7 +327,7 @@ static uint64_t find_padding_in(const struct tracee *tracee, uint64_t module, si
         if (segment.p_type != PT_LOAD)
             continue;
         if (is_first)
-            bias = module - (segment.p_vaddr & PAGE_MASK);
+            bias = module - (segment.p_vaddr & -page_size());
         is_first = false;
         if (padding && bias + segment.p_vaddr < whole_pages(padding))
             padding = 0; /* the next segment shares the page */
@@ -399,21 +399,21 @@ static void start_finishing(const struct tracee *tracee, struct paused_thread *t
                             const struct cut_call *call)
 {
     const struct ptrace_support *support = host_processor->ptrace;
-    uint64_t frame = support->position(&thread->registers).sp - RED_ZONE_SIZE - sizeof *call;
+    CLEANUP(detour_deinit) struct detour detour =
+        support->plan_finishing(thread->tid, &thread->registers, tracee->finisher.address, call);
     if (is_near_end_of_go_stack(tracee, &thread->registers) ||
-        !tracee_write(tracee, frame, call, sizeof *call))
+        !tracee_write(tracee, detour.frame_address, detour.frame.items, detour.frame.count))
         return;
-    support->enter_finisher(&thread->registers, tracee->finisher.address, frame);
+    thread->registers = detour.registers;
     support->set_registers(thread->tid, &thread->registers);
 }
 
 /* Whether the system call that the thread is returning from was made by a finisher. */
-static bool is_finishing(const struct tracee *tracee, const struct paused_thread *thread)
+static bool is_finishing(const struct tracee *tracee, const struct cut_call *call)
 {
     static const uint8_t marker[] = {FINISHER_MARKER};
     uint8_t code[sizeof marker];
-    uint64_t pc = host_processor->ptrace->position(&thread->registers).pc;
-    return tracee_read(tracee, pc, code, sizeof code) && memcmp(code, marker, sizeof marker) == 0;
+    return tracee_read(tracee, call->pc, code, sizeof code) && memcmp(code, marker, sizeof marker) == 0;
 }
 
 static void continue_finishing(struct paused_thread *thread)
@@ -438,7 +438,7 @@ void transfers_finish(struct tracee *tracee)
         if (has_remainder)
             DEBUG_LOG(DEBUG_INJECT, "thread %d: system call %u was cut short, with result %" PRId64,
                       thread->tid, call.number, call.done);
-        if (is_finishing(tracee, thread))
+        if (is_finishing(tracee, &call))
             continue_finishing(thread);
         else if (has_remainder && (tracee->finisher.address || copy_finisher_in(tracee)))
             start_finishing(tracee, thread, &call);

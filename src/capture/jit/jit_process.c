@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "capture/processes/proc_files.h"
 #include "processor/processor.h"
+#include "unwind/control_flow.h"
 
 #define FIRST_SEARCH_INTERVAL_NS (5 * MILLISECOND)
 #define LONGEST_SEARCH_INTERVAL_NS (2 * SECOND)
@@ -56,6 +57,23 @@ static bool follows_call(void *context, uint64_t address)
     return may_be_code(process, address) &&
            read_window(process, address - LONGEST_CALL, LONGEST_CALL, &window) &&
            host_processor->follows_call(&window.file, address);
+}
+
+static bool is_same_function(void *context, uint64_t address, uint64_t return_address)
+{
+    const struct jit_process *process = context;
+    const struct code_region *region = vector_find_range(&process->space->regions, address);
+    if (region && region->module && region->module->readable)
+        return control_flow_reaches(region->module->rules.control_flow,
+                                    return_address - region->bias,
+                                    address - region->bias) == CERTAINLY;
+    struct jit_code *code = process->code->names;
+    pthread_mutex_lock(&code->lock);
+    const struct jit_function *function =
+        code_history_find(&code->history, address, process->time_ns, true);
+    bool is_same = !function || return_address - function->start <= function->size;
+    pthread_mutex_unlock(&code->lock);
+    return is_same;
 }
 
 /* False if there is no code there. */
@@ -120,7 +138,7 @@ static bool describe(void *context, uint64_t pc, bool is_in_call, struct code_fr
     *frame = jit_code_frame(process->code, pc - is_in_call, process->time_ns, process->batch_number,
                             &registered);
     /* What the instructions prove goes first, as some runtimes' tables are off. */
-    if (registered.kind && rule->kind != JIT_BY_STACK_POINTER)
+    if (registered.kind && rule->kind != JIT_BY_STACK_POINTER && rule->kind != JIT_BY_LINK)
         *rule = registered;
     if (code->runtime == RUNTIME_JVM && !process->knows_flags)
         begin_following_jvm(process);
@@ -172,7 +190,7 @@ bool jit_process_search(struct jit_process *process, const struct address_space 
     process->engine = engine;
     module_retain(engine.module);
     process->guide = (struct jit_guide){.describe = describe,
-                                        .follows_call = follows_call,
+                                        .follows_call = follows_call, .is_same_function = is_same_function,
                                         .context = process,
                                         .engine = runtime == RUNTIME_V8 ? engine.module : NULL};
     return true;

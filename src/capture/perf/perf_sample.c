@@ -98,7 +98,7 @@ static bool read_snapshot(const struct perf_layout *layout, struct cursor *body,
     snapshot->stack = stack.at;
     snapshot->stack_size = LESSER(copied, cursor_left(&stack));
     snapshot->ends_early = copied < cursor_left(&stack);
-    const uint32_t needed = 1 << REGISTER_PC | 1 << REGISTER_SP;
+    const register_set needed = REGISTER_BIT(REGISTER_PC) | REGISTER_BIT(REGISTER_SP);
     return !body->failed && (snapshot->registers.known & needed) == needed;
 }
 

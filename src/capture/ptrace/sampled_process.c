@@ -168,12 +168,14 @@ static bool has_probably_slept(const struct paused_thread *thread)
                (S_ISSOCK(file.status.st_mode) || S_ISFIFO(file.status.st_mode));
     case SYS_futex:
         return ((int)call.arguments[1] & FUTEX_CMD_MASK) != FUTEX_WAKE;
+#ifdef SYS_poll /* newer processors have none of these */
+    case SYS_poll:
+    case SYS_select:
     case SYS_epoll_wait:
+#endif
     case SYS_epoll_pwait:
     case SYS_epoll_pwait2:
-    case SYS_poll:
     case SYS_ppoll:
-    case SYS_select:
     case SYS_pselect6:
     case SYS_nanosleep:
     case SYS_clock_nanosleep:

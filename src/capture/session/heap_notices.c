@@ -6,7 +6,7 @@ void heap_explain_obstacle(struct refusals *refusals, const char *program,
                            enum preload_obstacle obstacle)
 {
     static const char *const advice[] = {
-        [OBSTACLE_FOREIGN] = "build it for x86-64",
+        [OBSTACLE_FOREIGN] = "build it for this processor",
         [OBSTACLE_PRIVILEGED] = "run dwell as its owner",
     };
     /* The gate tells of musl and of an old glibc. A 32-bit program may be static, with no gate. */

@@ -123,12 +123,12 @@ static struct mapping_origin *describe_origin(struct collector *collector,
 
 static uint64_t end_of(uint64_t start, uint64_t size)
 {
-    return (start + size + SESSION_PAGE - 1) & -(uint64_t)SESSION_PAGE;
+    return (start + size + page_size() - 1) & -page_size();
 }
 
 static bool is_range(uint64_t start, uint64_t size)
 {
-    return size && start % SESSION_PAGE == 0 && start < HIGHEST_ADDRESS && size < HIGHEST_ADDRESS;
+    return size && start % page_size() == 0 && start < HIGHEST_ADDRESS && size < HIGHEST_ADDRESS;
 }
 
 void mapped_ranges_add(struct collector *collector, const struct heap_allocation *allocation,

@@ -136,7 +136,7 @@ static void on_cpu_sample(struct preload_source *source, struct process *process
         .tid = record->tid,
         .time_ns = record->header.time_ns,
         .weight = wire.periods,
-        .in_kernel = host_processor->left_system_call(wire.stack.registers),
+        .in_kernel = wire.stack.flags & STACK_LEFT_SYSTEM_CALL,
         .space = &process->loader_view,
         .snapshot = usable ? &snapshot : NULL,
         .event_position = wire.stack.event_position,
@@ -148,7 +148,7 @@ static void mark_as_at_call(struct snapshot *snapshot)
 {
     snapshot->is_at_call = true;
     snapshot->registers.known =
-        host_processor->preserved_registers | 1 << REGISTER_SP | 1 << REGISTER_PC;
+        host_processor->preserved_registers | REGISTER_BIT(REGISTER_SP) | REGISTER_BIT(REGISTER_PC);
 }
 
 static void on_callers(struct preload_source *source, struct process *process,

@@ -56,14 +56,14 @@ static uint64_t count_resident(pid_t pid, struct span span)
     AUTO_CLOSE int pagemap = open(path, O_RDONLY | O_CLOEXEC);
     uint64_t entries[PAGES_AT_ONCE];
     uint64_t pages = 0;
-    for (uint64_t page = span.start / SESSION_PAGE; page < span.end / SESSION_PAGE;
+    for (uint64_t page = span.start / page_size(); page < span.end / page_size();
          page += PAGES_AT_ONCE) {
-        size_t wanted = LESSER(span.end / SESSION_PAGE - page, PAGES_AT_ONCE) * sizeof *entries;
+        size_t wanted = LESSER(span.end / page_size() - page, PAGES_AT_ONCE) * sizeof *entries;
         ssize_t size = pread(pagemap, entries, wanted, (off_t)(page * sizeof *entries));
         for (ssize_t i = 0; i < size / (ssize_t)sizeof *entries; i++)
             pages += (entries[i] & PAGE_IS_PRESENT) != 0;
     }
-    return pages * SESSION_PAGE;
+    return pages * page_size();
 }
 
 /* The kernel merges neighbours, so an area may be partly the program's and partly the allocator's.
@@ -78,7 +78,7 @@ static uint64_t resident_in_mapped(const struct process_reading *process, const 
         struct span part = {.start = GREATER(process->mapped.items[i].start, whole->start),
                             .end = LESSER(process->mapped.items[i].end, whole->end)};
         uint64_t length = part.end - part.start;
-        resident += length == size || length / SESSION_PAGE > MOST_CHECKED_PAGES
+        resident += length == size || length / page_size() > MOST_CHECKED_PAGES
                         ? (uint64_t)((double)area->resident * (double)length / (double)size)
                         : count_resident(process->pid, part);
     }

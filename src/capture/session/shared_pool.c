@@ -189,7 +189,7 @@ void shared_pool_free(struct shared_pool *pool, uint32_t index)
     struct pool_extent *extent = &pool->extents.items[index];
     uint32_t capacity = extent_capacity(extent->place);
     DEBUG_LOG(DEBUG_RINGS, "ring %u is free again", index);
-    memset(extent->header, 0, SESSION_PAGE);
+    memset(extent->header, 0, SMALLEST_PAGE);
     if (capacity > SMALLEST_EXTENT || extent_use(extent->claim) == EXTENT_METRICS)
         shared_pool_discard(pool, index, 0, capacity);
     if (capacity > SMALLEST_EXTENT)

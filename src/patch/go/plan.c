@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "patch/go/probes.h"
 #include "patch/go/wrapper.h"
 
 static bool is_runtime_name(const char *name)

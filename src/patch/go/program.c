@@ -1,5 +1,9 @@
 #include "patch/go/program.h"
 
+enum {
+    SLICE_WORDS = 3
+};
+
 /* The fields of runtime.g that the injected library and attaching read at fixed offsets. */
 static const struct fixed_field {
     const char *path;
@@ -24,6 +28,31 @@ static uint64_t find_goroutine_type(struct go_program *program, struct instructi
         if (go_types_init(&program->types, &program->table, program->release->minor, *address,
                           "runtime.g"))
             return *address;
+    return 0;
+}
+
+static bool holds(const u64_vector *loads, uint64_t wanted)
+{
+    vector_each (load, loads)
+        if (*load == wanted)
+            return true;
+    return false;
+}
+
+/* The first slice that it loads all three words of, or 0. */
+static uint64_t find_loaded_slice(const struct go_program *program,
+                                 const struct go_function *function,
+                                 struct instruction_reader *reader)
+{
+    AUTO_VECTOR u64_vector loads = {0};
+    machine_go_list_loads(program, function, reader, &loads);
+    vector_each (load, &loads) {
+        uint64_t words = 1;
+        while (words < SLICE_WORDS && holds(&loads, *load + words * sizeof(uint64_t)))
+            words++;
+        if (words == SLICE_WORDS)
+            return *load;
+    }
     return 0;
 }
 
@@ -54,10 +83,8 @@ static const char *read_runtime_code(struct go_program *program, struct instruct
 {
     const struct go_table *table = &program->table;
     struct go_function function;
-    if (go_table_function_named(table, "runtime.sigpanic0", &function))
-        program->layout.goroutine_offset =
-            machine_go_goroutine_offset(elf_file_at(table->file, function.entry));
-    if (!program->layout.goroutine_offset)
+    program->layout.goroutine_place = machine_go_goroutine_place(table);
+    if (!program->layout.goroutine_place)
         return "how a thread finds its goroutine";
 
     /* Tracebacks hide this function as they do wrappers. */
@@ -71,7 +98,7 @@ static const char *read_runtime_code(struct go_program *program, struct instruct
         !go_table_function_named(table, "runtime.asyncPreempt2", &program->preempted))
         return "how goroutines are preempted";
     if (go_table_function_named(table, "runtime.allgadd", &function))
-        program->all_goroutines = machine_go_loaded_slice(program, &function, reader);
+        program->all_goroutines = find_loaded_slice(program, &function, reader);
     return program->all_goroutines ? NULL : "the list of goroutines";
 }
 

@@ -27,12 +27,14 @@ struct go_program {
 struct error *go_program_init(struct go_program *program, const struct elf_file *file,
                               struct instruction_reader *reader);
 
-/* The processor's part. The offset from the thread pointer that it loads g from, or 0. */
-int64_t machine_go_goroutine_offset(struct cursor code);
-/* The first slice that it loads all three words of, or 0. */
-uint64_t machine_go_loaded_slice(const struct go_program *program,
-                                 const struct go_function *function,
-                                 struct instruction_reader *reader);
+/* The processor's part. What machine_goroutine needs to find a thread's g, or 0. */
+int64_t machine_go_goroutine_place(const struct go_table *table);
+/* The address of the only 32 bits of its code that are the constant, and could be another; or 0. */
+uint64_t machine_go_find_constant(const struct go_program *program,
+                                  const struct go_function *function, uint32_t constant);
+/* The address of each global word that it loads. */
+void machine_go_list_loads(const struct go_program *program, const struct go_function *function,
+                           struct instruction_reader *reader, u64_vector *loads);
 /* What it calls or jumps to outside itself; 0 for each that is not fixed. */
 void machine_go_list_callees(const struct go_program *program, const struct go_function *function,
                              struct instruction_reader *reader, u64_vector *callees);
@@ -47,10 +49,3 @@ uint64_t machine_go_result_slot(const struct go_program *program,
 /* The fixed addresses that it takes. */
 void machine_go_list_addresses(const struct go_program *program, const struct go_function *function,
                                struct instruction_reader *reader, u64_vector *addresses);
-/*
- * Adds probes where its stack check has passed and, unless `exit` is NULL, wherever it is left. Or
- * returns why it cannot.
- */
-const char *machine_go_hook(struct plan_builder *plan, struct instruction_reader *reader,
-                            const struct go_table *table, const struct go_function *function,
-                            const struct go_site *entry, const struct go_site *exit);

@@ -4,11 +4,14 @@ enum {
     OPCODE_STORE = 0x89,
     OPCODE_LOAD = 0x8b,
     ENCODED_RBX = 3,
-    SLICE_WORDS = 3
 };
 
-int64_t machine_go_goroutine_offset(struct cursor code)
+int64_t machine_go_goroutine_place(const struct go_table *table)
 {
+    struct go_function function;
+    if (!go_table_function_named(table, "runtime.sigpanic0", &function))
+        return 0;
+    struct cursor code = elf_file_at(table->file, function.entry);
     /* mov %fs:N, %r14; or, where code may be anywhere, mov $N, %r14 and mov %fs:(%r14), %r14. */
     bool is_direct = text_starts_with(cursor_text(code), "\x64\x4c\x8b\x34\x25");
     if (!is_direct && !text_starts_with(cursor_text(code), "\x49\xc7\xc6"))
@@ -16,6 +19,21 @@ int64_t machine_go_goroutine_offset(struct cursor code)
     cursor_take(&code, is_direct ? 5 : 3);
     int32_t offset = (int32_t)cursor_u32(&code);
     return is_direct || text_starts_with(cursor_text(code), "\x64\x4d\x8b\x36") ? offset : 0;
+}
+
+uint64_t machine_go_find_constant(const struct go_program *program,
+                                  const struct go_function *function, uint32_t constant)
+{
+    struct cursor code = elf_file_at(program->table.file, function->entry);
+    size_t count = 0, size = LESSER(cursor_left(&code), function->end - function->entry);
+    uint64_t found = 0;
+    for (size_t offset = 0; offset + sizeof constant <= size; offset++) {
+        if (memcmp(code.at + offset, &constant, sizeof constant) != 0)
+            continue;
+        found = function->entry + offset;
+        count++;
+    }
+    return count == 1 ? found : 0;
 }
 
 /* Begin with zeroed facts. */
@@ -74,36 +92,11 @@ uint64_t machine_go_result_slot(const struct go_program *program,
     return 0;
 }
 
-/* The address of each global word that it loads. */
-static void list_loads(const struct go_program *program, const struct go_function *function,
+void machine_go_list_loads(const struct go_program *program, const struct go_function *function,
                        struct instruction_reader *reader, u64_vector *loads)
 {
     for (struct instruction_facts facts = {0}; read_next(program, function, reader, &facts);)
         if (facts.shape.mnemonic == ZYDIS_MNEMONIC_MOV && facts.shape.opcode == OPCODE_LOAD &&
             facts.shape.is_wide && facts.shape.is_pc_relative)
             vector_push(loads, facts.target);
-}
-
-static bool holds(const u64_vector *loads, uint64_t wanted)
-{
-    vector_each (load, loads)
-        if (*load == wanted)
-            return true;
-    return false;
-}
-
-uint64_t machine_go_loaded_slice(const struct go_program *program,
-                                 const struct go_function *function,
-                                 struct instruction_reader *reader)
-{
-    AUTO_VECTOR u64_vector loads = {0};
-    list_loads(program, function, reader, &loads);
-    vector_each (load, &loads) {
-        uint64_t words = 1;
-        while (words < SLICE_WORDS && holds(&loads, *load + words * sizeof(uint64_t)))
-            words++;
-        if (words == SLICE_WORDS)
-            return *load;
-    }
-    return 0;
 }

@@ -1,44 +1,10 @@
 /*
- * Go's probes: how calls are traced in Go, and the code that writes them.
- *
- * The problem. In C, dwell sees a return by replacing the return address (runtime/calls/shadow.h).
- * Go's runtime looks up every return address in its own tables whenever it scans or moves a stack,
- * and aborts on one that it does not know. Stacks move as they grow, so a frame has no fixed
- * address. And a function whose stack is too small calls morestack and starts again, so a hook on
- * its first instruction would count one call twice.
- *
- * The approach. Leave return addresses alone, and probe both ends of the function: once the stack
- * check has passed, and before each exit. The instructions there move to a thunk, where the probes
- * are put among them, and a 5-byte jump takes their place.
- *
- *   before                      after              thunk
- *   f: cmp rsp, stackguard      f: jmp ----------> cmp rsp, stackguard
- *      jbe grow                                    jbe grow
- *                                                  call probe (entry)
- *      ...                         ... <---------- jmp back
- *      add rsp, 24                 jmp ----------> add rsp, 24
- *      ret                                         call probe (exit)
- *   grow:                       grow:              ret
- *      call morestack              call morestack
- *      jmp f                       jmp f
- *
- * A probe is a call to the injected library (runtime/injected/go_follow.c), followed by a no-op
- * that encodes where its go_site is. At a probe the function has no frame, so the stack pointer
- * identifies the call. It is kept as an offset from the top of the goroutine's stack, which a move
- * of the stack preserves. Panics and Goexit skip the exit probes, so plan.c also probes the runtime
- * functions that they end in. body_x86_64.c chooses which instructions move.
- *
- * What must stay true:
- * - The runtime never walks a stack that has a thunk's address on it. A probe calls no Go code, and
- *   the runtime does not preempt at an address that it does not know. A moved call becomes a push
- *   of its original return address and a jump.
- * - No loop lies wholly in a thunk, or it could never be preempted and would stall the collector.
- * - A moved instruction that faults gives the same panic as before: see add_guarded.
- * - Probes preserve all registers and the flags, and never grow the stack.
- * - Each instruction of a thunk has a step (note_step), so that a CPU sample there can be unwound.
+ * Writes Go's probes: see probes.h. A jump takes five bytes, so several instructions may have to
+ * move. body_x86_64.c chooses which. One that may fault moves too: see add_guarded.
  */
 #include "patch/emit_x86_64.h"
 #include "patch/go/body_x86_64.h"
+#include "patch/go/probes.h"
 
 #define CALL_THROUGH_PC "\xff\x15"
 #define PROBE_MARKER "\x0f\x1f\x84\x00"

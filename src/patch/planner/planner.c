@@ -1,10 +1,14 @@
 #include "patch/planner/planner.h"
 
+#include <dwarf.h>
+#include <sys/mman.h>
+
 #include "base/debug_log.h"
 #include "base/parallel.h"
 #include "patch/allocator_functions.h"
 #include "patch/go/plan.h"
 #include "patch/static_program.h"
+#include "processor/processor.h"
 #include "symbols/demangle.h"
 
 struct error *planner_init(struct planner *planner, const struct call_options *options)
@@ -74,12 +78,23 @@ static void add_unhooked(struct planner *planner, const struct module_plan *plan
               reason);
 }
 
+/* Whether the stack at that address is as a call leaves it, or nothing says. */
+static bool is_call_entry(const struct function_list *list, uint64_t address)
+{
+    AUTO_FREE Dwarf_Frame *frame = NULL;
+    Dwarf_Op *rule;
+    size_t count;
+    return dwarf_cfi_addrframe(list->rules.eh_frame, address, &frame) != 0 ||
+           (dwarf_frame_cfa(frame, &rule, &count) == 0 && count == 1 && rule->atom == DW_OP_bregx &&
+            rule->number == REGISTER_SP && rule->number2 == CALL_PUSH_SIZE);
+}
+
 /* In a stripped binary, the `.cold` part of a function is told by the jumps into and out of it. */
 static bool seems_to_be_fragment(const struct function_list *list,
                                  const struct code_function *function)
 {
     return !function->symbol && (function->is_branched_to || function->jumps_into_another ||
-                                 !machine_is_call_entry(list, function->start));
+                                 !is_call_entry(list, function->start));
 }
 
 static void plan_fetches(struct plan_builder *hooks, const struct code_function *function,
@@ -149,7 +164,7 @@ static void hook_functions(struct module_work *work)
         if (function->is_fragment || (function->role == ROLE_CALL && !function->form &&
                                       (function->refusal || !is_wanted(work, function))))
             continue;
-        if (!machine_is_call_entry(list, function->start))
+        if (!is_call_entry(list, function->start))
             function->refusal = "it is not entered by a call";
         else if (!(function->is_hooked = !try_hook(work, function, false)))
             vector_push(&tight, function);
@@ -211,18 +226,19 @@ static void write_plan(struct module_work *work)
     const struct plan_builder *builder = &work->plan->hooks;
     const struct elf_file *file = &work->plan->list.file;
     struct hook_plan header = {
-        .start = elf_file_extent(file).start,
-        .end = elf_file_extent(file).end,
+        .start = extent_to_reach(file).start,
+        .end = extent_to_reach(file).end,
         .is_system = work->plan->is_system,
         .patch_count = (uint32_t)builder->patches.count,
         .fixup_count = (uint32_t)builder->fixups.count,
         .thunks_size = (uint32_t)builder->thunks.count,
     };
     size_t code_count = 0;
+    int protection = PROT_READ | PROT_EXEC | host_processor->code_protection(file);
     vector_each (segment, &file->segments) {
         if (segment->executable && code_count < MAX_PLAN_SEGMENTS)
             header.code[code_count++] = (struct plan_segment){
-                .start = segment->start, .end = segment->end, .is_writable = segment->writable};
+                .start = segment->start, .end = segment->end, .protection = (uint64_t)(protection | (segment->writable ? PROT_WRITE : 0))};
     }
     struct buffer *bytes = &work->plan->bytes;
     buffer_add(bytes, &header, sizeof header);
@@ -244,7 +260,7 @@ static const char *module_refusal(const struct function_list *list)
     if (has_text_relocations(file))
         return "the loader relocates its module's code";
     return code_count > MAX_PLAN_SEGMENTS ||
-                   vector_last(&list->functions).end - list->functions.items[0].start > INT32_MAX
+                   vector_last(&list->functions).end - list->functions.items[0].start > JUMP_REACH
                ? "its module's code is too spread out"
                : NULL;
 }
@@ -301,7 +317,7 @@ static void finish_plan(struct module_work *work)
 {
     struct module_plan *plan = work->plan;
     const struct call_options *options = work->planner->options;
-    if (work->survey.marks) {
+    if (work->survey.file) {
         if (options->takes_values && !plan->is_system && !plan->dwarf)
             plan->dwarf = dwarf_index_create(function_list_debug_file(&plan->list));
         plan->hooks = plan->lookup_hooks = (struct plan_builder){

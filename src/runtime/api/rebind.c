@@ -19,7 +19,7 @@ struct import_tables {
 
 static uintptr_t page_of(uintptr_t address)
 {
-    return address & -(uintptr_t)SESSION_PAGE;
+    return address & -machine_page_size();
 }
 
 /* The loader has added the bias, unless the dynamic section is read-only. */
@@ -33,11 +33,11 @@ static void store(const struct import_tables *module, void **slot, void *value)
 {
     uintptr_t page = page_of((uintptr_t)slot);
     bool is_sealed = page >= module->sealed_start && page < module->sealed_end;
-    if (is_sealed && SYSTEM_CALL(mprotect, page, SESSION_PAGE, PROT_READ | PROT_WRITE) != 0)
+    if (is_sealed && SYSTEM_CALL(mprotect, page, machine_page_size(), PROT_READ | PROT_WRITE) != 0)
         return;
     __atomic_store_n(slot, value, __ATOMIC_RELEASE);
     if (is_sealed)
-        SYSTEM_CALL(mprotect, page, SESSION_PAGE, PROT_READ);
+        SYSTEM_CALL(mprotect, page, machine_page_size(), PROT_READ);
 }
 
 static void rebind_table(const struct import_tables *module, int tag, int size_tag,

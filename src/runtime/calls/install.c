@@ -17,12 +17,12 @@ bool calls_start(void)
     const struct session *session = connection_session();
     if (!session || !session->calls.settings.max_depth)
         return false;
-    /* CET's hardware shadow stack would fault, as the stubs rewrite return addresses. */
+    /* The processor's own shadow stack would fault, as the stubs rewrite return addresses. */
     if (machine_checks_returns()) {
         connection_report(TROUBLE_SHADOW_STACK);
         return false;
     }
-    if (!machine_can_save_state() || !event_edges_start()) {
+    if (!machine_prepare_hooks() || !event_edges_start()) {
         connection_report(TROUBLE_NOT_HOOKED);
         return false;
     }

@@ -3,15 +3,11 @@
 
 #include "runtime/core/machine.h"
 
-/* What the stubs push. No vector register is touched before machine_run_on_stack has saved them. */
-struct stub_frame {
-    uint64_t arguments[ARGUMENT_REGISTERS];
-    uint64_t scratch[2];
-    uint64_t result;
-    const char *displaced_code; /* on entry */
-    uint64_t return_address;
-    uint64_t stack_arguments[];
-};
+#if defined(__x86_64__)
+#include "runtime/calls/frames_x86_64.h"
+#elif defined(__aarch64__)
+#include "runtime/calls/frames_aarch64.h"
+#endif
 
 enum {
     STACK_SWITCH_FRAME = 16 /* the size of machine_run_on_stack's own */
@@ -25,26 +21,22 @@ extern _Atomic uint64_t return_addresses[RETURN_STUBS];
 /* The stubs call these. calls_enter returns the return stub to use, or 0 for none. */
 uint64_t calls_enter(struct stub_frame *frame);
 void calls_return(struct stub_frame *frame);
-/*
- * The fast paths, which the stubs try first. They save only the registers that they use, and return
- * 0 if the general function is needed.
- */
-__attribute__((no_caller_saved_registers)) uint64_t
-calls_enter_usual(const uint64_t *return_address);
-__attribute__((no_caller_saved_registers)) uint64_t
-calls_return_usual(const uint64_t *return_address);
+/* The stubs try these first. They return 0 if the general function is needed. */
+FAST_PATH uint64_t calls_enter_usual(const uint64_t *return_address);
+FAST_PATH uint64_t calls_return_usual(const uint64_t *return_address);
 /* The return stubs' personality routine, which the unwinder calls when an exception passes. */
 int calls_unwind(int version, int actions, uint64_t kind, void *exception, void *context);
 
 /*
- * Saves the x87 and vector registers at `top`, in SAVED_STATE_SIZE zeroed bytes, and calls `work`
+ * Saves the floating-point and vector registers at `top`, in SAVED_STATE_SIZE zeroed bytes, and calls `work`
  * on the stack below that. If the stack_mirror after those bytes is in use, it also copies its own
  * frame there.
  */
 void machine_run_on_stack(void (*work)(void *argument), void *argument, void *top);
 #pragma GCC visibility pop
 
-bool machine_can_save_state(void);
+/* Call it before any hook runs. False if they cannot work on this machine. */
+bool machine_prepare_hooks(void);
 void machine_read_floats(const void *saved, uint64_t *floats, int count);
 void machine_read_result(const void *saved, struct captured_result *result);
 

@@ -101,7 +101,7 @@ enum {
     UNWIND_CONTEXT_CFA = 18,
 };
 
-bool machine_can_save_state(void)
+bool machine_prepare_hooks(void)
 {
     unsigned registers[4];
     return __get_cpuid(1, registers, registers + 1, registers + 2, registers + 3) &&

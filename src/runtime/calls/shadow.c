@@ -60,7 +60,7 @@ const void *shadow_saved_state(void)
 
 char *shadow_idle_stack(void)
 {
-    return shadow.memory->own_stack + OWN_STACK_SIZE - SESSION_PAGE;
+    return shadow.memory->own_stack + OWN_STACK_SIZE - SMALLEST_PAGE;
 }
 
 bool shadow_make_room(void)

@@ -50,7 +50,7 @@
  * - A signal handler can make traced calls between any two instructions of the fast path. So a step
  *   is announced in `intended_*` before it is taken, and the handler completes it if need be.
  *
- * The stubs are in machine_x86_64.c, and the C code that they call is in follow.c.
+ * The stubs are in the processor's machine_*.c, and the C code that they call is in follow.c.
  */
 #pragma once
 

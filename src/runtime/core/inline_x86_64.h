@@ -4,10 +4,19 @@
 #include <elf.h>
 #include <linux/audit.h>
 #include <stdbool.h>
-#include <stdint.h>
+
+#include "wire/registers.h"
 
 /* The value of seccomp_data.arch on this processor. */
 #define MACHINE_AUDIT_ARCH AUDIT_ARCH_X86_64
+
+enum {
+    MACHINE_SMALLEST_SIGNAL_STACK = 2 << 10,
+    /* libc's record of a thread lies within so many bytes of the thread pointer. */
+    MACHINE_THREAD_RECORD_REACH = 1 << 10,
+    /* Which of the two words that runtime.asmcgocall saves is the g pointer. */
+    MACHINE_CGO_GOROUTINE_WORD = 1,
+};
 
 /* Compares and swaps in one instruction: safe against this thread's signals, not other threads. */
 static inline bool machine_replace(uint64_t *word, uint64_t expected, uint64_t replacement)
@@ -32,12 +41,28 @@ static inline uintptr_t machine_stack_pointer(void)
     return sp;
 }
 
-/* The word at that offset from the thread pointer. The one at 0 is the pointer itself. */
-static inline uint64_t machine_thread_word(int64_t offset)
+/* In Go code, the address of the running runtime.g. `place` is its offset in TLS. */
+static inline uint64_t machine_goroutine(int64_t place)
 {
     uint64_t word;
-    __asm__("movq %%fs:(%1), %0" : "=r"(word) : "r"(offset));
+    __asm__("movq %%fs:(%1), %0" : "=r"(word) : "r"(place));
     return word;
+}
+
+static inline uint64_t machine_thread_pointer(void)
+{
+    return machine_goroutine(0); /* that word points at itself */
+}
+
+/* The goroutine if `place` is a Go program's, and the thread pointer if it is 0. */
+static inline uint64_t machine_thread_key(int64_t place)
+{
+    return machine_goroutine(place);
+}
+
+static inline uintptr_t machine_page_size(void)
+{
+    return SMALLEST_PAGE;
 }
 
 /* Whether CET's hardware shadow stack is on. On processors without it, rdssp is a no-op. */

@@ -44,7 +44,7 @@ static inline pid_t machine_thread_id(void)
 /* The result of a system call that maps memory, or NULL. */
 static inline void *machine_mapped(long result)
 {
-    return result < 0 && result > -SESSION_PAGE ? NULL : (void *)result;
+    return result < 0 && result > -SMALLEST_PAGE ? NULL : (void *)result;
 }
 
 static inline void *machine_map_private(size_t size)
@@ -123,6 +123,13 @@ struct kernel_action {
 /* Fills in what the kernel needs to return from the handler. */
 void machine_complete_action(struct kernel_action *action);
 void machine_read_context(const ucontext_t *context, uint64_t registers[REGISTER_COUNT]);
+/*
+ * If the registers are like those that the kernel starts a handler with: the context that it has
+ * saved for that, and the signal. Otherwise NULL.
+ */
+const ucontext_t *machine_context_at_handler(const uint64_t registers[REGISTER_COUNT], int *signal);
+/* Whether a signal caught the thread as it returned from a system call. */
+bool machine_left_system_call(const uint64_t registers[REGISTER_COUNT]);
 /* Stores the caller's callee-saved registers, stack pointer and program counter. */
 void machine_read_registers(uint64_t registers[REGISTER_COUNT]);
 /* Not memcpy, which a sanitizer intercepts: it would report our reads of its stack red zones. */

@@ -25,12 +25,24 @@ void machine_complete_action(struct kernel_action *action)
 
 void machine_read_context(const ucontext_t *context, uint64_t registers[REGISTER_COUNT])
 {
-    static const uint8_t places[REGISTER_COUNT] = {
-        REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8,
-        REG_R9,  REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
-    };
+    static const uint8_t places[REGISTER_COUNT] = SIGNAL_CONTEXT_PLACES;
     for (int i = 0; i < REGISTER_COUNT; i++)
         registers[i] = (uint64_t)context->uc_mcontext.gregs[places[i]];
+}
+
+const ucontext_t *machine_context_at_handler(const uint64_t registers[REGISTER_COUNT], int *signal)
+{
+    *signal = (int)registers[REGISTER_RDI];
+    return registers[REGISTER_RDX] == registers[REGISTER_SP] + CALL_PUSH_SIZE &&
+                   !registers[REGISTER_RAX]
+               ? (const ucontext_t *)registers[REGISTER_RDX]
+               : NULL;
+}
+
+bool machine_left_system_call(const uint64_t registers[REGISTER_COUNT])
+{
+    /* The syscall instruction leaves its return address in rcx. */
+    return registers[REGISTER_RCX] == registers[REGISTER_PC];
 }
 
 __asm__(".pushsection .text\n"

@@ -4,7 +4,7 @@ enum {
     NAP_NS = 100000,
     PLACEMENT_STEP = 1 << 20,
     LOWEST_ADDRESS = 64 << 10,
-    REACH = INT32_MAX - SESSION_PAGE,
+    REACH = JUMP_REACH - SESSION_PAGE,
 };
 
 /* Sends a request to the recorder and waits for its reply. NULL if the recording ends first. */
@@ -44,7 +44,7 @@ static char *try_place(uint64_t hint, size_t size, uint64_t start, uint64_t end)
 }
 
 /*
- * Maps memory within a 32-bit jump of the whole module. If it has to go above the module, it goes
+ * Maps memory within a jump of the whole module. If it has to go above the module, it goes
  * as high as it can, to leave room for the brk heap.
  */
 static char *place_near(uint64_t start, uint64_t end, size_t size)
@@ -65,9 +65,8 @@ static bool protect_code(const struct hook_plan *plan, uint64_t bias, bool is_wr
     bool succeeded = true;
     for (const struct plan_segment *code = plan->code;
          code < plan->code + MAX_PLAN_SEGMENTS && code->end; code++) {
-        uint64_t start = (bias + code->start) & -(uint64_t)SESSION_PAGE;
-        int protection =
-            PROT_READ | PROT_EXEC | (is_writable || code->is_writable ? PROT_WRITE : 0);
+        uint64_t start = (bias + code->start) & -machine_page_size();
+        uint64_t protection = code->protection | (is_writable ? PROT_WRITE : 0);
         succeeded &= SYSTEM_CALL(mprotect, start, bias + code->end - start, protection) == 0;
     }
     return succeeded;
@@ -89,6 +88,7 @@ static bool apply(const struct plan_patch *patch, uint64_t bias, const char *thu
         (patch->short_jump && !holds(short_jump, patch->expected + JUMP_SIZE, SHORT_JUMP_SIZE)))
         return false;
     encode_jump(jump, (uintptr_t)jump, (uintptr_t)thunks + patch->thunk);
+    __builtin___clear_cache((char *)jump, (char *)jump + JUMP_SIZE);
     if (patch->short_jump)
         encode_short_jump(short_jump, (uintptr_t)short_jump, (uintptr_t)jump);
     return true;
@@ -111,6 +111,7 @@ static uint32_t carry_out(const struct hook_plan *plan, uint64_t bias,
     addends[FIXUP_MODULE] = bias;
     for (uint32_t i = 0; i < plan->fixup_count; i++)
         plan_fixup_apply(fixups[i], thunks, addends);
+    __builtin___clear_cache(thunks, thunks + plan->thunks_size);
     uint32_t made = 0;
     uint64_t blocked = machine_block_signals();
     if (SYSTEM_CALL(mprotect, thunks, plan->thunks_size, PROT_READ | PROT_EXEC) == 0 &&

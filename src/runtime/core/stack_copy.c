@@ -65,7 +65,7 @@ static uint64_t saved_stack_pointer(uint64_t goroutine, uint64_t depth)
 static bool may_be_link(uint64_t depth, uint64_t goroutine)
 {
     return depth && depth < LARGEST_GOROUTINE_STACK && goroutine > UINT32_MAX &&
-           goroutine < UINT64_C(1) << 47 && (depth | goroutine) % sizeof(uint64_t) == 0;
+           goroutine < UINT64_C(1) << 48 && (depth | goroutine) % sizeof(uint64_t) == 0;
 }
 
 /* `copy` has the thread's stack from its red zone to its top. Returns how much was put after it. */
@@ -79,11 +79,12 @@ static size_t goroutine_copy_append(void *copy, uintptr_t address, size_t size)
     /* The red zone has only what earlier calls have left. */
     for (size_t i = RED_ZONE_SIZE / sizeof *words;
          i + 1 < size / sizeof *words && candidates < MOST_CANDIDATES; i++) {
-        uint64_t depth = words[i];
-        if (!may_be_link(depth, words[i + 1]) || words[i + 1] - address < size)
+        uint64_t goroutine = words[i + MACHINE_CGO_GOROUTINE_WORD];
+        uint64_t depth = words[i + 1 - MACHINE_CGO_GOROUTINE_WORD];
+        if (!may_be_link(depth, goroutine) || goroutine - address < size)
             continue;
         candidates++;
-        uint64_t sp = saved_stack_pointer(words[i + 1], depth);
+        uint64_t sp = saved_stack_pointer(goroutine, depth);
         if (!sp)
             continue;
         size_t copied = machine_read_safely(

@@ -10,7 +10,7 @@
  *   LD_PRELOAD=.../gate/$PLATFORM/libdwell-gate.so
  *       |
  *       |- 32-bit glibc: $PLATFORM is i686, and the gate in that folder names no library.
- *       |- musl: takes "$PLATFORM" literally, which is a link to x86_64; ignores DT_AUXILIARY.
+ *       |- musl: takes "$PLATFORM" literally, which is a link to the 64-bit folder; ignores DT_AUXILIARY.
  *       '- 64-bit glibc: the gate names the real library as DT_AUXILIARY, a dependency that is
  *           |            searched before the gate, and skipped in silence if it cannot be mapped.
  *           |- before 2.35: cannot map it. The build gives one of its segments a p_align below

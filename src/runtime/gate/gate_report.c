@@ -1,6 +1,6 @@
 #include "runtime/gate/gate_report.h"
 
-#include "runtime/gate/gate_x86.h"
+#include "runtime/gate/gate_calls.h"
 
 enum {
     LONGEST_PATH = 4096
@@ -38,7 +38,7 @@ static const char *without_folder(const char *path)
 __attribute__((noinline)) static void copy_own_executable(struct refusal_packet *packet)
 {
     char path[LONGEST_PATH] = "";
-    gate_system_call(CALL_READLINK, (long)"/proc/self/exe", (long)path, sizeof path - 1, 0);
+    gate_system_call(CALL_READLINKAT, CURRENT_FOLDER, (long)"/proc/self/exe", (long)path, sizeof path - 1);
     copy_text(packet->executable, sizeof packet->executable, without_folder(path));
 }
 

@@ -1,10 +1,5 @@
-/* The gate's system calls. The numbers are spelled out, as 32-bit headers are seldom installed. */
+/* See gate_calls.h. */
 #pragma once
-
-enum {
-    NONBLOCKING_PACKET_SOCKET = 5 | 04000 | 02000000, /* SOCK_SEQPACKET, _NONBLOCK and _CLOEXEC */
-    SEND_WITHOUT_SIGPIPE = 0x4000,                    /* MSG_NOSIGNAL */
-};
 
 #if defined(__x86_64__)
 
@@ -13,7 +8,7 @@ enum gate_call {
     CALL_SOCKET = 41,
     CALL_CONNECT = 42,
     CALL_SENDTO = 44,
-    CALL_READLINK = 89,
+    CALL_READLINKAT = 267,
 };
 
 /* The fifth and sixth arguments are 0. Returns the result, or minus the error number. */
@@ -34,7 +29,7 @@ static inline long gate_system_call(enum gate_call call, long a, long b, long c,
 
 enum gate_call {
     CALL_CLOSE = 6,
-    CALL_READLINK = 85,
+    CALL_READLINKAT = 305,
     CALL_SOCKET = 359,
     CALL_CONNECT = 362,
     CALL_SENDTO = 369,

@@ -4,7 +4,7 @@
 #include <time.h>
 
 enum {
-    SMALLEST_SHARD = SESSION_PAGE / sizeof(struct block),
+    SMALLEST_SHARD = SMALLEST_PAGE / sizeof(struct block),
     SPINS = 200,
     NAP_NS = 20000
 };

@@ -20,8 +20,23 @@
 
 #include "runtime/core/connection.h"
 #include "runtime/heap/heap_hooks.h"
-#include "runtime/heap/heap_redirect_x86_64.h"
 #include "runtime/heap/heap_wrappers.h"
+
+#define REDIRECTIONS 512
+#define REDIRECTION_SIZE 32
+#define REDIRECTION_STUB_SIZE 32
+
+#define AS_TEXT(number) #number
+#define VALUE_AS_TEXT(macro) AS_TEXT(macro)
+
+/* Stub N jumps to the first word of redirections[N], with the second where a thunk would put it. */
+extern __attribute__((visibility("hidden"))) const char redirection_stubs[];
+
+#if defined(__x86_64__)
+#include "runtime/heap/heap_redirect_x86_64.h"
+#elif defined(__aarch64__)
+#include "runtime/heap/heap_redirect_aarch64.h"
+#endif
 
 static __attribute__((used)) struct redirection {
     const char *stub; /* of its form, among the heap stubs. NULL if the entry is free */
@@ -98,7 +113,7 @@ static uint32_t count_symbols(const struct dynamic_tables *module)
 
 static uintptr_t page_of(uintptr_t address)
 {
-    return address & -(uintptr_t)SESSION_PAGE;
+    return address & -machine_page_size();
 }
 
 /* Writes one word, and leaves its page with the protection that a relocated module has there. */
@@ -118,12 +133,12 @@ static void store(const struct dynamic_tables *module, uintptr_t *word, uintptr_
         is_sealed |=
             segments[i].p_type == PT_GNU_RELRO && page >= page_of(start) && page < page_of(end);
     }
-    if (SYSTEM_CALL(mprotect, page, SESSION_PAGE, protection | PROT_WRITE) != 0) {
+    if (SYSTEM_CALL(mprotect, page, machine_page_size(), protection | PROT_WRITE) != 0) {
         connection_report(TROUBLE_ALLOCATOR_UNSEEN);
         return;
     }
     __atomic_store_n(word, value, __ATOMIC_RELEASE);
-    SYSTEM_CALL(mprotect, page, SESSION_PAGE, is_sealed ? PROT_READ : protection);
+    SYSTEM_CALL(mprotect, page, machine_page_size(), is_sealed ? PROT_READ : protection);
 }
 
 static uintptr_t stub_of(const struct redirection *redirection)

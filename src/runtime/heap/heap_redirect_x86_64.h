@@ -1,15 +1,6 @@
 /* The stubs of heap_redirect.c. Include it once. */
 #pragma once
 
-#define REDIRECTIONS 512
-#define REDIRECTION_SIZE 32
-#define REDIRECTION_STUB_SIZE 32
-
-#define AS_TEXT(number) #number
-#define VALUE_AS_TEXT(macro) AS_TEXT(macro)
-
-/* Stub N jumps to the first word of redirections[N], with the second where a thunk would put it. */
-extern __attribute__((visibility("hidden"))) const char redirection_stubs[];
 // clang-format off
 __asm__(".pushsection .text\n"
         ".balign " VALUE_AS_TEXT(REDIRECTION_STUB_SIZE) "\n"

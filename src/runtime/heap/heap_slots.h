@@ -30,7 +30,7 @@ static inline struct heap_slot *heap_slot_at(uint64_t key, uint64_t probe)
 /* `this_heap` if that can be found without a search, and otherwise NULL. */
 static inline struct heap_thread *heap_thread_at_hand(void)
 {
-    uint64_t key = machine_thread_word(0);
+    uint64_t key = machine_thread_pointer();
     struct heap_slot *slot = atomic_load_explicit(&heap_likely_slot, memory_order_relaxed);
     if (__builtin_expect(slot->key == key, true))
         return &slot->state;

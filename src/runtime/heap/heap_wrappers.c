@@ -1,7 +1,7 @@
 #include "runtime/heap/heap_wrappers.h"
 
 #include "runtime/heap/heap_counting.h"
-#include "runtime/heap/heap_wrappers_x86_64.h"
+#include "runtime/heap/heap_stubs.h"
 #include "runtime/heap/mapping_log.h"
 
 #ifdef INJECTED

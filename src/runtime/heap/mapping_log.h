@@ -23,7 +23,7 @@ __attribute__((always_inline)) static inline bool mapping_is_programs(void)
 
 __attribute__((always_inline)) static inline void mapping_log_unmap(uintptr_t start, size_t size)
 {
-    if (start % SESSION_PAGE == 0 && mapping_is_programs()) /* or else the call will fail */
+    if (start % SMALLEST_PAGE == 0 && mapping_is_programs()) /* or else the call will fail */
         mapping_log_range(WIRE_UNMAP, start, size);
 }
 

@@ -33,8 +33,8 @@ uint64_t injected_connect(long descriptor)
     injected_disconnect();
     go_layout = request->go;
     struct session *session = connection_map_session(descriptor);
-    connection_share_rings(go_layout.goroutine_offset);
-    if (!connection_adopt(session, &request->attachment) || !machine_can_save_state() ||
+    connection_share_rings(go_layout.goroutine_place);
+    if (!connection_adopt(session, &request->attachment) || !machine_prepare_hooks() ||
         !lanes_map()) {
         connection_close();
         return false;

@@ -1,4 +1,4 @@
-/* The C code that Go's probes call. patch/go/thunk_x86_64.c explains the mechanism. */
+/* The C code that Go's probes call. patch/go/probes.h explains the mechanism. */
 #include "runtime/calls/values.h"
 #include "runtime/core/event_writer.h"
 #include "runtime/injected/go_values.h"
@@ -46,7 +46,7 @@ static inline uint64_t id_of(const struct goroutine *goroutine)
 static inline uint64_t running_thread_id(void)
 {
     const struct goroutine *running =
-        (const struct goroutine *)machine_thread_word(go_layout.goroutine_offset);
+        (const struct goroutine *)machine_goroutine(go_layout.goroutine_place);
     return *(const uint64_t *)(running->thread + go_layout.tid_offset);
 }
 
@@ -289,7 +289,7 @@ __attribute__((noinline)) static void follow_start(struct probe *probe)
 void go_probe(const struct go_frame *frame)
 {
     const struct goroutine *goroutine =
-        (const struct goroutine *)machine_thread_word(go_layout.goroutine_offset);
+        (const struct goroutine *)machine_goroutine(go_layout.goroutine_place);
     const struct go_site *site = machine_go_site(frame);
     enum site_role role = site->call.role;
     struct lane *lane =

@@ -61,7 +61,7 @@ void go_values_write(const struct go_frame *frame, const struct go_site *site, b
     }
     const uint64_t callers[REGISTER_COUNT] = {
         [REGISTER_FP] = frame->frame_pointer,
-        [REGISTER_SP] = (uintptr_t)frame->stack_arguments,
+        [REGISTER_SP] = (uintptr_t)frame->stack_arguments - GO_ARGUMENTS_OFFSET,
         [REGISTER_PC] = frame->return_address,
     };
     if (end != (char *)&captured || with_callers)

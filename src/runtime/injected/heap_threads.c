@@ -8,8 +8,8 @@
 enum {
     SLOT_PROBES = 64,
     SLOTS_SIZE = sizeof(struct heap_slot) * HEAP_SLOTS,
-    PAGES = SLOTS_SIZE / SESSION_PAGE,
-    SLOTS_IN_PAGE = SESSION_PAGE / sizeof(struct heap_slot),
+    PAGES = SLOTS_SIZE / SMALLEST_PAGE,
+    SLOTS_IN_PAGE = SMALLEST_PAGE / sizeof(struct heap_slot),
 };
 
 struct heap_slot *heap_slots;
@@ -22,7 +22,7 @@ struct heap_slot *_Atomic heap_likely_slot = &shared_slot;
 
 struct heap_thread *injected_heap_thread(void)
 {
-    uint64_t key = machine_thread_word(0);
+    uint64_t key = machine_thread_pointer();
     for (uint64_t probe = 0; heap_slots && probe < SLOT_PROBES; probe++) {
         struct heap_slot *slot = heap_slot_at(key, probe);
         uint64_t held = slot->key;

@@ -7,7 +7,6 @@
 #include "runtime/injected/machine.h"
 
 enum {
-    THREAD_BLOCK_WORDS = 256, /* of 32 bits: libc keeps the thread's id within these */
     /* A link is never removed, and there are many more goroutines than threads. */
     THREAD_LINKS = 1 << 16,
     GOROUTINE_LINKS = 1 << 20,
@@ -67,7 +66,7 @@ void host_reap_threads(void)
     static _Atomic uint32_t known;
     const struct session *session = connection_session();
     uint32_t ended = session ? session->ended_threads : known;
-    if (known != ended && atomic_exchange(&known, ended) != ended && !go_layout.goroutine_offset)
+    if (known != ended && atomic_exchange(&known, ended) != ended && !go_layout.goroutine_place)
         reap();
 }
 
@@ -89,7 +88,7 @@ struct lane *lane_take(struct lane_link *link)
     if (link->lane && try_hold(link->lane, key))
         return link->lane;
     struct lane *lane = hold_any(key);
-    if (!lane && !go_layout.goroutine_offset) {
+    if (!lane && !go_layout.goroutine_place) {
         reap();
         lane = hold_any(key);
     }
@@ -100,13 +99,14 @@ struct lane *lane_take(struct lane_link *link)
 
 /*
  * Whether a call is still open. After a detach the shadow stack is out of date, but a return
- * overwrites the stub's address on the real stack.
+ * overwrites the stub's address on the real stack. A link register may be saved anywhere or
+ * nowhere, so with one the call is taken to be open.
  */
 static bool holds_stub(uint64_t slot)
 {
     uint64_t word = 0;
     machine_read_safely(&word, slot, sizeof word);
-    return is_return_stub(word);
+    return HAS_LINK_REGISTER || is_return_stub(word);
 }
 
 static uint64_t open_stub_slot(uint64_t key)
@@ -133,14 +133,17 @@ void lane_reset(struct lane *lane)
  */
 static const uint32_t *find_tid_word(uint64_t thread_pointer, uint32_t tid)
 {
-    const uint32_t *word = (const uint32_t *)thread_pointer;
-    const uint32_t *page_end = (const uint32_t *)((thread_pointer | (SESSION_PAGE - 1)) + 1);
-    for (const uint32_t *end = word + THREAD_BLOCK_WORDS; word < end; word += 2) {
+    const int step = MACHINE_THREAD_RECORD_REACH < 0 ? -8 : 8;
+    uint64_t readable_page = thread_pointer / SMALLEST_PAGE;
+    for (int offset = 0; offset != MACHINE_THREAD_RECORD_REACH; offset += step) {
+        uint64_t address = thread_pointer + (uint64_t)offset;
         uint32_t probe;
-        if (word == page_end && !machine_read_safely(&probe, (uintptr_t)word, sizeof probe))
+        if (address / SMALLEST_PAGE != readable_page &&
+            !machine_read_safely(&probe, address, sizeof probe))
             break;
-        if (*word == tid)
-            return word;
+        readable_page = address / SMALLEST_PAGE;
+        if (*(const uint32_t *)address == tid)
+            return (const uint32_t *)address;
     }
     return NULL;
 }
@@ -209,10 +212,10 @@ __attribute__((noinline)) static struct lane *find_lane_slowly(uint64_t key)
 /* The calling thread's lane, or `stopped_lane` if it cannot have one. */
 static struct lane *lane_of_thread(void)
 {
-    uint64_t key = machine_thread_word(go_layout.goroutine_offset);
+    uint64_t key = machine_thread_key(go_layout.goroutine_place);
     const struct lane_link *link = lane_link_of(key, false);
     struct lane *lane = link ? link->lane : NULL;
-    if (go_layout.goroutine_offset)
+    if (go_layout.goroutine_place)
         return lane ? lane : &stopped_lane;
     return lane && lane->holder == key && lane->owner == connection_owner() && lane->tid_word &&
                    *lane->tid_word == lane->tid
@@ -237,7 +240,7 @@ struct shadow_stack *injected_shadow(void)
 
 bool lanes_map(void)
 {
-    size_t links = go_layout.goroutine_offset ? GOROUTINE_LINKS : THREAD_LINKS;
+    size_t links = go_layout.goroutine_place ? GOROUTINE_LINKS : THREAD_LINKS;
     size_t size = LANES * sizeof *lanes + links * sizeof *lane_links;
     lanes = machine_map_private(size);
     if (!lanes)
@@ -260,7 +263,7 @@ static void forget_closed_stubs(void)
 static void remember_open_stub(const struct lane *lane)
 {
     const struct shadow_stack *calls = &lane->calls;
-    if (go_layout.goroutine_offset || !calls->bottom || calls->top == calls->bottom ||
+    if (go_layout.goroutine_place || !calls->bottom || calls->top == calls->bottom ||
         !holds_stub(calls->bottom[1].sp) || open_stub_slot(lane->holder))
         return;
     if (open_stub_count < MAX_OPEN_STUBS)

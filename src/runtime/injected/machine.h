@@ -1,19 +1,7 @@
 /* The processor's part in the injected library. */
 #pragma once
 
-#include "wire/injection.h"
-
-/* What a probe in Go code pushes. */
-struct go_frame {
-    uint64_t other_registers[GO_ARGUMENT_REGISTERS - 1];
-    uint64_t scratch;
-    uint64_t frame_pointer;
-    uint64_t flags;
-    uint64_t first_register;
-    const char *probe;
-    uint64_t return_address;
-    uint64_t stack_arguments[];
-};
+#include "runtime/calls/machine.h"
 
 #pragma GCC visibility push(hidden)
 /* The stubs call these. */
@@ -27,13 +15,3 @@ long injected_unmap_areas(size_t count);
 /* Counts the probes that had too little of their goroutine's stack left to run on. */
 extern _Atomic uint64_t *skipped_probes;
 #pragma GCC visibility pop
-
-#if defined(__x86_64__)
-/* A probe's call is followed by a no-op, whose 32-bit displacement is the offset to its go_site. */
-static inline const struct go_site *machine_go_site(const struct go_frame *frame)
-{
-    int32_t offset;
-    __builtin_memcpy(&offset, frame->probe + GO_PROBE_MARKER_SIZE - sizeof offset, sizeof offset);
-    return (const struct go_site *)(frame->probe + GO_PROBE_MARKER_SIZE + offset);
-}
-#endif

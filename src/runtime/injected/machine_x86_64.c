@@ -32,7 +32,7 @@ __asm__(BEGIN_EXPORTED(ENTRY_STUB_SYMBOL) "jmp entry_stub\n" END(ENTRY_STUB_SYMB
     __asm__(BEGIN_EXPORTED(name) \
             "movq %rsp, %rax; leaq recorder_stack + 4088(%rip), %rsp; pushq %rax\n" \
             "call " function "; movq %rax, %rdi; call injected_end_errand\n" \
-            "popq %rsp; movq %rax, %rdi; movl $39, %eax; ret\n" \
+            "popq %rsp; movq %rax, %rsi; movl $39, %eax; ret\n" \
             END(name))
 __asm__(".local recorder_stack; .comm recorder_stack, 4096, 16");
 FOR_RECORDER(CONNECT_SYMBOL, "injected_connect");

@@ -41,19 +41,19 @@ static void pass_on(int signal, siginfo_t *info, void *context)
 /*
  * When two signals are pending, the kernel sets up one handler's frame and at once interrupts it
  * with the other. The first handler has not run yet, so the sample belongs to the code that it
- * interrupted. We recognise that state by the registers that the kernel gives a handler.
+ * interrupted.
  */
 static void read_running_context(const ucontext_t *context, uint64_t registers[REGISTER_COUNT])
 {
-    machine_read_context(context, registers);
-    const greg_t *saved = context->uc_mcontext.gregs;
-    struct kernel_action action = {0};
-    while (saved[REG_RDX] == saved[REG_RSP] + (greg_t)sizeof(void *) && saved[REG_RAX] == 0 &&
-           SYSTEM_CALL(rt_sigaction, saved[REG_RDI], NULL, &action, KERNEL_SIGNAL_SET_SIZE) == 0 &&
-           (greg_t)action.handler == saved[REG_RIP]) {
-        context = (const ucontext_t *)saved[REG_RDX];
-        saved = context->uc_mcontext.gregs;
+    for (;;) {
         machine_read_context(context, registers);
+        int signal;
+        struct kernel_action action = {0};
+        context = machine_context_at_handler(registers, &signal);
+        if (!context ||
+            SYSTEM_CALL(rt_sigaction, signal, NULL, &action, KERNEL_SIGNAL_SET_SIZE) != 0 ||
+            (uintptr_t)action.handler != registers[REGISTER_PC])
+            return;
     }
 }
 
@@ -80,7 +80,9 @@ static void on_signal(int signal, siginfo_t *info, void *context)
     }
     sample->periods = periods;
     machine_copy(sample->stack.registers, registers, sizeof registers);
-    ring_writer_commit(&writer, WIRE_CPU_SAMPLE, sizeof *sample + stack_copy_fill(&sample->stack));
+    size_t copied = stack_copy_fill(&sample->stack);
+    sample->stack.flags |= machine_left_system_call(registers) ? STACK_LEFT_SYSTEM_CALL : 0;
+    ring_writer_commit(&writer, WIRE_CPU_SAMPLE, sizeof *sample + copied);
 }
 
 void cpu_timer_reclaim_signal(void)

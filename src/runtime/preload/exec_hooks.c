@@ -23,7 +23,12 @@
 #include "runtime/core/doorway.h"
 #include "runtime/core/machine.h"
 #include "runtime/gate/gate_report.h"
+
+#if defined(__x86_64__)
 #include "runtime/preload/trampoline_x86_64.h"
+#elif defined(__aarch64__)
+#include "runtime/preload/trampoline_aarch64.h"
+#endif
 
 #define PRELOAD_PREFIX "LD_PRELOAD="
 
@@ -159,7 +164,7 @@ static bool has_go_note(long file)
 {
     uint32_t words[128];
     bool has_note = false;
-    for (size_t offset = 0; !has_note && offset < SESSION_PAGE; offset += sizeof words) {
+    for (size_t offset = 0; !has_note && offset < SMALLEST_PAGE; offset += sizeof words) {
         long size = SYSTEM_CALL(pread64, file, words, sizeof words, offset);
         for (long i = 0; i < size / (long)sizeof *words; i++)
             has_note |= words[i] == ('G' | 'o' << 8);

@@ -10,8 +10,7 @@ enum {
     /* The program's handlers that ask for an alternate stack run here too, if it has set none. */
     STACK_SIZE = 64 << 10,
     /* A smaller one would overflow if the timer fired in the program's own handler. */
-    SMALLEST_SHARED_STACK = 8 << 10,
-    KERNEL_SMALLEST_STACK = 2 << 10,
+    SMALLEST_SHARED_STACK = 4 * MACHINE_SMALLEST_SIGNAL_STACK,
     SS_AUTO_DISARM = INT32_MIN,
 };
 
@@ -46,7 +45,7 @@ static bool needs_own_stack(const stack_t *programs)
 {
     int mode = programs->ss_flags & ~SS_AUTO_DISARM;
     return mode == SS_DISABLE ||
-           (!programs->ss_flags && programs->ss_size >= KERNEL_SMALLEST_STACK &&
+           (!programs->ss_flags && programs->ss_size >= MACHINE_SMALLEST_SIGNAL_STACK &&
             programs->ss_size < SMALLEST_SHARED_STACK);
 }
 

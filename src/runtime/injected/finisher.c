@@ -15,61 +15,23 @@
 #include <errno.h>
 #include <linux/aio_abi.h>
 #include <poll.h>
-#include <stdbool.h>
-#include <stddef.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-
-#include "runtime/calls/assembly_x86_64.h"
-#include "wire/cut_call.h"
-
-#define FINISHER static __attribute__((section(FINISHER_SECTION), cold, noinline))
-#define INLINE static inline __attribute__((always_inline))
-#define QUOTE(...) #__VA_ARGS__
-#define EXPAND_AND_QUOTE(...) QUOTE(__VA_ARGS__)
 
 enum {
     TERMINAL_CHUNK = 64, /* the kernel reads a terminal in these, and waits only for the first */
     DECISECOND_NS = 100000000,
 };
 
-struct outcome {
-    long result;
-    bool was_paused;  /* so it may be short again */
-    bool was_handled; /* a signal handler has run, which ends the call */
-};
-
 /*
- * Makes a system call that another pause may interrupt. The recorder recognises it by the marker
- * after it. It then puts the result plus one in rbx, and arranges for rax to be negative if a
- * signal handler runs before the thread continues.
+ * Each has the entry point, `plain_call`, and `blocking_call`, for one that another pause may
+ * interrupt. The recorder recognises that by the marker after it.
  */
-FINISHER struct outcome blocking_call(long number, const uint64_t arguments[6])
-{
-    register uint64_t fourth __asm__("r10") = arguments[3];
-    register uint64_t fifth __asm__("r8") = arguments[4];
-    register uint64_t sixth __asm__("r9") = arguments[5];
-    long moved = 0;
-    __asm__ volatile("syscall; .byte " EXPAND_AND_QUOTE(FINISHER_MARKER)
-                     : "+a"(number), "+b"(moved)
-                     : "D"(arguments[0]), "S"(arguments[1]), "d"(arguments[2]), "r"(fourth),
-                       "r"(fifth), "r"(sixth)
-                     : "rcx", "r11", "memory");
-    return (struct outcome){.result = moved ? moved - 1 : number,
-                            .was_paused = moved,
-                            .was_handled = moved && number < 0};
-}
-
-INLINE long plain_call(long number, long first, long second, long third, long fourth, long fifth)
-{
-    register long r10 __asm__("r10") = fourth;
-    register long r8 __asm__("r8") = fifth;
-    __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(first), "S"(second), "d"(third), "r"(r10), "r"(r8)
-                     : "rcx", "r11", "memory");
-    return number;
-}
+#if defined(__x86_64__)
+#include "runtime/injected/finisher_x86_64.h"
+#elif defined(__aarch64__)
+#include "runtime/injected/finisher_aarch64.h"
+#endif
 
 INLINE long lesser(long left, long right)
 {
@@ -336,22 +298,3 @@ __attribute__((used)) FINISHER long finish(struct cut_call *call, long entry_res
         finish_bytes(call, &buffer, 1, NULL, &call->done);
     return call->done;
 }
-
-_Static_assert(sizeof(struct cut_call) == 96 && offsetof(struct cut_call, magic) == 80,
-               "the stub below has these offsets");
-
-// clang-format off
-/*
- * The entry point. The recorder resumes the thread as if this first `syscall` had been interrupted,
- * so its result tells whether a signal handler has run. The stack pointer is at the cut_call, with
- * the red zone above it. The CFI marks a signal frame, as the saved pc is not a return address.
- */
-__asm__(".pushsection " FINISHER_SECTION ", \"ax\", @progbits\n"
-        FUNCTION(FINISHER_SYMBOL)
-        ".cfi_startproc; .cfi_signal_frame; .cfi_def_cfa_offset 224; .cfi_offset rip, -136\n"
-        "syscall; movq %rsp, %rdi; movq %rax, %rsi; call finish\n"
-        POP(rdi) POP(rsi) POP(rdx) POP(r10) POP(r8) POP(r9)
-        "movq $0, 32(%rsp); leaq 40(%rsp), %rsp; .cfi_adjust_cfa_offset -40\n"
-        "ret $128\n"
-        END(FINISHER_SYMBOL));
-// clang-format on

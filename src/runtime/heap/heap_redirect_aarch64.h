@@ -1,0 +1,19 @@
+/* The stubs of heap_redirect.c. Include it once. */
+#pragma once
+
+// clang-format off
+__asm__(".pushsection .text\n"
+        ".balign " VALUE_AS_TEXT(REDIRECTION_STUB_SIZE) "\n"
+        ".type redirection_stubs, %function\n"
+        "redirection_stubs: .cfi_startproc\n"
+        ".set .Lentry, 0\n"
+        ".rept " VALUE_AS_TEXT(REDIRECTIONS) "\n"
+        "adrp x16, redirections + .Lentry; add x16, x16, :lo12:redirections + .Lentry\n"
+        "ldp x16, x17, [x16]; br x16\n"
+        ".balign " VALUE_AS_TEXT(REDIRECTION_STUB_SIZE) "\n"
+        ".set .Lentry, .Lentry + " VALUE_AS_TEXT(REDIRECTION_SIZE) "\n"
+        ".endr\n"
+        ".cfi_endproc\n"
+        ".size redirection_stubs, . - redirection_stubs\n"
+        ".popsection");
+// clang-format on
