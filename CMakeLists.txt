@@ -8,6 +8,7 @@ option(DWELL_BUILD_COMMAND "Build the dwell command, and not just the library" $
 option(DWELL_BUILD_TESTS "Build the unit tests" OFF)
 option(DWELL_WERROR "Make warnings errors, as ./dev test does" OFF)
 option(DWELL_SANITIZE "Build the command and unit tests with ASan and UBSan" OFF)
+option(DWELL_PORTABLE "Build for the tarball: see cmake/portable.cmake" OFF)
 option(DWELL_FUZZ "Build tests/fuzz for libFuzzer, with clang" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -53,8 +54,15 @@ set(private_libdir ${CMAKE_INSTALL_LIBDIR}/dwell)
 file(RELATIVE_PATH private_libdir_from_bin ${CMAKE_INSTALL_FULL_BINDIR}
      ${CMAKE_INSTALL_FULL_LIBDIR}/dwell)
 
+if(DWELL_PORTABLE)
+  include(cmake/portable.cmake)
+endif()
 include(cmake/library.cmake)
+if(DWELL_BUILD_COMMAND OR DWELL_PORTABLE)
+  include(cmake/preloaded.cmake)
+endif()
 if(DWELL_BUILD_COMMAND)
+  include(cmake/gate.cmake)
   include(cmake/command.cmake)
   include(cmake/package.cmake)
 endif()

@@ -1,83 +1,6 @@
-# The dwell command, and the libraries that it preloads into programs.
+# The dwell command, and the library that it injects into programs.
 
 include(cmake/dependencies.cmake)
-
-find_sources(call_sources src/runtime/calls/*.c)
-# These run between a caller and its callee, whose vector registers are live.
-set_source_files_properties(${call_sources} PROPERTIES COMPILE_OPTIONS
-                            "-mgeneral-regs-only;-fno-builtin")
-add_library(preloaded OBJECT ${sampler_sources} ${event_sources}
-                             src/runtime/preload/exec_hooks.c src/runtime/gate/gate_report.c)
-set_target_properties(preloaded PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_compile_definitions(preloaded PUBLIC PRELOADED)
-# Never sanitized and always optimised: these run inside other people's programs, and rely on tail
-# calls. Binding at load keeps the dynamic loader out of the signal handler and of malloc. Without
-# debug information, a hook is one frame in a stack and not several inlined ones.
-target_compile_options(preloaded PUBLIC -O2 -g0 -fno-stack-protector -fno-plt -fno-builtin-malloc
-                                        -fno-semantic-interposition -fomit-frame-pointer ${hook_options})
-target_link_options(preloaded INTERFACE LINKER:-z,now,-z,nodelete,-z,defs)
-
-add_executable(lower_alignment cmake/lower_alignment.c)
-
-function(add_preloaded_library name)
-  add_library(${name} MODULE ${ARGN})
-  target_link_libraries(${name} PRIVATE preloaded)
-  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY bin/${private_libdir_from_bin})
-  add_custom_command(TARGET ${name} POST_BUILD COMMAND lower_alignment $<TARGET_FILE:${name}>)
-  install(TARGETS ${name} DESTINATION ${private_libdir})
-endfunction()
-# malloc is replaced only for --heap, and the return stubs take their 3 MiB only for calls.
-set(heap_sources heap_hooks.c heap_operators.c heap_redirect.c heap_wrappers.c mapping_hooks.c
-                 mapping_log.c)
-list(TRANSFORM heap_sources PREPEND src/runtime/heap/)
-add_preloaded_library(dwell-preload src/runtime/preload/no_calls.c)
-add_preloaded_library(dwell-preload-heap src/runtime/preload/no_calls.c ${heap_sources})
-add_preloaded_library(dwell-preload-calls ${call_sources})
-add_preloaded_library(dwell-preload-heap-calls ${call_sources} ${heap_sources})
-
-# What LD_PRELOAD names: see src/runtime/gate/gate.c. With no libc, -m32 needs no 32-bit packages.
-set(gate_folder ${PROJECT_BINARY_DIR}/bin/${private_libdir_from_bin}/gate)
-# A loader that does not know packed relocations would skip them.
-include(CheckLinkerFlag)
-check_linker_flag(C LINKER:--fatal-warnings,-z,nopack-relative-relocs can_pack_relocations)
-if(can_pack_relocations)
-  set(no_packed_relocations LINKER:-z,nopack-relative-relocs)
-endif()
-function(add_gate suffix platform word_size)
-  if(processor STREQUAL "x86_64")
-    set(target -m${word_size})
-    set(no_calls -minline-all-stringops)
-  endif()
-  set(name dwell-gate${suffix}-${platform})
-  add_library(${name} MODULE src/runtime/gate/gate.c src/runtime/gate/gate_report.c)
-  target_compile_options(${name} PRIVATE ${target} -O2 -g0 -ffreestanding -fno-stack-protector
-                                         ${no_calls} -fno-plt -fno-lto)
-  target_link_options(${name} PRIVATE ${target} -nostdlib ${no_packed_relocations})
-  set_target_properties(${name} PROPERTIES OUTPUT_NAME dwell-gate${suffix}
-                                           LIBRARY_OUTPUT_DIRECTORY ${gate_folder}/${platform})
-  if(word_size EQUAL 64)
-    set(options ${PROJECT_BINARY_DIR}/${name}.options) # a file, as generators differ in quoting $
-    file(CONFIGURE OUTPUT ${options} CONTENT
-         "--auxiliary=$ORIGIN/../../libdwell-preload${suffix}.so" @ONLY)
-    target_link_options(${name} PRIVATE LINKER:@${options})
-  endif()
-  add_dependencies(dwell-preload${suffix} ${name})
-endfunction()
-foreach(suffix "" -heap -calls -heap-calls)
-  add_gate("${suffix}" ${processor} 64)
-  if(processor STREQUAL "x86_64")
-    add_gate("${suffix}" i686 32)
-  endif()
-endforeach()
-# The name that musl leaves unexpanded, and the other names that glibc gives these platforms.
-file(MAKE_DIRECTORY ${gate_folder})
-file(CREATE_LINK ${processor} ${gate_folder}/$PLATFORM SYMBOLIC)
-if(processor STREQUAL "x86_64")
-  file(CREATE_LINK x86_64 ${gate_folder}/haswell SYMBOLIC)
-  file(CREATE_LINK x86_64 ${gate_folder}/xeon_phi SYMBOLIC)
-  file(CREATE_LINK i686 ${gate_folder}/i586 SYMBOLIC)
-endif()
-install(DIRECTORY ${gate_folder} DESTINATION ${private_libdir})
 
 # The same runtime, with no libc, for the recorder to copy into a process: see src/wire/injection.h.
 find_sources(injected_sources src/runtime/injected/*.c)
@@ -133,3 +56,10 @@ if(NOT DWELL_BUILD_TESTS AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
   set_target_properties(dwell_core dwell_command PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
 endif()
 install(TARGETS dwell_command)
+if(DWELL_PORTABLE)
+  target_compile_options(dwell_core PUBLIC -include base/old_glibc.h)
+  # Unlike a RUNPATH, this goes before LD_LIBRARY_PATH, which is meant for the recorded program.
+  target_link_options(dwell_command PRIVATE LINKER:--disable-new-dtags)
+  set_target_properties(dwell_command PROPERTIES BUILD_RPATH ${DWELL_BUNDLED}
+                        INSTALL_RPATH $ORIGIN/${private_libdir_from_bin}/bundled)
+endif()

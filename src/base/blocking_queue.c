@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/scheduling.h"
 
 struct queued_item {
     struct queued_item *next;
@@ -14,8 +15,8 @@ struct queued_item {
 
 void blocking_queue_init(struct blocking_queue *queue, struct queue_rules rules)
 {
-    *queue = (struct blocking_queue){
-        .rules = rules, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    *queue = (struct blocking_queue){.rules = rules, .lock = PTHREAD_MUTEX_INITIALIZER};
+    monotonic_condition_init(&queue->changed);
 }
 
 static size_t length_of(const struct blocking_queue *queue)
@@ -96,8 +97,7 @@ bool blocking_queue_sleep(struct blocking_queue *queue, int64_t until_ns)
 {
     struct timespec until = ns_timespec(until_ns);
     pthread_mutex_lock(&queue->lock);
-    while (!queue->is_closed &&
-           pthread_cond_clockwait(&queue->changed, &queue->lock, CLOCK_MONOTONIC, &until) == 0)
+    while (!queue->is_closed && pthread_cond_timedwait(&queue->changed, &queue->lock, &until) == 0)
         continue;
     bool is_open = !queue->is_closed;
     pthread_mutex_unlock(&queue->lock);

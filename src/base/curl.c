@@ -86,6 +86,13 @@ CURL *http_client_create(struct tls_settings tls)
     curl.set(handle, CURLOPT_SSL_VERIFYHOST, tls.skips_verification ? 0L : 2L);
     curl.set(handle, CURLOPT_SSLCERT, tls.certificate_file);
     curl.set(handle, CURLOPT_SSLKEY, tls.private_key_file);
+#ifdef PORTABLE
+    /* The bundled libcurl looks where Debian has the authorities. */
+    static const char *const elsewhere[] = {"/etc/pki/tls/certs/ca-bundle.crt",
+                                            "/etc/ssl/ca-bundle.pem"};
+    for (size_t i = 0; i < COUNT_OF(elsewhere) && !tls.authority_file; i++)
+        tls.authority_file = access(elsewhere[i], R_OK) == 0 ? elsewhere[i] : NULL;
+#endif
     if (tls.authority_file)
         curl.set(handle, CURLOPT_CAINFO, tls.authority_file);
     return handle;

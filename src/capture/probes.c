@@ -24,6 +24,31 @@ struct error *probe_installation(void)
     return find_private_library("libdwell-injected.so", &path);
 }
 
+struct error *probe_kernel(void)
+{
+    static const struct {
+        const char *since;
+        const char *what;
+    } features[] = {
+        {"4.14", "the timer sampler, --heap, calls and spans"},
+        {"4.17", "telling a wait for a core from other waits"},
+        {"5.3", "the names of Java's methods"},
+        {"5.6", "calls in a process in another network namespace"},
+        {"5.9", "a safe timer sampler, and hooks under a seccomp filter that dwell has too"},
+    };
+    struct utsname system = {0};
+    uname(&system);
+    if (strverscmp(system.release, OLDEST_KERNEL) >= 0)
+        return NULL;
+    struct error *error =
+        error_new("this is Linux %s, on which dwell is not tested", system.release);
+    for (size_t i = 0; i < COUNT_OF(features); i++)
+        if (strverscmp(system.release, features[i].since) < 0)
+            error =
+                error_append(error, "; %s is needed for %s", features[i].since, features[i].what);
+    return error;
+}
+
 struct error *probe_preloading(void)
 {
     return strverscmp(gnu_get_libc_version(), OLDEST_GLIBC) >= 0

@@ -3,8 +3,11 @@
 
 #include "base/error.h"
 
+#define OLDEST_KERNEL "5.10"
+
 /* Each returns NULL if it works, and else why not and what to do. */
 struct error *probe_installation(void);
+struct error *probe_kernel(void);
 struct error *probe_preloading(void);
 struct error *probe_cpu_timers(void);
 struct error *probe_perf_events(void);

@@ -33,6 +33,9 @@ static const struct {
     const char *use;
 } checks[] = {
     {.name = "installation", .probe = probe_installation, .use = "dwell's own libraries"},
+    {.name = "kernel",
+     .probe = probe_kernel,
+     .use = "Linux " OLDEST_KERNEL " or later, for everything"},
     {.name = "preloading",
      .probe = probe_preloading,
      .use = "the timer sampler, --heap, and calls in dynamic programs"},

@@ -8,6 +8,7 @@
 
 #include "base/escape.h"
 #include "base/file.h"
+#include "base/scheduling.h"
 
 enum {
     MAX_QUEUED_BYTES = 16 << 20,
@@ -52,17 +53,13 @@ void messages_write_in_background(void)
 {
     if (queue.has_thread)
         return;
-    /* The thread must take none of the signals that the recorder reads from a descriptor. */
-    sigset_t all;
-    sigfillset(&all);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    pthread_attr_setsigmask_np(&attributes, &all);
     pthread_attr_setstacksize(&attributes, WRITER_STACK_SIZE);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_t thread;
     pthread_mutex_lock(&queue.lock);
-    queue.has_thread = pthread_create(&thread, &attributes, write_queued, NULL) == 0;
+    queue.has_thread = start_thread_without_signals(&thread, &attributes, write_queued, NULL) == 0;
     pthread_mutex_unlock(&queue.lock);
     pthread_attr_destroy(&attributes);
     atexit(messages_flush);

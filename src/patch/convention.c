@@ -76,10 +76,11 @@ uint64_t allocation_take_stack(struct allocation *used, uint64_t words, bool is_
 }
 
 void allocation_pass_scalar(struct signature *signature, struct allocation *used,
-                        struct described_value *value)
+                            struct described_value *value)
 {
     bool is_long = value->kind == VALUE_LONG_REAL;
-    if (value->kind == VALUE_REAL && used->floats < FLOAT_REGISTERS) {
+    bool fits_float = value->kind == VALUE_REAL || (is_long && WORDS_PER_FLOAT == 2);
+    if (fits_float && used->floats < FLOAT_REGISTERS) {
         value->place = IN_FLOAT;
         value->index = (uint8_t)used->floats++;
     } else if (value->kind != VALUE_REAL && !is_long && used->words < ARGUMENT_REGISTERS) {

@@ -10,7 +10,7 @@ enum {
 
 /* What an aggregate is made of. */
 struct composition {
-    bool is_uncertain; /* such as a class that may be passed by reference */
+    bool is_uncertain;   /* such as a class that may be passed by reference */
     bool has_integer[2]; /* these two are of its first words */
     bool has_real[2];
     bool has_long_real;

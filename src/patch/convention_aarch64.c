@@ -45,9 +45,7 @@ void machine_place_parameters(struct signature *signature, bool knows_aggregates
         return;
     for (size_t i = 0; i < signature->count; i++) {
         struct described_value *value = &signature->parameters[i];
-        if (value->kind == VALUE_LONG_REAL && used.floats < FLOAT_REGISTERS)
-            used.floats++; /* a capture has only half of that register */
-        else if (value->kind != VALUE_OTHER && value->kind != VALUE_VOID)
+        if (value->kind != VALUE_OTHER && value->kind != VALUE_VOID)
             allocation_pass_scalar(signature, &used, value);
         else if (!knows_aggregates || value->kind == VALUE_VOID || !pass_aggregate(&used, *value))
             return;
@@ -57,7 +55,7 @@ void machine_place_parameters(struct signature *signature, bool knows_aggregates
 void machine_place_in_register(struct described_value *value, unsigned number)
 {
     bool is_float = number - FIRST_FLOAT_REGISTER < FLOAT_REGISTERS;
-    if (value->place || value->kind == VALUE_LONG_REAL || (!is_float && number >= ARGUMENT_REGISTERS))
+    if (value->place || (!is_float && number >= ARGUMENT_REGISTERS))
         return;
     value->place = is_float ? IN_FLOAT : IN_WORD;
     value->index = (uint8_t)(is_float ? number - FIRST_FLOAT_REGISTER : number);

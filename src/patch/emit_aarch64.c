@@ -56,7 +56,7 @@ void emit_far_jump(const struct emitter *to, enum fixup_kind kind, uint64_t valu
     load_and_leave(to, FIRST_SCRATCH, JUMP_BY_REGISTER | FIRST_SCRATCH << 5, kind, value);
 }
 
-static void jump_to_module(const struct emitter *to, uint64_t target)
+void emit_jump(const struct emitter *to, uint64_t target)
 {
     uint32_t position = emit_position(to->plan);
     vector_push(&to->plan->fixups, {.offset = position, .kind = FIXUP_DISTANCE});
@@ -67,7 +67,7 @@ bool emit_can_move(uint32_t word)
 {
     enum a64_flow flow = a64_flow_of(word);
     if (a64_loads_literal(word))
-        return !a64_bits(word, 26, 1) && word >> 31 == 0 && a64_first_register(word) != ENCODED_SP;
+        return word >> 30 != 3; /* a prefetch */
     if (flow == A64_CALLS_BY_REGISTER)
         return (word & ~0x3e0U) == CALL_BY_REGISTER && a64_base_register(word) != REGISTER_LINK;
     return flow != A64_TRAPS;
@@ -84,23 +84,26 @@ void emit_moved(const struct emitter *to)
         emit_address(to, REGISTER_LINK, FIXUP_MODULE, after.origin);
     if (flow == A64_BRANCHES) {
         uint32_t branch = emit_instruction(to, word);
-        jump_to_module(&after, after.origin);
+        emit_jump(&after, after.origin);
         emit_aim(to->plan, branch, emit_position(to->plan));
     }
     if (a64_target(word, to->origin) || flow == A64_CALLS || flow == A64_JUMPS) {
-        jump_to_module(to, a64_target(word, to->origin));
+        emit_jump(to, a64_target(word, to->origin));
     } else if (flow == A64_CALLS_BY_REGISTER) {
         emit_instruction(to, JUMP_BY_REGISTER | a64_base_register(word) << 5);
     } else if (a64_takes_address(word)) {
         emit_address(to, first, FIXUP_MODULE, a64_taken_address(word, to->origin));
     } else if (a64_loads_literal(word)) {
-        emit_address(to, first, FIXUP_MODULE, a64_literal_address(word, to->origin));
-        emit_instruction(to, 0xb9400000 | (word & 1U << 30) | first << 5 | first); /* ldr */
+        /* ldr w, ldr x, ldrsw; ldr s, ldr d, ldr q */
+        static const uint32_t loads[2][3] = {{0xb9400000, 0xf9400000, 0xb9800000},
+                                             {0xbd400000, 0xfd400000, 0x3dc00000}};
+        emit_address(to, FIRST_SCRATCH, FIXUP_MODULE, a64_literal_address(word, to->origin));
+        emit_instruction(to, loads[a64_bits(word, 26, 1)][word >> 30] | FIRST_SCRATCH << 5 | first);
     } else {
         emit_instruction(to, word);
     }
     if (flow == A64_GOES_ON)
-        jump_to_module(&after, after.origin);
+        emit_jump(&after, after.origin);
 }
 
 void emit_patch(const struct emitter *to, uint32_t position, uint32_t group)

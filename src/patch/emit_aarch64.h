@@ -24,6 +24,8 @@ uint32_t emit_instruction(const struct emitter *to, uint32_t word);
 void emit_aim(struct plan_builder *plan, uint32_t position, uint32_t target);
 /* Puts an address in the register. */
 void emit_address(const struct emitter *to, unsigned number, enum fixup_kind kind, uint64_t value);
+/* To an address in the module. */
+void emit_jump(const struct emitter *to, uint64_t target);
 /* Jumps to an address, through FIRST_SCRATCH. */
 void emit_far_jump(const struct emitter *to, enum fixup_kind kind, uint64_t value);
 bool emit_can_move(uint32_t word);

@@ -32,7 +32,8 @@ void machine_sweep_range(struct sweep *sweep, uint64_t start, uint64_t end)
         else if (a64_adds_constant(word) && a64_base_register(word) < REGISTER_FP)
             vector_push(&low_parts, a64_added_constant(word));
         entrance.kind = flow == A64_CALLS ? ENTRANCE_CALL : ENTRANCE_JUMP;
-        if (target && (flow == A64_CALLS || target < sweep->function.start || target >= sweep->function.end))
+        if (target &&
+            (flow == A64_CALLS || target < sweep->function.start || target >= sweep->function.end))
             sweep_add(sweep, target, entrance);
         if (sweep->function.start && may_resize_frame(word))
             map_insert(&sweep->entrances->resizing, sweep->function.start);

@@ -166,8 +166,8 @@ static void apply_rules(const rule_pointer_vector *rules, struct code_function *
 static void apply_symbols(struct function_list *list, const struct call_patterns *patterns)
 {
     bool is_static = elf_file_is_static(&list->file);
-    bool is_libc = is_static ||
-                   HAS_PREFIX(path_base(list->module->path), "libc.so", "libc-2.", "libpthread-2.");
+    bool is_libc = is_static || HAS_PREFIX(path_base(list->module->path), "libc.so", "libc-2.",
+                                           "libpthread-2.", "ld-musl");
     AUTO_VECTOR rule_pointer_vector rules =
         rule_set_select(patterns->rules, has_symbol, &list->symbols);
     vector_each (symbol, &list->symbols.symbols) {

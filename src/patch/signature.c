@@ -9,6 +9,8 @@ enum {
 static enum value_kind kind_of_base(Dwarf_Die *type, Dwarf_Word size)
 {
     const char *name = dwarf_diename(type) ?: "";
+    if (strcmp(name, "char") == 0 && size == 1) /* which has a sign on some processors only */
+        return VALUE_CHARACTER;
     switch (die_number(type, DW_AT_encoding)) {
     case DW_ATE_boolean:
         return VALUE_BOOLEAN;
@@ -18,7 +20,7 @@ static enum value_kind kind_of_base(Dwarf_Die *type, Dwarf_Word size)
                                                                : VALUE_OTHER;
     case DW_ATE_signed_char:
     case DW_ATE_signed:
-        return strcmp(name, "char") == 0 ? VALUE_CHARACTER : size <= 8 ? VALUE_SIGNED : VALUE_OTHER;
+        return size <= 8 ? VALUE_SIGNED : VALUE_OTHER;
     case DW_ATE_unsigned_char:
     case DW_ATE_unsigned:
     case DW_ATE_UTF:

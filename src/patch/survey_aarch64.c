@@ -16,8 +16,8 @@ static bool is_of_long_vectors(uint32_t word)
     return a64_bits(word, 25, 4) == 2;
 }
 
-static struct code_function *callee_at(struct function_list *list, const struct code_function *caller,
-                                       uint64_t address)
+static struct code_function *callee_at(struct function_list *list,
+                                       const struct code_function *caller, uint64_t address)
 {
     uint64_t target = a64_target(a64_at(&list->file, address), address);
     return target && (target < caller->start || target >= caller->end)
@@ -59,7 +59,8 @@ static void spare_callees(struct function_list *list, const struct code_function
     }
 }
 
-static void note_branch(struct function_list *list, struct code_function *function, uint64_t address)
+static void note_branch(struct function_list *list, struct code_function *function,
+                        uint64_t address)
 {
     uint32_t word = a64_at(&list->file, address);
     struct code_function *other = callee_at(list, function, address);
@@ -68,14 +69,16 @@ static void note_branch(struct function_list *list, struct code_function *functi
     uint64_t target = a64_target(word, address);
     other->is_branched_to |= a64_flow_of(word) == A64_BRANCHES && target == other->start;
     /* A function jumps into its cold part too, but that lies before it. */
-    function->jumps_into_another |= target > other->start + JUMP_SIZE && other->start > function->start;
+    function->jumps_into_another |=
+        target > other->start + JUMP_SIZE && other->start > function->start;
 }
 
 static void sweep_function(struct function_list *list, struct code_function *function)
 {
     struct cursor code = elf_file_at(&list->file, function->start);
     bool has_branched = false, has_long_vectors = false;
-    for (uint64_t at = function->start; at < function->end && !code.failed; at += INSTRUCTION_SIZE) {
+    for (uint64_t at = function->start; at < function->end && !code.failed;
+         at += INSTRUCTION_SIZE) {
         uint32_t word = cursor_u32(&code);
         enum a64_flow flow = a64_flow_of(word);
         if (flow == A64_JUMPS || flow == A64_BRANCHES)
@@ -104,9 +107,10 @@ void code_survey_init(struct code_survey *survey, struct function_list *list,
     vector_each (function, &list->functions)
         sweep_function(list, function);
     elf_each (entry, list->file.elf, ELF_SYMBOLS) {
-        struct code_function *function = entry.symbol.st_other & VARIANT_CONVENTION
-                                             ? vector_find_range(&list->functions, entry.symbol.st_value)
-                                             : NULL;
+        struct code_function *function =
+            entry.symbol.st_other & VARIANT_CONVENTION
+                ? vector_find_range(&list->functions, entry.symbol.st_value)
+                : NULL;
         if (function && !function->refusal) {
             function->refusal = KEEPS_LONG_VECTORS;
             spare_callees(list, function);

@@ -66,8 +66,9 @@ static void add_thunk(const struct emitter *to, struct call_site site, uint32_t 
     if (!has_floor)
         return;
     emit_aim(plan, offset_load, emit_position(plan));
-    vector_push(&plan->fixups, {.offset = emit_position(plan),
-                                .kind = site.flags & SITE_IS_ROOT ? FIXUP_ROOT_FLOOR : FIXUP_FLOOR});
+    vector_push(&plan->fixups,
+                {.offset = emit_position(plan),
+                 .kind = site.flags & SITE_IS_ROOT ? FIXUP_ROOT_FLOOR : FIXUP_FLOOR});
     buffer_add(&plan->thunks, &(uint32_t){0}, sizeof(uint32_t));
 }
 

@@ -119,7 +119,9 @@ void signature_write_arguments(const struct signature *signature, struct cursor 
         buffer_printf(out, "%s%s%s", i ? ", " : "", value->name ? value->name : "",
                       value->name ? "=" : "");
         write_value(out, value,
-                    (value->place == IN_FLOAT ? values.floats : values.words) + value->index,
+                    value->place == IN_FLOAT
+                        ? &values.floats[(size_t)value->index * WORDS_PER_FLOAT]
+                        : &values.words[value->index],
                     strings[value->index]);
     }
     if (signature->is_variadic && !captured.failed)

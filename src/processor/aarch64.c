@@ -12,7 +12,7 @@ enum {
     FIRST_PRESERVED = 19,
     GO_VDSO_REGISTER = 20,
     /* These are newer than some systems' headers. */
-    HAS_BRANCH_TARGETS = 1 << 17, /* HWCAP2_BTI */
+    HAS_BRANCH_TARGETS = 1 << 17,  /* HWCAP2_BTI */
     PROTECT_BRANCH_TARGETS = 0x10, /* PROT_BTI */
     PROPERTY_SEGMENT = 0x6474e553, /* PT_GNU_PROPERTY */
     PROPERTY_NOTE_HEADER = 16,
@@ -80,7 +80,8 @@ static bool marks_branch_targets(struct cursor properties)
 {
     while (cursor_left(&properties)) {
         uint32_t type = cursor_u32(&properties);
-        struct cursor value = cursor_take(&properties, (cursor_u32(&properties) + UINT64_C(7)) / 8 * 8);
+        struct cursor value =
+            cursor_take(&properties, (cursor_u32(&properties) + UINT64_C(7)) / 8 * 8);
         if (type == FEATURES_PROPERTY)
             return cursor_u32(&value) & 1;
     }

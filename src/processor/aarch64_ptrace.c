@@ -109,8 +109,9 @@ static bool has_descriptor(pid_t tid, uint64_t descriptor, const char *kind)
 }
 
 /*
- * Whether the call is one that fails with EINTR when no handler runs, as signal(7) lists them. After
- * a handler on a stack of its own, the first argument is one that the handler left, and hardly fits.
+ * Whether the call is one that fails with EINTR when no handler runs, as signal(7) lists them.
+ * After a handler on a stack of its own, the first argument is one that the handler left, and
+ * hardly fits.
  */
 static bool fails_at_a_stop(pid_t tid, const thread_registers *registers)
 {
@@ -285,7 +286,8 @@ static void ask_question(thread_registers *registers, uint64_t pc, uint64_t no_t
 }
 
 /* With a frame from which rt_sigreturn resumes the thread as it is now. */
-static struct detour begin_detour(pid_t tid, const thread_registers *from, uint64_t blocked)
+static struct detour begin_detour(pid_t tid, const thread_registers *from, uint64_t blocked,
+                                  uint64_t stack)
 {
     /* The kernel passes over a sigaltstack whose flags make no sense. */
     struct signal_frame frame = {
@@ -299,7 +301,7 @@ static struct detour begin_detour(pid_t tid, const thread_registers *from, uint6
     frame.vectors.fpsr = vectors.fpsr;
     frame.vectors.fpcr = vectors.fpcr;
     struct detour detour = {.registers = *from,
-                            .frame_address = (from->general.sp - RED_ZONE_SIZE - sizeof frame) &
+                            .frame_address = (stack - RED_ZONE_SIZE - sizeof frame) &
                                              -_Alignof(struct signal_frame)};
     detour.registers.general.sp = detour.frame_address;
     buffer_add(&detour.frame, &frame, sizeof frame);
@@ -307,11 +309,11 @@ static struct detour begin_detour(pid_t tid, const thread_registers *from, uint6
 }
 
 static struct detour plan_finishing(pid_t tid, const thread_registers *from, uint64_t finisher,
-                                    const struct cut_call *call)
+                                    uint64_t stack, const struct cut_call *call)
 {
     thread_registers after = *from;
     after.general.pc = call->pc;
-    struct detour detour = begin_detour(tid, &after, 0);
+    struct detour detour = begin_detour(tid, &after, 0, stack);
     _Static_assert(sizeof *call + sizeof(struct timespec) <= sizeof(siginfo_t), "both fit there");
     memcpy(detour.frame.items, call, sizeof *call);
     ask_question(&detour.registers, finisher, detour.frame_address + sizeof *call);
@@ -387,7 +389,7 @@ static void save_long_vectors(pid_t tid, struct buffer *saved)
 static struct detour plan_remote_call(pid_t tid, const thread_registers *from, uint64_t blocked,
                                       uint64_t gadget, const struct remote_call *call)
 {
-    struct detour detour = begin_detour(tid, from, blocked);
+    struct detour detour = begin_detour(tid, from, blocked, from->general.sp);
     save_long_vectors(tid, &detour.vectors);
     unsigned long long *x = detour.registers.general.regs;
     memcpy(x, call->arguments, sizeof call->arguments);

@@ -18,6 +18,6 @@ typedef struct {
     uint64_t thread_pointer;
     uint64_t first_argument; /* with CALL_HAS_ENDED, when x0 has the result in its place */
     uint8_t phase;
-    bool is_interrupted;  /* the call has ended, and the pause may be why */
-    bool was_redirected;  /* so the kernel no longer knows that its call was interrupted */
+    bool is_interrupted; /* the call has ended, and the pause may be why */
+    bool was_redirected; /* so the kernel no longer knows that its call was interrupted */
 } thread_registers;

@@ -22,7 +22,7 @@ struct processor {
     uint8_t elf_class;
 
     /* Stage 2: unwinding by call-frame information. */
-    int return_address_column;    /* the column of the CFI that gives the caller's pc */
+    int return_address_column;        /* the column of the CFI that gives the caller's pc */
     register_set preserved_registers; /* the callee-saved ones */
     /* Whether a call instruction could end just before the address. */
     bool (*follows_call)(const struct elf_file *file, uint64_t address);

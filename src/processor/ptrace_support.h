@@ -68,9 +68,12 @@ struct ptrace_support {
     bool (*undo_interruption)(thread_registers *registers);
     /* The number, arguments and result of the call that is returning. False if there is none. */
     bool (*read_ended_call)(const thread_registers *registers, struct cut_call *call);
-    /* For the finisher at that address to do the rest of the call. */
+    /*
+     * For the finisher at that address to do the rest of the call. `stack` is the thread's stack
+     * pointer or, only with FINISHER_CHANGES_STACKS, the top of other free space.
+     */
     struct detour (*plan_finishing)(pid_t tid, const thread_registers *registers, uint64_t finisher,
-                                    const struct cut_call *call);
+                                    uint64_t stack, const struct cut_call *call);
     /* Tells a finisher that its own call may have been cut short. False if there is no need. */
     bool (*interrupt_finisher)(thread_registers *registers);
 
@@ -80,8 +83,9 @@ struct ptrace_support {
     /* Code that makes a system call, and then loads the registers from the stack and returns. */
     struct text gadget;
     /* `blocked` is the thread's signal mask, which the frame restores. */
-    struct detour (*plan_remote_call)(pid_t tid, const thread_registers *registers, uint64_t blocked,
-                                      uint64_t gadget, const struct remote_call *call);
+    struct detour (*plan_remote_call)(pid_t tid, const thread_registers *registers,
+                                      uint64_t blocked, uint64_t gadget,
+                                      const struct remote_call *call);
     /* Gives a borrowed thread its own registers back. They may have to change for that. */
     void (*end_remote_call)(pid_t tid, thread_registers *registers, const struct detour *detour);
     /* From the registers after the gadget's system call. */

@@ -114,11 +114,11 @@ static void resume_by_getpid(thread_registers *registers)
 }
 
 static struct detour plan_finishing(pid_t tid, const thread_registers *from, uint64_t finisher,
-                                    const struct cut_call *call)
+                                    uint64_t stack, const struct cut_call *call)
 {
     (void)tid;
     struct detour detour = {.registers = *from,
-                            .frame_address = from->rsp - RED_ZONE_SIZE - sizeof *call};
+                            .frame_address = stack - RED_ZONE_SIZE - sizeof *call};
     buffer_add(&detour.frame, call, sizeof *call);
     detour.registers.rsp = detour.frame_address;
     detour.registers.rip = finisher + SYSTEM_CALL_SIZE;

@@ -43,7 +43,7 @@ static int ask_servers(void *library, const char *build_id, char **path)
     __typeof__(debuginfod_end) *end = dlsym(library, "debuginfod_end");
     debuginfod_client *client = begin();
     if (!client)
-        memory_exhausted();
+        return -errno; /* ENOSYS, from a library that was built without its client */
     int result = find(client, (const unsigned char *)build_id, 0, path);
     end(client);
     return result;

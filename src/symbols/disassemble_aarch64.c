@@ -12,7 +12,8 @@ bool disassemble(const struct elf_file *file, uint64_t address, bool intel_synta
         return false;
     uint32_t word = a64_at(file, address);
     enum a64_flow flow = a64_flow_of(word);
-    *instruction = (struct instruction){.size = INSTRUCTION_SIZE, .target = a64_target(word, address)};
+    *instruction =
+        (struct instruction){.size = INSTRUCTION_SIZE, .target = a64_target(word, address)};
     if (flow == A64_JUMPS_BY_REGISTER || flow == A64_CALLS_BY_REGISTER)
         instruction->target_slot = a64_slot_of_branch(file, address);
     struct a64_decoded decoded;

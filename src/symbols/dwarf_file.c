@@ -62,6 +62,18 @@ static struct error *decompress_zlib(struct cursor packed, uint64_t size, struct
     return result == LIBDEFLATE_SUCCESS ? NULL : error_new("zlib: its data is damaged");
 }
 
+/* libelf has two views of a section, and which one libdw reads depends on its version. */
+static struct error *replace_contents(Elf_Scn *section, struct cursor bytes)
+{
+    Elf_Data *converted = elf_getdata(section, NULL), *raw = elf_rawdata(section, NULL);
+    if (!converted || !raw)
+        return error_new("%s", elf_errmsg(-1));
+    converted->d_buf = raw->d_buf = (void *)bytes.at;
+    converted->d_size = raw->d_size = cursor_left(&bytes);
+    converted->d_type = raw->d_type = ELF_T_BYTE;
+    return NULL;
+}
+
 static struct error *decompress(struct dwarf_file *file, Elf_Scn *section, GElf_Shdr *header)
 {
     GElf_Chdr compression;
@@ -87,9 +99,7 @@ static struct error *decompress(struct dwarf_file *file, Elf_Scn *section, GElf_
         if (is_large)
             cache_store(key, plain);
     }
-    data->d_buf = (void *)plain.start;
-    data->d_size = plain.length;
-    data->d_type = ELF_T_BYTE;
+    TRY(replace_contents(section, cursor_over(plain.start, plain.length)));
     header->sh_flags &= ~(uint64_t)SHF_COMPRESSED;
     gelf_update_shdr(section, header);
     return NULL;
@@ -177,13 +187,8 @@ struct error *dwarf_file_from_sections(struct dwarf_file *result,
     struct buffer image = outline_of(sections, count);
     vector_push(&result->buffers, image);
     result->elf = elf_memory(image.items, image.count);
-    for (size_t i = 0; i < count; i++) {
-        Elf_Data *data = elf_getdata(elf_getscn(result->elf, i + 1), NULL);
-        if (!data)
-            return error_new("%s", elf_errmsg(-1));
-        data->d_buf = (void *)sections[i].bytes.at;
-        data->d_size = cursor_left(&sections[i].bytes);
-    }
+    for (size_t i = 0; i < count; i++)
+        TRY(replace_contents(elf_getscn(result->elf, i + 1), sections[i].bytes));
     return start_libdw(result);
 }
 

@@ -61,9 +61,14 @@ static inline bool a64_tests_bit(uint32_t word)
 
 static inline enum a64_flow a64_flow_of(uint32_t word)
 {
-    static const enum a64_flow by_register[8] = {A64_JUMPS_BY_REGISTER, A64_CALLS_BY_REGISTER,
-                                                 A64_RETURNS, A64_TRAPS, A64_TRAPS, A64_TRAPS,
-                                                 A64_TRAPS, A64_TRAPS};
+    static const enum a64_flow by_register[8] = {A64_JUMPS_BY_REGISTER,
+                                                 A64_CALLS_BY_REGISTER,
+                                                 A64_RETURNS,
+                                                 A64_TRAPS,
+                                                 A64_TRAPS,
+                                                 A64_TRAPS,
+                                                 A64_TRAPS,
+                                                 A64_TRAPS};
     if ((word & 0x7c000000) == 0x14000000)
         return word >> 31 ? A64_CALLS : A64_JUMPS;
     if (word >> 24 == 0x54 || (word & 0x7e000000) == 0x34000000 || a64_tests_bit(word))
@@ -81,7 +86,8 @@ static inline uint64_t a64_target(uint32_t word, uint64_t address)
     if (flow == A64_JUMPS || flow == A64_CALLS)
         return address + a64_signed_bits(word, 0, 26) * INSTRUCTION_SIZE;
     return flow == A64_BRANCHES
-               ? address + a64_signed_bits(word, 5, a64_tests_bit(word) ? 14 : 19) * INSTRUCTION_SIZE
+               ? address +
+                     a64_signed_bits(word, 5, a64_tests_bit(word) ? 14 : 19) * INSTRUCTION_SIZE
                : 0;
 }
 

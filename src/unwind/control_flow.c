@@ -10,7 +10,8 @@ enum {
 
 static register_set scratch_registers(void)
 {
-    return (REGISTER_BIT(REGISTER_PC) - 1) & ~(host_processor->preserved_registers | REGISTER_BIT(REGISTER_SP));
+    return (REGISTER_BIT(REGISTER_PC) - 1) &
+           ~(host_processor->preserved_registers | REGISTER_BIT(REGISTER_SP));
 }
 
 static struct call_effect unknown_effect(void)
@@ -136,7 +137,8 @@ static struct call_effect find_effect(struct control_flow *graph, uint64_t entry
         return (struct call_effect){.returns = CERTAINLY_NOT};
     return is_in_doubt ? unknown_effect()
                        : (struct call_effect){.returns = CERTAINLY,
-                                              .clobbered = (written | REGISTER_BIT(REGISTER_LINK)) & scratch_registers()};
+                                              .clobbered = (written | REGISTER_BIT(REGISTER_LINK)) &
+                                                           scratch_registers()};
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)

@@ -51,7 +51,7 @@ bool rule_describe_go(const struct rule_table *table, uint64_t address, struct u
     rule->go_frame_size = go_table_frame_size(&table->go, &function, address);
     /* The runtime fakes a call to these from whatever instruction a signal stopped. */
     enum go_role role = go_role_of(name);
-    rule->interrupts_caller = 
+    rule->interrupts_caller =
         role == GO_PREEMPTS || role == GO_SIGNAL_RETURN || (HAS_LINK_REGISTER && role == GO_PANICS);
     if (role == GO_SIGNAL_RETURN || role == GO_GROWS_STACK)
         rule->kind = RULE_GO_SWITCH;

@@ -4,7 +4,7 @@
 enum go_role {
     GO_ORDINARY,
     GO_PREEMPTS,
-    GO_PANICS, /* for a fault */
+    GO_PANICS,       /* for a fault */
     GO_STARTS_STACK, /* the scheduler runs below it, for no goroutine */
     GO_GROWS_STACK,
     GO_CALLS_C,

@@ -138,8 +138,8 @@ bool go_add_growing_call(struct walk *walk, bool keeps_frame_pointer)
     if (walk->interrupted)
         return walk_stop(walk, TRUNCATED_SWITCHING);
     /* Here newstack has given the goroutine up, and this is the scheduler, as below mcall. */
-    if (go_is_below(walk, 2, "runtime.gopreempt_m") || go_is_below(walk, 2, "runtime.goschedImpl") ||
-        go_is_below(walk, 2, "runtime.preemptPark"))
+    if (go_is_below(walk, 2, "runtime.gopreempt_m") ||
+        go_is_below(walk, 2, "runtime.goschedImpl") || go_is_below(walk, 2, "runtime.preemptPark"))
         return walk_stop(walk, STACK_IS_WHOLE);
     /* newstack makes its copy before its first call. */
     uint64_t pointer = 0;

@@ -49,7 +49,8 @@ static bool frame_pointer_is(const struct walk *walk, uint64_t wanted)
 static bool has_record(const struct walk *walk, const struct unwind_rule *rule)
 {
     return rule->go_frame_size > 0 &&
-           (!walk->interrupted || frame_pointer_is(walk, walk->registers.values[REGISTER_SP] - WORD));
+           (!walk->interrupted ||
+            frame_pointer_is(walk, walk->registers.values[REGISTER_SP] - WORD));
 }
 
 /* A large frame may be dropped in two steps, and the stack pointer is then at nothing. */
@@ -143,7 +144,8 @@ bool step_go(struct walk *walk, const struct unwind_rule *rule)
                         REGISTER_BIT(REGISTER_FP) | REGISTER_BIT(REGISTER_LINK);
     /* The record that the kernel makes for a signal holds the link register. */
     if (!walk->on_chain && walk->frames->count > 1 && !*go_function_below(walk, 1).name)
-        find_place_in_chain(walk, registers->values[walk->interrupted ? REGISTER_LINK : REGISTER_PC]);
+        find_place_in_chain(walk,
+                            registers->values[walk->interrupted ? REGISTER_LINK : REGISTER_PC]);
     walk->truncation = TRUNCATED_OTHER_STACK;
     if (walk->on_chain && (walk->interrupted || rule->go_frame_size <= 0))
         return false;

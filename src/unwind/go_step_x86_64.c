@@ -9,8 +9,8 @@
 #include "unwind/go_step.h"
 
 enum {
-    LONGEST_PROLOGUE = 16,       /* of assembly with a small frame and no check of its stack */
-    CLOSURE_REACH = 32,          /* how many functions may lie between a closure and its parent */
+    LONGEST_PROLOGUE = 16, /* of assembly with a small frame and no check of its stack */
+    CLOSURE_REACH = 32,    /* how many functions may lie between a closure and its parent */
 };
 
 /* Finds the entry of the sampler's chain that was read through the current frame pointer. */
@@ -116,9 +116,12 @@ static bool step_out_of_signal(struct walk *walk)
     if (walk->on_chain)
         return walk_stop(walk, TRUNCATED_OTHER_STACK);
     walk->registers.known |= REGISTER_BIT(REGISTER_FP);
-    return walk_read(walk, saved + host_processor->place_in_signal_frame(REGISTER_PC), &values[REGISTER_PC]) &&
-           walk_read(walk, saved + host_processor->place_in_signal_frame(REGISTER_FP), &values[REGISTER_FP]) &&
-           walk_read(walk, saved + host_processor->place_in_signal_frame(REGISTER_SP), &values[REGISTER_SP]);
+    return walk_read(walk, saved + host_processor->place_in_signal_frame(REGISTER_PC),
+                     &values[REGISTER_PC]) &&
+           walk_read(walk, saved + host_processor->place_in_signal_frame(REGISTER_FP),
+                     &values[REGISTER_FP]) &&
+           walk_read(walk, saved + host_processor->place_in_signal_frame(REGISTER_SP),
+                     &values[REGISTER_SP]);
 }
 
 static bool frame_is_linked(const struct walk *walk, const struct unwind_rule *rule)
@@ -137,8 +140,8 @@ static uint64_t offset_in_function(const struct walk *walk)
 static bool left_frame_linked(const struct walk *walk, const struct unwind_rule *rule)
 {
     uint64_t saved;
-    return go_role_of(go_function_below(walk, 0).name) == GO_CALLS_VDSO && walk->frames->count == 1 &&
-           offset_in_function(walk) >= LONGEST_PROLOGUE &&
+    return go_role_of(go_function_below(walk, 0).name) == GO_CALLS_VDSO &&
+           walk->frames->count == 1 && offset_in_function(walk) >= LONGEST_PROLOGUE &&
            register_read(&walk->snapshot->registers, host_processor->go_vdso_register, &saved) &&
            walk->registers.values[REGISTER_FP] == saved + (uint64_t)rule->go_frame_size - WORD;
 }
@@ -174,7 +177,8 @@ static bool step_across_stacks(struct walk *walk, const struct unwind_rule *rule
     if (role == GO_CALLED_BY_C && go_is_below(walk, 1, "runtime.cgocallbackg"))
         return walk->on_chain ? walk_stop(walk, TRUNCATED_OTHER_STACK)
                               : step_by_frame_size(walk, rule);
-    if (role == GO_CALLS_C && !walk->on_chain && !walk->interrupted && go_enter_goroutine_copy(walk))
+    if (role == GO_CALLS_C && !walk->on_chain && !walk->interrupted &&
+        go_enter_goroutine_copy(walk))
         return step_by_frame_size(walk, rule);
     return rule->go_frame_size > 0 ? step_by_frame_pointer(walk) : step_past_caller(walk);
 }
@@ -183,14 +187,16 @@ static bool step_across_stacks(struct walk *walk, const struct unwind_rule *rule
 static bool step_below_signal(struct walk *walk, const struct unwind_rule *rule)
 {
     /* Assembly with a frame may use that register for anything. */
-    if (rule->interrupts_caller || (rule->go_frame_size > 0 && go_function_below(walk, 0).is_assembly))
+    if (rule->interrupts_caller ||
+        (rule->go_frame_size > 0 && go_function_below(walk, 0).is_assembly))
         return walk_stop(walk, TRUNCATED_OTHER_STACK);
     return step_past_caller(walk);
 }
 
 bool step_go(struct walk *walk, const struct unwind_rule *rule)
 {
-    walk->registers.known &= REGISTER_BIT(REGISTER_PC) | REGISTER_BIT(REGISTER_SP) | REGISTER_BIT(REGISTER_FP);
+    walk->registers.known &=
+        REGISTER_BIT(REGISTER_PC) | REGISTER_BIT(REGISTER_SP) | REGISTER_BIT(REGISTER_FP);
     if (rule->kind == RULE_GO_SWITCH)
         return step_across_stacks(walk, rule);
     if (walk->on_chain && walk->interrupted)

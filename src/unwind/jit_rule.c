@@ -35,10 +35,10 @@ static struct jit_rule rule_from(struct symbolic_value return_address,
     int32_t offset;
     /* At a computed jump, the link register may be left over from a call that has returned. */
     if (HAS_LINK_REGISTER && symbolic_is_initial(return_address, REGISTER_LINK))
-        return (struct jit_rule){
-            .kind = !symbolic_is_initial(frame_pointer, REGISTER_FP) ? JIT_NO_RULE
-                    : kind == JIT_PERHAPS_FRAMELESS ? JIT_PERHAPS_FRAMELESS
-                                                                     : JIT_BY_LINK};
+        return (struct jit_rule){.kind = !symbolic_is_initial(frame_pointer, REGISTER_FP)
+                                             ? JIT_NO_RULE
+                                         : kind == JIT_PERHAPS_FRAMELESS ? JIT_PERHAPS_FRAMELESS
+                                                                         : JIT_BY_LINK};
     /* After an epilogue, a jump is a tail call. */
     if (frame_pointer.load_count)
         rule.kind = JIT_BY_STACK_POINTER;

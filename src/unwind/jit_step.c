@@ -81,7 +81,8 @@ bool step_jit(struct walk *walk, struct jit_rule rule)
                       guide->follows_call(guide->context, caller.values[REGISTER_PC]);
     if (!has_stepped) {
         caller.known = 0;
-        if (rule.kind == JIT_BY_STACK_POINTER || rule.kind == JIT_BY_LINK || !step_by_frame_pointer(walk, &caller))
+        if (rule.kind == JIT_BY_STACK_POINTER || rule.kind == JIT_BY_LINK ||
+            !step_by_frame_pointer(walk, &caller))
             return false;
     }
     caller.values[REGISTER_PC] = without_signature(caller.values[REGISTER_PC]);

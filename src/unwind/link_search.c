@@ -44,8 +44,8 @@ static uint64_t destination(const struct walk *walk, const struct code_region *r
 }
 
 /*
- * Follows the jumps from `entry`, also into other modules. It returns whether they reach `goal`, and
- * lists the calls on the way unless `calls` is NULL.
+ * Follows the jumps from `entry`, also into other modules. It returns whether they reach `goal`,
+ * and lists the calls on the way unless `calls` is NULL.
  */
 static bool explore(const struct walk *walk, uint64_t entry, uint64_t goal, call_vector *calls)
 {
@@ -94,7 +94,8 @@ static bool saves_link_at(const struct walk *walk, uint64_t return_address, uint
     const struct place *saved = return_place(rule);
     if (!saved || saved->kind != PLACE_SAVED || rule->frame_address.kind != PLACE_RELATIVE)
         return false;
-    if (rule->frame_address.base != REGISTER_SP && !rule_table_frame_pointer(rules, pc, true, &base))
+    if (rule->frame_address.base != REGISTER_SP &&
+        !rule_table_frame_pointer(rules, pc, true, &base))
         return true; /* its frame's size varies */
     return base + (uint64_t)(rule->frame_address.offset + saved->offset) == height;
 }
@@ -106,7 +107,8 @@ static uint64_t find_call(const struct walk *walk, uint64_t outer_return, uint64
     const struct elf_file *file = &region->module->file;
     AUTO_VECTOR call_vector calls = {0};
     explore(walk,
-            destination(walk, region, host_processor->call_target(file, outer_return - region->bias),
+            destination(walk, region,
+                        host_processor->call_target(file, outer_return - region->bias),
                         host_processor->call_slot(file, outer_return - region->bias)),
             0, &calls);
     CLEANUP(map_deinit) struct map reaches = {0};
@@ -188,6 +190,8 @@ enum link_finding find_link(struct walk *walk, const struct unwind_rule *rule)
     uint64_t sp = walk->registers.values[REGISTER_SP] + (uint64_t)rule->frame_address.offset;
     uint64_t end = snapshot->stack_address + LESSER(snapshot->stack_size, LARGEST_FRAME);
     int tried = 0;
+    if (sp < snapshot->stack_address) /* the copy is of another stack */
+        return LINK_NOT_FOUND;
     for (uint64_t slot = sp; slot < end && tried < MAX_CANDIDATES; slot += WORD) {
         uint64_t outer_return = return_address_at(walk, slot);
         uint64_t found = outer_return ? recall_or_find_call(walk, outer_return, slot - sp) : 0;

@@ -5,9 +5,10 @@
 #include "processor/processor.h"
 #include "unwind/control_flow.h"
 
-/* The dynamic loader's first instructions have no unwind entry, and are no longer than this. */
 enum {
-    ENTRY_CODE_SIZE = 96
+    /* The dynamic loader's first instructions have no unwind entry, and are no longer than this. */
+    ENTRY_CODE_SIZE = 96,
+    LONGEST_THREAD_EXIT = 4, /* in instructions */
 };
 
 void rule_table_init(struct rule_table *table, const struct elf_file *file)
@@ -62,7 +63,8 @@ static void describe_frame(struct arena *arena, Dwarf_Frame *frame, struct unwin
     Dwarf_Op *operations;
     size_t count;
     int return_column = dwarf_frame_info(frame, NULL, NULL, &rule->returns_from_signal);
-    if ((return_column != host_processor->return_address_column && return_column != REGISTER_PC) ||
+    if (return_column < 0 ||
+        (return_column != host_processor->return_address_column && !HAS_LINK_REGISTER) ||
         dwarf_frame_cfa(frame, &operations, &count) != 0 || !count)
         return;
     rule->interrupts_caller = rule->returns_from_signal;
@@ -115,6 +117,25 @@ static void describe_signal_return(struct unwind_rule *rule)
                            .offset = (int64_t)host_processor->place_in_signal_frame(target)};
 }
 
+static bool is_entry_code(struct rule_table *table, uint64_t address)
+{
+    uint64_t entry = table->file->header.e_entry;
+    return entry && address - entry < ENTRY_CODE_SIZE &&
+           (!table->file->has_interpreter ||
+            control_flow_reaches(table->control_flow, entry, address) == CERTAINLY);
+}
+
+/* As a new thread's first function does, in a libc that has no table for it. */
+static bool exits_after_call(const struct elf_file *file, uint64_t return_address)
+{
+    struct symbolic_state state;
+    symbolic_init(&state);
+    struct flow flow = {.kind = FLOW_NEXT, .next = return_address};
+    for (int i = 0; i < LONGEST_THREAD_EXIT && flow.kind == FLOW_NEXT; i++)
+        flow = symbolic_execute(file, flow.next, &state);
+    return flow.ends_thread && host_processor->follows_call(file, return_address);
+}
+
 static void describe_native(struct rule_table *table, uint64_t address, struct unwind_rule *rule)
 {
     const struct elf_file *file = table->file;
@@ -122,12 +143,9 @@ static void describe_native(struct rule_table *table, uint64_t address, struct u
     if (host_processor->is_bare_signal_return(file, address)) {
         describe_signal_return(rule);
     } else if (dwarf_cfi_addrframe(table->eh_frame, address, &frame) == 0 ||
-        dwarf_cfi_addrframe(debug_frame(table), address, &frame) == 0) {
+               dwarf_cfi_addrframe(debug_frame(table), address, &frame) == 0) {
         describe_frame(&table->arena, frame, rule);
-    } else if (file->header.e_entry && address - file->header.e_entry < ENTRY_CODE_SIZE &&
-               (!file->has_interpreter ||
-                control_flow_reaches(table->control_flow, file->header.e_entry, address) ==
-                    CERTAINLY)) {
+    } else if (is_entry_code(table, address) || exits_after_call(file, address + 1)) {
         rule->kind = RULE_OUTERMOST;
     } else {
         rule->lacks_table = true;

@@ -50,6 +50,7 @@ struct flow {
     uint64_t target;       /* or 0 */
     uint64_t slot;         /* the address of the pointer that holds the target, or 0 */
     register_set written;  /* it may have more than those */
+    bool ends_thread;      /* by a system call; the kind is FLOW_STOP */
     bool returns_and_pops; /* its arguments, as no C function does; the kind is FLOW_STOP */
 };
 

@@ -86,12 +86,13 @@ static void add_or_subtract(struct symbolic_state *state, const struct decoded *
      * A constant in a register may be another on a second path, or in a loop's next turn. But that
      * is how the size of a large frame is given.
      */
-    bool is_fixed = amount.root == ROOT_ZERO &&
-                    (decoded->parts->operands[2].type == ARM64_OP_IMM ||
-                     register_of(decoded->parts->operands) == REGISTER_SP);
+    bool is_fixed =
+        amount.root == ROOT_ZERO && (decoded->parts->operands[2].type == ARM64_OP_IMM ||
+                                     register_of(decoded->parts->operands) == REGISTER_SP);
     uint64_t offset = decoded->id == ARM64_INS_SUB ? -amount.offset : amount.offset;
     write_operand(state, decoded, 0,
-                  is_fixed ? symbolic_add(read_operand(state, decoded, 1), offset) : unknown(decoded));
+                  is_fixed ? symbolic_add(read_operand(state, decoded, 1), offset)
+                           : unknown(decoded));
 }
 
 static void keep_other_bits(struct symbolic_state *state, const struct decoded *decoded)
@@ -113,7 +114,8 @@ static bool moves_whole_registers(unsigned id)
 static uint64_t size_of(unsigned name)
 {
     return name >= ARM64_REG_Q0 && name <= ARM64_REG_Q31 ? 16
-           : is_narrow(name) || name == ARM64_REG_WZR || (name >= ARM64_REG_S0 && name <= ARM64_REG_S31)
+           : is_narrow(name) || name == ARM64_REG_WZR ||
+                   (name >= ARM64_REG_S0 && name <= ARM64_REG_S31)
                ? 4
                : WORD_BYTES;
 }
@@ -125,7 +127,8 @@ static bool access_memory(struct symbolic_state *state, const struct decoded *de
     unsigned base = number_of(operands[count].mem.base);
     if (base == NO_REGISTER)
         return false;
-    struct symbolic_value start = symbolic_add(state->registers[base], (uint64_t)operands[count].mem.disp);
+    struct symbolic_value start =
+        symbolic_add(state->registers[base], (uint64_t)operands[count].mem.disp);
     bool is_plain = moves_whole_registers(decoded->id) && !operands[count].mem.index;
     bool is_store = starts_with(decoded->mnemonic, "st");
     bool has_room = true;
@@ -133,9 +136,11 @@ static bool access_memory(struct symbolic_state *state, const struct decoded *de
     for (size_t i = 0; i < count; address.offset += size_of(operands[i++].reg)) {
         if (!is_store) {
             write_operand(state, decoded, i,
-                          is_plain ? symbolic_load(state, address, unknown(decoded)) : unknown(decoded));
+                          is_plain ? symbolic_load(state, address, unknown(decoded))
+                                   : unknown(decoded));
         } else if (is_plain) {
-            struct symbolic_store store = {.address = address, .value = read_operand(state, decoded, i)};
+            struct symbolic_store store = {.address = address,
+                                           .value = read_operand(state, decoded, i)};
             unsigned number = register_of(&operands[i]);
             store.was_pushed = base == REGISTER_SP && symbolic_is_initial(store.value, number) &&
                                (number == REGISTER_LINK ||
@@ -220,6 +225,8 @@ struct flow symbolic_execute(const struct elf_file *file, uint64_t address,
                         .written = ALL_REGISTERS};
     switch (a64_flow_of(word)) {
     case A64_GOES_ON:
+        flow.ends_thread = state && word == INSTRUCTION_SYSTEM_CALL &&
+                           symbolic_equal(state->registers[NUMBER_REGISTER], constant(SYS_exit));
         flow.kind = !state || execute(state, word, address) ? FLOW_NEXT : FLOW_STOP;
         break;
     case A64_JUMPS:

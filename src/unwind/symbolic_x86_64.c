@@ -105,6 +105,11 @@ static bool write_operand(struct symbolic_state *state, const struct decoded *de
     unsigned number = enclosing_register_of(operand);
     if (number == NO_REGISTER)
         return true;
+    bool fills_zero =
+        operand->size == 8 && symbolic_is_initial(state->registers[number], ROOT_ZERO) &&
+        (operand->reg.value < ZYDIS_REGISTER_AH || operand->reg.value > ZYDIS_REGISTER_BH);
+    if (fills_zero && value.root == ROOT_ZERO)
+        store.value = (struct symbolic_value){.root = ROOT_ZERO, .offset = (uint8_t)value.offset};
     if (operand->size == 32 && value.root == ROOT_ZERO)
         store.value = (struct symbolic_value){.root = ROOT_ZERO, .offset = (uint32_t)value.offset};
     state->registers[number] = symbolic_equal(store.value, unknown(decoded))
@@ -182,6 +187,13 @@ static bool apply(struct symbolic_state *state, const struct decoded *decoded)
             return false;
         state->registers[REGISTER_RAX] = symbolic_opaque(decoded->address, REGISTER_RAX);
         break;
+    case ZYDIS_MNEMONIC_XOR:
+        if (instruction->operand_width >= 32 &&
+            decoded->operands[1].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+            decoded->operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+            decoded->operands[0].reg.value == decoded->operands[1].reg.value)
+            return write_operand(state, decoded, 0, (struct symbolic_value){.root = ROOT_ZERO});
+        break;
     case ZYDIS_MNEMONIC_OR:
         /* `lock or $0, (%rsp)` is a fence, and may well touch the return address. */
         if (symbolic_is_initial(read_operand(state, decoded, 1), ROOT_ZERO))
@@ -241,6 +253,10 @@ struct flow symbolic_execute(const struct elf_file *file, uint64_t address,
         return (struct flow){.kind = FLOW_STOP, .next = address};
     struct flow flow = flow_of(&decoded);
     flow.written = written_registers(&decoded);
+    flow.ends_thread =
+        state && decoded.instruction.mnemonic == ZYDIS_MNEMONIC_SYSCALL &&
+        symbolic_equal(state->registers[REGISTER_RAX],
+                       (struct symbolic_value){.root = ROOT_ZERO, .offset = SYS_exit});
     if (state && (flow.kind == FLOW_NEXT || flow.kind == FLOW_BRANCH) && !apply(state, &decoded))
         flow.kind = FLOW_STOP;
     return flow;

@@ -251,7 +251,8 @@ static bool find_frame_pointer(struct walk *walk, struct code_frame frame,
     return true;
 }
 
-/* The frame pointer points at where the frame has saved its caller's, and the rule knows that place. */
+/* The frame pointer points at where the frame has saved its caller's, and the rule knows that
+ * place. */
 static bool find_by_frame_record(struct walk *walk, const struct unwind_rule *rule,
                                  uint64_t *frame_address)
 {
@@ -324,7 +325,8 @@ static bool step_past_return_stub(struct walk *walk, const struct code_region *r
 static bool step(struct walk *walk, const struct module *module, const struct unwind_rule *rule)
 {
     walk->truncation = TRUNCATED_LOST_REGISTER;
-    enum link_finding link = HAS_LINK_REGISTER && lacks_link(walk, rule) ? find_link(walk, rule) : LINK_FOUND;
+    enum link_finding link =
+        HAS_LINK_REGISTER && lacks_link(walk, rule) ? find_link(walk, rule) : LINK_FOUND;
     if (link != LINK_FOUND)
         return link == LINK_PASSED;
     if (rule->kind != RULE_NATIVE)

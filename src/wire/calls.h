@@ -111,7 +111,7 @@ enum {
 
 /* The text of an EVENT_VALUES is one of these two, and then the strings. */
 struct captured_arguments {
-    uint64_t floats[FLOAT_REGISTERS];
+    uint64_t floats[FLOAT_REGISTERS * WORDS_PER_FLOAT];
     uint64_t words[ARGUMENT_REGISTERS + MAX_STACK_WORDS]; /* only as many as the site has */
 };
 

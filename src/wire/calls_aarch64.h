@@ -9,6 +9,7 @@ enum {
     JUMP_REACH = (1 << 27) - 1,
     THUNKS_MUST_REACH_DATA = 0,
     ARGUMENT_REGISTERS = 8,
+    WORDS_PER_FLOAT = 2, /* of a register, to capture: a long double fills one */
     GO_ARGUMENT_REGISTERS = 16,
     GO_FLOAT_REGISTERS = 16,
     THUNK_FLOOR_TEST_SIZE = 24, /* from the call_site to the displaced code */
@@ -48,13 +49,14 @@ static inline void encode_short_jump(volatile uint8_t *bytes, uint64_t from, uin
 }
 
 /*
- * A no-op, a movz to xzr, that follows each of the finisher's blocking calls, by which a later pause
- * knows them.
+ * A no-op, a movz to xzr, that follows each of the finisher's blocking calls, by which a later
+ * pause knows them.
  */
 #define FINISHER_MARKER 0xff, 0x8e, 0x8c, 0xd2
 
 enum {
-    FINISHER_STACK_SIZE = 1792, /* all that it uses below the thread's stack pointer */
+    FINISHER_CHANGES_STACKS = 1, /* it needs more than Go keeps free on a goroutine's */
+    FINISHER_STACK_SIZE = 1792,  /* all that it uses below the thread's stack pointer */
     /* From a marker to the call with which the finisher asks whether a signal handler has run. */
     FINISHER_QUESTION_OFFSET = 8,
 };

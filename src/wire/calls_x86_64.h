@@ -9,6 +9,7 @@ enum {
     JUMP_REACH = INT32_MAX,
     THUNKS_MUST_REACH_DATA = 1, /* as a moved instruction keeps its distance to its operand */
     ARGUMENT_REGISTERS = 6,
+    WORDS_PER_FLOAT = 1, /* of a register, to capture */
     GO_ARGUMENT_REGISTERS = 9,
     GO_FLOAT_REGISTERS = 15,
     THUNK_FLOOR_TEST_SIZE =
@@ -50,5 +51,6 @@ static inline uint32_t add_to_distance(uint32_t field, uint64_t distance)
 #define FINISHER_MARKER 0x0f, 0x1f, 0x80, 'd', 'w', 'e', 'l'
 
 enum {
+    FINISHER_CHANGES_STACKS = 0,
     FINISHER_STACK_SIZE = 640 /* all that it uses below the thread's stack pointer */
 };

@@ -25,8 +25,8 @@
  * none. It advances `released` to let slots be reused. When the ring is full, the writer drops the
  * event and counts it, or waits under --on-full=wait.
  *
- * Only one thread writes to a ring, so the swap needs no lock prefix: being a single instruction
- * makes it atomic with respect to that thread's signal handlers.
+ * Only one thread writes to a ring, so on x86 the swap needs no lock prefix: being a single
+ * instruction makes it atomic with respect to that thread's signal handlers.
  *
  * Growth. Most threads write little, so a ring starts small. When it fills, the thread claims a
  * larger extent (extents.h), called the next generation, and continues there without waiting for
@@ -34,6 +34,19 @@
  *
  *   position  0              later[0].start            later[1].start              prepared
  *             |-- 32 KiB ----|------- 128 KiB ---------|-------- 512 KiB ----------|
+ *
+ * Ordering. Each of these is stored with release and loaded with acquire, or stronger:
+ *
+ *   field       stored by   so that the other side sees, or is done with
+ *   `stream`    the writer  the rest of the header
+ *   `growths`   the writer  `later`
+ *   `prepared`  the writer  the positions in the slots, and `growths`: so it is stored after that,
+ *                           and loaded before it
+ *   a slot      the writer  the event's data words, and the name at its site
+ *   `released`  the reader  its reading of the slots, before they are prepared again
+ *
+ * The reader may load a slot relaxed if it needs nothing but that word. tests/e2e/test_rings.py
+ * checks all this, and the record rings of session.h, with ThreadSanitizer.
  *
  * What must stay true:
  * - The writer chooses the position, then reads the clock, then swaps. A handler that writes in

@@ -30,8 +30,8 @@ enum {
 /* What differs between releases of Go, and between ways of linking. */
 struct go_layout {
     int64_t goroutine_place; /* of a thread's g pointer: see machine_goroutine. 0 if not Go */
-    uint64_t id_offset;       /* of goid in runtime.g */
-    uint64_t tid_offset;      /* of procid in runtime.m */
+    uint64_t id_offset;      /* of goid in runtime.g */
+    uint64_t tid_offset;     /* of procid in runtime.m */
 };
 
 /* A global variable of the library, which the recorder reads and writes from outside. */

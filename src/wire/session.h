@@ -41,7 +41,8 @@ enum {
 /*
  * A record ring carries variable-sized records, such as stack copies, and has a plain head and
  * tail. It does not grow: a writer that fills it closes it and claims a larger one, which the
- * recorder treats as unrelated.
+ * recorder treats as unrelated. `head` and `tail` are stored with release and loaded with acquire:
+ * one hands the bytes to the recorder, and the other hands them back.
  */
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each side has its cache line
 struct record_ring_header {

@@ -34,6 +34,8 @@ OTEL_PYTHON = os.environ.get("DWELL_OTEL", os.path.expanduser("~/.cache/dwell/ot
 PYTHONS = pathlib.Path(os.environ.get("DWELL_PYTHONS", os.path.expanduser("~/.cache/dwell")))
 SYSROOTS = pathlib.Path(os.environ.get("DWELL_SYSROOTS", os.path.expanduser("~/.cache/dwell")))
 VIEWERS = pathlib.Path(os.environ.setdefault("DWELL_VIEWERS", str(ROOT / "build/dev/viewers")))
+PROCESSOR = platform.machine()
+BRANCH_PROTECTION = "-fcf-protection" if PROCESSOR == "x86_64" else "-mbranch-protection=standard"
 SANITIZER_STATUS = 99
 NOBODY = 65534
 NO_PTRACE = "-DALSO_DENIED=SYS_ptrace"  # for deny_perf.c
@@ -60,7 +62,7 @@ def node():
 
 
 def library(name):
-    path = pathlib.Path(f"/usr/lib/{platform.machine()}-linux-gnu") / name
+    path = pathlib.Path(f"/usr/lib/{PROCESSOR}-linux-gnu") / name
     return path if path.exists() else unavailable(name)
 
 

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import functools
 import hashlib
 import http.client
 import os
@@ -49,13 +50,21 @@ def mappings(process):
     return [row.split() for row in open(f"/proc/{process.pid}/maps")]
 
 
+@functools.cache
+def first_code_offset(binary):
+    sections = run("readelf", "--sections", "--wide", binary).stdout
+    return int(re.search(r"PROGBITS +\w+ (\w+) \w+ \w+ +AX", sections)[1], 16)
+
+
 def code(process):
     """A digest of each executable mapping of a file on disk."""
     digests = {}
     with open(f"/proc/{process.pid}/mem", "rb", buffering=0) as memory:
-        for span, permissions, *_, name in mappings(process):
+        for span, permissions, offset, *_, name in mappings(process):
             if "x" in permissions and name.startswith("/"):
                 start, end = (int(address, 16) for address in span.split("-"))
+                if not int(offset, 16):  # dwell changes two dynamic symbols, which come before code
+                    start += first_code_offset(name)
                 content = os.pread(memory.fileno(), end - start, start)
                 digests[name, span] = hashlib.sha1(content).hexdigest()
     assert digests

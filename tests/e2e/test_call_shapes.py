@@ -13,10 +13,19 @@ import textwrap
 
 import pytest
 
-from support import DWELL, PROGRAMS, check, read_json, run, unavailable
+from support import (
+    BRANCH_PROTECTION,
+    DWELL,
+    PROCESSOR,
+    PROGRAMS,
+    check,
+    read_json,
+    run,
+    unavailable,
+)
 
 SHAPES = PROGRAMS / "shapes"
-ENTRIES = SHAPES / "entries_x86_64.S"
+ENTRIES = SHAPES / f"entries_{PROCESSOR}.S"
 ROOTS = "^root_"
 OWN_FUNCTIONS = {"frugal"} | {
     assembled or compiled
@@ -26,18 +35,22 @@ OWN_FUNCTIONS = {"frugal"} | {
     )
 }
 # No jump fits over their first bytes as they are. Each must be shown, or else listed as unhooked.
-MAY_BE_UNHOOKED = {
-    "loop_head_inside",
-    "far_loop_head_inside",
-    "jumped_into",
-    "rejoined_from_cold",
-    "switch_case_inside",
-    "marked_loop",
-    "packed_first",
-    "packed_second",
-    "callback_inside",
-    "counter_branch",
-}
+MAY_BE_UNHOOKED = (
+    {
+        "loop_head_inside",
+        "far_loop_head_inside",
+        "jumped_into",
+        "rejoined_from_cold",
+        "switch_case_inside",
+        "marked_loop",
+        "packed_first",
+        "packed_second",
+        "callback_inside",
+        "counter_branch",
+    }
+    if PROCESSOR == "x86_64"
+    else set()
+)
 PLACEMENTS = {"pie": ("-fpie", "-pie"), "fixed": ("-fno-pie", "-no-pie")}
 BUILDS = [
     f"{compiler} {level} {placement}"
@@ -191,7 +204,7 @@ FIRST_BYTES = """
 
 
 @pytest.mark.parametrize(
-    "c_program", [*BUILDS, "gcc -O2 pie -fcf-protection -fno-plt"], indirect=True
+    "c_program", [*BUILDS, f"gcc -O2 pie {BRANCH_PROTECTION} -fno-plt"], indirect=True
 )
 def test_first_bytes(trace_c):
     trace_c("first_bytes", count=5).assert_tree(FIRST_BYTES)
@@ -233,7 +246,7 @@ def test_scratch_registers_stay_live_below_the_depth(trace_c):
 
 @pytest.mark.parametrize("option", ["--values=false", *SLOW_PATHS])
 def test_avx_registers_and_arguments(trace_c, option):
-    if "avx" not in pathlib.Path("/proc/cpuinfo").read_text().split():
+    if PROCESSOR == "x86_64" and "avx" not in pathlib.Path("/proc/cpuinfo").read_text().split():
         unavailable("a processor with AVX")
     turns = 10_000
     trace = trace_c("avx", count=turns, options=[option])

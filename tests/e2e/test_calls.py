@@ -8,7 +8,18 @@ import signal
 import pytest
 
 from recording_format import EARLIER
-from support import DWELL, LINKED, SANITIZED, check, events, folded, read_json, run, tool
+from support import (
+    BRANCH_PROTECTION,
+    DWELL,
+    LINKED,
+    SANITIZED,
+    check,
+    events,
+    folded,
+    read_json,
+    run,
+    tool,
+)
 
 TREE = [
     (1, "root"),
@@ -56,7 +67,7 @@ def test_the_rule(tree, path, depth):
     [
         (("-fno-plt",), ()),
         (("-no-pie", "-fno-pie"), ("--order=total", "--values")),
-        (("-fcf-protection",), ("--clock=monotonic",)),
+        ((BRANCH_PROTECTION,), ("--clock=monotonic",)),
     ],
 )
 def test_ways_to_build_and_record(build, path, flags, options):

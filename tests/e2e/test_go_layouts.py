@@ -11,7 +11,7 @@ import pytest
 import support
 from support import SANITIZED, run, tool
 
-MAGIC = b"\xf1\xff\xff\xff\0\0\x01\x08"
+MAGIC = b"\xf1\xff\xff\xff\0\0%c\x08" % (1 if support.PROCESSOR == "x86_64" else 4)
 RECORD_COUNT_OF_TABLES, RECORD_FLAGS = 28, 41
 ASSEMBLY_FLAG = 4
 

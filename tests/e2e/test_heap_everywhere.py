@@ -6,10 +6,21 @@ import time
 import pytest
 
 from attaching import Cues, attached, require_permission_to_attach
-from support import DWELL, TIMEOUT, about, as_nobody, folded, library, pprof, read_json, run
+from support import (
+    PROCESSOR,
+    DWELL,
+    TIMEOUT,
+    about,
+    as_nobody,
+    folded,
+    library,
+    pprof,
+    read_json,
+    run,
+)
 
 MIB = 1 << 20
-LIBRARIES = "/usr/lib/x86_64-linux-gnu"
+LIBRARIES = f"/usr/lib/{PROCESSOR}-linux-gnu"
 BUILDS = {
     "glibc": (),
     "static": ("-static",),

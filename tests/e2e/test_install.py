@@ -76,6 +76,12 @@ def findings(*command, **options):
     return {each["name"]: each.get("reason") for each in map(json.loads, lines)}
 
 
+def test_the_doctor_says_what_an_old_kernel_lacks():
+    assert "ok  kernel " in run(DWELL, "doctor").stdout
+    said = run("setarch", "--uname-2.6", DWELL, "doctor").stdout
+    assert "NO  kernel " in said and "4.14 is needed for the timer sampler" in said
+
+
 def test_the_doctor_agrees_with_what_works(moved_dwell, workspace, build):
     for user in ({}, as_nobody()):
         found = findings(moved_dwell, **user)

@@ -36,12 +36,19 @@ static void *allocate_and_work(void *unused)
 /* Not through libc, so no stand-in sees it. */
 static long raw_call(long number, long a, long b, long c, long d)
 {
+#if defined(__aarch64__)
+    register long x0 __asm__("x0") = a, x1 __asm__("x1") = b, x2 __asm__("x2") = c;
+    register long x3 __asm__("x3") = d, x8 __asm__("x8") = number;
+    __asm__ volatile("svc #0" : "+r"(x0) : "r"(x1), "r"(x2), "r"(x3), "r"(x8) : "memory");
+    return x0;
+#else
     register long r10 __asm__("r10") = d;
     __asm__ volatile("syscall"
                      : "+a"(number)
                      : "D"(a), "S"(b), "d"(c), "r"(r10)
                      : "rcx", "r11", "memory");
     return number;
+#endif
 }
 
 static void die_on(unsigned number, bool is_raw)

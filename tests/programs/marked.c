@@ -170,7 +170,7 @@ static void forking(void)
 static void raw_fork(void)
 {
     dwell_instant("before");
-    if (syscall(SYS_fork) == 0) {
+    if (syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0) {
         write_scopes(NULL);
         _exit(0);
     }

@@ -11,11 +11,17 @@
 #define TEXT(number) #number
 #define TEXT_OF(macro) TEXT(macro)
 
+#if defined(__aarch64__)
+#define ADD_ONE "add x0, x0, #1"
+#else
+#define ADD_ONE "movq %rdi, %rax; addq $1, %rax"
+#endif
+
 /* Each adds one to its argument. */
 // clang-format off
 __asm__(".macro step\n"
         ".balign " TEXT_OF(STRIDE) "; .type step\\@, @function\n"
-        "step\\@: .cfi_startproc; movq %rdi, %rax; addq $1, %rax; ret; .cfi_endproc\n"
+        "step\\@: .cfi_startproc; " ADD_ONE "; ret; .cfi_endproc\n"
         ".size step\\@, . - step\\@\n"
         ".endm\n"
         ".pushsection .text; .balign " TEXT_OF(STRIDE) "; steps:\n"

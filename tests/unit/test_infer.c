@@ -69,7 +69,8 @@ static void compare_library(const char *path)
         struct flow flow = symbolic_execute(&file, pc, NULL);
         /* Nothing runs the nops after a jump, and tables say anything of them. */
         uint8_t first = *elf_file_at(&file, pc).at;
-        may_be_padding &= first == 0x0f || first == 0x66 || first == 0x90;
+        may_be_padding &=
+            HAS_LINK_REGISTER ? first == 0x1f : first == 0x0f || first == 0x66 || first == 0x90;
         if (!may_be_padding)
             compare_at(&rules, pc, false, &tally);
         if (flow.kind == FLOW_CALL)

@@ -7,7 +7,7 @@
 /* If one of these has to change, so does the version in SESSION_SETTING. */
 TEST(what_a_static_libdwell_shares_is_where_it_was)
 {
-    assert_string_equal(SESSION_SETTING, "DWELL_SESSION=3 ");
+    assert_string_equal(SESSION_SETTING, "DWELL_SESSION=3" SESSION_PROCESSOR " ");
     assert_int_equal(offsetof(struct session, layout), 16);
     assert_int_equal(offsetof(struct session, troubles), 60);
     assert_int_equal(offsetof(struct session, events), 64);

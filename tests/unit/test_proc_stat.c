@@ -25,7 +25,7 @@ TEST(a_name_cannot_pose_as_other_fields)
     static const char name[] = "(a) Z 1\n) T 2";
     struct proc_stat status;
     assert_int_equal(prctl(PR_SET_NAME, name), 0);
-    assert_true(proc_stat_read("/proc/self/stat", &status));
+    assert_true(proc_stat_read("/proc/thread-self/stat", &status)); /* qemu-user fakes "self" */
     assert_string_equal(status.name, name);
     assert_int_equal(status.state, 'R');
     assert_int_equal(status.fields[STAT_PARENT], getppid());

@@ -39,6 +39,7 @@ static int compare_with_libgcc(const void *left, const void *right)
     ucontext_t context;
     getcontext(&context);
     struct snapshot snapshot = {.is_at_call = true, .stack_size = 1 << 20};
+#if defined(__x86_64__)
     static const int kept[][2] = {{REGISTER_PC, REG_RIP},
                                   {REGISTER_SP, REG_RSP},
                                   {REGISTER_FP, REG_RBP},
@@ -46,6 +47,11 @@ static int compare_with_libgcc(const void *left, const void *right)
     for (size_t i = 0; i < COUNT_OF(kept); i++)
         register_write(&snapshot.registers, (unsigned)kept[i][0],
                        (uint64_t)context.uc_mcontext.gregs[kept[i][1]]);
+#else
+    register_write(&snapshot.registers, REGISTER_PC, context.uc_mcontext.pc);
+    register_write(&snapshot.registers, REGISTER_SP, context.uc_mcontext.sp);
+    register_write(&snapshot.registers, REGISTER_FP, context.uc_mcontext.regs[REGISTER_FP]);
+#endif
     snapshot.stack_address = snapshot.registers.values[REGISTER_SP];
     snapshot.stack = (const uint8_t *)snapshot.stack_address;
 

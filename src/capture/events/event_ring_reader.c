@@ -16,7 +16,8 @@ static struct held_generation generation_in(const struct shared_pool *pool, uint
     return (struct held_generation){
         .start = start,
         .mask = shared_pool_capacity(pool, extent) / sizeof(uint64_t) - 1,
-        .words = (const uint64_t *)shared_pool_header(pool, extent) + SESSION_PAGE / sizeof(uint64_t),
+        .words =
+            (const uint64_t *)shared_pool_header(pool, extent) + SESSION_PAGE / sizeof(uint64_t),
         .extent = extent,
     };
 }

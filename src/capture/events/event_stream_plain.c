@@ -125,7 +125,8 @@ void event_stream_read_plain(struct event_stream *stream, struct event_context *
     size_t most = LESSER(end - stream->position, generation->mask + 1 - offset);
     const uint64_t *first = generation->words + offset;
     uint64_t word = most ? __atomic_load_n(first, __ATOMIC_RELAXED) : 0;
-    if (!word_is_event(word) || !cached_type_matches(trace_batch_cached(&context->batch, word), word))
+    if (!word_is_event(word) ||
+        !cached_type_matches(trace_batch_cached(&context->batch, word), word))
         return;
     vector_reserve(&trace->types, most * MAX_TYPE_SIZE);
     vector_reserve(&trace->times, most * MAX_VARINT_SIZE);

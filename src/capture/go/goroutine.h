@@ -19,7 +19,7 @@ struct goroutine {
     uint64_t stack_high;
     uint64_t sp; /* these two are 0 while it runs */
     uint64_t pc;
-    uint64_t link; /* the link register, if it stopped before making its frame */
+    uint64_t link;    /* the link register, if it stopped before making its frame */
     uint64_t creator; /* the return address of the `go` statement */
     uint64_t start;   /* the entry of its function */
     uint64_t labels;

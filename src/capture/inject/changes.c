@@ -49,7 +49,8 @@ static void copy_code(struct change_batch *batch, const struct tracee *tracee)
     batch->runs.count = 0;
     vector_each (change, &changes) {
         struct code_run *run = batch->runs.count ? &vector_last(&batch->runs) : NULL;
-        if (!run || change->address / page_size() > (run->start + run->size - 1) / page_size() + 1) {
+        if (!run ||
+            change->address / page_size() > (run->start + run->size - 1) / page_size() + 1) {
             vector_push(&batch->runs, {.start = change->address, .offset = total});
             run = &vector_last(&batch->runs);
         }

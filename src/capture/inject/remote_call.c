@@ -2,10 +2,10 @@
  * To run a system call in the target, we borrow a paused thread. Its registers are saved on its own
  * stack, so it can resume even if dwell is killed.
  *
- * The thread needs a system call instruction to run, so a few bytes of code, the gadget, are written
- * over the program's entry point, which never runs again. After its system call, the gadget loads
- * the registers from the stack and returns. A function that we call returns into the gadget too.
- * Normally dwell stops the thread right after the system call, and restores the registers, the
+ * The thread needs a system call instruction to run, so a few bytes of code, the gadget, are
+ * written over the program's entry point, which never runs again. After its system call, the gadget
+ * loads the registers from the stack and returns. A function that we call returns into the gadget
+ * too. Normally dwell stops the thread right after the system call, and restores the registers, the
  * stack and the entry point itself.
  */
 #include "capture/inject/remote_call.h"
@@ -73,7 +73,8 @@ static int64_t borrow_thread(struct tracee *tracee, const struct remote_call *ca
         return -EPERM;
     if (!thread || ptrace(PTRACE_GETSIGMASK, thread->tid, sizeof blocked, &blocked) != 0)
         return -ESRCH;
-    CLEANUP(detour_deinit) struct detour detour =
+    CLEANUP(detour_deinit)
+    struct detour detour =
         support->plan_remote_call(thread->tid, &thread->registers, blocked, tracee->entry, call);
     AUTO_BUFFER struct buffer code = {0};
     AUTO_BUFFER struct buffer stack = {0};

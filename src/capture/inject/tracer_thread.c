@@ -27,8 +27,8 @@ void run_as_tracer(void (*work)(void *argument), void *argument, void (*meanwhil
         return;
     }
     for (;;) {
-        struct timespec until = ns_timespec(monotonic_ns() + 5 * MILLISECOND);
-        if (pthread_clockjoin_np(tracer, NULL, CLOCK_MONOTONIC, &until) == 0)
+        struct timespec until = ns_timespec(clock_ns(CLOCK_REALTIME) + 5 * MILLISECOND);
+        if (pthread_timedjoin_np(tracer, NULL, &until) == 0)
             return;
         if (meanwhile)
             meanwhile(context);

@@ -381,28 +381,52 @@ struct error *transfers_check_room(const struct tracee *tracee)
                : NULL;
 }
 
-/* A goroutine's stack has no guard page. Go's record of a goroutine begins with the stack's bounds.
- */
-static bool is_near_end_of_go_stack(const struct tracee *tracee, const thread_registers *registers)
+/* How runtime.g begins, in every Go. */
+struct goroutine_start {
+    uint64_t low, high; /* its stack */
+    uint64_t unused[4];
+    uint64_t thread; /* a runtime.m, which begins with the g of the thread's own stack */
+    uint64_t saved_sp;
+};
+
+static bool read_goroutine(const struct tracee *tracee, uint64_t address,
+                           struct goroutine_start *goroutine)
 {
-    struct {
-        uint64_t low, high;
-    } stack;
-    uint64_t goroutine = host_processor->ptrace->goroutine(registers);
-    uint64_t sp = host_processor->ptrace->position(registers).sp;
-    return tracee_read_some(tracee, goroutine, &stack, sizeof stack) == sizeof stack &&
-           sp - stack.low < FINISHER_STACK_SIZE && sp < stack.high &&
-           __builtin_popcountll(stack.high - stack.low) == 1;
+    return tracee_read_some(tracee, address, goroutine, sizeof *goroutine) == sizeof *goroutine;
+}
+
+/*
+ * The top of the stack for the finisher, or 0. A goroutine's stack has no guard page. When it has
+ * too little room, the thread's own serves, which is idle while the thread runs a goroutine.
+ */
+static uint64_t choose_stack(const struct tracee *tracee, const thread_registers *registers)
+{
+    struct goroutine_start running, own;
+    uint64_t sp = host_processor->ptrace->position(registers).sp, address;
+    if (!read_goroutine(tracee, host_processor->ptrace->goroutine(registers), &running) ||
+        sp - running.low >= FINISHER_STACK_SIZE || sp >= running.high ||
+        __builtin_popcountll(running.high - running.low) != 1)
+        return sp;
+    return FINISHER_CHANGES_STACKS &&
+                   tracee_read(tracee, running.thread, &address, sizeof address) &&
+                   read_goroutine(tracee, address, &own) && own.thread == running.thread &&
+                   own.low != running.low && own.saved_sp <= own.high &&
+                   own.saved_sp >= own.low + FINISHER_STACK_SIZE
+               ? own.saved_sp
+               : 0;
 }
 
 static void start_finishing(const struct tracee *tracee, struct paused_thread *thread,
                             const struct cut_call *call)
 {
     const struct ptrace_support *support = host_processor->ptrace;
-    CLEANUP(detour_deinit) struct detour detour =
-        support->plan_finishing(thread->tid, &thread->registers, tracee->finisher.address, call);
-    if (is_near_end_of_go_stack(tracee, &thread->registers) ||
-        !tracee_write(tracee, detour.frame_address, detour.frame.items, detour.frame.count))
+    uint64_t stack = choose_stack(tracee, &thread->registers);
+    if (!stack)
+        return;
+    CLEANUP(detour_deinit)
+    struct detour detour = support->plan_finishing(thread->tid, &thread->registers,
+                                                   tracee->finisher.address, stack, call);
+    if (!tracee_write(tracee, detour.frame_address, detour.frame.items, detour.frame.count))
         return;
     thread->registers = detour.registers;
     support->set_registers(thread->tid, &thread->registers);
@@ -413,7 +437,8 @@ static bool is_finishing(const struct tracee *tracee, const struct cut_call *cal
 {
     static const uint8_t marker[] = {FINISHER_MARKER};
     uint8_t code[sizeof marker];
-    return tracee_read(tracee, call->pc, code, sizeof code) && memcmp(code, marker, sizeof marker) == 0;
+    return tracee_read(tracee, call->pc, code, sizeof code) &&
+           memcmp(code, marker, sizeof marker) == 0;
 }
 
 static void continue_finishing(struct paused_thread *thread)

@@ -190,7 +190,8 @@ bool jit_process_search(struct jit_process *process, const struct address_space 
     process->engine = engine;
     module_retain(engine.module);
     process->guide = (struct jit_guide){.describe = describe,
-                                        .follows_call = follows_call, .is_same_function = is_same_function,
+                                        .follows_call = follows_call,
+                                        .is_same_function = is_same_function,
                                         .context = process,
                                         .engine = runtime == RUNTIME_V8 ? engine.module : NULL};
     return true;

@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "base/clock.h"
+#include "base/scheduling.h"
 #include "capture/jit/perf_map.h"
 
 /*
@@ -67,7 +68,7 @@ static void *run(void *context)
             follower->is_wanted &= (!was_wanted || is_starting(follower)) && !follower->error;
             pthread_cond_broadcast(&follower->changed);
         } else if (is_young) {
-            pthread_cond_clockwait(&follower->changed, follower->lock, CLOCK_MONOTONIC, &due);
+            pthread_cond_timedwait(&follower->changed, follower->lock, &due);
         } else {
             pthread_cond_wait(&follower->changed, follower->lock);
         }
@@ -79,7 +80,7 @@ static void *run(void *context)
 void jvm_follower_start(struct jvm_follower *follower)
 {
     follower->began_ns = monotonic_ns();
-    pthread_cond_init(&follower->changed, NULL);
+    monotonic_condition_init(&follower->changed);
     follower->has_thread = pthread_create(&follower->thread, NULL, run, follower) == 0;
 }
 

@@ -55,6 +55,9 @@ static bool is_musl_loader(const struct elf_file *file)
 
 static enum preload_obstacle obstacle_in_loader(const struct elf_file *loader)
 {
+#ifdef PORTABLE
+    return OBSTACLE_NONE; /* that build has libraries for both */
+#endif
     if (is_musl_loader(loader))
         return OBSTACLE_MUSL;
     /* The message with which glibc, until 2.35, refuses the library: see runtime/gate/gate.c. */

@@ -15,7 +15,11 @@ enum preload_obstacle {
     OBSTACLE_OLD_GLIBC,
 };
 
+#ifdef PORTABLE
+#define OLDEST_GLIBC "2.28"
+#else
 #define OLDEST_GLIBC "2.35"
+#endif
 
 /* Whether it is one that the gate deals with: the program runs on, without the library. */
 static inline bool obstacle_is_loader(enum preload_obstacle obstacle)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/scheduling.h"
 #include "wire/doorway.h"
 
 enum {
@@ -94,12 +95,9 @@ static void *serve(void *context)
 static bool start_thread(struct doorkeeper *keeper)
 {
     pthread_attr_t attributes;
-    sigset_t all;
-    sigfillset(&all);
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    pthread_attr_setsigmask_np(&attributes, &all);
-    int failure = pthread_create(&keeper->thread, &attributes, serve, keeper);
+    int failure = start_thread_without_signals(&keeper->thread, &attributes, serve, keeper);
     pthread_attr_destroy(&attributes);
     return !failure;
 }

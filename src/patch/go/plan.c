@@ -138,8 +138,8 @@ static const char *hook_shown(struct planner *planner, struct module_plan *plan,
                 : go_signature_create(&planner->arena, die, plan->go, function);
         go_signature_describe_sites(hooked.go_signature, &entry, &exit);
     }
-    const char *refusal = machine_go_hook(&plan->hooks, planner->instructions, &plan->go->table,
-                                          function, &entry, &exit);
+    const char *refusal =
+        machine_go_hook(&plan->hooks, planner->instructions, plan->go, function, &entry, &exit);
     if (!refusal) {
         vector_push(&planner->sites, hooked);
         planner->hooked_roots += described->is_root;
@@ -170,8 +170,8 @@ static struct error *watch_runtime(struct planner *planner, struct module_plan *
     /* Each may have a wrapper of the same name, for assembly to call. */
     if (is_generated(plan->go, function))
         return NULL;
-    const char *refusal = machine_go_hook(&plan->hooks, planner->instructions, &plan->go->table,
-                                          function, &entry, exit);
+    const char *refusal =
+        machine_go_hook(&plan->hooks, planner->instructions, plan->go, function, &entry, exit);
     return refusal ? error_new("%s cannot be hooked: %s", function->name, refusal) : NULL;
 }
 
@@ -183,7 +183,7 @@ static void watch_execs(struct planner *planner, struct module_plan *plan,
          strcmp(function->name, "syscall.runtime_BeforeExec") == 0) &&
         !is_generated(plan->go, function))
         plan->list.can_run_more |=
-            !machine_go_hook(&plan->hooks, planner->instructions, &plan->go->table, function,
+            !machine_go_hook(&plan->hooks, planner->instructions, plan->go, function,
                              &(struct go_site){.call.role = ROLE_EXEC}, NULL);
 }
 

@@ -46,5 +46,5 @@
  * returns why it cannot.
  */
 const char *machine_go_hook(struct plan_builder *plan, struct instruction_reader *reader,
-                            const struct go_table *table, const struct go_function *function,
+                            const struct go_program *program, const struct go_function *function,
                             const struct go_site *entry, const struct go_site *exit);

@@ -41,8 +41,8 @@ static bool holds(const u64_vector *loads, uint64_t wanted)
 
 /* The first slice that it loads all three words of, or 0. */
 static uint64_t find_loaded_slice(const struct go_program *program,
-                                 const struct go_function *function,
-                                 struct instruction_reader *reader)
+                                  const struct go_function *function,
+                                  struct instruction_reader *reader)
 {
     AUTO_VECTOR u64_vector loads = {0};
     machine_go_list_loads(program, function, reader, &loads);
@@ -54,6 +54,21 @@ static uint64_t find_loaded_slice(const struct go_program *program,
             return *load;
     }
     return 0;
+}
+
+static struct go_fault find_fault(const struct go_program *program)
+{
+    uint64_t type = program->goroutine_type;
+    struct go_fault fault = {.signal = go_type_field(&program->types, type, "sig"),
+                             .code = go_type_field(&program->types, type, "sigcode0"),
+                             .address = go_type_field(&program->types, type, "sigcode1"),
+                             .pc = go_type_field(&program->types, type, "sigpc")};
+    struct go_function handler;
+    if (fault.signal.size == sizeof(uint32_t) && fault.code.size == sizeof(uint64_t) &&
+        fault.address.size == sizeof(uint64_t) && fault.pc.size == sizeof(uint64_t) &&
+        go_table_function_named(&program->table, "runtime.sigpanic", &handler))
+        fault.handler = handler.entry;
+    return fault;
 }
 
 /* This and the next return what is not as expected, or NULL. */
@@ -68,6 +83,7 @@ static const char *read_goroutine_layout(struct go_program *program,
         if (field.size != sizeof(uint64_t) || field.offset != fixed_fields[i].offset)
             return "the fields of runtime.g";
     }
+    program->fault = find_fault(program);
     struct go_field id = go_type_field(&program->types, type, "goid");
     program->layout.id_offset = id.offset;
     uint64_t thread =

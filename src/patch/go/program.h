@@ -10,12 +10,19 @@ enum {
     GO_SAVED_SP_AND_PC = 56, /* within a goroutine */
 };
 
+/* How the runtime's signal handler turns a fault into a panic. */
+struct go_fault {
+    uint64_t handler; /* runtime.sigpanic; 0 if any of this is not as expected */
+    struct go_field signal, code, address, pc; /* of runtime.g */
+};
+
 struct go_program {
     struct go_table table;
     struct go_types types;
     const struct go_release *release;
     uint64_t goroutine_type; /* the descriptor of runtime.g */
     struct go_layout layout;
+    struct go_fault fault;
     uint8_t wrapper_id;
     struct text runtime_folder; /* of its sources */
     /* For finding the goroutines that a signal has stopped between two instructions. */

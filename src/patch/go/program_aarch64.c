@@ -43,34 +43,52 @@ void machine_go_list_callees(const struct go_program *program, const struct go_f
     }
 }
 
-/* The assembler writes "adrp; add", "adrp; access" or "adrp; add; access", with nothing between. */
+/* Which registers hold the address of a global, or of its page. 0 for the others. */
+struct held_addresses {
+    uint64_t values[ENCODED_SP + 1];
+};
+
+static void follow_instruction(struct held_addresses *held, uint32_t word, uint64_t address)
+{
+    enum a64_flow flow = a64_flow_of(word);
+    struct a64_access access = a64_access_of(word);
+    uint64_t base = held->values[a64_base_register(word)];
+    if (flow == A64_BRANCHES || (access.count && (!access.is_load || access.is_vector)))
+        return;
+    if (flow != A64_GOES_ON)
+        *held = (struct held_addresses){0};
+    if (access.count == 2)
+        held->values[access.registers[1]] = 0;
+    held->values[a64_first_register(word)] =
+        a64_takes_page(word) ? a64_taken_address(word, address) : 0;
+    bool completes_page = a64_adds_constant(word) &&
+                          a64_base_register(word) == a64_first_register(word) &&
+                          base % SMALLEST_PAGE == 0;
+    if (base && completes_page)
+        held->values[a64_first_register(word)] = base + a64_added_constant(word);
+}
+
+/* An address is made by adrp, and then by an add or by the offset of an access. */
 static void list_uses(const struct go_program *program, const struct go_function *function,
                       unsigned wanted, u64_vector *addresses)
 {
-    const struct elf_file *file = program->table.file;
+    struct held_addresses held = {0};
     for (uint64_t at = function->entry; at < function->end; at += INSTRUCTION_SIZE) {
-        uint32_t page = a64_at(file, at), next = a64_at(file, at + INSTRUCTION_SIZE);
-        unsigned holder = a64_first_register(page);
-        if (!a64_takes_page(page) || a64_base_register(next) != holder)
-            continue;
-        uint64_t address = a64_taken_address(page, at);
-        bool is_whole = a64_adds_constant(next);
-        if (is_whole) {
-            address += a64_added_constant(next);
-            next = a64_at(file, at + 2 * (uint64_t)INSTRUCTION_SIZE);
-        }
-        struct a64_access access = a64_access_of(next);
-        if (is_whole && (holder != ASSEMBLERS_REGISTER || !access.count ||
-                         a64_base_register(next) != holder)) {
-            if (wanted & USE_ADDRESS)
-                vector_push(addresses, address);
-            continue;
-        }
-        enum use use = access.is_load && !access.is_vector && access.size == sizeof address
+        uint32_t word = a64_at(program->table.file, at);
+        struct a64_access access = a64_access_of(word);
+        uint64_t base = held.values[a64_base_register(word)];
+        enum use use = access.is_load && !access.is_vector && access.size == sizeof base
                            ? USE_WORD_LOAD
                            : USE_OTHER_ACCESS;
-        for (uint64_t i = 0; i < access.count && wanted & use; i++)
-            vector_push(addresses, address + access.offset + i * access.size);
+        for (uint64_t i = 0; base && i < access.count && wanted & use; i++)
+            vector_push(addresses, base + access.offset + i * access.size);
+        follow_instruction(&held, word, at);
+        uint32_t next = a64_at(program->table.file, at + INSTRUCTION_SIZE);
+        uint64_t made = a64_adds_constant(word) ? held.values[a64_first_register(word)] : 0;
+        bool is_for_next =
+            a64_first_register(word) == ASSEMBLERS_REGISTER && a64_access_of(next).count;
+        if (made && !is_for_next && wanted & USE_ADDRESS)
+            vector_push(addresses, made);
     }
 }
 

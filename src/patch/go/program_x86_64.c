@@ -93,7 +93,7 @@ uint64_t machine_go_result_slot(const struct go_program *program,
 }
 
 void machine_go_list_loads(const struct go_program *program, const struct go_function *function,
-                       struct instruction_reader *reader, u64_vector *loads)
+                           struct instruction_reader *reader, u64_vector *loads)
 {
     for (struct instruction_facts facts = {0}; read_next(program, function, reader, &facts);)
         if (facts.shape.mnemonic == ZYDIS_MNEMONIC_MOV && facts.shape.opcode == OPCODE_LOAD &&

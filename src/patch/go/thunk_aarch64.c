@@ -7,9 +7,12 @@
  *   ldr x30, [sp], #32
  *   the displaced instruction; b back
  *
- * An instruction that faults in a thunk would lose its function from the panic's traceback. So such
- * a one is never moved: a function that begins with some is probed just after them.
+ * A fault in a thunk would lose the function from the panic's traceback, as the runtime does not
+ * know the address. So before an instruction that uses a pointer, the thunk looks for nil itself,
+ * and then does what the runtime's signal handler would have.
  */
+#include <signal.h>
+
 #include "patch/emit_aarch64.h"
 #include "patch/go/probes.h"
 
@@ -21,15 +24,15 @@
 enum {
     PROBE_FRAME_SIZE = 32,
     LONGEST_STACK_CHECK = 8 * INSTRUCTION_SIZE,
-    ASSEMBLERS_REGISTER = 27,
+    FAKED_CALL_FRAME = 16,
 };
 
 struct body {
+    const struct go_program *program;
     const struct go_table *table;
     const struct go_function *function;
     uint64_t end;
-    uint64_t entry;    /* where the probe goes */
-    bool lost_arguments; /* by then */
+    uint64_t entry; /* where the probe goes */
     u64_vector exits;
 };
 
@@ -87,35 +90,65 @@ static uint64_t pass_stack_check(const struct body *body)
     return entry;
 }
 
-static bool must_stay(uint32_t word)
+static bool may_fault(uint32_t word)
 {
     unsigned base = a64_base_register(word);
-    if (a64_loads_literal(word))
-        return !emit_can_move(word);
-    return word == INSTRUCTION_SYSTEM_CALL ||
-           (a64_uses_memory(word) && base != ENCODED_SP && base != REGISTER_GOROUTINE);
+    return a64_uses_memory(word) && !a64_loads_literal(word) && base != ENCODED_SP &&
+           base != REGISTER_GOROUTINE;
 }
 
 static const char *find_entry(struct body *body)
 {
-    for (body->entry = pass_stack_check(body);
-         body->entry < body->end && must_stay(word_at(body, body->entry));
-         body->entry += INSTRUCTION_SIZE) {
-        struct a64_access access = a64_access_of(word_at(body, body->entry));
-        bool checks_for_nil = access.count == 1 && !access.is_vector &&
-                              access.registers[0] == ASSEMBLERS_REGISTER;
-        body->lost_arguments |= !access.count || (access.is_load && !checks_for_nil);
-    }
-    return body->entry < body->end && emit_can_move(word_at(body, body->entry)) &&
+    body->entry = pass_stack_check(body);
+    uint32_t word = word_at(body, body->entry);
+    bool has_register_offset = (word & 0x3b200c00) == 0x38200800;
+    return emit_can_move(word) && word != INSTRUCTION_SYSTEM_CALL &&
+                   (!may_fault(word) || (body->program->fault.handler && !has_register_offset)) &&
                    go_table_frame_size(body->table, body->function, body->entry) == 0
                ? NULL
                : "an instruction where it is entered or left cannot be moved";
 }
 
+static uint32_t move_constant(unsigned number, uint64_t value)
+{
+    return (int64_t)value < 0 ? 0x92800000 | (uint32_t)~value << 5 | number /* movn */
+                              : 0xd2800000 | (uint32_t)value << 5 | number; /* movz */
+}
+
+static uint32_t store_in_goroutine(unsigned number, struct go_field field)
+{
+    uint32_t size_bits = field.size == sizeof(uint64_t) ? 0xf9000000 : 0xb9000000;
+    return size_bits | (uint32_t)(field.offset / field.size) << 10 | REGISTER_GOROUTINE << 5 |
+           number;
+}
+
+static void add_nil_check(const struct emitter *to, const struct go_fault *fault, uint32_t word)
+{
+    struct a64_access access = a64_access_of(word);
+    emit_instruction(to, move_constant(FIRST_SCRATCH, access.count ? access.offset : 0));
+    emit_instruction(to, 0x8b100010 | a64_base_register(word) << 5); /* add x16, base, x16 */
+    emit_instruction(to, 0xd34cfe11);                                /* lsr x17, x16, #12 */
+    uint32_t unless_nil = emit_instruction(to, 0xb5000011);          /* cbnz x17 */
+    emit_instruction(to, store_in_goroutine(FIRST_SCRATCH, fault->address));
+    emit_instruction(to, move_constant(FIRST_SCRATCH, SIGSEGV));
+    emit_instruction(to, store_in_goroutine(FIRST_SCRATCH, fault->signal));
+    emit_instruction(to, move_constant(FIRST_SCRATCH, SEGV_MAPERR));
+    emit_instruction(to, store_in_goroutine(FIRST_SCRATCH, fault->code));
+    emit_instruction(to, 0xf81f0ffe); /* str x30, [sp, #-16]! */
+    const struct emitter faking = {
+        .plan = to->plan, .origin = to->origin, .pushed_bytes = FAKED_CALL_FRAME};
+    emit_instruction(&faking, 0xf81f83fd); /* stur x29, [sp, #-8] */
+    emit_address(&faking, REGISTER_LINK, FIXUP_MODULE, to->origin);
+    emit_instruction(&faking, store_in_goroutine(REGISTER_LINK, fault->pc));
+    emit_jump(&faking, fault->handler);
+    emit_aim(to->plan, unless_nil, emit_position(to->plan));
+}
+
 static void add_probe(struct plan_builder *plan, uint64_t origin, uint32_t site)
 {
     const struct emitter outside = {.plan = plan, .origin = origin};
-    const struct emitter inside = {.plan = plan, .origin = origin, .pushed_bytes = PROBE_FRAME_SIZE};
+    const struct emitter inside = {
+        .plan = plan, .origin = origin, .pushed_bytes = PROBE_FRAME_SIZE};
     emit_instruction(&outside, SAVE_LINK);
     emit_address(&inside, REGISTER_LINK, FIXUP_ENTRY_STUB, 0);
     emit_instruction(&inside, CALL_BY_LINK);
@@ -123,39 +156,42 @@ static void add_probe(struct plan_builder *plan, uint64_t origin, uint32_t site)
     emit_instruction(&inside, RESTORE_LINK);
 }
 
-static void add_thunks(struct plan_builder *plan, struct body *body, struct go_site entry,
+static void add_thunks(struct plan_builder *plan, struct body *body, const struct go_site *entry,
                        const struct go_site *exit)
 {
-    if (body->lost_arguments)
-        entry.call.flags &= (uint8_t)~SITE_HAS_ARGUMENTS;
     uint32_t group = (uint32_t)plan->patches.count;
-    uint32_t entry_site = emit_site(plan, &plan->fetches.at_entry, &entry.call, sizeof entry);
-    uint32_t exit_site = exit ? emit_site(plan, &plan->fetches.at_return, &exit->call, sizeof *exit) : 0;
+    uint32_t entry_site = emit_site(plan, &plan->fetches.at_entry, &entry->call, sizeof *entry);
+    uint32_t exit_site =
+        exit ? emit_site(plan, &plan->fetches.at_return, &exit->call, sizeof *exit) : 0;
     if (!exit)
         body->exits.count = 0;
     bool enters_at_exit = body->exits.count && body->exits.items[0] == body->entry;
     for (size_t i = enters_at_exit; i <= body->exits.count; i++) {
-        const struct emitter to = {.plan = plan, .origin = i ? body->exits.items[i - 1] : body->entry};
+        const struct emitter to = {.plan = plan,
+                                   .origin = i ? body->exits.items[i - 1] : body->entry};
         emit_patch(&to, emit_position(plan), group);
         if (to.origin == body->entry)
             add_probe(plan, to.origin, entry_site);
         if (i)
             add_probe(plan, to.origin, exit_site);
+        if (may_fault(word_at(body, to.origin)))
+            add_nil_check(&to, &body->program->fault, word_at(body, to.origin));
         emit_moved(&to);
     }
 }
 
 const char *machine_go_hook(struct plan_builder *plan, struct instruction_reader *reader,
-                            const struct go_table *table, const struct go_function *function,
+                            const struct go_program *program, const struct go_function *function,
                             const struct go_site *entry, const struct go_site *exit)
 {
     (void)reader;
-    struct body body = {.table = table, .function = function, .end = go_table_code_end(table, function)};
+    struct body body = {.program = program,
+                        .table = &program->table,
+                        .function = function,
+                        .end = go_table_code_end(&program->table, function)};
     const char *refusal = find_exits(&body) ?: find_entry(&body);
-    if (!refusal && body.lost_arguments && entry->call.flags & SITE_HAS_FETCHES)
-        refusal = "its first instruction may fault, and changes an argument";
     if (!refusal)
-        add_thunks(plan, &body, *entry, exit);
+        add_thunks(plan, &body, entry, exit);
     vector_free(&body.exits);
     return refusal;
 }

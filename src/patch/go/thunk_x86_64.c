@@ -183,10 +183,10 @@ static const char *choose_moves(struct go_body *body, bool has_entry, bool has_e
 }
 
 const char *machine_go_hook(struct plan_builder *plan, struct instruction_reader *reader,
-                            const struct go_table *table, const struct go_function *function,
+                            const struct go_program *program, const struct go_function *function,
                             const struct go_site *entry, const struct go_site *exit)
 {
-    struct go_body body = {.table = table, .function = function};
+    struct go_body body = {.table = &program->table, .function = function};
     const char *refusal = go_body_read(&body, reader) ?: choose_moves(&body, entry, exit);
     if (refusal) {
         vector_free(&body.code);

@@ -26,7 +26,8 @@ struct error *planner_init(struct planner *planner, const struct call_options *o
 static bool is_runtime(const struct module *module)
 {
     return HAS_PREFIX(path_base(module->path), "libc.so", "libm.so", "libstdc++.so", "libgcc_s.so",
-                      "libc++.so", "libc++abi.so");
+                      "libc++.so", "libc++abi.so", "libc-2.", "libm-2.", "libpthread-2.",
+                      "ld-musl");
 }
 
 /* Code that runs while we are at work, or before a thread is ready for hooks. */
@@ -238,7 +239,9 @@ static void write_plan(struct module_work *work)
     vector_each (segment, &file->segments) {
         if (segment->executable && code_count < MAX_PLAN_SEGMENTS)
             header.code[code_count++] = (struct plan_segment){
-                .start = segment->start, .end = segment->end, .protection = (uint64_t)(protection | (segment->writable ? PROT_WRITE : 0))};
+                .start = segment->start,
+                .end = segment->end,
+                .protection = (uint64_t)(protection | (segment->writable ? PROT_WRITE : 0))};
     }
     struct buffer *bytes = &work->plan->bytes;
     buffer_add(bytes, &header, sizeof header);

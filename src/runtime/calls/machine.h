@@ -28,16 +28,16 @@ FAST_PATH uint64_t calls_return_usual(const uint64_t *return_address);
 int calls_unwind(int version, int actions, uint64_t kind, void *exception, void *context);
 
 /*
- * Saves the floating-point and vector registers at `top`, in SAVED_STATE_SIZE zeroed bytes, and calls `work`
- * on the stack below that. If the stack_mirror after those bytes is in use, it also copies its own
- * frame there.
+ * Saves the floating-point and vector registers at `top`, in SAVED_STATE_SIZE zeroed bytes, and
+ * calls `work` on the stack below that. If the stack_mirror after those bytes is in use, it also
+ * copies its own frame there.
  */
 void machine_run_on_stack(void (*work)(void *argument), void *argument, void *top);
 #pragma GCC visibility pop
 
 /* Call it before any hook runs. False if they cannot work on this machine. */
 bool machine_prepare_hooks(void);
-void machine_read_floats(const void *saved, uint64_t *floats, int count);
+void machine_read_floats(const void *saved, uint64_t *floats, int count, int words_each);
 void machine_read_result(const void *saved, struct captured_result *result);
 
 /* Each returns the stack pointer that the jump or switch is about to restore. */

@@ -142,10 +142,11 @@ bool machine_prepare_hooks(void)
            !machine_checks_returns();
 }
 
-void machine_read_floats(const void *saved, uint64_t *floats, int count)
+void machine_read_floats(const void *saved, uint64_t *floats, int count, int words_each)
 {
     for (ptrdiff_t i = 0; i < count; i++)
-        floats[i] = ((const uint64_t *)saved)[2 * i];
+        for (ptrdiff_t word = 0; word < words_each; word++)
+            floats[i * words_each + word] = ((const uint64_t *)saved)[2 * i + word];
 }
 
 void machine_read_result(const void *saved, struct captured_result *result)

@@ -108,10 +108,11 @@ bool machine_prepare_hooks(void)
            registers[2] & bit_OSXSAVE;
 }
 
-void machine_read_floats(const void *saved, uint64_t *floats, int count)
+void machine_read_floats(const void *saved, uint64_t *floats, int count, int words_each)
 {
     for (int i = 0; i < count; i++)
-        floats[i] = ((const uint64_t *)saved)[SAVED_XMM0 + 2 * i];
+        for (int word = 0; word < words_each; word++)
+            floats[i * words_each + word] = ((const uint64_t *)saved)[SAVED_XMM0 + 2 * i + word];
 }
 
 void machine_read_result(const void *saved, struct captured_result *result)

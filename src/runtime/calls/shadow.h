@@ -65,7 +65,7 @@ enum {
 };
 
 struct shadow_entry {
-    uint64_t sp; /* the address of the call's return address */
+    uint64_t sp; /* one word below the caller's stack pointer, where x86 has the return address */
     union {
         struct {
             uint32_t site;
@@ -130,13 +130,23 @@ static inline void shadow_set_floors(void)
 }
 
 /*
+ * Both ends are left out. The stack may be a local array, and then they are also where its
+ * function's frame begins and ends. No handler's frame is there: the kernel's own is on top.
+ */
+static inline bool shadow_is_on_signal_stack(uint64_t address)
+{
+    uint64_t offset = address - shadow.signal_stack;
+    return offset && offset < shadow.signal_stack_size && shadow.signal_stack_size - offset > 16;
+}
+
+/*
  * Whether the frame at `sp` is deeper than the stack pointer `now`, and so has been left. The
  * alternate signal stack counts as deeper than the normal one, whatever its address.
  */
 static inline bool shadow_is_deeper(uint64_t sp, uint64_t now)
 {
-    bool is_in_handler = now - shadow.signal_stack < shadow.signal_stack_size;
-    bool was_in_handler = sp - shadow.signal_stack < shadow.signal_stack_size;
+    bool is_in_handler = shadow_is_on_signal_stack(now);
+    bool was_in_handler = shadow_is_on_signal_stack(sp);
     return sp != NOT_A_CALL && (was_in_handler == is_in_handler ? sp < now : was_in_handler);
 }
 

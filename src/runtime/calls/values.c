@@ -73,7 +73,8 @@ void values_write_arguments(const struct stub_frame *frame, const struct call_si
     char *end = (char *)&captured;
     if (site->flags & SITE_HAS_ARGUMENTS) {
         size_t count = ARGUMENT_REGISTERS + site->stack_words;
-        machine_read_floats(shadow_saved_state(), captured.values.floats, FLOAT_REGISTERS);
+        machine_read_floats(shadow_saved_state(), captured.values.floats, FLOAT_REGISTERS,
+                            WORDS_PER_FLOAT);
         for (size_t i = 0; i < count; i++)
             words[i] = i < ARGUMENT_REGISTERS ? frame->arguments[i]
                                               : frame->stack_arguments[i - ARGUMENT_REGISTERS];

@@ -36,7 +36,7 @@ static uint64_t write_edge(enum event_kind kind, uint64_t reference)
 /* Finds an entry in `thread`'s probe sequence that belongs to `holder` (0: free), and claims it. */
 static struct ended_thread *find_entry(pthread_t thread, pthread_t holder)
 {
-    size_t first = (thread * 0x9e3779b97f4a7c15U) >> (64 - ENDED_THREAD_BITS);
+    size_t first = ((uintptr_t)thread * 0x9e3779b97f4a7c15U) >> (64 - ENDED_THREAD_BITS);
     for (size_t i = first; i < first + ENDED_THREAD_PROBES; i++) {
         size_t index = i % (1 << ENDED_THREAD_BITS);
         struct ended_thread *entry = holder ? sparse_array_find(&ended_threads, index)

@@ -36,16 +36,19 @@ bool event_ring_wait(const struct session *session)
 /*
  * Publishes the ring's state in its header. This is repeated at each stretch, so that a header
  * which the program has overwritten is repaired, and the writer does not wait for ever.
+ * Plain fields are written only if they differ, as the recorder may be reading them.
  */
 static void announce(const struct thread_ring *ring)
 {
     struct event_ring_header *header = ring->first.header;
     uint32_t growths = ring->growth ? ring->growth->count : 0;
     for (uint32_t i = 0; i < growths; i++) {
-        header->later[i].start = ring->growth->generations[i].start;
-        header->later[i].extent = ring->growth->generations[i].view.index;
+        const struct later_generation *own = &ring->growth->generations[i];
+        if (header->later[i].start != own->start || header->later[i].extent != own->view.index)
+            header->later[i] = (struct ring_generation){own->start, own->view.index};
     }
-    header->tid = ring->tid;
+    if (header->tid != ring->tid)
+        header->tid = ring->tid;
     /* The recorder reads these in the opposite order. */
     atomic_store_explicit(&header->growths, growths, memory_order_release);
     atomic_store_explicit(&header->prepared, ring->limit, memory_order_release);
@@ -154,7 +157,7 @@ static bool grow(struct session *session, struct thread_ring *ring)
     }
     /* Fill the old generation's empty slots. The recorder skips data words with no event word. */
     for (find_head(ring); ring->head < ring->limit; ring->head++)
-        *event_ring_word(ring, ring->head) = DATA_WORD;
+        __atomic_store_n(event_ring_word(ring, ring->head), DATA_WORD, __ATOMIC_RELAXED);
     next->start = ring->limit;
     growth->count++;
     ring->growth = growth;

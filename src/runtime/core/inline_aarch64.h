@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <unistd.h>
 
+#include "runtime/core/weak_replace.h"
+
 /* The value of seccomp_data.arch on this processor. */
 #define MACHINE_AUDIT_ARCH AUDIT_ARCH_AARCH64
 
@@ -17,13 +19,6 @@ enum {
     /* Which of the two words that runtime.asmcgocall saves is the g pointer. */
     MACHINE_CGO_GOROUTINE_WORD = 0,
 };
-
-/* It releases: a recorder that sees an event's word must see the words before it too. */
-static inline bool machine_replace(uint64_t *word, uint64_t expected, uint64_t replacement)
-{
-    return __atomic_compare_exchange_n(word, &expected, replacement, false, __ATOMIC_RELEASE,
-                                       __ATOMIC_RELAXED);
-}
 
 static inline void machine_prefetch_for_write(const uint64_t *word)
 {

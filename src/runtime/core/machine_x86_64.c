@@ -76,15 +76,17 @@ bool machine_redirect_empty_function(void *function, void (*replacement)(void))
     uint8_t *code = function;
     if (memcmp(code, branch_target_marker, sizeof branch_target_marker) == 0)
         code += sizeof branch_target_marker;
+    bool has_prefix = code[0] == 0xf3; /* older compilers write `rep ret` */
     intptr_t distance = (intptr_t)replacement - (intptr_t)(code + JUMP_SIZE);
-    if ((uintptr_t)function % FUNCTION_ALIGNMENT || code[0] != 0xc3 || !starts_padding(code + 1) ||
-        distance != (int32_t)distance)
+    if ((uintptr_t)function % FUNCTION_ALIGNMENT || code[has_prefix] != 0xc3 ||
+        !starts_padding(code + has_prefix + 1) || distance != (int32_t)distance)
         return false;
 
     uintptr_t page = (uintptr_t)code & -(uintptr_t)SESSION_PAGE;
     if (SYSTEM_CALL(mprotect, page, SESSION_PAGE, PROT_READ | PROT_WRITE | PROT_EXEC) != 0)
         return false;
     /* The opcode goes last: until then the function still just returns. */
+    *(volatile uint8_t *)code = 0xc3;
     machine_copy(code + 1, &(int32_t){(int32_t)distance}, sizeof(int32_t));
     *(volatile uint8_t *)code = 0xe9;
     SYSTEM_CALL(mprotect, page, SESSION_PAGE, PROT_READ | PROT_EXEC);

@@ -128,11 +128,13 @@ WRAPPER int THREAD_HOOK(pthread_timedjoin_np)(pthread_t thread, void **result,
     return JOIN(pthread_timedjoin_np, thread, result, deadline);
 }
 
+#ifndef PORTABLE
 WRAPPER int THREAD_HOOK(pthread_clockjoin_np)(pthread_t thread, void **result, clockid_t clock,
                                               const struct timespec *deadline)
 {
     return JOIN(pthread_clockjoin_np, thread, result, clock, deadline);
 }
+#endif
 
 WRAPPER int THREAD_HOOK(thrd_join)(thrd_t thread, int *result)
 {

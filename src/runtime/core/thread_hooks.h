@@ -5,10 +5,17 @@
 #include <stdbool.h>
 #include <threads.h>
 
+/* A program must not find a wrapper of what its libc lacks, as glibc before 2.31 and musl do. */
+#ifdef PORTABLE
+#define IF_RECENT_GLIBC(apply, name)
+#else
+#define IF_RECENT_GLIBC(apply, name) apply(name)
+#endif
+
 #define EACH_THREAD_FUNCTION(apply) \
     apply(pthread_create) apply(pthread_join) apply(pthread_tryjoin_np) \
-        apply(pthread_timedjoin_np) apply(pthread_clockjoin_np) apply(thrd_create) \
-            apply(thrd_join)
+        apply(pthread_timedjoin_np) IF_RECENT_GLIBC(apply, pthread_clockjoin_np) \
+            apply(thrd_create) apply(thrd_join)
 
 /*
  * The preloaded library interposes the real names. libdwell exports none of them, and patches GOT

@@ -10,12 +10,16 @@
  *   LD_PRELOAD=.../gate/$PLATFORM/libdwell-gate.so
  *       |
  *       |- 32-bit glibc: $PLATFORM is i686, and the gate in that folder names no library.
- *       |- musl: takes "$PLATFORM" literally, which is a link to the 64-bit folder; ignores DT_AUXILIARY.
+ *       |- musl: takes "$PLATFORM" literally, which is a link to the 64-bit folder; ignores
+ * DT_AUXILIARY.
  *       '- 64-bit glibc: the gate names the real library as DT_AUXILIARY, a dependency that is
  *           |            searched before the gate, and skipped in silence if it cannot be mapped.
  *           |- before 2.35: cannot map it. The build gives one of its segments a p_align below
  *           |               the page size, which glibc refused until that release (bug 28688).
  *           '- from 2.35 on: loads it, as if LD_PRELOAD had named it.
+ *
+ * The portable build leaves p_align alone, as its library needs no more than glibc 2.17, and has
+ * the real libraries for musl in the folder "$PLATFORM".
  *
  * A process that is refused has none of dwell's wrappers in it, so there is nothing to forward.
  * All that the gate does there is to tell the recorder, which warns.

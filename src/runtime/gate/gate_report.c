@@ -38,7 +38,8 @@ static const char *without_folder(const char *path)
 __attribute__((noinline)) static void copy_own_executable(struct refusal_packet *packet)
 {
     char path[LONGEST_PATH] = "";
-    gate_system_call(CALL_READLINKAT, CURRENT_FOLDER, (long)"/proc/self/exe", (long)path, sizeof path - 1);
+    gate_system_call(CALL_READLINKAT, CURRENT_FOLDER, (long)"/proc/self/exe", (long)path,
+                     sizeof path - 1);
     copy_text(packet->executable, sizeof packet->executable, without_folder(path));
 }
 

@@ -2,7 +2,6 @@
 #include "runtime/heap/heap_hooks.h"
 
 #include <errno.h>
-#include <gnu/libc-version.h>
 
 #include "runtime/core/pool_hooks.h"
 
@@ -15,12 +14,17 @@ EXPORTED void *memalign(size_t alignment, size_t size);
 EXPORTED void *aligned_alloc(size_t alignment, size_t size);
 EXPORTED int posix_memalign(void **result, size_t alignment, size_t size);
 EXPORTED void *valloc(size_t size);
+#ifdef __GLIBC__
 EXPORTED void *pvalloc(size_t size);
+#define IF_GLIBC(action, name) action(name)
+#else
+#define IF_GLIBC(action, name)
+#endif
 EXPORTED void free(void *block);
 
 #define EACH_FUNCTION(action) \
     action(malloc) action(calloc) action(realloc) action(memalign) action(aligned_alloc) \
-        action(posix_memalign) action(valloc) action(pvalloc) action(free)
+        action(posix_memalign) action(valloc) IF_GLIBC(action, pvalloc) action(free)
 
 #define POINTER(name) __typeof__(name) *name;
 static struct {
@@ -33,8 +37,10 @@ static __typeof__(realloc) *first_realloc;
 /* glibc's allocator never calls back into these wrappers, so a tail call to it is enough. */
 static void find_shortcuts(void)
 {
-    void *glibc = module_of(gnu_get_libc_version);
-    if (module_of(next.malloc) == glibc && module_of(next.calloc) == glibc &&
+    extern const char *glibc_version(void) __asm__("gnu_get_libc_version")
+        __attribute__((weak, visibility("default")));
+    void *glibc = module_of(glibc_version);
+    if (glibc && module_of(next.malloc) == glibc && module_of(next.calloc) == glibc &&
         module_of(next.realloc) == glibc && module_of(next.free) == glibc)
         shortcut = next;
 }
@@ -107,6 +113,9 @@ void *calloc(size_t count, size_t size)
 {
     if (shortcut.calloc && heap_passes(&this_heap, FROM_MALLOC, count * size))
         return shortcut.calloc(count, size);
+    /* Before glibc 2.34 the first dlsym, ours, asks for memory that it can do without. */
+    if (!NEXT(calloc))
+        return NULL;
     return COUNTED(count * size, IN_ALLOCATOR(NEXT(calloc)(count, size)));
 }
 
@@ -157,10 +166,12 @@ void *valloc(size_t size)
     return COUNTED(size, IN_ALLOCATOR(NEXT(valloc)(size)));
 }
 
+#ifdef __GLIBC__
 void *pvalloc(size_t size)
 {
     return COUNTED(size, IN_ALLOCATOR(NEXT(pvalloc)(size)));
 }
+#endif
 
 static void pool_alloc(const void *block, size_t size)
 {

@@ -12,6 +12,8 @@
 
 #include "runtime/heap/heap_hooks.h"
 
+#include "runtime/heap/heap_redirect.h"
+
 /* Every form takes a size or a block, and then up to two more words, which we pass along. */
 typedef void *new_function(size_t size, uintptr_t second, uintptr_t third);
 typedef void delete_function(void *block, uintptr_t second, uintptr_t third);
@@ -45,35 +47,6 @@ struct operator_target {
 EACH_NEW(TARGET)
 EACH_DELETE(TARGET)
 
-extern __attribute__((visibility("hidden"))) const ElfW(Ehdr) own_header __asm__("__ehdr_start");
-
-/* The segment that holds the symbol table, which linkers put first. */
-static const ElfW(Phdr) * first_segment(void)
-{
-    const ElfW(Phdr) *segment = (const void *)((const char *)&own_header + own_header.e_phoff);
-    while (segment->p_type != PT_LOAD)
-        segment++;
-    return segment;
-}
-
-static bool protect_symbols(int extra)
-{
-    const ElfW(Phdr) *segment = first_segment();
-    int protection = PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0) | extra;
-    return SYSTEM_CALL(mprotect, &own_header, segment->p_memsz, protection) == 0;
-}
-
-/* The dynamic loader passes over a symbol whose value is 0. */
-static void withdraw(const char *name)
-{
-    Dl_info info;
-    ElfW(Sym) *symbol = NULL;
-    void *ours = dlsym(RTLD_DEFAULT, name);
-    if (dladdr1(ours, &info, (void **)&symbol, RTLD_DL_SYMENT) && info.dli_fbase == &own_header &&
-        symbol && (uintptr_t)symbol - (uintptr_t)&own_header < first_segment()->p_memsz)
-        symbol->st_value = 0;
-}
-
 static void resolve(struct operator_target *target, const char *name, bool is_allocators)
 {
     target->function = dlsym(RTLD_NEXT, name);
@@ -84,25 +57,23 @@ void heap_hooks_resolve_operators(void *next_malloc)
 {
     void *plain = dlsym(RTLD_NEXT, "_Znwm");
     bool is_allocators = plain && module_of(plain) == module_of(next_malloc);
-    bool lacks_some = false;
-#define RESOLVE(name, unused) \
-    resolve(&next_##name, "_" #name, is_allocators); \
-    lacks_some |= !next_##name.function;
+#define RESOLVE(name, unused) resolve(&next_##name, "_" #name, is_allocators);
     EACH_NEW(RESOLVE)
     EACH_DELETE(RESOLVE)
     /*
      * A successful dlsym clears the error of a failed one. So would dlerror, but that takes the
      * locale's lock, which the caller of this first malloc may hold, as newlocale does.
      */
+#ifdef __GLIBC__
     (void)dlsym(RTLD_NEXT, "malloc");
-    if (!lacks_some || !protect_symbols(PROT_WRITE))
-        return;
+#else
+    dlerror(); /* none of that holds in musl */
+#endif
 #define WITHDRAW(name, unused) \
     if (!next_##name.function) \
-        withdraw("_" #name);
+        heap_withdraw_symbol("_" #name);
     EACH_NEW(WITHDRAW)
     EACH_DELETE(WITHDRAW)
-    protect_symbols(0);
 }
 
 /* For a weak reference, which was bound before the wrapper could withdraw. */

@@ -21,6 +21,7 @@
 #include "runtime/core/connection.h"
 #include "runtime/heap/heap_hooks.h"
 #include "runtime/heap/heap_wrappers.h"
+#include "runtime/preload/libc_details.h"
 
 #define REDIRECTIONS 512
 #define REDIRECTION_SIZE 32
@@ -219,15 +220,9 @@ enum {
 /* The loader appends new modules, so those of a namespace after this many are new. */
 static size_t modules_seen[NAMESPACES];
 
-static const struct r_debug_extended *next_namespace(const struct r_debug_extended *list)
-{
-    return list->base.r_version >= 2 ? list->r_next : NULL;
-}
-
 static bool is_loaded(const struct redirection *entry)
 {
-    for (const struct r_debug_extended *list = (const void *)&_r_debug; list;
-         list = next_namespace(list))
+    for (const struct module_list *list = first_module_list(); list; list = next_module_list(list))
         for (const struct link_map *map = list->base.r_map; map; map = map->l_next)
             if (map == entry->module && map->l_addr == entry->bias)
                 return true;
@@ -241,12 +236,15 @@ static void release_unloaded(void)
             entry->stub = NULL;
 }
 
+extern __attribute__((visibility("hidden"))) ElfW(Dyn) own_dynamic_section[] __asm__("_DYNAMIC");
+
 /*
  * Skips this library, and the executable, whose own malloc would take precedence over ours anyway.
  */
 static bool read_other_library(const struct link_map *map, struct dynamic_tables *module)
 {
-    return map != _r_debug.r_map && map->l_ld != _DYNAMIC && read_module(map, module);
+    return map != first_module_list()->base.r_map && map->l_ld != own_dynamic_section &&
+           read_module(map, module);
 }
 
 static bool read_program(const struct link_map *map, struct dynamic_tables *module)
@@ -272,7 +270,8 @@ static void update_namespace(const struct link_map *first, size_t *seen)
             redirect_if_allocator(&module);
     for (const struct link_map *map = first_new; map; map = map->l_next) {
         /* The program's malloc is bound to ours, but its mallocx is not. */
-        if (map == _r_debug.r_map ? read_program(map, &module) : read_other_library(map, &module)) {
+        if (map == first_module_list()->base.r_map ? read_program(map, &module)
+                                                   : read_other_library(map, &module)) {
             rebind_slots(&module, module.relocations[0]);
             rebind_slots(&module, module.relocations[1]);
         }
@@ -283,8 +282,8 @@ void heap_redirect_update(void)
 {
     /* Our own wrappers are to forward to the functions themselves, and not to stubs. */
     heap_hooks_resolve();
-    const struct r_debug_extended *list = (const void *)&_r_debug;
-    for (size_t i = 0; list && i < NAMESPACES; i++, list = next_namespace(list))
+    const struct module_list *list = first_module_list();
+    for (size_t i = 0; list && i < NAMESPACES; i++, list = next_module_list(list))
         if (list->base.r_state == RT_CONSISTENT || !modules_seen[0])
             update_namespace(list->base.r_map, &modules_seen[i]);
 }
@@ -292,10 +291,23 @@ void heap_redirect_update(void)
 bool heap_program_may_hold_allocator(void)
 {
     struct dynamic_tables program;
-    uint32_t count = read_tables(_r_debug.r_map, &program) ? count_symbols(&program) : 0;
+    uint32_t count =
+        read_tables(first_module_list()->base.r_map, &program) ? count_symbols(&program) : 0;
     for (uint32_t i = 0; i < count; i++)
         if (strcmp(program.names + program.symbols[i].st_name, "madvise") == 0 ||
             strcmp(defined_function(&program, i), "malloc") == 0)
             return true;
     return false;
+}
+
+void heap_withdraw_symbol(const char *name)
+{
+    const struct link_map *map = first_module_list()->base.r_map;
+    while (map && map->l_ld != own_dynamic_section)
+        map = map->l_next;
+    struct dynamic_tables own;
+    uint32_t count = map && read_module(map, &own) ? count_symbols(&own) : 0;
+    for (uint32_t i = 0; i < count; i++)
+        if (strcmp(defined_function(&own, i), name) == 0)
+            store(&own, &own.symbols[i].st_value, 0);
 }

@@ -13,3 +13,5 @@ __attribute__((weak, visibility("hidden"))) void heap_redirect_update(void);
  * jemalloc, tcmalloc and mimalloc all import madvise, and any other exports malloc.
  */
 __attribute__((weak, visibility("hidden"))) bool heap_program_may_hold_allocator(void);
+/* Hides one of our own wrappers from later lookups, which pass over a symbol whose value is 0. */
+void heap_withdraw_symbol(const char *name);

@@ -4,6 +4,10 @@
 #include "runtime/heap/heap_hooks.h"
 #include "runtime/heap/mapping_log.h"
 
+#ifndef MREMAP_DONTUNMAP /* older headers lack it */
+#define MREMAP_DONTUNMAP 4
+#endif
+
 static void *fail_like_libc(long result)
 {
     if (machine_mapped(result) || !result)
@@ -40,7 +44,9 @@ EXPORTED void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t o
     return LOGGED_MMAP(len, prot, flags, FORWARD(mmap, addr, len, prot, flags, fd, offset));
 }
 
+#ifdef __GLIBC__ /* in musl this is only another name */
 EXPORTED __typeof__(mmap) mmap64 __attribute__((alias("mmap")));
+#endif
 
 EXPORTED int munmap(void *addr, size_t len)
 {

@@ -53,12 +53,15 @@ _Static_assert(offsetof(struct cut_call, magic) == 80, "the stub below has this 
  * The entry point, which begins with the question. No instruction can jump back without a register
  * to hold the address, and the caller may need them all. So the recorder has written a signal frame
  * at the stack pointer, with the cut_call in place of its siginfo, and this leaves by rt_sigreturn.
- * x0 is at 312 in that frame, and the signal mask at 168.
+ * x0 is at 312 in that frame, and the signal mask at 168. libgcc and LLVM disagree on the number
+ * of the pc, so the unwind table passes it in a scratch register. The `nop` keeps the last two
+ * instructions from being those by which unwinders know a real signal frame.
  */
 __asm__(".pushsection " FINISHER_SECTION ", \"ax\", @progbits; .p2align 2\n"
         FUNCTION(FINISHER_SYMBOL)
-        ".cfi_startproc; .cfi_signal_frame; .cfi_return_column 32\n"
-        ".irp number, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32\n"
+        ".cfi_startproc; .cfi_signal_frame; .cfi_return_column x15\n"
+        ".cfi_offset x15, 312 + 8 * 32\n"
+        ".irp number, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31\n"
         ".cfi_offset \\number, 312 + 8 * \\number\n"
         ".endr\n"
         "svc #0; mov x1, x0; mov x0, sp; bl finish\n"

@@ -45,7 +45,7 @@ void go_values_write(const struct go_frame *frame, const struct go_site *site, b
         end = go_values_fetch(frame, site, end);
     } else if (site->call.flags & (SITE_HAS_ARGUMENTS | SITE_HAS_RESULT)) {
         uint64_t *words = captured.values.words;
-        machine_read_floats(shadow_saved_state(), captured.values.floats, GO_FLOAT_REGISTERS);
+        machine_read_floats(shadow_saved_state(), captured.values.floats, GO_FLOAT_REGISTERS, 1);
         words[0] = frame->first_register;
         machine_copy(words + 1, frame->other_registers, sizeof frame->other_registers);
         for (size_t i = 0; i < GO_STACK_WORDS; i++)

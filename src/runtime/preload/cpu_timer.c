@@ -11,6 +11,10 @@ enum {
     KERNEL_SIGNAL_SET_SIZE = 8
 };
 
+#ifndef sigev_notify_thread_id /* glibc names it only from 2.41 */
+#define sigev_notify_thread_id _sigev_un._tid
+#endif
+
 static bool has_signal;
 /*
  * The action that glibc or the program set for the signal. It gets those that are not the timer's.
@@ -130,7 +134,7 @@ void cpu_timer_start_thread(void)
     SYSTEM_CALL(rt_sigprocmask, SIG_UNBLOCK, &(uint64_t){UINT64_C(1) << (SAMPLING_SIGNAL - 1)},
                 NULL, KERNEL_SIGNAL_SET_SIZE);
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SAMPLING_SIGNAL};
-    event._sigev_un._tid = machine_thread_id();
+    event.sigev_notify_thread_id = machine_thread_id();
     if (!signal_stack_start_thread() ||
         SYSTEM_CALL(timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &timer) != 0) {
         connection_report(TROUBLE_NO_TIMER);

@@ -1,5 +1,6 @@
 #include "runtime/preload/loader_watch.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -12,6 +13,7 @@
 #include "runtime/core/host.h"
 #include "runtime/heap/heap_redirect.h"
 #include "runtime/heap/heap_wrappers.h"
+#include "runtime/preload/libc_details.h"
 
 enum {
     MAX_MODULES = 4096,
@@ -79,7 +81,11 @@ static void send_all(void)
 static const char *write_path(const struct link_map *map, char *path)
 {
     const char *name = map->l_name;
-    if (!*name && !started_by_loader) {
+    if (vdso_address && map->l_addr == vdso_address) {
+        machine_copy(path, "[vdso]", sizeof "[vdso]");
+        return path;
+    }
+    if (map == first_module_list()->base.r_map && !started_by_loader) {
         long length = SYSTEM_CALL(readlinkat, AT_FDCWD, "/proc/self/exe", path, PATH_MAX - 1);
         path[length > 0 ? length : 0] = '\0';
         return "/proc/self/exe";
@@ -98,9 +104,7 @@ static const char *write_path(const struct link_map *map, char *path)
         }
     }
     long start = 0;
-    if (vdso_address && map->l_addr == vdso_address)
-        name = "[vdso]";
-    else if (*name != '/' && (start = SYSTEM_CALL(getcwd, path, PATH_MAX / 2)) > 0)
+    if (*name != '/' && (start = SYSTEM_CALL(getcwd, path, PATH_MAX / 2)) > 0)
         path[start - 1] = '/';
     start = start > 0 ? start : 0;
     size_t length = strnlen(name, (size_t)(PATH_MAX - 1 - start));
@@ -206,9 +210,8 @@ static void update(void)
         known[i].is_loaded = false;
     size_t hint = 0;
     bool is_consistent = true;
-    /* From version 2 on, the lists of dlmopen's namespaces follow the first. */
-    for (const struct r_debug_extended *list = (const void *)&_r_debug; list;
-         list = list->base.r_version >= 2 ? list->r_next : NULL) {
+    for (const struct module_list *list = first_module_list(); list;
+         list = next_module_list(list)) {
         is_consistent &= list->base.r_state == RT_CONSISTENT;
         for (const struct link_map *map = list->base.r_map; map; map = map->l_next)
             note_loaded(map, &hint);
@@ -236,9 +239,38 @@ void loader_watch_start(void)
     errno = saved_errno;
     stale = true;
     update();
+#ifdef __GLIBC__
     if (!machine_redirect_empty_function((void *)_r_debug.r_brk, on_loader_change))
         connection_report(TROUBLE_LOADER_UNWATCHED);
+#endif
 }
+
+#ifndef __GLIBC__
+/*
+ * musl's function for debuggers is too short for a jump, but its dlopen does not care who calls it.
+ * The library's constructors have run by the end, and may have started threads in it. So it is too
+ * late to patch.
+ */
+EXPORTED void *dlopen(const char *path, int flags)
+{
+    void *handle = ((__typeof__(dlopen) *)dlsym(RTLD_NEXT, "dlopen"))(path, flags);
+    if (!handle || !connection_session())
+        return handle;
+    /* It holds its owner's process id, so that a forked child does not wait for its parent's. */
+    static _Atomic long lock;
+    for (long pid = SYSTEM_CALL(getpid); atomic_exchange(&lock, pid) == pid;)
+        SYSTEM_CALL(sched_yield);
+    size_t count = known_count;
+    bool wants_hooks = hooks_modules;
+    hooks_modules = false;
+    on_loader_change();
+    hooks_modules = wants_hooks;
+    if (wants_hooks && known_count > count)
+        connection_report(TROUBLE_NOT_HOOKED);
+    lock = 0;
+    return handle;
+}
+#endif
 
 void loader_watch_hook_modules(void)
 {

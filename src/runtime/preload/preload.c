@@ -14,6 +14,7 @@
 #include "runtime/heap/heap_sampler.h"
 #include "runtime/preload/cpu_timer.h"
 #include "runtime/preload/exec_hooks.h"
+#include "runtime/preload/libc_details.h"
 #include "runtime/preload/loader_watch.h"
 #include "runtime/preload/threads.h"
 
@@ -37,10 +38,12 @@ static void resume_in_child(void)
 /* A preinit function runs once the loader is done, but before libc has set `environ`. */
 static char *const *find_environment(void)
 {
-    if (environ || _r_debug.r_state != RT_CONSISTENT)
-        return environ;
+#ifdef __GLIBC__
     char *const *words = main_stack_end;
-    return words + 1 + (uintptr_t)words[0] + 1;
+    if (!environ && _r_debug.r_state == RT_CONSISTENT)
+        return words + 1 + (uintptr_t)words[0] + 1;
+#endif
+    return environ;
 }
 
 static bool started;

@@ -10,6 +10,7 @@
 #include "runtime/core/thread_hooks.h"
 #include "runtime/heap/heap_sampler.h"
 #include "runtime/preload/cpu_timer.h"
+#include "runtime/preload/libc_details.h"
 
 enum {
     /* Covers glibc's thread descriptor, and keeps clear of the guard page. */
@@ -58,14 +59,14 @@ void threads_adopt_main(void)
     SYSTEM_CALL(prlimit64, 0, RLIMIT_STACK, NULL, &limit);
     /* The arguments and environment take up to a quarter of the limit. */
     size_t size = limit.rlim_cur < MAIN_STACK_GAP ? limit.rlim_cur / 4 * 3 : MAIN_STACK_GAP;
-    uintptr_t top = (uintptr_t)main_stack_end + sizeof(void *);
+    uintptr_t top = main_stack_top();
     adopt(top - size + STACK_MARGIN, top);
 }
 
 void threads_in_new_thread(size_t stack_size)
 {
     /* glibc puts a thread's descriptor at the top of its stack. */
-    uintptr_t descriptor = pthread_self();
+    uintptr_t descriptor = (uintptr_t)pthread_self();
     uintptr_t top = (uintptr_t)__builtin_frame_address(0) + START_FRAMES_SIZE;
     adopt(descriptor - stack_size + STACK_MARGIN, top < descriptor ? top : descriptor);
 }

@@ -1,4 +1,4 @@
-/* Usage: exceptions SHAPE COUNT. Unwinding through traced calls; link it with entries_x86_64.S. */
+/* Usage: exceptions SHAPE COUNT. Unwinding through traced calls; link it with entries_*.S. */
 #include <pthread.h>
 #include <unistd.h>
 

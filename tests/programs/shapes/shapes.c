@@ -1,8 +1,7 @@
-/* Usage: shapes SHAPE COUNT. Code that is hard to trace; link it with entries_x86_64.S. */
+/* Usage: shapes SHAPE COUNT. Code that is hard to trace; link it with entries_*.S. */
 #include <complex.h>
 #include <dlfcn.h>
 #include <errno.h>
-#include <immintrin.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -16,7 +15,13 @@
 #include "shapes.h"
 
 #define LENGTH(array) (sizeof(array) / sizeof(*(array)))
+#if defined(__x86_64__)
 #define AVX __attribute__((target("avx")))
+#else
+#define AVX
+#endif
+
+typedef double four_lanes __attribute__((vector_size(32)));
 
 typedef long entry(long value, long (*callback)(long));
 entry loop_head_inside, far_loop_head_inside, loop_head_at_start, tight_loop_at_start, jumped_into,
@@ -158,16 +163,16 @@ TRACED void root_scratch_registers(long count)
     printf("%ld\n", keep_many_values(3, 5, 7, 11, 13, 2.5));
 }
 
-TRACED AVX __m256d blend(__m256d a, __m256d b, const char *label, __m256d c)
+TRACED AVX four_lanes blend(four_lanes a, four_lanes b, const char *label, four_lanes c)
 {
-    return a * b + c + _mm256_set1_pd(label[0]);
+    return a * b + c + (double)label[0];
 }
 
 TRACED AVX void root_avx(long count)
 {
     check_registers(keep_wide_registers, count);
-    __m256d lanes = blend((__m256d){1, 2, 3, 4}, (__m256d){5, 6, 7, 8}, "lanes",
-                          (__m256d){0.5, 0.25, 0.125, 0.0625});
+    four_lanes lanes = blend((four_lanes){1, 2, 3, 4}, (four_lanes){5, 6, 7, 8}, "lanes",
+                             (four_lanes){0.5, 0.25, 0.125, 0.0625});
     printf("%a %a %a %a\n", lanes[0], lanes[1], lanes[2], lanes[3]);
 }
 
