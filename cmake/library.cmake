@@ -75,8 +75,7 @@ endif()
 foreach(target ${libraries})
   string(REPLACE dwell_http http exported_name ${target})
   add_library(dwell::${exported_name} ALIAS ${target})
-  set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1
-                                             EXPORT_NAME ${exported_name})
+  set_target_properties(${target} PROPERTIES SOVERSION 1 EXPORT_NAME ${exported_name})
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 endforeach()

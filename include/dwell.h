@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 /* The release that this header belongs to. */
-#define DWELL_VERSION "1.1.0"
+#define DWELL_VERSION "2.0.0"
 
 /* 1, or 0 with -DDWELL_DISABLE. It works in #if too. */
 #ifdef DWELL_DISABLE

@@ -152,9 +152,10 @@ def bundle(conda: pathlib.Path, tree: pathlib.Path) -> list[Package]:
 def add_licences(packages: list[Package], tree: pathlib.Path) -> None:
     folder = tree / "share/doc/dwell/bundled"
     lines = [
-        "The libraries in lib/dwell/bundled are their authors' work, unchanged but for the paths of",
-        "their settings. Each may be replaced by another build. A folder here has each one's licence",
-        "and, for those from conda-forge, the recipe, which names the source and has any patches.",
+        "The libraries in lib/dwell/bundled are their authors' work, unchanged but for the",
+        "paths of their settings. Each may be replaced by another build. A folder here has",
+        "each one's licence and, for those from conda-forge, the recipe, which names the",
+        "source and has any patches.",
         "",
     ]
     for package in packages:

@@ -140,7 +140,7 @@ static struct error *list(struct process_listing *listing, const struct trace_co
     TRY(output_init(&listing->output, NULL));
     TRY(error_wrap(read_tree(tree, command), "%s", command->path));
     if (!tree->processes.count) {
-        say("%s lists no processes: `dwell record` does, from release 1.1", command->path);
+        say("%s lists no processes: `dwell record` does, from release 2.0", command->path);
         return NULL;
     }
     process_tree_arrange_in_time(tree);

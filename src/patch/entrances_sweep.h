@@ -1,4 +1,4 @@
-/* What entrances.c shares with the processor's part, which reads the instructions. */
+/* What the sweep shares with the processor's part, which reads the instructions. */
 #pragma once
 
 #include "patch/entrances.h"

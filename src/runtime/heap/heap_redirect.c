@@ -19,9 +19,9 @@
 #include <string.h>
 
 #include "runtime/core/connection.h"
+#include "runtime/core/libc_details.h"
 #include "runtime/heap/heap_hooks.h"
 #include "runtime/heap/heap_wrappers.h"
-#include "runtime/preload/libc_details.h"
 
 #define REDIRECTIONS 512
 #define REDIRECTION_SIZE 32

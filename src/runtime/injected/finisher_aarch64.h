@@ -7,7 +7,7 @@
 #pragma once
 
 #include "runtime/calls/assembly.h"
-#include "runtime/injected/finisher.h"
+#include "runtime/injected/finisher_parts.h"
 
 /*
  * After a pause, the recorder puts the result plus one in x9, and sends the thread to the question.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/calls/assembly_x86_64.h"
-#include "runtime/injected/finisher.h"
+#include "runtime/injected/finisher_parts.h"
 
 /*
  * After a pause, the recorder puts the result plus one in rbx, and arranges for rax to be negative

@@ -11,9 +11,9 @@
 
 #include "runtime/calls/install.h"
 #include "runtime/core/host.h"
+#include "runtime/core/libc_details.h"
 #include "runtime/heap/heap_redirect.h"
 #include "runtime/heap/heap_wrappers.h"
-#include "runtime/preload/libc_details.h"
 
 enum {
     MAX_MODULES = 4096,

@@ -6,11 +6,11 @@
 #include "runtime/calls/install.h"
 #include "runtime/core/event_edges.h"
 #include "runtime/core/host.h"
+#include "runtime/core/libc_details.h"
 #include "runtime/core/stack_copy.h"
 #include "runtime/core/thread_hooks.h"
 #include "runtime/heap/heap_sampler.h"
 #include "runtime/preload/cpu_timer.h"
-#include "runtime/preload/libc_details.h"
 
 enum {
     /* Covers glibc's thread descriptor, and keeps clear of the guard page. */
