@@ -4,7 +4,11 @@
 #include "symbols/go_table.h"
 
 static const struct go_release releases[] = {
-#include "symbols/go_releases.inc"
+#if defined(__x86_64__)
+#include "symbols/go_releases_x86_64.inc"
+#elif defined(__aarch64__)
+#include "symbols/go_releases_aarch64.inc"
+#endif
 };
 
 struct error *go_release_of(const struct elf_file *file, const struct go_release **release)

@@ -34,7 +34,8 @@ static const struct thunk_step *find_step(const struct code_region *region,
                                                                  : NULL;
 }
 
-bool thunks_leave(const struct address_space *space, struct snapshot *snapshot)
+bool thunks_leave(const struct address_space *space, struct snapshot *snapshot,
+                  const struct snapshot *mirror)
 {
     struct registers *registers = &snapshot->registers;
     vector_each (region, &space->regions) {
@@ -43,7 +44,8 @@ bool thunks_leave(const struct address_space *space, struct snapshot *snapshot)
             registers->values[REGISTER_PC] = region->bias + step->origin;
             uint64_t link;
             if (HAS_LINK_REGISTER && step->pushed_bytes &&
-                snapshot_read(snapshot, registers->values[REGISTER_SP], &link))
+                (snapshot_read(snapshot, registers->values[REGISTER_SP], &link) ||
+                 snapshot_read(mirror, registers->values[REGISTER_SP], &link)))
                 register_write(registers, REGISTER_LINK, link);
             registers->values[REGISTER_SP] += step->pushed_bytes;
             return true;

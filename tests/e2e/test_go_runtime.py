@@ -8,7 +8,7 @@ import pytest
 
 from go_programs import STRIPPED, Obedient, oldest_and_newest
 from support import DWELL, GO, ROOT, SANITIZED, about, folded, go_environment, pprof, read_json
-from support import run, tool, wait_until
+from support import PROCESSOR, run, tool, wait_until
 from test_endpoints import get, served_url
 from waiting import by_tag, wait_rows
 
@@ -206,4 +206,4 @@ def test_a_feature_whose_layout_differs_is_refused_alone(program, spawn, path):
 def test_the_row_of_a_release_is_what_the_tool_makes(version, tmp_path):
     source, maker = ROOT / "tools/gorelease/main.go", tmp_path / "gorelease"
     run(tool(GO[version]), "build", "-o", maker, source, env=go_environment())
-    assert run(maker).stdout in (ROOT / "src/symbols/go_releases.inc").read_text()
+    assert run(maker).stdout in (ROOT / f"src/symbols/go_releases_{PROCESSOR}.inc").read_text()

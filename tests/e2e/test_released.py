@@ -139,6 +139,7 @@ def as_released(found, expected):
         "waits",
         "goroutines",
         "processes",
+        "aarch64",
     ],
 )
 def test_a_recording_reads_as_it_did(name):

@@ -21,4 +21,4 @@ sysctl -q kernel.perf_event_paranoid=2
 
 arguments=("${@:3}")
 [[ $3 != @* ]] || mapfile -t arguments < <(grep -v '^#\|^$' "${3#@}")
-python3 -m pytest -p no:cacheprovider -o pythonpath=tests/e2e -q --tb=short "${arguments[@]}"
+python3 -m pytest -p no:cacheprovider -o pythonpath=tests/e2e -q --color=no --tb=short "${arguments[@]}"

@@ -57,7 +57,7 @@ pytestmark = pytest.mark.usefixtures("programs")
 def test_samples_heap_and_calls_in_a_guarded_library(sampler):
     options = f"--sampler={sampler}", "--heap=1", "--trace=^plugin_work$"
     dwell("record", *options, "./host", "./guarded.so")
-    assert folded(RECORDING).whole.through("plugin_work").through("main").ms > 100
+    assert folded(RECORDING).whole.ending_in("start_thread", "plugin_work").ms > 100
     assert folded("-alloc_space", RECORDING).ending_in("plugin_work").total() == 54321
     assert [call["function"] for call in read_json("calls", RECORDING)][0] == "plugin_work"
 
@@ -65,6 +65,18 @@ def test_samples_heap_and_calls_in_a_guarded_library(sampler):
 @pytest.mark.parametrize("program", ["./dynamic", "./static"])
 def test_values(program):
     assert "work(rounds=1) = 2" in dwell("trace", "--follow-calls=1", "^work$", program).stderr
+
+
+@pytest.mark.parametrize("linking", ["-pie", "-static"])
+def test_an_exception_passes_signed_return_stubs(linking):
+    source = FOLDER / "throws.cpp"
+    source.write_text(
+        """[[gnu::noipa]] void thrower() { throw 7; }
+        int main() { try { thrower(); } catch (int number) { return number; } }"""
+    )
+    run("g++", "-O2", BRANCH_PROTECTION, linking, "-o", FOLDER / "throws", source)
+    dwell("record", "--trace=^thrower", "./throws", status=7)
+    assert read_json("calls", RECORDING)[0]["end"] == "unwound"
 
 
 def test_waits():

@@ -46,7 +46,8 @@ share() {
 }
 # This processor signs return addresses and checks branch targets. SVE is slow to emulate.
 qemu-system-aarch64 -machine virt -cpu "${VM_CPU:-max,pauth-impdef=on,sve=off,lpa2=off}" -smp 2 -m 6G -nic none \
-    -display none -monitor none -serial file:/dev/stdout -no-reboot \
+    -display none -monitor none -no-reboot \
+    -chardev file,id=console,path=/dev/stdout,append=on -serial chardev:console \
     -kernel "$kernel_root"/boot/vmlinuz-* -initrd "$work/initrd" \
     -append 'console=ttyAMA0 loglevel=2 panic=-1 mitigations=off' \
     -drive "file=$root.image,format=raw,if=virtio,snapshot=on" \

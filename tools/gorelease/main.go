@@ -1,4 +1,4 @@
-// Prints the row of src/symbols/go_releases.inc for the Go that built it, from its own DWARF.
+// Prints a row of src/symbols/go_releases_*.inc for the Go that built it, from its own DWARF.
 // `./dev go-release GO` builds it, and puts the row in place.
 package main
 

@@ -116,12 +116,12 @@ static struct runtime_sample runtime_sample_of(const struct collector *collector
 
 /* A Go program's C libraries have the preloaded library's hooks. */
 static void leave_thunks(const struct collector *collector, const struct taken_sample *sample,
-                         struct snapshot *snapshot)
+                         struct snapshot *snapshot, const struct snapshot *mirror)
 {
     const struct injected_process *injection =
         collector_find_injection(collector, sample->process->pid, sample->space);
-    if (!injection || !thunks_leave(&injection->space, snapshot))
-        thunks_leave(&sample->process->loader_view, snapshot);
+    if (!injection || !thunks_leave(&injection->space, snapshot, mirror))
+        thunks_leave(&sample->process->loader_view, snapshot, mirror);
 }
 
 /* A Go probe returns to a thunk, which no file holds. The walk goes on in the hooked function. */
@@ -135,7 +135,7 @@ static enum truncation unwind_past_probe(const struct collector *collector,
     if (trail->registers.values[REGISTER_FP] != snapshot.registers.values[REGISTER_FP])
         snapshot.chain_length = 0;
     snapshot.registers = trail->registers;
-    leave_thunks(collector, sample, &snapshot);
+    leave_thunks(collector, sample, &snapshot, &trail->mirror);
     if (snapshot.registers.values[REGISTER_PC] == trail->registers.values[REGISTER_PC])
         return truncation;
     frames->count -= frames->count && !vector_last(frames).module;
@@ -150,7 +150,7 @@ static enum truncation unwind_sample(const struct collector *collector,
     const struct code_region *region =
         vector_find_range(&sample->space->regions, snapshot.registers.values[REGISTER_PC]);
     if (!region || !region->module)
-        leave_thunks(collector, sample, &snapshot);
+        leave_thunks(collector, sample, &snapshot, &(struct snapshot){0});
     struct runtime_sample unwound = runtime_sample_of(collector, sample, &snapshot);
     enum truncation truncation = runtimes_unwind(collector->runtimes, &unwound, frames, trail);
     if (truncation == TRUNCATED_NO_CALL || truncation == TRUNCATED_NO_FILE)

@@ -134,12 +134,39 @@ static void find_pointer_guard(void)
                                 sizeof pointer_guard);
 }
 
-/* The return stubs' table strips a signature as if addresses had 48 bits. */
+/*
+ * The return stubs' table strips a signature with a mask of 48 bits. Where the kernel's addresses
+ * have fewer, as 47 with pages of 16 KiB, the signature has more, and the mask is changed in place.
+ */
+static bool fit_signature_mask(void)
+{
+    extern uint8_t unwind_tables[] __asm__("__GNU_EH_FRAME_HDR")
+        __attribute__((visibility("hidden")));
+    typedef volatile uint64_t __attribute__((aligned(1), may_alias)) any_word;
+    const uint64_t up_to_mask = 0xfffffff00e008e; /* its first 3 bytes, and the mask's first 4 */
+    uint64_t mask = without_signature(LARGEST_USER_ADDRESS);
+    if (mask == LARGEST_USER_ADDRESS)
+        return true;
+    uint8_t *at = unwind_tables;
+    while (*(any_word *)at << 8 >> 8 != up_to_mask)
+        at++;
+    /* There may be no libc to ask for the size of a page. The kernel refuses one too small. */
+    for (uintptr_t page_size = SMALLEST_PAGE; page_size <= SESSION_PAGE; page_size *= 4) {
+        uintptr_t page = (uintptr_t)at & -page_size;
+        size_t size = (uintptr_t)at + 3 + sizeof mask - page;
+        if (SYSTEM_CALL(mprotect, page, size, PROT_READ | PROT_WRITE | PROT_EXEC) != 0)
+            continue;
+        *(any_word *)(at + 3) = mask & -(uint64_t)RETURN_STUB_SIZE;
+        SYSTEM_CALL(mprotect, page, size, PROT_READ | PROT_EXEC);
+        return true;
+    }
+    return false;
+}
+
 bool machine_prepare_hooks(void)
 {
     find_pointer_guard();
-    return without_signature(LARGEST_USER_ADDRESS) == LARGEST_USER_ADDRESS &&
-           !machine_checks_returns();
+    return !machine_checks_returns() && fit_signature_mask();
 }
 
 void machine_read_floats(const void *saved, uint64_t *floats, int count, int words_each)
