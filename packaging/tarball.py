@@ -177,6 +177,13 @@ def add_licences(packages: list[Package], tree: pathlib.Path) -> None:
     (folder / "README").write_text("\n".join(lines) + "\n")
 
 
+def refuse_newer_glibc(tree: pathlib.Path) -> None:
+    for binary in tree / "bin/dwell", *tree.glob("lib/**/*.so*"):
+        versions = re.findall(r"Name: GLIBC_2\.(\d+)", run("readelf", "--version-info", binary))
+        if max(map(int, versions), default=0) > 28:
+            sys.exit(f"{binary} needs a newer glibc than 2.28: make the tarball on Debian 12")
+
+
 def main() -> None:
     conda, work, output = (pathlib.Path(word).resolve() for word in sys.argv[1:])
     version = re.findall(r'define DWELL_VERSION "(.*)"', (ROOT / "include/dwell.h").read_text())[0]
@@ -185,6 +192,7 @@ def main() -> None:
     build(conda, work, tree)
     add_libraries_for_musl(work, tree)
     add_licences(bundle(conda, tree), tree)
+    refuse_newer_glibc(tree)
     archive = output / f"{tree.name}-linux-x86_64.tar.gz"
     run(
         "tar",

@@ -39,8 +39,8 @@ def programs():
     run(*gcc, "-o", FOLDER / "marked", PROGRAMS / "marked.c", *LINKED)
     # Without the start-up files, which lack landing pads, the loader turns BTI on for its code.
     guarded = "-shared", "-fpic", "-nostartfiles", "-Wl,-z,force-bti"
-    run(*gcc, *guarded, "-o", FOLDER / "guarded.so", PROGRAMS / "loads_plugin.c")
-    run(*gcc, "-o", FOLDER / "host", PROGRAMS / "loads_plugin.c")
+    run(*gcc, *guarded, "-o", FOLDER / "guarded.so", PROGRAMS / "threaded_plugin.c")
+    run(*gcc, "-o", FOLDER / "host", PROGRAMS / "threaded_plugin.c")
 
 
 @pytest.fixture

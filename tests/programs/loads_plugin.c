@@ -1,23 +1,15 @@
-/* Usage: loads_plugin LIBRARY. Built with -shared, it is that library too. */
+/* A C program that calls plug() in the library that it is given. */
 #include <dlfcn.h>
-#include <pthread.h>
-
-#include "burn.h"
-
-void *plugin_work(void *unused);
-KEPT void *plugin_work(void *unused)
-{
-    BURN(300);
-    used(malloc(54321));
-    return unused;
-}
+#include <stdio.h>
 
 int main(int count, char **arguments)
 {
-    CHECK(count == 2 && !dlerror());
-    pthread_t thread;
-    void *(*work)(void *) = dlsym(dlopen(arguments[1], RTLD_NOW), "plugin_work");
-    CHECK(work && pthread_create(&thread, NULL, work, NULL) == 0);
-    CHECK(pthread_join(thread, NULL) == 0);
+    if (dlerror())
+        return 1;
+    printf("%s operator new\n", dlsym(RTLD_DEFAULT, "_Znwm") ? "an" : "no");
+    void *plugin = count == 2 ? dlopen(arguments[1], RTLD_NOW) : NULL;
+    if (!plugin)
+        return 1;
+    ((void (*)(void))dlsym(plugin, "plug"))();
     return 0;
 }
