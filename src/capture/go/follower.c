@@ -52,6 +52,9 @@ void goroutine_slot_note(struct goroutine_slot *slot, const struct go_process *p
                                          .id = goroutine->id,
                                          .labels = goroutine->labels,
                                          .collections = process->collections};
+    slot->latest.collections_before_labels = slot->earlier.labels == goroutine->labels
+                                                 ? slot->earlier.collections_before_labels
+                                                 : slot->earlier.collections;
     slot->stack_low = goroutine->stack_low;
     slot->stack_high = goroutine->stack_high;
     slot->creator = goroutine->creator;

@@ -35,6 +35,7 @@ struct slot_reading {
     uint64_t id;
     uint64_t labels;
     uint32_t collections;
+    uint32_t collections_before_labels; /* at the last reading that had other labels */
 };
 
 /* What a goroutine waits on. Zeroed, nothing is known. */

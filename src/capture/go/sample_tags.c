@@ -156,6 +156,12 @@ static bool find_labels(struct goroutine_follower *follower, struct goroutine_sl
     /* The sample may be of the end of a call that had outlived its context. */
     if (own != before->labels && hash_labelling(trail, call, before->labels) == slot->proved_labels)
         return false;
+    /* Or of one that was running at the first reading, whose context an earlier collection freed.
+     */
+    if (before->labels && own != before->labels &&
+        before->collections_before_labels != before->collections &&
+        !inherits(process, outer_context, before->labels))
+        return false;
     /* They are read into the cache first: a collection may free them at any moment. */
     *labels = own;
     go_labels_read(&follower->sites.labels, process, own);
