@@ -513,6 +513,7 @@ enum truncation unwind_with_trail(const struct address_space *space,
                                   struct unwind_trail *trail)
 {
     enum truncation truncation = walk_with_second_try(space, snapshot, frames, trail);
+    trail->is_truncated = truncation != STACK_IS_WHOLE;
     if (truncation && debug_is_on(DEBUG_UNWIND))
         log_truncation(snapshot, frames, &trail->registers, truncation);
     return truncation;

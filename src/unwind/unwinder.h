@@ -28,6 +28,7 @@ struct unwind_trail {
     struct frame_extent last;
     struct registers registers;
     bool interrupted;
+    bool is_truncated;
     struct snapshot mirror; /* see struct walk; a walk that is given this trail starts with it */
 };
 

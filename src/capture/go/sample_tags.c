@@ -189,7 +189,9 @@ void go_tag_running(struct goroutine_follower *follower, const struct taken_samp
     tags->id = is_same ? slot->latest.id : 0;
     goroutine_sites_describe(&follower->sites, is_same ? slot->creator : 0, frames, &tags->pairs);
     uint64_t labels;
-    if (is_between && !lacks_labelling_call(process, frames, trail) &&
+    /* A short call of pprof.Do may be among the frames that are missing. */
+    bool may_hide_call = !call && trail->is_truncated && process->layout->labelling.size;
+    if (is_between && !may_hide_call && !lacks_labelling_call(process, frames, trail) &&
         find_labels(follower, slot, sample->snapshot, trail, call, &labels))
         buffer_add_text(&tags->pairs, go_labels_read(&follower->sites.labels, process, labels));
     else if (call || follower->sites.labels.sets.entries)
