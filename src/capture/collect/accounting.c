@@ -137,12 +137,6 @@ static void add_gap(struct collector *collector, struct process *process, enum m
                     int64_t periods)
 {
     struct capture_totals *totals = &collector->totals;
-    /* The kernel tells of a loss only with its next sample, when the gap may have been filled. */
-    if (marker == MARKER_LOST && periods > 0) {
-        int64_t known = LESSER(periods, totals->unsampled - totals->found_lost);
-        totals->found_lost += known;
-        periods -= known;
-    }
     if (periods <= 0)
         return;
     periods = LESSER(periods, UINT32_MAX);
@@ -174,12 +168,22 @@ void accounting_add_lost(struct collector *collector, int64_t periods)
 {
     if (periods <= 0 || !collector->cpu || !collector->root)
         return;
+    /* A sampler may tell of a loss when the gap has been filled already. */
+    struct capture_totals *totals = &collector->totals;
+    int64_t known = LESSER(periods, totals->unsampled - totals->found_lost);
+    totals->found_lost += known;
+    periods -= known;
     struct process *root = collector_process(collector, collector->root);
     AUTO_FREE char *name =
         format_string("%s or %s", process_thread_name(root, root->pid),
                       collector->founders.additions > 1 ? "another process" : "its children");
     struct process family = {.group_name = name};
     add_gap(collector, root_is_alone(collector, root) ? root : &family, MARKER_LOST, periods);
+}
+
+void accounting_allow_lost(struct collector *collector, int64_t periods)
+{
+    collector->totals.lost_at_most += periods;
 }
 
 static void read_process(struct process *process)
@@ -244,6 +248,12 @@ static void settle(struct accounting *accounting, struct collector *collector,
     int64_t period = collector->cpu->period;
     int64_t total = used.total_ns / period;
     int64_t missing = total - ledger->sampled - ledger->unsampled - ledger->owed;
+    int64_t kernel = accounting->kernel_is_sampled ? 0 : used.kernel_ns / period;
+    int64_t lost = LESSER(collector->totals.lost_at_most - accounting->allowance_spent,
+                          missing - GREATER(kernel, ledger->kernel) -
+                              (collector->totals.lost - accounting->lost));
+    add_gap(collector, process, MARKER_LOST, lost);
+    accounting->allowance_spent += GREATER(lost, 0);
     /* Samples that were lost are in the recording already, and explain that much of a gap. */
     int64_t explained = LESSER(collector->totals.lost - accounting->lost, missing - ledger->kernel);
     if (explained > 0) {
@@ -253,7 +263,6 @@ static void settle(struct accounting *accounting, struct collector *collector,
     }
     if (!accounting->kernel_is_sampled) {
         /* The kernel splits its total by sampling too, and far more coarsely than we do. */
-        int64_t kernel = used.kernel_ns / period;
         kernel = missing <= kernel + kernel / 4 ? missing : kernel;
         add_gap(collector, process, MARKER_KERNEL, kernel - ledger->kernel);
         ledger->kernel = GREATER(ledger->kernel, kernel);
@@ -292,6 +301,10 @@ void accounting_settle(struct accounting *accounting, struct collector *collecto
     struct process children = {.group_name = name, .has_exited = root->has_exited};
     if (collector->cpu)
         settle(accounting, collector, &children, accounting->ended, ended);
+    /* A loss that came after this round's reading of the clocks shows in the next, and no later. */
+    accounting->allowance_spent =
+        GREATER(accounting->allowance_spent, accounting->allowance_before);
+    accounting->allowance_before = collector->totals.lost_at_most;
     process_table_remove_gone(&collector->processes);
 }
 

@@ -21,7 +21,9 @@ struct accounting {
     struct cpu_times correction; /* to the sums that parents have: see note_gone */
     struct cpu_times ended;      /* by all ended processes but the root, at the last reading */
     struct cpu_ledger ended_ledger;
-    int64_t lost; /* periods that are recorded as lost, whichever process they were of */
+    int64_t lost;            /* periods that are recorded as lost, whichever process they were of */
+    int64_t allowance_spent; /* of the totals' lost_at_most: used, or too old to explain a gap */
+    int64_t allowance_before; /* that total at the last settling */
 };
 
 /* Opens the collector's stream of CPU samples. */
@@ -36,6 +38,8 @@ bool accounting_collect(struct accounting *accounting, struct collector *collect
                         int *wait_status);
 /* Records samples that a sampler dropped, and that may have been of any process. */
 void accounting_add_lost(struct collector *collector, int64_t periods);
+/* For a sampler that has dropped up to that many. The next gaps, up to that size, are [lost]. */
+void accounting_allow_lost(struct collector *collector, int64_t periods);
 /* Call this, then drain the samplers, then settle: no sample is then mistaken for a gap. */
 void accounting_read(struct accounting *accounting, struct collector *collector);
 /* Also forgets the processes that have gone. */

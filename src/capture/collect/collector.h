@@ -99,7 +99,8 @@ struct capture_totals {
     int64_t lost;
     int64_t kernel_unsampled;
     int64_t unsampled;
-    int64_t found_lost; /* of the unsampled, afterwards */
+    int64_t found_lost;   /* of the unsampled, afterwards */
+    int64_t lost_at_most; /* by samplers that cannot count their losses: see accounting.h */
     uint64_t processes;
     uint64_t heap_samples;
     uint64_t heap_events_lost;

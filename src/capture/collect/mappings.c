@@ -111,6 +111,14 @@ void collector_read_mappings(struct collector *collector, pid_t pid, struct addr
     }
 }
 
+void collector_note_exec(struct collector *collector, struct process *process, int64_t time_ns)
+{
+    address_space_deinit(&process->kernel_view);
+    runtimes_forget(collector->runtimes, process->pid);
+    process_forget_threads(process);
+    process->exec_ns = time_ns;
+}
+
 static bool still_maps(pid_t pid, const struct code_region *region)
 {
     CLEANUP(proc_mappings_deinit) struct proc_mappings mappings = {0};

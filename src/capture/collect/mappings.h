@@ -8,3 +8,5 @@
  * from the kernel. This takes the old names from such code. Call it before samples are read.
  */
 void collector_forget_overwritten(struct collector *collector);
+/* Forgets what the kernel has told of the program that the process ran until then. */
+void collector_note_exec(struct collector *collector, struct process *process, int64_t time_ns);

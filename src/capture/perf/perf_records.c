@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "capture/collect/accounting.h"
+#include "capture/collect/mappings.h"
 #include "capture/perf/perf_events.h"
 #include "capture/perf/perf_sample.h"
 
@@ -58,6 +59,11 @@ static void on_sample(struct delivery *delivery)
         is_repeat(delivery, (uint32_t)tid, counted ? counted->number + 1 : 0, event))
         return;
     struct process *process = collector_process(delivery->collector, pid);
+    if (!overflow_knows_code(&converter->overflow, delivery->collector, process,
+                             delivery->time_ns)) {
+        accounting_allow_lost(delivery->collector, !counted);
+        return;
+    }
     taken.snapshot.hooks = knows_hooks(delivery, process) ? &process->hooks : NULL;
     CLEANUP(python_reading_deinit) struct python_reading python = {0};
     bool has_python =
@@ -124,10 +130,9 @@ static void on_name(struct delivery *delivery)
     struct process *process = collector_process(delivery->collector, (pid_t)cursor_u32(body));
     pid_t tid = (pid_t)cursor_u32(body);
     if (delivery->header.misc & PERF_RECORD_MISC_COMM_EXEC) {
-        address_space_deinit(&process->kernel_view);
-        runtimes_forget(delivery->collector->runtimes, process->pid);
-        process_forget_threads(process);
-        process->exec_ns = delivery->time_ns;
+        collector_note_exec(delivery->collector, process, delivery->time_ns);
+        if (delivery->time_ns > delivery->converter->overflow.deaf_until_ns)
+            process->code_known_ns = delivery->time_ns;
     }
     process_name_thread(process, tid, text_of(cursor_string(body)));
 }
@@ -157,6 +162,8 @@ static void on_task(struct delivery *delivery)
     struct process *process = collector_process(collector, pid);
     if (process != parent) {
         address_space_copy(&process->kernel_view, &parent->kernel_view);
+        process->code_known_ns =
+            parent->code_known_ns < delivery->time_ns ? parent->code_known_ns : 0;
         runtimes_forget(collector->runtimes, pid);
         runtimes_note_space(collector->runtimes, pid, &process->kernel_view);
         process->parent = parent_pid;
@@ -167,19 +174,15 @@ static void on_task(struct delivery *delivery)
 
 static void on_loss(struct delivery *delivery)
 {
-    struct collector *collector = delivery->collector;
     cursor_u64(&delivery->body); /* the event */
-    /* With several streams, nothing says whose they were. Each has its total to go by. */
-    if (!delivery->converter->streams.count)
-        accounting_add_lost(collector, (int64_t)cursor_u64(&delivery->body));
-    /* News of a mapping may have been among what was lost. */
-    vector_each (process, &collector->processes.in_order)
-        collector_read_mappings(collector, (*process)->pid, &(*process)->kernel_view);
+    /* It counts records of every kind, of which CPU samples may be only a few. */
+    accounting_allow_lost(delivery->collector, (int64_t)cursor_u64(&delivery->body));
 }
 
 void perf_convert_record(struct perf_converter *converter, struct collector *collector,
-                         struct cursor record, uint32_t processor)
+                         struct cursor record, const struct perf_ring *ring)
 {
+    uint32_t processor = (uint32_t)ring->processor;
     struct delivery delivery = {
         .converter = converter, .collector = collector, .processor = processor, .body = record};
     cursor_copy(&delivery.body, &delivery.header, sizeof delivery.header);
@@ -193,6 +196,7 @@ void perf_convert_record(struct perf_converter *converter, struct collector *col
     };
     if (delivery.header.type < COUNT_OF(handlers) && handlers[delivery.header.type])
         handlers[delivery.header.type](&delivery);
+    overflow_look(&converter->overflow, collector, ring, delivery.header.size, delivery.time_ns);
 }
 
 void perf_convert_task_record(struct collector *collector, struct perf_event_header header,
@@ -209,6 +213,7 @@ void perf_convert_task_record(struct collector *collector, struct perf_event_hea
 void perf_converter_deinit(struct perf_converter *converter)
 {
     sample_watch_deinit(&converter->watch);
+    overflow_watch_deinit(&converter->overflow);
     map_deinit(&converter->first_events);
     vector_free(&converter->streams);
 }

@@ -4,6 +4,7 @@
 #include <linux/perf_event.h>
 
 #include "capture/collect/collector.h"
+#include "capture/perf/overflow.h"
 #include "capture/perf/sample_watch.h"
 
 /* Zeroed, it is ready. */
@@ -16,11 +17,12 @@ struct perf_converter {
     const struct map *counted_by_id;
     VECTOR(struct sample_stream *) streams;
     struct sample_watch watch;
+    struct overflow_watch overflow;
 };
 
 /* `record` begins with its header, and has the fields that perf_events.c asks for. */
 void perf_convert_record(struct perf_converter *converter, struct collector *collector,
-                         struct cursor record, uint32_t processor);
+                         struct cursor record, const struct perf_ring *ring);
 void perf_converter_deinit(struct perf_converter *converter);
 
 /* These two are for records with any fields. This is for a name, a fork or an exit. */

@@ -53,7 +53,7 @@ void perf_rings_read(const struct perf_events *events, int64_t until_ns, perf_re
         if (!earliest)
             return;
         struct cursor record = record_at(earliest, earliest->control->data_tail, &unwrapped);
-        take(context, record, (uint32_t)earliest->processor);
+        take(context, record, earliest);
         __atomic_store_n(&earliest->control->data_tail,
                          earliest->control->data_tail + cursor_left(&record), __ATOMIC_RELEASE);
     }

@@ -6,7 +6,7 @@
 #include "capture/perf/perf_events.h"
 
 /* The record begins with its header, and lasts until this returns. */
-typedef void perf_record_taker(void *context, struct cursor record, uint32_t processor);
+typedef void perf_record_taker(void *context, struct cursor record, const struct perf_ring *ring);
 
 void perf_rings_read(const struct perf_events *events, int64_t until_ns, perf_record_taker *take,
                      void *context);

@@ -13,10 +13,10 @@ struct delivery {
     struct collector *collector;
 };
 
-static void convert(void *context, struct cursor record, uint32_t processor)
+static void convert(void *context, struct cursor record, const struct perf_ring *ring)
 {
     const struct delivery *delivery = context;
-    perf_convert_record(delivery->converter, delivery->collector, record, processor);
+    perf_convert_record(delivery->converter, delivery->collector, record, ring);
 }
 
 bool perf_source_drain(struct perf_source *source, struct collector *collector)
@@ -29,6 +29,12 @@ bool perf_source_drain(struct perf_source *source, struct collector *collector)
     collector_forget_overwritten(collector);
     struct delivery delivery = {.converter = &source->converter, .collector = collector};
     perf_rings_read(&source->events, now, convert, &delivery);
+    /* What was dropped for an overflow is quickly read, and recovery need not wait a round. */
+    if (source->converter.overflow.deaf_until_ns >= now) {
+        now = monotonic_ns();
+        perf_rings_read(&source->events, now, convert, &delivery);
+    }
+    overflow_recover(&source->converter.overflow, collector, now);
     collector->mappings_heard_ns = now;
     if (source->events.attributes.sample_period || source->events.counted_count)
         sample_watch_keep_up(&source->converter.watch, &source->events,

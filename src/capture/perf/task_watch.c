@@ -40,9 +40,9 @@ static void publish(struct task_watch *watch, pid_t pid, struct process_facts *n
     process_facts_deinit(news);
 }
 
-static void take_record(void *context, struct cursor record, uint32_t processor)
+static void take_record(void *context, struct cursor record, const struct perf_ring *ring)
 {
-    (void)processor;
+    (void)ring;
     struct watcher *watcher = context;
     struct perf_event_header header;
     cursor_copy(&record, &header, sizeof header);

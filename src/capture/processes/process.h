@@ -69,10 +69,11 @@ struct process {
     /* Each sampler has its own view of the mappings, as their records cannot be merged by time. */
     struct address_space kernel_view;
     struct address_space loader_view;
-    uint32_t image;   /* that the loader's view is of */
-    int64_t image_ns; /* when that image began */
-    int64_t exec_ns;  /* the last exec, as perf events tell */
-    pid_t parent;     /* and so are these three */
+    int64_t code_known_ns; /* from when the kernel's view is whole again: see overflow.h */
+    uint32_t image;        /* that the loader's view is of */
+    int64_t image_ns;      /* when that image began */
+    int64_t exec_ns;       /* the last exec, as perf events tell */
+    pid_t parent;          /* and so are these three */
     int64_t birth_ns;
     int64_t last_exit_ns;    /* of a thread */
     struct map heap_blocks;  /* a live block's id to the sequence number of its allocation */

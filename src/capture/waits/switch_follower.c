@@ -241,9 +241,9 @@ static void on_name(struct switch_follower *follower, struct record *record)
         wait_log_rename(&watch->log, thread);
 }
 
-static void take_record(void *follower, struct cursor bytes, uint32_t processor)
+static void take_record(void *follower, struct cursor bytes, const struct perf_ring *ring)
 {
-    (void)processor;
+    (void)ring;
     struct record record = {.body = bytes};
     cursor_copy(&record.body, &record.header, sizeof record.header);
     struct cursor trailer =
@@ -289,11 +289,11 @@ void switch_follower_drain(struct switch_follower *follower)
     follower->woken.count = follower->sighted.count = 0;
 }
 
-static void ignore_record(void *context, struct cursor record, uint32_t processor)
+static void ignore_record(void *context, struct cursor record, const struct perf_ring *ring)
 {
     (void)context;
     (void)record;
-    (void)processor;
+    (void)ring;
 }
 
 void switch_follower_discard(struct switch_follower *follower)
