@@ -75,8 +75,8 @@ uint64_t allocation_take_stack(struct allocation *used, uint64_t words, bool is_
     return used->stack_words - words;
 }
 
-void allocation_pass_scalar(struct signature *signature, struct allocation *used,
-                            struct described_value *value)
+static void pass_scalar(struct signature *signature, struct allocation *used,
+                        struct described_value *value)
 {
     bool is_long = value->kind == VALUE_LONG_REAL;
     bool fits_float = value->kind == VALUE_REAL || (is_long && WORDS_PER_FLOAT == 2);
@@ -93,5 +93,21 @@ void allocation_pass_scalar(struct signature *signature, struct allocation *used
         value->place = IN_WORD;
         value->index = (uint8_t)(ARGUMENT_REGISTERS + first);
         signature->stack_words = (uint16_t)used->stack_words;
+    }
+}
+
+void signature_place_parameters(struct signature *signature, bool knows_aggregates)
+{
+    struct allocation used = {0};
+    if (signature->result.kind == VALUE_OTHER &&
+        !(knows_aggregates && machine_pass_result(&used, signature->result)))
+        return;
+    for (size_t i = 0; i < signature->count; i++) {
+        struct described_value *value = &signature->parameters[i];
+        if (value->kind != VALUE_OTHER && value->kind != VALUE_VOID)
+            pass_scalar(signature, &used, value);
+        else if (!knows_aggregates || value->kind == VALUE_VOID ||
+                 !machine_pass_aggregate(&used, *value))
+            return;
     }
 }

@@ -28,6 +28,7 @@ struct allocation {
 struct composition composition_of(struct described_value aggregate);
 /* Returns the first of the words. */
 uint64_t allocation_take_stack(struct allocation *used, uint64_t words, bool is_aligned);
-/* A long double goes on the stack. */
-void allocation_pass_scalar(struct signature *signature, struct allocation *used,
-                            struct described_value *value);
+
+/* Each processor's. They take what the value needs, or return false if that is not certain. */
+bool machine_pass_aggregate(struct allocation *used, struct described_value value);
+bool machine_pass_result(struct allocation *used, struct described_value result);

@@ -16,8 +16,7 @@ static void take_registers(struct allocation *used, unsigned *taken, uint64_t co
     *taken = (unsigned)LESSER(*taken + count, ARGUMENT_REGISTERS);
 }
 
-/* False if it is not certain what it takes. */
-static bool pass_aggregate(struct allocation *used, struct described_value value)
+bool machine_pass_aggregate(struct allocation *used, struct described_value value)
 {
     struct composition whole = composition_of(value);
     Dwarf_Word size = 0;
@@ -37,19 +36,11 @@ static bool pass_aggregate(struct allocation *used, struct described_value value
     return true;
 }
 
-/* The address for a large result has a register of its own, so results change nothing here. */
-void machine_place_parameters(struct signature *signature, bool knows_aggregates)
+/* The address for a large result has a register of its own. */
+bool machine_pass_result(struct allocation *used, struct described_value result)
 {
-    struct allocation used = {0};
-    if (signature->result.kind == VALUE_OTHER && !knows_aggregates)
-        return;
-    for (size_t i = 0; i < signature->count; i++) {
-        struct described_value *value = &signature->parameters[i];
-        if (value->kind != VALUE_OTHER && value->kind != VALUE_VOID)
-            allocation_pass_scalar(signature, &used, value);
-        else if (!knows_aggregates || value->kind == VALUE_VOID || !pass_aggregate(&used, *value))
-            return;
-    }
+    (void)used, (void)result;
+    return true;
 }
 
 void machine_place_in_register(struct described_value *value, unsigned number)

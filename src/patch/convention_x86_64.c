@@ -8,8 +8,7 @@ enum {
     FIRST_FLOAT_REGISTER = 17,
 };
 
-/* False if it is not certain what it takes. */
-static bool pass_aggregate(struct allocation *used, struct described_value value)
+bool machine_pass_aggregate(struct allocation *used, struct described_value value)
 {
     Dwarf_Word size = 0;
     struct composition whole = composition_of(value);
@@ -29,8 +28,8 @@ static bool pass_aggregate(struct allocation *used, struct described_value value
     return true;
 }
 
-/* A large result is written where a hidden first argument says. False if that is not certain. */
-static bool pass_result(struct allocation *used, struct described_value result)
+/* A large result is written where a hidden first argument says. */
+bool machine_pass_result(struct allocation *used, struct described_value result)
 {
     Dwarf_Word size = 0;
     if (dwarf_tag(&result.type) == DW_TAG_base_type ||
@@ -41,21 +40,6 @@ static bool pass_result(struct allocation *used, struct described_value result)
         return false;
     used->words = size > LARGEST_IN_REGISTERS;
     return used->words || !whole.is_uncertain;
-}
-
-void machine_place_parameters(struct signature *signature, bool knows_aggregates)
-{
-    struct allocation used = {0};
-    if (signature->result.kind == VALUE_OTHER &&
-        !(knows_aggregates && pass_result(&used, signature->result)))
-        return;
-    for (size_t i = 0; i < signature->count; i++) {
-        struct described_value *value = &signature->parameters[i];
-        if (value->kind != VALUE_OTHER && value->kind != VALUE_VOID)
-            allocation_pass_scalar(signature, &used, value);
-        else if (!knows_aggregates || value->kind == VALUE_VOID || !pass_aggregate(&used, *value))
-            return;
-    }
 }
 
 void machine_place_in_register(struct described_value *value, unsigned number)

@@ -195,7 +195,7 @@ struct signature *signature_create(struct arena *arena, struct map *enumerations
         signature->parameters[i].name = copy_name(arena, &list.items[i]);
     }
     if (is_conventional)
-        machine_place_parameters(signature, !is_rust);
+        signature_place_parameters(signature, !is_rust);
     /* A caller that knows a parameter to be unused may leave anything in its place. */
     for (size_t i = 0; i < list.count && is_optimised; i++)
         if (!dwarf_hasattr(&list.items[i], DW_AT_location))

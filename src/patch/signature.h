@@ -72,7 +72,7 @@ void write_quoted(struct buffer *out, struct text text, char quote);
 void write_real(struct buffer *out, const uint64_t *words, size_t size);
 
 /* Places each parameter by the calling convention, for as long as that is certain. */
-void machine_place_parameters(struct signature *signature, bool knows_aggregates);
+void signature_place_parameters(struct signature *signature, bool knows_aggregates);
 /* Where a capture has that register, by DWARF's number. Leaves the value alone if it has not. */
 void machine_place_in_register(struct described_value *value, unsigned number);
 /* The value of that type attribute, with no name or place. */

@@ -18,6 +18,7 @@ enum {
     PROPERTY_NOTE_HEADER = 16,
 };
 
+#define HAS_GUARDED_STACK (UINT64_C(1) << 32) /* HWCAP_GCS */
 #define FEATURES_PROPERTY 0xc0000000U /* GNU_PROPERTY_AARCH64_FEATURE_1_AND, whose bit 0 is BTI */
 
 static enum a64_flow flow_before(const struct elf_file *file, uint64_t address)
@@ -119,4 +120,5 @@ const struct processor processor_aarch64 = {
     .return_stub_slot = return_stub_slot,
     .code_protection = code_protection,
     .ptrace = &host_ptrace_support,
+    .shadow_stack_capability = HAS_GUARDED_STACK,
 };

@@ -53,6 +53,8 @@ struct processor {
 
     /* Stage 6. */
     const struct ptrace_support *ptrace;
+    /* The bit of AT_HWCAP for hardware shadow stacks, if only smaps tells who uses them; or 0. */
+    uint64_t shadow_stack_capability;
 };
 
 #if defined(__x86_64__)

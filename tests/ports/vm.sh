@@ -45,10 +45,10 @@ share() {
     echo "local,path=$1,mount_tag=$2,security_model=none,multidevs=remap"
 }
 # This processor signs return addresses and checks branch targets. SVE is slow to emulate.
-qemu-system-aarch64 -machine virt -cpu "${VM_CPU:-max,pauth-impdef=on,sve=off,lpa2=off}" -smp 2 -m 6G -nic none \
+${VM_QEMU:-qemu-system-aarch64} -machine virt -cpu "${VM_CPU:-max,pauth-impdef=on,sve=off,lpa2=off}" -smp 2 -m 6G -nic none \
     -display none -monitor none -no-reboot \
     -chardev file,id=console,path=/dev/stdout,append=on -serial chardev:console \
-    -kernel "$kernel_root"/boot/vmlinuz-* -initrd "$work/initrd" \
+    -kernel "$(find "$kernel_root" -type f -name 'vmlinuz*' -print -quit)" -initrd "$work/initrd" \
     -append 'console=ttyAMA0 loglevel=2 panic=-1 mitigations=off' \
     -drive "file=$root.image,format=raw,if=virtio,snapshot=on" \
     -virtfs "$(share "$PWD" tree)" -virtfs "$(share "$work" work)" \

@@ -20,13 +20,8 @@ struct error *check_seccomp(pid_t pid)
 
 struct error *check_may_pause(pid_t pid)
 {
+    TRY(shadow_stacks_check_running(pid));
     return can_read_filters() ? NULL : error_append(check_seccomp(pid), ", or as root outside it");
-}
-
-struct error *check_surroundings(pid_t pid)
-{
-    TRY(check_may_pause(pid));
-    return shadow_stacks_check_running(pid);
 }
 
 pid_t session_recorder(const struct tracee *tracee, uint64_t session)

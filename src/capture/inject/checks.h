@@ -5,10 +5,8 @@
 
 /* Fails if it has a filter that might kill it for a system call that dwell makes in it. */
 struct error *check_seccomp(pid_t pid);
-/* The same, unless a pause will be able to read the filter. */
+/* The same, unless a pause will be able to read the filter; and for a hardware shadow stack. */
 struct error *check_may_pause(pid_t pid);
-/* That, and hardware shadow stacks. */
-struct error *check_surroundings(pid_t pid);
 /* Fails if one of the areas is connected to another dwell that is still recording. */
 struct error *check_no_other_dwell(const struct tracee *tracee, const area_vector *areas);
 

@@ -398,7 +398,7 @@ bool injector_finds_own_hooks(const struct tracee *tracee)
 struct error *injector_begin_attach(struct injector *injector, struct call_source *calls,
                                     bool is_named)
 {
-    TRY(check_surroundings(injector->tracee.pid));
+    TRY(check_may_pause(injector->tracee.pid));
     AUTO_VECTOR area_vector areas = {0};
     areas_find(&injector->tracee, &areas);
     TRY(check_no_other_dwell(&injector->tracee, &areas));

@@ -8,6 +8,7 @@
 #include "capture/collect/accounting.h"
 #include "capture/inject/checks.h"
 #include "capture/inject/pause.h"
+#include "capture/inject/shadow_stacks.h"
 #include "capture/inject/transfers.h"
 #include "capture/processes/preloading.h"
 
@@ -89,6 +90,7 @@ static struct error *examine_program(struct sampled_process *process,
         return error_new("it %s", preloading_obstacle_text(obstacle));
     TRY(tracee_init(&process->tracee, pid));
     TRY(check_seccomp(pid));
+    TRY(shadow_stacks_check_running(pid));
     transfers_use_library(&process->tracee, &sampling->library);
     read_mappings(process, sampling);
     /* What it has run so far may be in the timer's samples. */

@@ -332,7 +332,7 @@ static void report_troubles(struct preload_source *source)
          "spans, calls, heap samples and timer samples stop there; perf events still sample it"},
         {TROUBLE_SHADOW_STACK,
          "a process runs with the processor's shadow stack on, which hooks would break, so its "
-         "calls are missing; GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK turns it off"},
+         "calls are missing; start it without SHSTK or aarch64_gcs in GLIBC_TUNABLES"},
         {TROUBLE_ALLOCATOR_UNSEEN,
          "a process did not let dwell redirect an allocator's symbols, so what plugins allocate "
          "and free through RTLD_DEEPBIND or dlmopen is missing"},
@@ -353,6 +353,7 @@ static void report_troubles(struct preload_source *source)
     for (size_t i = 0; i < COUNT_OF(notices); i++)
         if (troubles & notices[i].trouble)
             collector_notice(collector, notices[i].notice);
+    collector->has_named_refusal |= (troubles & TROUBLE_SHADOW_STACK) != 0;
     if (source->reader.damaged_rings)
         collector_notice(collector, DAMAGE_NOTICE);
     source->reader.damaged_rings = 0;

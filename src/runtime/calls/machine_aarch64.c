@@ -112,8 +112,6 @@ __asm__(".arch_extension fp\n"
         END("machine_run_on_stack"));
 // clang-format on
 
-_Atomic uint64_t return_addresses[RETURN_STUBS];
-
 enum {
     /* In words. */
     JUMP_BUFFER_SP = 13,

@@ -90,8 +90,6 @@ __asm__(BEGIN("machine_run_on_stack")
         END("machine_run_on_stack"));
 // clang-format on
 
-_Atomic uint64_t return_addresses[RETURN_STUBS];
-
 enum {
     USER_ADDRESS_BITS = 47,
     /* In words. */

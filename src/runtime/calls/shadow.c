@@ -13,6 +13,8 @@ enum {
     SPARE_ENTRIES = 1 << 16,
 };
 
+_Atomic uint64_t return_addresses[RETURN_STUBS];
+
 struct shadow_memory {
     char own_stack[OWN_STACK_SIZE];
     char saved_state[SAVED_STATE_SIZE];

@@ -3,6 +3,8 @@
 
 #include <errno.h>
 
+#include "wire/system_call.h"
+
 struct system_call_set machine_forbidden_calls;
 
 long machine_system_call(long number, long a, long b, long c, long d, long e, long f)

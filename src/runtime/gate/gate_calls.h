@@ -1,4 +1,4 @@
-/* The gate's system calls. The numbers are spelled out, as 32-bit headers are seldom installed. */
+/* The gate's system calls. */
 #pragma once
 
 enum {
@@ -7,8 +7,15 @@ enum {
     CURRENT_FOLDER = -100,                            /* AT_FDCWD */
 };
 
-#if defined(__aarch64__)
-#include "runtime/gate/gate_aarch64.h"
+#if defined(__i386__)
+#include "runtime/gate/gate_i386.h"
 #else
-#include "runtime/gate/gate_x86.h"
+#include <sys/syscall.h>
+
+#include "wire/system_call.h"
+
+static inline long gate_system_call(long number, long a, long b, long c, long d)
+{
+    return machine_enter_kernel(number, a, b, c, d, 0, 0);
+}
 #endif

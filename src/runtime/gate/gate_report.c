@@ -38,7 +38,7 @@ static const char *without_folder(const char *path)
 __attribute__((noinline)) static void copy_own_executable(struct refusal_packet *packet)
 {
     char path[LONGEST_PATH] = "";
-    gate_system_call(CALL_READLINKAT, CURRENT_FOLDER, (long)"/proc/self/exe", (long)path,
+    gate_system_call(SYS_readlinkat, CURRENT_FOLDER, (long)"/proc/self/exe", (long)path,
                      sizeof path - 1);
     copy_text(packet->executable, sizeof packet->executable, without_folder(path));
 }
@@ -58,10 +58,10 @@ void gate_report(char *const *environment, struct refusal refusal)
         copy_own_executable(&packet);
 
     struct refusal_address address = refusal_address_of(session);
-    long socket = gate_system_call(CALL_SOCKET, address.family, NONBLOCKING_PACKET_SOCKET, 0, 0);
+    long socket = gate_system_call(SYS_socket, address.family, NONBLOCKING_PACKET_SOCKET, 0, 0);
     if (socket < 0)
         return;
-    if (gate_system_call(CALL_CONNECT, socket, (long)&address, sizeof address, 0) == 0)
-        gate_system_call(CALL_SENDTO, socket, (long)&packet, sizeof packet, SEND_WITHOUT_SIGPIPE);
-    gate_system_call(CALL_CLOSE, socket, 0, 0, 0);
+    if (gate_system_call(SYS_connect, socket, (long)&address, sizeof address, 0) == 0)
+        gate_system_call(SYS_sendto, socket, (long)&packet, sizeof packet, SEND_WITHOUT_SIGPIPE);
+    gate_system_call(SYS_close, socket, 0, 0, 0);
 }

@@ -18,6 +18,8 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "wire/system_call.h"
+
 enum {
     TERMINAL_CHUNK = 64, /* the kernel reads a terminal in these, and waits only for the first */
     DECISECOND_NS = 100000000,
@@ -36,6 +38,11 @@ enum {
 INLINE long lesser(long left, long right)
 {
     return left < right ? left : right;
+}
+
+INLINE long plain_call(long number, long a, long b, long c, long d, long e)
+{
+    return machine_enter_kernel(number, a, b, c, d, e, 0);
 }
 
 FINISHER int socket_option(const struct cut_call *call, int name)

@@ -34,18 +34,6 @@ FINISHER struct outcome blocking_call(long number, const uint64_t arguments[6])
                             .was_handled = moved && (long)x0 < 0};
 }
 
-INLINE long plain_call(long number, long first, long second, long third, long fourth, long fifth)
-{
-    register long x0 __asm__("x0") = first;
-    register long x1 __asm__("x1") = second;
-    register long x2 __asm__("x2") = third;
-    register long x3 __asm__("x3") = fourth;
-    register long x4 __asm__("x4") = fifth;
-    register long x8 __asm__("x8") = number;
-    __asm__ volatile("svc #0" : "+r"(x0) : "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x8) : "memory");
-    return x0;
-}
-
 _Static_assert(offsetof(struct cut_call, magic) == 80, "the stub below has this offset");
 
 // clang-format off

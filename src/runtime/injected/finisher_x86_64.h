@@ -24,17 +24,6 @@ FINISHER struct outcome blocking_call(long number, const uint64_t arguments[6])
                             .was_handled = moved && number < 0};
 }
 
-INLINE long plain_call(long number, long first, long second, long third, long fourth, long fifth)
-{
-    register long r10 __asm__("r10") = fourth;
-    register long r8 __asm__("r8") = fifth;
-    __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(first), "S"(second), "d"(third), "r"(r10), "r"(r8)
-                     : "rcx", "r11", "memory");
-    return number;
-}
-
 _Static_assert(sizeof(struct cut_call) == 96 && offsetof(struct cut_call, magic) == 80,
                "the stub below has these offsets");
 

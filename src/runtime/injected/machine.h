@@ -15,3 +15,12 @@ long injected_unmap_areas(size_t count);
 /* Counts the probes that had too little of their goroutine's stack left to run on. */
 extern _Atomic uint64_t *skipped_probes;
 #pragma GCC visibility pop
+
+/* The functions that the recorder has a thread call, and their stack. `stub` makes one's entry. */
+#define DEFINE_ERRANDS(stub) \
+    __asm__(".local recorder_stack; .comm recorder_stack, 4096, 16"); \
+    stub(CONNECT_SYMBOL, "injected_connect"); \
+    stub(DISCONNECT_SYMBOL, "injected_disconnect"); \
+    stub(HAS_STUBS_IN_USE_SYMBOL, "injected_has_stubs_in_use"); \
+    stub(MAP_AREAS_SYMBOL, "injected_map_areas"); \
+    stub(UNMAP_AREAS_SYMBOL, "injected_unmap_areas")

@@ -45,10 +45,5 @@ __asm__(BEGIN_EXPORTED(ENTRY_STUB_SYMBOL) "b entry_stub\n" END(ENTRY_STUB_SYMBOL
             "bl " function "; bl injected_end_errand\n" \
             "ldp x2, x30, [sp]; mov sp, x2; mov x1, x0; mov x8, #172; ret\n" \
             END(name))
-__asm__(".local recorder_stack; .comm recorder_stack, 4096, 16");
-FOR_RECORDER(CONNECT_SYMBOL, "injected_connect");
-FOR_RECORDER(DISCONNECT_SYMBOL, "injected_disconnect");
-FOR_RECORDER(HAS_STUBS_IN_USE_SYMBOL, "injected_has_stubs_in_use");
-FOR_RECORDER(MAP_AREAS_SYMBOL, "injected_map_areas");
-FOR_RECORDER(UNMAP_AREAS_SYMBOL, "injected_unmap_areas");
+DEFINE_ERRANDS(FOR_RECORDER);
 // clang-format on
