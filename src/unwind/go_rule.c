@@ -57,7 +57,8 @@ bool rule_describe_go(const struct rule_table *table, uint64_t address, struct u
         rule->kind = RULE_GO_SWITCH;
     else if (role == GO_SIGNAL_HANDLER) /* Go's own tracebacks stop here */
         rule->kind = rule->go_frame_size >= 0 ? RULE_GO : RULE_NONE;
-    else if (function.is_outermost || role == GO_STARTS_STACK)
+    else if (function.is_outermost || role == GO_STARTS_STACK ||
+             function.entry == table->file->header.e_entry)
         rule->kind = RULE_OUTERMOST;
     else if (rule->go_frame_size >= 0)
         rule->kind = function.switches_stack ? RULE_GO_SWITCH : RULE_GO;

@@ -5,7 +5,8 @@
 #include "wire/goroutine.h"
 
 enum {
-    LARGEST_CGO_CALL_FRAME = 64 /* what asmcgocall takes of the thread's stack */
+    LARGEST_CGO_CALL_FRAME = 64, /* what asmcgocall takes of the thread's stack */
+    NO_OWNER = 1,                /* in place of an address */
 };
 
 struct go_function go_function_below(const struct walk *walk, size_t depth)
@@ -44,6 +45,26 @@ struct code_frame go_called_function(const struct walk *walk, uint64_t return_ad
     if (!go_table_function(&site.module->rules.go, target, &function) || function.entry != target)
         return (struct code_frame){0};
     return (struct code_frame){.module = site.module, .address = target};
+}
+
+/* systemstack is given a closure, "f.func1", by f. */
+struct code_frame go_owner_of_closure(const struct walk *walk)
+{
+    struct go_function closure = go_function_below(walk, 1);
+    const char *suffix = strrchr(closure.name, '.');
+    if (!go_is_below(walk, 0, "runtime.systemstack") || !suffix || !starts_with(suffix, ".func"))
+        return (struct code_frame){0};
+    struct module *module = vector_last(walk->frames).module;
+    struct map_entry *owner = map_insert(&module->rules.closure_owners, closure.entry);
+    if (!owner->number) {
+        AUTO_FREE char *name = copy_prefix(closure.name, (size_t)(suffix - closure.name));
+        struct go_function function;
+        owner->number =
+            go_table_function_named(&module->rules.go, name, &function) ? function.entry : NO_OWNER;
+    }
+    return owner->number == NO_OWNER
+               ? (struct code_frame){0}
+               : (struct code_frame){.module = module, .address = owner->number};
 }
 
 bool go_enter_goroutine_copy(struct walk *walk)

@@ -19,6 +19,8 @@ bool go_is_below(const struct walk *walk, size_t depth, const char *name);
 struct code_frame go_locate(const struct walk *walk, uint64_t address);
 /* The entry of the Go function that is called directly just before the return address. */
 struct code_frame go_called_function(const struct walk *walk, uint64_t return_address);
+/* At systemstack, the entry of the function that has called it; with no module if unknown. */
+struct code_frame go_owner_of_closure(const struct walk *walk);
 /* At asmcgocall, moves to the goroutine's stack if the sample has that too. */
 bool go_enter_goroutine_copy(struct walk *walk);
 /*

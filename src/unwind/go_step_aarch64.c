@@ -104,6 +104,20 @@ static bool leave_cgo_call_in_place(struct walk *walk)
     return true;
 }
 
+/*
+ * The kernel's chain ends where a frame pointer leads to a lower address, as from most system
+ * stacks. The closure still tells who called systemstack. The collector's worker, which does most
+ * of the work there, has no caller but `go`.
+ */
+static bool end_at_owner(struct walk *walk)
+{
+    struct code_frame owner = go_owner_of_closure(walk);
+    if (!owner.module)
+        return false;
+    vector_push(walk->frames, owner);
+    return go_is_below(walk, 0, "runtime.gcBgMarkWorker") && walk_stop(walk, STACK_IS_WHOLE);
+}
+
 static bool step_across_stacks(struct walk *walk, const struct unwind_rule *rule)
 {
     struct go_function function = go_function_below(walk, 0);
@@ -132,9 +146,10 @@ static bool step_across_stacks(struct walk *walk, const struct unwind_rule *rule
         return step_by_frame_size(walk, rule);
     }
     /* Until Go 1.20 systemstack does as asmcgocall, so the chain must show a call of it. */
-    return step_by_chain(walk) &&
-           (role == GO_CALLS_VDSO ||
-            go_called_function(walk, values[REGISTER_PC]).address == function.entry);
+    return (step_by_chain(walk) &&
+            (role == GO_CALLS_VDSO ||
+             go_called_function(walk, values[REGISTER_PC]).address == function.entry)) ||
+           end_at_owner(walk);
 }
 
 bool step_go(struct walk *walk, const struct unwind_rule *rule)

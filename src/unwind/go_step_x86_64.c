@@ -10,7 +10,6 @@
 
 enum {
     LONGEST_PROLOGUE = 16, /* of assembly with a small frame and no check of its stack */
-    CLOSURE_REACH = 32,    /* how many functions may lie between a closure and its parent */
 };
 
 /* Finds the entry of the sampler's chain that was read through the current frame pointer. */
@@ -75,23 +74,6 @@ static bool step_by_frame_size(struct walk *walk, const struct unwind_rule *rule
     return true;
 }
 
-/* systemstack is given a closure, "f.func1", by f, which the linker puts a little before it. */
-static struct code_frame owner_of_closure(const struct walk *walk)
-{
-    struct go_function closure = go_function_below(walk, 1);
-    const char *suffix = strrchr(closure.name, '.');
-    if (!go_is_below(walk, 0, "runtime.systemstack") || !suffix || !starts_with(suffix, ".func"))
-        return (struct code_frame){0};
-    struct module *module = vector_last(walk->frames).module;
-    struct go_function function = closure;
-    for (int i = 0;
-         i < CLOSURE_REACH && go_table_function(&module->rules.go, function.entry - 1, &function);
-         i++)
-        if (text_is(text_between(closure.name, suffix), function.name))
-            return (struct code_frame){.module = module, .address = function.entry};
-    return (struct code_frame){0};
-}
-
 /* Leaves a function that has no frame pointer of its own, and its caller with it. */
 static bool step_past_caller(struct walk *walk)
 {
@@ -104,7 +86,7 @@ static bool step_past_caller(struct walk *walk)
         return walk_stop(walk, TRUNCATED_OTHER_STACK);
     struct code_frame caller = go_called_function(walk, return_address);
     if (!caller.module)
-        caller = owner_of_closure(walk);
+        caller = go_owner_of_closure(walk);
     vector_push(walk->frames, caller);
     return true;
 }

@@ -199,6 +199,7 @@ void rule_table_deinit(struct rule_table *table)
     map_deinit(&table->inferred_rules);
     map_deinit(&table->frame_pointer_heights);
     map_deinit(&table->found_links);
+    map_deinit(&table->closure_owners);
     control_flow_free(table->control_flow);
     arena_deinit(&table->arena);
 }

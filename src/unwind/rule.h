@@ -62,6 +62,7 @@ struct rule_table {
     struct map inferred_rules;
     struct map frame_pointer_heights; /* see infer_frame_pointer */
     struct map found_links;           /* see link_search.h */
+    struct map closure_owners;        /* see go_owner_of_closure */
     struct control_flow *control_flow;
     struct arena arena;
 };

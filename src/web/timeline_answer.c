@@ -222,7 +222,7 @@ static void write_tracks(struct timeline_writer *writer, struct regex *search,
     AUTO_VECTOR u32_vector shown = {0};
     list_tracks(writer, search, &shown);
     size_t chosen = find_chosen(timeline, &shown, question), first = chosen;
-    for (size_t rows = 0; first && rows < ROWS_BEFORE;)
+    for (size_t rows = 0; shown.count && first && rows < ROWS_BEFORE;)
         rows += most_rows_of(&tracks[shown.items[--first]]);
     writer->first_written = shown.count ? shown.items[first] : 0;
     json_open(writer->out, "tracks", '[');

@@ -173,7 +173,7 @@ void go_tag_running(struct goroutine_follower *follower, const struct taken_samp
                     struct goroutine_tags *tags)
 {
     struct go_process *process = follower->process;
-    if (!frames->count || go_frames_are_runtimes(frames))
+    if (!frames->count || (!trail->is_truncated && go_frames_are_runtimes(frames)))
         return;
     struct goroutine_slot *slot = find_slot(follower, sample->snapshot, frames);
     const struct frame_extent *call = find_labelling_call(process, trail);
