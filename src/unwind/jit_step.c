@@ -89,6 +89,7 @@ bool step_jit(struct walk *walk, struct jit_rule rule)
     walk->knows_only_record = HAS_LINK_REGISTER;
     walk->registers = caller;
     walk->cfa = caller.values[REGISTER_SP];
+    walk->return_slot = rule.kind == JIT_BY_LINK ? 0 : walk->cfa - WORD;
     walk->interrupted = false;
     return true;
 }

@@ -84,6 +84,8 @@ static bool step_to(struct walk *walk, struct code_frame frame, const struct unw
         uint64_t value;
         if (was_popped(walk, frame, place, frame_address))
             continue;
+        if (place->target == REGISTER_PC && place->kind == PLACE_SAVED)
+            walk->return_slot = frame_address + (uint64_t)place->offset;
         if (recover(walk, place, frame_address, &value))
             register_write(&caller, place->target, value);
         else
@@ -426,7 +428,7 @@ static enum truncation follow_callers(struct walk *walk, struct unwind_trail *tr
                 continue;
         }
         trail->last = (struct frame_extent){.sp = values[REGISTER_SP], .pc = values[REGISTER_PC]};
-        walk->cfa = 0;
+        walk->cfa = walk->return_slot = 0;
         bool is_outermost = rule && rule->kind == RULE_OUTERMOST;
         size_t index = walk->frames->count - 1;
         uint64_t stand_in = walk->stand_in_address;
@@ -436,6 +438,7 @@ static enum truncation follow_callers(struct walk *walk, struct unwind_trail *tr
         if (stand_in)
             walk->frames->items[index].address = stand_in;
         trail->last.cfa = walk->cfa;
+        trail->last.return_slot = walk->return_slot;
         while (trail->keeps_extents && trail->extents.count < walk->frames->count)
             vector_push(&trail->extents, trail->last);
         if (!goes_on)

@@ -19,6 +19,8 @@ struct frame_extent {
     uint64_t sp;
     uint64_t cfa; /* its caller's stack pointer, or 0 if that is not known */
     uint64_t pc;
+    uint64_t
+        return_slot; /* where its return address is saved; 0 if that is not known, or nowhere */
 };
 
 struct unwind_trail {

@@ -30,6 +30,7 @@ struct walk {
     size_t stubs_passed;
     size_t first_doubted;       /* from this frame on, inferred rules override the unwind tables */
     uint64_t cfa;               /* of the current frame, once a step has worked it out */
+    uint64_t return_slot;       /* likewise */
     struct snapshot mirror;     /* see struct stack_mirror; empty unless the walk has met one */
     enum truncation truncation; /* why the last step failed */
 };

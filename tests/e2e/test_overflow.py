@@ -40,3 +40,21 @@ def test_code_that_changes_while_a_ring_is_full(perf_events, spawn, build, path,
     assert stacks.ms == support.about(int(used_ms), 0.1)
     if change == "exec":
         assert not stacks.through("afterwards")
+
+
+def test_python_keeps_its_frames_after_an_overflow(perf_events, spawn, path):
+    script = """import time
+def spin():
+    until = time.process_time() + 0.4
+    while time.process_time() < until: sum(range(1000))
+def nap(): time.sleep(0.3)
+input("started\\n"); spin(); input("full\\n"); time.sleep(0.5); nap()"""
+    command = support.tool("/usr/bin/python3.11"), "-c", script
+    recorder = spawn(SANITIZED, "record", "--sampler=perf", "--cpu=1000", "-o", path, *command)
+    assert recorder.stdout.readline() == "started\n"
+    recorder.send_signal(signal.SIGSTOP)
+    print(file=recorder.stdin, flush=True)
+    assert recorder.stdout.readline() == "full\n"
+    recorder.send_signal(signal.SIGCONT)
+    assert "[lost]" in recorder.communicate("\n")[1]
+    assert folded("-wait", path).through("nap").through("clock_nanosleep").ms > 200

@@ -10,7 +10,7 @@ import signal
 import pytest
 
 from support import DWELL, PROGRAMS, PYTHONS, Stacks, as_nobody, folded, pprof, read_json, record
-from support import run, tool, top_rows, unavailable
+from support import PROCESSOR, run, tool, top_rows, unavailable
 
 SHAPES = PROGRAMS / "python/shapes.py"
 VERSIONS = ["3.11", "3.12", "3.13", "3.14"]
@@ -136,7 +136,7 @@ def test_trampolines_add_no_frames(perf_events, option, path):
 def test_embedded(perf_events, build, linking, path):
     flags = ["-I/usr/include/python3.11"]
     if linking == "static":
-        library = "/usr/lib/python3.11/config-3.11-x86_64-linux-gnu/libpython3.11.a"
+        library = f"/usr/lib/python3.11/config-3.11-{PROCESSOR}-linux-gnu/libpython3.11.a"
         flags += ["-no-pie", library, "-lm", "-lz", "-lexpat", "-Wl,-E"]
     program = build("python/host.c", *flags, *["-lpython3.11"] * (linking == "shared"))
     stacks = record(path, program, SHAPES, "split", 0.4).stacks.through("heavy")

@@ -16,5 +16,5 @@ make=(make --silent --directory "$work" ARCH=arm64 LLVM=1 "--jobs=$(nproc)")
 printf 'CONFIG_%s=y\n' "${options[@]}" >"$work/kernel/configs/guest.config"
 "${make[@]}" tinyconfig guest.config >/dev/null
 "${make[@]}" Image
-mkdir -p "$2/lib/modules/none"
+mkdir -p "$2/lib/modules/$("${make[@]}" kernelrelease)"
 install -D "$work/arch/arm64/boot/Image" "$2/boot/vmlinuz-64k"

@@ -39,7 +39,8 @@ ln -sf mawk /new/usr/bin/awk
 ln -sf gcc /new/usr/bin/cc
 chmod 1777 /new/tmp
 
-export PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/root LANG=C.UTF-8 BUILD_QUEUE="$work" tree
+export PATH=/usr/sbin:/usr/bin:/sbin:/bin:/usr/lib/jvm/default-java/bin
+export HOME=/root LANG=C.UTF-8 BUILD_QUEUE="$work" tree
 # shellcheck disable=SC2016 # the next shell expands them
 exec switch_root /new /bin/bash -c 'ldconfig; cd "$tree"; bash "$BUILD_QUEUE/command" </dev/null
     echo $? >"$BUILD_QUEUE/status"; sync; busybox poweroff -f'

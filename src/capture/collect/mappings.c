@@ -37,12 +37,33 @@ static void check_module(struct collector *collector, const struct address_space
         listener->on_mapped(listener->context, module, !space->executable);
 }
 
+/*
+ * Perf events tell a file by its build id and /proc by its inode, and the cache has a module for
+ * each. A range that is told of again keeps its module, by which the space knows its program and
+ * its interpreter.
+ */
+static struct module *as_known_to(const struct address_space *space, uint64_t start, uint64_t end,
+                                  struct module *module)
+{
+    if (!module || !module->readable || !*module->file.build_id)
+        return module;
+    for (size_t i = vector_upper_bound(&space->regions, end, start);
+         i < space->regions.count && space->regions.items[i].start < end; i++) {
+        struct module *known = space->regions.items[i].module;
+        if (known && known->readable && strcmp(known->file.build_id, module->file.build_id) == 0 &&
+            strcmp(known->path, module->path) == 0 &&
+            (known == module || !elf_file_has_changed(&known->file)))
+            return known;
+    }
+    return module;
+}
+
 void collector_map(struct collector *collector, pid_t pid, struct address_space *space,
                    const struct proc_mapping *mapping)
 {
     uint64_t start = mapping->start;
     uint64_t end = mapping->end;
-    struct module *module = module_of(collector, pid, mapping);
+    struct module *module = as_known_to(space, start, end, module_of(collector, pid, mapping));
     check_module(collector, space, module);
     CLEANUP(address_space_deinit) struct address_space replaced = {0};
     if (!module || module->origin == FILE_NOT_ELF)

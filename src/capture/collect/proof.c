@@ -94,7 +94,7 @@ static bool has_anchors_callers(const struct proof *proof, const code_frame_vect
 static bool note_entry(struct proof *proof, const struct process *process,
                        struct breakpoint_hit *hit)
 {
-    uint64_t cfa = hit->snapshot.stack_address + WORD;
+    uint64_t cfa = hit->snapshot.stack_address + CALL_PUSH_SIZE;
     if (!follows(&proof->plan) && cfa != anchor_of(proof)->extent.cfa)
         return proof->plan.is_placed;
     hit->snapshot.hooks = &process->hooks;

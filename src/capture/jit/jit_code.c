@@ -15,8 +15,8 @@
 
 enum {
     OFFSET_BITS = 32,
-    ADDRESS_BITS = 47,
-    PERIODS = 1 << 16,
+    ADDRESS_BITS = 48, /* no kernel maps higher unless it is asked to */
+    PERIODS = 1 << (63 - ADDRESS_BITS),
     READ_SIZE = 256 << 10,
     V8_LINE_SHIFT = 0x40, /* where `perf inject` once put the code in the files that it makes */
 };

@@ -70,12 +70,13 @@ static bool still_had_callees(const struct weaving *weaving, const code_frame_ve
         return false;
     for (size_t i = loop; i--;) {
         struct code_frame caller = frames->items[i + 1];
-        uint64_t slot = weaving->trail->extents.items[i].cfa - sizeof slot, sampled, later;
+        uint64_t slot = weaving->trail->extents.items[i].return_slot, sampled, later;
         if (!snapshot_read(weaving->snapshot, slot, &sampled) ||
             !snapshot_read(&then, slot, &later))
             return false;
         if (caller.module != weaving->interpreter)
-            return sampled == later || is_in_same_function(caller, later - sampled);
+            return sampled == later || is_in_same_function(caller, without_signature(later) -
+                                                                       without_signature(sampled));
         if (sampled != later)
             return false;
     }

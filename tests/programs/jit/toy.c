@@ -2,6 +2,7 @@
  * A JIT compiler in miniature. It runs one function, and then puts another at the same address. Its
  * argument says how it tells of them: "map", "dump", or "buffered", a map that it never flushes.
  */
+#include <elf.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -10,6 +11,16 @@
 
 #include "../burn.h"
 
+#ifdef __aarch64__
+/* stp x29, x30, [sp, #-16]!; mov x29, sp; blr x0; ldp x29, x30, [sp], #16; ret */
+static const uint32_t framed[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0};
+/* str x30, [sp, #-32]!; blr x0; ldr x30, [sp], #32; ret. Only its table describes it. */
+static const uint32_t frameless[] = {0xf81e0ffe, 0xd63f0000, 0xf84207fe, 0xd65f03c0};
+/* A CIE, and an FDE in which x30 is at the bottom of 32 bytes from the second instruction on. */
+static const char table[] = "\20\0\0\0\0\0\0\0\1zR\0\4\170\36\1\33\14\37\0"
+                            "\24\0\0\0\30\0\0\0\0\0\0\0\20\0\0\0\0\101\16\40\236\4\0\0";
+#define MACHINE EM_AARCH64
+#else
 /* push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret */
 static const unsigned char framed[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
 /* sub $24, %rsp; call *%rdi; eight of nop; add $24, %rsp; ret. Only its table describes it. */
@@ -19,6 +30,8 @@ static const unsigned char frameless[] = {0x48, 0x83, 0xec, 0x18, 0xff, 0xd7, 0x
 /* A CIE, and an FDE in which the frame has 32 bytes from the second instruction on. */
 static const char table[] = "\24\0\0\0\0\0\0\0\1zR\0\1\170\20\1\33\14\7\10\220\1\0\0"
                             "\20\0\0\0\34\0\0\0\0\0\0\0\23\0\0\0\0\104\16\40";
+#define MACHINE EM_X86_64
+#endif
 
 static FILE *file;
 static int milliseconds;
@@ -44,8 +57,9 @@ static void begin_record(unsigned kind, size_t size)
 
 static void dump(const char *name, const unsigned char *code, size_t size)
 {
+    unsigned line = size == sizeof frameless ? 19 : 8;
     begin_record(2, 32 + sizeof "toy.src");
-    put((uintptr_t)code, 8), put(1, 8), put((uintptr_t)code, 8), put(size, 4), put(0, 4);
+    put((uintptr_t)code, 8), put(1, 8), put((uintptr_t)code, 8), put(line, 4), put(0, 4);
     fwrite("toy.src", sizeof "toy.src", 1, file);
     if (size == sizeof frameless) {
         begin_record(4, 24 + sizeof table);
@@ -68,6 +82,7 @@ KEPT static void run(const char *way, const char *name, int duration)
     int is_frameless = *way == 'd' && *name == 's';
     size_t size = is_frameless ? sizeof frameless : sizeof framed;
     memcpy(code, is_frameless ? frameless : framed, size);
+    __builtin___clear_cache((char *)code, (char *)code + size);
     if (*way == 'd')
         dump(name, code, size);
     else
@@ -89,7 +104,7 @@ int main(int count, char **arguments)
     if (count > 2)
         CHECK(fchown(fileno(file), (uid_t)strtol(arguments[2], NULL, 10), (gid_t)-1) == 0);
     if (*arguments[1] == 'd') {
-        put(0x4a695444, 4), put(1, 4), put(40, 4), put(62, 4), put(0, 8), put(0, 8), put(0, 8);
+        put(0x4a695444, 4), put(1, 4), put(40, 4), put(MACHINE, 4), put(0, 8), put(0, 8), put(0, 8);
         CHECK(mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(file), 0) != MAP_FAILED);
     }
     run(arguments[1], "first", 450);
