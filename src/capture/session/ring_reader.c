@@ -32,9 +32,8 @@ struct error *ring_reader_init(struct ring_reader *reader, struct event_settings
                                struct call_settings calls)
 {
     uint64_t token = 0;
-    struct stat namespace, proc;
-    if (getrandom(&token, sizeof token, 0) < 0 || stat("/proc/self/ns/pid", &namespace) != 0 ||
-        stat("/proc/self", &proc) != 0)
+    struct stat proc;
+    if (getrandom(&token, sizeof token, 0) < 0 || stat("/proc/self", &proc) != 0)
         return error_from_errno("cannot share memory with the program (is /proc mounted?)");
     int64_t filters = 0;
     proc_read_status_number(getpid(), "Seccomp_filters", &filters);
@@ -49,10 +48,9 @@ struct error *ring_reader_init(struct ring_reader *reader, struct event_settings
     reader->session->events.settings = events;
     reader->session->calls.settings = calls;
     announce_liveness(reader->session);
-    reader->session->pid_namespace = namespace.st_ino;
+    reader->session->pid_namespace = proc_namespace(getpid(), "pid");
     reader->session->proc_device = proc.st_dev;
-    if (stat("/proc/self/ns/time", &namespace) == 0)
-        reader->session->time_namespace = namespace.st_ino;
+    reader->session->time_namespace = proc_namespace(getpid(), "time");
     reader->session->next_order = 1;
     return NULL;
 }
