@@ -5,9 +5,21 @@ import signal
 
 import pytest
 
-from support import DWELL, INCLUDE, LINKED, PREFIX, ROOT, check, events, folded, run, tool
+from support import (
+    DWELL,
+    INCLUDE,
+    LINKED,
+    PREFIX,
+    PROCESSOR,
+    ROOT,
+    check,
+    events,
+    folded,
+    run,
+    tool,
+)
 
-MREMAP, MUNLOCK, TIMER_CREATE = 25, 150, 222
+MREMAP, MUNLOCK, TIMER_CREATE = {"x86_64": (25, 150, 222), "aarch64": (216, 229, 107)}[PROCESSOR]
 WAYS = {
     "spans": ["--cpu=off"],
     "timer and heap": ["--sampler=timer", "--heap"],
@@ -89,7 +101,7 @@ def test_a_libdwell_of_another_release(build, perf_events, tmp_path, path, linki
     program = build("confined.c", INCLUDE, PREFIX / "lib/libdwell.a", "-s", *linking)
     assert "relink" not in record(path, [], *launcher, program, "plain").stderr
     old = tmp_path / "old"
-    old.write_bytes(program.read_bytes().replace(b"DWELL_SESSION=3 ", b"DWELL_SESSION=1 "))
+    old.write_bytes(program.read_bytes().replace(b"DWELL_SESSION=3", b"DWELL_SESSION=1"))
     old.chmod(0o755)
     result = record(path, [], *launcher, old, "plain")
     assert result.stdout == "done\n" and re.search("old holds a libdwell.*relink", result.stderr)

@@ -40,6 +40,20 @@ def test_the_code_that_was_there_at_the_time(record, build, workspace, way):
         assert folded("-lines", recorded.path).through("second toy.src:19")
 
 
+def test_a_generated_frame_has_its_name_and_callers(record, build, workspace):
+    stacks = record(build("jit/toy.c"), "dump", cwd=workspace).stacks.through("callee")
+    callers = {stack[stack.index("callee") - 3 : stack.index("callee")] for stack in stacks.whole}
+    assert callers == {("main", "run", "first"), ("main", "run", "second")}
+
+
+def test_java_methods_are_named_at_any_address(perf_events, classes, path):
+    """On aarch64 its code lies above 2**47."""
+    stacks = record(
+        path, tool("java"), FRAME_POINTERS, *classes, 3000, options=["--cpu=100"]
+    ).stacks
+    assert stacks.whole.through("JavaMain").through("Shapes.heavy")
+
+
 def test_a_map_in_another_namespace(perf_events, build, path):
     if run(tool("unshare"), *CONTAINER[1:], "true", status=None).returncode:
         unavailable("a user namespace")

@@ -9,7 +9,11 @@
 #include "burn.h"
 
 enum {
+#ifdef __aarch64__
+    STACK_SIZE = 128 << 10, /* the least that glibc takes there */
+#else
     STACK_SIZE = 64 << 10,
+#endif
     MOST_THREADS = 2000,
     PAINT = 0x5a,
 };
