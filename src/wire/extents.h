@@ -9,7 +9,7 @@
  *   | session, extent table, arrivals | heap tallies | scope names | extent | extent | unused |
  *                                                                  ^ pool_start      ^ pool_used
  *
- * An extent is a header page and then a power of two of bytes. It has one word in the table, and
+ * An extent is a header and then a power of two of bytes. It has one word in the table, and
  * keeps its place and capacity for good:
  *
  *   free ──a thread's compare-and-swap──> claimed ──that thread──> closed ──the recorder──> free
@@ -27,9 +27,10 @@
 
 enum {
     SESSION_PAGE = LARGEST_PAGE, /* so that the layout suits any kernel */
+    EXTENT_HEADER = SMALLEST_PAGE,
     MAX_EXTENTS = 1 << 15,
     /* Every ring begins this small, and only a thread that fills it gets a larger one. */
-    SMALLEST_EXTENT = SESSION_PAGE > 32 << 10 ? SESSION_PAGE : 32 << 10,
+    SMALLEST_EXTENT = 32 << 10,
     LARGEST_EXTENT = 1 << 30,
     RING_GROWTH = 4,
 };
@@ -61,6 +62,12 @@ enum {
     EXTENT_USE_SHIFT = 37,
     EXTENT_PID_SHIFT = 41,
 };
+
+/* What an extent takes of the file, where the next must begin on a page. It maps no padding. */
+static inline uint64_t extent_room(uint32_t capacity)
+{
+    return ((uint64_t)EXTENT_HEADER + capacity + SESSION_PAGE - 1) / SESSION_PAGE * SESSION_PAGE;
+}
 
 static inline uint64_t extent_new(uint64_t offset, uint32_t capacity)
 {
@@ -103,5 +110,5 @@ static inline bool extent_is_in_pool(uint64_t extent, const struct session_layou
     uint32_t capacity = extent_capacity(extent);
     return capacity >= SMALLEST_EXTENT && capacity <= LARGEST_EXTENT &&
            extent_offset(extent) >= layout->pool_start &&
-           extent_offset(extent) + SESSION_PAGE + capacity <= layout->size;
+           extent_offset(extent) + EXTENT_HEADER + capacity <= layout->size;
 }

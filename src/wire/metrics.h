@@ -44,7 +44,7 @@ struct metric_extent {
     struct metric_page page;
 };
 
-_Static_assert(sizeof(struct metric_extent) <= SESSION_PAGE + SMALLEST_EXTENT, "it fits");
+_Static_assert(sizeof(struct metric_extent) <= EXTENT_HEADER + SMALLEST_EXTENT, "it fits");
 
 /*
  * One thread's totals of malloc and free. When it exits, another in the process may continue them.

@@ -36,7 +36,7 @@ static inline uint64_t without_signature(uint64_t return_address)
 }
 
 /* Part of a session's version, so that an emulated program does not join a recorder of its host. */
-#define SESSION_PROCESSOR "a64"
+#define SESSION_PROCESSOR "arm"
 
 /* Some instructions that both the recorder and the runtime look for. */
 #define INSTRUCTION_SYSTEM_CALL 0xd4000001U      /* svc #0 */

@@ -76,7 +76,7 @@ static void write_batch(void *context, struct batch *batch)
 static void *header_of(const struct rig *rig, uint32_t index)
 {
     return rig->memory + rig->preload.reader.pool.layout.pool_start +
-           (size_t)index * (SESSION_PAGE + SMALLEST_EXTENT);
+           (size_t)index * extent_room(SMALLEST_EXTENT);
 }
 
 static void *claim(struct rig *rig, enum extent_use use)
@@ -85,7 +85,7 @@ static void *claim(struct rig *rig, enum extent_use use)
     uint32_t index = session->extent_count++;
     session->extents[index] =
         extent_claimed(extent_new(session->pool_used, SMALLEST_EXTENT), use, (uint32_t)getpid());
-    session->pool_used += SESSION_PAGE + SMALLEST_EXTENT;
+    session->pool_used += extent_room(SMALLEST_EXTENT);
     return header_of(rig, index);
 }
 
@@ -151,7 +151,7 @@ static void add_record(struct rig *rig, uint32_t thread)
                                  rig->session->next_order++, (int64_t)rig->time_ns};
     if (ring->head % SMALLEST_EXTENT + header.size > SMALLEST_EXTENT)
         return;
-    char *at = (char *)ring + SESSION_PAGE + ring->head % SMALLEST_EXTENT;
+    char *at = (char *)ring + EXTENT_HEADER + ring->head % SMALLEST_EXTENT;
     memcpy(mempcpy(at, &header, sizeof header), body.at, cursor_left(&body));
     ring->head += header.size;
 }
@@ -171,7 +171,7 @@ static void scribble(struct rig *rig, uint32_t thread)
         {reader->pool.tallies, 256},
         {rig->record_rings[thread], sizeof **rig->record_rings},
         {rig->metric_page, 512},
-        {(char *)rig->record_rings[thread] + SESSION_PAGE, 4096},
+        {(char *)rig->record_rings[thread] + EXTENT_HEADER, 4096},
     };
     size_t place = cursor_u8(&rig->steps) % COUNT_OF(places);
     size_t offset = cursor_varint(&rig->steps) % places[place].size;
@@ -245,7 +245,7 @@ static void connect_threads(struct rig *rig)
 
 static size_t used_size(const struct ring_reader *reader)
 {
-    return reader->pool.layout.pool_start + (size_t)EXTENTS * (SESSION_PAGE + SMALLEST_EXTENT);
+    return reader->pool.layout.pool_start + (size_t)EXTENTS * extent_room(SMALLEST_EXTENT);
 }
 
 static void set_up(struct rig *rig, const char *path)

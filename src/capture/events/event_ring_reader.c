@@ -17,7 +17,7 @@ static struct held_generation generation_in(const struct shared_pool *pool, uint
         .start = start,
         .mask = shared_pool_capacity(pool, extent) / sizeof(uint64_t) - 1,
         .words =
-            (const uint64_t *)shared_pool_header(pool, extent) + SESSION_PAGE / sizeof(uint64_t),
+            (const uint64_t *)shared_pool_header(pool, extent) + EXTENT_HEADER / sizeof(uint64_t),
         .extent = extent,
     };
 }

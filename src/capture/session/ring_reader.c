@@ -71,7 +71,7 @@ static void consume(struct ring_state *ring, uint64_t size)
 
 static const char *next_bytes(const struct ring_state *ring)
 {
-    return (const char *)ring->header + SESSION_PAGE + ring->tail % ring->capacity;
+    return (const char *)ring->header + EXTENT_HEADER + ring->tail % ring->capacity;
 }
 
 /* Loads the ring's next header, if it has a record from before `order_limit`. */

@@ -52,7 +52,7 @@ static bool lengthen(int descriptor, struct session_layout *layout)
     *layout = lay_out(LESSER(size, LONGEST_FILE));
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){file_size.rlim_max, file_size.rlim_max});
     errno = EFBIG;
-    bool is_done = layout->pool_start + SESSION_PAGE + SMALLEST_EXTENT <= layout->size &&
+    bool is_done = layout->pool_start + extent_room(SMALLEST_EXTENT) <= layout->size &&
                    ftruncate(descriptor, (off_t)layout->size) == 0;
     setrlimit(RLIMIT_FSIZE, &file_size);
     return is_done;
@@ -101,7 +101,7 @@ static void learn_of_new_extents(struct shared_pool *pool)
 
 static size_t mapped_size(const struct pool_extent *extent)
 {
-    return SESSION_PAGE + (size_t)extent_capacity(extent->place);
+    return EXTENT_HEADER + (size_t)extent_capacity(extent->place);
 }
 
 /* False if the word cannot be true, or if there is no address space for the extent now. */
@@ -171,7 +171,7 @@ bool shared_pool_is_closed(const struct shared_pool *pool, uint32_t index)
 void shared_pool_discard(const struct shared_pool *pool, uint32_t index, uint64_t offset,
                          uint64_t size)
 {
-    offset += extent_offset(pool->extents.items[index].place) + SESSION_PAGE;
+    offset += extent_offset(pool->extents.items[index].place) + EXTENT_HEADER;
     fallocate(pool->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset,
               (off_t)size);
 }

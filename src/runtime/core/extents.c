@@ -31,7 +31,7 @@ static uint32_t take_free(struct session *session, uint64_t claim)
 
 static uint32_t add_to_pool(struct session *session, uint64_t claim)
 {
-    uint64_t size = SESSION_PAGE + (uint64_t)extent_capacity(claim);
+    uint64_t size = extent_room(extent_capacity(claim));
     uint64_t offset = session->pool_used;
     uint64_t end = connection_layout.size;
     if (extent_capacity(claim) > SMALLEST_EXTENT)
@@ -61,7 +61,7 @@ bool extent_claim(struct session *session, enum extent_use use, uint32_t capacit
     uint64_t extent = session->extents[index];
     if (extent_capacity(extent) != capacity || !extent_is_in_pool(extent, &connection_layout))
         return false;
-    void *header = connection_map(extent_offset(extent), SESSION_PAGE + (size_t)capacity);
+    void *header = connection_map(extent_offset(extent), EXTENT_HEADER + (size_t)capacity);
     if (!header) {
         session->extents[index] = extent_freed(extent);
         return false;
@@ -82,7 +82,7 @@ void extent_unmap(struct extent_view *view)
 {
     if (!view->header)
         return;
-    SYSTEM_CALL(munmap, view->header, SESSION_PAGE + (size_t)view->capacity);
+    SYSTEM_CALL(munmap, view->header, EXTENT_HEADER + (size_t)view->capacity);
     grown_bytes -= view->capacity > SMALLEST_EXTENT ? view->capacity : 0;
     *view = (struct extent_view){0};
 }

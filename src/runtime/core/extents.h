@@ -12,7 +12,7 @@ struct extent_view {
 
 static inline void *extent_view_bytes(const struct extent_view *view)
 {
-    return (char *)view->header + SESSION_PAGE;
+    return (char *)view->header + EXTENT_HEADER;
 }
 
 /* False, and `view` is unchanged, if the pool or the process's address space has no room. */

@@ -6,7 +6,6 @@
 #include "runtime/core/machine.h"
 
 enum {
-    GUARD_SIZE = SESSION_PAGE,
     /* The program's handlers that ask for an alternate stack run here too, if it has set none. */
     STACK_SIZE = 64 << 10,
     /* A smaller one would overflow if the timer fired in the program's own handler. */
@@ -53,11 +52,11 @@ bool signal_stack_start_thread(void)
 {
     if (own)
         return true; /* a forked child keeps its parent's */
-    char *guard = machine_map_private(GUARD_SIZE + STACK_SIZE);
+    char *guard = machine_map_private(machine_page_size() + STACK_SIZE);
     if (!guard)
         return false;
-    SYSTEM_CALL(mprotect, guard, GUARD_SIZE, PROT_NONE);
-    own = (struct own_stack *)(guard + GUARD_SIZE + STACK_SIZE) - 1;
+    SYSTEM_CALL(mprotect, guard, machine_page_size(), PROT_NONE);
+    own = (struct own_stack *)(guard + machine_page_size() + STACK_SIZE) - 1;
     stack_t current;
     if (SYSTEM_CALL(sigaltstack, NULL, &current) == 0 && needs_own_stack(&current))
         set_own_stack(current);
@@ -70,7 +69,7 @@ void signal_stack_stop_thread(void)
     if (!own || SYSTEM_CALL(sigaltstack, NULL, &current) != 0 ||
         (current.ss_sp == stack_start() && set_stack(&(stack_t){.ss_flags = SS_DISABLE}) != 0))
         return;
-    SYSTEM_CALL(munmap, stack_start() - GUARD_SIZE, GUARD_SIZE + STACK_SIZE);
+    SYSTEM_CALL(munmap, stack_start() - machine_page_size(), machine_page_size() + STACK_SIZE);
     own = NULL;
 }
 
