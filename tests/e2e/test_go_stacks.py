@@ -62,7 +62,11 @@ def test_the_collector_on_the_system_stack(record_mode):
     assert {path[-2:] for path in callers(marking, "runtime.gcBgMarkWorker.func2")} == {
         ("runtime.gcBgMarkWorker", "runtime.systemstack")
     }
-    assert not stacks.whole.through("runtime.goexit")
+
+
+def test_goexit_is_left_out(record_mode):
+    stacks = record_mode("collect").whole
+    assert stacks.through("runtime.gcBgMarkWorker") and not stacks.through("runtime.goexit")
 
 
 def test_reading_the_clock(record_mode):
