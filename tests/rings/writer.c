@@ -5,6 +5,7 @@
 #include "rings.h"
 #include "runtime/core/event_writer.h"
 #include "runtime/core/ring_writer.h"
+#include "wire/system_call.h"
 
 static uint64_t owner;
 uint64_t *connection_owner_word = &owner;
