@@ -9,6 +9,17 @@ import support
 from support import SANITIZED, folded
 
 
+def stall_until(line, spawn, path, command):
+    """Starts recording, and keeps the recorder stopped until the program prints the line."""
+    recorder = spawn(SANITIZED, "record", "--sampler=perf", "--cpu=1000", "-o", path, *command)
+    assert recorder.stdout.readline() == "started\n"
+    recorder.send_signal(signal.SIGSTOP)
+    print(file=recorder.stdin, flush=True)
+    assert recorder.stdout.readline() == f"{line}\n"
+    recorder.send_signal(signal.SIGCONT)
+    return recorder
+
+
 @pytest.mark.parametrize("change", ["swap", "fork", "exec"])
 def test_code_that_changes_while_a_ring_is_full(perf_events, spawn, build, path, change):
     processors = sorted(os.sched_getaffinity(0))[:2]
@@ -19,12 +30,7 @@ def test_code_that_changes_while_a_ring_is_full(perf_events, spawn, build, path,
     program = build("unheard.c", "-no-pie")
     successor = build("unheard.c", "-no-pie", "-DAFTERWARDS=after_exec")
     command = [program, change, *plugins, successor, *processors]
-    recorder = spawn(SANITIZED, "record", "--sampler=perf", "--cpu=1000", "-o", path, *command)
-    assert recorder.stdout.readline() == "started\n"
-    recorder.send_signal(signal.SIGSTOP)
-    print(file=recorder.stdin, flush=True)
-    assert recorder.stdout.readline() == "changed\n"
-    recorder.send_signal(signal.SIGCONT)
+    recorder = stall_until("changed", spawn, path, command)
     used_ms, warnings = recorder.communicate("\n")
     assert "[lost]" in warnings
     assert recorder.returncode == 0
@@ -50,11 +56,6 @@ def spin():
 def nap(): time.sleep(0.3)
 input("started\\n"); spin(); input("full\\n"); time.sleep(0.5); nap()"""
     command = support.tool("/usr/bin/python3.11"), "-c", script
-    recorder = spawn(SANITIZED, "record", "--sampler=perf", "--cpu=1000", "-o", path, *command)
-    assert recorder.stdout.readline() == "started\n"
-    recorder.send_signal(signal.SIGSTOP)
-    print(file=recorder.stdin, flush=True)
-    assert recorder.stdout.readline() == "full\n"
-    recorder.send_signal(signal.SIGCONT)
+    recorder = stall_until("full", spawn, path, command)
     assert "[lost]" in recorder.communicate("\n")[1]
     assert folded("-wait", path).through("nap").through("clock_nanosleep").ms > 200

@@ -1,4 +1,4 @@
-/* Usage: loads_plugin LIBRARY. Built with -shared, it is that library too. */
+/* Usage: threaded_plugin LIBRARY. Built with -shared, it is that library too. */
 #include <dlfcn.h>
 #include <pthread.h>
 
