@@ -84,6 +84,24 @@ def test_each_wait_has_its_kind_object_and_stack(recorder, record_with, build, w
     assert_lifetimes(path, result.stdout, slack=15 * MS)
 
 
+@pytest.mark.parametrize(
+    "renaming, name",
+    [
+        ("printf worker >/proc/self/comm; read -t 0.4 -u 3", "worker"),
+        ("exec sleep 0.4", "sleep"),
+    ],
+    ids=["by_itself", "by_exec"],
+)
+def test_a_last_wait_has_the_name_taken_just_before(recorder, record_with, renaming, name):
+    script = f"""mkfifo silent; exec 3<>silent
+        for nap in 0.03 0.05 0.08 0.13; do
+            (read -t $nap -u 3; read -t 0.005 -u 3; {renaming}) &
+        done
+        wait"""
+    path, _ = record_with(recorder, "bash", "-c", script)
+    assert by_tag(path, "process", "-wait")[name] > 3.5 * 400 * MS
+
+
 @pytest.mark.alone
 def test_a_lock_names_its_holder_and_what_that_did(recorder, record_with, build):
     path, _ = record_with(recorder, build("waiting.c"), "kinds")

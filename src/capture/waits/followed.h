@@ -74,6 +74,8 @@ struct followed_thread {
     int64_t settled_ns;
     int64_t blocked_owed_ns;
     int64_t named_ns;
+    const struct module *named_in; /* the executable then, only to be compared */
+    bool has_run_since_named;
     int64_t alive_ns; /* when it was last in a listing of a crowd */
     bool is_dormant;
     bool is_listed;

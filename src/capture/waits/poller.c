@@ -35,12 +35,28 @@ void poller_add(struct poller *poller, struct followed_thread *thread)
     list_as(poller, thread, has_waited_long(thread));
 }
 
+static const struct module *executable_of(const struct watch *watch,
+                                          const struct followed_thread *thread)
+{
+    return readable_process_executable(&thread->process->readable, watch->log.collector);
+}
+
 static void read_name(struct watch *watch, struct followed_thread *thread, int64_t now_ns)
 {
     AUTO_FREE char *name = proc_thread_name(thread->process->readable.pid, thread_id(thread));
     thread->named_ns = now_ns;
+    thread->named_in = executable_of(watch, thread);
+    thread->has_run_since_named = false;
     if (name && followed_rename(thread, name))
         wait_log_rename(&watch->log, thread);
+}
+
+/* For a thread that keeps running, whose name is not worth reading at every look. */
+static bool is_name_due(const struct watch *watch, const struct followed_thread *thread,
+                        int64_t now_ns)
+{
+    return thread->named_in != executable_of(watch, thread) ||
+           now_ns - thread->named_ns > LESSER(NAME_LIFE_NS, thread->named_ns - thread->born_ns);
 }
 
 static void take_counts(struct followed_thread *thread, struct schedstat counts, int64_t now_ns)
@@ -152,6 +168,9 @@ static void confirm_wait(struct poller *poller, struct followed_thread *thread, 
         wait_log_open(&poller->watch->log, thread, poller->watch->horizon_ns);
     }
     thread->wait.known_ns = thread->settled_ns = GREATER(now_ns, thread->wait.known_ns);
+    /* This wait may be its last, and then there is no later chance. */
+    if (thread->has_run_since_named)
+        read_name(poller->watch, thread, now_ns);
 }
 
 static enum probe_result poll_thread(struct poller *poller, struct followed_thread *thread)
@@ -184,7 +203,9 @@ static enum probe_result poll_thread(struct poller *poller, struct followed_thre
         return result; /* it may be on a run queue, where its time is not counted yet */
     }
     note_progress(watch, thread, counts, now_ns);
-    if (now_ns - thread->named_ns > LESSER(NAME_LIFE_NS, thread->named_ns - thread->born_ns))
+    thread->has_run_since_named = true;
+    /* Switch records will tell only of names that are given later. */
+    if (poller->heir || is_name_due(watch, thread, now_ns))
         read_name(watch, thread, now_ns);
     return result;
 }
