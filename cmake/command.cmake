@@ -60,6 +60,6 @@ if(DWELL_PORTABLE)
   target_compile_options(dwell_core PUBLIC -include base/old_glibc.h)
   # Unlike a RUNPATH, this goes before LD_LIBRARY_PATH, which is meant for the recorded program.
   target_link_options(dwell_command PRIVATE LINKER:--disable-new-dtags)
-  set_target_properties(dwell_command PROPERTIES BUILD_RPATH ${DWELL_BUNDLED}
+  set_target_properties(dwell_command PROPERTIES BUILD_RPATH "${DWELL_BUNDLED}"
                         INSTALL_RPATH $ORIGIN/${private_libdir_from_bin}/bundled)
 endif()

@@ -11,7 +11,8 @@ write_page() {
 }
 
 mkdir -p "$folder"
-"$@" --help | write_page dwell "show where a program's time and memory go"
-"$@" --help | sed -n '/^Commands:/,/^$/s/^  //p' | while read -r command summary; do
+help=$("$@" --help)
+printf '%s\n' "$help" | write_page dwell "show where a program's time and memory go"
+printf '%s\n' "$help" | sed -n '/^Commands:/,/^$/s/^  //p' | while read -r command summary; do
     "$@" "$command" --help | write_page "dwell-$command" "$summary"
 done

@@ -1,13 +1,15 @@
-"""Builds dwell to run on any x86-64 Linux with glibc 2.28 or later, with nothing installed.
+"""Builds dwell to run on any Linux with glibc 2.28 or later, with nothing installed.
 
-Usage: tarball.py CONDA_PREFIX WORK_FOLDER OUTPUT_FOLDER
+Usage: tarball.py PROCESSOR DEBIAN_ROOT WORK_FOLDER OUTPUT_FOLDER
 
-The prefix has conda-forge's sysroot for that glibc, and the libraries that are bundled.
+The root is of a Debian 12 for that processor. In the work folder, conda/ has conda-forge's sysroot
+for that glibc, and libraries to bundle. For aarch64, sources/ has Debian's source of the others.
 """
 
 import json
 import os
 import pathlib
+import platform
 import re
 import shutil
 import subprocess
@@ -17,11 +19,14 @@ from typing import Any
 ROOT = pathlib.Path(__file__).resolve().parents[1]
 # conda-forge's libdebuginfod is built without its client, so that is left to the system.
 LOADED_ON_FIRST_USE = ["libcurl.so.4", "libmicrohttpd.so.12"]
-DEBIAN_LIBRARIES = pathlib.Path("/usr/lib/x86_64-linux-gnu")
-# conda-forge has neither. Debian's need nothing newer than that glibc.
+PARTS_OF_GLIBC = r"lib(c|m|dl|pthread|rt|resolv|util)\.|ld-linux"
+BUILD_SCRIPT = ROOT / "packaging/build_from_source.sh"
+COMPILERS = {"x86_64": "gcc", "aarch64": "clang --target=aarch64-linux-gnu"}
+# Packages that conda-forge lacks, each with its library and headers. They need no newer glibc.
+LIBIBERTY = {"libiberty-dev": ("libiberty.a", ["libiberty"])}
 FROM_DEBIAN = {
-    "libzydis-dev": ["libZydis.so", "/usr/include/Zydis", "/usr/include/Zycore"],
-    "libiberty-dev": ["libiberty.a", "/usr/include/libiberty"],
+    "x86_64": {**LIBIBERTY, "libzydis-dev": ("libZydis.so", ["Zydis", "Zycore"])},
+    "aarch64": LIBIBERTY,
 }
 # Paths that conda's builds have under their prefix, and where a distribution has the same.
 SYSTEM_PATHS = {
@@ -37,64 +42,101 @@ def run(*command: object, **options: Any) -> str:
     return str(subprocess.run(words, check=True, stdout=subprocess.PIPE, **options).stdout, "utf-8")
 
 
-def cmake(folder: pathlib.Path, *options: str, **run_options: Any) -> None:
-    fixed = "-GNinja", "-DCMAKE_BUILD_TYPE=Release", "-DDWELL_PORTABLE=ON"
-    run(
-        "cmake",
-        "-S",
-        ROOT,
-        "-B",
-        folder,
-        *fixed,
-        "-DCMAKE_C_FLAGS_RELEASE=-O2",
-        *options,
-        **run_options,
+class Work:
+    """The folder that the tarball is made in."""
+
+    def __init__(self, processor: str, folder: pathlib.Path, debian: pathlib.Path) -> None:
+        self.processor, self.folder, self.debian = processor, folder, debian
+        self.conda = folder / "conda"
+        self.sysroot = self.conda / f"{processor}-conda-linux-gnu/sysroot"
+        self.sources = folder / "sources"
+        self.built = folder / "built"  # from those sources
+        self.borrowed = folder / "from_debian"
+        self.debian_libraries = debian / f"usr/lib/{processor}-linux-gnu"
+        header = (ROOT / "include/dwell.h").read_text()
+        self.tree = folder / ("dwell-" + re.findall(r'define DWELL_VERSION "(.*)"', header)[0])
+
+    def cmake(self, name: str, settings: dict[str, str], *options: str) -> pathlib.Path:
+        """Configures one of the builds. The settings are CC, CFLAGS and their like."""
+        fixed = ["-GNinja", "-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_C_FLAGS_RELEASE=-O2"]
+        fixed += ["-DDWELL_PORTABLE=ON", "-DCMAKE_INSTALL_LIBDIR=lib"]
+        fixed += [f"-DDWELL_KERNEL_HEADERS={self.debian / 'usr/include'}"]
+        if self.processor == "aarch64":
+            fixed += ["--toolchain", "cmake/aarch64.cmake"]
+        folder = self.folder / name
+        run("cmake", "-S", ROOT, "-B", folder, *fixed, *options, env={**os.environ, **settings})
+        return folder
+
+
+def settings_for_glibc(work: Work) -> dict[str, str]:
+    prefixes = work.built, work.conda
+    libraries = [f"{work.sysroot}/lib64", f"{work.sysroot}/usr/lib64", str(work.borrowed)]
+    libraries += [f"{prefix}/lib" for prefix in prefixes]
+    flags = f"-O2 --sysroot={work.sysroot} -isystem {work.borrowed}"
+    flags += "".join(f" -isystem {prefix}/include" for prefix in prefixes)
+    if work.processor == "aarch64":
+        # clang would take the headers of Debian's cross toolchain before the sysroot's.
+        flags += f" -nostdlibinc -Qunused-arguments -idirafter {work.sysroot}/usr/include"
+    return {
+        "CC": COMPILERS[work.processor],
+        "CFLAGS": flags,
+        "LDFLAGS": f"-B{work.sysroot}/usr/lib64 -Wl,-rpath-link,{':'.join(libraries)}"
+        + "".join(f" -L{folder}" for folder in libraries),
+        "PKG_CONFIG_LIBDIR": ":".join(f"{prefix}/lib/pkgconfig" for prefix in prefixes),
+    }
+
+
+def prepare_libraries(work: Work) -> None:
+    shutil.rmtree(work.borrowed, ignore_errors=True)
+    work.borrowed.mkdir()
+    for library, headers in FROM_DEBIAN[work.processor].values():
+        (work.borrowed / library).symlink_to(work.debian_libraries / library)
+        for name in headers:
+            (work.borrowed / name).symlink_to(work.debian / "usr/include" / name)
+    finished = work.built / "finished"
+    if work.sources.exists() and not finished.exists():
+        run(BUILD_SCRIPT, work.sources, work.built, env={**os.environ, **settings_for_glibc(work)})
+        finished.touch()
+
+
+def build(work: Work) -> None:
+    # The manual's pages are made by running the command.
+    emulator = f"-DCMAKE_CROSSCOMPILING_EMULATOR=qemu-{work.processor};-L;{work.sysroot}"
+    folder = work.cmake(
+        "glibc",
+        settings_for_glibc(work),
+        f"-DCMAKE_LIBRARY_PATH={work.borrowed};{work.built}/lib;{work.conda}/lib",
+        f"-DDWELL_BUNDLED={work.built}/lib;{work.conda}/lib",
+        *([] if work.processor == platform.machine() else [emulator]),
     )
+    subprocess.run(["cmake", "--build", folder], check=True)
+    run("cmake", "--install", folder, "--prefix", work.tree)
 
 
-def build(conda: pathlib.Path, work: pathlib.Path, tree: pathlib.Path) -> None:
-    sysroot = conda / "x86_64-conda-linux-gnu/sysroot"
-    borrowed = work / "from_debian"
-    shutil.rmtree(borrowed, ignore_errors=True)
-    borrowed.mkdir(parents=True)
-    for paths in FROM_DEBIAN.values():
-        for path in map(DEBIAN_LIBRARIES.joinpath, paths):
-            (borrowed / path.name).symlink_to(path)
-    search = (
-        f"-B{sysroot}/usr/lib64 -L{sysroot}/lib64 -L{sysroot}/usr/lib64 -L{borrowed} -L{conda}/lib"
+def settings_for_musl(work: Work) -> dict[str, str]:
+    if work.processor == "x86_64":
+        return {"CC": "musl-gcc"}
+    headers, start_files, libraries = (
+        work.debian / folder / "aarch64-linux-musl" for folder in ("usr/include", "usr/lib", "lib")
     )
-    linking = f"{search} -Wl,-rpath-link,{sysroot}/lib64:{conda}/lib"
-    cmake(
-        work / "glibc",
-        f"-DCMAKE_C_FLAGS=--sysroot={sysroot} -isystem {borrowed} -isystem {conda}/include",
-        *(f"-DCMAKE_{kind}_LINKER_FLAGS={linking}" for kind in ("EXE", "SHARED", "MODULE")),
-        f"-DCMAKE_LIBRARY_PATH={borrowed};{conda}/lib",
-        f"-DDWELL_BUNDLED={conda}/lib",
-        "-DCMAKE_INSTALL_LIBDIR=lib",
-        env={**os.environ, "PKG_CONFIG_LIBDIR": f"{conda}/lib/pkgconfig"},
-    )
-    subprocess.run(["cmake", "--build", work / "glibc"], check=True)
-    run("cmake", "--install", work / "glibc", "--prefix", tree)
+    return {
+        "CFLAGS": f"-nostdlibinc -Qunused-arguments -idirafter {headers}",
+        "LDFLAGS": f"-B{start_files} -L{libraries} -L{start_files}",
+    }
 
 
-def add_libraries_for_musl(work: pathlib.Path, tree: pathlib.Path) -> None:
+def add_libraries_for_musl(work: Work) -> None:
     """musl leaves the name of that folder unexpanded: see src/runtime/gate/gate.c."""
-    cmake(
-        work / "musl",
-        "-DCMAKE_C_COMPILER=musl-gcc",
-        "-DDWELL_BUILD_COMMAND=OFF",
-        "-DCMAKE_INSTALL_LIBDIR=lib",
-    )
-    folder = tree / "lib/dwell/gate/$PLATFORM"
+    built = work.cmake("musl", settings_for_musl(work), "-DDWELL_BUILD_COMMAND=OFF")
+    folder = work.tree / "lib/dwell/gate/$PLATFORM"
     folder.unlink()
     folder.mkdir()
     for suffix in "", "-heap", "-calls", "-heap-calls":
         subprocess.run(
-            ["cmake", "--build", work / "musl", "--target", f"dwell-preload{suffix}"], check=True
+            ["cmake", "--build", built, "--target", f"dwell-preload{suffix}"], check=True
         )
         shutil.copy(
-            work / f"musl/lib/dwell/libdwell-preload{suffix}.so",
-            folder / f"libdwell-gate{suffix}.so",
+            built / f"lib/dwell/libdwell-preload{suffix}.so", folder / f"libdwell-gate{suffix}.so"
         )
 
 
@@ -116,8 +158,9 @@ def with_system_paths(package: Package, path: str) -> bytes:
     return re.sub(re.escape(prefix.encode()) + b"([^\0]*)", replace, content) if prefix else content
 
 
-def bundle(conda: pathlib.Path, tree: pathlib.Path) -> list[Package]:
-    """Copies every library that is not glibc's. Returns the packages that they are from."""
+def bundle(work: Work) -> list[Package]:
+    """Copies every library that is not glibc's. Returns conda-forge's packages among them."""
+    conda, tree = work.conda, work.tree
     packages = [json.loads(path.read_text()) for path in conda.glob("conda-meta/*.json")]
     owners = {path: package for package in packages for path in package["files"]}
     folder = tree / "lib/dwell/bundled"
@@ -126,36 +169,28 @@ def bundle(conda: pathlib.Path, tree: pathlib.Path) -> list[Package]:
     pending = needed_by(tree / "bin/dwell") + LOADED_ON_FIRST_USE
     while pending:
         name = pending.pop()
-        if (folder / name).exists() or name.startswith(
-            (
-                "libc.",
-                "libm.",
-                "libdl.",
-                "libpthread.",
-                "librt.",
-                "libresolv.",
-                "libutil.",
-                "ld-linux",
-            )
-        ):
+        if (folder / name).exists() or re.match(PARTS_OF_GLIBC, name):
             continue
         if name.startswith("libZydis"):
-            shutil.copy(DEBIAN_LIBRARIES / name, folder)
-            continue
-        path = str((conda / "lib" / name).resolve().relative_to(conda))
-        (folder / name).write_bytes(with_system_paths(owners[path], path))
-        used[owners[path]["name"]] = owners[path]
+            shutil.copy(work.debian_libraries / name, folder)
+        elif (work.built / "lib" / name).exists():
+            shutil.copy(work.built / "lib" / name, folder)
+        else:
+            path = str((conda / "lib" / name).resolve().relative_to(conda))
+            (folder / name).write_bytes(with_system_paths(owners[path], path))
+            used[owners[path]["name"]] = owners[path]
         pending += needed_by(folder / name)
     return [used[name] for name in sorted(used)]
 
 
-def add_licences(packages: list[Package], tree: pathlib.Path) -> None:
-    folder = tree / "share/doc/dwell/bundled"
+def add_licences(work: Work, packages: list[Package]) -> None:
+    folder = work.tree / "share/doc/dwell/bundled"
     lines = [
         "The libraries in lib/dwell/bundled are their authors' work, unchanged but for the",
         "paths of their settings. Each may be replaced by another build. A folder here has",
         "each one's licence and, for those from conda-forge, the recipe, which names the",
-        "source and has any patches.",
+        "source and has any patches. For those built from Debian's source, it has the .dsc",
+        "file, which names that source, and the script that built them.",
         "",
     ]
     for package in packages:
@@ -168,11 +203,17 @@ def add_licences(packages: list[Package], tree: pathlib.Path) -> None:
                 (folder / package["name"] / "licenses").mkdir(parents=True, exist_ok=True)
                 shutil.copy(info.parent / path, folder / package["name"] / "licenses")
         lines.append(f"{package['name']} {package['version']} (conda-forge): {package['license']}")
-    for name in FROM_DEBIAN:
+    for name in FROM_DEBIAN[work.processor]:
         (folder / name).mkdir()
-        shutil.copy(f"/usr/share/doc/{name}/copyright", folder / name)
+        shutil.copy(work.debian / "usr/share/doc" / name / "copyright", folder / name)
         version = run("dpkg-query", "--show", "--showformat=${Version}", name)
         lines.append(f"{name} {version} (Debian): see its copyright file")
+    for description in sorted(work.sources.glob("*.dsc")):
+        name, version = description.stem.split("_")
+        (folder / name).mkdir()
+        for part in description, BUILD_SCRIPT, *work.sources.glob(f"{name}-*/debian/copyright"):
+            shutil.copy(part, folder / name)
+        lines.append(f"{name} {version} (Debian): built from source; see its copyright file")
     shutil.copytree("/usr/share/common-licenses", folder / "common-licenses")
     (folder / "README").write_text("\n".join(lines) + "\n")
 
@@ -185,27 +226,18 @@ def refuse_newer_glibc(tree: pathlib.Path) -> None:
 
 
 def main() -> None:
-    conda, work, output = (pathlib.Path(word).resolve() for word in sys.argv[1:])
-    version = re.findall(r'define DWELL_VERSION "(.*)"', (ROOT / "include/dwell.h").read_text())[0]
-    tree = work / f"dwell-{version}"
-    shutil.rmtree(tree, ignore_errors=True)
-    build(conda, work, tree)
-    add_libraries_for_musl(work, tree)
-    add_licences(bundle(conda, tree), tree)
-    refuse_newer_glibc(tree)
-    archive = output / f"{tree.name}-linux-x86_64.tar.gz"
-    run(
-        "tar",
-        "--create",
-        "--gzip",
-        "--owner=0",
-        "--group=0",
-        "--file",
-        archive,
-        "-C",
-        work,
-        tree.name,
-    )
+    processor = sys.argv[1]
+    debian, folder, output = (pathlib.Path(word).resolve() for word in sys.argv[2:])
+    work = Work(processor, folder, debian)
+    shutil.rmtree(work.tree, ignore_errors=True)
+    prepare_libraries(work)
+    build(work)
+    add_libraries_for_musl(work)
+    add_licences(work, bundle(work))
+    refuse_newer_glibc(work.tree)
+    archive = output / f"{work.tree.name}-linux-{processor}.tar.gz"
+    owners = "--owner=0", "--group=0"
+    run("tar", "--create", "--gzip", *owners, "--file", archive, "-C", folder, work.tree.name)
     print(archive)
 
 

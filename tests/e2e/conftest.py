@@ -17,6 +17,9 @@ import support
 from example import build_bookshop
 from support import GO, PROGRAMS, go_environment, run, tool
 
+# A command to put before a C or C++ compiler's, as tests/ports/guest.sh does.
+COMPILER_LAUNCHER = os.environ.get("DWELL_COMPILER_LAUNCHER", "").split()
+
 hypothesis.settings.register_profile(
     "seeded",
     derandomize=True,
@@ -100,6 +103,7 @@ def build(public_folder):
         else:
             compiler = compiler or {".c": "gcc", ".cpp": "g++"}[source.suffix]
             run(
+                *COMPILER_LAUNCHER,
                 tool(compiler),
                 "-O2",
                 "-g",

@@ -6,13 +6,14 @@ set -euo pipefail
 
 go_wrapper() {
     rm -f "$1"
-    printf '#!/bin/sh\nexec %q %q "$@"\n' "$PWD/tests/ports/go_on_host.sh" "$2" >"$1"
+    printf '#!/bin/sh\nexec %q %q "$@"\n' "$PWD/tests/ports/on_host.sh" "$2" >"$1"
     chmod +x "$1"
 }
 
 mkdir -p /opt
 cp -a build/dev/installed-aarch64 /opt/dwell
 export DWELL_PREFIX=/opt/dwell DWELL_SANITIZED=/opt/dwell/bin/dwell PYTHONPYCACHEPREFIX=/var/pyc
+export DWELL_COMPILER_LAUNCHER=$PWD/tests/ports/compile.sh
 export DWELL_GO=/opt/go1.26 DWELL_NEXT_GO=/opt/go1.27
 go_wrapper "$DWELL_GO" "$1"
 go_wrapper "$DWELL_NEXT_GO" "$2"

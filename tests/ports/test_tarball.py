@@ -12,10 +12,10 @@ import threading
 
 import pytest
 
-from support import NOBODY, PROGRAMS, ROOT, SYSROOTS, Stacks, run, tool
+from support import NOBODY, PROCESSOR, PROGRAMS, ROOT, Stacks, run, tool
 
-GLIBC = SYSROOTS / "glibc2.28/x86_64-conda-linux-gnu/sysroot"
-MUSL = pathlib.Path("/lib/ld-musl-x86_64.so.1")
+GLIBC = ROOT / f"build/dev/portable/{PROCESSOR}/conda/{PROCESSOR}-conda-linux-gnu/sysroot"
+MUSL = pathlib.Path(f"/lib/ld-musl-{PROCESSOR}.so.1")
 COMPILERS = {
     "glibc": ["gcc", f"--sysroot={GLIBC}", f"-B{GLIBC}/usr/lib64", f"-L{GLIBC}/lib64"],
     "musl": ["musl-gcc"],
@@ -34,8 +34,9 @@ class BareRoot:
             (root / folder).mkdir()
         root.chmod(0o755)
         (root / "tmp").chmod(0o1777)
-        shutil.copy(MUSL, root / "lib")
-        (archive,) = ROOT.glob("build/dev/package/*.tar.gz")
+        for loader in MUSL, *GLIBC.glob("lib/ld-linux-aarch64*"):
+            shutil.copy(loader, root / "lib")
+        (archive,) = ROOT.glob(f"build/dev/package/*-{PROCESSOR}.tar.gz")
         run("tar", "--extract", "--strip-components=1", "--file", archive, "-C", root / FOLDER)
 
     def build(self, libc, source, name, *flags):
@@ -108,9 +109,8 @@ def test_it_reads_a_url(bare):
 
 def test_it_names_no_folder_of_the_machine_that_built_it(bare):
     for path in (bare.root / FOLDER / "lib").rglob("*.so*"):
-        assert not re.search(
-            rb"_placehold_[^\0]*/(ssl|etc|lib/ossl)|\.cache/dwell", path.read_bytes()
-        )
+        found = re.search(rb"_placehold_[^\0]*/(ssl|etc|lib/ossl)|build/dev/", path.read_bytes())
+        assert not found, path
 
 
 def test_each_bundled_package_has_its_licence(bare):

@@ -9,7 +9,7 @@ here=$(dirname "$(realpath "$0")")
 work=$(mktemp -d "$root.XXXXXX")
 trap 'kill "$builder"; rm -rf "$work"' EXIT
 
-# Go takes minutes to build anything under emulation, so the guest leaves its builds here.
+# Under emulation a compiler takes twenty times as long, so the guest leaves its builds here.
 serve_builds() {
     local job
     for (( ; ; )); do
@@ -37,7 +37,7 @@ find "$modules" -regextype egrep -regex \
     '.*/(virtio.*|9p.*|netfs|fscache|ext4|jbd2|mbcache|crc16|crc32c_generic)\.ko.*' \
     -exec cp -t "$work/initial/lib/modules/${modules##*/}" {} +
 find "$work/initial" -name '*.ko.xz' -exec unxz {} +
-printf 'tree=%q work=%q\n' "$PWD" "$work" >"$work/initial/settings"
+printf 'tree=%q work=%q root=%q\n' "$PWD" "$work" "$root" >"$work/initial/settings"
 printf '%s\n' "$3" >"$work/command"
 (cd "$work/initial" && find . | cpio --quiet --create --format=newc) >"$work/initrd"
 

@@ -40,7 +40,7 @@ ln -sf gcc /new/usr/bin/cc
 chmod 1777 /new/tmp
 
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin:/usr/lib/jvm/default-java/bin
-export HOME=/root LANG=C.UTF-8 BUILD_QUEUE="$work" tree
+export HOME=/root LANG=C.UTF-8 BUILD_QUEUE="$work" ROOT_ON_HOST="$root" tree
 # shellcheck disable=SC2016 # the next shell expands them
 exec switch_root /new /bin/bash -c 'ldconfig; cd "$tree"; bash "$BUILD_QUEUE/command" </dev/null
     echo $? >"$BUILD_QUEUE/status"; sync; busybox poweroff -f'

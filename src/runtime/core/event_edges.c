@@ -105,7 +105,7 @@ void event_edges_after_join(pthread_t thread)
     if (!entry)
         return;
     uint64_t end = atomic_exchange(&entry->end, 0);
-    entry->thread = 0;
+    entry->thread = (pthread_t)0;
     if (end)
         write_edge(EVENT_THREAD_JOIN, end);
 }

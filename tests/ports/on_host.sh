@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Usage: go_on_host.sh GO ARGUMENT...
+# Usage: on_host.sh COMPILER ARGUMENT...
 #
-# In the guest of vm.sh, has the host run that go command of its own, for arm64.
+# In the guest of vm.sh, has the host run a compiler of its own, for arm64, and fetches what -o names.
 set -euo pipefail
 job=$(mktemp -u "$BUILD_QUEUE/XXXXXX").build
 words=() output=
