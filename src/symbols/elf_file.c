@@ -3,6 +3,7 @@
 #include <elfutils/libdwelf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -197,10 +198,30 @@ struct cursor elf_file_at(const struct elf_file *file, uint64_t address)
     return cursor_from(cursor_over(NULL, 0), 1);
 }
 
+/* The system's linkers put the relocations that name no symbol first, sorted by address. */
+static uint64_t search_sorted_relocations(const struct elf_file *file, uint64_t address)
+{
+    GElf_Shdr header;
+    Elf_Data *data = elf_getdata(elf_file_section(file, ".rela.dyn", &header), NULL);
+    int low = 0, high = (int)LESSER(header.sh_size / sizeof(GElf_Rela), INT_MAX);
+    GElf_Rela relocation;
+    while (low < high && gelf_getrela(data, low + (high - low) / 2, &relocation)) {
+        bool names_symbol = GELF_R_SYM(relocation.r_info);
+        if (!names_symbol && relocation.r_offset == address)
+            return (uint64_t)relocation.r_addend;
+        if (!names_symbol && relocation.r_offset < address)
+            low += (high - low) / 2 + 1;
+        else
+            high = low + (high - low) / 2;
+    }
+    return 0;
+}
+
 uint64_t elf_file_pointer_at(const struct elf_file *file, uint64_t address)
 {
+    /* The loader ignores what is stored. For Go 1.19 on aarch64, GNU ld stores a wrong value. */
     struct cursor cursor = elf_file_at(file, address);
-    uint64_t stored = cursor_u64(&cursor);
+    uint64_t stored = search_sorted_relocations(file, address) ?: cursor_u64(&cursor);
     if (stored)
         return stored;
     elf_each (entry, file->elf, ELF_RELOCATIONS)
