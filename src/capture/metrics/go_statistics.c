@@ -26,6 +26,18 @@ static const char *generation_in(const struct go_release *release, const char *m
            number % GO_GENERATIONS * release->generation.size;
 }
 
+static void add_generations(const struct go_runtime_layout *layout, const char *memstats,
+                            struct go_statistics *sums)
+{
+    const struct go_release *release = layout->release;
+    for (size_t i = 0; i < GO_GENERATIONS; i++) {
+        const char *generation = generation_in(release, memstats, i);
+        add_side(layout, generation, release->generation.allocated, &sums->allocated_bytes,
+                 &sums->allocations);
+        add_side(layout, generation, release->generation.freed, &sums->freed_bytes, &sums->frees);
+    }
+}
+
 /*
  * The totals are spread over three generations. A reader inside the program makes the empty one
  * current, adds the oldest to the last, and only then empties the oldest, which is the next.
@@ -63,14 +75,17 @@ bool go_read_statistics(const struct go_process *process, struct go_statistics *
             !agree_at(earlier, memstats, release->memstats.current_generation, 4) ||
             !agree_at(earlier, memstats, release->memstats.collections, 4))
             continue;
+        struct go_statistics before = {0};
         *statistics = (struct go_statistics){.start_time = process->start_time};
-        for (size_t i = 0; i < GO_GENERATIONS; i++) {
-            const char *generation = generation_in(release, memstats, i);
-            add_side(layout, generation, release->generation.allocated,
-                     &statistics->allocated_bytes, &statistics->allocations);
-            add_side(layout, generation, release->generation.freed, &statistics->freed_bytes,
-                     &statistics->frees);
-        }
+        add_generations(layout, earlier, &before);
+        add_generations(layout, memstats, statistics);
+        /*
+         * If the copying was held up, three readings inside may have brought the same generation
+         * round again. A copy can then have the totals twice, or not at all, and is far from the
+         * other. The difference is unsigned, so a fall is caught too.
+         */
+        if (statistics->allocated_bytes - before.allocated_bytes > before.allocated_bytes / 4)
+            continue;
         statistics->paused_ns = go_number_at(memstats, release->memstats.paused_ns, WORD);
         statistics->collections =
             (uint32_t)go_number_at(memstats, release->memstats.collections, 4);
