@@ -19,8 +19,6 @@
 enum {
     MAX_CALL_DEPTH = 1000000,
     MAX_PLAN_SEGMENTS = 8,
-    /* The most distinct return addresses that shown calls can have: see runtime/calls/shadow.h. */
-    RETURN_STUBS = 1 << 17,
 };
 
 /* Exported, so that the recorder can find the return stubs even in a stripped library. */

@@ -13,6 +13,9 @@ enum {
     GO_ARGUMENT_REGISTERS = 16,
     GO_FLOAT_REGISTERS = 16,
     THUNK_FLOOR_TEST_SIZE = 24, /* from the call_site to the displaced code */
+    /* Fewer than on x86-64, to make up for the address space that goes into aligning things for
+     * pages of 64 KiB: it counts against a program that locks its memory. */
+    RETURN_STUBS = 112 << 10,
     RETURN_STUB_SIZE = 16,
     RETURN_STUB_RETURN = 4, /* the offset in a stub that its call returns to */
     JUMP_OPCODE = 0x14000000,

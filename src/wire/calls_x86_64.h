@@ -14,6 +14,8 @@ enum {
     GO_FLOAT_REGISTERS = 15,
     THUNK_FLOOR_TEST_SIZE =
         11, /* the compare and branch between the call_site and the displaced code */
+    /* The most distinct return addresses that shown calls can have: see runtime/calls/shadow.h. */
+    RETURN_STUBS = 128 << 10,
     RETURN_STUB_SIZE = 16,
     RETURN_STUB_RETURN = 4, /* the offset in a stub that its call returns to */
     GO_PROBE_MARKER_SIZE = 8,

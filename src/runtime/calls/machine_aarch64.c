@@ -2,7 +2,7 @@
 
 #include "runtime/calls/assembly.h"
 
-_Static_assert(RETURN_STUBS == 131072 && SAVED_STATE_SIZE == 4096 &&
+_Static_assert(RETURN_STUBS == 114688 && SAVED_STATE_SIZE == 4096 &&
                    sizeof(struct stack_mirror) == 24 && sizeof(struct stub_frame) == 160,
                "the assembler cannot see these");
 
@@ -65,7 +65,7 @@ __asm__(BEGIN("return_stubs")
         /* page + (stub[2] >> 7 & 0x7ff8) */
         ".cfi_escape 0x16, 0x23, 8, 0x94, 4, 0x37, 0x25, 0x0a, 0xf8, 0x7f, 0x1a, 0x22\n"
         ".set stub_number, 0\n"
-        ".rept 131072\n"
+        ".rept 114688\n"
         "blr x17\n"
         "adrp x17, return_addresses + 8 * stub_number\n"
         "ldr x17, [x17, :lo12:return_addresses + 8 * stub_number]\n"
