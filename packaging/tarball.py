@@ -211,8 +211,8 @@ def add_licences(work: Work, packages: list[Package]) -> None:
     for description in sorted(work.sources.glob("*.dsc")):
         name, version = description.stem.split("_")
         (folder / name).mkdir()
-        for part in description, BUILD_SCRIPT, *work.sources.glob(f"{name}-*/debian/copyright"):
-            shutil.copy(part, folder / name)
+        for file in description, BUILD_SCRIPT, *work.sources.glob(f"{name}-*/debian/copyright"):
+            shutil.copy(file, folder / name)
         lines.append(f"{name} {version} (Debian): built from source; see its copyright file")
     shutil.copytree("/usr/share/common-licenses", folder / "common-licenses")
     (folder / "README").write_text("\n".join(lines) + "\n")

@@ -36,6 +36,10 @@ SYSROOTS = pathlib.Path(os.environ.get("DWELL_SYSROOTS", os.path.expanduser("~/.
 VIEWERS = pathlib.Path(os.environ.setdefault("DWELL_VIEWERS", str(ROOT / "build/dev/viewers")))
 PROCESSOR = platform.machine()
 BRANCH_PROTECTION = "-fcf-protection" if PROCESSOR == "x86_64" else "-mbranch-protection=standard"
+SYSTEM_CALL = {
+    "x86_64": {"mremap": 25, "socket": 41, "munlock": 150, "reboot": 169, "timer_create": 222},
+    "aarch64": {"mremap": 216, "socket": 198, "munlock": 229, "reboot": 142, "timer_create": 107},
+}[PROCESSOR]
 SANITIZER_STATUS = 99
 NOBODY = 65534
 NO_PTRACE = "-DALSO_DENIED=SYS_ptrace"  # for deny_perf.c

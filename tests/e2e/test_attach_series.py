@@ -1,6 +1,7 @@
 """A large program is hooked in a series of pauses, and is whole between any two of them."""
 
 import os
+import pathlib
 import re
 import resource
 import signal
@@ -37,9 +38,10 @@ def await_first_hook(process, hooked):
     program = os.readlink(f"/proc/{process.pid}/exe")
     base = next(int(row[0].partition("-")[0], 16) for row in mappings(process) if program in row)
     offset = int(re.search(r"(\w+) t steps\n", run("nm", program).stdout)[1], 16)
+    original = pathlib.Path(program).read_bytes()[offset : offset + 4]
     with open(f"/proc/{process.pid}/mem", "rb", buffering=0) as memory:
         deadline = time.monotonic() + TIMEOUT
-        while (os.pread(memory.fileno(), 1, base + offset) == b"\xe9") != hooked:
+        while (os.pread(memory.fileno(), 4, base + offset) != original) != hooked:
             assert time.monotonic() < deadline
             time.sleep(0.001)
 

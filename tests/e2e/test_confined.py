@@ -12,6 +12,7 @@ from support import (
     PREFIX,
     PROCESSOR,
     ROOT,
+    SYSTEM_CALL,
     check,
     events,
     folded,
@@ -19,7 +20,9 @@ from support import (
     tool,
 )
 
-MREMAP, MUNLOCK, TIMER_CREATE = {"x86_64": (25, 150, 222), "aarch64": (216, 229, 107)}[PROCESSOR]
+MREMAP, MUNLOCK, TIMER_CREATE = map(SYSTEM_CALL.get, ["mremap", "munlock", "timer_create"])
+# One that is too small for dwell's signal, and the smallest that is not.
+SMALL_STACK, ROOMY_STACK = {"x86_64": (4096, 8192), "aarch64": (8192, 20480)}[PROCESSOR]
 WAYS = {
     "spans": ["--cpu=off"],
     "timer and heap": ["--sampler=timer", "--heap"],
@@ -81,7 +84,7 @@ def test_a_death_that_dwell_cannot_prevent_is_explained(confined, path, mode, de
     assert re.search(f"confined .*was killed.*{cause}", result.stderr)
 
 
-@pytest.mark.parametrize("size", [4096, 8192, 65536])
+@pytest.mark.parametrize("size", [SMALL_STACK, ROOMY_STACK, 65536])
 @pytest.mark.parametrize("calls", [[], ["--trace=^work$"]], ids=["alone", "with calls"])
 def test_the_programs_signal_stack_is_its_own(confined, path, size, calls):
     result = record(path, ["--sampler=timer", *calls], confined, "signal_stack", size)

@@ -10,6 +10,7 @@ from support import (
     INCLUDE,
     NOBODY,
     PREFIX,
+    SYSTEM_CALL,
     as_nobody,
     events,
     folded,
@@ -19,7 +20,7 @@ from support import (
     unavailable,
 )
 
-SOCKET = 41  # the system call
+SOCKET = SYSTEM_CALL["socket"]
 UNSHARE = ["unshare", "--map-root-user", "--pid", "--fork"]
 WAYS = {
     "user": ["unshare", "--map-root-user", None],

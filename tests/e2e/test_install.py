@@ -171,7 +171,8 @@ def test_missing_libraries_are_named_at_once(tmp_path):
     old = "Name: libcurl\nDescription: old\nVersion: 7.68.0\n"
     (tmp_path / "libcurl.pc").write_text(old)
     environment = {**os.environ, "PKG_CONFIG_LIBDIR": str(tmp_path)}
-    said = run("cmake", "-S", ROOT, "-B", tmp_path / "build", env=environment, status=1).stderr
+    command = tool("cmake"), "-S", ROOT, "-B", tmp_path / "build"
+    said = run(*command, env=environment, status=1).stderr
     assert {"libcurl >= 7.81", "libelf", "libzstd"} <= set(map(str.strip, said.splitlines()))
     assert "Zydis" not in said
 
@@ -181,4 +182,4 @@ def test_the_libraries_inside_programs_need_only_libc(moved_dwell):
     assert libraries
     for library in (*libraries, moved_dwell.parents[1] / "lib/libdwell.so.1"):
         needed = re.findall(r"NEEDED.*\[(.*)\]", run(tool("readelf"), "-d", library).stdout)
-        assert set(needed) <= {"libc.so.6", "ld-linux-x86-64.so.2"}
+        assert set(needed) <= {"libc.so.6", "ld-linux-x86-64.so.2", "ld-linux-aarch64.so.1"}

@@ -191,7 +191,7 @@ def test_the_first_malloc_may_come_from_within_newlocale(build, path):
 @pytest.mark.parametrize("ending", [".so", "-heap.so", "-calls.so", "-heap-calls.so"])
 def test_what_the_loaders_rely_on(ending):
     """A newer toolchain must not make either library need more than its loader has."""
-    for platform in "x86_64", "i686":
+    for platform in {"x86_64": ["x86_64", "i686"], "aarch64": ["aarch64"]}[support.PROCESSOR]:
         gate = PREFIX / f"lib/dwell/gate/{platform}/libdwell-gate{ending}"
         assert not re.search("NEEDED|RELR|TEXTREL", run(tool("readelf"), "-d", gate).stdout)
         imports = run("nm", "--dynamic", "--undefined-only", gate).stdout

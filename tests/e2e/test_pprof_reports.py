@@ -9,7 +9,7 @@ import pytest
 
 import support
 from profile_maker import make_profile
-from support import DWELL, pprof, run, tool, top_rows
+from support import DWELL, PROCESSOR, pprof, run, tool, top_rows
 
 HOSTILE = 'a"]; x -> y [label="\\<b>&amp;</text><script>\x1b[2J\n\udcff'
 SVG = "{http://www.w3.org/2000/svg}"
@@ -37,7 +37,11 @@ def test_list_finds_moved_sources_and_keeps_them_text(saved, tmp_path):
     assert "no matches" in pprof("-list=g", path, status=1).stderr
 
 
-@pytest.mark.parametrize("syntax, operand", [([], "%rsp"), (["-intel_syntax"], "rsp,")])
+SYNTAXES = {"x86_64": [([], "%rsp"), (["-intel_syntax"], "rsp,")], "aarch64": [([], "sp,")]}
+CALL = {"x86_64": "call", "aarch64": r"\bbl\b"}[PROCESSOR]
+
+
+@pytest.mark.parametrize("syntax, operand", SYNTAXES[PROCESSOR])
 def test_disasm_has_objdumps_instructions_and_tops_figures(recording, build, syntax, operand):
     listing = pprof("-disasm=three_parts", "-unit=ms", *syntax, recording).stdout
     rows = re.findall(r"(?m)^ *(\S+) +\S+ +([0-9a-f]+): ", listing)
@@ -53,9 +57,9 @@ def test_disasm_has_objdumps_instructions_and_tops_figures(recording, build, syn
 def test_disasm_names_the_functions_that_are_called(recording, build):
     listing = pprof("-disasm=^main$", recording).stdout
     objdump = run(tool("objdump"), "--disassemble=main", build("split.c")).stdout
-    called = re.findall(r"call .*<(.*)>", objdump)
+    called = re.findall(rf"{CALL}\s.*<(.*)>", objdump)
     assert "three_parts" in called and "puts@plt" in called
-    assert re.findall(r"call.*<(.*)>", listing) == called
+    assert re.findall(rf"{CALL}.*<(.*)>", listing) == called
 
 
 def test_valgrind_reads_the_callgrind_report(saved):

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from support import SANITIZED, WORKLOADS, about, folded, pprof, run, tool
+from support import PROCESSOR, SANITIZED, WORKLOADS, about, folded, pprof, run, tool
 
 
 def test_a_known_split_and_the_kernels_total(record, build):
@@ -142,7 +142,8 @@ def test_signal_frames_the_vdso_and_coroutines(record, build):
     stacks = record(build("signal_frames.c")).stacks
     assert stacks.whole.through("main").through("raiser").through("in_handler").ms == about(200)
     assert stacks.whole.through("main").through("clock_reader").ms == about(200)
-    assert stacks.through("clock_reader").where(lambda stack: "vdso" in stack[-1]).ms > 40
+    in_vdso = {"x86_64": "vdso", "aarch64": "__kernel_"}[PROCESSOR]
+    assert stacks.through("clock_reader").where(lambda stack: in_vdso in stack[-1]).ms > 40
     assert stacks.ending_in("[truncated]", "coroutine", "coroutine_leaf").ms == about(200)
 
 

@@ -6,13 +6,16 @@ import re
 import pytest
 
 import recording_format as spec
-from support import DWELL, PREFIX, ROOT, SANITIZED, commands, run, tool
+from support import DWELL, PREFIX, PROCESSOR, ROOT, SANITIZED, commands, run, tool
 
 RELEASED = ROOT / "tests/released"
 RECORDINGS = RELEASED / "format-1"
 # The compiler and its start-up files may bring these to any library.
 ANYWHERE = """_ITM_deregisterTMCloneTable _ITM_registerTMCloneTable __cxa_finalize __gmon_start__
     __errno_location __stack_chk_fail memcmp memcpy memset strchr strlen strncmp strnlen"""
+if PROCESSOR == "aarch64":
+    # clang's forms of those, the size of a page, and libgcc's test for atomic instructions.
+    ANYWHERE += " bcmp memchr getpagesize __getauxval"
 # None of these allocates, locks or prints where a signal handler or malloc could call it.
 PRELOADED = """__environ environ __libc_stack_end __progname program_invocation_short_name
     __register_atfork _r_debug clock_gettime dlsym getauxval pthread_attr_getstacksize

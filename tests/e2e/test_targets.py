@@ -20,6 +20,7 @@ from nginx import start_nginx
 from support import (
     DWELL,
     SANITIZED,
+    SYSTEM_CALL,
     about,
     as_nobody,
     folded,
@@ -229,12 +230,12 @@ def test_processors_that_are_not_online_get_no_ring(perf_events, workspace, path
 
 
 @pytest.mark.parametrize(
-    "forbidden, is_hooked", [(169, True), (25, False)], ids=["reboot", "mremap"]
+    "forbidden, is_hooked", [("reboot", True), ("mremap", False)], ids=["reboot", "mremap"]
 )
 def test_root_reads_a_seccomp_filter(spawn, build, start, path, forbidden, is_hooked):
     if os.geteuid():
         unavailable("root")
-    service = start(1, 0, under=[build("under_filter.c"), forbidden])
+    service = start(1, 0, under=[build("under_filter.c"), SYSTEM_CALL[forbidden]])
     result = run(
         DWELL, "record", "-o", path, "--duration=100ms", "--heap", "-p", service.pid, status=None
     )

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Usage: guest.sh HOST_GO HOST_NEXT_GO PYTEST_ARGUMENT... or @FILE, with one on each line
+# Usage: guest.sh HOST_GO HOST_NEXT_GO PYTEST_ARGUMENT...
 #
 # Runs tests in the guest of vm.sh, whose kernel's settings are its own to change.
 set -euo pipefail
@@ -20,6 +20,4 @@ go_wrapper "$DWELL_NEXT_GO" "$2"
 go_wrapper /usr/lib/go-1.19/bin/go /usr/lib/go-1.19/bin/go
 sysctl -q kernel.perf_event_paranoid=2
 
-arguments=("${@:3}")
-[[ $3 != @* ]] || mapfile -t arguments < <(grep -v '^#\|^$' "${3#@}")
-python3 -m pytest -p no:cacheprovider -o pythonpath=tests/e2e -q --color=no --tb=short "${arguments[@]}"
+python3 -m pytest -p no:cacheprovider -o "pythonpath=. tests/e2e" -q --color=no --tb=short "${@:3}"

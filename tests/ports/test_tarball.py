@@ -41,7 +41,7 @@ class BareRoot:
 
     def build(self, libc, source, name, *flags):
         compiler, *options = COMPILERS[libc]
-        options += ["-O2", "-g", "-D_GNU_SOURCE", "-pthread", *flags]
+        options += ["-O2", "-g", "-D_GNU_SOURCE", "-pthread", "-static-libgcc", *flags]
         run(tool(compiler), *options, "-o", self.root / name, PROGRAMS / source, "-ldl")
         return f"/{name}"
 
@@ -49,7 +49,7 @@ class BareRoot:
         script = f"""for folder in proc sys dev; do mount --rbind /$folder "$0/$folder"; done
             exec chroot --userspec={NOBODY}:{NOBODY} "$0" "$@\""""
         command = "unshare", "--mount", "sh", "-ec", script, self.root, f"/{FOLDER}/bin/dwell"
-        return run(*command, *arguments, env={"PATH": "/usr/sbin:/usr/bin"}, **options)
+        return run(*command, *arguments, env={"PATH": "/usr/sbin:/usr/bin:/bin"}, **options)
 
     def record(self, *arguments):
         said = self.dwell("record", "-o", "/tmp/recording", *arguments).stderr

@@ -34,7 +34,7 @@ cp "$here/vm_init.sh" "$work/initial/init"
 modules=$(find "$kernel_root"/{,usr/}lib/modules -mindepth 1 -maxdepth 1 -print -quit 2>/dev/null || true)
 mkdir -p "$work/initial/lib/modules/${modules##*/}"
 find "$modules" -regextype egrep -regex \
-    '.*/(virtio.*|9p.*|netfs|fscache|ext4|jbd2|mbcache|crc16|crc32c_generic)\.ko.*' \
+    '.*/(virtio.*|9p.*|netfs|fscache|ext4|jbd2|mbcache|crc16|crc32c_generic|overlay|(inet|tcp|udp|unix)_diag)\.ko.*' \
     -exec cp -t "$work/initial/lib/modules/${modules##*/}" {} +
 find "$work/initial" -name '*.ko.xz' -exec unxz {} +
 printf 'tree=%q work=%q root=%q\n' "$PWD" "$work" "$root" >"$work/initial/settings"

@@ -6,7 +6,7 @@ set -e
 . /settings
 mount -t devtmpfs dev /dev
 depmod
-for module in virtio_pci virtio_blk 9pnet_virtio 9p crc32c_generic ext4; do
+for module in virtio_pci virtio_blk 9pnet_virtio 9p crc32c_generic ext4 overlay tcp_diag udp_diag unix_diag; do
     modprobe -q $module || true # it may be built in
 done
 until [ -e /dev/vda ]; do sleep 0.1; done
@@ -37,6 +37,7 @@ cp /new/usr/share/base-passwd/group.master /new/etc/group
 echo '127.0.0.1 localhost' >/new/etc/hosts
 ln -sf mawk /new/usr/bin/awk
 ln -sf gcc /new/usr/bin/cc
+ln -sf /lib/aarch64-linux-musl/libc.so /new/usr/lib/aarch64-linux-musl/ # as if /usr were merged
 chmod 1777 /new/tmp
 
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin:/usr/lib/jvm/default-java/bin

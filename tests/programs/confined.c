@@ -85,6 +85,13 @@ static void note_place(int signal)
     NO_TAIL_CALL();
 }
 
+/* Handlers of a program with a smaller signal stack run on dwell's. */
+#if defined(__x86_64__)
+#define ROOMY_STACK 8192
+#else
+#define ROOMY_STACK 20480
+#endif
+
 static void use_signal_stack(size_t size)
 {
     static char room[64 << 10];
@@ -95,7 +102,7 @@ static void use_signal_stack(size_t size)
     CHECK(seen.ss_flags == SS_DISABLE);
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = note_place, .sa_flags = SA_ONSTACK}, NULL);
     raise(SIGUSR1);
-    CHECK(size < 8192 || (handled_at > start && handled_at < start + size));
+    CHECK(size < ROOMY_STACK || (handled_at > start && handled_at < start + size));
     CHECK(sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, &seen) == 0);
     CHECK(seen.ss_sp == start && seen.ss_size == size && !seen.ss_flags);
     CHECK(sigaltstack(&(stack_t){.ss_sp = start, .ss_size = 100}, NULL) == -1);

@@ -43,8 +43,13 @@ static void move_code(char *from, const char *to, work *spoiled)
     size_t size = (size_t)(to - start + PAGE - 1) / PAGE * PAGE;
     char *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memcpy(copy, start, size);
+#if defined(__x86_64__)
     /* mov $1000000, %ecx; 1: dec %ecx; jnz 1b; ret */
     static const uint8_t loop[] = {0xb9, 0x40, 0x42, 0x0f, 0, 0xff, 0xc9, 0x75, 0xfc, 0xc3};
+#else
+    /* mov w0, #0xf0000; 1: subs w0, w0, #1; b.ne 1b; ret */
+    static const uint32_t loop[] = {0x52a001e0, 0x71000400, 0x54ffffe1, 0xd65f03c0};
+#endif
     if (spoiled)
         memcpy(copy + ((char *)spoiled - start), loop, sizeof loop);
     mprotect(copy, size, PROT_READ | PROT_EXEC);
