@@ -75,7 +75,8 @@ def test_doctor_misses_only_what_is_not_bundled(bare):
 def test_samples_and_heap(bare, libc, sampler):
     program = bare.build(libc, "threaded_plugin.c", "host")
     plugin = bare.build(libc, "threaded_plugin.c", "plugin.so", "-shared", "-fpic")
-    bare.record(f"--sampler={sampler}", "--heap=1", program, plugin)
+    # At the default rate, a perf ring fills before an emulated recorder has read its first tables.
+    bare.record(f"--sampler={sampler}", "--cpu=100", "--heap=1", program, plugin)
     assert bare.folded().whole.through("plugin_work").ms > 200
     assert bare.folded("-alloc_space").ending_in("plugin_work").total() == 54321
 
