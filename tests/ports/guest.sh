@@ -20,4 +20,5 @@ go_wrapper "$DWELL_NEXT_GO" "$2"
 go_wrapper /usr/lib/go-1.19/bin/go /usr/lib/go-1.19/bin/go
 sysctl -q kernel.perf_event_paranoid=2
 
-python3 -m pytest -p no:cacheprovider -o "pythonpath=. tests/e2e" -q --color=no --tb=short "${@:3}"
+# A run is long, so each test is named as it ends.
+python3 -m pytest -p no:cacheprovider -o "pythonpath=. tests/e2e" -vv --color=no --tb=short "${@:3}"
