@@ -16,6 +16,8 @@ enum {
     MACHINE_SMALLEST_SIGNAL_STACK = 5 << 10,
     /* libc's record of a thread lies within so many bytes of the thread pointer: below it. */
     MACHINE_THREAD_RECORD_REACH = -2304,
+    /* Its id is among the first so many words to equal it: the stack's sizes come before it. */
+    MACHINE_THREAD_ID_MATCHES = 3,
     /* Which of the two words that runtime.asmcgocall saves is the g pointer. */
     MACHINE_CGO_GOROUTINE_WORD = 0,
 };

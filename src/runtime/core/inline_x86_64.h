@@ -14,6 +14,8 @@ enum {
     MACHINE_SMALLEST_SIGNAL_STACK = 2 << 10,
     /* libc's record of a thread lies within so many bytes of the thread pointer. */
     MACHINE_THREAD_RECORD_REACH = 1 << 10,
+    /* Its id is among the first so many words to equal it. */
+    MACHINE_THREAD_ID_MATCHES = 1,
     /* Which of the two words that runtime.asmcgocall saves is the g pointer. */
     MACHINE_CGO_GOROUTINE_WORD = 1,
 };

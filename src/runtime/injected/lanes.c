@@ -129,23 +129,57 @@ void lane_reset(struct lane *lane)
 /*
  * Finds the thread id in libc's TCB. Only that tells a new thread from a dead one at its address.
  * glibc and musl have it at an even place. The odd ones hold pointers' high halves, such as 0x7f3a,
- * which can equal an id.
+ * which can equal an id. So can a size, such as the guard's 4096, and so each match is kept.
  */
-static const uint32_t *find_tid_word(uint64_t thread_pointer, uint32_t tid)
+static void find_tid_words(struct lane *lane, uint64_t thread_pointer, uint32_t tid)
 {
     const int step = MACHINE_THREAD_RECORD_REACH < 0 ? -8 : 8;
+    /* No thread takes the main one's place, and what lies past its TCB may be unmapped later. */
+    size_t wanted = tid == (uint32_t)connection_local_pid() ? 1 : MACHINE_THREAD_ID_MATCHES;
+    size_t found = 0;
     uint64_t readable_page = thread_pointer / SMALLEST_PAGE;
-    for (int offset = 0; offset != MACHINE_THREAD_RECORD_REACH; offset += step) {
+    for (int offset = 0; offset != MACHINE_THREAD_RECORD_REACH && found < wanted; offset += step) {
         uint64_t address = thread_pointer + (uint64_t)offset;
         uint32_t probe;
+        /* The stack may begin where the TCB ends, and this frame has copies of the id. */
+        if (address == (uintptr_t)__builtin_dwarf_cfa())
+            break;
         if (address / SMALLEST_PAGE != readable_page &&
             !machine_read_safely(&probe, address, sizeof probe))
             break;
         readable_page = address / SMALLEST_PAGE;
         if (*(const uint32_t *)address == tid)
-            return (const uint32_t *)address;
+            lane->tid_words[found++] = (const uint32_t *)address;
     }
-    return NULL;
+    while (found < MACHINE_THREAD_ID_MATCHES)
+        lane->tid_words[found++] = NULL;
+}
+
+static bool tcb_still_has_tid(const struct lane *lane)
+{
+    for (size_t i = 0; i < MACHINE_THREAD_ID_MATCHES && lane->tid_words[i]; i++)
+        if (*lane->tid_words[i] != lane->tid)
+            return false;
+    return lane->tid_words[0];
+}
+
+static bool tcb_has_other_tid(const struct lane *lane, uint32_t tid)
+{
+    for (size_t i = 0; i < MACHINE_THREAD_ID_MATCHES && lane->tid_words[i]; i++)
+        if (*lane->tid_words[i] == tid)
+            return true;
+    return false;
+}
+
+/* A word that has changed while its thread lives is not the id, though musl zeroes that at exit. */
+static void drop_changed_tid_words(struct lane *lane)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < MACHINE_THREAD_ID_MATCHES && lane->tid_words[i]; i++)
+        if (*lane->tid_words[i] == lane->tid || !*lane->tid_words[i])
+            lane->tid_words[kept++] = lane->tid_words[i];
+    while (kept < MACHINE_THREAD_ID_MATCHES)
+        lane->tid_words[kept++] = NULL;
 }
 
 static void note_signal_stack(void)
@@ -176,18 +210,22 @@ static struct lane *adopt_thread(struct lane_link *link, uint64_t key)
     struct lane *lane = link->lane && link->lane->holder == key ? link->lane : NULL;
     uint32_t tid = (uint32_t)machine_thread_id();
     uint32_t last_tid = lane ? lane->tid : 0;
+    bool is_taken = last_tid && lane->owner == connection_owner();
+    if (is_taken && last_tid == tid) {
+        drop_changed_tid_words(lane);
+        return lane;
+    }
     /*
      * The child of a vfork runs with its parent's thread pointer, and borrows the lane. A new
      * thread has its own id in the TCB, while the kernel may still list the one that was joined.
      */
-    if (last_tid && lane->owner == connection_owner() &&
-        (last_tid == tid || (!(lane->tid_word && *lane->tid_word == tid) && !has_ended(last_tid))))
+    if (is_taken && !tcb_has_other_tid(lane, tid) && !has_ended(last_tid))
         return lane;
     bool takes_over = last_tid && atomic_compare_exchange_strong(&lane->tid, &last_tid, tid);
     if (!takes_over && !(lane = lane_take(link)))
         return &stopped_lane;
     lane->tid = tid;
-    lane->tid_word = find_tid_word(key, tid);
+    find_tid_words(lane, key, tid);
     if (takes_over && is_new_process) {
         resume_in_child(lane);
     } else {
@@ -217,8 +255,8 @@ static struct lane *lane_of_thread(void)
     struct lane *lane = link ? link->lane : NULL;
     if (go_layout.goroutine_place)
         return lane ? lane : &stopped_lane;
-    return lane && lane->holder == key && lane->owner == connection_owner() && lane->tid_word &&
-                   *lane->tid_word == lane->tid
+    return lane && lane->holder == key && lane->owner == connection_owner() &&
+                   tcb_still_has_tid(lane)
                ? lane
                : find_lane_slowly(key);
 }

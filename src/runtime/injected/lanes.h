@@ -54,7 +54,8 @@ struct lane {
     uint64_t last_handover; /* the id of that EVENT_GOROUTINE */
     /* 0 in Go. To take over or free a dead thread's lane, first win a compare-and-swap on this. */
     _Atomic uint32_t tid;
-    const uint32_t *tid_word; /* the thread id in libc's TCB, if it was found there */
+    /* The words of libc's TCB that may be the thread id, and then NULLs. */
+    const uint32_t *tid_words[MACHINE_THREAD_ID_MATCHES];
 };
 
 struct lane_link {
