@@ -87,6 +87,14 @@ def test_the_folder_stays_within_its_size_when_a_period_would_not(service):
     assert 0 < check(running.folder)["events"] < 80000
 
 
+def test_room_is_made_for_a_last_piece_that_outgrows_its_share(service):
+    for size in "1g", "256k":
+        running = service("--period=1h", f"--keep-size={size}", "--on-full=wait")
+        running.do("noise 25000")
+        running.end()
+    assert 128 << 10 < sum(piece.stat().st_size for piece in running.pieces()) <= 256 << 10
+
+
 def test_a_flight_recorder_writes_the_last_moments_on_a_signal(service):
     running = service("--last=1s")
     running.do("serve 1", "serve 1600", "serve 2")

@@ -68,10 +68,9 @@ static int is_ours(const struct dirent *entry)
     return fnmatch(NAME_PATTERN, entry->d_name, 0) == 0;
 }
 
-void piece_folder_make_room(const struct piece_folder *folder, uint64_t size)
+void piece_folder_make_room(const struct piece_folder *folder, uint64_t files, uint64_t size)
 {
     AUTO_FREE struct dirent **entries = NULL;
-    uint64_t files = 1;
     for (int left = scandir(folder->path, &entries, is_ours, alphasort); left > 0; left--) {
         AUTO_FREE char *path = format_string("%s/%s", folder->path, entries[left - 1]->d_name);
         struct stat status;

@@ -19,5 +19,5 @@ struct error *piece_folder_prepare(const struct piece_folder *folder);
 bool piece_folder_lock(const struct piece_folder *folder, int *lock);
 /* The path for a file that begins at that wall time. To free. */
 NEVER_NULL char *piece_folder_name(const struct piece_folder *folder, int64_t wall_ns);
-/* Deletes the oldest recordings with such names, until one more of that size is within bounds. */
-void piece_folder_make_room(const struct piece_folder *folder, uint64_t size);
+/* Deletes the oldest recordings with such names, until so many more files and bytes would fit. */
+void piece_folder_make_room(const struct piece_folder *folder, uint64_t files, uint64_t size);

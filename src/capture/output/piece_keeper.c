@@ -67,7 +67,7 @@ static bool open_piece(struct piece_keeper *keeper, int64_t wall_ns)
     keeper->descriptor = -1;
     if (!piece_folder_lock(folder, &keeper->folder_lock))
         return false;
-    piece_folder_make_room(folder, largest_piece(keeper->options));
+    piece_folder_make_room(folder, 1, largest_piece(keeper->options));
     keeper->descriptor = open(keeper->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, OWNER_ONLY);
     return keeper->descriptor >= 0 && recorder_lock(keeper->descriptor);
 }
@@ -83,6 +83,9 @@ static bool write_after_gap(const struct chunk_gap *gap, int descriptor, struct 
 
 static bool append(struct piece_keeper *keeper, struct text stored)
 {
+    /* A piece is cut only once it has outgrown the room that was made for it. */
+    if ((uint64_t)keeper->size + stored.length > largest_piece(keeper->options))
+        piece_folder_make_room(&keeper->options->folder, 0, stored.length);
     if (!write_after_gap(&keeper->gap, keeper->descriptor, stored))
         return false;
     keeper->files += !keeper->size;
@@ -170,7 +173,7 @@ static struct error *write_held(struct piece_keeper *keeper, const char *path)
     const struct piece_folder *folder = &keeper->options->folder;
     if (!piece_folder_lock(folder, &keeper->folder_lock))
         return error_from_errno("cannot write %s", path);
-    piece_folder_make_room(folder, held_size(keeper));
+    piece_folder_make_room(folder, 1, held_size(keeper));
     CLEANUP(staged_file_deinit) struct staged_file file = {0};
     TRY(staged_file_init(&file, path));
     const struct chunk_gap *gap = &keeper->gap;
