@@ -30,7 +30,7 @@ from bench.sampled_stacks import Place, read_samples
 from bench.service_phases import killed_at_exit, wait_until
 from bench.services import PATIENCE
 
-JUMP_TO_SELF = b"\xeb\xfe"
+JUMP_TO_SELF = {"x86_64": b"\xeb\xfe", "aarch64": b"\0\0\0\x14"}[os.uname().machine]
 SPIN_SECONDS = 0.06  # long enough for dwell to read the frames past the kernel's copy
 LONGEST_RUN_SECONDS = 0.1
 END_OF_REPLY = "--end of reply--"
@@ -52,8 +52,10 @@ import json
 def describe(tid):
     next(t for t in gdb.selected_inferior().threads() if t.ptid[1] == tid).switch()
     frame, frames = gdb.newest_frame(), []
-    call, result = (int(frame.read_register(name)) for name in ("orig_rax", "rax"))
-    will_restart = call >= 0 and -516 <= result <= -512  # ERESTARTSYS and the like
+    will_restart = False  # on aarch64, the kernel has gone back to the call before the stop
+    if frame.architecture().name() != "aarch64":
+        call, result = (int(frame.read_register(name)) for name in ("orig_rax", "rax"))
+        will_restart = call >= 0 and -516 <= result <= -512  # ERESTARTSYS and the like
     while frame:
         if frame.type() not in (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME):
             frames.append([frame.pc(), frame.type() == gdb.SIGTRAMP_FRAME])
@@ -101,7 +103,7 @@ class Comparison:
 
 @functools.lru_cache(maxsize=16)
 def offsets_with_unwind_table(file: str) -> list[tuple[int, int]]:
-    """Sorted ranges, from .eh_frame_hdr in the one encoding that linkers write for x86-64."""
+    """Sorted ranges, from .eh_frame_hdr in the one encoding that linkers write."""
     image = pathlib.Path(file).read_bytes()
     (first,), (size, count) = struct.unpack_from("<Q", image, 32), struct.unpack(
         "<HH", image[54:58]

@@ -38,6 +38,7 @@ echo '127.0.0.1 localhost' >/new/etc/hosts
 ln -sf mawk /new/usr/bin/awk
 ln -sf gcc /new/usr/bin/cc
 ln -sf /lib/aarch64-linux-musl/libc.so /new/usr/lib/aarch64-linux-musl/ # as if /usr were merged
+ln -sf /bin/dash /new/usr/bin/sh
 chmod 1777 /new/tmp
 
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin:/usr/lib/jvm/default-java/bin
