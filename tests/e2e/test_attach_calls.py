@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import ctypes
 import functools
 import hashlib
 import http.client
@@ -29,6 +30,7 @@ from support import (
     wait_until,
 )
 
+PR_SET_THP_DISABLE = 41
 ATTACHED = r"dwell: attached to process {pid}, pausing it for [\d.]+[num]?s\n"
 HOOKED = r"dwell: hooked [1-9][\d,]* function"
 ASKED = [(1, "rootAsked", "return"), (2, "cleanUp", "return"), (3, "leaf", "return")]
@@ -220,7 +222,9 @@ def test_a_call_that_began_before_the_tracing(obedient, attach, path):
 # Reading the names in a shared C++ library would be most of each cycle.
 @pytest.mark.parametrize("obedient", ["c++ -static-libstdc++", "go1.26"], indirect=True)
 def test_100_cycles_under_load(obedient, attach, path):
-    process = obedient(spinners=2)
+    # At any time, the kernel could fill a sparse mapping of the program's up to a huge page.
+    prctl = ctypes.CDLL(None).prctl
+    process = obedient(spinners=2, preexec_fn=lambda: prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0))
     original, sizes = code(process), []
     for _ in range(100):
         tracer = attach(process, "rootTurn$", "--skip-library=/lib")

@@ -66,7 +66,9 @@ def test_the_collector_on_the_system_stack(record_mode):
 
 def test_goexit_is_left_out(record_mode):
     stacks = record_mode("collect").whole
-    assert stacks.through("runtime.gcBgMarkWorker") and not stacks.through("runtime.goexit")
+    assert stacks.through("runtime.gcBgMarkWorker")
+    # A goroutine that is ending does run it.
+    assert not stacks.where(lambda stack: "runtime.goexit" in stack[:-1])
 
 
 def test_reading_the_clock(record_mode):
