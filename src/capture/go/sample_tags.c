@@ -162,6 +162,9 @@ static bool find_labels(struct goroutine_follower *follower, struct goroutine_sl
         before->collections_before_labels != before->collections &&
         !inherits(process, outer_context, before->labels))
         return false;
+    /* Freed labels must not reach the cache, as the next ones at their address would get them. */
+    if (before->collections != process->collections)
+        return false;
     /* They are read into the cache first: a collection may free them at any moment. */
     *labels = own;
     go_labels_read(&follower->sites.labels, process, own);
