@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "capture/processes/proc_files.h"
+#include "capture/waits/thread_probe.h"
 
 static bool wait_a_little(int64_t deadline_ns)
 {
@@ -75,6 +76,32 @@ static pid_t look_at_calls(struct survey *survey, pid_t pid)
     return 0;
 }
 
+/*
+ * A close wakes now and then, as for an acknowledgement, and /proc names no call of a thread that
+ * can run. So it is over only once the thread waits elsewhere, or has run for longer than a waking.
+ */
+static bool await_end_of_close(pid_t pid, pid_t tid, int64_t deadline_ns)
+{
+    CLEANUP(thread_probe_deinit) struct thread_probe probe = {.pid = pid, .tid = tid};
+    struct schedstat in_close = {0}, now;
+    thread_probe_schedstat(&probe, &in_close);
+    while (wait_a_little(deadline_ns)) {
+        struct proc_system_call call;
+        if (!thread_probe_schedstat(&probe, &now))
+            return true;
+        if (proc_read_system_call(pid, tid, &call)) {
+            if (!is_closing(call.number))
+                return true;
+            in_close = now;
+            continue;
+        }
+        char state = thread_probe_state(&probe);
+        if ((state != 'R' && state != 'S') || now.ran_ns - in_close.ran_ns > MILLISECOND)
+            return true;
+    }
+    return false;
+}
+
 struct error *survey_await_calm(struct survey *survey, pid_t pid, int64_t deadline_ns)
 {
     AUTO_VECTOR u32_vector tids = {0};
@@ -83,7 +110,7 @@ struct error *survey_await_calm(struct survey *survey, pid_t pid, int64_t deadli
         if (!await_waking(pid, (pid_t)*tid, deadline_ns))
             return error_new("its thread %u cannot stop, as it waits in the kernel", *tid);
     for (pid_t closer; (closer = look_at_calls(survey, pid));)
-        if (!wait_a_little(deadline_ns))
+        if (!await_end_of_close(pid, closer, deadline_ns))
             return error_new("its thread %d waits in close(), which a pause would cut short",
                              closer);
     return NULL;
