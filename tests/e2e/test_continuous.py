@@ -5,7 +5,18 @@ import signal
 
 import pytest
 
-from support import DWELL, LINKED, SANITIZED, Service, check, flat_rows, read_json, run, wait_until
+from support import (
+    DWELL,
+    LINKED,
+    SANITIZED,
+    TIMEOUT,
+    Service,
+    check,
+    flat_rows,
+    read_json,
+    run,
+    wait_until,
+)
 
 
 @pytest.fixture
@@ -90,8 +101,8 @@ def test_the_folder_stays_within_its_size_when_a_period_would_not(service):
 def test_room_is_made_for_a_last_piece_that_outgrows_its_share(service):
     for size in "1g", "256k":
         running = service("--period=1h", f"--keep-size={size}", "--on-full=wait")
-        running.do("noise 25000")
-        running.end()
+        # The program ends at once, so that no later piece makes the room.
+        running.process.communicate("noise 25000\n", timeout=TIMEOUT)
     assert 128 << 10 < sum(piece.stat().st_size for piece in running.pieces()) <= 256 << 10
 
 

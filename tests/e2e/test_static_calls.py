@@ -59,8 +59,8 @@ def test_threads_fork_longjmp_and_a_signal(build, path, compiler, flag):
     assert depths["own_jump"] == depths["own_child"] == 2
 
 
-def test_threads_that_follow_one_whose_id_is_also_a_size(build, path):
-    trace(path, "^own_leaf$", build("id_as_size.c", "-static"))
+def test_threads_that_follow_one_whose_id_libc_holds_twice(build, path):
+    trace(path, "^own_leaf$", build("id_as_argument.c", "-static"))
     assert own_trees(path, lambda name: name == "own_leaf") == {tuple(parse_tree("own_leaf")): 10}
 
 
