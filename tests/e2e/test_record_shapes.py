@@ -47,6 +47,13 @@ def test_threads_too_short_to_sample_are_counted_and_said(record, build):
         assert "[unsampled]" in pprof("-top", recorded.path).stderr
 
 
+@pytest.mark.parametrize("options", [[], ["--waits=off"]], ids=["default", "without_waits"])
+def test_a_late_sample_does_not_count_a_gap_again(record, build, options):
+    recorded = record(build("late_sample.c"), options=options)
+    assert recorded.stacks.ms == about(int(recorded.stdout), 0.1)
+    assert recorded.stacks.through("afterwards").ms == about(300)
+
+
 @pytest.fixture
 def plugin_host(build, workspace):
     (workspace / "plugins").mkdir()

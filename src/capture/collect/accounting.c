@@ -7,6 +7,7 @@
 
 /* The two measures use different clocks. A smaller difference than this says nothing. */
 #define NOISE_FLOOR_NS (20 * MILLISECOND)
+#define LONGEST_TICK_NS (10 * MILLISECOND)
 enum {
     NOISE_PERIODS = 2,
     NOISE_PERCENT = 2,
@@ -88,6 +89,21 @@ void accounting_add_sample(struct collector *collector, const struct taken_sampl
     collector_add_sample(collector, collector->cpu, sample);
 }
 
+int64_t accounting_claim_since_last_sample(const struct collector *collector,
+                                           struct process *process, pid_t tid, int64_t periods)
+{
+    if (!collector->cpu)
+        return periods;
+    struct thread_ledger *ledger = process_thread_ledger(process, tid);
+    periods -= LESSER(periods, ledger->advance);
+    ledger->advance = 0;
+    /* A gap that went to no thread may be this one's, if its sample is later than a tick makes it. */
+    int64_t late = periods - LONGEST_TICK_NS / collector->cpu->period - 1;
+    int64_t claimed = LESSER(GREATER(late, 0), process->ledger.unshared);
+    process->ledger.unshared -= claimed;
+    return periods - claimed;
+}
+
 static int64_t periods_lacking(const struct thread_ledger *ledger, int64_t period)
 {
     return GREATER((ledger->ran_ns + period / 2) / period - ledger->periods, 0);
@@ -113,6 +129,7 @@ static int64_t share_among_threads(struct collector *collector, struct process *
         thread.name = ledger->name;
         collector_add_stackless(collector, collector->cpu, thread, marker, (uint64_t)share);
         ledger->periods += share;
+        ledger->advance += share;
         periods -= share;
     }
     return periods;
@@ -145,6 +162,8 @@ static void add_gap(struct collector *collector, struct process *process, enum m
     if (rest)
         collector_add_stackless(collector, collector->cpu, process_identify(process, 0), marker,
                                 (uint64_t)rest);
+    if (marker == MARKER_UNSAMPLED)
+        process->ledger.unshared += rest;
     if (marker == MARKER_LOST)
         totals->lost += periods;
     else if (marker == MARKER_KERNEL)

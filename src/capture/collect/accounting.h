@@ -29,6 +29,12 @@ struct accounting {
 /* Opens the collector's stream of CPU samples. */
 void accounting_open_stream(struct collector *collector, const char *sampler, int64_t period_ns);
 void accounting_add_sample(struct collector *collector, const struct taken_sample *sample);
+/*
+ * A timer's sample stands for all of its thread's CPU time since the last one. If it was long in
+ * coming, some of that has been recorded as a gap meanwhile. Returns the periods that have not.
+ */
+int64_t accounting_claim_since_last_sample(const struct collector *collector,
+                                           struct process *process, pid_t tid, int64_t periods);
 /* Leaves out what a running process has used so far. Call it for a parent before its children. */
 void accounting_start_from_now(const struct collector *collector, struct process *process);
 /* Once the first processes are attached to: finds those that have other children too. */

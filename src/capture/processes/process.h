@@ -16,6 +16,7 @@ struct cpu_ledger {
     int64_t sampled;
     int64_t kernel;
     int64_t unsampled;
+    int64_t unshared; /* of the unsampled, what went to no thread and no late sample has claimed */
     int64_t owed; /* not in it yet, but samples that are still to come will stand for it */
 };
 
@@ -23,6 +24,7 @@ struct cpu_ledger {
 struct thread_ledger {
     int64_t ran_ns;  /* since the recording began */
     int64_t periods; /* that the recording has of it */
+    int64_t advance; /* of those, its share of the gaps since its last sample */
     bool has_ended;
     char name[TASK_NAME_SIZE];
     /* Where its last CPU sample found it. */

@@ -128,6 +128,10 @@ static void on_cpu_sample(struct preload_source *source, struct process *process
         cursor_fail(bytes);
     if (bytes->failed)
         return;
+    int64_t periods = accounting_claim_since_last_sample(source->collector, process, record->tid,
+                                                         (int64_t)wire.periods);
+    if (!periods)
+        return;
     CLEANUP(python_reading_deinit) struct python_reading python = {0};
     struct taken_sample sample = {
         .python = python_read_sample(source->collector, source->reader.session, process,
@@ -135,7 +139,7 @@ static void on_cpu_sample(struct preload_source *source, struct process *process
         .process = process,
         .tid = record->tid,
         .time_ns = record->header.time_ns,
-        .weight = wire.periods,
+        .weight = (uint64_t)periods,
         .in_kernel = wire.stack.flags & STACK_LEFT_SYSTEM_CALL,
         .space = &process->loader_view,
         .snapshot = usable ? &snapshot : NULL,
