@@ -151,6 +151,16 @@ struct text go_labels_read(struct label_cache *cache, const struct go_process *p
     return buffer_text(entry->pointer);
 }
 
+void label_cache_forget(struct label_cache *cache, uint64_t address)
+{
+    struct buffer *pairs = map_pointer(&cache->sets, address);
+    if (!pairs)
+        return;
+    buffer_deinit(pairs);
+    free(pairs);
+    map_remove(&cache->sets, address);
+}
+
 void label_cache_deinit(struct label_cache *cache)
 {
     map_each (entry, &cache->sets) {

@@ -16,4 +16,6 @@ struct label_cache {
 struct text go_labels_read(struct label_cache *cache, const struct go_process *process,
                            uint64_t address);
 #define UNKNOWN_LABELS ((struct text){TAG_LABELS "\0unknown", sizeof TAG_LABELS "\0unknown"})
+/* For a set that may have been freed before it was read. */
+void label_cache_forget(struct label_cache *cache, uint64_t address);
 void label_cache_deinit(struct label_cache *cache);

@@ -162,13 +162,32 @@ static bool find_labels(struct goroutine_follower *follower, struct goroutine_sl
         before->collections_before_labels != before->collections &&
         !inherits(process, outer_context, before->labels))
         return false;
-    /* Freed labels must not reach the cache, as the next ones at their address would get them. */
-    if (before->collections != process->collections)
-        return false;
-    /* They are read into the cache first: a collection may free them at any moment. */
+    /* Their context may have been freed since, and another be in its place. */
     *labels = own;
-    go_labels_read(&follower->sites.labels, process, own);
-    return own && go_process_refresh(process) && before->collections == process->collections;
+    return own && before->collections == process->collections;
+}
+
+/*
+ * Labels that were in use at the sample last until a collection has ended, or for as long as their
+ * goroutine has them. That can only be checked after they are read. False if they may have gone.
+ */
+static bool add_lasting_labels(struct goroutine_follower *follower,
+                               const struct goroutine_slot *slot, uint64_t labels,
+                               struct buffer *pairs)
+{
+    struct go_process *process = follower->process;
+    struct text read = go_labels_read(&follower->sites.labels, process, labels);
+    struct goroutine now;
+    if (!labels ||
+        (go_process_refresh(process) && slot->earlier.collections == process->collections) ||
+        (slot->earlier.labels == labels && goroutine_read(process, slot->address, &now) &&
+         now.id == slot->earlier.id && now.labels == labels)) {
+        buffer_add_text(pairs, read);
+        return true;
+    }
+    /* The next set at that address would otherwise be given what was read. */
+    label_cache_forget(&follower->sites.labels, labels);
+    return false;
 }
 
 void go_tag_running(struct goroutine_follower *follower, const struct taken_sample *sample,
@@ -194,10 +213,10 @@ void go_tag_running(struct goroutine_follower *follower, const struct taken_samp
     uint64_t labels;
     /* A short call of pprof.Do may be among the frames that are missing. */
     bool may_hide_call = !call && trail->is_truncated && process->layout->labelling.size;
-    if (is_between && !may_hide_call && !lacks_labelling_call(process, frames, trail) &&
-        find_labels(follower, slot, sample->snapshot, trail, call, &labels))
-        buffer_add_text(&tags->pairs, go_labels_read(&follower->sites.labels, process, labels));
-    else if (call || follower->sites.labels.sets.entries)
+    bool is_known = is_between && !may_hide_call && !lacks_labelling_call(process, frames, trail) &&
+                    find_labels(follower, slot, sample->snapshot, trail, call, &labels) &&
+                    add_lasting_labels(follower, slot, labels, &tags->pairs);
+    if (!is_known && (call || follower->sites.labels.sets.entries))
         buffer_add_text(&tags->pairs, UNKNOWN_LABELS);
 }
 
