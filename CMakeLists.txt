@@ -16,16 +16,18 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
 endif()
 
 set(processor ${CMAKE_SYSTEM_PROCESSOR})
-if(NOT processor MATCHES "^(x86_64|aarch64)$")
+set(known_processors x86_64 aarch64)
+if(NOT processor IN_LIST known_processors)
   message(FATAL_ERROR "dwell is for x86-64 and aarch64, and this is ${processor}")
 endif()
 
 # The C files that the patterns match, but for those that are named for another processor.
 function(find_sources variable)
   file(GLOB_RECURSE found CONFIGURE_DEPENDS ${ARGN})
-  set(other_processors x86_64 aarch64)
-  list(REMOVE_ITEM other_processors ${processor})
-  list(FILTER found EXCLUDE REGEX "${other_processors}[^/]*$")
+  set(others ${known_processors})
+  list(REMOVE_ITEM others ${processor})
+  list(JOIN others "|" others)
+  list(FILTER found EXCLUDE REGEX "(${others})[^/]*$")
   set(${variable} ${found} PARENT_SCOPE)
 endfunction()
 

@@ -51,3 +51,8 @@ void machine_place_in_register(struct described_value *value, unsigned number)
     value->place = is_float ? IN_FLOAT : IN_WORD;
     value->index = (uint8_t)(is_float ? number - FIRST_FLOAT_REGISTER : number);
 }
+
+bool machine_is_compilers_helper(const char *symbol)
+{
+    return HAS_PREFIX(symbol, "__aarch64_", "__arm_");
+}

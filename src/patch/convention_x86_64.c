@@ -59,3 +59,8 @@ void machine_place_in_register(struct described_value *value, unsigned number)
         }
     }
 }
+
+bool machine_is_compilers_helper(const char *symbol)
+{
+    return HAS_PREFIX(symbol, "__x86_indirect_thunk", "__x86_return_thunk");
+}

@@ -4,12 +4,9 @@
 #include "base/buffer.h"
 #include "patch/functions.h"
 #include "patch/rule_fetches.h"
+#include "wire/processors.h"
 
-#if defined(__x86_64__)
-#include "patch/instruction_x86_64.h"
-#elif defined(__aarch64__)
-#include "patch/instruction_aarch64.h"
-#endif
+#include PROCESSOR_FILE(instruction, h)
 
 enum code_mark {
     MARK_TARGET = 1 << 0, /* something may jump or return here */

@@ -1,6 +1,7 @@
 #include "patch/special_functions.h"
 
 #include "base/text.h"
+#include "patch/convention.h"
 
 #define SWITCHES_STACKS "it moves to another frame or stack"
 
@@ -36,11 +37,7 @@ static const struct {
     {"_ZN9libunwind", "it is part of the unwinder"},
     {"__unw_", "it is part of the unwinder"},
     {"__morestack", SWITCHES_STACKS},
-    {"__x86_indirect_thunk", NULL},
-    {"__x86_return_thunk", NULL},
-    {"__aarch64_", NULL}, /* these four have calling conventions of their own */
-    {"__arm_", NULL},
-    {"_dl_tlsdesc_", NULL},
+    {"_dl_tlsdesc_", NULL}, /* these two have calling conventions of their own */
     {"OUTLINED_FUNCTION_", NULL},
     {"__llvm_retpoline", NULL},
     {"__libc_start_main", NULL},
@@ -56,6 +53,10 @@ void special_function_apply(struct code_function *function, const char *symbol, 
             function->refusal = anywhere[i].refusal;
             function->is_fragment |= !anywhere[i].refusal;
         }
+    }
+    if (machine_is_compilers_helper(symbol)) {
+        function->refusal = NULL;
+        function->is_fragment = true;
     }
     for (size_t i = 0; is_in_libc && i < COUNT_OF(in_libc); i++) {
         if (is_among_words(in_libc[i].names, symbol)) {

@@ -18,7 +18,6 @@ enum {
     PROPERTY_NOTE_HEADER = 16,
 };
 
-#define HAS_GUARDED_STACK (UINT64_C(1) << 32) /* HWCAP_GCS */
 #define FEATURES_PROPERTY 0xc0000000U /* GNU_PROPERTY_AARCH64_FEATURE_1_AND, whose bit 0 is BTI */
 
 static enum a64_flow flow_before(const struct elf_file *file, uint64_t address)
@@ -101,7 +100,7 @@ static int code_protection(const struct elf_file *file)
     return 0;
 }
 
-const struct processor processor_aarch64 = {
+const struct processor processor_table = {
     .elf_machine = EM_AARCH64,
     .elf_class = ELFCLASS64,
     .return_address_column = REGISTER_LINK,
@@ -120,5 +119,4 @@ const struct processor processor_aarch64 = {
     .return_stub_slot = return_stub_slot,
     .code_protection = code_protection,
     .ptrace = &host_ptrace_support,
-    .shadow_stack_capability = HAS_GUARDED_STACK,
 };

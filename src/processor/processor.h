@@ -53,17 +53,10 @@ struct processor {
 
     /* Stage 6. */
     const struct ptrace_support *ptrace;
-    /* The bit of AT_HWCAP for hardware shadow stacks, if only smaps tells who uses them; or 0. */
-    uint64_t shadow_stack_capability;
 };
 
-#if defined(__x86_64__)
-extern const struct processor processor_x86_64;
-static const struct processor *const host_processor = &processor_x86_64;
-#elif defined(__aarch64__)
-extern const struct processor processor_aarch64;
-static const struct processor *const host_processor = &processor_aarch64;
-#endif
+extern const struct processor processor_table;
+static const struct processor *const host_processor = &processor_table;
 
 static inline bool processor_runs(const struct processor *processor, const struct elf_file *file)
 {

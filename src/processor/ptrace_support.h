@@ -9,12 +9,9 @@
 
 #include "base/buffer.h"
 #include "wire/cut_call.h"
+#include "wire/processors.h"
 
-#if defined(__x86_64__)
-typedef struct user_regs_struct thread_registers;
-#elif defined(__aarch64__)
-#include "processor/aarch64_thread.h"
-#endif
+#include PROCESSOR_FILE(thread, h)
 
 /* Where a thread will continue, either at once or when a signal handler returns. */
 struct resumption {

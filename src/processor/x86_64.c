@@ -70,7 +70,7 @@ static int code_protection(const struct elf_file *file)
     return 0;
 }
 
-const struct processor processor_x86_64 = {
+const struct processor processor_table = {
     .elf_machine = EM_X86_64,
     .elf_class = ELFCLASS64,
     .return_address_column = REGISTER_PC,

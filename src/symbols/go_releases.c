@@ -2,13 +2,10 @@
 
 #include "base/scan.h"
 #include "symbols/go_table.h"
+#include "wire/processors.h"
 
 static const struct go_release releases[] = {
-#if defined(__x86_64__)
-#include "symbols/go_releases_x86_64.inc"
-#elif defined(__aarch64__)
-#include "symbols/go_releases_aarch64.inc"
-#endif
+#include PROCESSOR_FILE(go_releases, inc)
 };
 
 struct error *go_release_of(const struct elf_file *file, const struct go_release **release)

@@ -9,12 +9,9 @@
 #include <stdint.h>
 
 #include "wire/events.h"
+#include "wire/processors.h"
 
-#if defined(__x86_64__)
-#include "wire/calls_x86_64.h"
-#elif defined(__aarch64__)
-#include "wire/calls_aarch64.h"
-#endif
+#include PROCESSOR_FILE(calls, h)
 
 enum {
     MAX_CALL_DEPTH = 1000000,

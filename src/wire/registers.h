@@ -2,11 +2,9 @@
 
 #include <stdint.h>
 
-#if defined(__x86_64__)
-#include "wire/registers_x86_64.h"
-#elif defined(__aarch64__)
-#include "wire/registers_aarch64.h"
-#endif
+#include "wire/processors.h"
+
+#include PROCESSOR_FILE(registers, h)
 
 /* A call leaves its return address in REGISTER_LINK, and not on the stack. */
 #define HAS_LINK_REGISTER (CALL_PUSH_SIZE == 0)

@@ -1,6 +1,8 @@
 /* A system call without libc. It returns the result, or minus the error number. */
 #pragma once
 
+#include "wire/processors.h"
+
 /*
  * Use machine_system_call where that is linked, as it heeds the program's seccomp filter. This is
  * always inlined, for the finisher, which may be copied into a process by itself.
@@ -8,8 +10,4 @@
 static inline __attribute__((always_inline)) long
 machine_enter_kernel(long number, long a, long b, long c, long d, long e, long f);
 
-#if defined(__aarch64__)
-#include "wire/system_call_aarch64.h"
-#else
-#include "wire/system_call_x86_64.h"
-#endif
+#include PROCESSOR_FILE(system_call, h)

@@ -1,7 +1,5 @@
 #pragma once
 
-#if defined(__x86_64__)
-#include "wire/ticks_x86_64.h"
-#elif defined(__aarch64__)
-#include "wire/ticks_aarch64.h"
-#endif
+#include "wire/processors.h"
+
+#include PROCESSOR_FILE(ticks, h)

@@ -2,6 +2,7 @@
 
 #include "capture/inject/shadow_stacks.h"
 
+#if defined(__x86_64__)
 /* As arch_proc_pid_thread_features() in Linux writes them. */
 #define STATUS(on, locked) \
     "Name:\tshstk\nx86_Thread_features:\t" on "\nx86_Thread_features_locked:\t" locked "\n"
@@ -27,11 +28,14 @@ TEST(a_tunable_asks_for_them_only_on_a_processor_that_has_them)
     assert_false(shadow_stacks_are_asked_for(with, NULL));
 }
 
+RUN_TESTS(cmocka_unit_test(status_tells_whether_they_are_on),
+          cmocka_unit_test(a_tunable_asks_for_them_only_on_a_processor_that_has_them))
+#else
 TEST(arms_are_told_by_smaps_and_by_a_tunable_of_their_own)
 {
-    assert_true(shadow_stack_is_mapping("VmFlags: rd wr mr mw me ac ss \n"));
-    assert_false(shadow_stack_is_mapping("VmFlags: rd wr mr mw me gd ac \n"));
-    assert_false(shadow_stack_is_mapping("1000-2000 r--p 00000000 00:01 7 /VmFlags: ss \n"));
+    assert_true(shadow_stacks_are_on("VmFlags: rd wr mr mw me ac ss \n"));
+    assert_false(shadow_stacks_are_on("VmFlags: rd wr mr mw me gd ac \n"));
+    assert_false(shadow_stacks_are_on("1000-2000 r--p 00000000 00:01 7 /VmFlags: ss \n"));
     const char *with = "processor\t: 0\nFeatures\t: fp paca gcs bti\n";
     assert_true(shadow_stacks_are_asked_for(with, "a=1:glibc.cpu.aarch64_gcs=0x2"));
     assert_false(shadow_stacks_are_asked_for(with, "glibc.cpu.aarch64_gcs=0:a=1"));
@@ -39,6 +43,5 @@ TEST(arms_are_told_by_smaps_and_by_a_tunable_of_their_own)
         shadow_stacks_are_asked_for("processor\t: 0\nFeatures\t: fp\n", "glibc.cpu.aarch64_gcs=1"));
 }
 
-RUN_TESTS(cmocka_unit_test(arms_are_told_by_smaps_and_by_a_tunable_of_their_own),
-          cmocka_unit_test(status_tells_whether_they_are_on),
-          cmocka_unit_test(a_tunable_asks_for_them_only_on_a_processor_that_has_them))
+RUN_TESTS(cmocka_unit_test(arms_are_told_by_smaps_and_by_a_tunable_of_their_own))
+#endif

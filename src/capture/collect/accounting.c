@@ -97,7 +97,8 @@ int64_t accounting_claim_since_last_sample(const struct collector *collector,
     struct thread_ledger *ledger = process_thread_ledger(process, tid);
     periods -= LESSER(periods, ledger->advance);
     ledger->advance = 0;
-    /* A gap that went to no thread may be this one's, if its sample is later than a tick makes it. */
+    /* A gap that went to no thread may be this one's, if its sample is later than a tick makes it.
+     */
     int64_t late = periods - LONGEST_TICK_NS / collector->cpu->period - 1;
     int64_t claimed = LESSER(GREATER(late, 0), process->ledger.unshared);
     process->ledger.unshared -= claimed;

@@ -8,16 +8,27 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "wire/processors.h"
 
-#define SHADOW_STACK_TUNABLES "SHSTK or aarch64_gcs in GLIBC_TUNABLES"
+#include PROCESSOR_FILE(shadow_stacks, h)
+
+#define SHADOW_STACK_ADVICE "start it without " SHADOW_STACK_TUNABLE " in GLIBC_TUNABLES"
+enum {
+    LONGEST_PROC_TEXT = 16 << 20
+};
 
 struct error *shadow_stacks_check_running(pid_t pid);
 /* For a process at exec, whose C library has yet to switch them on. */
 struct error *shadow_stacks_check_starting(pid_t pid);
+/* Whether `word` is in the list that follows `key`, and lasts until one of `ends`. */
+bool shadow_stacks_list_has(const char *text, const char *key, const char *ends, const char *word);
 
-/* From the text of /proc/PID/status. */
-bool shadow_stacks_are_on(const char *status);
-/* From a line of /proc/PID/smaps. */
-bool shadow_stack_is_mapping(const char *line);
-/* From the text of /proc/cpuinfo, and the value of GLIBC_TUNABLES, which may be NULL. */
+/* Each processor has its own version of the rest. */
+bool shadow_stacks_are_used_by(pid_t pid);
+/* From the part of /proc/PID in which the processor's kernel tells of them. */
+bool shadow_stacks_are_on(const char *text);
+/*
+ * From the text of /proc/cpuinfo, and the value of GLIBC_TUNABLES, which may be NULL. glibc leaves
+ * them off unless a tunable names them.
+ */
 bool shadow_stacks_are_asked_for(const char *processors, const char *tunables);

@@ -17,7 +17,7 @@ struct cpu_ledger {
     int64_t kernel;
     int64_t unsampled;
     int64_t unshared; /* of the unsampled, what went to no thread and no late sample has claimed */
-    int64_t owed; /* not in it yet, but samples that are still to come will stand for it */
+    int64_t owed;     /* not in it yet, but samples that are still to come will stand for it */
 };
 
 /* Lets the CPU time that no sample stands for go to the threads that spent it. */

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "capture/collect/accounting.h"
+#include "capture/inject/shadow_stacks.h"
 #include "capture/session/heap_events.h"
 #include "capture/session/heap_notices.h"
 #include "capture/session/mapped_ranges.h"
@@ -336,7 +337,7 @@ static void report_troubles(struct preload_source *source)
          "spans, calls, heap samples and timer samples stop there; perf events still sample it"},
         {TROUBLE_SHADOW_STACK,
          "a process runs with the processor's shadow stack on, which hooks would break, so its "
-         "calls are missing; start it without SHSTK or aarch64_gcs in GLIBC_TUNABLES"},
+         "calls are missing; " SHADOW_STACK_ADVICE},
         {TROUBLE_ALLOCATOR_UNSEEN,
          "a process did not let dwell redirect an allocator's symbols, so what plugins allocate "
          "and free through RTLD_DEEPBIND or dlmopen is missing"},

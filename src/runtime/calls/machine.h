@@ -2,12 +2,9 @@
 #pragma once
 
 #include "runtime/core/machine.h"
+#include "wire/processors.h"
 
-#if defined(__x86_64__)
-#include "runtime/calls/frames_x86_64.h"
-#elif defined(__aarch64__)
-#include "runtime/calls/frames_aarch64.h"
-#endif
+#include PROCESSOR_FILE(frames, h)
 
 enum {
     STACK_SWITCH_FRAME = 16 /* the size of machine_run_on_stack's own */

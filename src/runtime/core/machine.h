@@ -14,13 +14,10 @@
 #include <time.h>
 #include <ucontext.h>
 
+#include "wire/processors.h"
 #include "wire/session.h"
 
-#if defined(__x86_64__)
-#include "runtime/core/inline_x86_64.h"
-#elif defined(__aarch64__)
-#include "runtime/core/inline_aarch64.h"
-#endif
+#include PROCESSOR_FILE(inline, h)
 
 #define EXPORTED __attribute__((visibility("default")))
 /* The initial-exec TLS model never allocates, so it is safe in signal handlers and in malloc. */

@@ -7,8 +7,10 @@ enum {
     CURRENT_FOLDER = -100,                            /* AT_FDCWD */
 };
 
-#if defined(__i386__)
-#include "runtime/gate/gate_i386.h"
+#if __SIZEOF_POINTER__ == 4
+#include "wire/processors.h"
+
+#include PROCESSOR_FILE(gate, h)
 #else
 #include <sys/syscall.h>
 

@@ -22,6 +22,7 @@
 #include "runtime/core/libc_details.h"
 #include "runtime/heap/heap_hooks.h"
 #include "runtime/heap/heap_wrappers.h"
+#include "wire/processors.h"
 
 #define REDIRECTIONS 512
 #define REDIRECTION_SIZE 32
@@ -33,11 +34,7 @@
 /* Stub N jumps to the first word of redirections[N], with the second where a thunk would put it. */
 extern __attribute__((visibility("hidden"))) const char redirection_stubs[];
 
-#if defined(__x86_64__)
-#include "runtime/heap/heap_redirect_x86_64.h"
-#elif defined(__aarch64__)
-#include "runtime/heap/heap_redirect_aarch64.h"
-#endif
+#include PROCESSOR_FILE(heap_redirect, h)
 
 static __attribute__((used)) struct redirection {
     const char *stub; /* of its form, among the heap stubs. NULL if the entry is free */

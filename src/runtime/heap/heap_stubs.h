@@ -2,6 +2,7 @@
 #pragma once
 
 #include "wire/allocators.h"
+#include "wire/processors.h"
 
 _Static_assert(ALLOCATOR_FORMS == 17 && FORM_MMAP == 13 && HEAP_STUB_SIZE == 16,
                "the assembler cannot see these");
@@ -16,11 +17,7 @@ _Static_assert(ALLOCATOR_FORMS == 17 && FORM_MMAP == 13 && HEAP_STUB_SIZE == 16,
 
 // clang-format off
 /* HEAP_STUB and its relatives jump to a wrapper, with the original function as its last argument. */
-#if defined(__x86_64__)
-#include "runtime/heap/heap_stubs_x86_64.h"
-#elif defined(__aarch64__)
-#include "runtime/heap/heap_stubs_aarch64.h"
-#endif
+#include PROCESSOR_FILE(heap_stubs, h)
 #define STUB(name) ".balign 16\n" HEAP_STUB(#name ".part.1")
 #define SHORT_STUB(name) ".balign 16\n" HEAP_STUB(#name ".part.2")
 

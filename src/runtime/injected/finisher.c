@@ -18,6 +18,7 @@
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
+#include "wire/processors.h"
 #include "wire/system_call.h"
 
 enum {
@@ -29,11 +30,7 @@ enum {
  * Each has the entry point, `plain_call`, and `blocking_call`, for one that another pause may
  * interrupt. The recorder recognises that by the marker after it.
  */
-#if defined(__x86_64__)
-#include "runtime/injected/finisher_x86_64.h"
-#elif defined(__aarch64__)
-#include "runtime/injected/finisher_aarch64.h"
-#endif
+#include PROCESSOR_FILE(finisher, h)
 
 INLINE long lesser(long left, long right)
 {

@@ -23,12 +23,9 @@
 #include "runtime/core/doorway.h"
 #include "runtime/core/machine.h"
 #include "runtime/gate/gate_report.h"
+#include "wire/processors.h"
 
-#if defined(__x86_64__)
-#include "runtime/preload/trampoline_x86_64.h"
-#elif defined(__aarch64__)
-#include "runtime/preload/trampoline_aarch64.h"
-#endif
+#include PROCESSOR_FILE(trampoline, h)
 
 #define PRELOAD_PREFIX "LD_PRELOAD="
 

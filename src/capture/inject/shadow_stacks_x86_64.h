@@ -1,0 +1,3 @@
+#pragma once
+
+#define SHADOW_STACK_TUNABLE "SHSTK"
