@@ -244,7 +244,9 @@ static void finish(struct replay *replay, const struct error *damage)
                    : damage              ? damage->message
                                          : "it is cut short");
     if (replay->lost_records || replay->lost_samples)
-        add_notice(replay, "perf lost %" PRIu64 " records, which the figures leave out",
+        add_notice(replay,
+                   "perf lost %" PRIu64 " records, which the figures leave out; if one told of "
+                   "newly mapped code, that has no names, or those of the code before it",
                    GREATER(replay->lost_records, replay->lost_samples));
     if (replay->unread_samples)
         add_notice(replay,
