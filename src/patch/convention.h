@@ -32,7 +32,3 @@ uint64_t allocation_take_stack(struct allocation *used, uint64_t words, bool is_
 /* Each processor's. They take what the value needs, or return false if that is not certain. */
 bool machine_pass_aggregate(struct allocation *used, struct described_value value);
 bool machine_pass_result(struct allocation *used, struct described_value result);
-
-/* Each processor's too. Whether the symbol is of code that compilers call by a convention of its
- * own. */
-bool machine_is_compilers_helper(const char *symbol);

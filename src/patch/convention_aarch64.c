@@ -1,5 +1,6 @@
 /* Where Arm's procedure call standard, AAPCS64, puts arguments. */
 #include "patch/convention.h"
+#include "patch/special_functions.h"
 
 enum {
     FIRST_FLOAT_REGISTER = 64,

@@ -2,6 +2,7 @@
 #include <dwarf.h>
 
 #include "patch/convention.h"
+#include "patch/special_functions.h"
 #include "wire/registers.h"
 
 enum {

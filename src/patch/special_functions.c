@@ -1,7 +1,6 @@
 #include "patch/special_functions.h"
 
 #include "base/text.h"
-#include "patch/convention.h"
 
 #define SWITCHES_STACKS "it moves to another frame or stack"
 

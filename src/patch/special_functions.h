@@ -11,3 +11,6 @@ void special_function_apply(struct code_function *function, const char *symbol, 
 bool special_function_runs_more(const char *symbol);
 /* Call it after special_function_apply, for a program that holds its own libc. */
 void special_function_apply_static(struct code_function *function, const char *symbol);
+
+/* Each processor's. Whether compilers call the function by a convention of its own. */
+bool machine_is_compilers_helper(const char *symbol);

@@ -13,6 +13,9 @@
 
 #include PROCESSOR_FILE(calls, h)
 
+/* Hooks cannot work under a hardware shadow stack, which glibc turns on only if asked. */
+#define SHADOW_STACK_ADVICE "start it without " SHADOW_STACK_TUNABLE " in GLIBC_TUNABLES"
+
 enum {
     MAX_CALL_DEPTH = 1000000,
     MAX_PLAN_SEGMENTS = 8,

@@ -63,3 +63,5 @@ enum {
     /* From a marker to the call with which the finisher asks whether a signal handler has run. */
     FINISHER_QUESTION_OFFSET = 8,
 };
+
+#define SHADOW_STACK_TUNABLE "aarch64_gcs"

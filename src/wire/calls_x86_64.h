@@ -56,3 +56,5 @@ enum {
     FINISHER_CHANGES_STACKS = 0,
     FINISHER_STACK_SIZE = 640 /* all that it uses below the thread's stack pointer */
 };
+
+#define SHADOW_STACK_TUNABLE "SHSTK"

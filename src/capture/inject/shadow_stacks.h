@@ -8,11 +8,8 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-#include "wire/processors.h"
+#include "wire/calls.h"
 
-#include PROCESSOR_FILE(shadow_stacks, h)
-
-#define SHADOW_STACK_ADVICE "start it without " SHADOW_STACK_TUNABLE " in GLIBC_TUNABLES"
 enum {
     LONGEST_PROC_TEXT = 16 << 20
 };

@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "capture/collect/accounting.h"
-#include "capture/inject/shadow_stacks.h"
 #include "capture/session/heap_events.h"
 #include "capture/session/heap_notices.h"
 #include "capture/session/mapped_ranges.h"

@@ -1,3 +1,0 @@
-#pragma once
-
-#define SHADOW_STACK_TUNABLE "aarch64_gcs"
