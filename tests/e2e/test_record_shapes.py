@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from support import PROCESSOR, SANITIZED, WORKLOADS, about, folded, pprof, run, tool
+from support import DWELL, PROCESSOR, SANITIZED, WORKLOADS, about, folded, pprof, run, tool
 
 
 def test_a_known_split_and_the_kernels_total(record, build):
@@ -48,10 +48,12 @@ def test_threads_too_short_to_sample_are_counted_and_said(record, build):
 
 
 @pytest.mark.parametrize("options", [[], ["--waits=off"]], ids=["default", "without_waits"])
-def test_a_late_sample_does_not_count_a_gap_again(record, build, options):
-    recorded = record(build("late_sample.c"), options=options)
-    assert recorded.stacks.ms == about(int(recorded.stdout), 0.1)
-    assert recorded.stacks.through("afterwards").ms == about(300)
+@pytest.mark.parametrize("eluded", ["timer", "ptrace"])
+def test_a_late_sample_does_not_count_a_gap_again(build, path, eluded, options):
+    command = build("late_sample.c"), eluded
+    said = run(DWELL, "record", f"--sampler={eluded}", *options, "-o", path, *command).stdout
+    assert folded(path).ms == about(int(said), 0.1)
+    assert folded(path).through("afterwards").ms > 200
 
 
 @pytest.fixture

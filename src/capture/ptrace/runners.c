@@ -62,8 +62,10 @@ void runners_start_from_now(struct runners *runners)
 {
     runners->clock_ns = proc_cpu_clock_ns(runners->pid);
     read_all(runners, 0);
-    vector_each (runner, &runners->lively)
-        (*runner)->owed_ns = 0;
+    map_each (entry, &runners->by_tid) {
+        struct runner *runner = entry->pointer;
+        runner->owed_ns = 0;
+    }
 }
 
 static void drop_sleepers(struct runners *runners, int64_t now_ns)
@@ -104,8 +106,8 @@ struct runner *runners_find(const struct runners *runners, pid_t tid)
 int64_t runners_owed_ns(const struct runners *runners)
 {
     int64_t owed_ns = 0;
-    vector_each (runner, &runners->lively)
-        owed_ns += (*runner)->owed_ns;
+    map_each (entry, &runners->by_tid)
+        owed_ns += ((const struct runner *)entry->pointer)->owed_ns;
     return owed_ns;
 }
 

@@ -36,6 +36,6 @@ void runners_start_from_now(struct runners *runners);
 bool runners_read(struct runners *runners, int64_t now_ns);
 /* NULL if it has ended. */
 struct runner *runners_find(const struct runners *runners, pid_t tid);
-/* By the lively threads, whose next samples will stand for it. */
+/* By all threads, sleepers too, whose next samples will stand for it. */
 int64_t runners_owed_ns(const struct runners *runners);
 void runners_deinit(struct runners *runners);

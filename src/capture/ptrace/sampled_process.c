@@ -93,8 +93,9 @@ static struct error *examine_program(struct sampled_process *process,
     TRY(shadow_stacks_check_running(pid));
     transfers_use_library(&process->tracee, &sampling->library);
     read_mappings(process, sampling);
-    /* What it has run so far may be in the timer's samples. */
-    if (collector_process(sampling->collector, pid)->image)
+    /* What it has run so far may be in the timer's samples, or recorded as a gap. */
+    const struct process *known = collector_process(sampling->collector, pid);
+    if (known->image || known->ledger.unsampled)
         runners_start_from_now(&process->runners);
     return NULL;
 }
