@@ -71,6 +71,12 @@ static bool still_had_callees(const struct weaving *weaving, const code_frame_ve
     for (size_t i = loop; i--;) {
         struct code_frame caller = frames->items[i + 1];
         uint64_t slot = weaving->trail->extents.items[i].return_slot, sampled, later;
+        /*
+         * A leaf's return address may be in a link register, where it leaves no trace. Its callers
+         * vouch for it; and the interpreter's own time goes to the Python line in any case.
+         */
+        if (HAS_LINK_REGISTER && !i && !slot)
+            return loop > 1 || frames->items[0].module == weaving->interpreter;
         if (!snapshot_read(weaving->snapshot, slot, &sampled) ||
             !snapshot_read(&then, slot, &later))
             return false;
