@@ -33,6 +33,7 @@ from bench.services import PATIENCE
 JUMP_TO_SELF = {"x86_64": b"\xeb\xfe", "aarch64": b"\0\0\0\x14"}[os.uname().machine]
 SPIN_SECONDS = 0.06  # long enough for dwell to read the frames past the kernel's copy
 LONGEST_RUN_SECONDS = 0.1
+LAUNCHERS = ("prlimit", "setpriv", "env")
 END_OF_REPLY = "--end of reply--"
 PT_LOAD, PT_GNU_EH_FRAME = 1, 0x6474E550
 GO = "/usr/lib/go-1.19/bin/go"  # which built Debian's Go programs
@@ -201,6 +202,12 @@ def cpu_seconds(pid: int) -> float:
     return sum(int(text.split()[0]) for text in task_files(pid, "schedstat").values()) / 1e9
 
 
+def is_at_work(pid: int) -> bool:
+    """On a slow machine the launchers take long too, and gdb may not attach while they are root."""
+    is_launcher = task_files(pid, "comm").get(pid, "").strip() in LAUNCHERS
+    return not is_launcher and bool(running_threads(pid)) and cpu_seconds(pid) > 0.05
+
+
 def family(pid: int) -> list[int]:
     children = " ".join(task_files(pid, "children").values()).split()
     return [pid, *(member for child in children for member in family(int(child)))]
@@ -235,7 +242,7 @@ class Session:
         """To a busy process of the family. False if there was none before it ended."""
 
         def found_one() -> bool:
-            busy = [p for p in family(root) if running_threads(p) and cpu_seconds(p) > 0.05]
+            busy = [pid for pid in family(root) if is_at_work(pid)]
             self.pid = random.choice(busy) if busy else 0
             return bool(busy) or has_ended(root)
 
