@@ -11,7 +11,8 @@ enum {
     /* Setting a guard and removing it interrupt the thread a few times. */
     HITS_FOR_A_GUARD = 4,
     /* A proof that completed this many samples was worth its guards. */
-    USEFUL_SAMPLES = 8,
+    USEFUL_SAMPLES_IF_CALLER_CHANGED = 2, /* that costs the thread a single hit */
+    USEFUL_SAMPLES_IF_HIT_OFTEN = 8,
     USEFUL_SAMPLES_IF_SLOWED = 100,
 };
 
@@ -70,7 +71,9 @@ static void end_proof(struct prover *prover, struct proof *proof)
     };
     DEBUG_LOG(DEBUG_UNWIND, "thread %d: the guard at 0x%" PRIx64 " %s, after %zu sample(s)",
               prover->tid, proof->ended_by, reasons[proof->end], proof->samples);
-    size_t enough = proof->end == PROOF_SLOWED_HOT_CODE ? USEFUL_SAMPLES_IF_SLOWED : USEFUL_SAMPLES;
+    size_t enough = proof->end == PROOF_SLOWED_HOT_CODE ? USEFUL_SAMPLES_IF_SLOWED
+                    : proof->end == PROOF_HIT_TOO_OFTEN ? USEFUL_SAMPLES_IF_HIT_OFTEN
+                                                        : USEFUL_SAMPLES_IF_CALLER_CHANGED;
     set_back(prover, proof->ended_by,
              proof->end == PROOF_MET_OTHER_CALLER ? FIRST_SETBACK_NS : HOT_SETBACK_NS,
              proof->samples >= enough);
@@ -270,6 +273,15 @@ static void prove_origin(struct prover *prover, const struct process *process)
     add_proof(prover, &plan);
 }
 
+/* New guards prove nothing until the stack has been read under them. */
+static bool has_new_guards(const struct prover *prover, int64_t now_ns)
+{
+    vector_each (proof, &prover->proofs)
+        if (proof->holds_from_ns == INT64_MAX && now_ns < proof->guarded_ns + IN_USE_NS)
+            return true;
+    return false;
+}
+
 void prover_read(struct prover *prover, const struct process *process)
 {
     if (!prover->origin.frames.count ||
@@ -279,9 +291,10 @@ void prover_read(struct prover *prover, const struct process *process)
     prove_origin(prover, process);
     outer_stack_deinit(&prover->origin);
     /* A read often meets frames that have just returned, so the first few follow at once. */
-    prover->next_read_ns =
-        monotonic_ns() +
+    int64_t now_ns = monotonic_ns();
+    int64_t rest_ns =
         LESSER(prover->vain_reads * prover->vain_reads * RETRY_STEP_NS, LONGEST_RETRY_NS);
+    prover->next_read_ns = has_new_guards(prover, now_ns) ? now_ns : now_ns + rest_ns;
     prover->vain_reads++;
 }
 
