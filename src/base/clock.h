@@ -6,6 +6,8 @@
 #define MICROSECOND INT64_C(1000)
 #define MILLISECOND INT64_C(1000000)
 #define SECOND INT64_C(1000000000)
+/* Between two of the kernel's ticks, at the lowest rate that it can be built with. */
+#define LONGEST_TICK_NS (10 * MILLISECOND)
 
 static inline int64_t timespec_ns(struct timespec time)
 {

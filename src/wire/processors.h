@@ -12,6 +12,7 @@
 #define PROCESSOR_STEM(stem) stem##_i386
 #endif
 
-#define PROCESSOR_FILE(stem, extension) EXPANDED_TEXT(PROCESSOR_STEM(stem).extension)
-#define EXPANDED_TEXT(tokens) TOKENS_AS_TEXT(tokens)
-#define TOKENS_AS_TEXT(tokens) #tokens
+#define PROCESSOR_FILE(stem, extension) VALUE_AS_TEXT(PROCESSOR_STEM(stem).extension)
+
+#define VALUE_AS_TEXT(macro) AS_TEXT(macro)
+#define AS_TEXT(tokens) #tokens

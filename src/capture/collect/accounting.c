@@ -7,7 +7,6 @@
 
 /* The two measures use different clocks. A smaller difference than this says nothing. */
 #define NOISE_FLOOR_NS (20 * MILLISECOND)
-#define LONGEST_TICK_NS (10 * MILLISECOND)
 enum {
     NOISE_PERIODS = 2,
     NOISE_PERCENT = 2,
@@ -97,8 +96,7 @@ int64_t accounting_claim_since_last_sample(const struct collector *collector,
     struct thread_ledger *ledger = process_thread_ledger(process, tid);
     periods -= LESSER(periods, ledger->advance);
     ledger->advance = 0;
-    /* A gap that went to no thread may be this one's, if its sample is later than a tick makes it.
-     */
+    /* A sample that stands for more than a tick may cover a gap that went to no thread. */
     int64_t late = periods - LONGEST_TICK_NS / collector->cpu->period - 1;
     int64_t claimed = LESSER(GREATER(late, 0), process->ledger.unshared);
     process->ledger.unshared -= claimed;

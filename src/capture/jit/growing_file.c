@@ -7,9 +7,6 @@
 #include "base/file.h"
 #include "capture/processes/proc_files.h"
 
-/* A file's times are those of the kernel's last tick. */
-#define LONGEST_TICK_NS (10 * MILLISECOND)
-
 enum {
     MOST_STREAMS = 1024,
     LARGEST_STREAM_BUFFER = 4 << 20,
@@ -27,6 +24,7 @@ int open_file_of_process(pid_t pid, int folder, const char *path, bool *is_forei
     if (fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) &&
         proc_read_status(pid, &process) && proc_read_status_number(pid, "Uid", &user)) {
         int64_t age_ns = clock_ns(CLOCK_REALTIME) - timespec_ns(status.st_mtim);
+        /* A file's times are those of the kernel's last tick. */
         bool is_stale = age_ns > clock_ns(CLOCK_BOOTTIME) - process.start_ns + LONGEST_TICK_NS;
         *is_foreign = !is_stale && status.st_uid != user;
         if (!is_stale && !*is_foreign)

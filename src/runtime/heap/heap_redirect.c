@@ -28,9 +28,6 @@
 #define REDIRECTION_SIZE 32
 #define REDIRECTION_STUB_SIZE 32
 
-#define AS_TEXT(number) #number
-#define VALUE_AS_TEXT(macro) AS_TEXT(macro)
-
 /* Stub N jumps to the first word of redirections[N], with the second where a thunk would put it. */
 extern __attribute__((visibility("hidden"))) const char redirection_stubs[];
 
