@@ -3,11 +3,13 @@
 import base64
 import collections
 import contextlib
+import fcntl
 import http.client
 import json
 import os
 import re
 import signal
+import termios
 import time
 
 import pytest
@@ -210,9 +212,11 @@ def test_requests_that_interleave_in_nginx(spawn, workspace, moved_dwell):
     service = Nginx(workspace)
     with recorded(service, spawn, moved_dwell) as ask, service.open_socket() as slow:
         slow.sendall(b"GET /7/3.txt?key=hunter2 HTTP/1.1\r\n")
-        time.sleep(0.1)
+        # The request begins as nginx reads this, and so before its one worker answers another.
+        wait_until(lambda: fcntl.ioctl(slow, termios.TIOCOUTQ, bytes(4)) == bytes(4))
         for _ in range(20):
             ask(2)
+        time.sleep(0.1)
         slow.sendall(b"Host: localhost\r\n\r\n")
         assert slow.recv(12) == b"HTTP/1.1 404"
     path = workspace / "recording.dwell"
