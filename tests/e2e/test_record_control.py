@@ -59,6 +59,11 @@ def test_the_program_inherits_signal_settings_and_limits(record):
     assert record(*command, preexec_fn=prepare).stdout == run(*command, preexec_fn=prepare).stdout
 
 
+def test_the_program_keeps_its_timer_slack(record):
+    command = "cat", "/proc/self/timerslack_ns"
+    assert record(*command).stdout == run(*command).stdout
+
+
 def test_a_reader_sees_the_program_close_its_output(start_recording):
     recorder = start_recording("sh", "-c", "echo started; exec >&-; read line")
     assert recorder.stdout.read() == ""

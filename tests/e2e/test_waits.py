@@ -1,6 +1,7 @@
 """Waits that are known by construction, recorded as an ordinary user."""
 
 import json
+import os
 import re
 import signal
 import time
@@ -221,6 +222,15 @@ def test_short_waits_have_their_share(recorder, record_with, build):
 
 
 @pytest.mark.alone
+def test_waits_too_short_to_catch_do_not_lengthen_others(recorder, record_with, build):
+    one_processor = ["taskset", "--cpu-list", min(os.sched_getaffinity(0))]
+    path, result = record_with([*one_processor, *recorder], build("waiting.c"), "blinks", 3000)
+    dozed_ns = int(re.search(r"dozed (\d+)", result.stdout)[1])
+    assert folded("-wait", path).through("doze").total() == pytest.approx(dozed_ns, rel=0.3)
+    assert_lifetimes(path, result.stdout, slack=20 * MS)
+
+
+@pytest.mark.alone
 def test_it_backs_off_from_a_program_that_only_switches(record_with, moved_dwell, build):
     command = ["env", "DWELL_DEBUG=waits", moved_dwell, "record"]
     path, result = record_with(command, build("waiting.c"), "storm_and_calm", 1000)
@@ -245,6 +255,7 @@ def test_totals_outlast_a_recorder_that_stalls(spawn, moved_dwell, build, worksp
     assert waited.total() == pytest.approx(thread.lifetime - thread.ran, rel=0.03)
 
 
+@pytest.mark.alone
 def test_page_faults_that_block_are_disk(waits, workspace):
     if run("stat", "--file-system", "--format=%T", workspace).stdout == "tmpfs\n":
         pytest.skip("the temporary folder is on no disk")

@@ -279,6 +279,30 @@ static void short_waits(void)
     join_all();
 }
 
+DOES(blink, usleep(20))
+DOES(doze, usleep(2000))
+
+/* Most of its waits are over before a recorder on the same processor can read them. */
+static void blinker(void)
+{
+    long dozed_ns = 0;
+    prctl(PR_SET_TIMERSLACK, 1);
+    for (long until = now_ns() + amount * 1000000; now_ns() < until;) {
+        for (int i = 0; i < 200; i++)
+            blink();
+        long start = now_ns();
+        doze();
+        dozed_ns += now_ns() - start;
+    }
+    dprintf(STDOUT_FILENO, "dozed %ld\n", dozed_ns);
+}
+
+static void blinks(void)
+{
+    START(blinker);
+    join_all();
+}
+
 DOES(rival, BURN(200))
 
 static void crowded(void)
@@ -445,5 +469,5 @@ int main(int count, char **arguments)
     RUN_MODE(count, arguments, MODE(kinds), MODE(kinds_until_input), MODE(short_waits),
              MODE(crowded), MODE(deadlock), MODE(cycle_with_timeout), MODE(pool), MODE(handover),
              MODE(switching), MODE(storm_and_calm), MODE(idle_threads), MODE(page_faults),
-             MODE(undumpable), MODE(spinning));
+             MODE(undumpable), MODE(spinning), MODE(blinks));
 }

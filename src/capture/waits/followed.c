@@ -54,6 +54,7 @@ void followed_remove(struct followed *followed, struct followed_thread *thread)
     wait_site_destroy(thread->sighting.site);
     vector_free(&thread->ended);
     vector_free(&thread->claims);
+    vector_free(&thread->pool.claims);
     free(thread);
     if (--process->thread_count)
         return;

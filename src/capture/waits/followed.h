@@ -1,6 +1,7 @@
 /* The threads whose waits are recorded, and their processes. */
 #pragma once
 
+#include "capture/waits/polled_pool.h"
 #include "capture/waits/wait_site.h"
 
 enum {
@@ -37,6 +38,7 @@ struct open_wait {
     uint64_t batch;    /* one more than the number of the batch that has its sample, or 0 */
     uint32_t sample;
     int64_t holder_read_ns;
+    struct polled_claim claim; /* that it will make, if it is polled to its end */
 };
 
 /* One that switch records have told the end of, in this round. */
@@ -72,7 +74,9 @@ struct followed_thread {
 
     /* For poller.c. */
     int64_t settled_ns;
-    int64_t blocked_owed_ns;
+    int64_t blocked_owed_ns; /* since it was last seen waiting */
+    int64_t postponed_ns;    /* the gaps of the last looks, if they could not read its wait */
+    struct polled_pool pool;
     int64_t named_ns;
     const struct module *named_in; /* the executable then, only to be compared */
     bool has_run_since_named;

@@ -77,6 +77,10 @@ static void end_wait(struct watch *watch, struct followed_thread *thread, int64_
     wait_log_open(&watch->log, thread, wait->known_ns);
     wait_log_book(&watch->log, thread, wait->known_ns + part_ns);
     thread->blocked_owed_ns -= wait->booked_ns - wait->known_ns;
+    wait->claim.sample = wait->sample;
+    wait->claim.site = wait->site->stack_hash;
+    wait->claim.due_ns = GREATER(wait->claim.due_ns - GREATER(part_ns, 0), 0);
+    vector_append(&thread->pool.claims, &wait->claim, 1);
     /* Woken, it stood on a run queue while it seemed to be waiting still. */
     if (part_ns < 0 && thread->delay_owed_ns >= -part_ns) {
         wait_log_add_wakeup(&watch->log, thread, wait->known_ns - wait->booked_ns);
@@ -108,6 +112,33 @@ static void give_up_on_owed(struct watch *watch, struct followed_thread *thread)
     thread->blocked_owed_ns = 0;
 }
 
+static void pool_owed(struct followed_thread *thread)
+{
+    thread->pool.unseen_ns += GREATER(thread->blocked_owed_ns, 0);
+    thread->blocked_owed_ns = LESSER(thread->blocked_owed_ns, 0);
+}
+
+/* It takes its gap at once, as it may outlast the batch. */
+static void book_sighting(struct watch *watch, struct followed_thread *thread, int64_t label_ns)
+{
+    struct polled_claim *claim = &thread->wait.claim;
+    int64_t weight_ns = LESSER(GREATER(thread->blocked_owed_ns, 0), claim->due_ns);
+    wait_log_open(&watch->log, thread, label_ns);
+    wait_log_add_weight(&watch->log, thread, weight_ns);
+    claim->due_ns -= weight_ns;
+    thread->blocked_owed_ns -= weight_ns;
+    pool_owed(thread);
+}
+
+static bool has_woken(struct followed_thread *thread)
+{
+    struct blocked_place place;
+    struct schedstat counts;
+    return thread_probe_place(&thread->readable.probe, &place) == PROBE_RUNNING ||
+           (thread_probe_schedstat(&thread->readable.probe, &counts) &&
+            counts.runs != thread->settled.runs);
+}
+
 static bool is_same_site(const struct wait_site *left, const struct wait_site *right)
 {
     return right && left->stack_hash == right->stack_hash;
@@ -117,7 +148,7 @@ static bool is_same_site(const struct wait_site *left, const struct wait_site *r
 static void note_progress(struct watch *watch, struct followed_thread *thread,
                           struct schedstat counts, int64_t now_ns)
 {
-    const struct open_wait *wait = &thread->wait;
+    struct open_wait *wait = &thread->wait;
     const struct wait_site *next = thread->sighting.site;
     int64_t gap_ns = now_ns - thread->settled_ns;
     uint64_t runs = counts.runs - thread->settled.runs;
@@ -137,22 +168,29 @@ static void note_progress(struct watch *watch, struct followed_thread *thread,
     }
     thread->blocked_owed_ns = GREATER(thread->blocked_owed_ns, -LONGEST_LAG_NS);
     if (!next && thread->blocked_owed_ns > MOST_GAPS_OWED * gap_ns + LONGEST_LAG_NS)
-        give_up_on_owed(watch, thread);
+        pool_owed(thread);
     book_delay(watch, thread, gap_ns, !next);
     if (!next)
         return;
     /* If it has run, nothing says that this wait is older than a look. But all of a thread's life
      * so far must not fall in one moment. */
-    int64_t length_ns = LESSER(GREATER(thread->blocked_owed_ns, 0),
-                               runs && !is_first_look ? watch->log.period_ns : gap_ns);
+    int64_t unread_ns = thread->postponed_ns + gap_ns;
+    int64_t length_ns =
+        LESSER(GREATER(thread->blocked_owed_ns, 0),
+               runs && !is_first_look ? LESSER(watch->log.period_ns, unread_ns) : gap_ns);
     thread->blocked_owed_ns -= length_ns;
     wait_log_accept(&watch->log, thread, now_ns - length_ns);
+    /* With fewer runs, no wait can have hidden, and asking is not worth its time. */
+    wait->claim = (struct polled_claim){.gap_ns = gap_ns,
+                                        .due_ns = unread_ns - length_ns,
+                                        .was_ending = runs > 1 && has_woken(thread)};
 }
 
 static void retire(struct watch *watch, struct followed_thread *thread)
 {
     if (thread->wait.site)
         end_wait(watch, thread, 0);
+    pool_owed(thread);
     /* In a crowd, it may have ended long after it was last polled. */
     int64_t alive_ns = GREATER(thread->alive_ns, thread->process->all_alive_ns);
     thread->blocked_owed_ns += GREATER(alive_ns - thread->settled_ns, 0);
@@ -167,6 +205,7 @@ static void confirm_wait(struct poller *poller, struct followed_thread *thread, 
         wait_log_accept(&poller->watch->log, thread, now_ns);
         wait_log_open(&poller->watch->log, thread, poller->watch->horizon_ns);
     }
+    thread->wait.claim.due_ns = 0; /* a wait that two looks see stands for no others */
     thread->wait.known_ns = thread->settled_ns = GREATER(now_ns, thread->wait.known_ns);
     /* This wait may be its last, and then there is no later chance. */
     if (thread->has_run_since_named)
@@ -202,7 +241,9 @@ static enum probe_result poll_thread(struct poller *poller, struct followed_thre
                !poller->heir) {
         return result; /* it may be on a run queue, where its time is not counted yet */
     }
+    int64_t gap_ns = now_ns - thread->settled_ns;
     note_progress(watch, thread, counts, now_ns);
+    thread->postponed_ns = result == PROBE_POSTPONED ? thread->postponed_ns + gap_ns : 0;
     thread->has_run_since_named = true;
     /* Switch records will tell only of names that are given later. */
     if (poller->heir || is_name_due(watch, thread, now_ns))
@@ -354,11 +395,8 @@ void poller_book_sightings(struct poller *poller)
     struct watch *watch = poller->watch;
     vector_each (tid, &poller->sighted) {
         struct followed_thread *thread = followed_find(&watch->followed, (pid_t)*tid);
-        if (!thread || !thread->wait.site)
-            continue;
-        wait_log_open(&watch->log, thread, thread->wait.known_ns);
-        wait_log_add_weight(&watch->log, thread, GREATER(thread->blocked_owed_ns, 0));
-        thread->blocked_owed_ns = LESSER(thread->blocked_owed_ns, 0);
+        if (thread && thread->wait.site)
+            book_sighting(watch, thread, thread->wait.known_ns);
     }
     poller->sighted.count = 0;
 }
@@ -384,8 +422,7 @@ void poller_finish(struct poller *poller, struct followed_thread *thread)
     struct watch *watch = poller->watch;
     poller->heir = NULL;
     if (poll_thread(poller, thread) != PROBE_GONE && thread->wait.site) {
-        wait_log_open(&watch->log, thread, watch->horizon_ns);
-        wait_log_add_weight(&watch->log, thread, GREATER(thread->blocked_owed_ns, 0));
+        book_sighting(watch, thread, watch->horizon_ns);
         thread->blocked_owed_ns = 0;
         /* With many threads, the last is polled well after the recording's end. */
         thread->wait.known_ns = GREATER(watch->horizon_ns, thread->wait.booked_ns);

@@ -3,8 +3,8 @@
  *
  * schedstat says how long a thread has run and been runnable, so the rest of its time it was
  * blocked: totals are exact. It also counts the thread's runs, so one that has the same count is
- * still in the same wait, and long waits are timed to within a look. The time of all others goes to
- * the next wait that is seen, which is a fair sample of them.
+ * still in the same wait, and long waits are timed to within a look. The time of all others is
+ * shared among the waits that were seen (polled_pool.h).
  *
  * A thread that has waited for long is dormant. Those are gone through in turn, within a share of
  * the recorder's time, and not at all while their process's CPU clock stands still.

@@ -318,6 +318,14 @@ static void share_pool(struct wait_log *log, struct followed_thread *thread, uin
     }
 }
 
+/* Empties the pool, and returns what it held, unless that may yet be shared. */
+static int64_t take_unshared(const struct wait_log *log, int64_t *pool_ns, bool is_final)
+{
+    int64_t rest_ns = is_final || *pool_ns > LARGEST_KEPT_POOL * log->period_ns ? *pool_ns : 0;
+    *pool_ns -= rest_ns;
+    return rest_ns;
+}
+
 void wait_log_settle(struct wait_log *log, struct followed_thread *thread, int64_t now_ns,
                      bool is_final)
 {
@@ -327,12 +335,12 @@ void wait_log_settle(struct wait_log *log, struct followed_thread *thread, int64
         /* The same wait is now a little shorter, and now a little longer. */
         for (uint32_t reach = 0; reach <= 1 && *pool_ns; reach++)
             share_pool(log, thread, length_class, reach);
-        if (is_final || *pool_ns > LARGEST_KEPT_POOL * log->period_ns) {
-            rest.weight_ns += *pool_ns;
-            *pool_ns = 0;
-        }
+        rest.weight_ns += take_unshared(log, pool_ns, is_final);
     }
     thread->claims.count = 0;
+    if (thread->pool.claims.count)
+        polled_pool_share(&thread->pool, sample_at(log, 0));
+    rest.weight_ns += take_unshared(log, &thread->pool.unseen_ns, is_final);
     if (rest.weight_ns)
         wait_log_add_unsampled(log, thread, rest);
     if (thread->unseen_delay_ns > (is_final ? 0 : NOTABLE_DELAYS_NS)) {

@@ -1,6 +1,7 @@
 #include "capture/waits/wait_source.h"
 
 #include <inttypes.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/debug_log.h"
@@ -132,6 +133,8 @@ bool wait_source_start(struct wait_source *source, struct collector *collector, 
         perf_events_deinit(&source->follower.events);
         return false;
     }
+    /* A timer with slack fires along with the program's, and so looks would come as waits end. */
+    prctl(PR_SET_TIMERSLACK, 1);
     watch->reader.collector = collector;
     watch->log = (struct wait_log){.collector = collector, .period_ns = period_ns};
     watch->log.stream = collector_open_stream(
