@@ -103,10 +103,15 @@ def test_counts_and_totals_are_those_of_go_tool_trace(any_trace, go_tool_trace, 
         assert folded("-wait", *options).total() == pytest.approx(delay, abs=4 * count)
 
 
-def test_why_names_the_lock_in_a_task_and_in_its_parent(orders):
+@pytest.mark.alone
+def test_why_names_the_lock_in_a_task_and_in_its_parent(traced):
+    orders = traced(400)
     for name in ("order", "shipping"):
         cause = read_json("why", "--name", name, orders)[0]
         assert (cause["cause"], cause["function"]) == ("lock", "main.reserve.func1")
+
+
+def test_each_moment_of_a_task_is_explained(orders):
     requests = read_json("requests", "--name=order", orders)
     assert len(requests) == 400
     for request in requests:

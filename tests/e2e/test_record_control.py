@@ -197,10 +197,10 @@ def test_running_out_of_room_keeps_both_recordings(perf_events, build, workspace
         DWELL,
         "record",
         build("split.c"),
-        30,
+        60,
         cwd=workspace,
         status=125,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000)),
     )
     assert "cannot write recording.dwell: File too large" in result.stderr
     assert result.stdout == "started\nfinished\n"

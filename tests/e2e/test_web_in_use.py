@@ -157,7 +157,7 @@ def test_scrolling_through_a_thousand_tracks_keeps_the_place(browse, crowd):
     for action in (["reload"], ["keyboard.press", "s"], ["keyboard.press", "t"]):
         page.act(*action)
         assert tracks_in_window(page)[:5] == middle[:5]
-    page.enter("tracks", first[0].split()[-1] + "$")
+    page.enter("tracks", rf"\b{first[0].split()[-1]}$")
     assert tracks_in_window(page) == first[:1]
 
     pids = []
