@@ -7,6 +7,7 @@ import pytest
 from support import DWELL, PROCESSOR, SANITIZED, WORKLOADS, about, folded, pprof, run, tool
 
 
+@pytest.mark.alone
 def test_a_known_split_and_the_kernels_total(record, build):
     program = build("split.c")
     stacks = record(program, 25).stacks

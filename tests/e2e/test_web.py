@@ -507,6 +507,7 @@ def test_idle_waits_are_left_out_until_they_are_asked_for(browse, build, path):
     assert "idle" not in page.text("main h2") and page.top() == text_top("-wait", "-idle", path)
 
 
+@pytest.mark.alone
 def test_the_waits_of_one_request(browse, build, path):
     run(DWELL, "record", "-o", path, build("waiting_requests.c", *LINKED))
     (request,) = read_json("requests", path, 1)
