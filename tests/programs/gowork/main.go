@@ -30,7 +30,7 @@ func middle(state uint64) uint64 {
 
 //go:noinline
 func allocate() {
-	for i := 0; i < 20000; i++ {
+	for i := 0; i < 80000; i++ {
 		sink = make([]byte, 40000)
 	}
 }
