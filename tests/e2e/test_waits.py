@@ -9,9 +9,9 @@ import time
 import pytest
 
 from attaching import require_permission_to_attach
-from support import NO_PTRACE
+from support import DWELL, NO_PTRACE
 from support import LINKED, SANITIZED, about, as_nobody, folded, pprof, read_json, run, top_rows
-from support import wait_until
+from support import tool, wait_until
 from waiting import await_ready, by_tag, kernel_counts, wait_rows
 
 MS = 1e6
@@ -56,6 +56,11 @@ def assert_lifetimes(path, output, slack=0):
     for tid, thread in counts.items():
         expected = pytest.approx(thread.lifetime, abs=0.02 * thread.lifetime + slack)
         assert wall[str(tid)] == expected, thread
+
+
+def has_waits(path):
+    """For a recording that is being written."""
+    return run(SANITIZED, "top", "-wait", path, status=None).returncode == 0
 
 
 @pytest.mark.alone
@@ -354,6 +359,50 @@ def test_waits_that_began_before_an_attach(
     assert (deed["state"], deed["function"]) == ("pipe", "await_input")
     program.communicate("\n", timeout=60)
     assert program.returncode == 0
+
+
+def test_an_open_socket_has_its_peer_from_the_start(spawn, moved_dwell, build, workspace):
+    path = workspace / "recording.dwell"
+    command = moved_dwell, "record", "-o", path, build("waiting.c"), "new_connections", 200
+    recorder = spawn(*command, **as_nobody())
+    await_ready(recorder)
+    options = "-wait", "-tagfocus=wait=network", "-focus=read_new_connection"
+
+    wait_until(lambda: has_waits(path) and len(by_tag(path, "tid", *options)) == 200)
+    (peer,) = by_tag(path, "on", *options)
+    assert peer.startswith("127.0.0.1:")
+
+
+@pytest.mark.parametrize("network", ["dwell's", "its own"])
+def test_sockets_of_each_family_and_protocol(network, spawn, path):
+    script = """import socket, threading
+from socket import AF_INET, AF_INET6, SOCK_DGRAM, SOCK_STREAM
+def block(call, *arguments): threading.Thread(target=call, args=arguments, daemon=True).start()
+servers = []
+for family, host, shown in [
+    (AF_INET, "127.0.0.1", "127.0.0.1"),
+    (AF_INET6, "::1", "[::1]"),
+    (AF_INET6, "::ffff:127.0.0.1", "127.0.0.1"),
+]:
+    for kind in SOCK_STREAM, SOCK_DGRAM:
+        server, client = socket.socket(family, kind), socket.socket(family, kind)
+        server.bind((host, 0))
+        if kind == SOCK_STREAM: server.listen()
+        client.connect(server.getsockname())
+        if kind == SOCK_STREAM: servers.append(server.accept())
+        block(*([server.accept] if kind == SOCK_STREAM else [server.recv, 1]))
+        block(client.recv, 1)
+        print(f"{shown}:{server.getsockname()[1]}")
+print("ready", flush=True)
+input()"""
+    # A new network has no addresses until its loopback is up.
+    own = "unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$0" "$@"'
+    command = *(own if network == "its own" else ()), tool("/usr/bin/python3"), "-c", script
+    recorder = spawn(DWELL, "record", "-o", path, *command)
+    addresses = await_ready(recorder).split()[:-1]
+    assert len(addresses) == 6
+    expected = {*addresses, *(f"listening on {address}" for address in addresses)}
+    wait_until(lambda: has_waits(path) and expected <= set(by_tag(path, "on", "-wait")))
 
 
 def test_holders_in_a_pid_namespace(record_with, moved_dwell, build):

@@ -1,5 +1,5 @@
 /* The lines of /proc that tell of a blocked thread's system call, and of its socket. */
-#include "capture/waits/socket_names.h"
+#include "capture/waits/socket_lookup.h"
 #include "capture/waits/thread_probe.h"
 #include "fuzz.h"
 

@@ -255,6 +255,23 @@ static void kinds_until_input(void)
     run_every_kind();
 }
 
+DOES(read_new_connection, CHECK(read(connect_to(listener), &(char){0}, 1) >= 0))
+
+/* Threads keep beginning to wait, each on a socket of its own. */
+static void new_connections(void)
+{
+    struct sockaddr_in loopback = {.sin_family = AF_INET,
+                                   .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    listener = listen_on(&loopback, sizeof loopback);
+    for (long i = 0; i < amount; i++) {
+        START(read_new_connection);
+        CHECK(accept(listener, NULL, NULL) >= 0);
+        usleep(5000);
+    }
+    say_ready();
+    await_input();
+}
+
 static long slept_ns[2];
 
 DOES(long_nap, usleep(300))
@@ -469,5 +486,5 @@ int main(int count, char **arguments)
     RUN_MODE(count, arguments, MODE(kinds), MODE(kinds_until_input), MODE(short_waits),
              MODE(crowded), MODE(deadlock), MODE(cycle_with_timeout), MODE(pool), MODE(handover),
              MODE(switching), MODE(storm_and_calm), MODE(idle_threads), MODE(page_faults),
-             MODE(undumpable), MODE(spinning), MODE(blinks));
+             MODE(undumpable), MODE(spinning), MODE(blinks), MODE(new_connections));
 }

@@ -7,27 +7,19 @@
  */
 #pragma once
 
-#include <sys/types.h>
-
 #include "base/map.h"
-#include "base/text.h"
 #include "capture/collect/worker.h"
-
-struct wanted_socket {
-    uint64_t inode;
-    pid_t tid; /* of a thread that has it */
-    int descriptor;
-    char *name; /* the answer, or NULL */
-};
-
-typedef VECTOR(struct wanted_socket) wanted_socket_vector;
+#include "capture/waits/socket_lookup.h"
 
 /* Zeroed, it is ready. */
 struct socket_names {
     struct map names; /* an inode to its name, or to NULL while that is being looked up */
     wanted_socket_vector wanted;
+    wanted_socket_vector asked; /* a copy of those that the worker has */
     struct worker worker;
+    int64_t last_cost_ns;
     int64_t next_lookup_ns;
+    int64_t next_repeat_ns;
 };
 
 void socket_names_ask(struct socket_names *sockets, uint64_t inode, pid_t tid, int descriptor);
@@ -35,9 +27,8 @@ void socket_names_ask(struct socket_names *sockets, uint64_t inode, pid_t tid, i
 const char *socket_names_find(const struct socket_names *sockets, uint64_t inode);
 /* Starts a lookup if one is due, and takes the answers of the last. It never waits. */
 void socket_names_advance(struct socket_names *sockets);
+/* Appends those that have no answer yet, unless looking them up again would cost too much. */
+void socket_names_copy_unanswered(struct socket_names *sockets, wanted_socket_vector *copy);
 /* Waits for all the answers. */
 void socket_names_finish(struct socket_names *sockets);
 void socket_names_deinit(struct socket_names *sockets);
-
-/* From a line of /proc/PID/net/tcp, tcp6, udp or udp6. To free; NULL unless it is of a socket. */
-char *socket_line_name(struct text line, uint64_t *inode);

@@ -416,8 +416,7 @@ static bool is_go_runtimes(const struct wait_log *log, const struct chunk_sample
     return verdict->number - 1;
 }
 
-void wait_log_close_batch(struct wait_log *log, const struct socket_names *sockets,
-                          const char *sampler)
+void wait_log_close_batch(struct wait_log *log, struct socket_names *sockets, const char *sampler)
 {
     struct chunk *chunk = &log->collector->batch->chunk;
     struct chunk_samples *sampled = &chunk->sampled.items[log->stream->index];

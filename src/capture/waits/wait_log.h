@@ -82,5 +82,4 @@ void wait_log_report_running(const struct wait_log *log, const struct followed_t
 void wait_log_retire(struct wait_log *log, struct followed *followed,
                      struct followed_thread *thread, int64_t now_ns);
 /* After every thread has been settled. It drops the waits of Go's scheduler and workers. */
-void wait_log_close_batch(struct wait_log *log, const struct socket_names *sockets,
-                          const char *sampler);
+void wait_log_close_batch(struct wait_log *log, struct socket_names *sockets, const char *sampler);

@@ -33,6 +33,7 @@ struct wait_tags {
     struct wait_totals *totals;
     VECTOR(struct draft) drafts;
     struct id_index index;
+    wanted_socket_vector unanswered; /* when the batch was closed */
 };
 
 struct telling_name {
@@ -179,11 +180,29 @@ static void add_to_totals(const struct wait_tags *tags, const struct draft *draf
         tags->totals->without_stack += weight;
 }
 
+/* Otherwise one wait would have a socket's inode in this batch, and its peer in the next. */
+static void name_unanswered_sockets(struct wait_tags *tags)
+{
+    CLEANUP(map_deinit) struct map names = {0};
+    sockets_look_up(&tags->unanswered);
+    vector_each (wanted, &tags->unanswered) {
+        AUTO_FREE char *name = TAKE(wanted->name);
+        if (name)
+            map_insert(&names, wanted->inode)->number =
+                string_table_intern(&tags->batch->chunk.strings, name);
+    }
+    vector_each (draft, &tags->drafts) {
+        const struct map_entry *named = map_find(&names, draft->socket);
+        draft->object = named ? (string_id)named->number : draft->object;
+    }
+}
+
 static void finish_drafts(struct batch_sequel *sequel, struct batch *batch,
                           struct warnings *warnings)
 {
     struct wait_tags *tags = (struct wait_tags *)sequel;
     AUTO_VECTOR u32_vector ids = {0};
+    name_unanswered_sockets(tags);
     vector_each (draft, &tags->drafts) {
         name_draft(&batch->chunk, draft);
         vector_push(&ids, add_tags(batch, draft));
@@ -201,6 +220,7 @@ static void destroy(struct batch_sequel *sequel)
     vector_each (draft, &tags->drafts)
         module_release(draft->module);
     vector_free(&tags->drafts);
+    vector_free(&tags->unanswered);
     id_index_deinit(&tags->index);
     free(tags);
 }
@@ -248,8 +268,9 @@ uint32_t wait_tags_goroutine_of(const struct wait_tags *tags, uint32_t draft)
     return vector_at(&tags->drafts, draft - 1).goroutine_tags;
 }
 
-void wait_tags_name_sockets(struct wait_tags *tags, const struct socket_names *sockets)
+void wait_tags_name_sockets(struct wait_tags *tags, struct socket_names *sockets)
 {
+    bool lacks_name = false;
     vector_each (draft, &tags->drafts) {
         if (!draft->socket)
             continue;
@@ -257,5 +278,8 @@ void wait_tags_name_sockets(struct wait_tags *tags, const struct socket_names *s
         AUTO_FREE char *stand_in =
             name ? NULL : format_string("socket:[%" PRIu64 "]", draft->socket);
         draft->object = string_table_intern(&tags->batch->chunk.strings, name ?: stand_in);
+        lacks_name |= !name;
     }
+    if (lacks_name)
+        socket_names_copy_unanswered(sockets, &tags->unanswered);
 }

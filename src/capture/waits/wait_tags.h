@@ -26,4 +26,4 @@ uint32_t wait_tags_draft(struct wait_tags *tags, enum wait_kind kind, const stru
                          uint32_t stack, uint32_t goroutine_tags);
 uint32_t wait_tags_goroutine_of(const struct wait_tags *tags, uint32_t draft);
 /* On the drain thread, before the batch is handed over. */
-void wait_tags_name_sockets(struct wait_tags *tags, const struct socket_names *sockets);
+void wait_tags_name_sockets(struct wait_tags *tags, struct socket_names *sockets);
