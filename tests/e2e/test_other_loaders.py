@@ -70,7 +70,8 @@ def test_the_command_runs_and_gets_cpu_samples(perf_events, record, foreign, bui
 @pytest.mark.parametrize(
     "options, missing",
     [
-        (["--sampler=timer"], "CPU samples"),
+        # On a crowded processor, a short program can run wholly between the timer's ticks.
+        pytest.param(["--sampler=timer"], "CPU samples", marks=pytest.mark.alone),
         (["--cpu=off", "--heap=1"], "heap samples"),
         (["--cpu=off", "--trace=^work$"], "calls"),
     ],

@@ -55,7 +55,9 @@ static bool read_ring(struct followed_ring *followed)
         if (followed->events++ == EVENTS_FOR_SITE)
             atomic_fetch_add_explicit(&early_reads, 1, memory_order_relaxed);
     }
-    event_ring_release(followed->ring, &reader.pool);
+    /* A ring that is emptied as fast as it is filled would never grow. */
+    if (stream->growths)
+        event_ring_release(followed->ring, &reader.pool);
     return followed->ring->has_ended;
 }
 
