@@ -173,6 +173,16 @@ static int listen_on(const void *address, socklen_t size)
     return server;
 }
 
+/* Sets `listener`, and returns its port. */
+static int listen_on_loopback(void)
+{
+    struct sockaddr_in loopback = {.sin_family = AF_INET,
+                                   .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    listener = listen_on(&loopback, sizeof loopback);
+    CHECK(getsockname(listener, (struct sockaddr *)&loopback, &(socklen_t){sizeof loopback}) == 0);
+    return ntohs(loopback.sin_port);
+}
+
 static void init_lock(pthread_mutex_t *lock, int (*set)(pthread_mutexattr_t *, int), int value)
 {
     pthread_mutexattr_t attributes;
@@ -205,11 +215,7 @@ static void compact_and_rest(void)
 /* Each waits until the janitor is done. It makes files in the current folder. */
 static void run_every_kind(void)
 {
-    struct sockaddr_in loopback = {.sin_family = AF_INET,
-                                   .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    listener = listen_on(&loopback, sizeof loopback);
-    CHECK(getsockname(listener, (struct sockaddr *)&loopback, &(socklen_t){sizeof loopback}) == 0);
-    dprintf(STDOUT_FILENO, "port %d\n", ntohs(loopback.sin_port));
+    dprintf(STDOUT_FILENO, "port %d\n", listen_on_loopback());
     tcp_client = connect_to(listener);
     int tcp_server = accept(listener, NULL, NULL);
     unlink("socket");
@@ -260,9 +266,7 @@ DOES(read_new_connection, CHECK(read(connect_to(listener), &(char){0}, 1) >= 0))
 /* Threads keep beginning to wait, each on a socket of its own. */
 static void new_connections(void)
 {
-    struct sockaddr_in loopback = {.sin_family = AF_INET,
-                                   .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    listener = listen_on(&loopback, sizeof loopback);
+    listen_on_loopback();
     for (long i = 0; i < amount; i++) {
         START(read_new_connection);
         CHECK(accept(listener, NULL, NULL) >= 0);

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "capture/waits/time_share.h"
+
 enum {
     MOST_IDS_AT_ONCE = 512,
     /* Full listings take at most one part in this many of a processor. */
@@ -117,9 +119,8 @@ static void list_all(struct newcomers *newcomers)
             add_threads(newcomers, (pid_t)*pid, recording_start_ns);
     }
     newcomers->has_missed_some = false;
-    newcomers->next_listing_ns =
-        GREATER(newcomers->next_listing_ns, start_ns - LISTING_SAVED_NS) +
-        LISTING_TIME_SHARE * LESSER(monotonic_ns() - start_ns, 10 * MILLISECOND);
+    postpone(&newcomers->next_listing_ns, start_ns, LISTING_SAVED_NS,
+             LISTING_TIME_SHARE * LESSER(monotonic_ns() - start_ns, 10 * MILLISECOND));
 }
 
 void newcomers_look(struct newcomers *newcomers)

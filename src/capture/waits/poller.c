@@ -146,11 +146,13 @@ static bool is_same_site(const struct wait_site *left, const struct wait_site *r
 
 /* The thread has run since it was last polled, and may now have a sighting. */
 static void note_progress(struct watch *watch, struct followed_thread *thread,
-                          struct schedstat counts, int64_t now_ns)
+                          struct schedstat counts, int64_t now_ns, bool is_postponed)
 {
     struct open_wait *wait = &thread->wait;
     const struct wait_site *next = thread->sighting.site;
     int64_t gap_ns = now_ns - thread->settled_ns;
+    int64_t unread_ns = thread->postponed_ns + gap_ns;
+    thread->postponed_ns = is_postponed ? unread_ns : 0;
     uint64_t runs = counts.runs - thread->settled.runs;
     bool is_first_look = thread->settled_ns == thread->born_ns;
     take_counts(thread, counts, now_ns);
@@ -174,7 +176,6 @@ static void note_progress(struct watch *watch, struct followed_thread *thread,
         return;
     /* If it has run, nothing says that this wait is older than a look. But all of a thread's life
      * so far must not fall in one moment. */
-    int64_t unread_ns = thread->postponed_ns + gap_ns;
     int64_t length_ns =
         LESSER(GREATER(thread->blocked_owed_ns, 0),
                runs && !is_first_look ? LESSER(watch->log.period_ns, unread_ns) : gap_ns);
@@ -241,9 +242,7 @@ static enum probe_result poll_thread(struct poller *poller, struct followed_thre
                !poller->heir) {
         return result; /* it may be on a run queue, where its time is not counted yet */
     }
-    int64_t gap_ns = now_ns - thread->settled_ns;
-    note_progress(watch, thread, counts, now_ns);
-    thread->postponed_ns = result == PROBE_POSTPONED ? thread->postponed_ns + gap_ns : 0;
+    note_progress(watch, thread, counts, now_ns, result == PROBE_POSTPONED);
     thread->has_run_since_named = true;
     /* Switch records will tell only of names that are given later. */
     if (poller->heir || is_name_due(watch, thread, now_ns))

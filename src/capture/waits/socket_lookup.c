@@ -7,8 +7,8 @@
 #include <linux/sock_diag.h>
 #include <linux/unix_diag.h>
 #include <netinet/tcp.h>
-#include <sys/stat.h>
 #include <sys/xattr.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/map.h"
@@ -208,20 +208,20 @@ void sockets_look_up(wanted_socket_vector *sockets)
         map_insert(&unnamed, wanted->inode)->pointer = wanted;
     vector_each (wanted, sockets) {
         AUTO_FREE char *link = format_string("/proc/%d/fd/%d", wanted->tid, wanted->descriptor);
-        AUTO_FREE char *network = format_string("/proc/%d/ns/net", wanted->tid);
         char protocol[32] = "";
-        struct stat status;
         if (wanted->name ||
-            getxattr(link, "system.sockprotoname", protocol, sizeof protocol - 1) < 0 ||
-            stat(network, &status) != 0)
+            getxattr(link, "system.sockprotoname", protocol, sizeof protocol - 1) < 0)
+            continue;
+        ino_t network = proc_namespace(wanted->tid, "net");
+        if (!network)
             continue;
         if (starts_with(protocol, "UNIX"))
             wanted->name = name_unix_socket(wanted->inode);
         for (uint32_t i = 0; i < COUNT_OF(tables); i++) {
             if (strcmp(protocol, tables[i].protocol_name) != 0 ||
-                map_insert(&searched, map_key_pair((uint32_t)status.st_ino, i))->number++)
+                map_insert(&searched, map_key_pair((uint32_t)network, i))->number++)
                 continue;
-            if (proc_is_in_other_namespace(wanted->tid, "net") || !dump_table(&unnamed, &tables[i]))
+            if (network != proc_namespace(getpid(), "net") || !dump_table(&unnamed, &tables[i]))
                 read_table(&unnamed, wanted->tid, &tables[i]);
         }
     }

@@ -1,6 +1,7 @@
 #include "capture/waits/socket_names.h"
 
 #include "base/clock.h"
+#include "capture/waits/time_share.h"
 
 enum {
     MAX_KNOWN = 1 << 16,
@@ -36,11 +37,6 @@ static void forget_names(struct socket_names *sockets)
     map_deinit(&sockets->names);
 }
 
-static void postpone(int64_t *next_ns, int64_t pause_ns)
-{
-    *next_ns = GREATER(*next_ns, monotonic_ns() - SAVED_NS) + pause_ns;
-}
-
 static void take_answers(struct job *job)
 {
     struct lookup *lookup = (struct lookup *)job;
@@ -53,7 +49,7 @@ static void take_answers(struct job *job)
         entry->pointer = wanted->name;
     }
     sockets->last_cost_ns = lookup->cpu_ns;
-    postpone(&sockets->next_lookup_ns,
+    postpone(&sockets->next_lookup_ns, monotonic_ns(), SAVED_NS,
              GREATER(LESSER(USUAL_TIME_SHARE * lookup->cpu_ns, LONGEST_USUAL_PAUSE_NS),
                      LARGEST_TIME_SHARE * lookup->cpu_ns));
     sockets->asked.count = 0;
@@ -98,7 +94,8 @@ void socket_names_copy_unanswered(struct socket_names *sockets, wanted_socket_ve
 {
     if (!(sockets->asked.count + sockets->wanted.count) || monotonic_ns() < sockets->next_repeat_ns)
         return;
-    postpone(&sockets->next_repeat_ns, LARGEST_TIME_SHARE * sockets->last_cost_ns);
+    postpone(&sockets->next_repeat_ns, monotonic_ns(), SAVED_NS,
+             LARGEST_TIME_SHARE * sockets->last_cost_ns);
     vector_append(copy, sockets->asked.items, sockets->asked.count);
     vector_append(copy, sockets->wanted.items, sockets->wanted.count);
 }

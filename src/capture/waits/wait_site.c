@@ -3,6 +3,7 @@
 #include <sys/uio.h>
 
 #include "base/clock.h"
+#include "capture/waits/time_share.h"
 
 enum {
     FIRST_READ = 8 << 10,
@@ -131,8 +132,7 @@ static bool read_mappings(struct site_reader *reader, struct readable_process *p
     process->code = code;
     /* The first time, opening the binaries is most of it, and that is not done again. */
     int64_t cost_ns = LESSER(monotonic_ns() - start_ns, MILLISECOND);
-    reader->next_mappings_ns = GREATER(reader->next_mappings_ns, start_ns - MAPPINGS_SAVED_NS) +
-                               MAPPINGS_TIME_SHARE * cost_ns;
+    postpone(&reader->next_mappings_ns, start_ns, MAPPINGS_SAVED_NS, MAPPINGS_TIME_SHARE * cost_ns);
     return true;
 }
 
