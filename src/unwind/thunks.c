@@ -5,10 +5,10 @@
 #include "wire/calls.h"
 
 /* Where the module's thunks are, or 0. */
-static uint64_t find_thunks(const struct code_region *region, const struct snapshot *snapshot)
+static uint64_t find_thunks(const struct code_region *region, const struct map *addresses,
+                            const struct snapshot *snapshot)
 {
-    const struct map_entry *known =
-        snapshot->hooks ? map_find(&snapshot->hooks->thunks, region->bias) : NULL;
+    const struct map_entry *known = addresses ? map_find(addresses, region->bias) : NULL;
     if (known)
         return known->number;
     const struct thunk_map *map = &region->module->thunks;
@@ -22,10 +22,11 @@ static uint64_t find_thunks(const struct code_region *region, const struct snaps
 }
 
 static const struct thunk_step *find_step(const struct code_region *region,
+                                          const struct map *addresses,
                                           const struct snapshot *snapshot)
 {
     const struct thunk_map *map = &region->module->thunks;
-    uint64_t thunks = map->steps.count ? find_thunks(region, snapshot) : 0;
+    uint64_t thunks = map->steps.count ? find_thunks(region, addresses, snapshot) : 0;
     if (!thunks)
         return NULL;
     uint64_t offset = snapshot->registers.values[REGISTER_PC] - thunks;
@@ -34,12 +35,13 @@ static const struct thunk_step *find_step(const struct code_region *region,
                                                                  : NULL;
 }
 
-bool thunks_leave(const struct address_space *space, struct snapshot *snapshot,
-                  const struct snapshot *mirror)
+bool thunks_leave(const struct address_space *space, const struct map *addresses,
+                  struct snapshot *snapshot, const struct snapshot *mirror)
 {
     struct registers *registers = &snapshot->registers;
     vector_each (region, &space->regions) {
-        const struct thunk_step *step = region->module ? find_step(region, snapshot) : NULL;
+        const struct thunk_step *step =
+            region->module ? find_step(region, addresses, snapshot) : NULL;
         if (step) {
             registers->values[REGISTER_PC] = region->bias + step->origin;
             uint64_t link;

@@ -114,14 +114,31 @@ static struct runtime_sample runtime_sample_of(const struct collector *collector
                                    .python = sample->python};
 }
 
+static bool is_or_descends_from(const struct collector *collector, const struct process *process,
+                                pid_t ancestor)
+{
+    /* Ids are used again, so the parents may lead in a circle. */
+    for (size_t left = collector->processes.in_order.count; process && left; left--) {
+        if (process->pid == ancestor || process->parent == ancestor)
+            return true;
+        process =
+            process->parent ? process_table_find(&collector->processes, process->parent) : NULL;
+    }
+    return false;
+}
+
 /* A Go program's C libraries have the preloaded library's hooks. */
 static void leave_thunks(const struct collector *collector, const struct taken_sample *sample,
                          struct snapshot *snapshot, const struct snapshot *mirror)
 {
     const struct injected_process *injection =
         collector_find_injection(collector, sample->process->pid, sample->space);
-    if (!injection || !thunks_leave(&injection->space, snapshot, mirror))
-        thunks_leave(&sample->process->loader_view, snapshot, mirror);
+    /* Two workers of one master have their thunks at different addresses, and so do their forks. */
+    bool is_own = injection && is_or_descends_from(collector, sample->process, injection->pid);
+    if (!injection ||
+        !thunks_leave(&injection->space, is_own ? &injection->thunks : NULL, snapshot, mirror))
+        thunks_leave(&sample->process->loader_view,
+                     snapshot->hooks ? &snapshot->hooks->thunks : NULL, snapshot, mirror);
 }
 
 /* A Go probe returns to a thunk, which no file holds. The walk goes on in the hooked function. */
@@ -298,7 +315,7 @@ void collector_deinit(struct collector *collector)
     founders_deinit(&collector->founders);
     process_table_deinit(&collector->processes);
     vector_each (injection, &collector->injections)
-        address_space_deinit(&injection->space);
+        injected_process_deinit(injection);
     vector_free(&collector->injections);
     runtimes_destroy(collector->runtimes);
     module_release(collector->kernel);

@@ -114,7 +114,11 @@ struct injected_process {
     uint64_t program_bias;
     struct module *library;
     uint64_t library_bias;
+    /* As in hook_places. The process cannot tell once it has ended, or its hooks are gone. */
+    struct map thunks;
 };
+
+void injected_process_deinit(struct injected_process *injection);
 
 struct collector {
     int64_t start_ns; /* CLOCK_MONOTONIC, as are all times given to the collector */
@@ -177,9 +181,10 @@ void collector_map(struct collector *collector, pid_t pid, struct address_space 
                    const struct proc_mapping *mapping);
 /* Maps all the code that /proc lists. */
 void collector_read_mappings(struct collector *collector, pid_t pid, struct address_space *space);
-void collector_note_injection(struct collector *collector, pid_t pid,
-                              const struct address_space *space, struct module *library,
-                              uint64_t library_bias);
+/* The result stays where it is until the next call. */
+struct injected_process *collector_note_injection(struct collector *collector, pid_t pid,
+                                                  const struct address_space *space,
+                                                  struct module *library, uint64_t library_bias);
 /* The process's latest. With a space, one of that program, and if need be its parent's. Or NULL. */
 const struct injected_process *collector_find_injection(const struct collector *collector,
                                                         pid_t pid,

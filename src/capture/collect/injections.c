@@ -10,12 +10,18 @@ enum {
     KEPT_INJECTIONS = 64
 };
 
+void injected_process_deinit(struct injected_process *injection)
+{
+    address_space_deinit(&injection->space);
+    map_deinit(&injection->thunks);
+}
+
 static void forget_oldest_dead(struct collector *collector)
 {
     vector_each (injection, &collector->injections) {
         if (kill(injection->pid, 0) == 0)
             continue;
-        address_space_deinit(&injection->space);
+        injected_process_deinit(injection);
         memmove(injection, injection + 1,
                 (size_t)(&vector_last(&collector->injections) - injection) * sizeof *injection);
         collector->injections.count--;
@@ -23,9 +29,9 @@ static void forget_oldest_dead(struct collector *collector)
     }
 }
 
-void collector_note_injection(struct collector *collector, pid_t pid,
-                              const struct address_space *space, struct module *library,
-                              uint64_t library_bias)
+struct injected_process *collector_note_injection(struct collector *collector, pid_t pid,
+                                                  const struct address_space *space,
+                                                  struct module *library, uint64_t library_bias)
 {
     if (collector->injections.count >= collector->processes.in_order.count + KEPT_INJECTIONS)
         forget_oldest_dead(collector);
@@ -37,6 +43,7 @@ void collector_note_injection(struct collector *collector, pid_t pid,
     address_space_copy(&injection.space, space);
     address_space_load(&injection.space, library, library_bias);
     vector_push(&collector->injections, injection);
+    return &vector_last(&collector->injections);
 }
 
 static bool runs_program_of(const struct injected_process *injection,

@@ -29,6 +29,11 @@ struct module_hooks hooks_new(const struct plan_builder *plan, uint64_t bias, en
     };
 }
 
+uint64_t hooks_thunks_address(const struct module_hooks *hooks)
+{
+    return hooks->area.start + thunks_offset(hooks->plan);
+}
+
 void hooks_prepare(const struct module_hooks *hooks, const struct tracee *tracee)
 {
     uint64_t last_page = 0;
@@ -79,7 +84,7 @@ struct error *hooks_fill_area(struct module_hooks *hooks, const struct tracee *t
     const struct plan_builder *plan = hooks->plan;
     struct area_header *area = &hooks->area;
     change_vector *changes = &hooks->pending.changes;
-    uint64_t address = area->start + thunks_offset(plan);
+    uint64_t address = hooks_thunks_address(hooks);
     const uint64_t addends[FIXUP_KINDS] = {[FIXUP_DISTANCE] = hooks->bias - address,
                                            [FIXUP_THUNKS] = address,
                                            [FIXUP_MODULE] = hooks->bias,

@@ -17,6 +17,7 @@ struct module_hooks hooks_new(const struct plan_builder *plan, uint64_t bias, en
 void hooks_prepare(const struct module_hooks *hooks, const struct tracee *tracee);
 /* Chooses where its area will be. */
 struct error *hooks_place(struct module_hooks *hooks, struct proc_mappings *mappings);
+uint64_t hooks_thunks_address(const struct module_hooks *hooks);
 /* Writes the thunks into the area, once that is mapped. The process may be running. */
 struct error *hooks_fill_area(struct module_hooks *hooks, const struct tracee *tracee,
                               uint64_t stub, uint64_t heap_stubs);

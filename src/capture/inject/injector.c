@@ -266,8 +266,12 @@ static struct error *hook(struct injector *injector, bool may_rest)
 
 void injector_note(const struct injector *injector)
 {
-    collector_note_injection(injector->calls->collector, injector->tracee.pid, &injector->space,
-                             injector->library.module, injector->library.bias);
+    struct injected_process *injection =
+        collector_note_injection(injector->calls->collector, injector->tracee.pid, &injector->space,
+                                 injector->library.module, injector->library.bias);
+    vector_each (hooks, &injector->modules)
+        if (hooks->area.kind == AREA_HOOKS)
+            map_insert(&injection->thunks, hooks->bias)->number = hooks_thunks_address(hooks);
     injector->calls->has_started = true;
 }
 
