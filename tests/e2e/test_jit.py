@@ -24,12 +24,13 @@ def classes(public_folder):
 
 
 def check_replacement(stacks):
-    called = stacks.through("callee")
+    called = stacks.where(lambda stack: {"called_by_first", "called_by_second"} & set(stack))
     first, second = (called.through(name) for name in ("first", "second"))
     assert first.ms == about(450, 0.25) and second.ms == about(150, 0.35)
-    assert first.ms < 470 and second.ms < 170  # neither has taken from the other
-    for stack in first + second:
-        assert stack[0] == "_start" and stack[stack.index("callee") - 2] == "run"
+    assert not first.through("called_by_second") and not second.through("called_by_first")
+    for name, named in ("first", first), ("second", second):
+        for stack in named:
+            assert stack[0] == "_start" and stack[stack.index(name) - 1] == "run"
 
 
 @pytest.mark.parametrize("way", ["map", "buffered", "dump"])
@@ -41,9 +42,11 @@ def test_the_code_that_was_there_at_the_time(record, build, workspace, way):
 
 
 def test_a_generated_frame_has_its_name_and_callers(record, build, workspace):
-    stacks = record(build("jit/toy.c"), "dump", cwd=workspace).stacks.through("callee")
-    callers = {stack[stack.index("callee") - 3 : stack.index("callee")] for stack in stacks.whole}
-    assert callers == {("main", "run", "first"), ("main", "run", "second")}
+    stacks = record(build("jit/toy.c"), "dump", cwd=workspace).stacks
+    for name in "first", "second":
+        callee = f"called_by_{name}"
+        callers = {stack[: stack.index(callee)][-3:] for stack in stacks.whole.through(callee)}
+        assert callers == {("main", "run", name)}
 
 
 def test_java_methods_are_named_at_any_address(perf_events, classes, path):

@@ -34,11 +34,16 @@ static const char table[] = "\24\0\0\0\0\0\0\0\1zR\0\1\170\20\1\33\14\7\10\220\1
 #endif
 
 static FILE *file;
-static int milliseconds;
 
-KEPT static void callee(void)
+/* Each generated function has a callee of its own, which shows whose a sample really is. */
+KEPT static void called_by_first(void)
 {
-    BURN(milliseconds);
+    BURN(450);
+}
+
+KEPT static void called_by_second(void)
+{
+    BURN(150);
 }
 
 static void put(uint64_t number, size_t size)
@@ -72,7 +77,7 @@ static void dump(const char *name, const unsigned char *code, size_t size)
     fwrite(code, size, 1, file);
 }
 
-KEPT static void run(const char *way, const char *name, int duration)
+KEPT static void run(const char *way, const char *name, void (*callee)(void))
 {
     static unsigned char *code;
     code = code
@@ -89,7 +94,6 @@ KEPT static void run(const char *way, const char *name, int duration)
         fprintf(file, "%lx %zx %s\n", (uintptr_t)code, size, name);
     if (*way != 'b')
         fflush(file);
-    milliseconds = duration;
     ((void (*)(void (*)(void)))code)(callee);
     NO_TAIL_CALL();
 }
@@ -107,8 +111,8 @@ int main(int count, char **arguments)
         put(0x4a695444, 4), put(1, 4), put(40, 4), put(MACHINE, 4), put(0, 8), put(0, 8), put(0, 8);
         CHECK(mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(file), 0) != MAP_FAILED);
     }
-    run(arguments[1], "first", 450);
-    run(arguments[1], "second", 150);
+    run(arguments[1], "first", called_by_first);
+    run(arguments[1], "second", called_by_second);
     unlink(path);
     _exit(0);
 }
