@@ -124,7 +124,7 @@ struct trace_findings {
     uint64_t fault_count; /* in the structure */
     struct warnings faults;
     struct notice_set notices;
-    char *contradiction; /* the first, in words; NULL if the times agree with the order */
+    char *contradiction; /* the largest, in words; NULL if the times agree with the order */
     uint64_t skew_ns;
     uint64_t moved_events; /* by the repair */
     uint64_t largest_move_ns;

@@ -120,6 +120,7 @@ __attribute__((cold)) static void note_contradiction(struct trace_findings *find
     AUTO_FREE char *first = trace_describe(earlier);
     AUTO_FREE char *second = trace_describe(&later);
     findings->skew_ns = (uint64_t)(earlier->stamped_ns - later.stamped_ns);
+    free(findings->contradiction);
     findings->contradiction =
         format_string("%s comes after %s, but is stamped %" PRIu64 " ns before it", second, first,
                       findings->skew_ns);
@@ -131,7 +132,7 @@ static ALWAYS_INLINE void place_after(struct merge *merge, struct trace_stream *
     if (!earlier->thread || stream->next.time_ns >= earlier->repaired_ns)
         return;
     stream->earliest_ns = GREATER(stream->earliest_ns, earlier->repaired_ns);
-    if (!merge->reader.findings->contradiction && stream->next.time_ns < earlier->stamped_ns)
+    if (earlier->stamped_ns - stream->next.time_ns > (int64_t)merge->reader.findings->skew_ns)
         note_contradiction(merge->reader.findings, earlier, digest(stream));
 }
 

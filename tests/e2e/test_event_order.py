@@ -152,6 +152,15 @@ def test_a_contradiction_is_named_refused_and_repaired(build, tmp_path):
     folded(path)
 
 
+def test_the_largest_contradiction_is_the_one_named(build, path):
+    script = [(0, 9000000, "create", 1), (1, 9000000, "instant", 0)]
+    for sent_ns, skew_ns in (10000000, 100), (11000000, 300000), (12000000, 200):
+        script += [(0, sent_ns, "send", 0), (1, sent_ns - skew_ns, "receive", len(script))]
+    record_script(build, path, [*script, (1, 13000000, "exit", 0), (0, 13000000, "join", 1)])
+    findings = check(path, status=CLOCK_STATUS)
+    assert findings["skew_ns"] == 300000 and " 300000 ns before" in findings["contradiction"]
+
+
 @pytest.mark.parametrize("flow", [12345, 1 << 36 | 999999, 5 << 36 | 1])
 def test_a_receive_without_its_send(build, tmp_path, flow):
     path = tmp_path / "events.dwell"
