@@ -134,6 +134,16 @@ class Stacks(collections.Counter):
         return self.where(lambda stack: stack[0] != "[truncated]")
 
     @property
+    def without_kernel(self):
+        """Interrupts, which other programs may cause, count as the function that they stopped."""
+        stacks = Stacks()
+        for stack, value in self.items():
+            stacks[
+                stack[: stack.index("[kernel]", 1)] if "[kernel]" in stack[1:] else stack
+            ] += value
+        return stacks
+
+    @property
     def ms(self):
         return self.total() / 1e6
 

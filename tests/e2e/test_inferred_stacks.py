@@ -12,8 +12,8 @@ NO_TABLES = ("-g0", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
 @pytest.mark.parametrize("level", ["-O0", "-O2"], ids=["frame pointers", "none"])
 def test_code_built_without_tables(build, record, compiler, level):
     stacks = record(build("split.c", level, *NO_TABLES, compiler=compiler), 25).stacks
-    assert stacks.whole.ending_in("main", "three_parts").ms == about(750)
-    assert stacks.whole.ending_in("main", "one_part").ms == about(250, share=0.3)
+    assert stacks.whole.without_kernel.ending_in("main", "three_parts").ms == about(750)
+    assert stacks.whole.without_kernel.ending_in("main", "one_part").ms == about(250, share=0.3)
     assert stacks.whole.ms > 0.99 * stacks.ms
 
 

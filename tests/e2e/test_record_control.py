@@ -229,7 +229,7 @@ def test_without_root_and_perf_events_auto_uses_the_timer(moved_dwell, build, wo
         **as_nobody(),
     )
     assert recorded.stderr.count("using the timer sampler: perf events are denied") == 1
-    assert recorded.stacks.whole.ending_in("main", "three_parts").ms == about(300)
+    assert recorded.stacks.whole.without_kernel.ending_in("main", "three_parts").ms == about(300)
 
 
 def test_where_no_sampler_works_it_says_what_to_change(build, spawn, workspace):

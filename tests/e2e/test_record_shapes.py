@@ -13,7 +13,7 @@ def test_a_known_split_and_the_kernels_total(record, build):
     stacks = record(program, 25).stacks
     assert stacks.ms == about(1000, 0.1)
     assert stacks.through("three_parts").total() / stacks.total() == pytest.approx(0.75, abs=0.05)
-    assert stacks.ending_in("main", "one_part").ms == about(250, 0.2)
+    assert stacks.without_kernel.ending_in("main", "one_part").ms == about(250, 0.2)
 
 
 @pytest.mark.parametrize(
@@ -100,25 +100,25 @@ def test_exec_through_a_shell(record, build):
     program = build("split.c")
     script = f"for i in $(seq 200); do /bin/true; done; {program} 5; exec {program} 5"
     recorded = record("sh", "-c", script)
-    assert recorded.stacks.ending_in("main", "three_parts").ms == about(300)
+    assert recorded.stacks.without_kernel.ending_in("main", "three_parts").ms == about(300)
     assert "File: split\n" in pprof("-top", recorded.path).stdout
 
 
 @pytest.mark.parametrize("gigabytes", [(), (2,)], ids=["small", "gigabytes"])
 def test_a_forked_child_does_the_work(record, build, gigabytes):
     recorded = record(build("forking.c"), *gigabytes)
-    assert recorded.stacks.whole.ending_in("main", "child_work").ms == about(300)
+    assert recorded.stacks.whole.without_kernel.ending_in("main", "child_work").ms == about(300)
     assert "of 4 processes" in recorded.stderr
 
 
 def test_a_daemon_is_followed_after_the_command_exits(record, build):
     recorded = record(build("daemon.c"))
-    assert recorded.stacks.whole.ending_in("main", "daemon_work").ms == about(400)
+    assert recorded.stacks.whole.without_kernel.ending_in("main", "daemon_work").ms == about(400)
     assert "the command has exited" in recorded.stderr
 
 
 def test_a_70_kb_frame(record, build, sampler):
-    stacks = record(build("big_stacks.c")).stacks.ending_in("leaf")
+    stacks = record(build("big_stacks.c")).stacks.without_kernel.ending_in("leaf")
     assert stacks.ms == about(300)
     whole = stacks.whole.ending_in("main", "big_frame", "leaf")
     assert stacks == whole + stacks.ending_in("[truncated]", "big_frame", "leaf")
@@ -126,7 +126,9 @@ def test_a_70_kb_frame(record, build, sampler):
 
 
 def test_recursion_5000_deep(record, build, sampler):
-    stacks = record(build("big_stacks.c"), "deep").stacks.ending_in("recurse", "leaf")
+    stacks = record(build("big_stacks.c"), "deep").stacks.without_kernel.ending_in(
+        "recurse", "leaf"
+    )
     assert stacks.ms == about(300)
     whole = stacks.whole.ending_in("main", *["recurse"] * 5000, "leaf")
     for stack in stacks.keys() - whole.keys():
@@ -154,7 +156,9 @@ def test_signal_frames_the_vdso_and_coroutines(record, build):
     assert stacks.whole.through("main").through("clock_reader").ms == about(200)
     in_vdso = {"x86_64": "vdso", "aarch64": "__kernel_"}[PROCESSOR]
     assert stacks.through("clock_reader").where(lambda stack: in_vdso in stack[-1]).ms > 40
-    assert stacks.ending_in("[truncated]", "coroutine", "coroutine_leaf").ms == about(200)
+    assert stacks.without_kernel.ending_in(
+        "[truncated]", "coroutine", "coroutine_leaf"
+    ).ms == about(200)
 
 
 def test_sigkill_of_the_program_loses_nothing(record, build):

@@ -32,8 +32,8 @@ def record(workspace):
 def test_cpp_lines_and_inlined_frames(record, build, compiler, flags):
     recorded = record(build("names.cpp", *flags, compiler=compiler))
     frames = ("geometry::Solver::solve", "geometry::inlined_helper")
-    assert recorded.stacks.whole.ending_in("main", *frames).ms == about(300)
-    assert folded("-lines", recorded.path).ending_in(
+    assert recorded.stacks.whole.without_kernel.ending_in("main", *frames).ms == about(300)
+    assert folded("-lines", recorded.path).without_kernel.ending_in(
         f"{frames[0]} {line_of('names.cpp', 'the call')}",
         f"{frames[1]} {line_of('names.cpp', 'the hot line')}",
     ).ms == about(300)
@@ -42,7 +42,7 @@ def test_cpp_lines_and_inlined_frames(record, build, compiler, flags):
 @pytest.mark.parametrize("flag", ["-static", "-static-pie"])
 def test_static_programs(perf_events, record, build, flag):
     stacks = record(build("threads.c", flag)).stacks
-    assert stacks.whole.ending_in("start_thread", "posix_worker").ms == about(600)
+    assert stacks.whole.without_kernel.ending_in("start_thread", "posix_worker").ms == about(600)
 
 
 def test_code_without_a_symbol_is_named_by_its_unwind_entry(record, build, workspace):
@@ -56,8 +56,9 @@ def test_code_without_a_symbol_is_named_by_its_unwind_entry(record, build, works
     }
     run(tool("strip"), "-o", workspace / "bare", original)
     stacks = record(workspace / "bare").stacks
-    assert stacks.ending_in("main", f"bare+{addresses['three_parts']:#x}").ms == about(300)
-    assert stacks.ending_in("main", f"bare+{addresses['one_part']:#x}").ms == about(100, 0.25)
+    own = stacks.without_kernel
+    assert own.ending_in("main", f"bare+{addresses['three_parts']:#x}").ms == about(300)
+    assert own.ending_in("main", f"bare+{addresses['one_part']:#x}").ms == about(100, 0.25)
 
 
 @pytest.mark.parametrize("route", ["debuglink", "debuglink without an id", "build id", "stale"])
@@ -134,7 +135,8 @@ def test_go(perf_events, record, build, version, flags):
 @pytest.mark.parametrize("version", support.GO)
 def test_cgo(sampler, record, build, version):
     stacks = record(build("gocgo", compiler=version), options=[f"--sampler={sampler}"]).stacks
-    assert stacks.whole.ending_in("runtime.main", "main.main", "main.spinInGo").ms > 100
+    own = stacks.whole.without_kernel
+    assert own.ending_in("runtime.main", "main.main", "main.spinInGo").ms > 100
     in_c = stacks.through("spin_in_c")
     assert in_c.through("runtime.asmcgocall").ms > 100
     assert in_c.whole == in_c.through("main.main").through("runtime.cgocall")
