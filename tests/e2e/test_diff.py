@@ -175,7 +175,11 @@ def test_the_requests_and_the_heap_of_real_runs(build, tmp_path):
         run(DWELL, "record", "--heap=4096", "-o", file, build("regressing.c", *LINKED), factor)
     rows = diff("--alloc_space", "--fail-above=50%", *files, status=4)
     functions = {row["function"]: row for row in rows}
-    assert functions["cache"]["low"] < 7 * 10000000 < functions["cache"]["high"] * 1.02
+    # The interval is meant to miss the truth in 2% of runs, so its width and middle are checked.
+    low, high = functions["cache"]["low"], functions["cache"]["high"]
+    deviation = ((1 + 8) * 10000000 * 4096) ** 0.5
+    assert 2.2 < (high - low) / 2 / deviation < 2.6
+    assert (low + high) / 2 == pytest.approx(7 * 10000000, abs=4.5 * deviation)
     assert functions["cache"]["verdict"] == "more" and not functions["parse"]["fails"]
     medians = {row["request"]: row for row in rows if row.get("percentile") == 50}
     assert medians["slowed"]["fails"] and not medians["steady"]["fails"]

@@ -174,7 +174,7 @@ def test_a_web_server_under_load_agrees_with_py_spy(perf_events, spawn, path, tm
         tool("wrk"), "-t1", "-c1", "-d60s", f"http://127.0.0.1:{int(server.stdout.readline())}"
     )
     theirs = tmp_path / "spy.folded"
-    peer = spawn(spy, "record", "-fraw", "--gil", "-r150", "-d4", "-o", theirs, "-p", server.pid)
+    peer = spawn(spy, "record", "-fraw", "--gil", "-r600", "-d4", "-o", theirs, "-p", server.pid)
     run(DWELL, "record", "-o", path, "--duration=4s", "-p", server.pid)
     assert peer.wait() == 0
     load.send_signal(signal.SIGINT)
@@ -199,7 +199,7 @@ def test_a_web_server_under_load_agrees_with_py_spy(perf_events, spawn, path, tm
         .through("ThreadingMixIn.process_request_thread")
     )
     ours, reference = shares(stacks), shares(Stacks.parse(theirs.read_text()))
-    for name in ("_iterencode_dict", "_iterencode_list", "render"):  # of some 400 samples
+    for name in ("_iterencode_dict", "_iterencode_list", "render"):  # of some 1,500 samples
         assert ours[name] == pytest.approx(reference[name], abs=12)
 
 

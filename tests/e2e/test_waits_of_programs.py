@@ -54,8 +54,10 @@ def test_postgresql_in_fsync_among_its_idle_processes(spawn, workspace, moved_dw
     command = [word for word in service.prepare() if word != "-F"]
     recorder = spawn(moved_dwell, "record", "-o", path, *command, cwd=workspace, **as_nobody())
     wait_until(lambda: run(*psql(service), "-c", "SELECT 1", status=None).returncode == 0)
-    commits = """DO $$ DECLARE until timestamptz := clock_timestamp() + '1s'; BEGIN
-        WHILE clock_timestamp() < until LOOP INSERT INTO t VALUES (0, ''); COMMIT; END LOOP;
+    commits = """DO $$ DECLARE until timestamptz := clock_timestamp() + '1s'; made int := 0; BEGIN
+        WHILE clock_timestamp() < until OR made < 1000 LOOP
+            INSERT INTO t VALUES (0, ''); COMMIT; made := made + 1;
+        END LOOP;
     END $$"""
     run(*psql(service), "-c", commits)
     recorder.send_signal(service.stop_signal)

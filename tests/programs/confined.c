@@ -128,7 +128,8 @@ int main(int count, char **arguments)
         use_signal_stack(number);
     if (count > 3)
         execv(arguments[3], arguments + 3);
-    work();
+    for (int i = strcmp(mode, "reset") == 0 ? 20 : 1; i > 0; i--) /* enough for the timer's ticks */
+        work();
     pthread_t thread;
     CHECK(pthread_create(&thread, NULL, allocate_and_work, NULL) == 0);
     pthread_join(thread, NULL);

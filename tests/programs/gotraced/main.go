@@ -37,9 +37,13 @@ func addUp(ctx context.Context) {
 }
 
 //go:noinline
-func reserve(ctx context.Context, done chan<- bool) {
+func reserve(ctx context.Context, isContended bool, done chan<- bool) {
 	trace.WithRegion(ctx, "reserve", func() {
 		trace.Log(ctx, "item", "tea")
+		if isContended {
+			stock.Lock()
+			time.AfterFunc(30*time.Millisecond, stock.Unlock)
+		}
 		stock.Lock()
 		stock.Unlock()
 	})
@@ -47,17 +51,13 @@ func reserve(ctx context.Context, done chan<- bool) {
 }
 
 func order(number int) {
-	if number%10 == 9 {
-		stock.Lock()
-		time.AfterFunc(30*time.Millisecond, stock.Unlock)
-	}
 	ctx, task := trace.NewTask(context.Background(), "order")
 	defer task.End()
 	addUp(ctx)
 	ctx, part := trace.NewTask(ctx, "shipping")
 	defer part.End()
 	done := make(chan bool)
-	go reserve(ctx, done)
+	go reserve(ctx, number%10 == 9, done)
 	<-done
 }
 
