@@ -142,7 +142,8 @@ def test_blocking_calls_see_no_eintr(record, build):
 
 def test_a_program_with_its_own_sigprof(record, build):
     recorded = record(build("own_sigprof.c"))
-    assert int(recorded.stdout) == about(25, 0.3)
+    signals, elapsed_ms = map(int, recorded.stdout.split())
+    assert signals == pytest.approx(elapsed_ms // 20, abs=1) and signals > 5
     assert recorded.stacks.through("work").ms == about(500)
 
 
