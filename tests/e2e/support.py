@@ -138,9 +138,8 @@ class Stacks(collections.Counter):
         """Interrupts, which other programs may cause, count as the function that they stopped."""
         stacks = Stacks()
         for stack, value in self.items():
-            stacks[
-                stack[: stack.index("[kernel]", 1)] if "[kernel]" in stack[1:] else stack
-            ] += value
+            end = stack.index("[kernel]", 1) if "[kernel]" in stack[1:] else len(stack)
+            stacks[stack[:end]] += value
         return stacks
 
     @property
@@ -227,6 +226,17 @@ def wait_until(condition):
         time.sleep(0.002)
 
 
+def stat_fields(pid):
+    """Those of /proc/PID/stat that follow the name. The first is the state."""
+    return pathlib.Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
+
+
+def suspend(child, stop=signal.SIGSTOP):
+    """Returns once it has stopped."""
+    child.send_signal(stop)
+    os.waitid(os.P_PID, child.pid, os.WSTOPPED)
+
+
 class Service:
     """A run of long_running.c."""
 
@@ -270,8 +280,7 @@ class Cued:
         assert self.recorder.stdout.readline() == "ready\n"
 
     def stall(self):
-        self.recorder.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, self.recorder.pid, os.WSTOPPED)
+        suspend(self.recorder)
 
     def cue(self):
         self.recorder.stdin.write("go\n")

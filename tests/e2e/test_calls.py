@@ -1,7 +1,6 @@
 """Which calls `dwell trace` shows, and how it and `dwell calls` show them."""
 
 import json
-import os
 import re
 import signal
 
@@ -18,6 +17,7 @@ from support import (
     folded,
     read_json,
     run,
+    suspend,
     tool,
 )
 
@@ -313,8 +313,7 @@ def test_a_stalled_recorder(tree, path, spawn, on_full):
     ]
     tracer = spawn(DWELL, "trace", *options, "-o", path, "^many$", tree, "many")
     assert tracer.stdout.readline() == "ready\n"
-    tracer.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, tracer.pid, os.WSTOPPED)
+    suspend(tracer)
     tracer.stdin.write("\n")
     tracer.stdin.flush()
     if on_full == "drop":

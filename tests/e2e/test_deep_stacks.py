@@ -139,16 +139,9 @@ def test_callers_in_phases_each_get_their_own(descents, breakpoints):
 def test_two_huge_frames_at_one_address(descents, breakpoints):
     stacks = descents("quick_two", 1000)
     assert stacks.whole.ms > 0.95 * stacks.ms > 500
-    assert (
-        stacks.whole.without_kernel.ending_in("call_two_huge_frames", "huge_frame", "leaf_a").ms
-        > 200
-    )
-    assert (
-        stacks.whole.without_kernel.ending_in(
-            "call_two_huge_frames", "other_huge_frame", "leaf_b"
-        ).ms
-        > 200
-    )
+    own = stacks.whole.without_kernel
+    assert own.ending_in("call_two_huge_frames", "huge_frame", "leaf_a").ms > 200
+    assert own.ending_in("call_two_huge_frames", "other_huge_frame", "leaf_b").ms > 200
 
 
 def test_without_breakpoints_only_what_the_code_proves_is_whole(descents):

@@ -30,7 +30,8 @@ def check_replacement(stacks):
     assert not first.through("called_by_second") and not second.through("called_by_first")
     for name, named in ("first", first), ("second", second):
         for stack in named:
-            assert stack[0] == "_start" and stack[stack.index(name) - 1] == "run"
+            callers = stack[: stack.index(f"called_by_{name}")]
+            assert callers[0] == "_start" and callers[-2:] == ("run", name)
 
 
 @pytest.mark.parametrize("way", ["map", "buffered", "dump"])

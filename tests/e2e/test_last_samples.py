@@ -1,16 +1,10 @@
 """Perf's samples are read late, when the process may no longer say where dwell's hooks are."""
 
-import os
-import pathlib
 import signal
 
 import pytest
 
-from support import DWELL, folded, wait_until
-
-
-def has_ended(pid):
-    return pathlib.Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
+from support import DWELL, folded, stat_fields, suspend, wait_until
 
 
 @pytest.mark.parametrize("hooked", ["leaf", "repeat"])
@@ -31,10 +25,9 @@ def test_samples_that_are_read_after_the_end(
     options = ["--sampler=perf", rf"--trace=^(main\.)?{hooked}$", "--on-full=drop"]
     recorder = spawn(DWELL, "record", *options, "-o", path, build(*source), *arguments)
     pid = int(recorder.stdout.readline())
-    recorder.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, recorder.pid, os.WSTOPPED)
+    suspend(recorder)
     print(file=recorder.stdin, flush=True)
-    wait_until(lambda: has_ended(pid))
+    wait_until(lambda: stat_fields(pid)[0] == "Z")
     recorder.send_signal(signal.SIGCONT)
     errors = recorder.communicate()[1]
     assert recorder.returncode == 0, errors

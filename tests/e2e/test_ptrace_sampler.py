@@ -1,6 +1,5 @@
 """Where perf events are denied, static, Go and running programs are sampled with ptrace."""
 
-import os
 import pathlib
 import re
 import signal
@@ -10,7 +9,18 @@ import pytest
 
 from attaching import require_permission_to_attach
 from go_programs import STRIPPED
-from support import DWELL, SANITIZED, about, as_nobody, folded, record, run, wait_until
+from support import (
+    DWELL,
+    SANITIZED,
+    about,
+    as_nobody,
+    folded,
+    record,
+    run,
+    stat_fields,
+    suspend,
+    wait_until,
+)
 from waiting import await_ready, by_tag
 
 PTRACE = "--sampler=ptrace"
@@ -90,9 +100,6 @@ def test_short_threads_and_the_exit_status(build, path):
 
 
 def test_suspending_dwell_leaves_no_thread_stopped(build, spawn, path):
-    def state():
-        return pathlib.Path(f"/proc/{process.pid}/stat").read_text().rsplit(") ", 1)[1][0]
-
     process = spawn(build("split.c"), 10000)
     assert process.stdout.readline() == "started\n"
     # The kernel discards SIGTSTP in a process group that has no parent in its session.
@@ -101,7 +108,6 @@ def test_suspending_dwell_leaves_no_thread_stopped(build, spawn, path):
     wait_until(path.exists)
     for _ in range(100):
         time.sleep(0.003)
-        recorder.send_signal(signal.SIGTSTP)
-        os.waitid(os.P_PID, recorder.pid, os.WSTOPPED)
-        assert state() == "R"
+        suspend(recorder, signal.SIGTSTP)
+        assert stat_fields(process.pid)[0] == "R"
         recorder.send_signal(signal.SIGCONT)

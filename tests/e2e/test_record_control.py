@@ -19,7 +19,7 @@ from support import DWELL, about, as_nobody, folded, pprof, run
 def wait_for_cpu(pid, seconds):
     deadline = time.monotonic() + support.TIMEOUT
     while time.monotonic() < deadline:
-        fields = pathlib.Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
+        fields = support.stat_fields(pid)
         if (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK") >= seconds:
             return
         time.sleep(0.01)

@@ -9,7 +9,7 @@ import urllib.parse
 import pytest
 
 from bench.browser import Browser
-from support import DWELL, NOBODY, as_nobody, node, run, tool, unavailable, wait_until
+from support import DWELL, NOBODY, as_nobody, node, run, suspend, tool, unavailable, wait_until
 
 SSHD = os.environ.get("DWELL_SSHD", "/usr/sbin/sshd")
 FUNCTION = "private_function"
@@ -123,8 +123,7 @@ def test_a_forwarder_that_runs_as_root_is_offered_the_secret(serve):
 
 def test_a_peer_that_has_closed_is_not_taken_for_root(serve):
     server, url = serve(**as_user(NOBODY))
-    server.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, server.pid, os.WSTOPPED)
+    suspend(server)
     run(tool("curl"), "-qs", "--max-time", "0.3", url, status=28, **as_user(STRANGER))
     server.send_signal(signal.SIGCONT)
     assert shows_profile(url, **as_user(NOBODY))

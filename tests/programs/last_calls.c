@@ -1,20 +1,19 @@
-/* Prints its id, waits for a line, calls `leaf` for 50 ms and ends. With an argument, a fork calls.
- */
-#include <stdio.h>
+/* Prints its id, waits for a line, and calls `leaf` for 50 ms: with an argument, in a fork. */
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "burn.h"
 
 static volatile int total;
 
-__attribute__((noinline)) static void leaf(void)
+KEPT static void leaf(void)
 {
     total += total % 7;
 }
 
-__attribute__((noinline)) static void repeat(void)
+KEPT static void repeat(void)
 {
-    for (clock_t end = clock() + CLOCKS_PER_SEC / 20; clock() < end;)
+    for (long end = thread_cpu_ms() + 50; thread_cpu_ms() < end;)
         for (int i = 0; i < 10000; i++)
             leaf();
 }
